@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.25)
+project(csi-shim VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+option(SHIM_WERROR "Treat warnings as errors" OFF)
+option(SHIM_TESTS "Build the tests" ON)
+set(SHIM_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=; the binary is then not static")
+
+include(cmake/libraries.cmake)
+include(cmake/parts.cmake)
+
+add_subdirectory(proto)
+shim_add_folders(src)
+add_subdirectory(shim)
+include(packaging/install.cmake OPTIONAL)
+
+if(SHIM_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  shim_add_folders(tests)
+endif()

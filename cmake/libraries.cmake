@@ -1,0 +1,42 @@
+# Debian's libraries as static archives. Their CMake packages point at the shared objects, and the
+# binary has to run in plugin images that have no libc.
+
+find_package(Threads REQUIRED)
+
+# shim_archives(NAME ARCHIVE...): the target lib::NAME. The archives may need each other.
+function(shim_archives name)
+  set(paths)
+  foreach(archive IN LISTS ARGN)
+    find_library(SHIM_LIB_${archive} NAMES lib${archive}.a REQUIRED)
+    list(APPEND paths ${SHIM_LIB_${archive}})
+  endforeach()
+  list(JOIN paths "," paths)
+  add_library(lib::${name} INTERFACE IMPORTED)
+  target_link_libraries(lib::${name} INTERFACE "$<LINK_GROUP:RESCAN,${paths}>" Threads::Threads)
+endfunction()
+
+find_library(SHIM_LIB_absl_base NAMES libabsl_base.a REQUIRED)
+cmake_path(GET SHIM_LIB_absl_base PARENT_PATH archive_dir)
+file(GLOB absl_archives RELATIVE ${archive_dir} ${archive_dir}/libabsl_*.a)
+list(FILTER absl_archives EXCLUDE REGEX "test|mock|scoped_set_env|matchers")
+list(TRANSFORM absl_archives REPLACE "^lib(.*)\\.a$" "\\1")
+shim_archives(absl ${absl_archives})
+
+shim_archives(zlib z)
+shim_archives(sqlite sqlite3)
+shim_archives(crypto crypto)
+shim_archives(ssl ssl)
+target_link_libraries(lib::ssl INTERFACE lib::crypto)
+shim_archives(protobuf protobuf)
+target_link_libraries(lib::protobuf INTERFACE lib::zlib)
+
+# Debian 12 and 13 name these archives differently.
+find_library(SHIM_LIB_uv NAMES libuv_a.a libuv.a REQUIRED)
+find_library(SHIM_LIB_cares NAMES libcares_static.a libcares.a REQUIRED)
+shim_archives(uv uv)
+shim_archives(grpc grpc++_unsecure grpc_unsecure gpr address_sorting upb cares re2)
+target_link_libraries(lib::grpc INTERFACE lib::protobuf lib::absl lib::zlib)
+
+# Debian ships no archive of these, so they are used as headers.
+add_library(lib::spdlog INTERFACE IMPORTED)
+target_compile_definitions(lib::spdlog INTERFACE SPDLOG_FMT_EXTERNAL FMT_HEADER_ONLY)

@@ -1,0 +1,43 @@
+# How the project's own targets are declared.
+
+add_library(shim_options INTERFACE)
+target_include_directories(shim_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(shim_options INTERFACE
+  -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+  # GCC 12 reports these two inside std::string and std::optional, where they are false.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>
+  $<$<BOOL:${SHIM_WERROR}>:-Werror>)
+
+add_compile_options(-ffunction-sections -fdata-sections)
+add_link_options(-Wl,--gc-sections)
+if(SHIM_SANITIZE)
+  add_compile_options(-fsanitize=${SHIM_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${SHIM_SANITIZE})
+endif()
+
+# Adds every folder below `parent` that has a CMakeLists.txt.
+function(shim_add_folders parent)
+  file(GLOB lists CONFIGURE_DEPENDS ${parent}/*/CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
+
+# shim_part(NAME LIBRARY...): the library shim_NAME, from the current folder's sources.
+function(shim_part name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  add_library(shim_${name} STATIC ${sources})
+  target_link_libraries(shim_${name} PUBLIC shim_options ${ARGN})
+endfunction()
+
+# shim_test(NAME FOLDER LIBRARY...): the GoogleTest program NAME_test, from FOLDER's sources.
+function(shim_test name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  add_executable(${name}_test ${sources})
+  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_definitions(${name}_test PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${name}_test PRIVATE shim_options ${ARGN} GTest::gmock_main)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endfunction()

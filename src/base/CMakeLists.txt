@@ -1,0 +1,1 @@
+shim_part(base lib::absl)

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <string>
+
+namespace shim::base {
+
+// Makes outside text safe for one line of a terminal: control characters, direction overrides and
+// bytes that are not UTF-8 become escapes.
+std::string Printable(const std::string& text);
+
+inline std::string Why(const absl::Status& status) { return std::string(status.message()); }
+
+// The same error, with "`context`: " in front.
+absl::Status Within(const std::string& context, const absl::Status& status);
+
+}  // namespace shim::base

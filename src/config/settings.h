@@ -1,0 +1,57 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <map>
+#include <string>
+
+#include "core/policy.h"
+
+namespace shim::config {
+
+enum class EngineKind { kAuto, kSwarm, kNomad, kNone };
+
+// What a volume gets where neither the engine nor its own "csi-shim." keys say otherwise.
+struct VolumeDefaults {
+  std::string fs_type;
+  std::string mount_flags;  // Separated by commas.
+  std::string owner;        // "UID:GID"
+  std::string mode;         // Octal.
+};
+
+// Everything that `serve` can be told. An empty string means "not given".
+struct Settings {
+  std::string listen;  // Plain paths, whichever way they were written.
+  std::string upstream;
+  std::string state_dir;
+  EngineKind engine = EngineKind::kAuto;
+  std::string profile;
+
+  std::string trace;
+  int64_t trace_file_bytes = 8 << 20;
+  int trace_files = 4;  // The current one included.
+  std::string metrics;
+  std::string secrets_file;
+
+  absl::Duration plugin_timeout = absl::Minutes(2);     // For the plugin's first answer.
+  absl::Duration shutdown_timeout = absl::Seconds(30);  // For calls in flight, after SIGTERM.
+
+  std::string driver;  // The plugin's name in Swarm or ID in Nomad, where it cannot be found out.
+  std::string docker_host;
+  absl::Duration watch_interval = absl::Seconds(2);
+
+  core::Policy policy;
+  VolumeDefaults volume;
+};
+
+struct Sources {
+  std::map<std::string, std::string> flags;  // By setting, such as "state-dir" or "config".
+  std::map<std::string, std::string> environment;
+  std::string plugin_name;  // Chooses the profile where none is named; may be empty.
+};
+
+// Flags beat variables, which beat the file, which beats the profile. A wrong value is an
+// INVALID_ARGUMENT that says where it stands.
+absl::StatusOr<Settings> Load(const Sources& sources);
+
+}  // namespace shim::config

@@ -1,0 +1,1 @@
+shim_part(core shim_flow)

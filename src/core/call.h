@@ -1,0 +1,123 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace shim::core {
+
+// The calls that change something, and the one question that the core asks about a volume.
+enum class Method {
+  kCreate,
+  kDelete,
+  kAttach,
+  kDetach,
+  kStage,
+  kUnstage,
+  kPublish,
+  kUnpublish,
+  kControllerExpand,
+  kNodeExpand,
+  kModify,
+  kCreateSnapshot,
+  kDeleteSnapshot,
+  kCreateGroupSnapshot,
+  kDeleteGroupSnapshot,
+  kValidate,
+};
+
+// CSI's name, such as "ControllerPublishVolume".
+std::string Name(Method method);
+std::optional<Method> MethodNamed(const std::string& name);
+bool IsNodeCall(Method method);
+
+// Numbered as in CSI.
+enum class Access {
+  kUnknown,
+  kSingleNodeWriter,
+  kSingleNodeReader,
+  kMultiNodeReader,
+  kMultiNodeSingleWriter,
+  kMultiNodeMultiWriter,
+  kSingleNodeSingleWriter,
+  kSingleNodeMultiWriter,
+};
+
+bool IsSingleNode(Access access);
+
+using Code = absl::StatusCode;  // Numbered as in gRPC.
+using Context = std::map<std::string, std::string>;
+
+// A message as it was received. The core only hands it on, so it never holds a secret in the open.
+struct Wire {
+  virtual ~Wire() = default;
+};
+
+// A call, reduced to what decisions depend on.
+//
+// It is sent as `wire`'s bytes while it still says what they say. Otherwise it is encoded from
+// these fields, and takes its capability, secrets and volume context from `wire`, which may be
+// that of another method.
+struct Request {
+  Method method = Method::kCreate;
+  std::string volume_id;  // For CreateSnapshot, the source. Empty for CreateVolume.
+  std::string name;       // What a create names; the ID for a delete of a snapshot or group.
+  std::string node_id;
+  std::string staging_path;
+  std::string target_path;
+  Access access = Access::kUnknown;
+  std::vector<std::string> source_volumes;    // Of a clone or a group snapshot.
+  std::vector<std::string> source_snapshots;  // Of a restore, or a group's members on its delete.
+  bool has_publish_context = false;
+
+  // Equal for requests that are equal as decoded, secrets and unknown fields included. Printable.
+  std::string digest;
+  std::shared_ptr<const Wire> wire;
+
+  // Set only by the core.
+  std::optional<Context> publish_context;  // Replaces the wire's.
+  std::optional<Context> volume_context;   // For an attach that has no wire.
+  std::string sealed_answer;               // For kValidate: the create's answer, with its context.
+};
+
+struct NewVolume {
+  std::string id;
+  int64_t capacity = 0;
+  Context context;
+  std::vector<Context> topology;
+};
+
+// With a `wire`, the engine gets the plugin's own bytes, status and metadata. Without, it gets an
+// answer encoded from these fields.
+struct Answer {
+  Code code = Code::kOk;
+  std::string message;  // Free of secrets.
+  std::shared_ptr<const Wire> wire;
+
+  Context publish_context;  // Of an attach. Kept in memory only.
+  NewVolume volume;         // Of a create. From the plugin, only the ID is filled in.
+  // A create's whole answer, encrypted so that only the same request opens it. Where it is set in
+  // an answer without a wire, it is what the engine gets.
+  std::string sealed;
+
+  bool ok() const { return code == Code::kOk; }
+};
+
+Answer Refusal(Code code, std::string message);
+
+// True for the errors after which the plugin may or may not have done the work.
+bool IsUncertain(Code code);
+
+// "FAILED_PRECONDITION: the message".
+std::string Describe(const Answer& answer);
+
+Request DetachRequest(const std::string& volume_id, const std::string& node_id);
+Request UnstageRequest(const std::string& volume_id, const std::string& staging_path);
+Request UnpublishRequest(const std::string& volume_id, const std::string& target_path);
+
+}  // namespace shim::core

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "core/policy.h"
+#include "core/report.h"
+#include "core/world.h"
+
+namespace shim::core {
+
+class Engine;
+class Steward;
+
+// Makes an engine's rules. An empty factory stands for an engine of which nothing is known.
+using EngineFactory = std::function<std::unique_ptr<Engine>(Steward&)>;
+
+using CallerId = uint64_t;
+
+// Every decision of the shim. It lives on the executor's thread, and its owner runs the executor
+// after calling in. Destroying it stops the executor.
+class Core {
+ public:
+  Core(const World& world, const Policy& policy, const EngineFactory& engine);
+  ~Core();
+
+  // A changing call from the engine. `reply` is called once, unless the caller leaves first.
+  CallerId Accept(Request request, std::function<void(const Answer&)> reply);
+  void CallerLeft(CallerId caller);
+
+  // The connection to the plugin broke, so it may have lost what it said before.
+  void PluginLost();
+  // The engine asked for the controller's capabilities.
+  void ControllerGreeted();
+  // Whether to tell the engine that a plugin attaches although it does not. Fixed for good.
+  bool ClaimsAttach() const;
+
+  // Starts no more work of its own, and resolves when calls have ended and the ledger is written.
+  // New calls are served until then: an engine's rules may ask for that while its node drains.
+  flow::Future<> Finish();
+
+  // `volume_id` narrows the volumes to one.
+  Report Describe(const std::string& volume_id = "") const;
+  flow::Future<ReleaseResult> Release(ReleaseOrder order);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace shim::core

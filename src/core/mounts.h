@@ -1,0 +1,28 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+namespace shim::core {
+
+// One line of /proc/PID/mountinfo.
+struct Mount {
+  int id = 0;
+  int parent_id = 0;
+  std::string device;  // "major:minor"
+  std::string root;    // The folder of that file system which is mounted.
+  std::string path;
+};
+
+using MountTable = std::vector<Mount>;
+
+// Whether anything is mounted at or below `path`.
+bool IsMounted(const MountTable& table, const std::string& path);
+
+// The mounts that publish what is staged at `staging_path`. `foreign` holds paths known to be other
+// volumes', which can look the same when they share a network file system.
+std::vector<std::string> PublishesOf(const MountTable& table, const std::string& staging_path,
+                                     const std::set<std::string>& foreign);
+
+}  // namespace shim::core

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <optional>
+
+namespace shim::core {
+
+// How far calls are kept apart, beyond one at a time for a volume.
+enum class Order {
+  kNode,        // Attaches and detaches for one node run one at a time.
+  kController,  // All calls to the controller service do.
+  kPlugin,      // All changing calls do.
+};
+
+enum class Mode { kOn, kReport, kOff };
+
+// Each kind of thing that the shim does unasked.
+struct Repairs {
+  Mode unstage = Mode::kOn;  // Unstage what the engine leaves staged.
+  Mode detach = Mode::kOn;   // Detach what the engine leaves attached.
+  Mode attach = Mode::kOn;   // Make up for an attach that Swarm skipped.
+  Mode holders = Mode::kOn;  // Reserve volumes for tasks that Swarm does not.
+  Mode wake = Mode::kOn;     // Create and remove an object, so that the engine looks again.
+  Mode replace = Mode::kOn;  // Replace an engine's record of a volume that a gone node pins.
+  Mode guard = Mode::kOn;    // Refuse a call that would take a volume from its user.
+};
+
+struct Policy {
+  Order order = Order::kNode;
+  int max_in_flight = 0;  // No cap if 0.
+  int queue_limit = 4096;
+  absl::Duration call_timeout = absl::Minutes(10);
+  // How long a call whose outcome was lost is taken to be able to land.
+  absl::Duration settle_time = absl::Minutes(1);
+  // How long a stage that nobody waits for is kept for the engine's retry.
+  absl::Duration abandon_time = absl::Seconds(10);
+  // A node that has been down this long counts as gone. Never, unless it is set.
+  std::optional<absl::Duration> node_gone_after;
+
+  bool detach_not_found_ok = false;
+  std::optional<bool> idempotent_create;  // Unset where nobody has checked.
+  Repairs repairs;
+};
+
+}  // namespace shim::core

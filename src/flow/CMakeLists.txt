@@ -1,0 +1,1 @@
+shim_part(flow shim_base)

@@ -1,0 +1,1 @@
+shim_part(loop shim_flow lib::uv)

@@ -1,0 +1,108 @@
+# shellcheck shell=bash
+# What every test on a real engine starts with: the lab to itself, and ways to wait and to fail.
+set -euo pipefail
+
+engines=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+export LAB=${LAB:-/var/tmp/csi-shim-lab}
+CSI_SHIM=${CSI_SHIM:-$engines/../../build/csi-shim}
+common=$LAB/nodes/.common
+
+say() { printf '[%3ds] %s\n' "$SECONDS" "$*"; }
+
+fail() {
+  say "FAILED: $*" >&2
+  exit 1
+}
+
+skip() {
+  [[ ${CI:-} != true ]] || fail "cannot run, and CI allows no skip: $*"
+  say "skipped: $*"
+  exit 77
+}
+
+lab() { "$engines/lab" "$@"; }
+
+# on NODE COMMAND...
+on() { lab enter "$@"; }
+
+now_ms() { echo $((${EPOCHREALTIME/[.,]/} / 1000)); }
+
+# within SECONDS "WHAT" COMMAND...: waits until COMMAND succeeds, and says how long that took.
+within() {
+  local limit=$1 what=$2 start
+  start=$(now_ms)
+  until "${@:3}" >/dev/null 2>&1; do
+    (($(now_ms) - start < limit * 1000)) || fail "not within $limit s: $what"
+    sleep 0.2
+  done
+  say "$what ($(($(now_ms) - start)) ms)"
+}
+
+# throughout SECONDS "WHAT" COMMAND...: COMMAND must succeed for that long.
+throughout() {
+  local limit=$1 what=$2 start
+  start=$(now_ms)
+  while (($(now_ms) - start < limit * 1000)); do
+    "${@:3}" >/dev/null 2>&1 || fail "did not hold for $limit s: $what"
+    sleep 0.3
+  done
+  say "$what (for $limit s)"
+}
+
+not() { ! "$@"; }
+
+# equals EXPECTED COMMAND...
+equals() { [[ $("${@:2}") == "$1" ]]; }
+
+# prints PATTERN COMMAND...
+prints() {
+  local output
+  output=$("${@:2}" 2>&1) || true
+  grep -qE -- "$1" <<<"$output"
+}
+
+# A test that defines `evidence` has it printed when it fails.
+close_lab() {
+  local status=$?
+  set +e
+  if ((status != 0 && status != 77)) && declare -F evidence >/dev/null; then evidence; fi
+  lab clean
+  exit "$status"
+}
+
+# Takes the lab, waiting for any other test. Nodes find csi-shim and busybox on their PATH.
+open_lab() {
+  ((EUID == 0)) || skip "real engines need root"
+  unshare --mount --net --pid --fork true 2>/dev/null || skip "namespaces cannot be made here"
+  local tool
+  for tool in debootstrap ip jq busybox pgrep; do
+    command -v "$tool" >/dev/null || skip "$tool is not installed"
+  done
+  mkdir -p "$LAB"
+  exec 9>"$LAB/lock"
+  flock 9
+  SECONDS=0
+  trap close_lab EXIT
+  trap 'exit 130' INT TERM
+  lab install
+  lab clean
+  mkdir -p "$common/bin"
+  cp "$CSI_SHIM" "$common/bin/csi-shim"
+  cp "$(command -v busybox)" "$common/bin/busybox"
+}
+
+# start_nodes NODE...: the Nth of them gets the address 192.0.2.N.
+start_nodes() {
+  local n pid pids=()
+  lab up "$1" 1
+  for ((n = 2; n <= $#; n++)); do
+    lab up "${!n}" "$n" &
+    pids+=($!)
+  done
+  for pid in "${pids[@]}"; do wait "$pid"; done
+}
+
+# import_image NODE NAME PROGRAM [DOCKERFILE-LINE]: an image that holds /PROGRAM and nothing else.
+import_image() {
+  tar -C "$common/bin" -c "$3" | on "$1" docker import --change "${4:-ENTRYPOINT [\"/$3\"]}" - "$2" >/dev/null
+}
