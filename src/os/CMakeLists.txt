@@ -1,0 +1,1 @@
+shim_part(os shim_base)
