@@ -1,0 +1,1 @@
+shim_part(rpc shim_base lib::grpc)
