@@ -22,7 +22,7 @@ struct Options {
 // thread, so make it after any fork. Destroying it writes what is queued.
 class Writer : public core::Trace {
  public:
-  explicit Writer(Options options);
+  explicit Writer(const Options& options);
   ~Writer() override;
 
   void Write(const core::Event& event) override;

@@ -1,0 +1,1 @@
+shim_part(trace shim_core shim_os)
