@@ -1,0 +1,53 @@
+#include "core/attaching.h"
+
+#include "base/text.h"
+#include "core/engine.h"
+#include "core/staging.h"
+
+namespace shim::core {
+
+flow::Task<Answer> Detach(Steward& steward, Turn& turn, Request request) {
+  co_await PayUnstages(steward, turn, request.volume_id, Patience::kNone);
+
+  // Without an engine to vouch for a second detach later, a lost attach has to be settled now.
+  const Step* step = steward.book.Find(request.volume_id, State::kAttached, request.node_id);
+  const std::shared_ptr<const Request> lost = steward.RecentIn(turn.line()).lost_attach;
+  if (step != nullptr && step->may_land_until > steward.Now() && !step->undone && lost &&
+      lost->node_id == request.node_id && !steward.engine->traits().vouches) {
+    co_await steward.Send(
+        turn, *lost,
+        Why("settle", "repeating a lost attach, so that it cannot land after the detach"));
+  }
+  co_return co_await steward.Send(turn, request);
+}
+
+flow::Task<Answer> DetachUnused(Steward& steward, std::string volume_id, std::string node_id,
+                                absl::Time asked, Why why) {
+  why.still_holds = [&steward, volume_id, node_id, asked] {
+    return !steward.finishing && steward.Now() - asked <= kEvidenceLife &&
+           steward.QuietSince(volume_id, node_id, asked);
+  };
+  Turn turn(steward, DetachRequest(volume_id, node_id), Origin::kShim);
+  co_await turn.Wait();
+  co_return co_await steward.Send(turn, turn.request, why);
+}
+
+flow::Task<> RepeatDetaches(Steward& steward, std::string volume_id) {
+  const std::vector<Step> steps = steward.book.Steps(volume_id, State::kAttached);
+  for (const Step& step : steps) {
+    if (!step.undone) continue;
+    const Why why("settle", "detaching from node " + step.place +
+                                " again, because an attach that was lost may have landed since");
+    if (!steward.May(steward.policy.repairs.detach, volume_id, why)) continue;
+    const absl::Time asked = steward.Now();
+    const absl::Status unused = co_await steward.engine->Unattached(volume_id, step.place);
+    if (unused.ok()) {
+      co_await DetachUnused(steward, volume_id, step.place, asked, why);
+    } else {
+      steward.Keep(volume_id, Why("settle", "a lost attach to node " + step.place +
+                                                " cannot be settled: " + base::Why(unused)));
+    }
+  }
+}
+
+}  // namespace shim::core

@@ -1,0 +1,113 @@
+#include "core/core.h"
+
+#include "core/chores.h"
+#include "core/creating.h"
+#include "core/describing.h"
+#include "core/desk.h"
+#include "core/engine.h"
+#include "core/releasing.h"
+
+namespace shim::core {
+namespace {
+
+constexpr absl::Duration kTidyInterval = absl::Minutes(1);
+constexpr absl::Duration kRecentMemory = absl::Minutes(15);
+// A node never hears that a volume was deleted, so it forgets one that it has let go.
+constexpr absl::Duration kVisitorMemory = absl::Hours(24);
+
+void Forget(Steward& steward) {
+  const absl::Time now = steward.Now();
+  ExpireCreations(steward.book, now);
+  std::vector<std::string> visitors;
+  for (const auto& [id, volume] : steward.book.volumes()) {
+    if (volume.name.empty() && volume.steps.empty() && now - volume.changed > kVisitorMemory) {
+      visitors.push_back(id);
+    }
+  }
+  for (const std::string& id : visitors) steward.book.Erase(id);
+  const absl::Time old = now - kRecentMemory;
+  std::erase_if(steward.said, [&](const auto& entry) { return entry.second.second < old; });
+  std::erase_if(steward.recent, [&](const auto& entry) { return entry.second.touched < old; });
+  for (auto& [line, lately] : steward.recent) {
+    std::erase_if(lately.last_call, [&](const auto& call) { return call.second < old; });
+    std::erase_if(lately.failures, [&](const auto& failure) {
+      return failure.second.retry_at < now - kTidyInterval;
+    });
+  }
+}
+
+}  // namespace
+
+struct Core::Parts {
+  Parts(const World& world, const Policy& policy) : steward(world, policy) {}
+
+  flow::Task<> Tidy() {
+    while (true) {
+      co_await flow::Sleep(kTidyInterval);
+      Forget(steward);
+      desk.Expire();
+    }
+  }
+
+  flow::Task<> Finish(flow::Future<> finished) {
+    co_await engine->Finish();
+    steward.finishing = true;
+    do {
+      while (!steward.turns.empty()) co_await steward.idle.Wait();
+      co_await steward.book.Commit(/*sync=*/true);
+    } while (!steward.turns.empty());
+    finished.Resolve();
+  }
+
+  flow::Task<> Release(ReleaseOrder order, flow::Future<ReleaseResult> result) {
+    ReleaseResult outcome = co_await core::Release(steward, std::move(order));
+    result.Resolve(std::move(outcome));
+  }
+
+  Steward steward;
+  Desk desk{steward};
+  Chores chores{steward};
+  std::unique_ptr<Engine> engine;
+};
+
+Core::Core(const World& world, const Policy& policy, const EngineFactory& engine)
+    : parts_(std::make_unique<Parts>(world, policy)) {
+  Steward& steward = parts_->steward;
+  steward.on_change = [this](const Turn& turn) { parts_->desk.ForgetAnswers(turn); };
+  steward.on_debt = [this](const std::string& id) { parts_->chores.Consider(id); };
+  parts_->engine = engine ? engine(steward) : std::make_unique<Engine>(steward);
+  steward.engine = parts_->engine.get();
+  world.executor.Spawn(parts_->Tidy());
+}
+
+Core::~Core() { parts_->steward.world.executor.Stop(); }
+
+CallerId Core::Accept(Request request, std::function<void(const Answer&)> reply) {
+  return parts_->desk.Accept(std::move(request), std::move(reply));
+}
+
+void Core::CallerLeft(CallerId caller) { parts_->desk.CallerLeft(caller); }
+
+void Core::PluginLost() { parts_->desk.PluginLost(); }
+
+void Core::ControllerGreeted() { parts_->engine->Greeted(); }
+
+bool Core::ClaimsAttach() const { return parts_->engine->traits().claims_attach; }
+
+flow::Future<> Core::Finish() {
+  flow::Future<> finished;
+  parts_->steward.world.executor.Spawn(parts_->Finish(finished));
+  return finished;
+}
+
+Report Core::Describe(const std::string& volume_id) const {
+  return core::Describe(parts_->steward, volume_id);
+}
+
+flow::Future<ReleaseResult> Core::Release(ReleaseOrder order) {
+  flow::Future<ReleaseResult> result;
+  parts_->steward.world.executor.Spawn(parts_->Release(std::move(order), result));
+  return result;
+}
+
+}  // namespace shim::core

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "core/report.h"
+#include "core/steward.h"
+
+namespace shim::core {
+
+struct Traits {
+  std::string name = "none";
+  // The engine spreads its calls over several controllers, so this one sees only part of them.
+  bool several_controllers = false;
+  // The engine is told that the plugin attaches, and the shim answers where it does not.
+  bool claims_attach = false;
+  // Unattached can say yes.
+  bool vouches = true;
+};
+
+// What the operator's `release` may undo.
+struct Clearance {
+  std::vector<std::string> nodes;  // Detach from these.
+  bool stages = false;             // Unstage here, if nothing is published.
+  bool publishes = false;          // Unpublish here first.
+  std::vector<std::string> steps;  // What the engine's rules do besides, in words.
+};
+
+// The rules that depend on the engine. This class stands for one of which nothing is known: it is
+// the only caller, and means what it says.
+class Engine {
+ public:
+  explicit Engine(Steward& steward) : steward_(steward) {}
+  virtual ~Engine() = default;
+
+  virtual Traits traits() const { return {}; }
+
+  // May refuse a call without making it wait. Asked at its turn, and on arrival if that is earlier.
+  virtual flow::Task<std::optional<Answer>> Screen(const Request& request);
+
+  // Carries out a call whose turn has come. An override adds to this one.
+  virtual flow::Task<Answer> Carry(Turn& turn, Request request);
+
+  // Around each attach and detach, the shim's own too, once no other is under way here for that
+  // node. The first must end in bounded time, and early if the turn becomes unwanted.
+  virtual flow::Task<> TakeLease(Turn& turn, const Request& request);
+  virtual void ReturnLease(const Request& /*request*/) {}
+
+  // OK only on fresh, positive evidence that the engine wants the volume off that node.
+  virtual flow::Task<absl::Status> Unattached(std::string volume_id, std::string node_id);
+
+  // The engine asked for the controller's capabilities.
+  virtual void Greeted() {}
+
+  // After SIGTERM. Calls are served until this ends.
+  virtual flow::Task<> Finish() { co_return; }
+
+  // Adds what the engine's API tells. `report.volumes` is sorted afterwards.
+  virtual void Describe(Report& /*report*/) const {}
+
+  // For `release`: what may be undone, or an error that names the volume's user.
+  virtual flow::Task<absl::StatusOr<Clearance>> Clear(ReleaseOrder order);
+  // After those steps were undone, unless it is a dry run.
+  virtual flow::Task<absl::Status> Released(ReleaseOrder order);
+
+ protected:
+  Steward& steward() const { return steward_; }
+
+ private:
+  Steward& steward_;
+};
+
+}  // namespace shim::core

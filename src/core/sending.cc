@@ -1,0 +1,148 @@
+// The way of one call to the plugin and back.
+#include "core/creating.h"
+#include "core/engine.h"
+#include "core/steps.h"
+
+namespace shim::core {
+namespace {
+
+constexpr absl::Duration kFirstPause = absl::Milliseconds(100);
+constexpr absl::Duration kLongestPause = absl::Seconds(3);
+constexpr int kEveryNode = 1 << 30;
+
+bool TouchesNode(const Request& request) {
+  return request.method == Method::kAttach || request.method == Method::kDetach;
+}
+
+}  // namespace
+
+flow::Task<Answer> Steward::Send(Turn& turn, Request request, Why why) {
+  std::list<Lines::Place> places;
+  co_await BackOff(turn, request);
+  co_await QueueFor(turn, request, places);
+  const bool leased = TouchesNode(request) && !turn.IsUnwanted();
+  if (leased) co_await engine->TakeLease(turn, request);
+
+  Answer answer = Refusal(Code::kCancelled, "not sent: the reason for it no longer held");
+  if (!turn.IsUnwanted() && (!why.still_holds || why.still_holds())) {
+    answer = co_await Call(turn, request, why);
+  }
+  if (leased) engine->ReturnLease(request);
+  co_return answer;
+}
+
+flow::Task<Answer> Steward::Refuse(Turn& turn, Request request, Answer answer, Why why) {
+  co_await BackOff(turn, request);
+  if (turn.IsUnwanted()) co_return answer;
+  Remember(turn, request, answer);
+  co_return Say(request, std::move(answer), why);
+}
+
+flow::Task<> Steward::BackOff(Turn& turn, const Request& request) {
+  const auto known = recent.find(turn.line());
+  if (known == recent.end()) co_return;
+  const auto failure = known->second.failures.find({request.method, PlaceOf(request)});
+  if (failure == known->second.failures.end()) co_return;
+  co_await turn.WaitUntil(failure->second.retry_at, "the pause after its last failure");
+}
+
+// Always in this order, so that no two calls wait for each other.
+flow::Task<> Steward::QueueFor(Turn& turn, const Request& request,
+                               std::list<Lines::Place>& places) {
+  if (TouchesNode(request)) {
+    places.emplace_back(lines, "nodes", turn, kEveryNode, request.node_id.empty() ? kEveryNode : 1);
+    co_await turn.WaitFor(places.back(), "a detach from every node");
+    places.emplace_back(lines, "node " + request.node_id, turn);
+    co_await turn.WaitFor(places.back(), "an attach or detach for its node");
+  }
+  if (policy.order == Order::kPlugin ||
+      (policy.order == Order::kController && !IsNodeCall(request.method))) {
+    places.emplace_back(lines, "plugin", turn);
+    co_await turn.WaitFor(places.back(), "another call, as the plugin takes one at a time");
+  }
+  if (policy.max_in_flight > 0) {
+    places.emplace_back(lines, "in flight", turn, policy.max_in_flight);
+    co_await turn.WaitFor(places.back(), "room under the cap on calls in flight");
+  }
+}
+
+flow::Task<Answer> Steward::Call(Turn& turn, const Request& request, const Why& why) {
+  const bool first = !std::exchange(turn.started, true);
+  on_change(turn);
+  Event event = EventFor("call", request, why);
+  StepChange steps(book, policy, request, event.origin, Now());
+  CreationChange creation(*this, request);
+  turn.waits_for = "the ledger";
+  co_await book.Commit(/*sync=*/true);
+
+  turn.waits_for = "the plugin";
+  bool stands_in = false;
+  if (TouchesNode(request) && engine->traits().claims_attach) {
+    const absl::StatusOr<PluginFacts> facts = co_await world.plugin.Facts();
+    stands_in = facts.ok() && facts->controller && !facts->attaches;
+  }
+  Answer answer;
+  if (stands_in) {
+    Say(request, answer,
+        Why("no-attach", "the plugin has no attach step, so the shim only notes the node"));
+  } else {
+    const absl::Time sent = Now();
+    if (first) event.queued = sent - turn.since;
+    world.trace.Write(event);
+    answer = co_await world.plugin.Send(request, policy.call_timeout);
+    event.event = "done";
+    if (event.volume_id.empty()) event.volume_id = answer.volume.id;
+    event.code = answer.code;
+    event.error = answer.message;
+    event.duration = Now() - sent;
+    world.trace.Write(event);
+    if (request.method == Method::kStage) {
+      // The pauses between an engine's retries grow as long as the time that it has been trying.
+      absl::Duration& patience = RecentIn(turn.line()).stage_patience;
+      patience = std::max(patience, *event.duration);
+    }
+    if (answer.code == Code::kNotFound) answer = co_await Forgive(request, answer);
+  }
+
+  steps.End(answer.code, Now());
+  Remember(turn, request, answer);
+  RecentIn(turn.line()).last_call[PlaceOf(request)] = Now();
+  creation.End(answer);
+  on_debt(request.volume_id);
+  co_return answer;
+}
+
+// Undoing what is already gone succeeds.
+flow::Task<Answer> Steward::Forgive(const Request& request, Answer answer) {
+  std::string reason;
+  if (request.method == Method::kDelete || request.method == Method::kDeleteSnapshot ||
+      request.method == Method::kDeleteGroupSnapshot) {
+    reason = "there is nothing left to delete";
+  } else if (request.method == Method::kDetach && policy.detach_not_found_ok) {
+    reason = "from this plugin, NOT_FOUND means detached";
+  } else if (request.method == Method::kUnstage || request.method == Method::kUnpublish) {
+    const std::shared_ptr<const MountTable> table = co_await world.host.Mounts();
+    if (table && !IsMounted(*table, PlaceOf(request))) reason = "nothing is mounted there";
+  }
+  if (reason.empty()) co_return answer;
+  co_return Say(request, Answer(), Why("already-gone", reason));
+}
+
+void Steward::Remember(const Turn& turn, const Request& request, const Answer& answer) {
+  Recent& lately = RecentIn(turn.line());
+  const std::pair key(request.method, PlaceOf(request));
+  if (request.method == Method::kAttach) {
+    lately.lost_attach = IsUncertain(answer.code) ? std::make_shared<Request>(request) : nullptr;
+  }
+  if (answer.ok()) {
+    lately.failures.erase(key);
+    return;
+  }
+  Recent::Failure& failure = lately.failures[key];
+  failure.pause = Doubled(failure.pause, kFirstPause, kLongestPause);
+  failure.retry_at = Now() + failure.pause;
+  lately.last_error = Name(request.method) + ": " + Describe(answer);
+  lately.last_error_time = Now();
+}
+
+}  // namespace shim::core

@@ -1,0 +1,150 @@
+#include "core/staging.h"
+
+#include <algorithm>
+
+namespace shim::core {
+namespace {
+
+// Longer than the longest pause between an engine's retries.
+constexpr absl::Duration kPatienceAfterMisjudging = absl::Minutes(12);
+
+bool IsFrom(const Step& publish, const std::string& staging_path) {
+  return publish.staging_path.empty() || publish.staging_path == staging_path;
+}
+
+std::set<std::string> OtherVolumesPaths(const Book& book, const std::string& volume_id,
+                                        const std::string& staging_path) {
+  std::set<std::string> paths;
+  for (const auto& [id, volume] : book.volumes()) {
+    for (const Step& step : volume.steps) {
+      if (step.state == State::kAttached) continue;
+      const bool ours =
+          id == volume_id && step.state == State::kPublished && IsFrom(step, staging_path);
+      if (!ours && step.place != staging_path) paths.insert(step.place);
+    }
+  }
+  return paths;
+}
+
+bool IsDue(const Steward& steward, const std::string& volume_id, const Step& stage,
+           Patience patience) {
+  if (stage.debt == Debt::kNone) return false;
+  for (const Step& publish : steward.book.Steps(volume_id, State::kPublished)) {
+    if (!publish.uncertain && IsFrom(publish, stage.place)) return false;
+  }
+  return stage.debt == Debt::kAsked || patience == Patience::kNone ||
+         steward.Now() >= AbandonedAt(steward, volume_id);
+}
+
+Why WhyUnstage(const Step& stage) {
+  if (stage.undone) return {"settle", "a stage that was lost has landed after its unstage"};
+  if (stage.debt == Debt::kAbandoned) {
+    return {"abandoned-stage", "the engine gave up on this stage, and nothing is published"};
+  }
+  return {"owed-unstage", "an unstage was put off or cut short, and nothing is published now"};
+}
+
+}  // namespace
+
+std::optional<std::string> FindPublish(Book& book, const MountTable* table,
+                                       const std::string& volume_id,
+                                       const std::string& staging_path) {
+  for (const Step& step : book.Steps(volume_id, State::kPublished)) {
+    if (!IsFrom(step, staging_path)) continue;
+    if (!step.uncertain || table == nullptr || IsMounted(*table, step.place)) return step.place;
+    book.Drop(volume_id, State::kPublished, step.place);
+  }
+  // The first look spares the usual case a walk through the whole book.
+  if (table == nullptr || PublishesOf(*table, staging_path, {}).empty()) return std::nullopt;
+  const std::vector<std::string> mounts =
+      PublishesOf(*table, staging_path, OtherVolumesPaths(book, volume_id, staging_path));
+  return mounts.empty() ? std::nullopt : std::optional(mounts.front());
+}
+
+flow::Task<Answer> Unstage(Steward& steward, Turn& turn, Request request) {
+  const std::shared_ptr<const MountTable> table = co_await steward.world.host.Mounts();
+  const std::optional<std::string> publish =
+      FindPublish(steward.book, table.get(), request.volume_id, request.staging_path);
+  if (!publish || request.staging_path.empty()) co_return co_await steward.Send(turn, request);
+
+  turn.started = true;
+  const Step* known = steward.book.Find(request.volume_id, State::kStaged, request.staging_path);
+  Step stage = {.state = State::kStaged, .place = request.staging_path, .since = steward.Now()};
+  if (known != nullptr) stage = *known;
+  stage.debt = Debt::kAsked;
+  steward.book.Put(request.volume_id, std::move(stage));
+  co_await steward.book.Commit(/*sync=*/true);
+  steward.on_debt(request.volume_id);
+  co_return steward.Say(request, Answer(),
+                        Why("unstage-put-off", "it is still published at " + *publish +
+                                                   "; the unstage follows the last unpublish"));
+}
+
+flow::Task<Answer> Publish(Steward& steward, Turn& turn, Request request) {
+  const Step* stage = steward.book.Find(request.volume_id, State::kStaged, request.staging_path);
+  if (stage != nullptr && stage->debt == Debt::kAbandoned) {
+    Acknowledge(steward.book, request.volume_id, request.staging_path);
+  }
+  co_return co_await steward.Send(turn, request);
+}
+
+flow::Task<Answer> Unpublish(Steward& steward, Turn& turn, Request request) {
+  const Answer answer = co_await steward.Send(turn, request);
+  // Before the answer, since the engine's next call may be the detach.
+  if (answer.ok()) co_await PayUnstages(steward, turn, request.volume_id, Patience::kUsual);
+  co_return answer;
+}
+
+void Acknowledge(Book& book, const std::string& volume_id, const std::string& staging_path) {
+  if (book.Find(volume_id, State::kStaged, staging_path) == nullptr) return;
+  book.Edit(volume_id).Find(State::kStaged, staging_path)->debt = Debt::kNone;
+}
+
+absl::Time AbandonedAt(const Steward& steward, const std::string& volume_id) {
+  absl::Duration patience = steward.policy.abandon_time;
+  absl::Time last = steward.started;
+  if (const auto known = steward.recent.find(VolumeLine(volume_id));
+      known != steward.recent.end()) {
+    patience = std::max(patience, known->second.stage_patience);
+    for (const auto& [place, time] : known->second.last_call) last = std::max(last, time);
+  }
+  return last + patience;
+}
+
+bool OwesUnstage(const Steward& steward, const std::string& volume_id, Patience patience) {
+  const std::vector<Step> stages = steward.book.Steps(volume_id, State::kStaged);
+  return std::any_of(stages.begin(), stages.end(),
+                     [&](const Step& stage) { return IsDue(steward, volume_id, stage, patience); });
+}
+
+flow::Task<> PayUnstages(Steward& steward, Turn& turn, std::string volume_id, Patience patience) {
+  if (!OwesUnstage(steward, volume_id, patience)) co_return;
+  const std::shared_ptr<const MountTable> table = co_await steward.world.host.Mounts();
+  const std::vector<Step> stages = steward.book.Steps(volume_id, State::kStaged);
+  for (const Step& stage : stages) {
+    if (!IsDue(steward, volume_id, stage, patience)) continue;
+    if (stage.undone && table && !IsMounted(*table, stage.place)) {
+      if (steward.Now() >= stage.may_land_until) {
+        steward.book.Drop(volume_id, State::kStaged, stage.place);
+      }
+      continue;
+    }
+    const Why why = WhyUnstage(stage);
+    const bool unasked = stage.debt == Debt::kAbandoned;
+    if (unasked && !table) {
+      steward.Keep(volume_id, Why(why.cause,
+                                  "the engine gave up on a stage, but the plugin's mount "
+                                  "table cannot be seen, so it may be in use"));
+    } else if (const auto publish =
+                   FindPublish(steward.book, table.get(), volume_id, stage.place)) {
+      steward.Keep(volume_id, Why(why.cause, "not unstaged while it is published at " + *publish));
+    } else if (!unasked || steward.May(steward.policy.repairs.unstage, volume_id, why)) {
+      // Should the engine come back after all, a slow stage must not be undone for ever.
+      if (unasked)
+        steward.RecentIn(VolumeLine(volume_id)).stage_patience = kPatienceAfterMisjudging;
+      co_await steward.Send(turn, UnstageRequest(volume_id, stage.place), why);
+    }
+  }
+}
+
+}  // namespace shim::core

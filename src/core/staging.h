@@ -1,0 +1,32 @@
+#pragma once
+
+#include "core/steward.h"
+
+// A volume is unstaged once nothing is published from it, and never before.
+namespace shim::core {
+
+// The engine's calls.
+flow::Task<Answer> Unstage(Steward& steward, Turn& turn, Request request);
+flow::Task<Answer> Publish(Steward& steward, Turn& turn, Request request);
+flow::Task<Answer> Unpublish(Steward& steward, Turn& turn, Request request);
+
+// The engine now relies on this stage.
+void Acknowledge(Book& book, const std::string& volume_id, const std::string& staging_path);
+
+// A path at which the volume is published from that staging path, by the ledger or by `table`
+// (null if it cannot be seen). Drops uncertain publishes that the table does not show.
+std::optional<std::string> FindPublish(Book& book, const MountTable* table,
+                                       const std::string& volume_id,
+                                       const std::string& staging_path);
+
+// When a stage that no caller heard of stops waiting for the engine's retry.
+absl::Time AbandonedAt(const Steward& steward, const std::string& volume_id);
+
+enum class Patience { kNone, kUsual };
+
+// Whether PayUnstages might send anything, going by the ledger.
+bool OwesUnstage(const Steward& steward, const std::string& volume_id, Patience patience);
+// Sends the unstages that are owed and safe. One that fails stays owed.
+flow::Task<> PayUnstages(Steward& steward, Turn& turn, std::string volume_id, Patience patience);
+
+}  // namespace shim::core

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "config/settings.h"
+#include "core/core.h"
+#include "loop/loop.h"
+
+namespace shim::serve {
+
+// Works out from the surroundings what was not given: the engine and the state folder.
+absl::Status Locate(config::Settings& settings);
+
+// The rules of the engine that Locate chose. They use `loop`, and own their API's threads.
+core::EngineFactory EngineFor(const config::Settings& settings, loop::Loop& loop);
+
+}  // namespace shim::serve
