@@ -4,6 +4,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "core/policy.h"
 
@@ -38,11 +39,16 @@ struct Settings {
 
   std::string driver;  // The plugin's name in Swarm or ID in Nomad, where it cannot be found out.
   std::string docker_host;
+  std::string node_id;  // What kNodeIdMark stands for. Load makes it the host's name by default.
   absl::Duration watch_interval = absl::Seconds(2);
 
   core::Policy policy;
   VolumeDefaults volume;
 };
+
+// Stands for Settings::node_id in the plugin's arguments and environment. A managed plugin has one
+// command line for all nodes, and may have no shell to vary it.
+inline constexpr char kNodeIdMark[] = "{node-id}";
 
 struct Sources {
   std::map<std::string, std::string> flags;  // By setting, such as "state-dir" or "config".
@@ -53,5 +59,17 @@ struct Sources {
 // Flags beat variables, which beat the file, which beats the profile. A wrong value is an
 // INVALID_ARGUMENT that says where it stands.
 absl::StatusOr<Settings> Load(const Sources& sources);
+
+// One setting, as the flag --NAME, the key NAME in a file and a variable.
+struct Description {
+  std::string name;
+  std::string value;     // Such as "DURATION" or "on|report|off".
+  std::string fallback;  // The default as a user would write it; may be empty.
+  std::string help;
+};
+const std::vector<Description>& Descriptions();
+
+// "state-dir" is CSI_SHIM_STATE_DIR.
+std::string VariableOf(const std::string& name);
 
 }  // namespace shim::config

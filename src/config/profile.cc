@@ -1,0 +1,104 @@
+#include "config/profile.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+
+#include "base/status.h"
+
+namespace shim::config {
+namespace {
+
+constexpr std::string_view kProfileSuffix = ".toml";
+
+bool HasName(const PluginFacts& facts, const std::string& plugin) {
+  const std::string program = plugin.substr(plugin.rfind('/') + 1);
+  return std::any_of(facts.names.begin(), facts.names.end(), [&](const std::string& name) {
+    if (!name.ends_with('*')) return program == name;
+    return program.starts_with(name.substr(0, name.size() - 1));
+  });
+}
+
+// Mirrors change the front of an image's name, so only its end counts.
+bool HasImage(const PluginFacts& facts, const std::string& plugin) {
+  std::string path = "/" + plugin.substr(0, plugin.find('@'));
+  path = path.substr(0, path.find(':', path.rfind('/')));
+  return std::any_of(facts.images.begin(), facts.images.end(),
+                     [&](const std::string& image) { return path.ends_with("/" + image); });
+}
+
+absl::Status ReadFact(const Entry& entry, PluginFacts& facts) {
+  static const std::map<std::string, std::vector<std::string> PluginFacts::*> kLists = {
+      {"names", &PluginFacts::names},       {"images", &PluginFacts::images},
+      {"command", &PluginFacts::command},   {"args", &PluginFacts::args},
+      {"settings", &PluginFacts::settings}, {"mounts", &PluginFacts::mounts},
+      {"devices", &PluginFacts::devices},   {"capabilities", &PluginFacts::capabilities}};
+  if (entry.Name() == "socket-flag") {
+    if (entry.kind != Entry::Kind::kString) return entry.Error("socket-flag: expected a string");
+    facts.socket_flag = entry.text;
+    return absl::OkStatus();
+  }
+  const auto list = kLists.find(entry.Name());
+  if (list == kLists.end()) {
+    std::vector<std::string> valid = {"socket-flag"};
+    for (const auto& known : kLists) valid.push_back(known.first);
+    return entry.Unknown(entry.Name(), valid);
+  }
+  ASSIGN_OR_RETURN(facts.*list->second, entry.Strings());
+  if (list->first != "mounts") return absl::OkStatus();
+  for (const std::string& mount : facts.mounts) {
+    if (!mount.starts_with('/') || mount.find(":/") == std::string::npos) {
+      return entry.Error("mounts: \"" + mount + "\": expected /HOST-PATH:/PATH");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+const std::map<std::string, std::string>& BuiltInFiles() {
+  static const std::map<std::string, std::string> kFiles = {
+#include "built_in.inc"
+  };
+  return kFiles;
+}
+
+std::vector<std::string> ProfileNames() {
+  std::vector<std::string> names;
+  for (const auto& [file, text] : BuiltInFiles()) {
+    if (file.ends_with(kProfileSuffix)) {
+      names.push_back(file.substr(0, file.size() - kProfileSuffix.size()));
+    }
+  }
+  return names;
+}
+
+absl::StatusOr<Entry> ReadProfile(const std::string& name) {
+  const auto file = BuiltInFiles().find(absl::AsciiStrToLower(name).append(kProfileSuffix));
+  if (file != BuiltInFiles().end()) return ParseDocument(file->second, file->first);
+  return absl::InvalidArgumentError("unknown profile \"" + name + "\": expected none, " +
+                                    absl::StrJoin(ProfileNames(), ", "));
+}
+
+std::string ProfileFor(const std::string& plugin) {
+  if (plugin.empty()) return "";
+  for (const std::string& name : ProfileNames()) {
+    const absl::StatusOr<Entry> document = ReadProfile(name);
+    PluginFacts facts;
+    if (!document.ok() || !ReadPluginFacts(*document, facts).ok()) continue;
+    if (HasName(facts, plugin) || HasImage(facts, plugin)) return name;
+  }
+  return "";
+}
+
+absl::Status ReadPluginFacts(const Entry& document, PluginFacts& facts) {
+  for (const Entry& table : document.children) {
+    if (table.Name() != "plugin") continue;
+    if (table.kind != Entry::Kind::kTable) return table.Error("plugin: expected a [plugin] table");
+    for (const Entry& entry : table.children) RETURN_IF_ERROR(ReadFact(entry, facts));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace shim::config

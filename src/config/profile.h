@@ -1,0 +1,38 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "config/document.h"
+
+namespace shim::config {
+
+// A profile's [plugin] table: how to know the plugin, and how `wrap` runs its image.
+struct PluginFacts {
+  std::vector<std::string> names;     // From GetPluginInfo, or its program's. "*" ends a prefix.
+  std::vector<std::string> images;    // The last parts of its images' names.
+  std::vector<std::string> command;   // In place of the image's entrypoint.
+  std::string socket_flag;            // Empty if it reads CSI_ENDPOINT.
+  std::vector<std::string> args;      // "--flag=value", each added unless the user gives that flag.
+  std::vector<std::string> settings;  // "NAME" or "NAME=default", for `docker plugin set`.
+  std::vector<std::string> mounts;    // "HOST-PATH:PATH", with ":ro" if read-only.
+  std::vector<std::string> capabilities;
+  std::vector<std::string> devices;  // Paths, or "all".
+};
+
+// The files of plugin-config/, by name.
+const std::map<std::string, std::string>& BuiltInFiles();
+
+std::vector<std::string> ProfileNames();
+absl::StatusOr<Entry> ReadProfile(const std::string& name);
+
+// The profile for an image, a managed plugin, a program or a CSI name; empty if none fits.
+std::string ProfileFor(const std::string& plugin);
+
+// Overwrites `facts` with what the document's [plugin] table has, if there is one.
+absl::Status ReadPluginFacts(const Entry& document, PluginFacts& facts);
+
+}  // namespace shim::config
