@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+namespace shim::sample {
+
+inline constexpr const char* kPluginName = "sample.csi-shim";
+
+struct Options {
+  std::string root;
+  std::string node_id;
+  std::string faults;  // Rules, as in faults.h.
+  std::string secret;  // "KEY=VALUE", demanded of every call that can carry secrets.
+
+  bool lax = false;           // Notes a call that is out of order, and carries it out all the same.
+  bool make_staging = false;  // Creates the staging folder, which is the engine's job.
+  bool device_names = false;  // Picks a device name before an attach, and takes it after.
+  bool not_idempotent = false;
+  bool no_attach = false;
+  bool no_stage = false;
+  bool no_mounts = false;
+  bool no_controller = false;
+  bool no_node = false;
+  bool no_log = false;
+};
+
+}  // namespace shim::sample
