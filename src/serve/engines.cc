@@ -1,0 +1,46 @@
+#include "serve/engines.h"
+
+#include <absl/strings/str_replace.h>
+#include <unistd.h>
+
+#include "os/file.h"
+#include "os/system.h"
+
+namespace shim::serve {
+namespace {
+
+using config::EngineKind;
+
+// The only folder of a managed plugin that outlives its upgrade.
+constexpr char kPropagatedMount[] = "/data/published";
+
+bool IsManagedPlugin(const config::Settings& settings) {
+  return settings.listen.starts_with("/run/docker/plugins/") && os::Exists(kPropagatedMount);
+}
+
+// One folder for each socket, so that the shims of two plugins never share a ledger.
+std::string HostStateDir(const std::string& listen) {
+  const std::string name =
+      absl::StrReplaceAll(listen.substr(listen.starts_with('/')), {{"/", "-"}});
+  if (geteuid() == 0) return "/var/lib/csi-shim/" + name;
+  return os::Environment()["HOME"] + "/.local/state/csi-shim/" + name;
+}
+
+}  // namespace
+
+absl::Status Locate(config::Settings& settings) {
+  if (settings.engine == EngineKind::kAuto) {
+    settings.engine = IsManagedPlugin(settings) ? EngineKind::kSwarm : EngineKind::kNone;
+  }
+  if (settings.state_dir.empty()) {
+    settings.state_dir = IsManagedPlugin(settings) ? std::string(kPropagatedMount) + "/.csi-shim"
+                                                   : HostStateDir(settings.listen);
+  }
+  return absl::OkStatus();
+}
+
+core::EngineFactory EngineFor(const config::Settings& /*settings*/, loop::Loop& /*loop*/) {
+  return {};
+}
+
+}  // namespace shim::serve
