@@ -40,3 +40,7 @@ target_link_libraries(lib::grpc INTERFACE lib::protobuf lib::absl lib::zlib)
 # Debian ships no archive of these, so they are used as headers.
 add_library(lib::spdlog INTERFACE IMPORTED)
 target_compile_definitions(lib::spdlog INTERFACE SPDLOG_FMT_EXTERNAL FMT_HEADER_ONLY)
+
+# Only tar and gzip are used, so none of libarchive's other dependencies is linked.
+shim_archives(archive archive)
+target_link_libraries(lib::archive INTERFACE lib::zlib)

@@ -1,0 +1,1 @@
+shim_part(docker shim_http shim_tar)

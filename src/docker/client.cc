@@ -1,0 +1,129 @@
+#include "docker/client.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "os/file.h"
+
+namespace shim::docker {
+namespace {
+
+using Variables = std::map<std::string, std::string>;
+
+std::string Variable(const Variables& environment, const std::string& name) {
+  const auto found = environment.find(name);
+  return found == environment.end() ? "" : std::string(absl::StripAsciiWhitespace(found->second));
+}
+
+std::optional<http::Tls> TlsOf(const Variables& environment) {
+  const bool verify = !Variable(environment, "DOCKER_TLS_VERIFY").empty();
+  if (!verify && Variable(environment, "DOCKER_TLS").empty()) return std::nullopt;
+  std::string folder = Variable(environment, "DOCKER_CERT_PATH");
+  if (folder.empty()) folder = Variable(environment, "DOCKER_CONFIG");
+  if (folder.empty()) folder = Variable(environment, "HOME") + "/.docker";
+  http::Tls tls{.ca_file = folder + "/ca.pem", .verify = verify};
+  if (os::Exists(folder + "/cert.pem")) {
+    tls.certificate_file = folder + "/cert.pem";
+    tls.key_file = folder + "/key.pem";
+  }
+  return tls;
+}
+
+std::string MessageOf(const http::Response& response) {
+  const absl::StatusOr<http::Json> body = http::ParseJson(response.body);
+  std::string message = body.ok() ? http::Text(*body, {"message"}) : response.body;
+  absl::StripAsciiWhitespace(&message);
+  if (message.empty()) return absl::StrCat("Docker answered with HTTP status ", response.status);
+  return message.substr(0, 1000);
+}
+
+// The version that dockerd speaks, if it refused the request for having another.
+std::string VersionWanted(const http::Response& response) {
+  if (response.status != 400 || !absl::StrContains(response.body, "client version")) return "";
+  const std::string version = response.Header("api-version");
+  return version.find_first_not_of("0123456789.") == std::string::npos ? version : "";
+}
+
+absl::StatusOr<http::Json> JsonOf(const absl::StatusOr<http::Response>& response) {
+  if (!response.ok()) return response.status();
+  if (response->body.empty()) return http::Json();
+  absl::StatusOr<http::Json> json = http::ParseJson(response->body);
+  if (!json.ok()) return base::Within("Docker's reply", json.status());
+  return json;
+}
+
+}  // namespace
+
+absl::StatusOr<http::Endpoint> FindEndpoint(const std::string& host, const Variables& environment) {
+  std::string url = host.empty() ? Variable(environment, "DOCKER_HOST") : host;
+  if (url.empty()) url = "/var/run/docker.sock";
+  if (url.starts_with("unix:") || url.starts_with('/')) return http::ParseEndpoint(url);
+  const std::string address = url.starts_with("tcp://") ? url.substr(6) : url;
+  if (absl::StrContains(address, "://")) {
+    return absl::InvalidArgumentError("cannot reach Docker by " + url.substr(0, url.find(':')) +
+                                      "://: expected unix:///PATH or tcp://HOST:PORT");
+  }
+  absl::StatusOr<http::Endpoint> endpoint =
+      http::ParseEndpoint((address.starts_with(':') ? "http://localhost" : "http://") + address);
+  if (!endpoint.ok()) return base::Within("Docker's address", endpoint.status());
+  endpoint->tls = TlsOf(environment);
+  if (!address.substr(0, address.find('/')).ends_with(absl::StrCat(":", endpoint->port))) {
+    endpoint->port = endpoint->tls ? 2376 : 2375;
+  }
+  return endpoint;
+}
+
+std::string Filters(const std::multimap<std::string, std::string>& filters) {
+  http::Json json = http::Json::object();
+  for (const auto& [name, value] : filters) json[name][value] = true;
+  return http::Dump(json);
+}
+
+absl::StatusOr<http::Response> Client::Send(http::Request request) const {
+  const std::string target = request.target;
+  std::string version = (std::lock_guard(mutex_), version_);
+  for (int refusals = 0;; ++refusals) {
+    request.target = absl::StrCat("/v", version, target);
+    ASSIGN_OR_RETURN(http::Response response, http_.Send(request));
+    if (response.ok()) return response;
+    const std::string wanted = VersionWanted(response);
+    if (wanted.empty() || refusals == 2) {
+      return absl::Status(http::CodeOf(response.status), MessageOf(response));
+    }
+    // The daemon may have been upgraded since it named its version.
+    version = version == kPreferredVersion ? wanted : kPreferredVersion;
+    const std::lock_guard lock(mutex_);
+    version_ = version;
+  }
+}
+
+absl::StatusOr<http::Json> Client::Get(const std::string& target, absl::Duration timeout) const {
+  return JsonOf(Send({.target = target, .timeout = timeout}));
+}
+
+absl::StatusOr<http::Json> Client::Post(const std::string& target, const http::Json& body,
+                                        absl::Duration timeout) const {
+  return JsonOf(Send({.method = "POST",
+                      .target = target,
+                      .headers = {{"Content-Type", "application/json"}},
+                      .body = body.is_null() ? "" : http::Dump(body),
+                      .timeout = timeout}));
+}
+
+absl::Status Client::Delete(const std::string& target, absl::Duration timeout) const {
+  return Send({.method = "DELETE", .target = target, .timeout = timeout}).status();
+}
+
+absl::StatusOr<http::Json> Client::List(const std::string& target, const std::string& key,
+                                        const std::function<void(const http::Json&)>& visit,
+                                        absl::Duration timeout) const {
+  ASSIGN_OR_RETURN(const http::Response response, Send({.target = target, .timeout = timeout}));
+  absl::StatusOr<http::Json> rest = http::VisitList(response.body, key, visit);
+  if (!rest.ok()) return base::Within("Docker's reply", rest.status());
+  return rest;
+}
+
+}  // namespace shim::docker

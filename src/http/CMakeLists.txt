@@ -1,0 +1,1 @@
+shim_part(http shim_base shim_os lib::ssl)

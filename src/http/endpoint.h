@@ -1,0 +1,42 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <map>
+#include <optional>
+#include <string>
+
+namespace shim::http {
+
+// The files are PEM, and are read again when they change.
+struct Tls {
+  std::string ca_file;  // With neither this nor `ca_folder`, the system's authorities are trusted.
+  std::string ca_folder;
+  std::string certificate_file;
+  std::string key_file;
+  std::string server_name;  // The name that the certificate must have, if not the host's.
+  bool verify = true;
+};
+
+// A unix socket, or else a host and a port.
+struct Endpoint {
+  std::string socket_path;
+  std::string host;
+  int port = 0;
+  std::optional<Tls> tls;
+  std::string path_prefix;  // In front of every target.
+
+  std::string Authority() const;
+  std::string ToString() const;
+};
+
+// unix:///PATH, http://HOST[:PORT][/PREFIX] or https://…; the last gets `tls` with its defaults.
+absl::StatusOr<Endpoint> ParseEndpoint(const std::string& url);
+
+// For one segment of a path, or one value of a query.
+std::string Escape(const std::string& text);
+
+// "?a=1&b=2", escaped; empty if there are no parameters.
+std::string Query(const std::map<std::string, std::string>& parameters);
+
+}  // namespace shim::http

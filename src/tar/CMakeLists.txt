@@ -1,0 +1,1 @@
+shim_part(tar shim_base shim_os lib::archive)
