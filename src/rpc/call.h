@@ -14,6 +14,8 @@ class Call {
 
   // With the first message as its body.
   virtual const Request& request() const = 0;
+  // Leaves the request without its body, which may be too large to copy.
+  virtual std::string TakeBody() = 0;
   // Ends the call, without blocking. Only the first answer counts. After Write, give no body.
   virtual void Answer(Response response) = 0;
 

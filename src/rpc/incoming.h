@@ -16,6 +16,7 @@ class Incoming : public Call, public std::enable_shared_from_this<Incoming> {
                                          std::shared_ptr<void> ticket);
 
   const Request& request() const override { return request_; }
+  std::string TakeBody() override { return std::move(request_.body); }
   void Answer(Response response) override;
   bool Left() const override;
   void OnLeft(std::function<void()> notify) override;
@@ -26,7 +27,6 @@ class Incoming : public Call, public std::enable_shared_from_this<Incoming> {
   // Fills in the request's body. `then` learns whether there was one, and does not run if the call
   // has failed, as it does when the message is too large.
   void ReadBody(std::function<void(bool)> then);
-  std::string TakeBody() { return std::move(request_.body); }
 
   void SendHeaders(const Metadata& headers);
   void Send(std::string message, std::function<void(bool)> sent);

@@ -91,7 +91,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Listen(const std::string& pa
   return listener;
 }
 
-void Listener::Drain(absl::Duration grace) {
+bool Listener::Drain(absl::Duration grace) {
   acceptor_.reset();
   std::unique_lock lock(state_->mutex);
   if (!std::exchange(state_->closing, true)) {
@@ -99,8 +99,8 @@ void Listener::Drain(absl::Duration grace) {
                                       state->Update([&] { state->closed = true; });
                                     }));
   }
-  state_->changed.wait_for(lock, absl::ToChronoNanoseconds(std::min(grace, absl::Hours(24))),
-                           [this] { return state_->open_calls == 0 && !state_->expecting; });
+  return state_->changed.wait_for(lock, absl::ToChronoNanoseconds(std::min(grace, absl::Hours(24))),
+                                  [this] { return state_->open_calls == 0 && !state_->expecting; });
 }
 
 Listener::~Listener() {

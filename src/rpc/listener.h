@@ -15,7 +15,7 @@ class Listener {
   // Cancels all calls. Afterwards none of them has a step left to complete.
   ~Listener();
 
-  void Drain(absl::Duration grace);
+  bool Drain(absl::Duration grace);
 
  private:
   struct State;

@@ -84,8 +84,8 @@ absl::Status Proxy::Listen(const std::string& path) {
   return absl::OkStatus();
 }
 
-void Proxy::Drain(absl::Duration grace) {
-  if (state_->listener != nullptr) state_->listener->Drain(grace);
+bool Proxy::Drain(absl::Duration grace) {
+  return state_->listener == nullptr || state_->listener->Drain(grace);
 }
 
 void Proxy::Send(Request request, std::function<void(Response)> done) {
@@ -94,8 +94,8 @@ void Proxy::Send(Request request, std::function<void(Response)> done) {
            std::move(done));
 }
 
-void Proxy::Forward(const std::shared_ptr<Call>& call, std::function<void(Response)> done) {
-  state_->Forward(*call, call->request().body, std::move(done));
+void Proxy::Forward(Call& call, std::string body, std::function<void(Response)> done) {
+  state_->Forward(call, std::move(body), std::move(done));
 }
 
 }  // namespace shim::rpc

@@ -37,13 +37,13 @@ class Proxy {
   ~Proxy();
 
   absl::Status Listen(const std::string& path);
-  // Takes no more calls, and waits up to `grace` for those in progress.
-  void Drain(absl::Duration grace);
+  // Takes no more calls, and waits up to `grace` for those in progress. True if none is left.
+  bool Drain(absl::Duration grace);
 
   // A unary call upstream, from any thread. `done` runs on gRPC's.
   void Send(Request request, std::function<void(Response)> done);
   // The same for a call that was taken, and cancelled when its caller leaves. `done` answers it.
-  void Forward(const std::shared_ptr<Call>& call, std::function<void(Response)> done);
+  void Forward(Call& call, std::string body, std::function<void(Response)> done);
 
  private:
   struct State;

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "csi/fields.h"
+#include "csi/options.h"
+#include "csi/scrub.h"
+
+// What the shim adds to a request, takes from it, and keeps quiet about.
+namespace shim::csi {
+
+core::Context OptionKeysIn(const Message& message);
+
+// These return whether they changed anything.
+bool RemoveOptionKeys(Message& message);
+// The volume's own options beat what the engine sent, which beats the defaults.
+bool ApplyMountOptions(const Options& own, const Options& defaults, Message& message);
+bool AddMissingSecrets(const core::Context& secrets, Message& message);
+
+RootAccess RootAccessFor(const Options& own, const Options& defaults, const Message& publish);
+
+Hidden HiddenIn(const Message& message);
+
+}  // namespace shim::csi

@@ -1,0 +1,134 @@
+#include "csi/fields.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+
+namespace shim::csi {
+namespace {
+
+using Field = google::protobuf::FieldDescriptor;
+
+const Field* FieldOf(const Message& message, Names names) {
+  for (const char* name : names) {
+    if (const Field* field = message.GetDescriptor()->FindFieldByName(name)) return field;
+  }
+  return nullptr;
+}
+
+const Field* CapabilityField(const Message& message) {
+  return FieldOf(message, {"volume_capability", "volume_capabilities"});
+}
+
+}  // namespace
+
+std::unique_ptr<Message> ParseRequest(const MethodFacts& method, const std::string& bytes) {
+  std::unique_ptr<Message> message(method.request->New());
+  if (!message->ParseFromString(bytes)) return nullptr;
+  return message;
+}
+
+std::string Canonical(const Message& message) {
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream sink(&bytes);
+    google::protobuf::io::CodedOutputStream coded(&sink);
+    coded.SetSerializationDeterministic(true);
+    message.SerializeToCodedStream(&coded);
+  }
+  return bytes;
+}
+
+bool Has(const Message& message, const char* field) { return FieldOf(message, {field}) != nullptr; }
+
+bool FlagIn(const Message& message, const char* field) {
+  const Field* found = FieldOf(message, {field});
+  return found != nullptr && message.GetReflection()->GetBool(message, found);
+}
+
+std::string TextIn(const Message& message, Names field) {
+  const Field* found = FieldOf(message, field);
+  return found == nullptr ? "" : message.GetReflection()->GetString(message, found);
+}
+
+std::vector<std::string> ListIn(const Message& message, const char* field) {
+  std::vector<std::string> list;
+  const Field* found = FieldOf(message, {field});
+  const auto* reflection = message.GetReflection();
+  for (int i = 0; found != nullptr && i < reflection->FieldSize(message, found); ++i) {
+    list.push_back(reflection->GetRepeatedString(message, found, i));
+  }
+  return list;
+}
+
+core::Context MapIn(const Message& message, const char* field) {
+  core::Context map;
+  const Field* found = FieldOf(message, {field});
+  const auto* reflection = message.GetReflection();
+  for (int i = 0; found != nullptr && i < reflection->FieldSize(message, found); ++i) {
+    const Message& entry = reflection->GetRepeatedMessage(message, found, i);
+    map[TextIn(entry, {"key"})] = TextIn(entry, {"value"});
+  }
+  return map;
+}
+
+std::vector<const v1::VolumeCapability*> CapabilitiesIn(const Message& message) {
+  std::vector<const v1::VolumeCapability*> all;
+  const auto add = [&](const Message& one) {
+    all.push_back(static_cast<const v1::VolumeCapability*>(&one));
+  };
+  const Field* field = CapabilityField(message);
+  const auto* reflection = message.GetReflection();
+  if (field == nullptr) return all;
+  if (!field->is_repeated()) {
+    if (reflection->HasField(message, field)) add(reflection->GetMessage(message, field));
+    return all;
+  }
+  for (int i = 0; i < reflection->FieldSize(message, field); ++i) {
+    add(reflection->GetRepeatedMessage(message, field, i));
+  }
+  return all;
+}
+
+bool SetText(Message& message, Names field, const std::string& value) {
+  const Field* found = FieldOf(message, field);
+  if (found == nullptr || TextIn(message, field) == value) return false;
+  message.GetReflection()->SetString(&message, found, value);
+  return true;
+}
+
+bool SetMap(Message& message, const char* field, const core::Context& value) {
+  const Field* found = FieldOf(message, {field});
+  if (found == nullptr || MapIn(message, field) == value) return false;
+  message.GetReflection()->ClearField(&message, found);
+  for (const auto& [key, text] : value) {
+    Message& entry = *message.GetReflection()->AddMessage(&message, found);
+    SetText(entry, {"key"}, key);
+    SetText(entry, {"value"}, text);
+  }
+  return true;
+}
+
+std::vector<v1::VolumeCapability*> MutableCapabilities(Message& message) {
+  std::vector<v1::VolumeCapability*> all;
+  for (const auto* one : CapabilitiesIn(message)) {
+    all.push_back(const_cast<v1::VolumeCapability*>(one));
+  }
+  return all;
+}
+
+void AddCapability(Message& message, const v1::VolumeCapability& capability) {
+  const Field* field = CapabilityField(message);
+  const auto* reflection = message.GetReflection();
+  if (field == nullptr) return;
+  if (field->is_repeated()) {
+    reflection->AddMessage(&message, field)->CopyFrom(capability);
+  } else if (!reflection->HasField(message, field)) {
+    reflection->MutableMessage(&message, field)->CopyFrom(capability);
+  }
+}
+
+std::string VolumeIn(const Message& message) {
+  return TextIn(message, {"volume_id", "source_volume_id"});
+}
+
+}  // namespace shim::csi

@@ -1,0 +1,64 @@
+#include "csi/identity.h"
+
+#include "base/status.h"
+#include "csi/fields.h"
+
+namespace shim::csi {
+namespace {
+
+constexpr auto kAttachCapability = v1::ControllerServiceCapability::RPC::PUBLISH_UNPUBLISH_VOLUME;
+
+template <typename Response>
+absl::StatusOr<Response> ParseResponse(const std::string& body) {
+  Response response;
+  if (response.ParseFromString(body)) return response;
+  return absl::InternalError("the plugin's " + Response::descriptor()->name() + " does not decode");
+}
+
+}  // namespace
+
+absl::Status ReadPluginInfo(const std::string& body, core::PluginFacts& facts) {
+  ASSIGN_OR_RETURN(const auto info, ParseResponse<v1::GetPluginInfoResponse>(body));
+  facts.name = info.name();
+  facts.version = info.vendor_version();
+  return absl::OkStatus();
+}
+
+absl::Status ReadPluginCapabilities(const std::string& body, core::PluginFacts& facts) {
+  ASSIGN_OR_RETURN(const auto all, ParseResponse<v1::GetPluginCapabilitiesResponse>(body));
+  for (const auto& one : all.capabilities()) {
+    facts.controller |= one.service().type() == v1::PluginCapability::Service::CONTROLLER_SERVICE;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadControllerCapabilities(const std::string& body, core::PluginFacts& facts) {
+  ASSIGN_OR_RETURN(const auto all, ParseResponse<v1::ControllerGetCapabilitiesResponse>(body));
+  for (const auto& one : all.capabilities())
+    facts.attaches |= one.rpc().type() == kAttachCapability;
+  return absl::OkStatus();
+}
+
+absl::Status ReadNodeCapabilities(const std::string& body, core::PluginFacts& facts) {
+  ASSIGN_OR_RETURN(const auto all, ParseResponse<v1::NodeGetCapabilitiesResponse>(body));
+  for (const auto& one : all.capabilities()) {
+    facts.stages |= one.rpc().type() == v1::NodeServiceCapability::RPC::STAGE_UNSTAGE_VOLUME;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> ReadNodeInfo(const std::string& body) {
+  ASSIGN_OR_RETURN(const auto info, ParseResponse<v1::NodeGetInfoResponse>(body));
+  if (info.node_id().empty()) return absl::InternalError("the plugin's NodeGetInfo names no node");
+  return info.node_id();
+}
+
+void ClaimAttach(std::string& body) {
+  core::PluginFacts facts;
+  if (!ReadControllerCapabilities(body, facts).ok() || facts.attaches) return;
+  v1::ControllerGetCapabilitiesResponse more;
+  more.add_capabilities()->mutable_rpc()->set_type(kAttachCapability);
+  body += more.SerializeAsString();
+}
+
+}  // namespace shim::csi

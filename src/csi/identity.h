@@ -1,0 +1,21 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+
+#include "core/world.h"
+
+// What a plugin says about itself. Each takes the response of the method that it is named for.
+namespace shim::csi {
+
+absl::Status ReadPluginInfo(const std::string& body, core::PluginFacts& facts);
+absl::Status ReadPluginCapabilities(const std::string& body, core::PluginFacts& facts);
+absl::Status ReadControllerCapabilities(const std::string& body, core::PluginFacts& facts);
+absl::Status ReadNodeCapabilities(const std::string& body, core::PluginFacts& facts);
+absl::StatusOr<std::string> ReadNodeInfo(const std::string& body);
+
+// Appends PUBLISH_UNPUBLISH_VOLUME to a controller's capabilities, unless it is among them.
+void ClaimAttach(std::string& body);
+
+}  // namespace shim::csi

@@ -1,0 +1,117 @@
+#include "csi/request.h"
+
+#include <absl/strings/str_split.h>
+
+#include "csi/seal.h"
+
+namespace shim::csi {
+namespace {
+
+const Names kStagingPath = {"staging_target_path"};
+const Names kTargetPath = {"target_path", "volume_path"};
+
+// As the mount table spells it.
+std::string CleanPath(const std::string& path) {
+  if (!path.starts_with('/')) return path;
+  std::string clean;
+  for (const absl::string_view part : absl::StrSplit(path, '/', absl::SkipEmpty())) {
+    if (part != ".") clean.append("/").append(part.data(), part.size());
+  }
+  return clean.empty() ? "/" : clean;
+}
+
+bool SetPath(Message& message, Names field, const std::string& path) {
+  return CleanPath(TextIn(message, field)) != path && SetText(message, field, path);
+}
+
+core::Access AccessIn(const Message& message) {
+  const auto capabilities = CapabilitiesIn(message);
+  if (capabilities.empty()) return core::Access::kUnknown;
+  const int mode = capabilities.front()->access_mode().mode();
+  return v1::VolumeCapability::AccessMode::Mode_IsValid(mode) ? static_cast<core::Access>(mode)
+                                                              : core::Access::kUnknown;
+}
+
+bool SetAccess(Message& message, core::Access access) {
+  if (access == core::Access::kUnknown || access == AccessIn(message)) return false;
+  if (CapabilitiesIn(message).empty()) {
+    v1::VolumeCapability mounted;
+    mounted.mutable_mount();
+    AddCapability(message, mounted);
+  }
+  const auto capabilities = MutableCapabilities(message);
+  for (v1::VolumeCapability* capability : capabilities) {
+    capability->mutable_access_mode()->set_mode(
+        static_cast<v1::VolumeCapability::AccessMode::Mode>(access));
+  }
+  return !capabilities.empty();
+}
+
+void Borrow(const Message& from, Message& to) {
+  for (const char* field : {"secrets", "volume_context", "publish_context", "parameters"}) {
+    SetMap(to, field, MapIn(from, field));
+  }
+  for (const v1::VolumeCapability* one : CapabilitiesIn(from)) AddCapability(to, *one);
+}
+
+std::optional<core::Context> ContextFor(const core::Request& request) {
+  if (request.volume_context || request.sealed_answer.empty()) return request.volume_context;
+  const std::optional<std::string> opened = Unseal(KeyOf(request), request.sealed_answer);
+  v1::CreateVolumeResponse created;
+  if (!opened || !created.ParseFromString(*opened)) return std::nullopt;
+  return MapIn(created.volume(), "volume_context");
+}
+
+}  // namespace
+
+core::Request Reduce(core::Method method, const Message& message) {
+  core::Request request{
+      .method = method,
+      .volume_id = VolumeIn(message),
+      .name = TextIn(message, {"name", "snapshot_id", "group_snapshot_id"}),
+      .node_id = TextIn(message, {"node_id"}),
+      .staging_path = CleanPath(TextIn(message, kStagingPath)),
+      .target_path = CleanPath(TextIn(message, kTargetPath)),
+      .access = AccessIn(message),
+      .source_volumes = ListIn(message, "source_volume_ids"),
+      .source_snapshots = ListIn(message, "snapshot_ids"),
+      .has_publish_context = !MapIn(message, "publish_context").empty(),
+  };
+  if (method == core::Method::kCreate) {
+    const auto& source =
+        static_cast<const v1::CreateVolumeRequest&>(message).volume_content_source();
+    if (source.has_volume()) request.source_volumes = {source.volume().volume_id()};
+    if (source.has_snapshot()) request.source_snapshots = {source.snapshot().snapshot_id()};
+  }
+  return request;
+}
+
+Built Build(const core::Request& request) {
+  const MethodFacts& method = MethodCalled(core::Name(request.method));
+  const RequestWire* wire = WireOf(request);
+  const bool own_wire = wire != nullptr && wire->method == &method;
+  std::unique_ptr<Message> built = ParseRequest(method, own_wire ? wire->body : std::string());
+  Message& message = *built;
+  if (wire != nullptr && !own_wire) Borrow(*ParseRequest(*wire->method, wire->body), message);
+
+  bool changed = SetText(message, {"volume_id", "source_volume_id"}, request.volume_id);
+  changed |= SetText(message, {"name", "snapshot_id", "group_snapshot_id"}, request.name);
+  changed |= SetText(message, {"node_id"}, request.node_id);
+  changed |= SetPath(message, kStagingPath, request.staging_path);
+  changed |= SetPath(message, kTargetPath, request.target_path);
+  changed |= SetAccess(message, request.access);
+  if (request.publish_context) {
+    changed |= SetMap(message, "publish_context", *request.publish_context);
+  }
+  if (const auto context = ContextFor(request)) {
+    changed |= SetMap(message, "volume_context", *context);
+  }
+  return {std::move(built), own_wire && !changed};
+}
+
+std::string KeyOf(const core::Request& request) {
+  const RequestWire* wire = WireOf(request);
+  return wire == nullptr ? "" : Canonical(*ParseRequest(*wire->method, wire->body));
+}
+
+}  // namespace shim::csi

@@ -1,0 +1,1 @@
+shim_part(process shim_os)

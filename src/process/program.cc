@@ -1,0 +1,122 @@
+#include "process/program.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/status.h"
+#include "os/descriptor.h"
+
+namespace shim::process {
+namespace {
+
+constexpr const char* kUsualPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+int WhyNotExecutable(const std::string& path) {
+  struct stat file {};
+  if (stat(path.c_str(), &file) != 0 || access(path.c_str(), X_OK) != 0) return errno;
+  return S_ISDIR(file.st_mode) ? EISDIR : 0;
+}
+
+bool IsOfName(char c) { return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-'; }
+
+void MoveIn(std::string& text, const std::string& from, const std::string& to) {
+  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at)) {
+    const char next = text.c_str()[at + from.size()];
+    const bool after_letter_flag = at == 2 && text[0] == '-';  // As in -e/csi/csi.sock.
+    if ((at > 0 && IsOfName(text[at - 1]) && !after_letter_flag) || IsOfName(next) || next == '/') {
+      ++at;
+      continue;
+    }
+    text.replace(at, from.size(), to);
+    at += to.size();
+  }
+}
+
+std::vector<char*> Pointers(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> FindExecutable(const Program& program) {
+  const std::string& name = program.words.front();
+  const std::string failure = "cannot start the plugin " + name;
+  if (name.find('/') != std::string::npos) {
+    const int error = WhyNotExecutable(name);
+    if (error != 0) return os::Error(failure, error);
+    return name;
+  }
+  const auto set = program.environment.find("PATH");
+  const std::string folders = set == program.environment.end() ? kUsualPath : set->second;
+  for (const absl::string_view folder : absl::StrSplit(folders, ':')) {
+    std::string path = absl::StrCat(folder.empty() ? "." : folder, "/", name);
+    if (WhyNotExecutable(path) == 0) return path;
+  }
+  return absl::NotFoundError(failure + ": not found in PATH");
+}
+
+void MovePath(Program& program, const std::string& from, const std::string& to) {
+  for (std::string& word : program.words) MoveIn(word, from, to);
+  for (auto& [name, value] : program.environment) MoveIn(value, from, to);
+}
+
+pid_t ForkBound() {
+  const pid_t parent = getpid();
+  const pid_t child = fork();
+  if (child != 0) return child;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) _exit(1);
+  return 0;
+}
+
+absl::StatusOr<pid_t> Start(const Program& program) {
+  ASSIGN_OR_RETURN(const std::string path, FindExecutable(program));
+  std::vector<std::string> words = program.words;
+  std::vector<std::string> variables;
+  for (const auto& [name, value] : program.environment) {
+    variables.push_back(absl::StrCat(name, "=", value));
+  }
+  const std::vector<char*> argv = Pointers(words);
+  const std::vector<char*> envp = Pointers(variables);
+
+  const std::string failure = "cannot start the plugin " + words.front();
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return os::Error(failure);
+  const os::Descriptor report(ends[0]);
+  os::Descriptor reporter(ends[1]);
+  const pid_t child = ForkBound();
+  if (child < 0) return os::Error(failure);
+  if (child == 0) {
+    // Or Ctrl-C would reach it before the calls in flight have finished.
+    if (isatty(STDIN_FILENO) != 0) setpgid(0, 0);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
+    execve(path.c_str(), argv.data(), envp.data());
+    const int error = errno;
+    _exit(write(reporter.get(), &error, sizeof error) > 0 ? 126 : 127);
+  }
+  reporter.Close();
+  int error = 0;
+  if (read(report.get(), &error, sizeof error) <= 0) return child;
+  waitpid(child, nullptr, 0);
+  if (error == ENOENT) return absl::NotFoundError(failure + ": its interpreter is missing");
+  if (error != ENOEXEC) return os::Error(failure, error);
+  return absl::FailedPreconditionError(failure +
+                                       ": it is for another processor, or a script without #!");
+}
+
+}  // namespace shim::process

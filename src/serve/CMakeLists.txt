@@ -1,0 +1,1 @@
+shim_part(serve shim_csi shim_ledger shim_process shim_trace)

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include "core/world.h"
+#include "csi/options.h"
+#include "loop/worker.h"
+#include "serve/mailbox.h"
+
+namespace shim::serve {
+
+inline constexpr absl::Duration kFolderTimeout = absl::Seconds(10);
+inline constexpr int kMaxFolderThreads = 128;
+
+// The machine as the plugin sees it, which may be from another mount namespace.
+class PluginHost : public core::Host {
+ public:
+  // `child` is the plugin's process if the shim started it, and otherwise 0.
+  PluginHost(loop::Loop& loop, std::shared_ptr<Mailbox> mailbox, std::string socket, pid_t child);
+
+  std::string BootId() override;
+  flow::Future<std::shared_ptr<const core::MountTable>> Mounts() override;
+  flow::Future<absl::Status> MakeFolder(const std::string& path) override;
+  flow::Future<absl::Status> RemoveFolder(const std::string& path) override;
+
+  // Sets the owner and mode of the volume that is published at `path`.
+  flow::Future<absl::Status> SetRoot(const std::string& path, const csi::RootAccess& access);
+  // Another process may be behind the socket now.
+  void ConnectionChanged();
+
+ private:
+  class Process;
+  using Table = std::shared_ptr<const core::MountTable>;
+
+  flow::Task<> ReadTables();
+  flow::Task<absl::Status> OnOwnThread(std::string path, std::function<absl::Status()> work);
+
+  flow::Executor& executor_;
+  const std::shared_ptr<Mailbox> mailbox_;
+  const std::shared_ptr<Process> process_;
+  int threads_ = 0;
+  bool reading_ = false;
+  std::optional<flow::Future<Table>> next_table_;
+  loop::Worker reader_;
+};
+
+}  // namespace shim::serve

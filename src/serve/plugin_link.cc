@@ -1,0 +1,127 @@
+#include "serve/plugin_link.h"
+
+#include "base/text.h"
+#include "csi/identity.h"
+#include "serve/begin.h"
+
+namespace shim::serve {
+namespace {
+
+constexpr absl::Duration kQuestionTimeout = absl::Seconds(10);
+constexpr absl::Duration kGreetingPause = absl::Milliseconds(50);
+
+template <typename T>
+bool NeedsAsking(const std::optional<flow::Future<absl::StatusOr<T>>>& asked) {
+  return !asked || (asked->ready() && !asked->value().ok());
+}
+
+}  // namespace
+
+PluginLink::PluginLink(flow::Executor& executor, std::shared_ptr<Mailbox> mailbox,
+                       rpc::Proxy& proxy, const csi::Translator& translator, PluginHost& host,
+                       Names names)
+    : executor_(executor),
+      mailbox_(std::move(mailbox)),
+      proxy_(proxy),
+      translator_(translator),
+      host_(host),
+      names_(std::move(names)) {}
+
+flow::Future<rpc::Response> PluginLink::Exchange(rpc::Request request) {
+  flow::Future<rpc::Response> future;
+  proxy_.Send(std::move(request), [mailbox = mailbox_, future](rpc::Response response) {
+    mailbox->Post([future, response = std::move(response)]() mutable {
+      future.Resolve(std::move(response));
+    });
+  });
+  return future;
+}
+
+flow::Future<core::Answer> PluginLink::Send(const core::Request& request, absl::Duration limit) {
+  return Begin(executor_, Carry(request, limit));
+}
+
+flow::Task<core::Answer> PluginLink::Carry(core::Request request, absl::Duration limit) {
+  csi::Outgoing sent = translator_.Encode(request, names_(request.volume_id));
+  sent.request.timeout = limit;
+  const flow::Future<rpc::Response> exchange = Exchange(std::move(sent.request));
+  rpc::Response response = co_await exchange;
+  core::Answer answer = translator_.Read(request, sent, std::move(response));
+  if (!answer.ok() || sent.root.empty()) co_return answer;
+
+  const flow::Future<absl::Status> setting = host_.SetRoot(request.target_path, sent.root);
+  const absl::Status set = co_await setting;
+  if (set.ok()) co_return answer;
+  // This code leaves the publish uncertain, so it will be undone.
+  co_return core::Refusal(core::Code::kAborted,
+                          "csi-shim: csi-shim.owner or csi-shim.mode cannot be applied to " +
+                              request.target_path + ": " + base::Why(set));
+}
+
+flow::Task<std::optional<std::string>> PluginLink::Greet(absl::Duration limit) {
+  const absl::Time deadline = executor_.Now() + limit;
+  while (executor_.Now() < deadline) {
+    const flow::Future<rpc::Response> exchange = Exchange(
+        {.method = csi::MethodCalled("GetPluginInfo").path, .timeout = deadline - executor_.Now()});
+    const rpc::Response response = co_await exchange;
+    if (!core::IsUncertain(response.status.code)) {
+      core::PluginFacts facts;
+      csi::ReadPluginInfo(response.body.value_or(""), facts).IgnoreError();
+      co_return facts.name;
+    }
+    co_await flow::Sleep(kGreetingPause);
+  }
+  co_return std::nullopt;
+}
+
+flow::Task<absl::StatusOr<std::string>> PluginLink::Ask(const char* method) {
+  const csi::MethodFacts& facts = csi::MethodCalled(method);
+  const flow::Future<rpc::Response> exchange =
+      Exchange({.method = facts.path, .timeout = kQuestionTimeout});
+  const rpc::Response response = co_await exchange;
+  if (response.ok()) co_return response.body.value_or("");
+  const std::string error = translator_.Describe(&facts, "", response.status.message).error;
+  co_return absl::Status(response.status.code, facts.name + " failed: " + error);
+}
+
+flow::Future<absl::StatusOr<core::PluginFacts>> PluginLink::Facts() {
+  if (NeedsAsking(facts_)) facts_ = Begin(executor_, AskFacts());
+  return *facts_;
+}
+
+flow::Task<absl::StatusOr<core::PluginFacts>> PluginLink::AskFacts() {
+  core::PluginFacts facts;
+  const absl::StatusOr<std::string> info = co_await Ask("GetPluginInfo");
+  absl::Status status = info.ok() ? csi::ReadPluginInfo(*info, facts) : info.status();
+  if (!status.ok()) co_return status;
+
+  const absl::StatusOr<std::string> services = co_await Ask("GetPluginCapabilities");
+  status = services.ok() ? csi::ReadPluginCapabilities(*services, facts) : services.status();
+  if (!status.ok()) co_return status;
+
+  // One program often serves both roles, and advertises a service that this instance leaves out.
+  if (facts.controller) {
+    const absl::StatusOr<std::string> controller = co_await Ask("ControllerGetCapabilities");
+    status =
+        controller.ok() ? csi::ReadControllerCapabilities(*controller, facts) : controller.status();
+    facts.controller = status.ok();
+    if (!status.ok() && !absl::IsUnimplemented(status)) co_return status;
+  }
+  const absl::StatusOr<std::string> node = co_await Ask("NodeGetCapabilities");
+  status = node.ok() ? csi::ReadNodeCapabilities(*node, facts) : node.status();
+  if (!status.ok() && !absl::IsUnimplemented(status)) co_return status;
+  co_return facts;
+}
+
+flow::Future<absl::StatusOr<std::string>> PluginLink::NodeId() {
+  if (NeedsAsking(node_id_)) node_id_ = Begin(executor_, AskNodeId());
+  return *node_id_;
+}
+
+flow::Task<absl::StatusOr<std::string>> PluginLink::AskNodeId() {
+  const absl::StatusOr<std::string> body = co_await Ask("NodeGetInfo");
+  if (!body.ok()) co_return body.status();
+  co_return csi::ReadNodeInfo(*body);
+}
+
+}  // namespace shim::serve

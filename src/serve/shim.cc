@@ -1,0 +1,206 @@
+#include "serve/shim.h"
+
+#include <absl/strings/str_cat.h>
+#include <malloc.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/text.h"
+#include "config/profile.h"
+#include "ledger/ledger.h"
+#include "process/supervisor.h"
+#include "serve/begin.h"
+#include "serve/engines.h"
+#include "serve/plugin_link.h"
+#include "serve/reception.h"
+#include "trace/writer.h"
+
+namespace shim::serve {
+namespace {
+
+// With the plugin gone, only the ledger's last write is worth waiting for.
+constexpr absl::Duration kGraceWithoutPlugin = absl::Milliseconds(500);
+constexpr unsigned kSecondsToClose = 4;
+
+trace::Options TraceOptions(const config::Settings& settings) {
+  return {.path = settings.trace.empty() ? trace::DefaultPath(settings.state_dir) : settings.trace,
+          .file_bytes = settings.trace_file_bytes,
+          .files = settings.trace_files};
+}
+
+// All parts of the proxy's process, and the order in which they start and end.
+class Shim {
+ public:
+  Shim(config::Sources sources, config::Settings settings, pid_t plugin)
+      : sources_(std::move(sources)),
+        settings_(std::move(settings)),
+        supervised_(plugin != 0),
+        host_(loop_, mailbox_, settings_.upstream, plugin) {}
+
+  ~Shim() {
+    mailbox_->Close();
+    loop_.executor().Stop();
+  }
+
+  absl::Status Run() {
+    StopOn(SIGTERM, settings_.shutdown_timeout);
+    StopOn(SIGINT, settings_.shutdown_timeout);
+    if (supervised_) StopOn(process::kPluginEndedSignal, kGraceWithoutPlugin);
+    loop_.executor().Spawn(Start());
+    loop_.Run();
+    return outcome_;
+  }
+
+ private:
+  flow::Task<> Start() {
+    const auto greeting = Begin(loop_.executor(), link_.Greet(settings_.plugin_timeout));
+    co_await greeting.Within(kListenAtTheLatest);
+    if (!greeting.ready() && !Listen()) co_return;
+    const std::optional<std::string> name = co_await greeting;
+    if (!name) {
+      Fail(absl::DeadlineExceededError(absl::StrCat(
+          "the plugin did not ", reached_ ? "answer" : "listen", " on ", settings_.upstream,
+          " within ", absl::FormatDuration(settings_.plugin_timeout), " (plugin-timeout)")));
+    } else if (listening_ || Listen()) {
+      ChooseProfile(*name);
+      OpenCore(*name);
+    }
+  }
+
+  bool Listen() {
+    if (stopping_) return false;
+    const absl::Status status = reception_.proxy().Listen(settings_.listen);
+    if (!status.ok()) Fail(status);
+    return listening_ = status.ok();
+  }
+
+  // A profile speaks of the plugin's habits, so the places that are in use by now stay.
+  void ChooseProfile(const std::string& plugin_name) {
+    if (!settings_.profile.empty() || config::ProfileFor(plugin_name).empty()) return;
+    sources_.plugin_name = plugin_name;
+    const absl::StatusOr<config::Settings> chosen = config::Load(sources_);
+    if (!chosen.ok()) return Notice("profile", "no profile is used: " + base::Why(chosen.status()));
+    settings_.profile = chosen->profile;
+    settings_.policy = chosen->policy;
+    settings_.volume = chosen->volume;
+  }
+
+  void OpenCore(const std::string& plugin_name) {
+    translator_.SetDefaults(csi::ParseOptions(settings_.volume).value_or(csi::Options()));
+    core_.emplace(core::World{loop_.executor(), link_, host_, *ledger_, trace_}, settings_.policy,
+                  EngineFor(settings_, loop_));
+    Notice("start", absl::StrCat("serving ", plugin_name.empty() ? "the plugin" : plugin_name,
+                                 " on ", settings_.listen, ", with the profile ",
+                                 settings_.profile.empty() ? "none" : settings_.profile));
+    reception_.Open(*core_);
+  }
+
+  void ConnectionChanged(bool connected) {
+    const bool again = std::exchange(reached_, true);
+    host_.ConnectionChanged();
+    if (!connected && core_) core_->PluginLost();
+    if (!again || stopping_) return;
+    Notice("plugin", connected ? "the plugin is back" : "the connection to the plugin broke");
+  }
+
+  std::vector<std::string> NamesOf(const std::string& volume_id) {
+    std::vector<std::string> names;
+    if (volume_id.empty() || !keyring_.FileNamesVolumes()) return names;
+    for (const core::VolumeReport& known : core_->Describe(volume_id).volumes) {
+      for (const std::string& name : {known.engine_id, known.engine_name, known.volume.name}) {
+        if (!name.empty()) names.push_back(name);
+      }
+    }
+    return names;
+  }
+
+  Reception::Observers Observers() {
+    return {.notable = [this](const core::Event& event) { trace_.Write(event); },
+            .routine = [](const core::Event&) {},
+            .connection =
+                [this](bool connected) {
+                  mailbox_->Post([this, connected] { ConnectionChanged(connected); });
+                }};
+  }
+
+  void StopOn(int signal, absl::Duration grace) {
+    loop_.OnSignal(signal, [this, grace] { loop_.executor().Spawn(Stop(grace)); });
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, signal);
+    pthread_sigmask(SIG_UNBLOCK, &one, nullptr);
+  }
+
+  flow::Task<> Stop(absl::Duration grace) {
+    const absl::Time deadline = loop_.executor().Now() + grace;
+    stopping_ = true;
+    if (core_) {
+      if (!finished_) finished_ = core_->Finish();
+      co_await finished_->Within(grace);
+      while (!reception_.proxy().Drain(absl::ZeroDuration()) && loop_.executor().Now() < deadline) {
+        co_await flow::Sleep(absl::Milliseconds(2));
+      }
+    }
+    loop_.Stop();
+  }
+
+  void Fail(absl::Status why) {
+    outcome_ = std::move(why);
+    loop_.Stop();
+  }
+
+  void Notice(const char* cause, std::string text) {
+    trace_.Write({.event = "notice", .reason = std::move(text), .cause = cause});
+  }
+
+  config::Sources sources_;
+  config::Settings settings_;
+  const bool supervised_;
+  bool reached_ = false;
+  bool listening_ = false;
+  bool stopping_ = false;
+  std::optional<flow::Future<>> finished_;
+  absl::Status outcome_;
+
+  loop::Loop loop_;
+  const std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>(loop_);
+  trace::Writer trace_{TraceOptions(settings_)};
+  csi::Keyring keyring_{settings_.secrets_file};
+  csi::Translator translator_{keyring_};
+  const std::unique_ptr<core::Ledger> ledger_ = ledger::Make(loop_, settings_.state_dir, trace_);
+  PluginHost host_;
+  Reception reception_{mailbox_, settings_.upstream, translator_, Observers()};
+  PluginLink link_{loop_.executor(),
+                   mailbox_,
+                   reception_.proxy(),
+                   translator_,
+                   host_,
+                   [this](const std::string& volume_id) { return NamesOf(volume_id); }};
+  std::optional<core::Core> core_;
+};
+
+void PrepareProcess() {
+  for (const int signal : {SIGPIPE, SIGXFSZ, SIGHUP}) std::signal(signal, SIG_IGN);
+  const rlimit none{};
+  setrlimit(RLIMIT_CORE, &none);  // A core file would hold secrets.
+  mallopt(M_ARENA_MAX, 1);        // What one thread frees, the others can use again.
+}
+
+}  // namespace
+
+absl::Status RunShim(const config::Sources& sources, const config::Settings& settings,
+                     pid_t plugin) {
+  PrepareProcess();
+  Shim shim(sources, settings, plugin);
+  absl::Status outcome = shim.Run();
+  // Closing waits for the disk and the engine's API, and neither may keep the process from ending.
+  static volatile std::sig_atomic_t exit_status = 0;
+  exit_status = outcome.ok() ? 0 : 1;
+  std::signal(SIGALRM, [](int) { _exit(exit_status); });
+  alarm(kSecondsToClose);
+  return outcome;
+}
+
+}  // namespace shim::serve
