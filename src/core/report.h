@@ -18,10 +18,18 @@ struct Notice {
 };
 
 struct User {
-  std::string name;  // A task or allocation, as the operator knows it.
-  std::string node;  // Its host's name.
-  std::string state;
+  std::string name;   // A task or allocation, as the operator knows it.
+  std::string node;   // Its host's name.
+  std::string state;  // The engine's word, which is "running" while it runs.
   std::optional<absl::Time> since;
+};
+
+// The engine's own record that a volume is on a node, or on its way to or from it.
+struct Claim {
+  enum class Phase { kAttaching, kInUse, kUnmounting, kDetaching };
+
+  std::string node;  // As NodeReport::engine_id, also if the cluster no longer lists it.
+  Phase phase = Phase::kInUse;
 };
 
 struct VolumeReport {
@@ -33,6 +41,7 @@ struct VolumeReport {
   absl::Time last_error_time;
   std::vector<Notice> outlook;  // What the shim will do and when, or what stops it.
   bool stuck = false;           // Unused, and still held longer than a release should take.
+  std::vector<Claim> claims;
 };
 
 struct CallReport {
@@ -60,12 +69,16 @@ struct Report {
   std::string engine;  // "swarm", "nomad" or "none".
   std::string engine_version;
   std::string driver;         // The plugin's name in Swarm, or its ID in Nomad.
-  bool sees_cluster = false;  // `nodes`, users and attaches cover the whole cluster, and are fresh.
+  bool sees_cluster = false;  // `nodes`, users and claims cover the whole cluster, and are fresh.
   std::vector<NodeReport> nodes;
   std::vector<VolumeReport> volumes;  // By ID.
   std::vector<CallReport> calls;
   std::vector<Creation> orphans;
   std::vector<Notice> notices;
+
+  std::optional<absl::Time> seen;     // When the engine was asked for what this tells of it.
+  std::vector<std::string> managers;  // On a Swarm worker: the hosts that do see the cluster.
+  std::optional<bool> attaches;       // Where the engine knows, as the controller runs elsewhere.
 };
 
 struct ReleaseOrder {

@@ -1,0 +1,1 @@
+shim_part(admin shim_admin_proto shim_csi_proto shim_config shim_ledger shim_rpc shim_trace)

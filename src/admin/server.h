@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "config/settings.h"
+#include "core/core.h"
+#include "loop/loop.h"
+#include "trace/writer.h"
+
+namespace shim::admin {
+
+// The running shim that the admin socket tells of. All of it must outlive the server.
+struct Subject {
+  const config::Settings& settings;
+  loop::Loop& loop;
+  core::Core& core;
+  core::Plugin& plugin;
+  core::Host& host;
+  trace::Writer& trace;
+  // Whether any call at all has arrived on the engine's socket. Asked on the loop.
+  std::function<bool()> engine_has_called;
+};
+
+// Serves proto/admin.proto in the state folder, to the folder's owner only. It never stops a shim
+// from starting: while the folder takes no socket, it says so in the trace and keeps trying.
+// Destroy it once the loop has stopped.
+class Server {
+ public:
+  explicit Server(Subject subject);
+  ~Server();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace shim::admin

@@ -1,0 +1,1 @@
+shim_part(metrics shim_core shim_loop shim_trace)
