@@ -74,6 +74,7 @@ struct Request {
   std::vector<std::string> source_volumes;    // Of a clone or a group snapshot.
   std::vector<std::string> source_snapshots;  // Of a restore, or a group's members on its delete.
   bool has_publish_context = false;
+  std::vector<std::string> secret_names;  // Of an attach. Never their values.
 
   // Equal for requests that are equal as decoded, secrets and unknown fields included. Printable.
   std::string digest;

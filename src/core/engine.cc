@@ -29,7 +29,9 @@ flow::Task<Answer> Engine::Carry(Turn& turn, Request request) {
   }
 }
 
-flow::Task<> Engine::TakeLease(Turn& /*turn*/, const Request& /*request*/) { co_return; }
+flow::Task<absl::Status> Engine::TakeLease(Turn& /*turn*/, const Request& /*request*/) {
+  co_return absl::OkStatus();
+}
 
 flow::Task<absl::Status> Engine::Unattached(std::string volume_id, std::string node_id) {
   const Step* step = steward_.book.Find(volume_id, State::kAttached, node_id);

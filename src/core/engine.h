@@ -39,8 +39,9 @@ class Engine {
   virtual flow::Task<Answer> Carry(Turn& turn, Request request);
 
   // Around each attach and detach, the shim's own too, once no other is under way here for that
-  // node. The first must end in bounded time, and early if the turn becomes unwanted.
-  virtual flow::Task<> TakeLease(Turn& turn, const Request& request);
+  // node. The first must end in bounded time, and early if the turn becomes unwanted. An error
+  // from it stops the call: what it learns under the lease is the last word.
+  virtual flow::Task<absl::Status> TakeLease(Turn& turn, const Request& request);
   virtual void ReturnLease(const Request& /*request*/) {}
 
   // OK only on fresh, positive evidence that the engine wants the volume off that node.

@@ -1,4 +1,5 @@
 // The way of one call to the plugin and back.
+#include "base/text.h"
 #include "core/creating.h"
 #include "core/engine.h"
 #include "core/steps.h"
@@ -21,10 +22,20 @@ flow::Task<Answer> Steward::Send(Turn& turn, Request request, Why why) {
   co_await BackOff(turn, request);
   co_await QueueFor(turn, request, places);
   const bool leased = TouchesNode(request) && !turn.IsUnwanted();
-  if (leased) co_await engine->TakeLease(turn, request);
+  absl::Status allowed;
+  if (leased) allowed = co_await engine->TakeLease(turn, request);
 
   Answer answer = Refusal(Code::kCancelled, "not sent: the reason for it no longer held");
-  if (!turn.IsUnwanted() && (!why.still_holds || why.still_holds())) {
+  if (!allowed.ok()) {
+    answer = Refusal(allowed.code(), "csi-shim: " + base::Why(allowed));
+    Remember(turn, request, answer);
+    const Why guard("guard", base::Why(allowed));
+    if (why.cause.empty()) {
+      Say(request, answer, guard);
+    } else {
+      Keep(request.volume_id, guard);
+    }
+  } else if (!turn.IsUnwanted() && (!why.still_holds || why.still_holds())) {
     answer = co_await Call(turn, request, why);
   }
   if (leased) engine->ReturnLease(request);

@@ -77,6 +77,10 @@ core::Request Reduce(core::Method method, const Message& message) {
       .source_snapshots = ListIn(message, "snapshot_ids"),
       .has_publish_context = !MapIn(message, "publish_context").empty(),
   };
+  if (method == core::Method::kAttach) {
+    for (const auto& secret : MapIn(message, "secrets"))
+      request.secret_names.push_back(secret.first);
+  }
   if (method == core::Method::kCreate) {
     const auto& source =
         static_cast<const v1::CreateVolumeRequest&>(message).volume_content_source();
