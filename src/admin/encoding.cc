@@ -1,8 +1,14 @@
 #include "admin/encoding.h"
 
+#include <absl/time/clock.h>
+
 #include <algorithm>
 #include <array>
 #include <set>
+
+#include "base/status.h"
+#include "ledger/ledger.h"
+#include "os/system.h"
 
 namespace shim::admin {
 namespace {
@@ -58,6 +64,7 @@ void EncodeHolds(const core::VolumeReport& report, const NodeNames& names, api::
     if (!attach) step.set_path(Utf8(held.place));
     *step.mutable_since() = StampOf(held.since);
     step.set_uncertain(held.uncertain);
+    step.set_hearsay(held.hearsay);
   }
   constexpr std::array kPhases = {"attaching", "in-use", "unmounting", "detaching"};
   for (const core::Claim& held : report.claims) {
@@ -149,6 +156,27 @@ api::Report Encode(const core::Report& report, const std::string& host_name,
   for (const std::string& manager : report.managers) shim.add_managers(Utf8(manager));
   if (report.attaches) shim.set_attaches(*report.attaches);
   return message;
+}
+
+absl::StatusOr<core::Report> ReadLedger(const std::string& state_dir) {
+  ASSIGN_OR_RETURN(core::Records records, ledger::Read(state_dir));
+  core::Report report = {.now = absl::Now()};
+  const bool rebooted = records.boot_id != os::BootId();
+  for (core::Volume& volume : records.volumes) {
+    for (core::Step& step : volume.steps) {
+      step.uncertain |= records.behind || (rebooted && step.state != core::State::kAttached);
+    }
+    report.volumes.push_back({.volume = std::move(volume)});
+  }
+  for (const core::Creation& creation : records.creations) {
+    if (creation.lost_at || creation.pending) report.orphans.push_back(creation);
+  }
+  if (records.behind) {
+    report.notices.push_back({"ledger",
+                              "some calls are missing from the ledger: a write had failed",
+                              "start the plugin; the shim then checks what it holds"});
+  }
+  return report;
 }
 
 void Summarize(api::Volume& volume, const std::string& own_node) {

@@ -10,6 +10,9 @@ namespace shim::admin {
 api::Report Encode(const core::Report& report, const std::string& host_name,
                    const std::string& node_id);
 
+// As much of a report as the ledger alone gives.
+absl::StatusOr<core::Report> ReadLedger(const std::string& state_dir);
+
 // Sets a volume's state, nodes and age from its steps, claims and users.
 void Summarize(api::Volume& volume, const std::string& own_node);
 

@@ -21,15 +21,19 @@ namespace shim::admin {
 namespace {
 
 constexpr absl::Duration kSocketCheck = absl::Seconds(2);
+constexpr absl::Duration kAskAgain = absl::Minutes(5);
 // A plugin that hangs is just when `status` is needed.
 constexpr absl::Duration kPluginPatience = absl::Milliseconds(500);
 
+constexpr char kNoAnswerYet[] = "the plugin has not answered yet";
+
 struct Sight {
-  core::Report report;
+  std::optional<core::Report> report;
   std::optional<core::PluginFacts> facts;
   std::string node_id;
   std::shared_ptr<const core::MountTable> mounts;
   bool engine_has_called = false;
+  std::vector<core::Notice> notices;
 };
 
 template <typename T>
@@ -130,27 +134,41 @@ class Server::State {
     return result.get();
   }
 
+  // NodeGetInfo may reach the storage system, so polling must not repeat one that fails.
+  flow::Task<std::string> NodeId() {
+    const absl::Time now = subject_.loop.executor().Now();
+    if (now - node_id_asked_ > kAskAgain) {
+      node_id_asked_ = now;
+      node_id_ = subject_.plugin.NodeId();
+    }
+    const auto node_id = co_await node_id_.Within(kPluginPatience);
+    co_return node_id ? node_id->value_or("") : "";
+  }
+
   flow::Task<Sight> Look(std::string volume_id, bool with_mounts) {
-    Sight sight;
+    Sight sight = {.engine_has_called = subject_.engine_has_called(),
+                   .notices = subject_.notices()};
+    if (!subject_.core) co_return sight;
     const auto asked_facts = subject_.plugin.Facts();
     const auto facts = co_await asked_facts.Within(kPluginPatience);
     if (facts && facts->ok()) {
       sight.facts = **facts;
-      // Once only: NodeGetInfo may reach the storage system, which polling must not.
-      if (!node_id_) node_id_ = subject_.plugin.NodeId();
-      const auto node_id = co_await node_id_->Within(kPluginPatience);
-      if (node_id) sight.node_id = node_id->value_or("");
+      sight.node_id = co_await NodeId();
     }
     if (with_mounts) sight.mounts = co_await subject_.host.Mounts();
-    sight.report = subject_.core.Describe(volume_id);
-    sight.engine_has_called = subject_.engine_has_called();
+    sight.report = subject_.core->Describe(volume_id);
     co_return sight;
   }
 
   absl::StatusOr<std::string> Describe(const rpc::Call& call, const std::string& volume_id) {
     const auto look = [this, volume_id] { return Look(volume_id, !volume_id.empty()); };
-    ASSIGN_OR_RETURN(const Sight sight, OnLoop<Sight>(call, look));
-    api::Report report = Encode(sight.report, os::HostName(), sight.node_id);
+    ASSIGN_OR_RETURN(Sight sight, OnLoop<Sight>(call, look));
+    if (!sight.report) {
+      sight.report = ReadLedger(subject_.settings.state_dir).value_or(core::Report{absl::Now()});
+    }
+    std::vector<core::Notice>& notices = sight.report->notices;
+    notices.insert(notices.end(), sight.notices.begin(), sight.notices.end());
+    api::Report report = Encode(*sight.report, os::HostName(), sight.node_id);
     if (sight.mounts) AddMounts(report, *sight.mounts);
 
     api::Shim& shim = *report.mutable_shims(0);
@@ -165,8 +183,7 @@ class Server::State {
       shim.set_stages(sight.facts->stages);
       if (sight.facts->controller) shim.set_attaches(sight.facts->attaches);
     } else {
-      *report.add_notices() =
-          NoticeOf("plugin", "the plugin has not answered yet", "read the plugin's log");
+      *report.add_notices() = NoticeOf("plugin", kNoAnswerYet, "read the plugin's log");
     }
     if (const absl::Status health = subject_.trace.Health(); !health.ok()) {
       *report.add_notices() = NoticeOf("trace", "the trace loses lines: " + base::Why(health),
@@ -195,7 +212,9 @@ class Server::State {
   }
 
   flow::Task<core::ReleaseResult> Undo(core::ReleaseOrder order) {
-    const flow::Future<core::ReleaseResult> result = subject_.core.Release(std::move(order));
+    core::ReleaseResult too_early = {.status = absl::UnavailableError(kNoAnswerYet)};
+    if (!subject_.core) co_return too_early;
+    const flow::Future<core::ReleaseResult> result = subject_.core->Release(std::move(order));
     co_return co_await result;
   }
 
@@ -213,7 +232,8 @@ class Server::State {
 
   const Subject subject_;
   const absl::Time started_ = absl::Now();
-  std::optional<flow::Future<absl::StatusOr<std::string>>> node_id_;  // Only on the loop.
+  flow::Future<absl::StatusOr<std::string>> node_id_;  // This and the next only on the loop.
+  absl::Time node_id_asked_ = absl::InfinitePast();
   bool failing_ = false;
   absl::Notification stopping_;
   std::thread keeper_;

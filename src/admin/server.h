@@ -14,12 +14,13 @@ namespace shim::admin {
 struct Subject {
   const config::Settings& settings;
   loop::Loop& loop;
-  core::Core& core;
+  std::optional<core::Core>& core;  // Empty until the plugin has answered.
   core::Plugin& plugin;
   core::Host& host;
   trace::Writer& trace;
-  // Whether any call at all has arrived on the engine's socket. Asked on the loop.
-  std::function<bool()> engine_has_called;
+  // These two are asked on the loop.
+  std::function<bool()> engine_has_called;             // With any call at all.
+  std::function<std::vector<core::Notice>()> notices;  // Beyond those of the core and the trace.
 };
 
 // Serves proto/admin.proto in the state folder, to the folder's owner only. It never stops a shim

@@ -27,6 +27,11 @@ void Counters::Histogram::Add(absl::Duration duration) {
 
 void Counters::Write(const core::Event& event) {
   next_.Write(event);
+  Count(event);
+}
+
+void Counters::Count(const core::Event& event) {
+  const std::lock_guard lock(mutex_);
   const bool own = event.origin == core::Origin::kShim;
   const auto code = [&event] { return trace::CodeName(event.code.value_or(core::Code::kOk)); };
   if (event.event == "call") {
@@ -63,6 +68,7 @@ void Counters::Print(std::string& text, const char* name, const char* help, cons
 }
 
 std::string Counters::Text() const {
+  const std::lock_guard lock(mutex_);
   std::string text;
   const auto print = [&text](const char* name, const char* help, const Tally& tally,
                              const std::vector<const char*>& keys) {
@@ -73,15 +79,14 @@ std::string Counters::Text() const {
       family.Add(labels, static_cast<double>(count));
     }
   };
-  print("calls_total", "Changing calls that the plugin answered.", calls_,
-        {"method", "origin", "code"});
+  print("calls_total", "Calls that the plugin answered.", calls_, {"method", "origin", "code"});
   print("joins_total", "Calls that joined an equal one.", joins_, {"method"});
   print("drops_total", "Calls whose caller left before they were sent.", drops_, {"method"});
   print("answers_total", "Calls that the shim answered itself.", answers_,
         {"method", "reason", "code"});
   print("releases_total", "Steps that the shim undid itself.", releases_, {"method", "reason"});
   print("repairs_total", "Changes that the shim made in the engine.", repairs_, {"reason", "code"});
-  Print(text, "call_duration_seconds", "The plugin's time for a changing call.", latency_);
+  Print(text, "call_duration_seconds", "The plugin's time for a call.", latency_);
   Print(text, "queue_duration_seconds", "A call's wait before it was sent.", queued_);
   return text;
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <map>
+#include <mutex>
 #include <string>
 
 #include "core/report.h"
@@ -9,13 +10,16 @@
 
 namespace shim::metrics {
 
-// Counts the events on their way to the trace. It belongs to the core's thread. Every label comes
+// Counts the events on their way to the trace. It is safe on any thread. Every label comes
 // from a fixed set of words, so its size does not grow with volumes or nodes.
 class Counters : public core::Trace {
  public:
   explicit Counters(core::Trace& next) : next_(next) {}
 
   void Write(const core::Event& event) override;
+
+  // For a call that is too routine for the trace.
+  void Count(const core::Event& event);
 
   std::string Text() const;
 
@@ -34,6 +38,7 @@ class Counters : public core::Trace {
   static void Print(std::string& text, const char* name, const char* help, const Histograms& all);
 
   core::Trace& next_;
+  mutable std::mutex mutex_;
   Tally calls_;
   Tally joins_;
   Tally drops_;
