@@ -1,0 +1,2 @@
+shim_test(integration . harness)
+add_dependencies(integration_test csi-shim)
