@@ -2,10 +2,12 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 
 #include <algorithm>
 
 #include "base/status.h"
+#include "base/text.h"
 
 namespace shim::config {
 namespace {
@@ -48,9 +50,7 @@ absl::Status ReadFact(const Entry& entry, PluginFacts& facts) {
   ASSIGN_OR_RETURN(facts.*list->second, entry.Strings());
   if (list->first != "mounts") return absl::OkStatus();
   for (const std::string& mount : facts.mounts) {
-    if (!mount.starts_with('/') || mount.find(":/") == std::string::npos) {
-      return entry.Error("mounts: \"" + mount + "\": expected /HOST-PATH:/PATH");
-    }
+    RETURN_IF_ERROR(base::Within(entry.place + ": mounts", CheckMount(mount)));
   }
   return absl::OkStatus();
 }
@@ -90,6 +90,15 @@ std::string ProfileFor(const std::string& plugin) {
     if (HasName(facts, plugin) || HasImage(facts, plugin)) return name;
   }
   return "";
+}
+
+absl::Status CheckMount(const std::string& mount) {
+  const std::vector<std::string> parts = absl::StrSplit(mount, ':');
+  if ((parts.size() == 2 || (parts.size() == 3 && (parts[2] == "ro" || parts[2] == "rw"))) &&
+      parts[0].starts_with('/') && parts[1].starts_with('/')) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError("\"" + mount + "\": expected /HOST-PATH:/PATH[:ro]");
 }
 
 absl::Status ReadPluginFacts(const Entry& document, PluginFacts& facts) {

@@ -32,6 +32,8 @@ absl::StatusOr<Entry> ReadProfile(const std::string& name);
 // The profile for an image, a managed plugin, a program or a CSI name; empty if none fits.
 std::string ProfileFor(const std::string& plugin);
 
+absl::Status CheckMount(const std::string& mount);
+
 // Overwrites `facts` with what the document's [plugin] table has, if there is one.
 absl::Status ReadPluginFacts(const Entry& document, PluginFacts& facts);
 

@@ -1,0 +1,1 @@
+shim_part(wrap shim_config shim_docker)

@@ -1,0 +1,107 @@
+#include "wrap/engine.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <sys/socket.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "os/file.h"
+#include "os/socket.h"
+
+namespace shim::wrap {
+namespace {
+
+constexpr absl::Duration kPluginTimeout = absl::Minutes(5);
+
+std::string PluginTarget(const std::string& name) { return "/plugins/" + http::Escape(name); }
+
+// The process that listens on the socket, or 0.
+pid_t ListenerOf(const std::string& socket_path) {
+  if (socket_path.empty()) return 0;
+  const absl::StatusOr<os::Descriptor> socket = os::Connect(socket_path);
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (socket.ok()) getsockopt(socket->get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer.pid;
+}
+
+}  // namespace
+
+std::string FullName(std::string name) {
+  for (const std::string_view prefix : {"docker.io/", "library/"}) {
+    if (name.starts_with(prefix)) name.erase(0, prefix.size());
+  }
+  const bool tagged = name.find(':', name.rfind('/') + 1) != std::string::npos;
+  return tagged ? name : name + ":latest";
+}
+
+absl::StatusOr<http::Json> FindPlugin(const docker::Client& docker, const std::string& name) {
+  constexpr size_t kShortIdSize = 12;
+  http::Json found;
+  RETURN_IF_ERROR(docker
+                      .List("/plugins", "",
+                            [&](const http::Json& plugin) {
+                              if (http::Text(plugin, {"Name"}) == FullName(name) ||
+                                  (name.size() >= kShortIdSize &&
+                                   http::Text(plugin, {"Id"}).starts_with(name))) {
+                                found = plugin;
+                              }
+                            })
+                      .status());
+  return found;
+}
+
+absl::Status CreatePlugin(const docker::Client& docker, const std::string& name,
+                          const std::function<absl::Status(const tar::Sink&)>& archive) {
+  const http::Request request{.method = "POST",
+                              .target = "/plugins/create" + http::Query({{"name", name}}),
+                              .headers = {{"Content-Type", "application/x-tar"}},
+                              .timeout = absl::Hours(1),
+                              .upload = archive};
+  return base::Within("cannot create " + name, docker.Send(request).status());
+}
+
+absl::Status SetPlugin(const docker::Client& docker, const std::string& name,
+                       const std::vector<std::string>& assignments) {
+  if (assignments.empty()) return absl::OkStatus();
+  return base::Within("cannot give " + name + " its settings",
+                      docker.Post(PluginTarget(name) + "/set", assignments).status());
+}
+
+absl::Status EnablePlugin(const docker::Client& docker, const std::string& name) {
+  return base::Within(
+      "cannot enable " + name,
+      docker.Post(PluginTarget(name) + "/enable?timeout=30", {}, kPluginTimeout).status());
+}
+
+absl::Status DisablePlugin(const docker::Client& docker, const std::string& name) {
+  return base::Within("cannot disable " + name,
+                      docker.Post(PluginTarget(name) + "/disable", {}, kPluginTimeout).status());
+}
+
+absl::Status RemovePlugin(const docker::Client& docker, const std::string& name) {
+  return base::Within("cannot remove " + name, docker.Delete(PluginTarget(name), kPluginTimeout));
+}
+
+absl::StatusOr<Host> FindHost(const docker::Client& docker) {
+  ASSIGN_OR_RETURN(const http::Json info, docker.Get("/info"));
+  const std::string root = http::Text(info, {"DockerRootDir"});
+  // A rootless or nested engine has its folder in a mount namespace of its own.
+  const std::string listener = absl::StrCat(ListenerOf(docker.endpoint().socket_path));
+  for (const std::string& process : {std::string("self"), listener}) {
+    const std::string folder =
+        process == "self" ? root : absl::StrCat("/proc/", process, "/root", root);
+    const absl::StatusOr<std::string> id = os::ReadFile(folder + "/engine-id", 1024);
+    if (!id.ok() || absl::StripAsciiWhitespace(*id) != http::Text(info, {"ID"})) continue;
+    return Host{.plugins = folder + "/plugins",
+                .plugins_inside = root + "/plugins",
+                .process = process,
+                .name = http::Text(info, {"Name"}),
+                .in_swarm = http::Text(info, {"Swarm", "LocalNodeState"}) != "inactive"};
+  }
+  return absl::FailedPreconditionError("cannot read the installed plugins in " + root +
+                                       ": run this as root on " + http::Text(info, {"Name"}));
+}
+
+}  // namespace shim::wrap

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "config/profile.h"
+#include "wrap/plugin_config.h"
+
+namespace shim::wrap {
+
+// What `docker run IMAGE WORDS…` would run. `image` is the image's "Config".
+std::vector<std::string> CommandOf(const Json& image, const std::vector<std::string>& words);
+
+// The config.json that runs an image as a managed plugin, as yet without the shim.
+absl::StatusOr<Json> ConfigForImage(const Json& image, const config::PluginFacts& facts,
+                                    const std::vector<std::string>& words);
+
+// Adds the settings, mounts, capabilities and devices of `facts`.
+void AddFacts(Json& config, const config::PluginFacts& facts);
+
+}  // namespace shim::wrap

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "wrap/recipe.h"
+
+namespace shim::wrap {
+
+// A managed plugin, ready to be written.
+struct Plugin {
+  Json config;
+  tar::Tree rootfs;                               // Its own kShimFolder is left out.
+  int64_t bytes = 0;                              // Of `rootfs`.
+  std::map<std::string, std::string> shim_files;  // With any of these comes the shim itself.
+  Carried settings;
+
+  // config.json and rootfs/.
+  tar::Tree Files(Progress& progress) const;
+};
+
+Plugin Wrapped(const Source& source, const Recipe& recipe, const OperatorSettings& settings);
+
+// `node_name` stands in where the plugin's command had left the node's name to the shim.
+Plugin Unwrapped(const Source& source, const Recipe& recipe, std::string node_name);
+
+}  // namespace shim::wrap

@@ -1,0 +1,183 @@
+#include "wrap/recipe.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "config/settings.h"
+#include "config/values.h"
+#include "wrap/image.h"
+
+namespace shim::wrap {
+namespace {
+
+using config::PluginFacts;
+
+// The lists that any kind of source can be given.
+const std::map<std::string, std::vector<std::string> PluginFacts::*> kAdditions = {
+    {"settings", &PluginFacts::settings},
+    {"mounts", &PluginFacts::mounts},
+    {"capabilities", &PluginFacts::capabilities},
+    {"devices", &PluginFacts::devices}};
+
+// What is in `first` wins over what is in `second`.
+PluginFacts Merged(PluginFacts first, const PluginFacts& second) {
+  const auto append = [](std::vector<std::string>& to, const std::vector<std::string>& from) {
+    for (const std::string& item : from) {
+      if (std::find(to.begin(), to.end(), item) == to.end()) to.push_back(item);
+    }
+  };
+  // Of two defaults for a setting the later counts; of two mounts or flags, the earlier.
+  std::vector<std::string> settings = second.settings;
+  for (const std::string& setting : first.settings) std::erase(settings, setting);
+  append(settings, first.settings);
+  first.settings = settings;
+  for (const auto list : {&PluginFacts::mounts, &PluginFacts::capabilities, &PluginFacts::devices,
+                          &PluginFacts::args}) {
+    append(first.*list, second.*list);
+  }
+  if (first.command.empty()) first.command = second.command;
+  if (first.socket_flag.empty()) first.socket_flag = second.socket_flag;
+  return first;
+}
+
+absl::StatusOr<config::Settings> WishedSettings(const Wishes& wishes) {
+  config::Sources sources{.flags = {{"profile", wishes.profile}, {"config", wishes.config_file}}};
+  for (const std::string& setting : wishes.settings) {
+    const size_t equals = setting.find('=');
+    if (setting.empty() || equals == 0) {
+      return absl::InvalidArgumentError("--setting: expected NAME or NAME=DEFAULT");
+    }
+    if (equals == std::string::npos) continue;
+    sources.environment[setting.substr(0, equals)] = setting.substr(equals + 1);
+  }
+  return config::Load(sources);
+}
+
+absl::Status AddWishes(const Wishes& wishes, Recipe& recipe) {
+  ASSIGN_OR_RETURN(const config::Settings settings, WishedSettings(wishes));
+  if (!settings.profile.empty()) recipe.profile = settings.profile;
+  recipe.docker_socket = wishes.docker_socket.value_or(recipe.docker_socket);
+  if (!wishes.config_file.empty()) {
+    ASSIGN_OR_RETURN(const std::string bytes, config::ReadConfigFile(wishes.config_file));
+    recipe.config_text = config::DecodeText(bytes);
+    ASSIGN_OR_RETURN(const config::Entry document,
+                     config::ParseDocument(bytes, wishes.config_file));
+    PluginFacts facts;
+    RETURN_IF_ERROR(config::ReadPluginFacts(document, facts));
+    recipe.additions = Merged(facts, recipe.additions);
+  }
+  for (const std::string& mount : wishes.mounts) {
+    RETURN_IF_ERROR(base::Within("--mount", config::CheckMount(mount)));
+  }
+  recipe.additions =
+      Merged({.settings = wishes.settings, .mounts = wishes.mounts}, recipe.additions);
+  return absl::OkStatus();
+}
+
+std::string ChooseProfile(const Source& source, std::vector<std::string> command) {
+  command.resize(2);  // The program, and its script or subcommand.
+  command.insert(command.begin(), source.references.begin(), source.references.end());
+  for (const std::string& name : command) {
+    if (std::string profile = config::ProfileFor(name); !profile.empty()) return profile;
+  }
+  return "";
+}
+
+absl::Status FromImage(const Source& source, const Wishes& wishes, Recipe& recipe) {
+  if (recipe.profile.empty()) {
+    recipe.profile = ChooseProfile(source, CommandOf(source.config, wishes.words));
+  }
+  if (recipe.profile.empty() && !source.survey.speaks_csi()) {
+    return absl::InvalidArgumentError(
+        "it is no CSI plugin: none of its files mentions csi.v1 (--profile none wraps it anyway)");
+  }
+  PluginFacts facts;
+  if (!recipe.profile.empty() && recipe.profile != "none") {
+    ASSIGN_OR_RETURN(const config::Entry profile, config::ReadProfile(recipe.profile));
+    RETURN_IF_ERROR(config::ReadPluginFacts(profile, facts));
+  }
+  ASSIGN_OR_RETURN(recipe.original,
+                   ConfigForImage(source.config, Merged(recipe.additions, facts), wishes.words));
+  recipe.original["description"] = source.name;
+  return absl::OkStatus();
+}
+
+absl::Status CheckPlugin(const Json& config, const Survey& survey) {
+  const std::vector<std::string> types = http::Texts(config, {"interface", "types"});
+  if (std::none_of(types.begin(), types.end(),
+                   [](const std::string& type) { return type.starts_with("docker.csi"); })) {
+    return absl::InvalidArgumentError(
+        "it is no CSI plugin: its interface has neither docker.csicontroller nor docker.csinode");
+  }
+  if (http::Text(config, {"interface", "socket"}).empty()) {
+    return absl::InvalidArgumentError("its interface has no socket");
+  }
+  const std::vector<std::string> command = http::Texts(config, {"entrypoint"});
+  if (command.empty()) return absl::InvalidArgumentError("it has no entrypoint");
+  std::string search_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+  for (const Json& variable : http::Items(config, {"env"})) {
+    if (http::Text(variable, {"name"}) == "PATH" && variable.contains("value")) {
+      search_path = http::Text(variable, {"value"});
+    }
+  }
+  for (const Json& mount : http::Items(config, {"mounts"})) {
+    const std::string place = http::Text(mount, {"destination"}) + "/";
+    if ((command[0] + "/").starts_with(place)) return absl::OkStatus();  // The host supplies it.
+  }
+  return survey.CheckProgram(command[0], search_path, http::Text(config, {"workdir"}));
+}
+
+absl::Status FromSource(const Source& source, const Wishes& wishes, Recipe& recipe) {
+  if (source.kind == Source::Kind::kImage) {
+    RETURN_IF_ERROR(FromImage(source, wishes, recipe));
+  } else if (!wishes.words.empty()) {
+    return absl::InvalidArgumentError("words after -- are for an image, and this is a plugin");
+  } else if (recipe.profile.empty()) {
+    recipe.profile = ChooseProfile(source, http::Texts(recipe.original, {"entrypoint"}));
+  }
+  return CheckPlugin(recipe.original, source.survey);
+}
+
+}  // namespace
+
+std::string RecipeText(const Recipe& recipe) {
+  Json json = {{"original", recipe.original},
+               {"profile", recipe.profile},
+               {"config", recipe.config_text},
+               {"docker_socket", recipe.docker_socket}};
+  for (const auto& [name, list] : kAdditions) json[name] = recipe.additions.*list;
+  return http::Dump(json, 2) + "\n";
+}
+
+absl::StatusOr<std::optional<Recipe>> RecipeOf(const Source& source) {
+  const std::optional<std::string> text = source.survey.ShimFile(kRecipeFile);
+  if (!text || source.kind == Source::Kind::kImage) return std::optional<Recipe>();
+  const Json json = http::ParseJson(*text).value_or(Json());
+  const absl::StatusOr<Json> original = NormalPluginConfig(http::At(json, {"original"}));
+  if (!original.ok()) {
+    return absl::DataLossError(
+        absl::StrCat(source.name, ": /", kShimFolder, "/", kRecipeFile, " is damaged"));
+  }
+  Recipe recipe{.original = *original,
+                .profile = http::Text(json, {"profile"}),
+                .config_text = http::Text(json, {"config"}),
+                .docker_socket = http::Flag(json, {"docker_socket"})};
+  for (const auto& [name, list] : kAdditions) recipe.additions.*list = http::Texts(json, {name});
+  return std::optional(recipe);
+}
+
+absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Wishes& wishes) {
+  ASSIGN_OR_RETURN(const std::optional<Recipe> carried, RecipeOf(source));
+  Recipe recipe = carried.value_or(Recipe{.original = source.config});
+  RETURN_IF_ERROR(AddWishes(wishes, recipe));
+  RETURN_IF_ERROR(base::Within("cannot wrap " + source.name, FromSource(source, wishes, recipe)));
+  return recipe;
+}
+
+absl::Status CheckWishes(const Wishes& wishes) {
+  Recipe unused;
+  return AddWishes(wishes, unused);
+}
+
+}  // namespace shim::wrap

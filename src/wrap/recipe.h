@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "config/profile.h"
+#include "wrap/source.h"
+#include "wrap/wishes.h"
+
+namespace shim::wrap {
+
+// All that a wrapped plugin is made from, but for the files. The plugin carries its recipe, so
+// that it can be renewed or undone on any host.
+struct Recipe {
+  Json original;  // The config.json of the plugin without the shim.
+  std::string profile;
+  std::string config_text;  // Of the --config file.
+  config::PluginFacts additions;
+  bool docker_socket = true;
+};
+
+inline constexpr char kRecipeFile[] = "recipe.json";
+std::string RecipeText(const Recipe& recipe);
+
+// The recipe that a wrapped source carries; none for another.
+absl::StatusOr<std::optional<Recipe>> RecipeOf(const Source& source);
+
+// What is not wished anew stays as a wrapped source has it. A source that cannot work is an
+// INVALID_ARGUMENT.
+absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Wishes& wishes);
+
+// Finds the faults that need no source, before a large one is read.
+absl::Status CheckWishes(const Wishes& wishes);
+
+}  // namespace shim::wrap

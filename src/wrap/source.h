@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "wrap/engine.h"
+#include "wrap/operator_settings.h"
+#include "wrap/progress.h"
+#include "wrap/survey.h"
+
+namespace shim::wrap {
+
+// What a plugin is made from.
+struct Source {
+  enum class Kind { kImage, kInstalled, kFolder };
+  Kind kind;
+  std::string name;
+  std::vector<std::string> references;  // Names that it goes by, for the choice of a profile.
+  Json config;                          // For an image, its "Config"; else config.json.
+  tar::Tree rootfs;                     // Can be read more than once.
+  Survey survey;
+  OperatorSettings settings;
+};
+
+absl::StatusOr<Source> ReadFolder(const std::string& folder);
+
+// NOT_FOUND if the engine has no such image. Its files are kept in a nameless file in `scratch`.
+absl::StatusOr<Source> ReadImage(const docker::Client& docker, const std::string& image,
+                                 const std::string& scratch, const Console& console);
+
+// The plugin as it was installed, without what it has written since: that may hold its tokens.
+absl::StatusOr<Source> ReadInstalled(const Host& host, const Json& plugin);
+
+// Its root file system as it is now.
+tar::Tree PresentRootfs(const Host& host, const Json& plugin);
+
+}  // namespace shim::wrap

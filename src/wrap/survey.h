@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "tar/tar.h"
+
+namespace shim::wrap {
+
+// All that `wrap` adds to a root file system is in this folder.
+inline constexpr char kShimFolder[] = ".csi-shim";
+bool IsInShimFolder(const std::string& path);
+
+// What one pass over a root file system has found.
+class Survey {
+ public:
+  static absl::StatusOr<Survey> Of(const tar::Tree& rootfs);
+
+  // Fails unless `program` is there, as exec would look for it, and is for this processor.
+  absl::Status CheckProgram(const std::string& program, const std::string& search_path,
+                            const std::string& workdir) const;
+
+  // Whether a script or another text file has the path of this socket of Docker's.
+  bool NamesSocket(const std::string& name) const { return sockets_.contains(name); }
+  // Whether any file names CSI's protobuf package, as every plugin's code or .proto file does.
+  bool speaks_csi() const { return speaks_csi_; }
+  int64_t bytes() const { return bytes_; }
+
+  // A small file of kShimFolder.
+  std::optional<std::string> ShimFile(const std::string& name) const;
+
+ private:
+  struct File {
+    std::string symlink;
+    std::string head;  // The first bytes.
+  };
+
+  absl::Status Add(const tar::Entry& entry, const tar::Source& content);
+  void Search(std::string_view text, bool binary);
+  const File* Follow(const std::string& path) const;
+
+  std::map<std::string, File> files_;  // Only links and executables.
+  std::map<std::string, std::string> shim_files_;
+  std::set<std::string> sockets_;
+  bool speaks_csi_ = false;
+  int64_t bytes_ = 0;
+};
+
+// The processor that this program is for, as Docker names it.
+std::string OwnArchitecture();
+
+}  // namespace shim::wrap

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <map>
+#include <string>
+
+#include "wrap/progress.h"
+#include "wrap/wishes.h"
+
+namespace shim::wrap {
+
+struct Request {
+  enum class Action { kCreate, kReplace, kUndo };
+  Action action = Action::kCreate;
+  std::string source;
+  std::string name;
+  std::string output;  // A folder to write, in place of creating the plugin.
+  Wishes wishes;
+  std::map<std::string, std::string> environment;  // For DOCKER_HOST, TMPDIR and their kin.
+};
+
+// Does what `csi-shim wrap` does.
+absl::Status Run(const Request& request, const Console& console);
+
+}  // namespace shim::wrap
