@@ -1,0 +1,109 @@
+#!/usr/bin/env bash
+# `wrap` from each kind of source on a real engine, and swaps that are cut short.
+# shellcheck source=tests/engines/common.sh
+source "$(dirname "$0")/common.sh"
+
+open_lab
+start_nodes a
+plugins=$LAB/nodes/a/lib/plugins
+evidence() { tail -n 30 "$LAB/nodes/a/dockerd.log"; }
+
+docker() { on a docker "$@"; }
+wrap() { on a csi-shim wrap "$@"; }
+field() { docker plugin inspect "$1" | jq -rc ".[0] | $2"; }
+check() { "${@:2}" || fail "$1"; }
+has_ledger() { [[ -n $(find "$plugins/$(field "$1" .Id)/propagated-mount/.csi-shim" -name 'ledger*') ]]; }
+
+# refuses STATUS PATTERN ARGUMENT...
+refuses() {
+  local before output status=0
+  before=$(docker plugin ls -q)
+  output=$(wrap "${@:3}" 2>&1) || status=$?
+  [[ $status == "$1" && $output =~ $2 && $output != *$'\n'* ]] || fail "wrap ${*:3}: $status, $output"
+  check "wrap ${*:3} changed the plugins" equals "$before" docker plugin ls -q
+}
+
+say "an image"
+mkdir "$common/storage" "$common/other"
+import_image a sample csi-shim
+wrap sample --name from-image --mount /common/storage:/storage --setting SAMPLE_ROOT=/storage \
+  -- sample-plugin
+docker plugin set from-image SAMPLE_NO_ATTACH=1 CSI_SHIM_QUEUE_LIMIT=77
+docker plugin enable from-image
+within 10 "the shim runs in it" has_ledger from-image
+check "it has Docker's socket" prints /var/run/docker.sock field from-image .Config.Mounts
+check "no container is left" equals "" docker ps -aq
+
+say "bad sources"
+import_image a busybox busybox
+tar -C "$common/bin" -c busybox | docker import --platform linux/s390x - foreign >/dev/null
+refuses 2 "no CSI plugin" busybox --name x
+refuses 2 "is for linux/s390x" foreign --name x
+refuses 2 "no plugin folder, installed plugin or local image" absent --name x
+refuses 1 "installed already" sample --name from-image -- sample-plugin
+refuses 2 "no plugin absent:latest is installed" absent --replace
+
+say "a folder whose script holds the socket's path"
+folder=$common/folder
+mkdir -p "$folder/rootfs/bin"
+cp "$common/bin/csi-shim" "$folder/rootfs/bin/plugin"
+cp "$common/bin/busybox" "$folder/rootfs/bin/sh"
+cat >"$folder/rootfs/start.sh" <<'EOF'
+#!/bin/sh
+echo "$TOKEN" >/token
+exec /bin/plugin sample-plugin --root /storage --endpoint unix:///run/docker/plugins/own.sock "$@"
+EOF
+chmod +x "$folder/rootfs/start.sh"
+cat >"$folder/config.json" <<'EOF'
+{"Entrypoint": ["/start.sh"], "propagatedmount": "/data/published",
+ "interface": {"socket": "own.sock", "types": ["docker.csicontroller/1.0", "docker.csinode/1.0"]},
+ "env": [{"name": "TOKEN", "settable": ["value"], "value": null}],
+ "args": {"name": "flags", "settable": ["value"]},
+ "mounts": [{"name": "storage", "type": "bind", "source": "/common/storage",
+             "destination": "/storage", "options": ["rbind"], "settable": ["source"]}],
+ "linux": {"capabilities": ["CAP_SYS_ADMIN"], "devices": null}}
+EOF
+wrap /common/folder --name from-folder --no-docker-socket
+docker plugin enable from-folder
+within 10 "the shim runs in it" has_ledger from-folder
+check "it has no Docker socket" not prints docker.sock field from-folder .Config.Mounts
+
+say "an installed plugin"
+name=example/own:1
+docker plugin create $name /common/folder
+docker plugin set $name 'TOKEN=hush, hush=1' storage.source=/common/other 'flags=--lax --no-log'
+docker plugin enable $name
+settings() { field $name '[.Settings.Env, .Settings.Args, .Config.Mounts[0].Source] | del(.[0][] | select(startswith("CSI_SHIM")))'; }
+config() { field $name '.Config | del(.rootfs)'; }
+own_settings=$(settings)
+own_config=$(config)
+wrap $name --output /common/written
+check "no value of the operator's is written" not grep -rqE 'hush|/common/other|--no-log' \
+  "$common/written" --exclude=csi-shim --exclude=plugin --exclude=sh
+refuses 2 "is not wrapped" $name --undo
+
+say "--replace, killed while the plugin is gone"
+echo kept >"$plugins/$(field $name .Id)/propagated-mount/note"
+kept() {
+  local home
+  home=$plugins/$(field $name .Id)
+  equals kept cat "$home/propagated-mount/note" && equals "$own_settings" settings &&
+    equals true field $name .Enabled && [[ -z $(find "$plugins" -maxdepth 1 -name 'csi-shim*') ]]
+}
+old=$plugins/$(field $name .Id)
+DOCKER_HOST=unix://$LAB/nodes/a/run/docker.sock "$CSI_SHIM" wrap $name --replace &
+swap=$!
+while [[ -e $old ]] && kill -0 $swap; do sleep 0.01; done
+kill -9 $swap
+wait $swap || true
+check "the swap was cut short" test -e "$plugins"/csi-shim-swap-*/plugin.tar
+wrap $name --replace
+check "the swap lost nothing" kept
+within 10 "the shim runs in it" has_ledger $name
+check "no token is in its config.json" not prints hush config
+
+say "--undo"
+wrap $name --undo
+check "the swap back lost nothing" kept
+check "the plugin is as it was" equals "$own_config" config
+say passed
