@@ -19,7 +19,7 @@ bool TouchesNode(const Request& request) {
 
 flow::Task<Answer> Steward::Send(Turn& turn, Request request, Why why) {
   std::list<Lines::Place> places;
-  co_await BackOff(turn, request);
+  co_await turn.WaitUntil(PausedUntil(turn, request), "the pause after its last failure");
   co_await QueueFor(turn, request, places);
   const bool leased = TouchesNode(request) && !turn.IsUnwanted();
   absl::Status allowed;
@@ -42,19 +42,11 @@ flow::Task<Answer> Steward::Send(Turn& turn, Request request, Why why) {
   co_return answer;
 }
 
-flow::Task<Answer> Steward::Refuse(Turn& turn, Request request, Answer answer, Why why) {
-  co_await BackOff(turn, request);
-  if (turn.IsUnwanted()) co_return answer;
-  Remember(turn, request, answer);
-  co_return Say(request, std::move(answer), why);
-}
-
-flow::Task<> Steward::BackOff(Turn& turn, const Request& request) {
+absl::Time Steward::PausedUntil(const Turn& turn, const Request& request) const {
   const auto known = recent.find(turn.line());
-  if (known == recent.end()) co_return;
+  if (known == recent.end()) return absl::InfinitePast();
   const auto failure = known->second.failures.find({request.method, PlaceOf(request)});
-  if (failure == known->second.failures.end()) co_return;
-  co_await turn.WaitUntil(failure->second.retry_at, "the pause after its last failure");
+  return failure == known->second.failures.end() ? absl::InfinitePast() : failure->second.retry_at;
 }
 
 // Always in this order, so that no two calls wait for each other.
@@ -152,6 +144,11 @@ void Steward::Remember(const Turn& turn, const Request& request, const Answer& a
   Recent::Failure& failure = lately.failures[key];
   failure.pause = Doubled(failure.pause, kFirstPause, kLongestPause);
   failure.retry_at = Now() + failure.pause;
+  NoteError(request, answer);
+}
+
+void Steward::NoteError(const Request& request, const Answer& answer) {
+  Recent& lately = RecentIn(LinesOf(request, book).front());
   lately.last_error = Name(request.method) + ": " + Describe(answer);
   lately.last_error_time = Now();
 }

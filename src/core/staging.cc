@@ -68,13 +68,8 @@ flow::Task<Answer> Unstage(Steward& steward, Turn& turn, Request request) {
   if (!publish || request.staging_path.empty()) co_return co_await steward.Send(turn, request);
 
   turn.started = true;
-  const Step* known = steward.book.Find(request.volume_id, State::kStaged, request.staging_path);
-  Step stage = {.state = State::kStaged, .place = request.staging_path, .since = steward.Now()};
-  if (known != nullptr) stage = *known;
-  stage.debt = Debt::kAsked;
-  steward.book.Put(request.volume_id, std::move(stage));
+  OweUnstage(steward, request.volume_id, request.staging_path);
   co_await steward.book.Commit(/*sync=*/true);
-  steward.on_debt(request.volume_id);
   co_return steward.Say(request, Answer(),
                         Why("unstage-put-off", "it is still published at " + *publish +
                                                    "; the unstage follows the last unpublish"));
@@ -93,6 +88,15 @@ flow::Task<Answer> Unpublish(Steward& steward, Turn& turn, Request request) {
   // Before the answer, since the engine's next call may be the detach.
   if (answer.ok()) co_await PayUnstages(steward, turn, request.volume_id, Patience::kUsual);
   co_return answer;
+}
+
+void OweUnstage(Steward& steward, const std::string& volume_id, const std::string& staging_path) {
+  const Step* known = steward.book.Find(volume_id, State::kStaged, staging_path);
+  Step stage = {.state = State::kStaged, .place = staging_path, .since = steward.Now()};
+  if (known != nullptr) stage = *known;
+  stage.debt = Debt::kAsked;
+  steward.book.Put(volume_id, std::move(stage));
+  steward.on_debt(volume_id);
 }
 
 void Acknowledge(Book& book, const std::string& volume_id, const std::string& staging_path) {

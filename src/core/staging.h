@@ -10,6 +10,8 @@ flow::Task<Answer> Unstage(Steward& steward, Turn& turn, Request request);
 flow::Task<Answer> Publish(Steward& steward, Turn& turn, Request request);
 flow::Task<Answer> Unpublish(Steward& steward, Turn& turn, Request request);
 
+// The unstage is to follow the last unpublish, unless the engine stages again first.
+void OweUnstage(Steward& steward, const std::string& volume_id, const std::string& staging_path);
 // The engine now relies on this stage.
 void Acknowledge(Book& book, const std::string& volume_id, const std::string& staging_path);
 

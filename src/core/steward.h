@@ -35,8 +35,10 @@ class Steward {
 
   // Answers in the plugin's place, and says so in the trace.
   Answer Say(const Request& request, Answer answer, const Why& why) const;
-  // The same for an error that the engine will retry at once: it obeys the back-off.
-  flow::Task<Answer> Refuse(Turn& turn, Request request, Answer answer, Why why);
+  // What `explain` gives as the volume's last error.
+  void NoteError(const Request& request, const Answer& answer);
+  // Until when Send would hold this call back, after its last failure.
+  absl::Time PausedUntil(const Turn& turn, const Request& request) const;
 
   // Whether a repair may go ahead. Under "report" it traces what would have been done, once.
   bool May(Mode mode, const std::string& volume_id, const Why& why);
@@ -70,7 +72,6 @@ class Steward {
   absl::Time sole_controller_since = absl::InfinitePast();
 
  private:
-  flow::Task<> BackOff(Turn& turn, const Request& request);
   flow::Task<> QueueFor(Turn& turn, const Request& request, std::list<Lines::Place>& places);
   flow::Task<Answer> Call(Turn& turn, const Request& request, const Why& why);
   flow::Task<Answer> Forgive(const Request& request, Answer answer);

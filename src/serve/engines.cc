@@ -5,6 +5,7 @@
 
 #include "os/file.h"
 #include "os/system.h"
+#include "swarm_api/rules.h"
 
 namespace shim::serve {
 namespace {
@@ -39,7 +40,8 @@ absl::Status Locate(config::Settings& settings) {
   return absl::OkStatus();
 }
 
-core::EngineFactory EngineFor(const config::Settings& /*settings*/, loop::Loop& /*loop*/) {
+core::EngineFactory EngineFor(const config::Settings& settings, loop::Loop& loop) {
+  if (settings.engine == EngineKind::kSwarm) return swarm_api::Rules(settings, loop);
   return {};
 }
 

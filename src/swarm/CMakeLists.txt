@@ -1,0 +1,1 @@
+shim_part(swarm shim_core)

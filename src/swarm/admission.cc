@@ -1,0 +1,112 @@
+#include "swarm/admission.h"
+
+#include <algorithm>
+
+namespace shim::swarm {
+namespace {
+
+// The users of one volume on one node.
+struct Party {
+  std::string node_id;
+  int users = 0;
+  int writers = 0;
+  bool uncounted = false;  // One of them is global.
+  bool reserves = false;
+  bool counted_writer = false;
+  bool inside = false;  // They have the volume, or will get it without another holder.
+  bool attached = false;
+};
+
+// Those that are inside come first, then those that Swarm has got furthest with.
+std::vector<Party> PartiesOf(const Survey& survey, const Volume& volume,
+                             const std::set<Holder>& held) {
+  std::map<std::string, Party> by_node;
+  for (const Use& use : survey.UsesOf(volume.id)) {
+    const Task& task = *use.task;
+    if (task.holder) continue;
+    Party& party = by_node[task.node_id];
+    party.node_id = task.node_id;
+    party.users += 1;
+    party.writers += use.writes ? 1 : 0;
+    party.uncounted = party.uncounted || !use.reserves;
+    party.reserves = party.reserves || use.reserves;
+    party.counted_writer = party.counted_writer || (use.reserves && use.writes);
+    party.inside = party.inside || use.reserves || task.progress == Progress::kRunning ||
+                   held.contains({volume.id, task.node_id});
+    const Publication* there = volume.On(task.node_id);
+    party.attached = there != nullptr && there->phase != Phase::kAttaching;
+  }
+  std::vector<Party> parties;
+  parties.reserve(by_node.size());
+  for (auto& [node_id, party] : by_node) parties.push_back(std::move(party));
+  std::stable_sort(parties.begin(), parties.end(), [](const Party& a, const Party& b) {
+    return std::pair(a.inside, a.attached) > std::pair(b.inside, b.attached);
+  });
+  return parties;
+}
+
+std::string Objection(const Survey& survey, const Volume& volume, const Party& party,
+                      const Party& inside) {
+  const Node* node = survey.FindNode(party.node_id);
+  if (node == nullptr || node->csi_id.empty()) return "that node does not run the plugin";
+  if (volume.single_node && inside.users > 0) return "the volume's scope allows only one node";
+  if (volume.sharing == Sharing::kNone && inside.users + party.users > 1) {
+    return "sharing \"none\" allows only one task";
+  }
+  if (volume.sharing == Sharing::kOneWriter && party.writers > 0 &&
+      inside.writers + party.writers > 1) {
+    return "sharing \"onewriter\" allows only one writer";
+  }
+  return "";
+}
+
+// Swarm admits any number of global writers to the nodes that holders keep the volume on, unless
+// the writer's place is taken. So a holder takes it, and gives way to a writer that comes alone.
+bool NeedsWriterHolder(const Survey& survey, const Volume& volume, const Party& inside) {
+  if (volume.sharing != Sharing::kOneWriter || inside.counted_writer) return false;
+  if (inside.writers > 0) return true;
+  int uncounted = 0;
+  bool counted = false;
+  for (const Use& use : survey.WaitingFor(volume)) {
+    if (!use.writes) continue;
+    uncounted += use.reserves ? 0 : 1;
+    counted = counted || use.reserves;
+  }
+  return uncounted + (counted ? 1 : 0) != 1;
+}
+
+}  // namespace
+
+Admission Admit(const Survey& survey, const Volume& volume, const std::set<Holder>& held,
+                const std::set<std::string>& stranded) {
+  Admission admission;
+  Party inside;
+  std::string writers_node;
+  for (const Party& party : PartiesOf(survey, volume, held)) {
+    std::string objection = party.inside ? "" : Objection(survey, volume, party, inside);
+    if (objection.empty()) {
+      inside.users += party.users;
+      inside.writers += party.writers;
+      inside.counted_writer = inside.counted_writer || party.counted_writer;
+    }
+    if (!party.uncounted && !stranded.contains(party.node_id)) continue;
+    if (objection.empty() && volume.sharing == Sharing::kNone && party.reserves) {
+      objection = "sharing \"none\" leaves no room for a holder";
+    }
+    if (!objection.empty()) {
+      admission.refused[party.node_id] = objection;
+      continue;
+    }
+    admission.holders.insert({volume.id, party.node_id});
+    if (party.uncounted &&
+        (writers_node.empty() || held.contains({volume.id, party.node_id, true}))) {
+      writers_node = party.node_id;
+    }
+  }
+  if (!writers_node.empty() && NeedsWriterHolder(survey, volume, inside)) {
+    admission.holders.insert({volume.id, writers_node, true});
+  }
+  return admission;
+}
+
+}  // namespace shim::swarm

@@ -1,0 +1,134 @@
+#include "swarm/clearing.h"
+
+#include "base/status.h"
+#include "base/text.h"
+#include "swarm/nodes.h"
+#include "swarm/verdict.h"
+
+namespace shim::swarm {
+namespace {
+
+using core::Clearance;
+
+absl::Status Held(const std::string& why) { return absl::FailedPreconditionError(why); }
+
+// What Swarm itself still has to do, or an error if it is in use.
+absl::Status CheckRecord(const core::Book& book, const Survey& survey, const Volume& record,
+                         const std::string& gone, Clearance& clearance) {
+  const auto is_gone = [&](const std::string& node_id) {
+    const Node* node = survey.FindNode(node_id);
+    return node == nullptr ||
+           (!node->up && !gone.empty() && CsiIdOf(book, survey, node_id) == gone);
+  };
+  for (const Use& use : survey.UsesOf(record.id)) {
+    // A task that waits for the volume on another node is what the release is for.
+    const Publication* there = record.On(use.task->node_id);
+    const bool waits = !gone.empty() && (there == nullptr || there->phase == Phase::kAttaching);
+    if (is_gone(use.task->node_id) || waits) continue;
+    return Held("the task " + survey.NameOf(*use.task) + " on node " +
+                NodeName(book, survey, use.task->node_id) + " is using it");
+  }
+  for (const Publication& publication : record.publications) {
+    const Node* node = survey.FindNode(publication.node_id);
+    if (node == nullptr) {
+      clearance.steps.emplace_back(
+          "leave the shim to replace Swarm's record, once no task uses it");
+    } else if (is_gone(node->id)) {
+      clearance.steps.push_back("leave to you: docker node rm --force " + node->id);
+    } else if (!node->up) {
+      return Held("node " + node->name +
+                  " has it and is down, but may still be writing; if it is " +
+                  "off for good, add --node-gone " + node->name);
+    } else if (publication.phase == Phase::kUnmounting) {
+      return Held("node " + node->name + " has not unmounted it; run there: csi-shim explain " +
+                  record.csi_id);
+    } else if (publication.phase != Phase::kAttaching) {
+      clearance.steps.push_back("leave Swarm to release it from node " + node->name +
+                                ", where no task uses it");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Clearance> ClearOnManager(const core::Book& book, const Survey& survey,
+                                         const core::ReleaseOrder& order) {
+  const std::string& id = order.volume_id;
+  const std::string gone = GoneCsiNode(book, survey, order);
+  const Node* named = survey.NodeWithCsiId(gone);
+  const std::vector<const Volume*> records = survey.RecordsOf(id);
+  Clearance clearance = {.stages = true, .publishes = true};
+  for (const Volume* record : records) {
+    if (named != nullptr && named->up && record->On(named->id) != nullptr) {
+      return Held("node " + named->name + " is not gone: Swarm hears from it");
+    }
+    RETURN_IF_ERROR(CheckRecord(book, survey, *record, gone, clearance));
+    // Swarm would give its next task here a folder on the root disk.
+    if (record->On(survey.self.node_id) != nullptr) clearance.stages = clearance.publishes = false;
+  }
+  if (!gone.empty()) clearance.nodes.push_back(gone);
+  for (const core::Step& step : book.Steps(id, core::State::kAttached)) {
+    if (step.place == gone) continue;
+    const Verdict verdict = Judge(book, survey, {id, step.place});
+    const Node* self = survey.FindNode(survey.self.node_id);
+    if (verdict.frees() || (step.place == self->csi_id && clearance.publishes)) {
+      clearance.nodes.push_back(step.place);
+    } else if (verdict.kind == Verdict::kInDoubt) {
+      return Held(verdict.notice.text + "; " + verdict.notice.remedy);
+    }
+  }
+  if (survey.leads()) return clearance;
+  if (!gone.empty() || !clearance.steps.empty()) {
+    const std::string leader = survey.leader() == nullptr ? "the leader" : survey.leader()->name;
+    return Held("only the leader detaches: run the same command on " + leader);
+  }
+  clearance.nodes.clear();
+  return clearance;
+}
+
+}  // namespace
+
+flow::Task<absl::StatusOr<Clearance>> Clear(core::Steward& steward, Watcher& watcher,
+                                            Mounting& mounting, core::ReleaseOrder order) {
+  const std::vector<core::Step> publishes =
+      steward.book.Steps(order.volume_id, core::State::kPublished);
+  for (const core::Step& publish : publishes) {
+    const absl::Status unused = co_await mounting.CheckUnused(VolumeAt(publish.place));
+    if (!unused.ok()) co_return unused;
+  }
+  const std::shared_ptr<const Survey> survey = co_await watcher.Fresh();
+  if (survey) co_return ClearOnManager(steward.book, *survey, order);
+  const Self& self = watcher.self();
+  if (self.manager || !watcher.trouble().ok()) {
+    co_return base::Within(
+        "the Docker API cannot say whether it is used",
+        watcher.trouble().ok() ? absl::DeadlineExceededError("it is silent") : watcher.trouble());
+  }
+  const bool in_swarm = !self.node_id.empty();
+  if (in_swarm && (!order.node_gone.empty() || !publishes.empty())) {
+    co_return Held(
+        "this node is a worker, and cannot tell whether Swarm needs it: run the same "
+        "command on the manager " +
+        (self.managers.empty() ? "" : self.managers.front()));
+  }
+  co_return Clearance{.stages = true, .publishes = !in_swarm};
+}
+
+std::string GoneCsiNode(const core::Book& book, const Survey& survey,
+                        const core::ReleaseOrder& order) {
+  const std::string& word = order.node_gone;
+  for (const Volume* record : survey.RecordsOf(order.volume_id)) {
+    for (const Publication& publication : record->publications) {
+      const std::string& node_id = publication.node_id;
+      const std::string csi_node = CsiIdOf(book, survey, node_id);
+      if (!csi_node.empty() && (word == node_id || word == NodeName(book, survey, node_id))) {
+        return csi_node;
+      }
+    }
+  }
+  for (const Node& node : *survey.cluster.nodes) {
+    if (!node.csi_id.empty() && (word == node.id || word == node.name)) return node.csi_id;
+  }
+  return word;
+}
+
+}  // namespace shim::swarm

@@ -1,0 +1,140 @@
+#include "swarm/controlling.h"
+
+#include "core/attaching.h"
+#include "core/creating.h"
+#include "swarm/attachments.h"
+#include "swarm/nodes.h"
+#include "swarm/replacing.h"
+
+namespace shim::swarm {
+namespace {
+
+using core::Answer;
+using core::Code;
+using core::Request;
+
+std::string SettledNote(const std::string& csi_id) { return "swarm/settled/" + csi_id; }
+
+// Swarm may retry many times a second, so the trace gets the reason only when it changes.
+Answer Withhold(core::Steward& steward, const Request& request, Code code, const core::Why& why) {
+  steward.Keep(request.volume_id, why);
+  Answer refusal = core::Refusal(code, "csi-shim: " + why.reason);
+  if (why.cause != "pause") steward.NoteError(request, refusal);
+  return refusal;
+}
+
+std::optional<Answer> Pause(core::Steward& steward, const core::Turn& turn,
+                            const Request& request) {
+  if (steward.PausedUntil(turn, request) <= steward.Now()) return std::nullopt;
+  return Withhold(
+      steward, request, Code::kUnavailable,
+      {"pause", "not sent again yet, after " + steward.RecentIn(turn.line()).last_error});
+}
+
+// Whether the shim has detached every node for which Swarm would send a detach without a name.
+bool AreNamelessNodesDetached(const core::Book& book, const Survey& survey,
+                              const std::string& csi_id) {
+  bool any = false;
+  for (const Volume* record : survey.RecordsOf(csi_id)) {
+    for (const Publication& publication : record->publications) {
+      const Node* node = survey.FindNode(publication.node_id);
+      if (publication.phase != Phase::kDetaching || (node != nullptr && !node->csi_id.empty())) {
+        continue;
+      }
+      if (!IsNotedDetached(book, *record, publication.node_id)) return false;
+      any = true;
+    }
+  }
+  return any;
+}
+
+// To the plugin this would mean "from every node".
+flow::Task<Answer> DetachNameless(core::Steward& steward, Watcher* watcher, Request request) {
+  core::Book& book = steward.book;
+  const std::string& id = request.volume_id;
+  const absl::StatusOr<core::PluginFacts> facts = co_await steward.world.plugin.Facts();
+  const bool nothing_to_do =
+      facts.ok() && !facts->attaches && book.Steps(id, core::State::kAttached).empty();
+  const Survey* survey = watcher == nullptr ? nullptr : watcher->survey().get();
+  if (nothing_to_do || book.notes().contains(SettledNote(id)) ||
+      (survey != nullptr && AreNamelessNodesDetached(book, *survey, id))) {
+    book.Note(SettledNote(id), std::nullopt);
+    co_return steward.Say(request, Answer(),
+                          {"node-gone", "it names no node, and the removed nodes are detached"});
+  }
+  co_return Withhold(steward, request, Code::kFailedPrecondition,
+                     {"node-gone",
+                      "a detach that names no node would take the volume from every node, and the "
+                      "removed node is not known to be detached; if this lasts, run: csi-shim "
+                      "release " +
+                          id + " --node-gone NODE"});
+}
+
+}  // namespace
+
+flow::Task<Answer> Create(core::Steward& steward, Watcher* watcher, core::Turn& turn,
+                          Request request) {
+  if (IsSentinel(request.name)) {
+    Answer made = {.volume = {.id = request.name}};
+    co_return steward.Say(request, std::move(made), {"wake", "this volume is the shim's own"});
+  }
+  if (watcher != nullptr && IsBeingReplaced(steward.book, request.name)) {
+    const std::shared_ptr<const Survey> survey = co_await watcher->Fresh();
+    if (survey) {
+      for (const Saved& saved : *survey->cluster.saved) {
+        if (saved.name != request.name || !saved.readable) continue;
+        Answer same = {.volume = saved.answer};
+        co_return steward.Say(request, std::move(same),
+                              {"replace", "this is the new record of a volume that exists"});
+      }
+    }
+    if (IsBeingReplaced(steward.book, request.name)) {
+      co_return Withhold(steward, request, Code::kUnavailable,
+                         {"replace", "the saved record of " + request.name + " cannot be read"});
+    }
+  }
+  co_return co_await core::Create(steward, turn, std::move(request));
+}
+
+flow::Task<Answer> Delete(core::Steward& steward, Watcher* watcher, core::Turn& turn,
+                          Request request) {
+  if (IsSentinel(request.volume_id)) {
+    co_return steward.Say(request, Answer(), {"wake", "this volume is the shim's own"});
+  }
+  if (watcher != nullptr && HasSavedRecord(steward.book, request.volume_id)) {
+    co_return Withhold(steward, request, Code::kUnavailable,
+                       {"replace", "not deleted while a saved record could bring it back"});
+  }
+  const Answer answer = co_await core::Delete(steward, turn, request);
+  if (answer.ok()) steward.book.Note(SettledNote(request.volume_id), std::nullopt);
+  co_return answer;
+}
+
+flow::Task<Answer> Attach(core::Steward& steward, Watcher* watcher, core::Turn& turn,
+                          Request request) {
+  const std::string other =
+      OtherNodeHolding(steward, request.volume_id, request.node_id,
+                       /*count_hearsay=*/watcher != nullptr && watcher->ChecksHearsay());
+  if (IsSingleNode(request.access) && !other.empty()) {
+    const core::Why why("one-node", "not attached to another node before " + other +
+                                        " has let go of it, as it is a single-node volume");
+    if (steward.May(steward.policy.repairs.guard, request.volume_id, why)) {
+      co_return Withhold(steward, request, Code::kFailedPrecondition, why);
+    }
+  }
+  if (const std::optional<Answer> paused = Pause(steward, turn, request)) co_return *paused;
+  co_return co_await steward.Send(turn, std::move(request));
+}
+
+flow::Task<Answer> Detach(core::Steward& steward, Watcher* watcher, core::Turn& turn,
+                          Request request) {
+  if (request.node_id.empty()) co_return co_await DetachNameless(steward, watcher, request);
+  if (const std::optional<Answer> paused = Pause(steward, turn, request)) co_return *paused;
+  co_return co_await core::Detach(steward, turn, std::move(request));
+}
+
+void NoteNamelessDetachSettled(core::Book& book, const std::string& csi_id) {
+  book.Note(SettledNote(csi_id), "");
+}
+
+}  // namespace shim::swarm

@@ -1,0 +1,128 @@
+#include "swarm/engine.h"
+
+#include "base/text.h"
+#include "swarm/attachments.h"
+#include "swarm/clearing.h"
+#include "swarm/controlling.h"
+#include "swarm/reporting.h"
+
+namespace shim::swarm {
+namespace {
+
+using core::Answer;
+using core::Method;
+using core::Request;
+
+class SwarmEngine final : public core::Engine {
+ public:
+  SwarmEngine(core::Steward& owner, std::unique_ptr<Api> api, absl::Duration watch_interval)
+      : Engine(owner),
+        api_(std::move(api)),
+        watcher_(api_ ? std::make_unique<Watcher>(owner, *api_, watch_interval) : nullptr),
+        mounting_(owner, api_.get()) {}
+
+  core::Traits traits() const override {
+    return {.name = "swarm",
+            .claims_attach = steward().policy.repairs.guard != core::Mode::kOff,
+            .vouches = api_ != nullptr};
+  }
+
+  flow::Task<std::optional<Answer>> Screen(const Request& request) override {
+    if (watcher_ && !IsNodeCall(request.method)) watcher_->Connected();
+    if (request.method != Method::kUnpublish) co_return std::nullopt;
+    co_return co_await mounting_.Guard(request);
+  }
+
+  flow::Task<Answer> Carry(core::Turn& turn, Request request) override {
+    switch (request.method) {
+      case Method::kCreate:
+        return Create(steward(), watcher_.get(), turn, std::move(request));
+      case Method::kDelete:
+        return Delete(steward(), watcher_.get(), turn, std::move(request));
+      case Method::kAttach:
+        return Attach(steward(), watcher_.get(), turn, std::move(request));
+      case Method::kDetach:
+        return Detach(steward(), watcher_.get(), turn, std::move(request));
+      case Method::kStage:
+        return mounting_.Stage(turn, std::move(request));
+      case Method::kPublish:
+        return mounting_.Publish(turn, std::move(request));
+      case Method::kUnpublish:
+        return mounting_.Unpublish(turn, std::move(request));
+      default:
+        return Engine::Carry(turn, std::move(request));
+    }
+  }
+
+  flow::Task<absl::Status> Unattached(std::string volume_id, std::string node_id) override {
+    if (!watcher_) co_return absl::UnavailableError("there is no Docker API to ask");
+    const std::shared_ptr<const Survey> survey = co_await watcher_->Fresh();
+    if (!survey || !survey->leads() || !watcher_->memory().connected) {
+      co_return absl::UnavailableError("this node is not known to lead the swarm");
+    }
+    const Attachment attachment = {volume_id, node_id};
+    co_return co_await Confirm(steward().book, *api_, survey, attachment);
+  }
+
+  // Swarm asks once in each leader's term.
+  void Greeted() override {
+    if (watcher_) watcher_->Connected();
+    steward().AnotherControllerMayHaveActed();
+    if (!steward().book.opened().ready()) steward().world.executor.Spawn(DoubtStoredRecords());
+  }
+
+  void Describe(core::Report& report) const override {
+    if (!watcher_) {
+      report.notices.push_back(
+          {"engine-api",
+           "there is no Docker socket: the shim orders calls and unstages, but has no guard, no "
+           "holders and no repairs for the cluster",
+           "wrap the plugin again, with the socket"});
+      return;
+    }
+    swarm::Describe(steward().book, *watcher_, report);
+    if (!mounting_.image_trouble().ok()) {
+      report.notices.push_back({"holder",
+                                "the holders' image cannot be made (" +
+                                    base::Why(mounting_.image_trouble()) +
+                                    "), so global tasks cannot start on this node",
+                                "it is tried again at the next publish or unpublish"});
+    }
+  }
+
+  flow::Task<absl::StatusOr<core::Clearance>> Clear(core::ReleaseOrder order) override {
+    if (!watcher_) return Engine::Clear(std::move(order));
+    return swarm::Clear(steward(), *watcher_, mounting_, std::move(order));
+  }
+
+  flow::Task<absl::Status> Released(core::ReleaseOrder order) override {
+    core::Book& book = steward().book;
+    if (watcher_) watcher_->Hurry();
+    if (order.node_gone.empty()) co_return absl::OkStatus();
+    if (const Survey* survey = watcher_ ? watcher_->survey().get() : nullptr) {
+      NoteSettled(book, *survey, {order.volume_id, GoneCsiNode(book, *survey, order), true});
+    } else {
+      NoteNamelessDetachSettled(book, order.volume_id);
+    }
+    co_return absl::OkStatus();
+  }
+
+ private:
+  flow::Task<> DoubtStoredRecords() {
+    co_await steward().book.opened();
+    steward().AnotherControllerMayHaveActed();
+  }
+
+  const std::unique_ptr<Api> api_;
+  const std::unique_ptr<Watcher> watcher_;
+  Mounting mounting_;
+};
+
+}  // namespace
+
+std::unique_ptr<core::Engine> MakeEngine(core::Steward& steward, std::unique_ptr<Api> api,
+                                         absl::Duration watch_interval) {
+  return std::make_unique<SwarmEngine>(steward, std::move(api), watch_interval);
+}
+
+}  // namespace shim::swarm

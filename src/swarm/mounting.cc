@@ -1,0 +1,164 @@
+#include "swarm/mounting.h"
+
+#include "base/text.h"
+#include "core/staging.h"
+
+namespace shim::swarm {
+namespace {
+
+using core::Answer;
+using core::Request;
+
+constexpr absl::Duration kGuardPatience = absl::Seconds(2);
+
+}  // namespace
+
+flow::Task<absl::Status> Mounting::CheckUnused(std::string volume_id) {
+  const Api::Reply<std::vector<Container>> asked = api_->Containers();
+  const auto containers = co_await asked.Within(kGuardPatience);
+  if (!containers || !containers->ok()) {
+    co_return absl::FailedPreconditionError(
+        "Docker does not say whether a container is using it: " +
+        (containers ? base::Why(containers->status()) : "no answer within 2s"));
+  }
+  for (const Container& container : **containers) {
+    if (container.Uses(volume_id)) {
+      co_return absl::FailedPreconditionError("the container " + container.name + " is using it");
+    }
+  }
+  co_return absl::OkStatus();
+}
+
+flow::Task<std::optional<Answer>> Mounting::Guard(const Request& unpublish) {
+  const core::Mode mode = steward_.policy.repairs.guard;
+  if (api_ == nullptr || mode == core::Mode::kOff) co_return std::nullopt;
+  const absl::Status unused = co_await CheckUnused(VolumeAt(unpublish.target_path));
+  const core::Why why("guard", "not unpublished: " + base::Why(unused));
+  if (unused.ok() || !steward_.May(mode, unpublish.volume_id, why)) co_return std::nullopt;
+  const Answer refusal = core::Refusal(core::Code::kFailedPrecondition, "csi-shim: " + why.reason);
+  steward_.NoteError(unpublish, refusal);
+  co_return steward_.Say(unpublish, refusal, why);
+}
+
+flow::Task<Answer> Mounting::Stage(core::Turn& turn, Request request) {
+  // CSI leaves this to the engine. If it fails, the plugin may still manage, or will say why not.
+  if (!request.staging_path.empty()) {
+    (co_await steward_.world.host.MakeFolder(request.staging_path)).IgnoreError();
+  }
+  co_return co_await Take(turn, std::move(request));
+}
+
+flow::Task<Answer> Mounting::Publish(core::Turn& turn, Request request) {
+  steward_.world.executor.Spawn(ProvideImage());
+  co_return co_await Take(turn, std::move(request));
+}
+
+// Where Swarm has skipped the attach, it has no publish context to give either.
+flow::Task<Answer> Mounting::Take(core::Turn& turn, Request request) {
+  if (request.has_publish_context) co_return co_await Forward(turn, request);
+  const auto known = contexts_.find(request.volume_id);
+  if (known != contexts_.end()) request.publish_context = known->second;
+  const Answer answer = co_await Forward(turn, request);
+  if (answer.ok() || core::IsUncertain(answer.code)) co_return answer;
+  if (request.publish_context) {
+    contexts_.erase(request.volume_id);
+    co_return answer;
+  }
+  const bool attached = co_await AttachHere(turn, request);
+  if (!attached) co_return answer;
+  request.publish_context = contexts_[request.volume_id];
+  co_return co_await Forward(turn, request);
+}
+
+flow::Task<Answer> Mounting::Forward(core::Turn& turn, const Request& request) {
+  if (request.method == core::Method::kStage) co_return co_await steward_.Send(turn, request);
+  co_return co_await core::Publish(steward_, turn, request);
+}
+
+flow::Task<bool> Mounting::AttachHere(core::Turn& turn, const Request& request) {
+  // Without the API, no leader's shim would send the detach that Swarm skips as well.
+  if (api_ == nullptr) co_return false;
+  const absl::StatusOr<core::PluginFacts> facts = co_await steward_.world.plugin.Facts();
+  if (!facts.ok() || !facts->attaches) co_return false;
+  const absl::StatusOr<std::string> here = co_await steward_.world.plugin.NodeId();
+  const core::Why why("skipped-attach",
+                      "attaching to this node, because Swarm gave no publish context and the "
+                      "plugin failed without");
+  if (!here.ok() || !steward_.May(steward_.policy.repairs.attach, request.volume_id, why)) {
+    co_return false;
+  }
+  const Request attach = {.method = core::Method::kAttach,
+                          .volume_id = request.volume_id,
+                          .node_id = *here,
+                          .access = request.access,
+                          .wire = request.wire};
+  const bool known = steward_.book.Find(attach.volume_id, core::State::kAttached, *here) != nullptr;
+  const Answer answer = co_await steward_.Send(turn, attach, why);
+  // The detach will go to the leader, whose ledger has the attachment from Swarm's record.
+  if (!known) steward_.book.Drop(attach.volume_id, core::State::kAttached, *here);
+  if (answer.ok()) contexts_[request.volume_id] = answer.publish_context;
+  co_return answer.ok();
+}
+
+// Swarm detaches as soon as this is answered, and sends no unstage in between.
+flow::Task<Answer> Mounting::Unpublish(core::Turn& turn, Request request) {
+  // A global task's first sign on its node is an unpublish, and a holder follows.
+  steward_.world.executor.Spawn(ProvideImage());
+  const std::string& id = request.volume_id;
+  const std::string staging_path = co_await StagingPathOf(request);
+  const Answer answer = co_await steward_.Send(turn, request);
+  if (!answer.ok()) co_return answer;
+  contexts_.erase(id);
+  const core::Why why("unstage", "Swarm sends no unstage after the last unpublish");
+  if (staging_path.empty() || !steward_.May(steward_.policy.repairs.unstage, id, why)) {
+    co_await core::PayUnstages(steward_, turn, id, core::Patience::kUsual);
+    co_return answer;
+  }
+  const std::shared_ptr<const core::MountTable> table = co_await steward_.world.host.Mounts();
+  if (const auto publish = core::FindPublish(steward_.book, table.get(), id, staging_path)) {
+    core::OweUnstage(steward_, id, staging_path);
+    steward_.Keep(id, core::Why("unstage", "not unstaged while it is published at " + *publish));
+    co_return answer;
+  }
+  const Answer unstaged = co_await steward_.Send(turn, core::UnstageRequest(id, staging_path), why);
+  if (!unstaged.ok()) {
+    co_return core::Refusal(unstaged.code,
+                            "csi-shim: unpublished, but the unstage failed: " + unstaged.message);
+  }
+  (co_await steward_.world.host.RemoveFolder(staging_path)).IgnoreError();
+  co_return answer;
+}
+
+// Empty if there is nothing to unstage.
+flow::Task<std::string> Mounting::StagingPathOf(const Request& unpublish) {
+  const core::Book& book = steward_.book;
+  const std::string& id = unpublish.volume_id;
+  const std::string& target = unpublish.target_path;
+  const core::Step* publish = book.Find(id, core::State::kPublished, target);
+  if (publish != nullptr) co_return publish->staging_path;
+  const std::vector<core::Step> stages = book.Steps(id, core::State::kStaged);
+  for (const core::Step& stage : stages) {
+    if (stages.size() == 1 || VolumeAt(stage.place) == VolumeAt(target)) co_return stage.place;
+  }
+
+  // The ledger may have started late. Swarm's staging path follows from its target path.
+  constexpr std::string_view kPublished = "/published/";
+  const size_t at = target.rfind(kPublished);
+  const absl::StatusOr<core::PluginFacts> facts = co_await steward_.world.plugin.Facts();
+  if (at == std::string::npos || (facts.ok() && !facts->stages)) co_return "";
+  const std::string path =
+      target.substr(0, at) + "/staged/" + target.substr(at + kPublished.size());
+  const core::Volume* volume = book.Find(id);
+  if (volume == nullptr || !volume->unstaged) co_return path;
+  const std::shared_ptr<const core::MountTable> table = co_await steward_.world.host.Mounts();
+  co_return table&& IsMounted(*table, path) ? path : "";
+}
+
+flow::Task<> Mounting::ProvideImage() {
+  if (api_ == nullptr || steward_.policy.repairs.holders != core::Mode::kOn) co_return;
+  if (std::exchange(providing_image_, true)) co_return;
+  image_trouble_ = co_await api_->ProvideHolderImage();
+  providing_image_ = false;
+}
+
+}  // namespace shim::swarm

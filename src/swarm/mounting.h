@@ -1,0 +1,38 @@
+#pragma once
+
+#include "core/steward.h"
+#include "swarm/api.h"
+
+namespace shim::swarm {
+
+// Swarm's calls to the node service.
+class Mounting {
+ public:
+  // `api` may be null.
+  Mounting(core::Steward& steward, Api* api) : steward_(steward), api_(api) {}
+
+  // An error if a container uses that volume here, or may.
+  flow::Task<absl::Status> CheckUnused(std::string volume_id);
+  flow::Task<std::optional<core::Answer>> Guard(const core::Request& unpublish);
+
+  flow::Task<core::Answer> Stage(core::Turn& turn, core::Request request);
+  flow::Task<core::Answer> Publish(core::Turn& turn, core::Request request);
+  flow::Task<core::Answer> Unpublish(core::Turn& turn, core::Request request);
+
+  const absl::Status& image_trouble() const { return image_trouble_; }
+
+ private:
+  flow::Task<core::Answer> Take(core::Turn& turn, core::Request request);
+  flow::Task<core::Answer> Forward(core::Turn& turn, const core::Request& request);
+  flow::Task<bool> AttachHere(core::Turn& turn, const core::Request& request);
+  flow::Task<std::string> StagingPathOf(const core::Request& unpublish);
+  flow::Task<> ProvideImage();
+
+  core::Steward& steward_;
+  Api* api_;
+  std::map<std::string, core::Context> contexts_;  // Of attaches that Swarm skipped, by CSI ID.
+  bool providing_image_ = false;
+  absl::Status image_trouble_;
+};
+
+}  // namespace shim::swarm

@@ -1,0 +1,141 @@
+#include "swarm/reporting.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "swarm/nodes.h"
+
+namespace shim::swarm {
+namespace {
+
+// Longer than a container's usual time to stop, and the unmount after it.
+constexpr absl::Duration kUsualWait = absl::Seconds(20);
+
+void AddUsers(const core::Book& book, const Survey& survey, const Volume& volume,
+              core::VolumeReport& report) {
+  for (const Use& use : survey.UsesOf(volume.id)) {
+    const Task& task = *use.task;
+    report.users.push_back({survey.NameOf(task), NodeName(book, survey, task.node_id),
+                            task.wanted ? task.state : "stopping", task.since});
+  }
+}
+
+// The ledger has only this node's mounts, and attachments that it may have heard of long ago.
+void AddSteps(const core::Book& book, const Survey& survey, const Volume& volume,
+              core::VolumeReport& report) {
+  std::set<std::string> csi_nodes;
+  for (const Publication& publication : volume.publications) {
+    const std::string csi_node = CsiIdOf(book, survey, publication.node_id);
+    csi_nodes.insert(csi_node);
+    const std::string node = NodeName(book, survey, publication.node_id);
+    report.claims.push_back({publication.node_id, publication.phase});
+    if (IsNotedDetached(book, volume, publication.node_id)) {
+      report.outlook.push_back({"replace", "it is detached from " + node +
+                                               ", but Swarm calls it \"in use\" until its record "
+                                               "is replaced, which waits until no task uses it"});
+    }
+  }
+  if (survey.leads()) return;
+  std::erase_if(report.volume.steps, [&](const core::Step& step) {
+    return step.state == core::State::kAttached && !csi_nodes.contains(step.place);
+  });
+}
+
+void AddCluster(const core::Book& book, const Survey& survey, core::Report& report) {
+  report.sees_cluster = true;
+  for (const Node& node : *survey.cluster.nodes) {
+    report.nodes.push_back({.engine_id = node.id,
+                            .name = node.name,
+                            .csi_id = node.csi_id,
+                            .up = node.up,
+                            .controller = node.manager && !node.csi_id.empty(),
+                            .self = node.id == survey.self.node_id});
+  }
+  // A volume that another leader deleted.
+  std::erase_if(report.volumes, [&](const core::VolumeReport& one) {
+    return one.volume.steps.empty() && survey.RecordsOf(one.volume.id).empty();
+  });
+  std::unordered_map<std::string, size_t> rows;
+  for (size_t i = 0; i < report.volumes.size(); ++i) rows[report.volumes[i].volume.id] = i;
+  for (const Volume* volume : survey.volumes()) {
+    const auto [row, added] = rows.try_emplace(volume->csi_id, report.volumes.size());
+    if (added)
+      report.volumes.push_back({.volume = {.id = volume->csi_id, .changed = survey.asked}});
+    core::VolumeReport& one = report.volumes[row->second];
+    one.engine_name = volume->name;
+    one.engine_id = volume->id;
+    AddUsers(book, survey, *volume, one);
+    AddSteps(book, survey, *volume, one);
+  }
+}
+
+void AddWorker(const Watcher& watcher, core::Report& report) {
+  const Self& self = watcher.self();
+  report.managers = self.managers;
+  report.nodes.push_back({.engine_id = self.node_id, .name = self.name, .up = true, .self = true});
+  for (core::VolumeReport& one : report.volumes) {
+    for (const core::Step& step : one.volume.steps) {
+      if (step.state != core::State::kAttached) one.engine_id = VolumeAt(step.place);
+    }
+    for (const Container& container : watcher.containers()) {
+      if (container.Uses(one.engine_id))
+        one.users.push_back({container.name, self.name, "running"});
+    }
+  }
+}
+
+}  // namespace
+
+void FindWaits(Round& round) {
+  for (const Volume* volume : round.survey.volumes()) {
+    for (const Publication& publication : volume->publications) {
+      const Node* node = round.survey.FindNode(publication.node_id);
+      if (node == nullptr || IsNotedDetached(round.steward.book, *volume, node->id)) continue;
+      if (!node->up) {
+        round.Keep(
+            volume->csi_id,
+            {"node-down", "node " + node->name + " has it and is down, but may still be writing",
+             "once that node is off for good: docker node rm --force " + node->id});
+      } else if (publication.phase == Phase::kUnmounting &&
+                 round.Lasted("unmount " + volume->id + " " + node->id, kUsualWait)) {
+        const Task* user = round.survey.UserOn(volume->id, node->id);
+        round.Keep(volume->csi_id,
+                   {"unmount", "node " + node->name + " has not unmounted it", "", node->name},
+                   /*stuck=*/user == nullptr || user->progress != Progress::kRunning);
+      }
+    }
+  }
+}
+
+void Describe(const core::Book& book, const Watcher& watcher, core::Report& report) {
+  report.engine_version = watcher.self().version;
+  report.driver = watcher.self().driver;
+  if (!watcher.trouble().ok()) {
+    report.notices.push_back({"engine-api",
+                              "the Docker API fails (" + base::Why(watcher.trouble()) +
+                                  "): calls pass in order, and repairs pause",
+                              "see whether `docker node ls` or `docker info` works on this node"});
+  }
+  const Survey* survey = watcher.survey().get();
+  if (watcher.trouble().ok()) report.seen = watcher.last_asked();
+  if (survey != nullptr) AddCluster(book, *survey, report);
+  if (!watcher.self().manager && !watcher.self().node_id.empty()) AddWorker(watcher, report);
+  const Findings& findings = watcher.findings();
+  if (const auto general = findings.find(""); general != findings.end()) {
+    for (const Finding& finding : general->second) report.notices.push_back(finding.notice);
+  }
+  for (core::VolumeReport& volume : report.volumes) {
+    if (const auto found = findings.find(volume.volume.id); found != findings.end()) {
+      for (const Finding& finding : found->second) {
+        volume.outlook.push_back(finding.notice);
+        volume.stuck = volume.stuck || finding.stuck;
+      }
+    }
+    if (survey != nullptr && !survey->leads() && survey->leader() != nullptr && volume.stuck) {
+      volume.outlook.push_back(
+          {"leader", "the leader attaches, detaches and repairs it", "", survey->leader()->name});
+    }
+  }
+}
+
+}  // namespace shim::swarm

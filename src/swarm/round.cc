@@ -1,0 +1,89 @@
+#include "swarm/round.h"
+
+#include "base/text.h"
+#include "swarm/nodes.h"
+
+namespace shim::swarm {
+namespace {
+
+constexpr absl::Duration kFirstErrandPause = absl::Milliseconds(250);
+constexpr absl::Duration kLongestErrandPause = absl::Seconds(30);
+
+flow::Task<> RunErrand(core::Steward& steward, Memory& memory, std::string key, std::string csi_id,
+                       core::Why why, flow::Task<absl::Status> change) {
+  const absl::Status status = co_await change;
+  // CANCELLED says that a closer look found nothing to do.
+  if (!absl::IsCancelled(status)) steward.Repaired(csi_id, why, status);
+  Memory::Errand& errand = memory.errands[key];
+  errand.running = false;
+  errand.error = base::Why(status);
+  errand.pause = core::Doubled(errand.pause, kFirstErrandPause, kLongestErrandPause);
+  errand.not_before = steward.Now() + errand.pause;
+  if (status.ok()) memory.look_again.Notify();
+}
+
+}  // namespace
+
+Round::Round(core::Steward& owner, Api& docker, Memory& kept, std::shared_ptr<const Survey> seen)
+    : steward(owner), api(docker), memory(kept), shared_survey(std::move(seen)) {}
+
+bool Round::Lasted(const std::string& key, absl::Duration duration) {
+  Memory::Sighting& sighting =
+      memory.sightings.try_emplace(key, Memory::Sighting{survey.asked}).first->second;
+  sighting.last = survey.asked;
+  if (survey.asked - sighting.first >= duration) return true;
+  next_look = std::min(next_look, sighting.first + duration);
+  return false;
+}
+
+void Round::Repair(const std::string& key, core::Mode mode, const std::string& csi_id,
+                   const core::Why& why, flow::Task<absl::Status> change) {
+  if (mode != core::Mode::kOn) {
+    if (mode == core::Mode::kOff) return;
+    return Keep(csi_id, {why.cause, "only reporting, as configured: " + why.reason});
+  }
+  if (!survey.leads() || steward.finishing) return;
+  Memory::Errand& errand = memory.errands[key];
+  errand.last_wanted = survey.asked;
+  if (!errand.error.empty()) {
+    Keep(csi_id, {why.cause, "still trying (" + errand.error + "): " + why.reason});
+  }
+  if (errand.running) return;
+  if (survey.asked < errand.not_before) {
+    next_look = std::min(next_look, errand.not_before);
+    return;
+  }
+  errand.running = true;
+  steward.world.executor.Spawn(RunErrand(steward, memory, key, csi_id, why, std::move(change)));
+}
+
+bool Round::IsRepairing(const std::string& key) const {
+  const auto errand = memory.errands.lower_bound(key);
+  for (auto at = errand; at != memory.errands.end() && at->first.starts_with(key); ++at) {
+    if (at->second.running || survey.asked < at->second.not_before) return true;
+  }
+  return false;
+}
+
+void Round::Keep(const std::string& csi_id, core::Notice notice, bool stuck) {
+  findings[csi_id].push_back({std::move(notice), stuck});
+}
+
+std::string Round::NodeName(const std::string& node_id) const {
+  return swarm::NodeName(steward.book, survey, node_id);
+}
+
+void Round::End() {
+  std::erase_if(memory.sightings, [&](const auto& one) { return one.second.last < survey.asked; });
+  std::erase_if(memory.errands, [&](const auto& one) {
+    const Memory::Errand& errand = one.second;
+    return errand.last_wanted < survey.asked && !errand.running && errand.not_before < survey.asked;
+  });
+}
+
+flow::Task<absl::Status> Ask(std::function<Api::Done()> call) {
+  const Api::Done done = call();
+  co_return co_await done;
+}
+
+}  // namespace shim::swarm

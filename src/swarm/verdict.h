@@ -1,0 +1,44 @@
+#pragma once
+
+#include "core/book.h"
+#include "core/report.h"
+#include "swarm/api.h"
+#include "swarm/survey.h"
+
+// Whether Swarm still needs a volume on a node that it is attached to.
+namespace shim::swarm {
+
+struct Verdict {
+  enum Kind {
+    kWanted,
+    kInDoubt,  // `notice` says why.
+    kGone,     // The node is.
+    kDropped,  // The node has let go, and Swarm will send no detach that names it.
+  };
+
+  Kind kind = kDropped;
+  core::Notice notice;
+  std::vector<std::string> settles;  // Nodes that Swarm's record will name even after the detach.
+
+  bool frees() const { return kind == kGone || kind == kDropped; }
+};
+
+struct Attachment {
+  std::string csi_id;
+  std::string csi_node;
+  // The operator has said that its node is gone, in person or through node-gone-after.
+  bool given_up = false;
+};
+
+Verdict Judge(const core::Book& book, const Survey& survey, const Attachment& attachment);
+
+// Asks Swarm again about each thing that a verdict to free rests on. CANCELLED if it has changed.
+flow::Task<absl::Status> Confirm(const core::Book& book, Api& api,
+                                 std::shared_ptr<const Survey> survey, Attachment attachment);
+
+// Which of Swarm's records an attached volume belongs to. After `docker volume rm --force` and a
+// new create, the new record knows nothing of the nodes that still have the old one mounted.
+void NoteRecord(core::Book& book, const Volume& volume);
+void ForgetUnattachedRecords(core::Book& book);
+
+}  // namespace shim::swarm

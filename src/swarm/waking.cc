@@ -1,0 +1,122 @@
+#include "swarm/waking.h"
+
+#include <algorithm>
+
+namespace shim::swarm {
+namespace {
+
+// Long enough for the nudge's task to reach the scheduler.
+constexpr absl::Duration kNudgeLife = absl::Seconds(1);
+
+flow::Task<absl::Status> Nudge(Api& api) {
+  const absl::StatusOr<std::string> id = co_await api.CreateNudge();
+  if (!id.ok()) co_return id.status();
+  co_await flow::Sleep(kNudgeLife);
+  co_return co_await api.RemoveService(*id);
+}
+
+flow::Task<absl::Status> WakeLeader(core::Plugin& plugin, Api& api, Memory& memory) {
+  const absl::StatusOr<core::PluginFacts> facts = co_await plugin.Facts();
+  if (!facts.ok()) co_return facts.status();
+  if (facts->controller) co_return co_await api.CreateSentinel();
+  memory.connected = absl::InfiniteFuture();
+  co_return absl::CancelledError("");
+}
+
+// A running task, of any plugin, that a scheduler pass would take its volume from.
+const Task* UnreservedUser(const Survey& survey) {
+  for (const Task& task : *survey.cluster.tasks) {
+    if (task.progress != Progress::kRunning) continue;
+    for (const Mount& mount : task.mounts) {
+      const Volume* volume = survey.FindVolume(mount.volume_id);
+      const Publication* there = volume == nullptr ? nullptr : volume->On(task.node_id);
+      if (volume != nullptr && (there == nullptr || there->phase != Phase::kInUse)) continue;
+      const std::vector<Use>& uses = survey.UsesOf(mount.volume_id);
+      const bool reserved = std::any_of(uses.begin(), uses.end(), [&](const Use& use) {
+        return use.reserves && use.task->node_id == task.node_id;
+      });
+      if (!reserved) return &task;
+    }
+  }
+  return nullptr;
+}
+
+bool IsLeftPublished(const Survey& survey, const Volume& volume, const Publication& publication) {
+  const std::vector<Use>& uses = survey.UsesOf(volume.id);
+  return publication.phase == Phase::kInUse && survey.FindNode(publication.node_id) != nullptr &&
+         std::none_of(uses.begin(), uses.end(),
+                      [&](const Use& use) { return use.task->node_id == publication.node_id; });
+}
+
+}  // namespace
+
+void TendSentinel(Round& round) {
+  Api& api = round.api;
+  bool listed = false;
+  for (const Volume& volume : *round.survey.cluster.volumes) {
+    if (!volume.ours || !IsSentinel(volume.name)) continue;
+    listed = true;
+    if (volume.csi_id.empty() && !round.Lasted("sentinel " + volume.id, absl::Seconds(20))) {
+      round.Expect();
+      continue;
+    }
+    round.Repair("unwake " + volume.id, core::Mode::kOn, "",
+                 {"wake", "removing the volume " + volume.name + ", which has done its work"},
+                 Ask([&api, id = volume.id] { return api.RemoveRecord(id); }));
+  }
+  // The first volume's create connects Swarm anyway.
+  if (listed || round.memory.connected || round.survey.volumes().empty()) return;
+  if (!round.survey.leads()) return;
+  round.Repair("wake", round.steward.policy.repairs.wake, "",
+               {"wake",
+                "creating a volume that the shim answers for itself, because a new leader skips "
+                "attaches and detaches until a create makes it connect to the plugin"},
+               WakeLeader(round.steward.world.plugin, api, round.memory));
+}
+
+void TendNudge(Round& round) {
+  Api& api = round.api;
+  const Survey& survey = round.survey;
+  for (const Service& service : *survey.cluster.services) {
+    if (!service.nudge || round.IsRepairing("nudge")) continue;
+    round.Repair("unnudge", core::Mode::kOn, "",
+                 {"wake", "removing the service " + service.name + ", which was left behind"},
+                 Ask([&api, id = service.id] { return api.RemoveService(id); }));
+  }
+
+  // One pass frees them all. It goes by the newest, which must not wait out the pauses of another.
+  const Volume* newest = nullptr;
+  std::string newest_key;
+  std::optional<const Task*> endangered;
+  for (const Volume* volume : survey.volumes()) {
+    for (const Publication& publication : volume->publications) {
+      if (!IsLeftPublished(survey, *volume, publication)) continue;
+      const std::string key = "nudge " + volume->id + " " + publication.node_id;
+      if (!round.Lasted(key, kSettled)) continue;
+      if (!endangered) endangered = UnreservedUser(survey);
+      if (*endangered != nullptr) {
+        const std::string task = survey.NameOf(**endangered);
+        round.Keep(volume->csi_id,
+                   {"wake",
+                    "no task uses it on node " + round.NodeName(publication.node_id) +
+                        ", but the scheduler pass that would free it would also unpublish the "
+                        "volume of the global task " +
+                        task,
+                    "wrap that volume's plugin too, or stop " + task});
+      } else if (const auto& seen = round.memory.sightings;
+                 newest == nullptr || seen.at(key).first > seen.at(newest_key).first) {
+        newest = volume;
+        newest_key = key;
+      }
+    }
+  }
+  if (newest == nullptr) return;
+  round.Repair(newest_key, round.steward.policy.repairs.wake, newest->csi_id,
+               {"wake",
+                "creating and removing a service that cannot be placed, because Swarm "
+                "keeps " +
+                    newest->name + " published for no task until its scheduler runs"},
+               Nudge(api));
+}
+
+}  // namespace shim::swarm

@@ -1,0 +1,150 @@
+#include "swarm/watcher.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "swarm/attachments.h"
+#include "swarm/holders.h"
+#include "swarm/nodes.h"
+#include "swarm/replacing.h"
+#include "swarm/reporting.h"
+#include "swarm/waking.h"
+
+namespace shim::swarm {
+namespace {
+
+constexpr absl::Duration kShortestInterval = absl::Milliseconds(400);
+constexpr absl::Duration kShortOutage = absl::Seconds(30);
+constexpr absl::Duration kLookPatience = absl::Seconds(8);
+
+void TendNotes(Round& round) {
+  core::Book& book = round.steward.book;
+  NoteNodes(book, round.survey);
+  std::vector<std::string> stale;
+  for (const auto& [key, value] : book.notes()) {
+    if (IsStaleDetachedNote(round.survey, key) ||
+        (IsStaleNodeNote(round.survey, key) && round.Lasted(key, absl::Hours(1)))) {
+      stale.push_back(key);
+    }
+  }
+  for (const std::string& key : stale) book.Note(key, std::nullopt);
+}
+
+void TraceNew(core::Trace& trace, const Findings& before, const Findings& now) {
+  for (const auto& [csi_id, findings] : now) {
+    const auto known = before.find(csi_id);
+    for (const Finding& finding : findings) {
+      if (known != before.end() &&
+          std::find(known->second.begin(), known->second.end(), finding) != known->second.end()) {
+        continue;
+      }
+      trace.Write({.event = "kept",
+                   .volume_id = csi_id,
+                   .reason = finding.notice.text,
+                   .cause = finding.notice.topic});
+    }
+  }
+}
+
+}  // namespace
+
+Watcher::Watcher(core::Steward& steward, Api& api, absl::Duration interval)
+    : steward_(steward), api_(api), interval_(interval), last_seen_(steward.Now()) {
+  steward.world.executor.Spawn(Watch());
+}
+
+bool Watcher::ChecksHearsay() const {
+  return steward_.Now() - last_seen_ < kShortOutage + interval_;
+}
+
+flow::Task<std::shared_ptr<const Survey>> Watcher::Fresh() {
+  const absl::Time since = steward_.Now();
+  while (last_asked_ <= since) {
+    const absl::Duration left = since + kLookPatience - steward_.Now();
+    if (left <= absl::ZeroDuration()) co_return nullptr;
+    Hurry();
+    co_await looked_.Wait(left);
+  }
+  co_return survey_;
+}
+
+void Watcher::Hurry() {
+  hurried_ = true;
+  memory_.look_again.Notify();
+}
+
+flow::Task<> Watcher::Watch() {
+  co_await steward_.book.Read();
+  while (!steward_.finishing) {
+    const absl::Time asked = steward_.Now();
+    hurried_ = false;
+    const absl::Status status = co_await Look(asked);
+    last_asked_ = asked;
+    SetTrouble(status);
+    if (!survey_ || !survey_->leads()) {
+      if (memory_.connected < asked) memory_.connected.reset();
+    }
+    absl::Time next = asked + interval_;
+    if (survey_) {
+      next = std::min(next, RunRules());
+    } else {
+      findings_.clear();
+      memory_.sightings.clear();
+    }
+    looked_.Notify();
+    if (!hurried_) co_await memory_.look_again.Wait(next - steward_.Now());
+    co_await flow::Sleep(asked + std::min(interval_, kShortestInterval) - steward_.Now());
+  }
+}
+
+flow::Task<absl::Status> Watcher::Look(absl::Time asked) {
+  const absl::StatusOr<Self> self = co_await api_.Identify();
+  if (self.ok()) self_ = *self;
+  if (!self.ok() || !self->manager) {
+    survey_ = nullptr;
+    containers_.clear();
+    if (!self.ok() || self->node_id.empty()) co_return self.status();
+    const absl::StatusOr<std::vector<Container>> containers = co_await api_.Containers();
+    if (containers.ok()) containers_ = *containers;
+    co_return containers.status();
+  }
+  const absl::StatusOr<Cluster> cluster = co_await api_.Look();
+  survey_ = nullptr;
+  if (!cluster.ok()) co_return cluster.status();
+  auto survey = std::make_shared<Survey>(*self, *cluster, asked);
+  if (survey->FindNode(self->node_id) == nullptr) {
+    co_return absl::DataLossError("its list of nodes lacks this one, so it is not whole");
+  }
+  survey_ = std::move(survey);
+  last_seen_ = asked;
+  co_return absl::OkStatus();
+}
+
+absl::Time Watcher::RunRules() {
+  Round round(steward_, api_, memory_, survey_);
+  TendNotes(round);
+  TendAttachments(round);
+  TendSentinel(round);
+  TendHolders(round);
+  TendNudge(round);
+  TendRecords(round);
+  FindWaits(round);
+  round.End();
+  if (survey_->leads()) TraceNew(steward_.world.trace, findings_, round.findings);
+  findings_ = std::move(round.findings);
+  return round.next_look;
+}
+
+void Watcher::SetTrouble(const absl::Status& status) {
+  if (status.code() != trouble_.code()) {
+    steward_.world.trace.Write(
+        {.event = "notice",
+         .error = base::Why(status),
+         .reason = status.ok() ? "the Docker API answers"
+                               : "the Docker API fails: calls pass in order, and repairs pause",
+         .cause = "engine-api"});
+  }
+  trouble_ = status;
+}
+
+}  // namespace shim::swarm

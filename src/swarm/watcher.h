@@ -1,0 +1,53 @@
+#pragma once
+
+#include "swarm/round.h"
+
+namespace shim::swarm {
+
+// Looks at the cluster every few seconds, and runs the rules on what it sees.
+class Watcher {
+ public:
+  Watcher(core::Steward& steward, Api& api, absl::Duration interval);
+
+  // Why the last look failed. A worker sees only itself, which is no failure.
+  const absl::Status& trouble() const { return trouble_; }
+  const Self& self() const { return self_; }
+  // Null unless this is a manager and its last look succeeded.
+  const std::shared_ptr<const Survey>& survey() const { return survey_; }
+  // Only a worker asks for them: a manager has the tasks.
+  const std::vector<Container>& containers() const { return containers_; }
+  absl::Time last_asked() const { return last_asked_; }
+  const Findings& findings() const { return findings_; }
+  // Whether the ledger's hearsay is being checked against the cluster, short outages aside.
+  bool ChecksHearsay() const;
+
+  // Waits for a look that starts after now, and gives survey(), or null if that takes too long.
+  flow::Task<std::shared_ptr<const Survey>> Fresh();
+  void Hurry();
+
+  // Swarm has called the controller.
+  void Connected() { memory_.connected = steward_.Now(); }
+  Memory& memory() { return memory_; }
+
+ private:
+  flow::Task<> Watch();
+  flow::Task<absl::Status> Look(absl::Time asked);
+  absl::Time RunRules();
+  void SetTrouble(const absl::Status& status);
+
+  core::Steward& steward_;
+  Api& api_;
+  const absl::Duration interval_;
+  Memory memory_;
+  absl::Status trouble_ = absl::UnavailableError("it has not answered yet");
+  Self self_;
+  std::vector<Container> containers_;
+  std::shared_ptr<const Survey> survey_;
+  Findings findings_;
+  absl::Time last_seen_;
+  absl::Time last_asked_ = absl::InfinitePast();
+  bool hurried_ = false;
+  flow::Signal looked_;
+};
+
+}  // namespace shim::swarm

@@ -1,0 +1,1 @@
+shim_part(swarm_api shim_config shim_docker shim_loop shim_swarm)

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "config/settings.h"
+#include "core/core.h"
+#include "loop/loop.h"
+
+namespace shim::swarm_api {
+
+// Swarm's rules, with the Docker API unless `docker-host` is "none", or is not given and there is
+// no socket.
+core::EngineFactory Rules(const config::Settings& settings, loop::Loop& loop);
+
+}  // namespace shim::swarm_api
