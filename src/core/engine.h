@@ -42,7 +42,7 @@ class Engine {
   // node. The first must end in bounded time, and early if the turn becomes unwanted. An error
   // from it stops the call: what it learns under the lease is the last word.
   virtual flow::Task<absl::Status> TakeLease(Turn& turn, const Request& request);
-  virtual void ReturnLease(const Request& /*request*/) {}
+  virtual void ReturnLease(const Request& /*request*/, const Answer& /*answer*/) {}
 
   // OK only on fresh, positive evidence that the engine wants the volume off that node.
   virtual flow::Task<absl::Status> Unattached(std::string volume_id, std::string node_id);

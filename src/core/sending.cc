@@ -38,7 +38,7 @@ flow::Task<Answer> Steward::Send(Turn& turn, Request request, Why why) {
   } else if (!turn.IsUnwanted() && (!why.still_holds || why.still_holds())) {
     answer = co_await Call(turn, request, why);
   }
-  if (leased) engine->ReturnLease(request);
+  if (leased) engine->ReturnLease(request, answer);
   co_return answer;
 }
 
