@@ -1,0 +1,41 @@
+#include "console/doctor.h"
+
+#include "docker/client.h"
+#include "inspecting.h"
+#include "os/file.h"
+#include "os/system.h"
+
+namespace shim {
+namespace {
+
+// A named state folder may have nothing to do with this host's Docker.
+absl::StatusOr<std::optional<http::Endpoint>> DockerToAsk(const Arguments& arguments) {
+  auto variables = os::Environment();
+  const bool named = !variables["DOCKER_HOST"].empty();
+  if (!named && arguments.Has("--state-dir")) return std::nullopt;
+  ASSIGN_OR_RETURN(const http::Endpoint endpoint, docker::FindEndpoint("", variables));
+  if (!named && !os::Exists(endpoint.socket_path)) return std::nullopt;
+  return endpoint;
+}
+
+absl::Status RunDoctor(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const std::optional<http::Endpoint> docker, DockerToAsk(arguments));
+  const api::Findings findings = console::Doctor(SurveyFor(arguments), docker);
+  const auto terminal = console::Terminal::OnStandardOutput();
+  arguments.Has("--json") ? terminal.Json(findings) : console::PrintFindings(terminal, findings);
+  for (const api::Finding& finding : findings.findings()) {
+    if (finding.level() != Name(admin::Level::kProblem)) continue;
+    return absl::FailedPreconditionError(finding.text());
+  }
+  return absl::OkStatus();
+}
+
+const bool kDoctorRegistered = RegisterInspecting(
+    {.name = "doctor",
+     .summary = "Check that the engine, the plugin and their set-up are going to work",
+     .examples = {"csi-shim doctor",
+                  "csi-shim doctor --json | jq '.findings[] | select(.level == \"problem\")'"}},
+    RunDoctor);
+
+}  // namespace
+}  // namespace shim

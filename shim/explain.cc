@@ -1,0 +1,29 @@
+#include "console/explain.h"
+
+#include "inspecting.h"
+
+namespace shim {
+namespace {
+
+absl::Status RunExplain(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const auto plugins, SurveyFor(arguments));
+  ASSIGN_OR_RETURN(const auto found, console::FindVolume(plugins, arguments.Get("VOLUME")));
+  const api::Explanation explanation = console::Explain(found, console::ProcessesOn(found));
+  const auto terminal = console::Terminal::OnStandardOutput();
+  if (arguments.Has("--json")) {
+    terminal.Json(explanation);
+  } else {
+    console::PrintExplanation(terminal, explanation, admin::TimeOf(found.plugin->shim().now()));
+  }
+  return absl::OkStatus();
+}
+
+const bool kExplainRegistered = RegisterInspecting(
+    {.name = "explain",
+     .summary = "Say why a volume is in use, and what will or would free it",
+     .options = {{"VOLUME", "", "Its name in Swarm or Nomad, or the plugin's ID", true}},
+     .examples = {"csi-shim explain pgdata", "csi-shim explain 'zookeeper[0]@prod' --json"}},
+    RunExplain);
+
+}  // namespace
+}  // namespace shim

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "base/status.h"
+#include "command.h"
+#include "console/survey.h"
+
+// What the operator's commands share.
+namespace shim {
+
+// A command that also takes --state-dir and --json.
+inline bool RegisterInspecting(Command command, absl::Status (*run)(const Arguments&)) {
+  command.options.push_back(
+      {"--state-dir", "DIR", "Ask this shim only. Default: all on this host"});
+  command.options.push_back({"--json", "", "Print JSON"});
+  command.run = [run](const Arguments& arguments) { return Exit(run(arguments)); };
+  return Register(std::move(command));
+}
+
+inline absl::StatusOr<std::vector<console::Plugin>> SurveyFor(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const auto state_dirs, console::StateDirs(arguments.Find("--state-dir")));
+  return console::Survey(state_dirs);
+}
+
+}  // namespace shim

@@ -1,0 +1,35 @@
+#include "console/release.h"
+
+#include "inspecting.h"
+
+namespace shim {
+namespace {
+
+absl::Status RunRelease(const Arguments& arguments) {
+  if (arguments.Has("--node-gone") && arguments.Get("--node-gone").empty()) {
+    return absl::InvalidArgumentError("--node-gone needs a node's name or ID");
+  }
+  ASSIGN_OR_RETURN(const auto plugins, SurveyFor(arguments));
+  ASSIGN_OR_RETURN(const auto found, console::FindVolume(plugins, arguments.Get("VOLUME")));
+  const std::string& name = console::NameOf(*found.volume);
+  const api::Released released =
+      console::Release(found, arguments.Get("--node-gone"), arguments.Has("--dry-run"));
+  const auto terminal = console::Terminal::OnStandardOutput();
+  arguments.Has("--json") ? terminal.Json(released)
+                          : console::PrintReleased(terminal, name, released);
+  if (released.error().empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError("cannot release " + name + ": " + released.error());
+}
+
+const bool kReleaseRegistered = RegisterInspecting(
+    {.name = "release",
+     .summary = "Free an unused volume now, or refuse and name what uses it",
+     .options = {{"VOLUME", "", "Its name in Swarm or Nomad, or the plugin's ID", true},
+                 {"--dry-run", "", "Only say what would be done"},
+                 {"--node-gone", "NODE", "Your word that this node is off and can write no more"}},
+     .examples = {"csi-shim release pgdata --dry-run",
+                  "csi-shim release pgdata --node-gone worker-3"}},
+    RunRelease);
+
+}  // namespace
+}  // namespace shim

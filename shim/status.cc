@@ -1,0 +1,24 @@
+#include "console/status.h"
+
+#include "inspecting.h"
+
+namespace shim {
+namespace {
+
+absl::Status RunStatus(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const auto plugins, SurveyFor(arguments));
+  const auto terminal = console::Terminal::OnStandardOutput();
+  arguments.Has("--json") ? terminal.Json(console::StatusOf(plugins))
+                          : console::PrintStatus(terminal, plugins);
+  return absl::OkStatus();
+}
+
+const bool kStatusRegistered = RegisterInspecting(
+    {.name = "status",
+     .summary = "Show each volume's state, and anything that waits, is in doubt or is degraded",
+     .examples = {"csi-shim status",
+                  "csi-shim status --json | jq -r '.volumes[] | select(.stuck) | .name'"}},
+    RunStatus);
+
+}  // namespace
+}  // namespace shim

@@ -1,0 +1,52 @@
+#include <absl/time/clock.h>
+
+#include "console/tracing.h"
+#include "inspecting.h"
+
+namespace shim {
+namespace {
+
+absl::Status RunTrace(const Arguments& arguments) {
+  const std::string file = arguments.Get("--file");
+  std::vector<console::Plugin> plugins;
+  if (file.empty()) {
+    ASSIGN_OR_RETURN(plugins, SurveyFor(arguments));
+  }
+  const console::TraceQuery query = {.volumes = arguments.All("--volume"),
+                                     .methods = arguments.All("--method"),
+                                     .nodes = arguments.All("--node"),
+                                     .since = arguments.Get("--since"),
+                                     .until = arguments.Get("--until"),
+                                     .errors = arguments.Has("--errors")};
+  ASSIGN_OR_RETURN(auto traces, console::Traces::Open(plugins, file, query, absl::Now()));
+
+  const auto terminal = console::Terminal::OnStandardOutput();
+  console::Timeline timeline(terminal);
+  for (const console::Plugin& plugin : plugins) {
+    for (const api::Volume& volume : plugin.report.volumes()) {
+      if (!volume.name().empty()) timeline.Call(volume.volume_id(), volume.name());
+    }
+  }
+  console::PrintTraces(terminal, traces, arguments.Has("--json") ? nullptr : &timeline,
+                       arguments.Has("--follow"));
+  return absl::OkStatus();
+}
+
+const bool kTraceRegistered = RegisterInspecting(
+    {.name = "trace",
+     .summary = "Show the calls to the plugin, and what the shim did itself and why",
+     .options = {{"--volume", "VOLUME", "Only this volume, by name or ID", false, true},
+                 {"--method", "METHOD", "Only this one: CSI's name, or attach, unstage...", false,
+                  true},
+                 {"--node", "NODE", "Only what happened to or on this node", false, true},
+                 {"--since", "TIME", "From then on: 10m, 14:30 or 2025-06-01T14:30:00Z"},
+                 {"--until", "TIME", "Up to then"},
+                 {"--errors", "", "Only what failed"},
+                 {"--follow", "", "Go on as lines are added"},
+                 {"--file", "FILE", "Read this trace, and ask no shim"}},
+     .examples = {"csi-shim trace --volume pgdata", "csi-shim trace --errors --since 1h --follow",
+                  "csi-shim trace --method attach --json | jq .duration_ms"}},
+    RunTrace);
+
+}  // namespace
+}  // namespace shim

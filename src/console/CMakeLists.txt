@@ -1,0 +1,1 @@
+shim_part(console shim_admin shim_docker)

@@ -1,0 +1,73 @@
+#include "console/release.h"
+
+#include "base/text.h"
+
+namespace shim::console {
+namespace {
+
+bool HasMounted(const Witness& witness, const std::string& volume_id) {
+  for (const api::Volume& volume : witness.report.volumes()) {
+    for (const api::Step& step : volume.steps()) {
+      if (volume.volume_id() == volume_id && !step.path().empty()) return true;
+    }
+  }
+  return false;
+}
+
+// In CSI's order: those that have to unmount, and then one that can detach.
+std::vector<const Witness*> ShimsToAsk(const Found& found) {
+  std::vector<const Witness*> chosen;
+  const Witness* controller = nullptr;
+  for (const Witness& witness : found.plugin->witnesses) {
+    const bool mounted = HasMounted(witness, found.volume->volume_id());
+    if (mounted) chosen.push_back(&witness);
+    if (witness.shim().controller() && (controller == nullptr || mounted)) controller = &witness;
+  }
+  std::erase(chosen, controller);
+  if (controller != nullptr) chosen.push_back(controller);
+  if (chosen.empty()) chosen.push_back(&found.plugin->witnesses.front());
+  return chosen;
+}
+
+}  // namespace
+
+api::Released Release(const Found& found, const std::string& node_gone, bool dry_run) {
+  api::ReleaseRequest request;
+  request.set_volume_id(found.volume->volume_id());
+  request.set_dry_run(dry_run);
+  // The shim takes a whole ID, where the operator may have typed a short one.
+  const api::Node* node = found.plugin->FindNode(node_gone);
+  const bool shortened =
+      node != nullptr && node->name() != node_gone && node->csi_id() != node_gone;
+  request.set_node_gone(shortened ? node->engine_id() : admin::Utf8(node_gone));
+
+  api::Released all;
+  all.set_volume_id(request.volume_id());
+  all.set_dry_run(dry_run);
+  for (const Witness* witness : ShimsToAsk(found)) {
+    if (!witness->client) {
+      all.set_error("no shim answers on " + witness->shim().state_dir() +
+                    ", and only a running one can reach the plugin");
+      break;
+    }
+    const absl::StatusOr<api::Released> part = witness->client->Release(request);
+    if (part.ok()) all.mutable_steps()->MergeFrom(part->steps());
+    all.set_error(part.ok() ? part->error() : admin::Utf8(base::Why(part.status())));
+    if (!all.error().empty()) break;
+  }
+  return all;
+}
+
+void PrintReleased(const Terminal& terminal, const std::string& name,
+                   const api::Released& released) {
+  for (const std::string& step : released.steps()) {
+    terminal.Line({{released.dry_run() ? "would: " : "done: ", Tone::kFaint}, step});
+  }
+  if (!released.error().empty()) return;
+  const char* outcome = released.steps().empty() ? " needs no release: nothing holds it here."
+                        : released.dry_run()     ? " can be released. Nothing was changed."
+                                                 : " is released.";
+  terminal.Line({{name + outcome, Tone::kGood}});
+}
+
+}  // namespace shim::console
