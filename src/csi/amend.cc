@@ -73,7 +73,8 @@ Hidden HiddenIn(const Message& message) {
     HideTokens(field, MapIn(message, field), hidden);
   }
   // Contexts often repeat these, which are in the trace anyway and say what an error is about.
-  for (const char* field : {"volume_id", "name", "node_id"}) hidden.erase(TextIn(message, {field}));
+  for (const char* field : {"volume_id", "name", "node_id"})
+    Reveal(TextIn(message, {field}), hidden);
   HideSecrets(MapIn(message, "secrets"), hidden);
   for (const v1::VolumeCapability* capability : CapabilitiesIn(message)) {
     for (const std::string& flag : capability->mount().mount_flags()) HideMountFlag(flag, hidden);

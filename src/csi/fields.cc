@@ -2,6 +2,7 @@
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/wire_format_lite.h>
 
 namespace shim::csi {
 namespace {
@@ -19,11 +20,43 @@ const Field* CapabilityField(const Message& message) {
   return FieldOf(message, {"volume_capability", "volume_capabilities"});
 }
 
+// Stops at what is malformed, as the decoder will. CSI's messages do not nest without end.
+void CountFields(google::protobuf::io::CodedInputStream& input,
+                 const google::protobuf::Descriptor& type, int& count) {
+  using Wire = google::protobuf::internal::WireFormatLite;
+  for (uint32_t tag = 0; count <= kMaxFields && (tag = input.ReadTag()) != 0; ++count) {
+    const Wire::WireType kind = Wire::GetTagWireType(tag);
+    if (kind == Wire::WIRETYPE_START_GROUP || kind == Wire::WIRETYPE_END_GROUP) continue;
+    const Field* field = type.FindFieldByNumber(Wire::GetTagFieldNumber(tag));
+    if (kind == Wire::WIRETYPE_LENGTH_DELIMITED && field != nullptr &&
+        field->message_type() != nullptr) {
+      const auto outer = input.ReadLengthAndPushLimit();
+      CountFields(input, *field->message_type(), count);
+      input.PopLimit(outer);
+    } else if (!Wire::SkipField(&input, tag)) {
+      return;
+    }
+  }
+}
+
 }  // namespace
+
+bool HasTooManyFields(const std::string& bytes, const Message& type) {
+  if (bytes.size() <= kMaxFields) return false;
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                               static_cast<int>(bytes.size()));
+  int count = 0;
+  CountFields(input, *type.GetDescriptor(), count);
+  return count > kMaxFields;
+}
+
+bool Parse(const std::string& bytes, Message& message) {
+  return !HasTooManyFields(bytes, message) && message.ParseFromString(bytes);
+}
 
 std::unique_ptr<Message> ParseRequest(const MethodFacts& method, const std::string& bytes) {
   std::unique_ptr<Message> message(method.request->New());
-  if (!message->ParseFromString(bytes)) return nullptr;
+  if (!Parse(bytes, *message)) return nullptr;
   return message;
 }
 

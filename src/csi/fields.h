@@ -16,7 +16,12 @@ namespace v1 = ::csi::v1;
 using Message = google::protobuf::Message;
 using Names = std::initializer_list<const char*>;  // Of which a message has at most one.
 
-// Null if the bytes do not decode.
+// A field of two bytes can take a hundred once it is decoded, so size alone does not bound memory.
+inline constexpr int kMaxFields = 100'000;
+bool HasTooManyFields(const std::string& bytes, const Message& type);
+
+// These fail, or give null, if the bytes do not decode or have too many fields.
+bool Parse(const std::string& bytes, Message& message);
 std::unique_ptr<Message> ParseRequest(const MethodFacts& method, const std::string& bytes);
 // The same for messages that are equal as decoded.
 std::string Canonical(const Message& message);

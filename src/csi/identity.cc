@@ -11,7 +11,7 @@ constexpr auto kAttachCapability = v1::ControllerServiceCapability::RPC::PUBLISH
 template <typename Response>
 absl::StatusOr<Response> ParseResponse(const std::string& body) {
   Response response;
-  if (response.ParseFromString(body)) return response;
+  if (Parse(body, response)) return response;
   return absl::InternalError("the plugin's " + Response::descriptor()->name() + " does not decode");
 }
 

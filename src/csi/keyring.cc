@@ -25,7 +25,12 @@ void HideAll(const config::VolumeSecrets& volume, Hidden& hidden) {
 
 void Keyring::Remember(const std::string& volume_id, const core::Context& secrets,
                        const Hidden& hidden) {
-  if (hidden.empty() || BytesOf(secrets) + BytesOf(hidden) > kMaxBytesOfVolume) return;
+  if (hidden.empty()) return;
+  if (BytesOf(secrets) + BytesOf(hidden) > kMaxBytesOfVolume) {
+    Hidden everything;
+    HideEverything(everything);
+    return Remember(volume_id, {}, everything);
+  }
   const std::lock_guard lock(mutex_);
   if (!secrets.empty() && (latest_.empty() || latest_.front() != secrets)) {
     latest_.remove(secrets);

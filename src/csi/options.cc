@@ -59,6 +59,10 @@ absl::Status ReadOption(const std::string& key, const std::string& value, Option
     return absl::InvalidArgumentError(
         absl::StrCat(key, " must be ", what, ", not \"", value.substr(0, 40), "\""));
   };
+  if (value.size() > kMaxOptionBytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(key.substr(0, 100), " has more than ", kMaxOptionBytes, " bytes"));
+  }
   if (key == kMountFlags) {
     options.mount_flags = SplitFlags(value);
   } else if (key == kFsType) {

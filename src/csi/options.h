@@ -13,6 +13,8 @@
 // travel there in the volume's context.
 namespace shim::csi {
 
+inline constexpr size_t kMaxOptionBytes = 4096;
+
 // For the volume's root folder. What is unset stays as it is.
 struct RootAccess {
   std::optional<uint32_t> user;

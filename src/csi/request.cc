@@ -58,7 +58,7 @@ std::optional<core::Context> ContextFor(const core::Request& request) {
   if (request.volume_context || request.sealed_answer.empty()) return request.volume_context;
   const std::optional<std::string> opened = Unseal(KeyOf(request), request.sealed_answer);
   v1::CreateVolumeResponse created;
-  if (!opened || !created.ParseFromString(*opened)) return std::nullopt;
+  if (!opened || !Parse(*opened, created)) return std::nullopt;
   return MapIn(created.volume(), "volume_context");
 }
 

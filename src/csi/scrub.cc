@@ -18,10 +18,13 @@ namespace {
 constexpr size_t kTokenBytes = 8;
 // Anything shorter occurs inside other words by chance, so it counts only as a word of its own.
 constexpr size_t kDistinctBytes = 4;
+constexpr size_t kMaxHidden = 10'000;
+constexpr size_t kMaxHiddenBytes = 64 << 10;
 
 // A plugin may take a value apart and quote one piece: a key's line, or the password in a URL.
 void Hide(const std::string& value, const std::string& name, Hidden& hidden) {
   if (value.empty()) return;
+  if (hidden.size() >= kMaxHidden || value.size() > kMaxHiddenBytes) return HideEverything(hidden);
   hidden.emplace(value, name);
   for (const absl::string_view piece : absl::StrSplit(value, absl::ByAnyChar("\r\n ,;&?=:@\"'"))) {
     if (piece.size() >= kTokenBytes) hidden.emplace(piece, name);
@@ -59,6 +62,12 @@ bool IsWordAt(const std::string& text, size_t start, size_t end) {
 
 }  // namespace
 
+void HideEverything(Hidden& hidden) { hidden.emplace("", "withheld: it may quote a secret"); }
+
+void Reveal(const std::string& value, Hidden& hidden) {
+  if (!value.empty()) hidden.erase(value);
+}
+
 void HideSecrets(const core::Context& secrets, Hidden& hidden) {
   for (const auto& [key, value] : secrets) Hide(value, "secrets." + key.substr(0, 64), hidden);
 }
@@ -80,6 +89,7 @@ void HideTokens(const std::string& field, const core::Context& map, Hidden& hidd
 }
 
 std::string Scrub(const std::string& error, const Hidden& hidden) {
+  if (const auto all = hidden.find(""); all != hidden.end()) return "<" + all->second + ">";
   // Marking first and replacing afterwards leaves nothing of values that overlap or are cut.
   std::vector<const std::string*> covered(std::min(error.size(), kMaxErrorBytes));
   for (const auto& [value, name] : hidden) {

@@ -12,6 +12,10 @@ inline constexpr size_t kMaxErrorBytes = 2048;
 // Values that must reach no file, each with the name that stands in for it.
 using Hidden = std::map<std::string, std::string>;
 
+// For when there is too much to look for: the whole error is then left out.
+void HideEverything(Hidden& hidden);
+// For a value that is in the trace anyway, such as a volume's ID.
+void Reveal(const std::string& value, Hidden& hidden);
 void HideSecrets(const core::Context& secrets, Hidden& hidden);
 void HideMountFlag(const std::string& flag, Hidden& hidden);
 // Those values of a context or of parameters that may be tokens, by their length or their key.

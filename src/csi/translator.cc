@@ -63,8 +63,7 @@ std::string EncodeVolume(const core::NewVolume& from) {
 void ReadCreated(const core::Request& request, const Outgoing& sent, rpc::Response& response,
                  core::Answer& answer, Hidden& hidden) {
   v1::CreateVolumeResponse created;
-  if (!response.body || !created.ParseFromString(*response.body) ||
-      created.volume().volume_id().empty()) {
+  if (!response.body || !Parse(*response.body, created) || created.volume().volume_id().empty()) {
     answer = core::Refusal(Code::kUnavailable, "the plugin answered OK, but named no volume");
     return;
   }
@@ -83,6 +82,10 @@ void ReadCreated(const core::Request& request, const Outgoing& sent, rpc::Respon
 
 absl::StatusOr<core::Request> Translator::Decode(const MethodFacts& method, std::string& body,
                                                  const rpc::Metadata& metadata) const {
+  if (HasTooManyFields(body, *method.request)) {
+    return absl::ResourceExhaustedError("the request has more than " + std::to_string(kMaxFields) +
+                                        " fields");
+  }
   const std::unique_ptr<Message> message = ParseRequest(method, body);
   if (message == nullptr) return Undecodable();
   RETURN_IF_ERROR(ParseOptions(OptionKeysIn(*message)).status());
@@ -128,17 +131,17 @@ core::Answer Translator::Read(const core::Request& request, const Outgoing& sent
     answer.message = Scrub(response.status.message, hidden);
   } else if (request.method == Method::kCreate) {
     ReadCreated(request, sent, response, answer, hidden);
-    hidden.erase(answer.volume.id);
-    hidden.erase(request.name);
+    Reveal(answer.volume.id, hidden);
+    Reveal(request.name, hidden);
     keyring_.Remember(answer.volume.id, sent.secrets, hidden);
   } else if (request.method == Method::kAttach) {
     v1::ControllerPublishVolumeResponse attached;
-    if (response.body && attached.ParseFromString(*response.body)) {
+    if (response.body && Parse(*response.body, attached)) {
       answer.publish_context = MapIn(attached, "publish_context");
     }
     HideTokens("publish_context", answer.publish_context, hidden);
-    hidden.erase(request.volume_id);
-    hidden.erase(request.node_id);
+    Reveal(request.volume_id, hidden);
+    Reveal(request.node_id, hidden);
     keyring_.Remember(request.volume_id, {}, hidden);
   }
   if (request.method == Method::kDelete && (answer.ok() || answer.code == Code::kNotFound)) {
@@ -184,8 +187,8 @@ void Translator::Restore(const rpc::Request& original, rpc::Response& response) 
   v1::ValidateVolumeCapabilitiesRequest asked;
   v1::ValidateVolumeCapabilitiesResponse validated;
   if (original.method != MethodCalled(core::Name(Method::kValidate)).path || !response.body ||
-      !validated.ParseFromString(*response.body) || !validated.has_confirmed() ||
-      !asked.ParseFromString(original.body)) {
+      !Parse(*response.body, validated) || !validated.has_confirmed() ||
+      !Parse(original.body, asked)) {
     return;
   }
   auto& confirmed = *validated.mutable_confirmed();

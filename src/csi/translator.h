@@ -27,7 +27,7 @@ class Translator {
   void SetDefaults(Options defaults) { defaults_ = std::move(defaults); }
 
   // From the engine: a changing call. DATA_LOSS if it does not decode, and then `body` is left as
-  // it was. INVALID_ARGUMENT for a wrong volume option.
+  // it was. INVALID_ARGUMENT for a wrong volume option, RESOURCE_EXHAUSTED for too many fields.
   absl::StatusOr<core::Request> Decode(const MethodFacts& method, std::string& body,
                                        const rpc::Metadata& metadata) const;
   // To the plugin. The secrets file may know the volume by `other_names`.

@@ -19,12 +19,22 @@ constexpr int kClaimAttempts = 25;
 constexpr absl::Duration kClaimPause = absl::Milliseconds(20);
 constexpr char kPluginSocket[] = "/csi.sock";
 
+// Locks that nobody holds are all that a shim leaves which never served a call.
+void RemoveIfUnused(const std::string& folder) {
+  std::vector<std::string> files = os::List(folder);
+  for (std::string& file : files) {
+    file.insert(0, folder + "/");
+    if (!file.ends_with(".lock") || os::IsLocked(file)) return;
+  }
+  for (const std::string& file : files) unlink(file.c_str());
+  rmdir(folder.c_str());
+}
+
 }  // namespace
 
 Premises::~Premises() {
   for (const std::string& file : files_) unlink(file.c_str());
-  std::for_each(folders_.rbegin(), folders_.rend(),
-                [](const std::string& folder) { rmdir(folder.c_str()); });
+  std::for_each(folders_.rbegin(), folders_.rend(), RemoveIfUnused);
 }
 
 absl::Status Premises::MakeFolders(const std::string& path, mode_t mode) {

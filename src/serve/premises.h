@@ -9,7 +9,7 @@
 namespace shim::serve {
 
 // The socket and the folders that a shim occupies. Leaving removes the folders that were made for
-// it and are still empty, so a start that fails changes nothing.
+// it and are still unused, so a start that fails changes nothing.
 class Premises {
  public:
   Premises() = default;

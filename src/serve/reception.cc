@@ -68,7 +68,11 @@ Reception::Reception(std::shared_ptr<Mailbox> mailbox, const std::string& upstre
       lookups_(std::make_shared<Lookups>(translator, std::move(observers))),
       waiting_bytes_(std::make_shared<std::atomic<size_t>>()) {
   proxy_.emplace(upstream,
-                 rpc::ProxyHooks{.route = RouteOf,
+                 rpc::ProxyHooks{.route =
+                                     [this](const std::string& path) {
+                                       called_ = true;
+                                       return RouteOf(path);
+                                     },
                                  .take = [this](const CallPtr& call) { Take(call); },
                                  .passed = [this](const auto& call) { lookups_->Ended(call); },
                                  .connection = lookups_->observers.connection});
@@ -80,7 +84,8 @@ Reception::~Reception() {
   lookups_->closed = true;
 }
 
-void Reception::Open(core::Core& core) {
+void Reception::Open(core::Core& core, std::string sentinel) {
+  sentinel_ = std::move(sentinel);
   core_ = &core;
   claims_attach_ = core.ClaimsAttach();
   open_ = true;
@@ -124,7 +129,7 @@ void Reception::Change(const CallPtr& call, const csi::MethodFacts& method,
   absl::StatusOr<core::Request> request =
       translator_.Decode(method, body, call->request().metadata);
   if (absl::IsDataLoss(request.status())) return Forward(call, std::move(body), "", nullptr);
-  if (!request.ok()) return Refuse(*call, method, "volume-option", request.status());
+  if (!request.ok()) return Refuse(*call, method, "bad-request", request.status());
 
   // The room is taken for as long as the core keeps the bytes, which can outlast the caller.
   const auto both = std::make_shared<std::pair<std::shared_ptr<const core::Wire>, decltype(room)>>(
@@ -148,7 +153,8 @@ void Reception::LookUp(const CallPtr& call, const csi::MethodFacts& method) {
   }
   absl::StatusOr<csi::Outgoing> amended = translator_.Amend(method, call->request());
   if (absl::IsDataLoss(amended.status())) return Forward(call, call->TakeBody(), "", nullptr);
-  if (!amended.ok()) return Refuse(*call, method, "volume-option", amended.status());
+  if (!amended.ok()) return Refuse(*call, method, "bad-request", amended.status());
+  if (!sentinel_.empty() && amended->volume_id == sentinel_) return call->Answer(rpc::Success(""));
 
   std::function<void(rpc::Response&)> restore;
   if (amended->amended) {

@@ -30,8 +30,10 @@ class Reception {
 
   rpc::Proxy& proxy() { return *proxy_; }
 
-  // On the loop. Until then, calls that need the core or the translator are held.
-  void Open(core::Core& core);
+  // On the loop. Until then, calls that need the core or the translator are held. `sentinel`
+  // is the ID of a volume that the shim registers with the engine and the plugin does not have.
+  void Open(core::Core& core, std::string sentinel);
+  bool HasBeenCalled() const { return called_; }
 
  private:
   using CallPtr = std::shared_ptr<rpc::Call>;
@@ -53,7 +55,9 @@ class Reception {
   const std::shared_ptr<std::atomic<size_t>> waiting_bytes_;
   core::Core* core_ = nullptr;
   bool claims_attach_ = false;
-  std::atomic<bool> open_ = false;  // Publishes the two above.
+  std::string sentinel_;
+  std::atomic<bool> open_ = false;  // Publishes the three above.
+  std::atomic<bool> called_ = false;
   std::map<uint64_t, std::function<void()>> held_;
   uint64_t arrivals_ = 0;
   std::optional<rpc::Proxy> proxy_;

@@ -7,9 +7,12 @@
 
 #include <csignal>
 
+#include "admin/server.h"
 #include "base/text.h"
 #include "config/profile.h"
 #include "ledger/ledger.h"
+#include "metrics/counters.h"
+#include "metrics/server.h"
 #include "process/supervisor.h"
 #include "serve/begin.h"
 #include "serve/engines.h"
@@ -22,6 +25,7 @@ namespace {
 
 // With the plugin gone, only the ledger's last write is worth waiting for.
 constexpr absl::Duration kGraceWithoutPlugin = absl::Milliseconds(500);
+constexpr absl::Duration kMetricsRetry = absl::Seconds(2);
 constexpr unsigned kSecondsToClose = 4;
 
 trace::Options TraceOptions(const config::Settings& settings) {
@@ -48,6 +52,7 @@ class Shim {
     StopOn(SIGTERM, settings_.shutdown_timeout);
     StopOn(SIGINT, settings_.shutdown_timeout);
     if (supervised_) StopOn(process::kPluginEndedSignal, kGraceWithoutPlugin);
+    if (!settings_.metrics.empty()) loop_.executor().Spawn(ServeMetrics());
     loop_.executor().Spawn(Start());
     loop_.Run();
     return outcome_;
@@ -63,7 +68,7 @@ class Shim {
       Fail(absl::DeadlineExceededError(absl::StrCat(
           "the plugin did not ", reached_ ? "answer" : "listen", " on ", settings_.upstream,
           " within ", absl::FormatDuration(settings_.plugin_timeout), " (plugin-timeout)")));
-    } else if (listening_ || Listen()) {
+    } else if (admin_ || Listen()) {
       ChooseProfile(*name);
       OpenCore(*name);
     }
@@ -72,8 +77,46 @@ class Shim {
   bool Listen() {
     if (stopping_) return false;
     const absl::Status status = reception_.proxy().Listen(settings_.listen);
-    if (!status.ok()) Fail(status);
-    return listening_ = status.ok();
+    if (!status.ok()) {
+      Fail(status);
+      return false;
+    }
+    admin_.emplace(admin::Subject{settings_, loop_, core_, link_, host_, trace_,
+                                  [this] { return reception_.HasBeenCalled(); },
+                                  [this] { return Notices(); }});
+    return true;
+  }
+
+  // The port may still be that of the shim that this one replaces, so it is tried until it is free.
+  flow::Task<> ServeMetrics() {
+    const auto text = [this] {
+      return counters_.Text() + (core_ ? metrics::Gauges(core_->Describe()) : "");
+    };
+    while (true) {
+      const bool was_well = metrics_.ok();
+      metrics_ = metrics::Server::Listen(settings_.metrics, loop_, text);
+      if (absl::IsInvalidArgument(metrics_.status())) Fail(metrics_.status());
+      if (metrics_.ok() || stopping_) co_return;
+      if (was_well) Notice("metrics", base::Why(metrics_.status()));
+      co_await flow::Sleep(kMetricsRetry);
+    }
+  }
+
+  std::vector<core::Notice> Notices() {
+    std::vector<core::Notice> notices;
+    if (core_ && !connected_) {
+      notices.push_back({"plugin", "the plugin is not listening on " + settings_.upstream,
+                         "read the plugin's log, and start it again"});
+    }
+    if (const absl::Status file = keyring_.FileHealth(); !file.ok()) {
+      notices.push_back({"secrets", base::Why(file),
+                         "mend the secrets file; until then its last good contents are used"});
+    }
+    if (!metrics_.ok()) {
+      notices.push_back(
+          {"metrics", base::Why(metrics_.status()), "free the port, or name another"});
+    }
+    return notices;
   }
 
   // A profile speaks of the plugin's habits, so the places that are in use by now stay.
@@ -89,16 +132,18 @@ class Shim {
 
   void OpenCore(const std::string& plugin_name) {
     translator_.SetDefaults(csi::ParseOptions(settings_.volume).value_or(csi::Options()));
-    core_.emplace(core::World{loop_.executor(), link_, host_, *ledger_, trace_}, settings_.policy,
+    core_.emplace(core::World{loop_.executor(), link_, host_, *ledger_, events_}, settings_.policy,
                   EngineFor(settings_, loop_));
     Notice("start", absl::StrCat("serving ", plugin_name.empty() ? "the plugin" : plugin_name,
                                  " on ", settings_.listen, ", with the profile ",
                                  settings_.profile.empty() ? "none" : settings_.profile));
-    reception_.Open(*core_);
+    const bool nomad = settings_.engine == config::EngineKind::kNomad;
+    reception_.Open(*core_, nomad ? "csi-shim-wake" : "");
   }
 
   void ConnectionChanged(bool connected) {
     const bool again = std::exchange(reached_, true);
+    connected_ = connected;
     host_.ConnectionChanged();
     if (!connected && core_) core_->PluginLost();
     if (!again || stopping_) return;
@@ -117,8 +162,11 @@ class Shim {
   }
 
   Reception::Observers Observers() {
-    return {.notable = [this](const core::Event& event) { trace_.Write(event); },
-            .routine = [](const core::Event&) {},
+    return {.notable = [this](const core::Event& event) { events_.Write(event); },
+            .routine =
+                [this](const core::Event& event) {
+                  if (&events_ == &counters_) counters_.Count(event);
+                },
             .connection =
                 [this](bool connected) {
                   mailbox_->Post([this, connected] { ConnectionChanged(connected); });
@@ -148,6 +196,7 @@ class Shim {
 
   void Fail(absl::Status why) {
     outcome_ = std::move(why);
+    stopping_ = true;
     loop_.Stop();
   }
 
@@ -159,7 +208,7 @@ class Shim {
   config::Settings settings_;
   const bool supervised_;
   bool reached_ = false;
-  bool listening_ = false;
+  bool connected_ = false;
   bool stopping_ = false;
   std::optional<flow::Future<>> finished_;
   absl::Status outcome_;
@@ -167,6 +216,8 @@ class Shim {
   loop::Loop loop_;
   const std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>(loop_);
   trace::Writer trace_{TraceOptions(settings_)};
+  metrics::Counters counters_{trace_};
+  core::Trace& events_ = settings_.metrics.empty() ? static_cast<core::Trace&>(trace_) : counters_;
   csi::Keyring keyring_{settings_.secrets_file};
   csi::Translator translator_{keyring_};
   const std::unique_ptr<core::Ledger> ledger_ = ledger::Make(loop_, settings_.state_dir, trace_);
@@ -179,6 +230,8 @@ class Shim {
                    host_,
                    [this](const std::string& volume_id) { return NamesOf(volume_id); }};
   std::optional<core::Core> core_;
+  std::optional<admin::Server> admin_;  // From when the engine's socket is there.
+  absl::StatusOr<std::unique_ptr<metrics::Server>> metrics_{nullptr};
 };
 
 void PrepareProcess() {
