@@ -95,7 +95,7 @@ std::string ProfileFor(const std::string& plugin) {
 absl::Status CheckMount(const std::string& mount) {
   const std::vector<std::string> parts = absl::StrSplit(mount, ':');
   if ((parts.size() == 2 || (parts.size() == 3 && (parts[2] == "ro" || parts[2] == "rw"))) &&
-      parts[0].starts_with('/') && parts[1].starts_with('/')) {
+      (parts[0].starts_with('/') || parts[0] == "tmpfs") && parts[1].starts_with('/')) {
     return absl::OkStatus();
   }
   return absl::InvalidArgumentError("\"" + mount + "\": expected /HOST-PATH:/PATH[:ro]");

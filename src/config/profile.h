@@ -18,7 +18,7 @@ struct PluginFacts {
   std::string socket_flag;            // Empty if it reads CSI_ENDPOINT.
   std::vector<std::string> args;      // "--flag=value", each added unless the user gives that flag.
   std::vector<std::string> settings;  // "NAME" or "NAME=default", for `docker plugin set`.
-  std::vector<std::string> mounts;    // "HOST-PATH:PATH", with ":ro" if read-only.
+  std::vector<std::string> mounts;    // "HOST-PATH:PATH", with ":ro" if read-only; "tmpfs:PATH".
   std::vector<std::string> capabilities;
   std::vector<std::string> devices;  // Paths, or "all".
 };

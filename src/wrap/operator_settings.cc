@@ -56,7 +56,8 @@ OperatorSettings SettingsOf(const Json& plugin, const Json& config) {
   }
   const std::vector<std::string> arguments = http::Texts(plugin, {"Settings", "Args"});
   if (!arguments.empty() && arguments != http::Texts(config, {"args", "value"})) {
-    settings.push_back({Kind::kArguments, "args", absl::StrJoin(arguments, " ")});
+    settings.push_back(
+        {Kind::kArguments, http::Text(config, {"args", "name"}), absl::StrJoin(arguments, " ")});
   }
   // Docker takes a mount from "Config", which `set` changes too, but a device from "Settings".
   for (const Json& mount : http::Items(plugin, {"Config", "Mounts"})) {

@@ -169,6 +169,11 @@ void AddMount(Json& config, const std::string& mount, std::string name) {
   parts.resize(3, "rw");
   const std::string& destination = parts[1];
   if (FindBy(config["mounts"], "destination", destination) != nullptr) return;
+  if (parts[0] == "tmpfs") {
+    config["mounts"].push_back(
+        {{"type", "tmpfs"}, {"source", "tmpfs"}, {"destination", destination}});
+    return;
+  }
   if (name.empty()) name = LastPart(destination);
   if (name.empty() || FindBy(config["mounts"], "name", name) != nullptr) name = destination;
   config["mounts"].push_back({{"name", name},
