@@ -9,3 +9,15 @@ target_link_libraries(csi-shim PRIVATE ${parts})
 if(NOT SHIM_SANITIZE)
   target_link_options(csi-shim PRIVATE -static)
 endif()
+
+# In a file of its own, so that a new commit costs one small compile and a link.
+set(version_file ${CMAKE_CURRENT_BINARY_DIR}/version.cc)
+add_custom_target(version BYPRODUCTS ${version_file} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DVERSION=${PROJECT_VERSION}
+    -DOUTPUT=${version_file} -P ${PROJECT_SOURCE_DIR}/cmake/version.cmake)
+target_sources(csi-shim PRIVATE ${version_file})
+set_source_files_properties(${version_file} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+add_custom_command(TARGET csi-shim POST_BUILD
+  COMMAND csi-shim man-page > csi-shim.1
+  COMMAND csi-shim completion > csi-shim.bash)

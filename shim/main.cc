@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "command.h"
+#include "version.h"
 
 namespace shim {
 namespace {
@@ -31,7 +32,7 @@ void Declare(CLI::App& app, const Command& command) {
 int Main(std::vector<std::string> words) {
   CLI::App app("A proxy that gives any CSI plugin ordered calls, and frees unused volumes.",
                "csi-shim");
-  app.set_version_flag("--version", "csi-shim");
+  app.set_version_flag("--version", "csi-shim " + Version());
   for (const auto& [name, command] : Commands()) Declare(app, command);
   if (words.empty()) {
     std::cerr << app.help();
