@@ -49,6 +49,12 @@ throughout() {
   say "$what (for $limit s)"
 }
 
+# quietly COMMAND...: shows its output only if it fails.
+quietly() {
+  local output
+  output=$("$@" 2>&1) || fail "$*: $output"
+}
+
 not() { ! "$@"; }
 
 # equals EXPECTED COMMAND...
@@ -65,7 +71,7 @@ prints() {
 close_lab() {
   local status=$?
   set +e
-  if ((status != 0 && status != 77)) && declare -F evidence >/dev/null; then evidence; fi
+  if ((status != 0 && status != 77)) && declare -F evidence >/dev/null; then evidence >&2; fi
   lab clean
   exit "$status"
 }

@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# A service that moves while its old node is slow to let go, with a plugin that has no attach step.
+# Two wrapped plugins share the swarm.
+# shellcheck source=tests/engines/swarm.sh
+source "$(dirname "$0")/swarm.sh"
+
+open_lab
+start_nodes a b
+each "a b" install_plugin wrapped wrapped SAMPLE_NO_ATTACH=1
+each "a b" install_plugin bare bare SAMPLE_NO_ATTACH=1 SAMPLE_NO_STAGE=1 SAMPLE_LAX=1
+install_plugin a second wrapped
+form_swarm worker b
+
+hold_unpublishes() { echo "NodeUnpublishVolume fail=UNAVAILABLE node=$2" >"$common/$1/faults"; }
+mounted_twice() { prints true calls "$1" .two_nodes; }
+
+say "a single-node volume moves"
+create_volume bystander second --scope multi --sharing all
+start_service bystander bystander true --mode global --constraint node.hostname==a
+for plugin in wrapped bare; do
+  create_volume "$plugin-db" "$plugin" --scope single --sharing all
+  start_service "$plugin-db" "$plugin-db" true --constraint node.hostname==a
+done
+for plugin in wrapped bare; do
+  within 30 "$plugin-db runs" runs_on "$plugin-db" a
+  hold_unpublishes "$plugin" a
+  docker service update --detach --no-resolve-image --constraint-rm node.hostname==a \
+    --constraint-add node.hostname==b "$plugin-db" >/dev/null
+done
+within 20 "without the shim, it is mounted on both nodes" mounted_twice bare
+within 20 "through the shim, the new node has to wait" traced a wrapped 'before a has let go'
+rm "$common"/{wrapped,bare}/faults
+within 30 "and gets it once the old one has let go" runs_on wrapped-db b
+! mounted_twice wrapped || fail "it was mounted on both nodes"
+
+say "a task is assigned while its node is letting the volume go"
+for plugin in wrapped bare; do
+  hold_unpublishes "$plugin" b
+  docker service rm "$plugin-db" >/dev/null
+  within 20 "$plugin-db is to be unmounted" \
+    equals '["pending-node-unpublish"]' volume "$plugin-db" '[.PublishStatus[].State]'
+  start_service "$plugin-late" "$plugin-db" true --constraint node.hostname==b
+  within 20 "$plugin-late is assigned" equals b tasks "$plugin-late" Preparing
+  rm "$common/$plugin/faults"
+done
+within 30 "through the shim, it starts" runs_on wrapped-late b
+within 10 "without, its volume is released" reads created bare-db
+equals b tasks bare-late Preparing || fail "the bare plugin's task got going after all"
+docker service rm bare-late >/dev/null
+within 10 "its holder is gone again" equals "" docker service ls -q --filter label=csi-shim.driver=wrapped:latest
+runs_on wrapped-late b || fail "the task did not outlive its holder"
+runs_on bystander a || fail "the other plugin's global service was disturbed"
+[[ $(docker service ps -q bystander | wc -l) == 1 ]] || fail "the other plugin's task was restarted"
