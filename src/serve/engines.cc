@@ -3,7 +3,9 @@
 #include <absl/strings/str_replace.h>
 #include <unistd.h>
 
+#include "nomad_api/task.h"
 #include "os/file.h"
+#include "os/mounts.h"
 #include "os/system.h"
 #include "swarm_api/rules.h"
 
@@ -31,7 +33,12 @@ std::string HostStateDir(const std::string& listen) {
 
 absl::Status Locate(config::Settings& settings) {
   if (settings.engine == EngineKind::kAuto) {
-    settings.engine = IsManagedPlugin(settings) ? EngineKind::kSwarm : EngineKind::kNone;
+    settings.engine = nomad_api::IsTask(os::Environment()) ? EngineKind::kNomad : EngineKind::kNone;
+    if (IsManagedPlugin(settings)) settings.engine = EngineKind::kSwarm;
+  }
+  if (settings.state_dir.empty() && settings.engine == EngineKind::kNomad) {
+    settings.state_dir =
+        nomad_api::StateDir(os::Environment(), os::ReadMounts().value_or(core::MountTable()));
   }
   if (settings.state_dir.empty()) {
     settings.state_dir = IsManagedPlugin(settings) ? std::string(kPropagatedMount) + "/.csi-shim"
@@ -42,6 +49,7 @@ absl::Status Locate(config::Settings& settings) {
 
 core::EngineFactory EngineFor(const config::Settings& settings, loop::Loop& loop) {
   if (settings.engine == EngineKind::kSwarm) return swarm_api::Rules(settings, loop);
+  if (settings.engine == EngineKind::kNomad) return nomad_api::Rules(settings, loop);
   return {};
 }
 

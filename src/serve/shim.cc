@@ -13,6 +13,7 @@
 #include "ledger/ledger.h"
 #include "metrics/counters.h"
 #include "metrics/server.h"
+#include "nomad/names.h"
 #include "process/supervisor.h"
 #include "serve/begin.h"
 #include "serve/engines.h"
@@ -138,7 +139,7 @@ class Shim {
                                  " on ", settings_.listen, ", with the profile ",
                                  settings_.profile.empty() ? "none" : settings_.profile));
     const bool nomad = settings_.engine == config::EngineKind::kNomad;
-    reception_.Open(*core_, nomad ? "csi-shim-wake" : "");
+    reception_.Open(*core_, nomad ? nomad::kWakeVolume : "");
   }
 
   void ConnectionChanged(bool connected) {

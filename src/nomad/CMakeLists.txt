@@ -1,0 +1,1 @@
+shim_part(nomad shim_core)

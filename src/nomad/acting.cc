@@ -1,0 +1,269 @@
+#include "nomad/acting.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "nomad/attaching.h"
+#include "nomad/replacing.h"
+#include "nomad/waking.h"
+
+namespace shim::nomad {
+namespace {
+
+using core::Mode;
+
+// Nomad gets this long to release a claim, or to end an attachment, by itself.
+constexpr absl::Duration kClaimGrace = absl::Seconds(3);
+constexpr absl::Duration kAttachmentGrace = absl::Seconds(15);
+// What the shim made is left alone this long: its maker may be at work, or a write on its way.
+constexpr absl::Duration kLeftoverGrace = absl::Seconds(30);
+
+constexpr absl::Duration kFirstRepairPause = absl::Seconds(1);
+constexpr absl::Duration kLongestRepairPause = absl::Seconds(16);
+constexpr absl::Duration kHandOverLimit = absl::Seconds(3);
+
+flow::Task<absl::Status> Await(Done done) { co_return co_await done; }
+
+flow::Task<absl::Status> Release(Link& link, Watcher& watcher, Attachment attachment,
+                                 core::Why why) {
+  const auto survey = co_await SurveyOf(link, watcher, attachment.volume_id);
+  if (!survey.ok()) co_return survey.status();
+  const Roll roll = watcher.RollOf(survey->nodes);
+  const absl::Status unused = co_await CheckUnused(link, roll, survey->standing, attachment.node);
+  if (!unused.ok()) co_return unused;
+  co_return co_await DetachFrom(link, attachment.volume_id, attachment.node, why);
+}
+
+flow::Task<absl::Status> Resume(Link& link, std::string path, bool discard) {
+  const Block at_once;
+  const auto record = co_await link.api.ReadVariable(path, at_once);
+  if (!record.ok() || record->index == 0) co_return record.status();
+  const absl::StatusOr<SavedVolume> saved = DecodeSavedVolume(*record);
+  absl::Status status = saved.status();
+  if (saved.ok()) status = co_await PutBack(link, *saved);
+  if (status.ok() && discard) {
+    co_await Unblock(link, saved->name().space);
+    co_await link.api.DeleteVariable(path, record->index);
+  }
+  co_return base::Within("the registration saved in the Variable " + path + " is not back", status);
+}
+
+flow::Task<absl::Status> RemoveOwn(Link& link, const Watcher& watcher, VolumeName name) {
+  const absl::Status calm = co_await CheckNoneStopping(link, watcher);
+  if (calm.ok()) co_await link.api.Deregister(name, /*force=*/false);
+  co_return absl::OkStatus();
+}
+
+flow::Task<absl::Status> CheckRights(Link& link) {
+  const absl::Status allowed = co_await link.api.MayRegister();
+  if (allowed.ok() || absl::IsPermissionDenied(allowed)) link.Report(Need::kRepairs, allowed);
+  co_return absl::OkStatus();
+}
+
+}  // namespace
+
+Acting::Acting(Link& link, Watcher& watcher)
+    : link_(link), watcher_(watcher), lease_(link, link.paths().Acting()) {}
+
+flow::Task<> Acting::Run() {
+  const std::function<bool()> wanted = [this] { return !stopping_; };
+  while (!stopping_) {
+    const absl::Status taken = co_await lease_.Take(wanted, Lease::kLife);
+    if (taken.ok()) {
+      link_.steward.world.trace.Write({.event = "notice",
+                                       .reason = "this shim now makes the plugin's repairs",
+                                       .cause = "acting"});
+    }
+    while (lease_.IsHeld() && !stopping_) {
+      co_await watcher_.NextView(link_.site.watch_interval + kFirstRepairPause);
+      if (lease_.IsHeld() && !stopping_ && watcher_.IsFresh()) co_await Round();
+    }
+    co_await lease_.Return();
+    std::erase_if(cases_, [](const auto& entry) { return !entry.second.busy; });
+    co_await flow::Sleep(kFirstRepairPause);
+  }
+}
+
+flow::Task<> Acting::Finish() {
+  stopping_ = true;
+  const absl::Time limit = link_.Now() + kHandOverLimit;
+  const auto busy = [](const auto& entry) { return entry.second.busy; };
+  while (link_.Now() < limit && std::any_of(cases_.begin(), cases_.end(), busy)) {
+    co_await attempted_.Wait(limit - link_.Now());
+  }
+  co_await lease_.Return();
+}
+
+flow::Task<> Acting::Round() {
+  const std::shared_ptr<const View> view = watcher_.view();
+  const Roll roll = watcher_.RollOf(view->nodes);
+  const core::Repairs& repairs = link_.steward.policy.repairs;
+  // Without the notes, a claim on a node that is only down could pass for one that was leaked.
+  if (!view->has_notes) co_return;
+  waking_ = false;
+  for (const auto& [id, standing] : view->volumes) {
+    ConsiderClaims(id, standing, roll);
+    ConsiderAttachments(standing, roll);
+  }
+  for (const VolumeName& name : view->own_volumes) {
+    Case* repair = Due("own " + name.ToString(), "", kLeftoverGrace);
+    if (repair != nullptr) Start(*repair, RemoveOwn(link_, watcher_, name));
+  }
+  if (repairs.wake == Mode::kOn || repairs.replace == Mode::kOn) {
+    Case* check = Due("rights", "", absl::ZeroDuration());
+    if (check != nullptr) Start(*check, CheckRights(link_));
+  }
+  co_await ConsiderSaved();
+  co_await ConsiderLeases();
+  CloseCases();
+  if (link_.attaches) co_await Adopt(*view);
+}
+
+void Acting::ConsiderClaims(const std::string& volume_id, const Standing& standing,
+                            const Roll& roll) {
+  core::Steward& steward = link_.steward;
+  for (const Volume& volume : standing.registrations) {
+    const Verdict verdict = Judge(volume, standing.attachments, roll, link_.attaches);
+    if (verdict.kind == Verdict::Kind::kFine) continue;
+    const bool pinned = verdict.kind == Verdict::Kind::kPinned;
+    std::string key = absl::StrCat("claim ", volume.name.ToString(), " ", verdict.kind);
+    for (const Allocation& claim : volume.claims)
+      absl::StrAppend(&key, claim.ended ? claim.id : "");
+    Case* repair = Due(key, volume_id, pinned ? absl::ZeroDuration() : kClaimGrace);
+    cases_[key].space = volume.name.space;
+    if (repair == nullptr) continue;
+
+    if (verdict.kind == Verdict::Kind::kKept) {
+      steward.Keep(volume_id, core::Why(verdict.notice.topic, verdict.notice.text));
+    } else if (pinned) {
+      const core::Why why("replace", verdict.notice.text);
+      if (steward.May(steward.policy.repairs.replace, volume_id, why)) {
+        Start(*repair, Replace(link_, watcher_, volume_id, volume.name, ""));
+      }
+    } else if (steward.May(steward.policy.repairs.wake, volume_id, WhyWake())) {
+      // One wake serves all volumes.
+      if (!std::exchange(waking_, true)) Start(*repair, Wake(link_, watcher_, volume_id));
+    }
+  }
+}
+
+void Acting::ConsiderAttachments(const Standing& standing, const Roll& roll) {
+  core::Steward& steward = link_.steward;
+  for (const Attachment& attachment : standing.attachments) {
+    if (IsClaimed(standing, attachment, roll.nodes)) continue;
+    const bool gone = roll.Of(attachment.node_id, attachment.node) == Presence::kGone;
+    absl::Duration grace = gone ? absl::ZeroDuration() : kAttachmentGrace;
+    if (!attachment.settled) {
+      grace = std::max(grace, attachment.seen + steward.policy.settle_time - link_.Now());
+    }
+    Case* repair = Due(absl::StrCat("attachment ", attachment.index, gone ? " gone" : ""),
+                       attachment.volume_id, grace);
+    if (repair == nullptr) continue;
+    const core::Why why = WhyDetach(roll, attachment);
+    if (steward.May(steward.policy.repairs.detach, attachment.volume_id, why)) {
+      Start(*repair, Release(link_, watcher_, attachment, why));
+    }
+  }
+}
+
+// Notes the attachments that are older than the shim, and the nodes that were new to an attach.
+flow::Task<> Acting::Adopt(const View& view) {
+  std::vector<Attachment> notes;
+  for (const auto& [id, standing] : view.volumes) {
+    for (const Volume& volume : standing.registrations) {
+      for (const Allocation& claim : volume.claims) {
+        const auto node = view.nodes.find(claim.node_id);
+        if (node == view.nodes.end() || node->second.csi_id.empty()) continue;
+        const Attachment* known = standing.AttachmentTo(node->second.csi_id);
+        const bool mounted = claim.state == "running" || claim.state == "unknown" ||
+                             node->second.status != Node::Status::kReady;
+        if (known == nullptr ? !mounted : !known->node_id.empty()) continue;
+        Attachment& note = notes.emplace_back(known == nullptr ? Attachment() : *known);
+        note.volume_id = id;
+        note.node = node->second.csi_id;
+        note.node_id = claim.node_id;
+      }
+    }
+  }
+  for (const Attachment& note : notes) {
+    if (!lease_.IsHeld()) break;
+    co_await link_.api.WriteVariable(link_.paths().Attachment(note.volume_id, note.node),
+                                     Encode(note), note.index);
+  }
+}
+
+flow::Task<> Acting::ConsiderSaved() {
+  const auto records = co_await link_.api.Variables(link_.paths().Saved());
+  if (!records.ok()) co_return;
+  for (const auto& [path, index] : *records) {
+    const bool discard = Due(absl::StrCat("record ", index), "", kLeftoverGrace) != nullptr;
+    Case* repair = Due(absl::StrCat("saved ", index), "", absl::ZeroDuration());
+    if (repair != nullptr) Start(*repair, Resume(link_, path, discard));
+  }
+}
+
+// A lease whose holder died stays until its node is next attached to, which may be never.
+flow::Task<> Acting::ConsiderLeases() {
+  const auto leases = co_await link_.api.Variables(link_.paths().Leases());
+  if (!leases.ok()) co_return;
+  for (const auto& [path, index] : *leases) {
+    Case* repair = Due(absl::StrCat("lease ", index), "", kLeftoverGrace);
+    if (repair != nullptr) Start(*repair, Await(link_.api.DeleteVariable(path, index)));
+  }
+}
+
+void Acting::CloseCases() {
+  std::set<std::string> spaces;
+  for (auto entry = cases_.begin(); entry != cases_.end();) {
+    Case& repair = entry->second;
+    if (std::exchange(repair.seen, false) || repair.busy) {
+      ++entry;
+      continue;
+    }
+    if (!repair.space.empty()) spaces.insert(repair.space);
+    entry = cases_.erase(entry);
+  }
+  if (link_.steward.policy.repairs.wake != Mode::kOn) return;
+  for (const std::string& space : spaces) link_.Spawn(Unblock(link_, space));
+}
+
+Acting::Case* Acting::Due(const std::string& key, const std::string& volume_id,
+                          absl::Duration grace) {
+  const Case fresh = {.volume_id = volume_id, .due = link_.Now() + grace};
+  Case& repair = cases_.try_emplace(key, fresh).first->second;
+  repair.seen = true;
+  return !repair.busy && link_.Now() >= repair.due ? &repair : nullptr;
+}
+
+void Acting::Start(Case& repair, flow::Task<absl::Status> work) {
+  repair.busy = true;
+  link_.Spawn(Attempt(repair, std::move(work)));
+}
+
+flow::Task<> Acting::Attempt(Case& repair, flow::Task<absl::Status> work) {
+  repair.obstacle = co_await work;
+  if (!repair.obstacle.ok()) {
+    link_.steward.Keep(repair.volume_id, core::Why("repair", base::Why(repair.obstacle)));
+  }
+  // What waits for something else to end should follow it closely.
+  const bool waits = absl::IsFailedPrecondition(repair.obstacle);
+  repair.pause = waits ? kFirstRepairPause
+                       : core::Doubled(repair.pause, 2 * kFirstRepairPause, kLongestRepairPause);
+  repair.due = link_.Now() + repair.pause;
+  repair.busy = false;
+  attempted_.Notify();
+}
+
+std::vector<std::string> Acting::Obstacles(const std::string& volume_id) const {
+  std::vector<std::string> obstacles;
+  for (const auto& [key, repair] : cases_) {
+    if (repair.volume_id == volume_id && !repair.obstacle.ok()) {
+      obstacles.push_back(base::Why(repair.obstacle));
+    }
+  }
+  return obstacles;
+}
+
+}  // namespace shim::nomad

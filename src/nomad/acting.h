@@ -1,0 +1,56 @@
+#pragma once
+
+#include "nomad/evidence.h"
+#include "nomad/lease.h"
+
+namespace shim::nomad {
+
+// The repairs that one shim makes for the whole plugin. The others stand by to take over.
+class Acting {
+ public:
+  Acting(Link& link, Watcher& watcher);
+
+  flow::Task<> Run();
+  // Lets a replacement end, and hands over.
+  flow::Task<> Finish();
+
+  bool IsActing() const { return lease_.IsHeld(); }
+  const std::string& acting_node() const { return lease_.holder_node(); }
+  // What last stopped a repair of the volume.
+  std::vector<std::string> Obstacles(const std::string& volume_id) const;
+
+ private:
+  // Something that needs repair, from when it was first seen until it is no longer seen.
+  struct Case {
+    std::string volume_id;
+    std::string space;  // Of a claim: where jobs may be blocked by it.
+    absl::Time due;
+    absl::Duration pause;
+    absl::Status obstacle;
+    bool busy = false;
+    bool seen = false;
+  };
+
+  flow::Task<> Round();
+  void ConsiderClaims(const std::string& volume_id, const Standing& standing, const Roll& roll);
+  void ConsiderAttachments(const Standing& standing, const Roll& roll);
+  flow::Task<> Adopt(const View& view);
+  flow::Task<> ConsiderSaved();
+  flow::Task<> ConsiderLeases();
+  void CloseCases();
+
+  // Notes that the case stands. Not null if it has stood for `grace`, and its pause is over.
+  Case* Due(const std::string& key, const std::string& volume_id, absl::Duration grace);
+  void Start(Case& repair, flow::Task<absl::Status> work);
+  flow::Task<> Attempt(Case& repair, flow::Task<absl::Status> work);
+
+  Link& link_;
+  Watcher& watcher_;
+  Lease lease_;
+  std::map<std::string, Case> cases_;
+  bool waking_ = false;
+  bool stopping_ = false;
+  flow::Signal attempted_;
+};
+
+}  // namespace shim::nomad

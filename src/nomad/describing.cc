@@ -1,0 +1,111 @@
+#include "nomad/describing.h"
+
+#include <algorithm>
+
+namespace shim::nomad {
+namespace {
+
+using Phase = core::Claim::Phase;
+
+constexpr absl::Duration kStuckAfterEnding = absl::Minutes(1);
+
+Phase PhaseOf(const Allocation& claim) {
+  if (claim.ended) return Phase::kUnmounting;
+  return claim.state == "pending" ? Phase::kAttaching : Phase::kInUse;
+}
+
+bool HasLongEnded(const Volume& volume, absl::Time now) {
+  return std::any_of(volume.claims.begin(), volume.claims.end(), [&](const Allocation& claim) {
+    return claim.ended && (!claim.since || now - *claim.since > kStuckAfterEnding);
+  });
+}
+
+void AddClaims(const Volume& volume, const Standing& standing, const Roll& roll,
+               core::VolumeReport& report) {
+  for (const Allocation& claim : volume.claims) {
+    const bool only_place = claim.node_id.empty() && standing.attachments.size() == 1;
+    const std::string& node = only_place ? standing.attachments.front().node_id : claim.node_id;
+    report.claims.push_back({node, PhaseOf(claim)});
+    if (!claim.ended) {
+      report.users.push_back({Mention(claim), roll.NameOf(node, ""),
+                              claim.told_to_stop ? "stopping" : claim.state, claim.since});
+    }
+  }
+}
+
+void AddAttachments(const Standing& standing, const Roll& roll, core::VolumeReport& report) {
+  for (const Attachment& attachment : standing.attachments) {
+    if (report.volume.Find(core::State::kAttached, attachment.node) == nullptr) {
+      report.volume.steps.push_back({.state = core::State::kAttached,
+                                     .place = attachment.node,
+                                     .since = attachment.seen,
+                                     .uncertain = !attachment.settled,
+                                     .hearsay = true});
+    }
+    if (IsClaimed(standing, attachment, roll.nodes)) continue;
+    const std::string name = roll.NameOf(attachment.node_id, attachment.node);
+    core::Notice notice = {"stale-attachment",
+                           "it is attached to node " + name + " without a claim"};
+    if (roll.Of(attachment.node_id, attachment.node) == Presence::kAway) {
+      notice.text += ", and stays so while that node is not ready";
+      notice.remedy =
+          "if the node is gone for good, purge it, or run release with --node-gone " + name;
+      report.stuck = true;
+    } else {
+      notice.text += "; the shim detaches it once it is sure that nothing there uses it";
+    }
+    report.outlook.push_back(std::move(notice));
+  }
+}
+
+}  // namespace
+
+void DescribeCluster(const Link& link, const Watcher& watcher, const Acting& acting,
+                     core::Report& report) {
+  const std::shared_ptr<const View> view = watcher.view();
+  const Roll roll = watcher.RollOf(view->nodes);
+  report.sees_cluster = watcher.IsFresh();
+  if (view->nodes.empty()) return;
+  report.seen = view->asked;
+  report.engine_version = VersionOf(view->nodes);
+  report.attaches = link.attaches;
+  for (const auto& [id, node] : view->nodes) {
+    report.nodes.push_back({id, node.name, node.csi_id, node.status == Node::Status::kReady,
+                            node.controller, id == link.own_node_id});
+  }
+  for (const std::string& obstacle : acting.Obstacles("")) {
+    report.notices.push_back({"repair", obstacle, "the shim keeps trying"});
+  }
+
+  std::map<std::string, size_t> positions;
+  for (size_t i = 0; i < report.volumes.size(); ++i) positions[report.volumes[i].volume.id] = i;
+  for (const auto& [id, standing] : view->volumes) {
+    const auto [position, is_new] = positions.try_emplace(id, report.volumes.size());
+    if (is_new) report.volumes.emplace_back().volume.id = id;
+    core::VolumeReport& one = report.volumes[position->second];
+    const size_t known_outlook = one.outlook.size();
+    for (const Volume& volume : standing.registrations) {
+      if (one.engine_id.empty() || !volume.claims.empty()) {
+        one.engine_name = volume.name.id;
+        one.engine_id = volume.name.ToString();
+      }
+      AddClaims(volume, standing, roll, one);
+      const Verdict verdict = Judge(volume, standing.attachments, roll, link.attaches);
+      if (verdict.kind == Verdict::Kind::kFine) continue;
+      one.outlook.push_back(verdict.notice);
+      one.stuck |= verdict.kind == Verdict::Kind::kKept || HasLongEnded(volume, roll.now);
+    }
+    AddAttachments(standing, roll, one);
+    if (one.outlook.size() == known_outlook) continue;
+    for (const std::string& obstacle : acting.Obstacles(id)) {
+      one.outlook.push_back({"repair", obstacle});
+    }
+    if (!acting.IsActing() && !acting.acting_node().empty()) {
+      const std::string host = roll.NameOf(acting.acting_node(), "");
+      one.outlook.push_back({"acting", "another shim makes this plugin's repairs", "", host});
+    }
+    one.stuck &= one.users.empty();
+  }
+}
+
+}  // namespace shim::nomad

@@ -1,0 +1,149 @@
+#include "nomad/evidence.h"
+
+#include <algorithm>
+
+namespace shim::nomad {
+namespace {
+
+// A node that comes back still runs the allocations that were written off, until it hears of that.
+constexpr absl::Duration kTimeToCatchUp = absl::Seconds(30);
+
+bool AsksFor(const Allocation& allocation, const Standing& standing) {
+  return std::any_of(
+      standing.registrations.begin(), standing.registrations.end(), [&](const Volume& volume) {
+        return std::count(allocation.asks_for.begin(), allocation.asks_for.end(), volume.name) > 0;
+      });
+}
+
+absl::Status UsedBy(const Allocation& allocation, const std::string& node_name) {
+  return absl::FailedPreconditionError(Mention(allocation) + " uses it on node " + node_name);
+}
+
+absl::Status StillStopping(const Allocation& allocation) {
+  return absl::FailedPreconditionError(Mention(allocation) + " is still stopping");
+}
+
+}  // namespace
+
+flow::Task<absl::StatusOr<Survey>> SurveyOf(Link& link, Watcher& watcher, std::string volume_id) {
+  Survey survey;
+  auto attachments = co_await watcher.Attachments(link.paths().Attachments(volume_id));
+  if (!attachments.ok()) co_return attachments.status();
+  survey.standing.attachments = *std::move(attachments);
+  auto registrations = co_await watcher.Registrations(volume_id);
+  if (!registrations.ok()) co_return registrations.status();
+  survey.standing.registrations = *std::move(registrations);
+  auto nodes = co_await watcher.ListNodes(NodesOf(survey.standing));
+  if (!nodes.ok()) co_return nodes.status();
+  survey.nodes = *std::move(nodes);
+  co_return survey;
+}
+
+flow::Task<absl::Status> CheckUnused(Link& link, Roll roll, const Standing& standing,
+                                     std::string node) {
+  const Attachment* noted = standing.AttachmentTo(node);
+  std::string node_id = noted == nullptr ? "" : noted->node_id;
+  const Node* listed = roll.WithCsiId(node);
+  if (listed != nullptr && listed->status == Node::Status::kReady) node_id = listed->id;
+  const std::string name = roll.NameOf(node_id, node);
+  const Presence presence = roll.Of(node_id, node);
+  if (presence == Presence::kGone) co_return absl::OkStatus();
+  if (presence == Presence::kAway) {
+    co_return absl::FailedPreconditionError(
+        "node " + name + " is not ready, and may still be writing; if it is gone for good, purge " +
+        "it, or run release with --node-gone " + name);
+  }
+
+  for (const Volume& volume : standing.registrations) {
+    for (const Allocation& claim : volume.claims) {
+      if (!claim.ended && claim.node_id == node_id) co_return UsedBy(claim, name);
+    }
+  }
+  if (standing.registrations.empty()) {
+    co_return absl::FailedPreconditionError(
+        "Nomad lists no registration of it, so nothing shows that node " + name + " is done");
+  }
+  if (roll.now - roll.nodes.at(node_id).since < kTimeToCatchUp) {
+    co_return absl::FailedPreconditionError("node " + name + " has only just come back");
+  }
+  const auto allocations = co_await link.api.AllocationsOn(node_id);
+  if (!allocations.ok()) co_return allocations.status();
+  // At least the plugin runs there.
+  if (allocations->empty()) co_return absl::DataLossError("Nomad lists nothing on node " + name);
+  for (const Allocation& allocation : *allocations) {
+    const bool awaits_claim = allocation.state == "pending" && !allocation.told_to_stop;
+    if (!allocation.ended && !awaits_claim && AsksFor(allocation, standing)) {
+      co_return UsedBy(allocation, name);
+    }
+  }
+  co_return absl::OkStatus();
+}
+
+flow::Task<std::optional<Occupant>> FindOccupant(Link& link, Watcher& watcher,
+                                                 std::string volume_id, std::string node) {
+  const auto registrations = co_await watcher.Registrations(volume_id);
+  if (!registrations.ok()) co_return std::nullopt;
+  for (const Volume& volume : *registrations) {
+    for (const Allocation& claim : volume.claims) {
+      if (claim.ended) continue;
+      const auto read = co_await link.api.ReadNode(claim.node_id, link.site.plugin);
+      if (!read.ok() || !read->has_value() || (*read)->status != Node::Status::kReady) continue;
+      const std::shared_ptr<const View> view = watcher.view();
+      const auto known = view->nodes.find(claim.node_id);
+      const bool remembered = known != view->nodes.end() && known->second.csi_id == node;
+      if ((*read)->csi_id != node && !remembered) continue;
+      Occupant occupant = {claim};
+      for (const Volume& other : *registrations) {
+        for (const Allocation& past : other.claims) {
+          occupant.shares_storage |=
+              other.name != volume.name && past.ended && past.node_id == claim.node_id;
+        }
+      }
+      co_return occupant;
+    }
+  }
+  co_return std::nullopt;
+}
+
+flow::Task<absl::Status> CheckNoneStopping(Link& link, const Watcher& watcher) {
+  // The view would still show these if the list below were to leave them out.
+  for (const auto& [id, standing] : watcher.view()->volumes) {
+    for (const Volume& volume : standing.registrations) {
+      for (const Allocation& claim : volume.claims) {
+        if (!claim.ended && claim.told_to_stop && watcher.view()->nodes.contains(claim.node_id)) {
+          co_return StillStopping(claim);
+        }
+      }
+    }
+  }
+  const auto live = co_await link.api.LiveAllocations();
+  if (!live.ok()) co_return live.status();
+  // At least this shim's own runs.
+  if (live->empty()) co_return absl::DataLossError("Nomad lists no allocation at all");
+  std::set<std::string> nodes;
+  for (const Allocation& allocation : *live) {
+    if (allocation.told_to_stop && watcher.view()->nodes.contains(allocation.node_id)) {
+      nodes.insert(allocation.node_id);
+    }
+  }
+  std::set<VolumeName> names;
+  for (const std::string& node_id : nodes) {
+    const auto there = co_await link.api.AllocationsOn(node_id);
+    if (!there.ok()) co_return there.status();
+    for (const Allocation& allocation : *there) {
+      if (allocation.ended || !allocation.told_to_stop) continue;
+      names.insert(allocation.asks_for.begin(), allocation.asks_for.end());
+    }
+  }
+  for (const VolumeName& name : names) {
+    const auto read = co_await link.api.ReadVolume(name);
+    if (!read.ok()) co_return read.status();
+    if (!read->has_value()) continue;
+    for (const Allocation& claim : (*read)->claims) {
+      if (!claim.ended && claim.told_to_stop) co_return StillStopping(claim);
+    }
+  }
+  co_return absl::OkStatus();
+}
+
+}  // namespace shim::nomad

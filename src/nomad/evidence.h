@@ -1,0 +1,34 @@
+#pragma once
+
+#include "nomad/watcher.h"
+
+// Whether a volume may be taken from a node. Everything here asks Nomad afresh.
+namespace shim::nomad {
+
+struct Survey {
+  Standing standing;
+  Nodes nodes;
+};
+
+flow::Task<absl::StatusOr<Survey>> SurveyOf(Link& link, Watcher& watcher, std::string volume_id);
+
+// For the shim's own detach: OK only if the node is gone, or is ready and has neither a claim nor
+// an allocation that could have the volume mounted. Otherwise the error says why it is kept.
+flow::Task<absl::Status> CheckUnused(Link& link, Roll roll, const Standing& standing,
+                                     std::string node);
+
+// An allocation that holds a claim on a ready node, and has not ended.
+struct Occupant {
+  Allocation allocation;
+  // Another registration of the same storage has a claim there that is over.
+  bool shares_storage = false;
+};
+
+// For Nomad's own detach, which passes unless this finds someone.
+flow::Task<std::optional<Occupant>> FindOccupant(Link& link, Watcher& watcher,
+                                                 std::string volume_id, std::string node);
+
+// An error names an allocation that is still stopping and holds a claim, on any plugin's volume.
+flow::Task<absl::Status> CheckNoneStopping(Link& link, const Watcher& watcher);
+
+}  // namespace shim::nomad

@@ -1,0 +1,194 @@
+#include "nomad/leasing.h"
+
+#include "base/text.h"
+
+namespace shim::nomad {
+namespace {
+
+using core::Method;
+using core::State;
+
+constexpr absl::Duration kLeasePoll = absl::Seconds(1);
+// Long enough for an election among Nomad's servers.
+constexpr absl::Duration kStorePatience = absl::Seconds(2);
+constexpr absl::Duration kStoreRetry = absl::Milliseconds(250);
+constexpr absl::Duration kDeclarationLife = absl::Minutes(1);
+
+// In the ledger, while the store does not know of an attach.
+std::string UnnotedKey(const std::string& volume_id, const std::string& node) {
+  return "unnoted " + Key(volume_id) + " " + Key(node);
+}
+
+}  // namespace
+
+flow::Task<absl::Status> Leasing::Begin(core::Turn& turn, const core::Request& request) {
+  turn.waits_for = "its node's lease";
+  if (const auto last = visits_.find(request.node_id); last != visits_.end()) {
+    const flow::Future<> over = last->second->over;
+    co_await over;
+  }
+  const auto visit = std::make_shared<Visit>(link_, link_.paths().Lease(request.node_id));
+  visits_[request.node_id] = visit;
+
+  const absl::Time began = link_.Now();
+  const absl::Time limit = began + link_.steward.policy.call_timeout + Lease::kLife;
+  const std::function<bool()> wanted = [&] { return !turn.IsUnwanted() && link_.Now() < limit; };
+  const bool was_sound = link_.Trouble(Need::kLeases).ok();
+  absl::Status taken = link_.Trouble(Need::kLeases);
+  if (link_.site.plugin.empty()) taken = absl::FailedPreconditionError("the plugin has no ID yet");
+  while (!link_.IsStalled() && !link_.site.plugin.empty()) {
+    taken = co_await visit->lease.Take(wanted, kLeasePoll);
+    if (!absl::IsUnavailable(taken) || !was_sound || link_.Now() - began > kStorePatience) break;
+    co_await flow::Sleep(kStoreRetry);
+  }
+  if (turn.IsUnwanted()) co_return absl::OkStatus();
+  if (taken.ok()) co_await ReadNote(request, *visit);
+
+  if (request.method == Method::kAttach) {
+    co_await NoteAttach(request, *visit);
+    co_return absl::OkStatus();
+  }
+  if (turn.origin == core::Origin::kShim || turn.request.method != Method::kDetach) {
+    if (!taken.ok()) co_return base::Within("not detached without its node's lease", taken);
+    co_return co_await VetOwnDetach(turn, request, *visit);
+  }
+  if (link_.steward.policy.repairs.guard == core::Mode::kOff || link_.IsStalled()) {
+    co_return absl::OkStatus();
+  }
+  const auto occupant = co_await FindOccupant(link_, watcher_, request.volume_id, request.node_id);
+  if (!occupant) co_return absl::OkStatus();
+  const core::Why why(
+      "guard", "not detached while " + Mention(occupant->allocation) + " uses it on that node");
+  const bool stop = link_.steward.May(link_.steward.policy.repairs.guard, request.volume_id, why);
+  co_return stop ? absl::FailedPreconditionError(why.reason) : absl::OkStatus();
+}
+
+flow::Task<> Leasing::ReadNote(const core::Request& request, Visit& visit) {
+  const Block at_once;
+  const auto read = co_await link_.api.ReadVariable(
+      link_.paths().Attachment(request.volume_id, request.node_id), at_once);
+  if (!read.ok()) co_return;
+  if (read->index == 0) visit.note = {.volume_id = request.volume_id, .node = request.node_id};
+  if (const auto note = DecodeAttachment(*read); note.ok()) visit.note = *note;
+}
+
+flow::Task<> Leasing::NoteAttach(const core::Request& request, Visit& visit) {
+  if (visit.note) {
+    Attachment& note = *visit.note;
+    const std::shared_ptr<const View> view = watcher_.view();
+    const Node* node = watcher_.RollOf(view->nodes).WithCsiId(request.node_id);
+    if (node != nullptr) note.node_id = node->id;
+    note.settled = false;
+    note.secret_names = request.secret_names;
+    const auto written = co_await link_.api.WriteVariable(
+        link_.paths().Attachment(note.volume_id, note.node), Encode(note), note.index);
+    note.index = written.value_or(0);
+    if (!written.ok()) visit.note.reset();
+  }
+  std::optional<std::string> unnoted;
+  if (!visit.note) unnoted = "";
+  link_.steward.book.Note(UnnotedKey(request.volume_id, request.node_id), unnoted);
+}
+
+flow::Task<absl::Status> Leasing::VetOwnDetach(const core::Turn& turn, const core::Request& request,
+                                               Visit& visit) {
+  const auto survey = co_await SurveyOf(link_, watcher_, request.volume_id);
+  if (!survey.ok()) co_return survey.status();
+  std::erase_if(declared_, [&](const auto& word) { return word.second.second < link_.Now(); });
+  const auto word = declared_.find(turn.request.volume_id);
+  const Roll roll =
+      watcher_.RollOf(survey->nodes, word == declared_.end() ? "" : word->second.first);
+  const absl::Status unused = co_await CheckUnused(link_, roll, survey->standing, request.node_id);
+  if (!unused.ok()) co_return unused;
+
+  const Node* node = roll.WithCsiId(request.node_id);
+  const core::Volume* here = link_.steward.book.Find(request.volume_id);
+  if (node != nullptr && node->id == link_.own_node_id && here != nullptr &&
+      core::StateOf(*here) >= State::kStaged) {
+    co_return absl::FailedPreconditionError("it is still mounted on this node");
+  }
+  if (!visit.lease.IsHeld()) co_return absl::AbortedError("its node's lease has run out");
+  // The note is all that ties a claim to a gone node, and says which secrets the volume has.
+  visit.keep_note = visit.note && IsClaimed(survey->standing, *visit.note, survey->nodes) &&
+                    !survey->nodes.contains(visit.note->node_id);
+  co_return absl::OkStatus();
+}
+
+void Leasing::End(const core::Request& request, const core::Answer& answer) {
+  link_.Spawn(Conclude(request, answer.ok(), visits_.at(request.node_id)));
+}
+
+flow::Task<> Leasing::Conclude(core::Request request, bool ok, std::shared_ptr<Visit> visit) {
+  core::Steward& steward = link_.steward;
+  const std::string path = link_.paths().Attachment(request.volume_id, request.node_id);
+  const bool detached = request.method == Method::kDetach && ok;
+  if (detached) steward.book.Note(UnnotedKey(request.volume_id, request.node_id), std::nullopt);
+
+  if (visit->note && visit->note->index != 0) {
+    Attachment& note = *visit->note;
+    const Attachment* seen = watcher_.view()->Of(note.volume_id).AttachmentTo(note.node);
+    const bool had_time = seen != nullptr && seen->index == note.index &&
+                          link_.Now() - seen->seen >= steward.policy.settle_time;
+    if (request.method == Method::kAttach) {
+      const core::Step* step = steward.book.Find(note.volume_id, State::kAttached, note.node);
+      note.settled = step == nullptr || step->may_land_until <= link_.Now();
+      co_await link_.api.WriteVariable(path, Encode(note), note.index);
+    } else if (detached && !visit->keep_note && (note.settled || had_time)) {
+      co_await link_.api.DeleteVariable(path, note.index);
+    }
+  }
+  co_await visit->lease.Return();
+  visits_.erase(request.node_id);
+  visit->over.Resolve();
+}
+
+flow::Task<> Leasing::Finish() {
+  while (!visits_.empty()) {
+    const flow::Future<> over = visits_.begin()->second->over;
+    co_await over;
+  }
+}
+
+void Leasing::Declare(const std::string& volume_id, const std::string& node_gone) {
+  declared_[volume_id] = {node_gone, link_.Now() + kDeclarationLife};
+}
+
+flow::Task<> Leasing::Reconcile() {
+  core::Steward& steward = link_.steward;
+  const std::shared_ptr<const View> view = watcher_.view();
+  if (!view->has_notes || !steward.book.IsKept()) co_return;
+  std::map<std::string, Attachment> missing;  // By key, for an order that does not vary.
+  for (const auto& [id, volume] : steward.book.volumes()) {
+    for (const core::Step& step : volume.steps) {
+      if (step.state != State::kAttached || step.undone) continue;
+      const std::string key = UnnotedKey(id, step.place);
+      if (view->Of(id).AttachmentTo(step.place) == nullptr || steward.book.notes().contains(key)) {
+        missing[key] = {.volume_id = id, .node = step.place, .settled = !step.uncertain};
+      }
+    }
+  }
+  for (auto& [key, note] : missing) {
+    if (!steward.lines.In(core::VolumeLine(note.volume_id)).empty() ||
+        !steward.QuietSince(note.volume_id, note.node, view->asked)) {
+      continue;
+    }
+    const Standing& standing = view->Of(note.volume_id);
+    if (!steward.book.notes().contains(key)) {
+      if (!IsClaimed(standing, note, view->nodes)) {
+        steward.book.Drop(note.volume_id, State::kAttached, note.node);
+      }
+      continue;
+    }
+    // An older note may name other secrets than this attach had, so it is written over.
+    const Attachment* older = standing.AttachmentTo(note.node);
+    const Node* node = watcher_.RollOf(view->nodes).WithCsiId(note.node);
+    if (older != nullptr) note.node_id = older->node_id;
+    if (node != nullptr) note.node_id = node->id;
+    const auto written =
+        co_await link_.api.WriteVariable(link_.paths().Attachment(note.volume_id, note.node),
+                                         Encode(note), older == nullptr ? 0 : older->index);
+    if (written.ok()) steward.book.Note(key, std::nullopt);
+  }
+}
+
+}  // namespace shim::nomad

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "nomad/evidence.h"
+#include "nomad/lease.h"
+
+namespace shim::nomad {
+
+// What surrounds each attach and detach: the node's lease, the last look at who uses the volume,
+// and the note that tells the other controllers.
+//
+// Nomad writes a claim before it asks for the attach. So if there is no claim while the lease is
+// held, any attach that matters comes after the detach.
+class Leasing {
+ public:
+  Leasing(Link& link, Watcher& watcher) : link_(link), watcher_(watcher) {}
+
+  // An error stops a detach. An attach is never stopped.
+  flow::Task<absl::Status> Begin(core::Turn& turn, const core::Request& request);
+  void End(const core::Request& request, const core::Answer& answer);
+  // Until every lease has been returned.
+  flow::Task<> Finish();
+
+  // The operator's word, for the detaches of the release that is under way.
+  void Declare(const std::string& volume_id, const std::string& node_gone);
+
+  // Drops from the ledger what another controller has detached, and writes the notes that are late.
+  flow::Task<> Reconcile();
+
+ private:
+  struct Visit {
+    Visit(Link& link, std::string path) : lease(link, std::move(path)) {}
+
+    Lease lease;
+    std::optional<Attachment> note;  // As it stands in the store.
+    bool keep_note = false;
+    flow::Future<> over;
+  };
+
+  flow::Task<> ReadNote(const core::Request& request, Visit& visit);
+  flow::Task<> NoteAttach(const core::Request& request, Visit& visit);
+  flow::Task<absl::Status> VetOwnDetach(const core::Turn& turn, const core::Request& request,
+                                        Visit& visit);
+  flow::Task<> Conclude(core::Request request, bool ok, std::shared_ptr<Visit> visit);
+
+  Link& link_;
+  Watcher& watcher_;
+  std::map<std::string, std::shared_ptr<Visit>> visits_;                // By node.
+  std::map<std::string, std::pair<std::string, absl::Time>> declared_;  // By volume.
+};
+
+}  // namespace shim::nomad

@@ -1,0 +1,134 @@
+#include "nomad/staging.h"
+
+#include "core/staging.h"
+#include "nomad/names.h"
+
+namespace shim::nomad {
+namespace {
+
+using core::State;
+
+constexpr char kStagingFolder[] = "/staging/";
+constexpr absl::Duration kShortestIdleTime = absl::Seconds(1);
+
+// It keeps the last components, by which the mount table ties a publish to its stage.
+std::string PathApart(const std::string& path, const std::string& volume_id) {
+  const size_t folder = path.find(kStagingFolder);
+  if (folder == std::string::npos) return path + "." + Key(volume_id);
+  const size_t rest = folder + std::string_view(kStagingFolder).size();
+  return path.substr(0, rest) + ".csi-shim-" + Key(volume_id) + "/" + path.substr(rest);
+}
+
+}  // namespace
+
+Staging::Staging(core::Steward& steward) : steward_(steward) {
+  steward.world.executor.Spawn(Resume());
+}
+
+flow::Task<> Staging::Resume() {
+  co_await steward_.book.opened();
+  std::set<std::string> staged;
+  for (const auto& [id, volume] : steward_.book.volumes()) {
+    for (const core::Step& step : volume.steps) {
+      if (step.state != State::kStaged) continue;
+      staged_at_.emplace(step.place, id);
+      staged.insert(id);
+    }
+  }
+  for (const std::string& id : staged) Consider(id);
+}
+
+bool Staging::IsAnothers(const std::string& path, const std::string& volume_id) const {
+  const auto last = staged_at_.find(path);
+  if (last == staged_at_.end() || last->second == volume_id) return false;
+  return steward_.book.Find(last->second, State::kStaged, path) != nullptr ||
+         !steward_.lines.In(core::VolumeLine(last->second)).empty();
+}
+
+flow::Task<std::string> Staging::PathFor(const core::Request& request) {
+  const std::string& id = request.volume_id;
+  const std::string& path = request.staging_path;
+  if (path.empty() || steward_.book.Find(id, State::kStaged, path) != nullptr) co_return path;
+  const std::string apart = PathApart(path, id);
+  bool moved = steward_.book.Find(id, State::kStaged, apart) != nullptr;
+  if (!moved) {
+    // The ledger may have been lost.
+    const std::shared_ptr<const core::MountTable> table = co_await steward_.world.host.Mounts();
+    moved = (table && core::IsMounted(*table, apart)) || IsAnothers(path, id);
+  }
+  if (request.method == core::Method::kStage && !moved) staged_at_[path] = id;
+  if (request.method == core::Method::kStage && moved) {
+    steward_.world.trace.Write(
+        {.event = "notice",
+         .volume_id = id,
+         .path = apart,
+         .reason = "staged apart, as Nomad gave another volume the same path",
+         .cause = "staged-apart"});
+    co_await steward_.world.host.MakeFolder(apart);
+  }
+  co_return moved ? apart : path;
+}
+
+// An uncertain publish may turn out to be none.
+bool Staging::IsIdle(const std::string& volume_id) const {
+  bool staged = false;
+  for (const core::Step& stage : steward_.book.Steps(volume_id, State::kStaged)) {
+    bool published = false;
+    for (const core::Step& publish : steward_.book.Steps(volume_id, State::kPublished)) {
+      published |= !publish.uncertain && publish.staging_path == stage.place;
+    }
+    staged |= stage.debt == core::Debt::kNone && !published;
+  }
+  return staged;
+}
+
+void Staging::Consider(const std::string& volume_id) {
+  if (steward_.policy.repairs.unstage != core::Mode::kOff && tended_.insert(volume_id).second) {
+    steward_.world.executor.Spawn(Tend(volume_id));
+  }
+}
+
+flow::Task<> Staging::Tend(std::string volume_id) {
+  const absl::Duration idle_time = std::max(steward_.policy.abandon_time, kShortestIdleTime);
+  bool again = true;
+  while (again) {
+    co_await flow::Sleep(idle_time);
+    bool quiet = steward_.lines.In(core::VolumeLine(volume_id)).empty();
+    for (const auto& [place, ended] : steward_.RecentIn(core::VolumeLine(volume_id)).last_call) {
+      quiet = quiet && steward_.Now() - ended >= idle_time;
+    }
+    if (!quiet || !steward_.book.IsKept() || steward_.finishing) continue;
+    again = IsIdle(volume_id);
+    if (again) again = co_await UnstageIdle(volume_id);
+  }
+  tended_.erase(volume_id);
+  std::erase_if(staged_at_, [&](const auto& entry) {
+    return entry.second == volume_id &&
+           steward_.book.Find(volume_id, State::kStaged, entry.first) == nullptr;
+  });
+}
+
+// Whether to look again. Nomad stages before each publish, so it never relies on an idle stage.
+flow::Task<bool> Staging::UnstageIdle(const std::string& volume_id) {
+  core::Turn turn(steward_, core::UnstageRequest(volume_id, ""), core::Origin::kShim);
+  co_await turn.Wait();
+  const core::Why why("idle-stage", "Nomad left it staged, and nothing is published");
+  const std::shared_ptr<const core::MountTable> table = co_await steward_.world.host.Mounts();
+  if (!table) {
+    steward_.Keep(volume_id, core::Why(why.cause,
+                                       "Nomad left it staged, but the plugin's mount table cannot "
+                                       "be seen, so it may be in use"));
+    co_return false;
+  }
+  const std::vector<core::Step> stages = steward_.book.Steps(volume_id, State::kStaged);
+  for (const core::Step& stage : stages) {
+    if (stage.debt == core::Debt::kNone &&
+        !core::FindPublish(steward_.book, table.get(), volume_id, stage.place) &&
+        steward_.May(steward_.policy.repairs.unstage, volume_id, why)) {
+      co_await steward_.Send(turn, core::UnstageRequest(volume_id, stage.place), why);
+    }
+  }
+  co_return true;
+}
+
+}  // namespace shim::nomad

@@ -1,0 +1,193 @@
+#include "nomad/view.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <set>
+
+namespace shim::nomad {
+namespace {
+
+constexpr char kClaimTopic[] = "claim";
+
+using Place = std::pair<std::string, std::string>;  // A node: Nomad's ID and the CSI ID.
+
+std::tuple<int, int, int> Numbers(const std::string& version) {
+  std::tuple<int, int, int> numbers;
+  auto& [major, minor, patch] = numbers;
+  std::sscanf(version.c_str(), "%4d.%4d.%4d", &major, &minor, &patch);
+  return numbers;
+}
+
+// A collected allocation has no node, so its claim may be on any that no other claim explains.
+std::vector<Place> PlacesOf(const Allocation& claim, const Volume& volume,
+                            const std::vector<Attachment>& attachments) {
+  std::vector<Place> places;
+  for (const Attachment& attachment : attachments) {
+    const bool explained =
+        std::any_of(volume.claims.begin(), volume.claims.end(), [&](const Allocation& other) {
+          return !other.node_id.empty() && other.node_id == attachment.node_id;
+        });
+    if (claim.node_id.empty() ? !explained : claim.node_id == attachment.node_id) {
+      places.emplace_back(attachment.node_id, attachment.node);
+    }
+  }
+  if (places.empty() && !claim.node_id.empty()) places.emplace_back(claim.node_id, "");
+  return places;
+}
+
+// The claims of one registration, sorted by what can be done about them.
+struct Tally {
+  void Add(const Allocation& claim, const Place& place, const Roll& roll) {
+    const auto& [node_id, csi_id] = place;
+    const Presence presence = roll.Of(node_id, csi_id);
+    const bool listed = roll.nodes.contains(node_id);
+    if (!claim.ended && !(claim.told_to_stop && presence == Presence::kGone)) {
+      user = Mention(claim);
+    } else if (listed && presence != Presence::kAway) {
+      leaked = true;
+    } else if (presence == Presence::kGone) {
+      gone.insert(csi_id);
+    } else {
+      const std::string name = roll.NameOf(node_id, csi_id);
+      kept = {kClaimTopic,
+              "it is claimed on node " + name + ", which " +
+                  (listed ? "is not ready and may still be writing"
+                          : "Nomad no longer lists, but whose CSI ID may still be a listed node's"),
+              "if that node is gone for good, " + std::string(listed ? "purge it, or " : "") +
+                  "run release with --node-gone " + name};
+    }
+  }
+
+  std::string user;
+  bool leaked = false;
+  std::set<std::string> gone;  // "" stands for a node whose CSI ID is not known.
+  std::optional<core::Notice> kept;
+};
+
+Verdict Kept(std::string text, std::string remedy) {
+  return {Verdict::Kind::kKept, {kClaimTopic, std::move(text), std::move(remedy)}};
+}
+
+}  // namespace
+
+const Attachment* Standing::AttachmentTo(const std::string& node) const {
+  const auto found = std::find_if(attachments.begin(), attachments.end(),
+                                  [&](const Attachment& one) { return one.node == node; });
+  return found == attachments.end() ? nullptr : &*found;
+}
+
+const Standing& View::Of(const std::string& volume_id) const {
+  static const Standing kNothing;
+  const auto found = volumes.find(volume_id);
+  return found == volumes.end() ? kNothing : found->second;
+}
+
+Presence Roll::Of(const std::string& node_id, const std::string& csi_id) const {
+  const auto listed = nodes.find(node_id);
+  const Node* same = listed == nodes.end() ? nullptr : &listed->second;
+  bool away = false;
+  for (const Node* node : {same, WithCsiId(csi_id)}) {
+    if (node == nullptr) continue;
+    if (node->status == Node::Status::kReady) {
+      // The operator may know that the machine behind the CSI ID has started afresh.
+      const bool reborn = !node_id.empty() && same == nullptr && declared_gone == node_id;
+      return reborn ? Presence::kGone : Presence::kUp;
+    }
+    away = away || node->status != Node::Status::kDown || !gone_after ||
+           now - node->since < *gone_after;
+  }
+  if (IsDeclaredGone(node_id, csi_id)) return Presence::kGone;
+  // A node reports no CSI ID while its plugin restarts, so that ID alone shows nothing.
+  const bool unknown = node_id.empty() && WithCsiId(csi_id) == nullptr;
+  return away || unknown ? Presence::kAway : Presence::kGone;
+}
+
+bool Roll::IsDeclaredGone(const std::string& node_id, const std::string& csi_id) const {
+  return !declared_gone.empty() && (declared_gone == node_id || declared_gone == csi_id ||
+                                    declared_gone == NameOf(node_id, csi_id));
+}
+
+const Node* Roll::WithCsiId(const std::string& csi_id) const {
+  const Node* found = nullptr;
+  for (const auto& [id, node] : nodes) {
+    if (csi_id.empty() || node.csi_id != csi_id) continue;
+    if (found == nullptr || node.status == Node::Status::kReady) found = &node;
+  }
+  return found;
+}
+
+std::string Roll::NameOf(const std::string& node_id, const std::string& csi_id) const {
+  if (const auto listed = nodes.find(node_id); listed != nodes.end()) return listed->second.name;
+  const Node* node = WithCsiId(csi_id);
+  if (node != nullptr) return node_id.empty() ? node->name : node_id;
+  return csi_id.empty() ? node_id : csi_id;
+}
+
+bool IsClaimed(const Standing& standing, const Attachment& attachment, const Nodes& nodes) {
+  for (const Volume& volume : standing.registrations) {
+    for (const Allocation& claim : volume.claims) {
+      if (claim.node_id.empty() || claim.node_id == attachment.node_id) return true;
+      const auto node = nodes.find(claim.node_id);
+      if (node != nodes.end() && node->second.csi_id == attachment.node) return true;
+    }
+  }
+  return false;
+}
+
+std::string Mention(const Allocation& allocation) {
+  const std::string id = allocation.id.substr(0, 8);
+  return "allocation " + (allocation.name.empty() ? id : allocation.name + " (" + id + ")");
+}
+
+Verdict Judge(const Volume& volume, const std::vector<Attachment>& attachments, const Roll& roll,
+              bool plugin_attaches) {
+  // The operator's word can stand in for a CSI ID that nobody noted.
+  const bool names_csi_id = !roll.declared_gone.empty() && attachments.empty() &&
+                            roll.WithCsiId(roll.declared_gone) == nullptr;
+  Tally tally;
+  for (const Allocation& claim : volume.claims) {
+    const std::vector<Place> places = PlacesOf(claim, volume, attachments);
+    for (const Place& place : places) tally.Add(claim, place, roll);
+    if (places.empty() && names_csi_id) tally.gone.insert("");
+    if (places.empty() && !names_csi_id) tally.leaked = true;
+  }
+  const bool nomad_can = !plugin_attaches || ReleasesGoneClaims(roll.nodes);
+  if (tally.kept) return {Verdict::Kind::kKept, *tally.kept};
+  if (tally.leaked || (!tally.gone.empty() && nomad_can)) {
+    return {
+        Verdict::Kind::kLeaked,
+        {kClaimTopic, "a claim has outlived its allocation; the shim wakes Nomad to release it"}};
+  }
+  if (tally.gone.empty()) return {};
+  if (!tally.user.empty()) {
+    return Kept("a node that is gone still has a claim, which cannot be ended while " + tally.user +
+                    " uses the volume",
+                "");
+  }
+  if (tally.gone.erase("") != 0) {
+    if (!names_csi_id) {
+      return Kept("it is claimed on a node that is gone, and no shim noted that node's CSI ID",
+                  "run release with --node-gone and the CSI ID");
+    }
+    tally.gone.insert(roll.declared_gone);
+  }
+  return {Verdict::Kind::kPinned,
+          {kClaimTopic,
+           "it is claimed on a node that is gone; the shim detaches it and replaces "
+           "its registration"},
+          {tally.gone.begin(), tally.gone.end()}};
+}
+
+std::string VersionOf(const Nodes& nodes) {
+  std::string newest;
+  for (const auto& [id, node] : nodes) {
+    if (Numbers(node.version) > Numbers(newest)) newest = node.version;
+  }
+  return newest;
+}
+
+bool ReleasesGoneClaims(const Nodes& nodes) {
+  return Numbers(VersionOf(nodes)) >= std::tuple(1, 10, 0);
+}
+
+}  // namespace shim::nomad

@@ -1,0 +1,80 @@
+#pragma once
+
+#include "core/policy.h"
+#include "core/report.h"
+#include "nomad/records.h"
+
+// Nomad's state as the rules see it, and the plain conclusions from it.
+namespace shim::nomad {
+
+using Nodes = std::map<std::string, Node>;  // By Nomad's ID.
+
+// All that Nomad holds about one piece of storage.
+struct Standing {
+  std::vector<Volume> registrations;
+  std::vector<Attachment> attachments;
+
+  const Attachment* AttachmentTo(const std::string& node) const;
+};
+
+struct View {
+  absl::Time asked = absl::InfinitePast();
+  std::map<std::string, Standing> volumes;  // By CSI ID.
+  Nodes nodes;
+  std::vector<VolumeName> own_volumes;  // Sentinels and rehearsals.
+  bool has_notes = false;               // The attachments could be read.
+
+  // Empty for a volume of which nothing is known.
+  const Standing& Of(const std::string& volume_id) const;
+};
+
+enum class Presence {
+  kUp,
+  kAway,  // Down, disconnected or not known. It may still be writing.
+  kGone,
+};
+
+// Tells where a node stands.
+struct Roll {
+  // Either ID may be empty.
+  Presence Of(const std::string& node_id, const std::string& csi_id) const;
+  bool IsDeclaredGone(const std::string& node_id, const std::string& csi_id) const;
+  // The listed node with that CSI ID, and one that is ready if there are several.
+  const Node* WithCsiId(const std::string& csi_id) const;
+  std::string NameOf(const std::string& node_id, const std::string& csi_id) const;
+
+  const Nodes& nodes;
+  absl::Time now;
+  std::optional<absl::Duration> gone_after;
+  std::string declared_gone;  // The operator's word: a name or either ID.
+};
+
+// Whether a claim is on the attachment's node, or might be.
+bool IsClaimed(const Standing& standing, const Attachment& attachment, const Nodes& nodes);
+
+// "allocation web.app[0] (5f3a09c1)"
+std::string Mention(const Allocation& allocation);
+
+// What stands between a registration and the end of those claims whose allocations have ended.
+struct Verdict {
+  enum class Kind {
+    kFine,
+    kLeaked,  // Nomad would release them, if it looked.
+    kPinned,  // They are all on nodes that Nomad no longer lists.
+    kKept,    // The shim does nothing, for the reason in `notice`.
+  };
+
+  Kind kind = Kind::kFine;
+  core::Notice notice;
+  std::vector<std::string> gone_nodes;  // For kPinned, by CSI ID.
+};
+
+Verdict Judge(const Volume& volume, const std::vector<Attachment>& attachments, const Roll& roll,
+              bool plugin_attaches);
+
+// The newest client's. Servers are never older.
+std::string VersionOf(const Nodes& nodes);
+// From 1.10, Nomad releases a claim on a node that it no longer lists, but skips the detach.
+bool ReleasesGoneClaims(const Nodes& nodes);
+
+}  // namespace shim::nomad

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <map>
+#include <string>
+
+#include "http/endpoint.h"
+
+namespace shim::nomad_api {
+
+using Environment = std::map<std::string, std::string>;
+
+// How to reach Nomad, and as which task.
+struct Access {
+  absl::StatusOr<http::Endpoint> endpoint;
+  std::string token;
+  std::string token_file;  // Read for each request, if there is no `token`.
+  bool token_file_optional = false;
+  std::string secrets_file;
+
+  std::string allocation;
+  std::string space;
+  std::string task;
+
+  absl::Duration timeout = absl::Seconds(5);  // For a call about one thing.
+  absl::Duration list_timeout = absl::Seconds(20);
+};
+
+// From the variables of Nomad's own command line, else the task's API socket. There is no default
+// address: a token goes only where the operator sent it.
+Access AccessFrom(Environment environment);
+
+}  // namespace shim::nomad_api

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "loop/loop.h"
+#include "nomad/api.h"
+#include "nomad_api/access.h"
+
+namespace shim::nomad_api {
+
+// Nomad's API over HTTP. It is called on the loop, and resolves there.
+std::shared_ptr<nomad::Api> MakeClient(loop::Loop& loop, Access access);
+
+}  // namespace shim::nomad_api
