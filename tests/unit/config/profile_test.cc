@@ -1,0 +1,46 @@
+#include "config/profile.h"
+
+#include <gtest/gtest.h>
+
+#include "config/settings.h"
+#include "os/file.h"
+
+namespace shim::config {
+namespace {
+
+TEST(Profiles, EachLoadsAndIsInTheManual) {
+  const std::string page = *os::ReadFile(SOURCE_DIR "/docs/profiles.md", kMaxFileBytes);
+  ASSERT_FALSE(ProfileNames().empty());
+  for (const std::string& name : ProfileNames()) {
+    EXPECT_EQ(Load({.flags = {{"profile", name}}}).status(), absl::OkStatus());
+    EXPECT_NE(page.find("| `" + name + "` |"), std::string::npos) << name;
+  }
+}
+
+TEST(Profiles, AreChosenByImageProgramOrName) {
+  const std::map<std::string, std::string> cases = {
+      {"hetznercloud/hcloud-csi-driver:v2.22.1", "hetzner"},
+      {"/bin/hcloud-csi-driver-node", "hetzner"},
+      {"org.democratic-csi.iscsi", "democratic-csi"},
+      {"mirror.example:5000/sig-storage/nfsplugin@sha256:00", "nfs"},
+      {"/smbplugin", "smb"},
+      {"ebs.csi.aws.com", "aws-ebs"},
+      {"cephcsi/cephcsi:v3.12.2", "ceph"},
+      {"digitalocean/do-csi-plugin", "digitalocean"},
+      {"linode/linode-blockstorage-csi-driver:v1.1.4", "linode"},
+      {"seaweedfs-csi-driver", "seaweedfs"},
+      {"csi.juicefs.com", "juicefs"},
+      {"hostpath.csi.k8s.io", "hostpath"},
+      {"example/my-nfsplugin:1", ""},
+      {"nfsplugin/other", ""},
+      {"", ""}};
+  for (const auto& [plugin, profile] : cases) EXPECT_EQ(ProfileFor(plugin), profile) << plugin;
+}
+
+TEST(Profiles, NoneSwitchesTheChoiceOff) {
+  const Sources sources{.flags = {{"profile", "none"}}, .plugin_name = "csi.hetzner.cloud"};
+  EXPECT_FALSE(Load(sources)->policy.detach_not_found_ok);
+}
+
+}  // namespace
+}  // namespace shim::config

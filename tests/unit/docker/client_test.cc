@@ -1,0 +1,62 @@
+#include "docker/client.h"
+
+#include <gtest/gtest.h>
+
+#include <filesystem>
+
+#include "docker/own_image.h"
+#include "support/fake_http.h"
+
+namespace shim::docker {
+namespace {
+
+using test::FakeHttpServer;
+using test::HttpCall;
+using test::HttpReply;
+
+TEST(Docker, IsFoundAsItsOwnCommandFindsIt) {
+  const auto found = [](const std::map<std::string, std::string>& environment) {
+    return FindEndpoint("", environment)->ToString();
+  };
+  EXPECT_EQ(found({}), "unix:///var/run/docker.sock");
+  EXPECT_EQ(found({{"DOCKER_HOST", "tcp://a"}}), "http://a:2375");
+  EXPECT_EQ(found({{"DOCKER_HOST", "a:80"}}), "http://a:80");
+  EXPECT_EQ(found({{"DOCKER_HOST", "tcp://a"}, {"DOCKER_TLS_VERIFY", "1"}}), "https://a:2376");
+  EXPECT_TRUE(absl::IsInvalidArgument(FindEndpoint("ssh://a", {}).status()));
+}
+
+TEST(Docker, AnOlderEngineIsSpokenToInItsVersion) {
+  const FakeHttpServer server([](const HttpCall& call) -> HttpReply {
+    if (call.path == "/v1.42/info") return {.body = R"({"Name": "a"})"};
+    return {400, R"({"message": "client version 1.44 is too new"})", {{"Api-Version", "1.42"}}};
+  });
+  const Client docker(*http::ParseEndpoint(server.url()));
+  for (int i = 0; i < 2; ++i) EXPECT_EQ(http::Text(*docker.Get("/info"), {"Name"}), "a");
+  EXPECT_EQ(server.calls().size(), 3);
+}
+
+TEST(Docker, AnErrorHasTheEnginesWords) {
+  const FakeHttpServer server([](const HttpCall&) {
+    return HttpReply{503, R"({"message": "not a swarm manager"})"};
+  });
+  EXPECT_EQ(Client(*http::ParseEndpoint(server.url())).Get("/nodes").status(),
+            absl::UnavailableError("not a swarm manager"));
+}
+
+TEST(Docker, ImportsThisProgramAndSeesALateError) {
+  const FakeHttpServer server([](const HttpCall&) {
+    return HttpReply{.body = "{\"status\": \"Importing\"}\r\n{\"error\": \"disk full\"}\r\n"};
+  });
+  EXPECT_EQ(ImportOwnImage(Client(*http::ParseEndpoint(server.url())), "holder:1").message(),
+            "cannot import holder:1: disk full");
+  std::map<std::string, uintmax_t> sizes;
+  const auto note = [&](const tar::Entry& entry, const tar::Source&) {
+    sizes[entry.path] = entry.size;
+    return absl::OkStatus();
+  };
+  ASSERT_TRUE(tar::ReadArchive(tar::TextSource(server.calls().at(0).body), note).ok());
+  EXPECT_EQ(sizes, (decltype(sizes){{"csi-shim", std::filesystem::file_size("/proc/self/exe")}}));
+}
+
+}  // namespace
+}  // namespace shim::docker

@@ -1,0 +1,120 @@
+#include <filesystem>
+
+#include "fixture.h"
+
+namespace shim::wrap {
+namespace {
+
+class FolderTest : public WrapTest {
+ protected:
+  // Wraps `source_`, which then names the result.
+  Json Wrap(const Wishes& wishes = {}) {
+    const std::string output = source_ + "+";
+    EXPECT_EQ(Do({.source = source_, .output = output, .wishes = wishes}), absl::OkStatus());
+    source_ = output;
+    return Parse(Slurp(output + "/config.json"));
+  }
+
+  std::string Refusal(const Wishes& wishes = {}) {
+    const absl::Status status =
+        Do({.source = source_, .output = folder_ / "new", .wishes = wishes});
+    EXPECT_TRUE(absl::IsInvalidArgument(status)) << status;
+    EXPECT_EQ(os::List(folder_.path()), Words{"source"});
+    return base::Why(status);
+  }
+};
+
+TEST_F(FolderTest, APluginThatCanMoveKeepsItsSocketsName) {
+  Json config = Wrap();
+  EXPECT_EQ(config["entrypoint"], (Words{"/.csi-shim/csi-shim", "serve", "--listen",
+                                         "/run/docker/plugins/own.sock", "--", "/bin/plugin"}));
+  EXPECT_EQ(config["interface"]["socket"], "own.sock");
+  EXPECT_EQ(config["mounts"][0]["source"], "/var/run/docker.sock");
+  EXPECT_EQ(FindBy(config["env"], "name", "CSI_SHIM_ORDER")->at("settable"), Words{"value"});
+  EXPECT_EQ(Slurp(source_ + "/rootfs/bin/plugin"), NativeProgram());
+  EXPECT_EQ(std::filesystem::file_size(source_ + "/rootfs/.csi-shim/csi-shim"),
+            std::filesystem::file_size("/proc/self/exe"));
+}
+
+TEST_F(FolderTest, ASocketInAScriptStaysAsTheUpstream) {
+  // The path lies across two pieces of the file.
+  Put(source_ + "/rootfs/start.sh", std::string(65520, '#') + "\"/run/docker/plugins/own.sock\"");
+  const Json config = Wrap();
+  EXPECT_EQ(config["interface"]["socket"], "csi-shim.sock");
+  EXPECT_EQ(config["entrypoint"],
+            (Words{"/.csi-shim/csi-shim", "serve", "--listen", "/run/docker/plugins/csi-shim.sock",
+                   "--upstream", "/run/docker/plugins/own.sock", "--", "/bin/plugin"}));
+}
+
+TEST_F(FolderTest, ASocketThatIsNamedNowhereStaysToo) {
+  Configure(R"({"env": null})");
+  EXPECT_EQ(Wrap()["interface"]["socket"], "csi-shim.sock");
+}
+
+TEST_F(FolderTest, WrappingAgainRenewsAndKeepsWhatWasWished) {
+  Put(folder_ / "shim.toml", "order = 'plugin'\r\n[plugin]\r\nmounts = ['/etc/a:/a:ro']\r\n");
+  const Json first = Wrap({.profile = "nfs",
+                           .config_file = folder_ / "shim.toml",
+                           .settings = {"LEVEL=1"},
+                           .docker_socket = false});
+  ASSERT_EQ(first["mounts"].size(), 1);
+  EXPECT_EQ(first["mounts"][0]["options"], (Words{"rbind", "ro"}));
+  Put(source_ + "/rootfs/.csi-shim/csi-shim", "an older shim");
+  EXPECT_EQ(Wrap(), first);
+  EXPECT_GT(std::filesystem::file_size(source_ + "/rootfs/.csi-shim/csi-shim"), 1000);
+  EXPECT_THAT(Slurp(source_ + "/rootfs/.csi-shim/config.toml"), HasSubstr("order = 'plugin'"));
+
+  Json changed = Wrap({.mounts = {"/etc/b:/a"}, .settings = {"LEVEL=2"}, .docker_socket = true});
+  EXPECT_EQ(FindBy(changed["env"], "name", "LEVEL")->at("value"), "2");
+  EXPECT_EQ(changed["mounts"][0]["source"], "/etc/b");
+  EXPECT_EQ(changed["mounts"].size(), 2);
+}
+
+TEST_F(FolderTest, AProgramIsFoundThroughThePathAndLinks) {
+  std::filesystem::create_directories(source_ + "/rootfs/usr");
+  std::filesystem::create_symlink("../bin", source_ + "/rootfs/usr/sbin");
+  std::filesystem::create_symlink("/usr/sbin/plugin", source_ + "/rootfs/bin/nfsplugin");
+  Configure(R"({"entrypoint": ["nfsplugin"]})");
+  Json config = Wrap();
+  EXPECT_EQ(FindBy(config["env"], "name", "CSI_SHIM_PROFILE")->at("value"), "nfs");
+}
+
+TEST_F(FolderTest, ABadSourceIsNamedAndNothingIsWritten) {
+  Configure(R"({"interface": {"types": ["docker.volumedriver/1.0"]}})");
+  EXPECT_THAT(Refusal(), HasSubstr("it is no CSI plugin"));
+  Configure(R"({"entrypoint": ["/bin/start"]})");
+  EXPECT_THAT(Refusal(), HasSubstr("/bin/start is missing or not executable"));
+  std::filesystem::create_symlink("start", source_ + "/rootfs/bin/start");
+  EXPECT_THAT(Refusal(), HasSubstr("/bin/start is missing or not executable"));
+  Put(source_ + "/rootfs/bin/start", "#!/bin/plugin\r\n", 0755);
+  EXPECT_THAT(Refusal(), HasSubstr("Windows line ends"));
+  Put(source_ + "/rootfs/bin/start", "#!/bin/plugin -e\n", 0755);
+  Put(source_ + "/rootfs/bin/plugin", NativeProgram().replace(18, 1, 1, 22), 0755);
+  EXPECT_THAT(Refusal(), HasSubstr("it is for s390x, and this csi-shim is for"));
+  std::filesystem::remove_all(source_ + "/rootfs");
+  EXPECT_THAT(Refusal(), HasSubstr("it has no rootfs/"));
+}
+
+TEST_F(FolderTest, AWrongCallIsNamed) {
+  EXPECT_THAT(Refusal({.profile = "nsf"}), HasSubstr("unknown profile"));
+  EXPECT_THAT(Refusal({.mounts = {"data"}}), HasSubstr("--mount: \"data\": expected"));
+  EXPECT_THAT(Refusal({.settings = {"CSI_SHIM_ORDER=fast"}}), HasSubstr("expected one of"));
+  EXPECT_THAT(Refusal({.words = {"-v"}}), HasSubstr("are for an image"));
+  for (const Request& request :
+       {Request{.source = source_, .output = source_},
+        Request{.source = source_, .output = source_ + "/rootfs/new"},
+        Request{.source = source_, .name = "Upper", .output = folder_ / "new"}}) {
+    EXPECT_TRUE(absl::IsInvalidArgument(Do(request))) << request.output;
+  }
+}
+
+TEST(Progress, IsToldOnlyOfALargeCopy) {
+  std::ostringstream told;
+  const Console console{told, told};
+  Progress progress(console, "Reading x", 250 << 20);
+  for (int i = 0; i < 250; ++i) progress.Add(1 << 20);
+  EXPECT_EQ(told.str(), "Reading x: 100 of 250 MiB\nReading x: 200 of 250 MiB\n");
+}
+
+}  // namespace
+}  // namespace shim::wrap
