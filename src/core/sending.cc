@@ -112,6 +112,10 @@ flow::Task<Answer> Steward::Call(Turn& turn, const Request& request, const Why& 
   RecentIn(turn.line()).last_call[PlaceOf(request)] = Now();
   creation.End(answer);
   on_debt(request.volume_id);
+  // No later call would put the record right, should the process die just after the answer.
+  if (answer.ok() && (request.method == Method::kDelete || request.method == Method::kDetach)) {
+    co_await book.Commit(/*sync=*/false);
+  }
   co_return answer;
 }
 

@@ -1,2 +1,5 @@
 shim_test(integration . harness)
 add_dependencies(integration_test csi-shim)
+if(SHIM_SANITIZE)
+  target_compile_definitions(integration_test PRIVATE SANITIZED)
+endif()
