@@ -1,0 +1,86 @@
+# The AWS EBS driver behind the shim, for Nomad 1.5 and later. The hosts' instance profile gives the
+# driver its rights in AWS. Give the job its rights in Nomad:
+#
+#   nomad acl policy apply -namespace default -job aws-ebs csi-shim-observe observe.policy.hcl
+#   nomad acl policy apply -namespace default -job aws-ebs csi-shim-repair repair.policy.hcl
+
+variable "image" {
+  description = "The driver's image"
+  type        = string
+}
+
+variable "shim" {
+  description = "The shim's binary on the host"
+  default     = "/usr/bin/csi-shim"
+}
+
+variable "datacenters" {
+  type    = list(string)
+  default = ["dc1"]
+}
+
+locals {
+  entrypoint = ["/csi-shim", "serve", "--", "/bin/aws-ebs-csi-driver"]
+}
+
+job "aws-ebs" {
+  datacenters = var.datacenters
+  type        = "system"
+
+  group "controller" {
+    # Two or three controllers are enough. Mark their hosts with this in the client's meta block.
+    constraint {
+      attribute = "${meta.ebs_controller}"
+      value     = "true"
+    }
+
+    task "plugin" {
+      driver = "docker"
+
+      config {
+        image      = var.image
+        entrypoint = local.entrypoint
+        args       = ["controller", "--endpoint=unix:///csi/csi.sock"]
+        volumes    = ["${var.shim}:/csi-shim:ro"]
+      }
+
+      identity {
+        file = true
+      }
+
+      csi_plugin {
+        id        = "aws-ebs"
+        type      = "controller"
+        mount_dir = "/csi"
+      }
+    }
+  }
+
+  group "node" {
+    task "plugin" {
+      driver = "docker"
+
+      # In a drain, the shim serves until nothing is mounted, or until shortly before this.
+      kill_timeout = "30s"
+
+      config {
+        image      = var.image
+        entrypoint = local.entrypoint
+        args       = ["node", "--endpoint=unix:///csi/csi.sock"]
+        privileged = true
+        volumes    = ["${var.shim}:/csi-shim:ro"]
+      }
+
+      # Optional: with it, the shim tells a drain from an update, and does not hold up the update.
+      identity {
+        file = true
+      }
+
+      csi_plugin {
+        id        = "aws-ebs"
+        type      = "node"
+        mount_dir = "/csi"
+      }
+    }
+  }
+}

@@ -1,0 +1,60 @@
+# A controller whose own task is left as it is: the shim runs beside it, has the csi_plugin block,
+# and reaches the plugin through the allocation's shared folder.
+
+variable "image" {
+  description = "Any image: the shim needs nothing from it"
+  default     = "busybox:1"
+}
+
+variable "shim" {
+  description = "The shim's binary on the host"
+  default     = "/usr/bin/csi-shim"
+}
+
+variable "storage" {
+  description = "A folder that all hosts share"
+  default     = "/mnt/sample"
+}
+
+job "beside" {
+  datacenters = ["dc1"]
+
+  # The new allocation runs next to the old one until it is healthy.
+  update {
+    canary           = 1
+    auto_promote     = true
+    min_healthy_time = "5s"
+  }
+
+  group "controller" {
+    task "plugin" {
+      driver = "docker"
+
+      config {
+        image = var.image
+        entrypoint = [
+          "/csi-shim", "sample-plugin", "--root=/storage", "--no-node", "--endpoint=/alloc/plugin.sock",
+        ]
+        network_mode = "none"
+        volumes      = ["${var.shim}:/csi-shim:ro", "${var.storage}:/storage"]
+      }
+    }
+
+    task "shim" {
+      driver = "docker"
+
+      config {
+        image        = var.image
+        entrypoint   = ["/csi-shim", "serve", "--upstream=/alloc/plugin.sock"]
+        network_mode = "none"
+        volumes      = ["${var.shim}:/csi-shim:ro"]
+      }
+
+      csi_plugin {
+        id        = "beside"
+        type      = "controller"
+        mount_dir = "/csi"
+      }
+    }
+  }
+}

@@ -1,0 +1,60 @@
+# The sample plugin as a monolith, for Nomad 1.5 and later. The shim reaches Nomad through the
+# task's API socket, with the task's own identity:
+#
+#   nomad acl policy apply -namespace default -job sample csi-shim-observe observe.policy.hcl
+#   nomad acl policy apply -namespace default -job sample csi-shim-repair repair.policy.hcl
+#
+# Each client names its CSI ID in its meta block, as sample_node_id.
+
+variable "image" {
+  description = "Any image: the shim needs nothing from it"
+  default     = "busybox:1"
+}
+
+variable "shim" {
+  description = "The shim's binary on the host"
+  default     = "/usr/bin/csi-shim"
+}
+
+variable "storage" {
+  description = "A folder that all hosts share"
+  default     = "/mnt/sample"
+}
+
+variable "prefix" {
+  description = "What stands in front of the plugin's command; [] runs it bare"
+  type        = list(string)
+  default     = ["/csi-shim", "serve", "--"]
+}
+
+job "sample" {
+  datacenters = ["dc1"]
+  type        = "system"
+
+  group "monolith" {
+    task "plugin" {
+      driver       = "docker"
+      kill_timeout = "30s"
+
+      config {
+        image = var.image
+        entrypoint = concat(var.prefix, [
+          "/csi-shim", "sample-plugin", "--root=/storage", "--node-id=${meta.sample_node_id}",
+        ])
+        network_mode = "none"
+        privileged   = true
+        volumes      = ["${var.shim}:/csi-shim:ro", "${var.storage}:/storage"]
+      }
+
+      identity {
+        file = true
+      }
+
+      csi_plugin {
+        id        = "sample"
+        type      = "monolith"
+        mount_dir = "/csi"
+      }
+    }
+  }
+}

@@ -1,0 +1,289 @@
+# shellcheck shell=bash
+# A real Nomad cluster in the lab, with ACLs and mutual TLS, and the words that tests use about it.
+# The first node is the server, and every node is a client.
+#
+# NOMAD is the binary to test. Without it, NOMAD_VERSION (1.5.6) is fetched from conda-forge.
+# shellcheck source=tests/engines/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+jobs=$engines/../../packaging/nomad
+storage=$common/storage
+token=
+declare -A csi_ids
+
+find_nomad() {
+  if [[ -z ${NOMAD:-} ]]; then
+    local version=${NOMAD_VERSION:-1.5.6}
+    NOMAD=$LAB/nomad-$version/bin/nomad
+    if [[ ! -x $NOMAD ]]; then
+      command -v micromamba >/dev/null || skip "set NOMAD to a nomad binary, or install micromamba"
+      micromamba create -q -y -p "$LAB/nomad-$version" -c conda-forge "nomad=$version" >/dev/null
+    fi
+  fi
+  ln "$NOMAD" "$common/bin/nomad" 2>/dev/null || cp "$NOMAD" "$common/bin/nomad"
+  nomad_version=$("$NOMAD" version | sed -n '1s/^Nomad v\([0-9.]*\).*/\1/p')
+}
+
+# older_than VERSION
+older_than() { [[ $(printf '%s\n' "$1" "$nomad_version" | sort -V | head -n 1) != "$1" ]]; }
+
+make_certificates() (
+  mkdir "$common/tls"
+  cd "$common/tls"
+  local key=(-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2) role
+  openssl req -x509 "${key[@]}" -subj /CN=ca -keyout ca-key.pem -out ca.pem
+  for role in server client cli; do
+    openssl req -x509 "${key[@]}" -subj "/CN=$role.global.nomad" -CA ca.pem -CAkey ca-key.pem \
+      -addext "subjectAltName=DNS:$role.global.nomad,IP:127.0.0.1" \
+      -addext basicConstraints=CA:FALSE -keyout "$role-key.pem" -out "$role.pem"
+  done
+  mkdir shim
+  cp ca.pem cli.pem cli-key.pem shim
+) 2>/dev/null
+
+# start_agent NODE [CSI-ID]. Node nN has the address 192.0.2.N, and at first the CSI ID disk-nN.
+start_agent() {
+  local node=$1 address=192.0.2.${1#n} role=client server=false
+  [[ $node != n1 ]] || role=server server=true
+  csi_ids[$node]=${2:-${csi_ids[$node]:-disk-$node}}
+  cat >"$LAB/nodes/$node/srv/nomad.hcl" <<HCL
+name                 = "$node"
+data_dir             = "/srv/nomad"
+disable_update_check = true
+advertise {
+  http = "$address"
+  rpc  = "$address"
+  serf = "$address"
+}
+acl { enabled = true }
+tls {
+  http                   = true
+  rpc                    = true
+  verify_server_hostname = true
+  verify_https_client    = true
+  ca_file                = "/common/tls/ca.pem"
+  cert_file              = "/common/tls/$role.pem"
+  key_file               = "/common/tls/$role-key.pem"
+}
+consul {
+  auto_advertise   = false
+  server_auto_join = false
+  client_auto_join = false
+}
+server {
+  enabled           = $server
+  bootstrap_expect  = 1
+  min_heartbeat_ttl = "2s"
+  heartbeat_grace   = "8s"
+}
+client {
+  enabled                 = true
+  servers                 = ["192.0.2.1"]
+  network_interface       = "eth0"
+  cpu_total_compute       = 8000
+  gc_disk_usage_threshold = 99
+  meta { sample_node_id = "${csi_ids[$node]}" }
+  options = {
+    "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean,consul,vault"
+    "driver.allowlist"     = "docker"
+  }
+}
+telemetry { collection_interval = "1m" }
+plugin "docker" {
+  config {
+    allow_privileged       = true
+    disable_log_collection = true
+    volumes { enabled = true }
+    gc { image = false }
+  }
+}
+HCL
+  # shellcheck disable=SC2016  # The inner shell expands these.
+  setsid "$engines/lab" enter "$node" sh -c 'echo $$ >/run/nomad.pid; exec nomad agent -config /srv/nomad.hcl' \
+    </dev/null >>"$LAB/nodes/$node/nomad.log" 2>&1 9>&- &
+  disown
+}
+
+# api METHOD PATH [BODY]
+api() {
+  nsenter --net=/run/netns/lab-n1 curl -sS --fail-with-body --globoff --max-time 30 --noproxy '*' \
+    --cacert "$common/tls/ca.pem" --cert "$common/tls/cli.pem" --key "$common/tls/cli-key.pem" \
+    -H "X-Nomad-Token: $token" -X "$1" ${3:+--data-binary "$3"} "https://127.0.0.1:4646/v1/$2"
+}
+
+# put PATH [BODY]
+put() {
+  local answer
+  answer=$(api PUT "$@") || fail "PUT $1: $answer"
+}
+
+# holds PATH JQ-CONDITION
+holds() { api GET "$1" | jq -e "$2" >/dev/null; }
+
+# as_operator NODE COMMAND...
+as_operator() {
+  on "$1" NOMAD_ADDR=https://127.0.0.1:4646 NOMAD_CACERT=/common/tls/ca.pem "NOMAD_TOKEN=$token" \
+    NOMAD_CLIENT_CERT=/common/tls/cli.pem NOMAD_CLIENT_KEY=/common/tls/cli-key.pem "${@:2}"
+}
+
+nomad() { as_operator n1 nomad "$@"; }
+
+evidence() {
+  local node trace
+  api GET 'allocations?namespace=*' | jq -r '.[] | [.ID[:8], .Name, .NodeName, .DesiredStatus,
+    .ClientStatus, ([.TaskStates[]?.Events[]? | .DisplayMessage] | .[-2:] | join("; "))] | @tsv'
+  api GET 'volumes?type=csi&namespace=*' | jq -r '.[] | [.ID, .ExternalID, .CurrentWriters] | @tsv'
+  for node in "${nodes[@]}"; do
+    echo "== $node"
+    grep -hE 'ERROR|WARN' "$LAB/nodes/$node/nomad.log" | tail -n 5 | cut -c 1-300
+    for trace in "$LAB/nodes/$node"/srv/nomad/client/csi/*/*/.csi-shim/trace.jsonl; do
+      tail -n "${TRACE_LINES:-15}" "$trace" | cut -c 1-400
+    done
+  done
+} >&2
+
+# start_cluster N
+start_cluster() {
+  open_lab
+  find_nomad
+  mapfile -t nodes < <(seq -f n%g "$1")
+  mkdir "$storage" "$common/journal"
+  make_certificates
+  start_nodes "${nodes[@]}"
+  start_agent n1
+  local node
+  for node in "${nodes[@]}"; do import_image "$node" busybox:1 busybox; done
+  within 60 "Nomad $nomad_version has a leader" prints 4647 api GET status/leader
+  for node in "${nodes[@]:1}"; do start_agent "$node"; done
+  token=$(api POST acl/bootstrap | jq -r .SecretID)
+  within 60 "$1 clients are ready" holds nodes \
+    "map(select(.Status == \"ready\" and .Drivers.docker.Healthy)) | length == $1"
+}
+
+# apply_policy observe|repair [JOB]
+apply_policy() {
+  put "acl/policy/csi-shim-$1" "$(jq -n --rawfile rules "$jobs/$1.policy.hcl" --arg name "csi-shim-$1" \
+    --arg job "${2:-}" '{Name: $name, Rules: $rules} +
+      if $job == "" then {} else {JobACL: {Namespace: "default", JobID: $job}} end')"
+}
+
+# give_controllers "POLICY..." [SECRETS-FILE]: what sample-split.nomad.hcl renders into its files.
+give_controllers() {
+  local policy secret
+  for policy in $1; do apply_policy "$policy"; done
+  secret=$(api PUT acl/token "$(jq -n --arg names "$1" \
+    '{Type: "client", Policies: ($names | split(" ") | map("csi-shim-" + .))}')" | jq -r .SecretID)
+  put var/nomad/jobs/sample "$(jq -n --arg token "$secret" --arg secrets "${2:-# none}" \
+    '{Items: {$token, $secrets}}')"
+}
+
+# run_job FILE [OPTION...]
+run_job() {
+  nomad job run -detach -var shim=/common/bin/csi-shim -var storage=/common/storage "${@:2}" - \
+    <"$jobs/$1.nomad.hcl" >/dev/null
+}
+
+# Whether the job's latest version is all that runs, and the plugin is healthy on N nodes.
+plugin_is_up() {
+  local version
+  version=$(api GET job/sample | jq .Version)
+  holds job/sample/allocations "map(select(.ClientStatus | IN(\"pending\", \"running\"))) |
+    all(.JobVersion == $version and (.TaskStates.plugin.Events | any(.Type == \"Plugin became healthy\")))" &&
+    holds plugin/csi/sample ".NodesHealthy == $1 and .ControllersHealthy == $1"
+}
+
+# install_plugin split|monolith with|without: the shim.
+install_plugin() {
+  local options=() up
+  [[ $1 != split ]] || options+=(-var certificates=/common/tls/shim)
+  [[ $2 == with ]] || options+=(-var 'prefix=[]')
+  run_job "sample-$1" "${options[@]}"
+  up=$(api GET nodes | jq 'map(select(.Status == "ready" and .SchedulingEligibility == "eligible")) | length')
+  within 90 "the plugin runs $2 the shim" plugin_is_up "$up"
+}
+
+# A volume or job is written NAME or NAME@NAMESPACE.
+namespace_of() { if [[ $1 == *@* ]]; then echo "${1#*@}"; else echo default; fi; }
+volume_path() { echo "volume/csi/${1%@*}${2:-}?namespace=$(namespace_of "$1")"; }
+
+# create_volume VOLUME [JSON-FIELDS]
+create_volume() {
+  put "$(volume_path "$1" /create)" "$(jq -n --arg id "${1%@*}" --arg name "$1" --argjson more "${2:-null}" \
+    --arg space "$(namespace_of "$1")" '{Volumes: [{ID: $id, Name: $name, Namespace: $space, PluginID: "sample",
+      RequestedCapabilities: [{AccessMode: "single-node-writer", AttachmentMode: "file-system"}]} + $more]}')"
+}
+
+csi_id() { api GET "$(volume_path "$1")" | jq -r .ExternalID; }
+
+# write JOB VOLUME [VARIABLE=VALUE...]
+write() {
+  local job
+  job=$(api PUT jobs/parse "$(jq -n --rawfile hcl <(writer_with "volume=$2" "${@:3}") '{JobHCL: $hcl}')") ||
+    fail "$job"
+  put "jobs?namespace=$(namespace_of "$1")" "$(jq --arg id "${1%@*}" --arg space "$(namespace_of "$1")" \
+    '{Job: (. + {ID: $id, Name: $id, Namespace: $space})}' <<<"$job")"
+}
+
+# Older versions' API takes no variables, so they become the defaults.
+writer_with() {
+  local setting value script=
+  for setting; do
+    value=${setting#*=}
+    [[ $value =~ ^([0-9]+|true|false)$ ]] || value=\"$value\"
+    script+="/^variable \"${setting%%=*}\"/s/{.*/{ default = $value }/;"
+  done
+  sed "$script" "$engines/nomad_writer.hcl"
+}
+
+stop() { api DELETE "job/${1%@*}?namespace=$(namespace_of "$1")" >/dev/null; }
+
+# allocations JOB STATE [NODES]: how many there are.
+allocations() {
+  api GET "job/${1%@*}/allocations?namespace=$(namespace_of "$1")" |
+    jq "map(select((.ClientStatus | test(\"$2\")) and (.NodeName | test(\"${3:-.}\")))) | length"
+}
+runs() { equals 1 allocations "$1" running "${2:-.}"; }
+has_failed() { equals 1 allocations "$1" failed; }
+
+is_claimed() { holds "$(volume_path "$1")" '.WriteAllocs | length > 0'; }
+is_unclaimed() { holds "$(volume_path "$1")" '.WriteAllocs | length == 0'; }
+
+# stored VOLUME JQ-CONDITION: about the plugin's own record of it.
+stored() { jq -e "$2" "$storage/state/volumes/$(csi_id "$1").json" >/dev/null; }
+is_attached_to() { stored "$1" ".attachments | keys == [\"disk-$2\"]"; }
+
+is_free() {
+  local volume
+  for volume; do
+    is_unclaimed "$volume" && stored "$volume" '[.attachments, .stages, .publishes] | all(length == 0)' ||
+      return
+  done
+}
+
+# Every record that JOB wrote is in VOLUME, numbered without a gap, and no two writers took turns.
+has_all_records() {
+  local records
+  records=$storage/volumes/$(csi_id "$2")/records
+  ! grep -qvxFf "$records" "$common/journal/${1%@*}@$(namespace_of "$1")" && [[ -s $records ]] &&
+    awk '$1 != NR || ($2 != last && seen[$2]++) { exit 1 } { last = $2 }' "$records"
+}
+
+faults() { printf '%s\n' "$@" >"$storage/faults"; }
+
+# calls JQ-CONDITION: how many such calls the plugin has answered.
+calls() { jq -s "map(select($1)) | length" "$storage/calls.jsonl"; }
+
+node_id() { api GET nodes | jq -r ".[] | select(.Name == \"$1\") | .ID"; }
+node_is() { holds nodes "any(.Name == \"$1\" and .Status == \"$2\")"; }
+purge() { put "node/$(node_id "$1")/purge"; }
+
+# shim NODE controller|node|monolith COMMAND...
+shim() { on "$1" csi-shim "${@:3}" --state-dir "/srv/nomad/client/csi/$2/sample/.csi-shim"; }
+
+# traced PATTERN: whether any shim's trace has it.
+traced() { grep -qE -- "$1" "$LAB"/nodes/*/srv/nomad/client/csi/*/*/.csi-shim/trace.jsonl; }
+
+acting_node() {
+  local id
+  id=$(api GET var/csi-shim/sample/acting | jq -er .Items.node_id) && api GET "node/$id" | jq -er .Name
+}

@@ -1,0 +1,81 @@
+# Appends numbered records to a volume, and copies each to a journal on the host once it is written.
+# The job's name, the variables' values and the namespace come from nomad.sh.
+
+variable "volume" { type = string }
+variable "count" { default = 1 }
+variable "nodes" { default = "." }
+variable "linger" { default = 0 }
+variable "reschedule" { default = false }
+
+job "writer" {
+  datacenters = ["dc1"]
+
+  constraint {
+    attribute = "${node.unique.name}"
+    operator  = "regexp"
+    value     = var.nodes
+  }
+
+  update {
+    max_parallel = 0
+  }
+
+  group "app" {
+    count = var.count
+
+    restart {
+      attempts = 0
+      mode     = "fail"
+    }
+
+    reschedule {
+      attempts       = 0
+      unlimited      = var.reschedule
+      delay          = "5s"
+      delay_function = "constant"
+    }
+
+    volume "data" {
+      type            = "csi"
+      source          = var.volume
+      per_alloc       = var.count > 1
+      access_mode     = "single-node-writer"
+      attachment_mode = "file-system"
+    }
+
+    task "write" {
+      driver       = "docker"
+      kill_timeout = "30s"
+
+      volume_mount {
+        volume      = "data"
+        destination = "/data"
+      }
+
+      config {
+        image        = "busybox:1"
+        network_mode = "none"
+        volumes      = ["/common/journal:/journal"]
+        args = ["sh", "-c", <<-SCRIPT
+          trap 'left=${var.linger}' TERM
+          left=-1
+          n=0
+          [ ! -e /data/records ] || n=$(/busybox wc -l </data/records)
+          while [ $left != 0 ]; do
+            n=$((n + 1))
+            echo "$n $NOMAD_ALLOC_ID" >>/data/records &&
+              echo "$n $NOMAD_ALLOC_ID" >>"/journal/$NOMAD_JOB_NAME@$NOMAD_NAMESPACE"
+            [ $left -lt 0 ] || left=$((left - 1))
+            /busybox sleep 1
+          done
+        SCRIPT
+        ]
+      }
+
+      resources {
+        cpu    = 20
+        memory = 32
+      }
+    }
+  }
+}
