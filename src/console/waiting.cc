@@ -215,7 +215,7 @@ api::Waited Waiting::Look(const std::vector<Plugin>& plugins) {
     const api::Shim& shim = plugin.shim();
     const absl::Time first =
         first_look_.emplace(plugin.label(), admin::TimeOf(shim.now())).first->second;
-    if (!shim.sees_cluster() || !shim.has_seen() || admin::TimeOf(shim.seen()) >= first) continue;
+    if (!shim.sees_cluster() || admin::TimeOf(shim.seen()) >= first) continue;
     stale_ = true;
     List(waited.mutable_left(), "", plugin.label(), "its shim has not asked the engine again yet");
   }
