@@ -1,0 +1,51 @@
+# Example alerts for `csi-shim serve --metrics HOST:PORT`. The first one assumes a scrape job named csi-shim.
+groups:
+  - name: csi-shim
+    rules:
+      - alert: CsiShimDown
+        expr: up{job="csi-shim"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The shim on {{ $labels.instance }} does not answer, so its plugin is probably down.
+          run: csi-shim doctor
+
+      - alert: CsiShimVolumeStuck
+        expr: csi_shim_stuck_volumes > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Unused volumes are still held, as seen on {{ $labels.instance }}: {{ $value }}."
+          run: csi-shim status, then csi-shim explain VOLUME
+
+      - alert: CsiShimCallHangs
+        expr: csi_shim_oldest_call_seconds > 300
+        labels: {severity: warning}
+        annotations:
+          summary: A call on {{ $labels.instance }} has been open for more than five minutes.
+          run: csi-shim status
+
+      - alert: CsiShimCallsFail
+        expr: sum by (instance, method) (increase(csi_shim_calls_total{code!~"OK|UNIMPLEMENTED"}[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.method }} keeps failing on {{ $labels.instance }}."
+          run: csi-shim trace --errors --since 30m
+
+      - alert: CsiShimDegraded
+        # Repairs are off only by the operator's choice.
+        expr: csi_shim_notice{topic!="repairs"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The shim on {{ $labels.instance }} is degraded ({{ $labels.topic }}).
+          run: csi-shim status
+
+      - alert: CsiShimPossibleOrphan
+        expr: csi_shim_possible_orphans > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: A create whose outcome was lost on {{ $labels.instance }} may have left a volume behind.
+          run: csi-shim status
