@@ -189,7 +189,7 @@ void Summarize(api::Volume& volume, const std::string& own_node) {
     if (step.uncertain()) volume.set_uncertain(true);
   }
   for (const api::Claim& claim : volume.claims()) {
-    nodes.insert(claim.node());
+    if (!claim.node().empty()) nodes.insert(claim.node());
     if (claim.phase() != "attaching") state = std::max(state, core::State::kAttached);
   }
   for (const api::User& user : volume.users()) {

@@ -19,7 +19,7 @@ struct Hold {
 };
 
 // The nearest cause first: a user, a mount, the engine's record, an attach.
-std::vector<Hold> HoldsOn(const api::Volume& volume, bool sees_cluster) {
+std::vector<Hold> HoldsOn(const api::Volume& volume) {
   std::vector<Hold> holds;
   for (const api::User& user : volume.users()) {
     if (!user.node().empty()) holds.push_back({user.node(), "in use by " + user.name()});
@@ -39,8 +39,7 @@ std::vector<Hold> HoldsOn(const api::Volume& volume, bool sees_cluster) {
                      detaching});
   }
   for (const api::Step& step : volume.steps()) {
-    if (step.state() != "attached" || (step.hearsay() && sees_cluster)) continue;
-    holds.push_back({step.node(), "still attached", true});
+    if (step.state() == "attached") holds.push_back({step.node(), "still attached", true});
   }
   return holds;
 }
@@ -101,22 +100,28 @@ std::string Waiting::NodeIn(const Plugin& plugin) const {
   return goal_.node;
 }
 
-// A mistyped name must not let a drain go on.
 absl::Status Waiting::Begin(const std::vector<Plugin>& plugins) {
+  const auto runs = [](const Plugin& plugin) { return plugin.shim().running(); };
+  if (std::none_of(plugins.begin(), plugins.end(), runs)) {
+    return absl::UnavailableError("no shim runs on this host, so nothing can be seen");
+  }
   for (const std::string& name : goal_.volumes) {
     ASSIGN_OR_RETURN(const Found found, FindVolume(plugins, name));
     Track(*found.plugin, *found.volume);
   }
-  bool running = false;
-  bool known = goal_.node.empty();
-  for (const Plugin& plugin : plugins) {
-    running |= plugin.shim().running();
-    if (plugin.shim().running())
-      known |= !plugin.shim().sees_cluster() || KnowsNode(plugin, goal_.node);
-  }
-  if (!running) return absl::UnavailableError("no shim runs on this host, so nothing can be seen");
-  if (!known) return absl::NotFoundError("the cluster has no node \"" + goal_.node + "\"");
+  begun_ = true;
   return absl::OkStatus();
+}
+
+// A mistyped name must not let a drain go on. A node that was listed once may be removed since.
+absl::Status Waiting::CheckNode(const std::vector<Plugin>& plugins) {
+  bool all_listed = false;
+  for (const Plugin& plugin : plugins) {
+    all_listed |= plugin.shim().sees_cluster();
+    node_known_ |= KnowsNode(plugin, NodeIn(plugin));
+  }
+  if (goal_.node.empty() || node_known_ || !all_listed) return absl::OkStatus();
+  return absl::NotFoundError("the cluster has no node \"" + goal_.node + "\"");
 }
 
 void Waiting::Track(const Plugin& plugin, const api::Volume& volume) {
@@ -147,14 +152,13 @@ std::string Waiting::Blindness(const Plugin& plugin) const {
 }
 
 void Waiting::Judge(const Plugin& plugin, api::Waited& waited) {
-  const bool sees_cluster = plugin.shim().sees_cluster();
   const bool attaches = plugin.Attaches().value_or(true);
   const std::string node = NodeIn(plugin);
   std::map<std::string, Tracked>& tracked = tracked_[plugin.label()];
   std::map<std::string, const api::Volume*> volumes;
   for (const api::Volume& volume : plugin.report.volumes()) {
     volumes[volume.volume_id()] = &volume;
-    for (const Hold& hold : HoldsOn(volume, sees_cluster)) {
+    for (const Hold& hold : HoldsOn(volume)) {
       if (goal_.volumes.empty() && hold.node == node) Track(plugin, volume);
     }
   }
@@ -164,10 +168,12 @@ void Waiting::Judge(const Plugin& plugin, api::Waited& waited) {
     const bool deleted = !volumes.contains(id);
     const api::Volume& volume = deleted ? api::Volume::default_instance() : *volumes[id];
     std::string left;
-    for (const Hold& hold : HoldsOn(volume, sees_cluster)) {
-      const bool counts = one.from.empty() ? !goal_.reattached : one.from.contains(hold.node);
+    for (const Hold& hold : HoldsOn(volume)) {
+      // The engine may have forgotten which node a claim is for.
+      const bool counts = hold.node.empty() ||
+                          (one.from.empty() ? !goal_.reattached : one.from.contains(hold.node));
       if (left.empty() && counts && (attaches || !hold.only_attached)) {
-        left = hold.words + " on " + hold.node;
+        left = hold.words + " on " + (hold.node.empty() ? "a node that is gone" : hold.node);
         held = true;
       }
     }
@@ -219,12 +225,12 @@ api::Waited Waiting::Look(const std::vector<Plugin>& plugins) {
     stale_ = true;
     List(waited.mutable_left(), "", plugin.label(), "its shim has not asked the engine again yet");
   }
-  if (!begun_) {
-    const absl::Status status = Begin(plugins);
+  absl::Status status = CheckNode(plugins);
+  if (status.ok() && !begun_) status = Begin(plugins);
+  if (!status.ok()) {
     // A volume or a node that is only a moment old may be missing from a stale view.
-    if (!status.ok() && !stale_) waited.set_error(admin::Utf8(base::Why(status)));
-    if (!status.ok()) return waited;
-    begun_ = true;
+    if (!stale_) waited.set_error(admin::Utf8(base::Why(status)));
+    return waited;
   }
   std::set<std::string> judged;
   for (const Plugin& plugin : plugins) {

@@ -31,6 +31,7 @@ class Waiting {
   };
 
   absl::Status Begin(const std::vector<Plugin>& plugins);
+  absl::Status CheckNode(const std::vector<Plugin>& plugins);
   std::string NodeIn(const Plugin& plugin) const;
   void Track(const Plugin& plugin, const api::Volume& volume);
   void Judge(const Plugin& plugin, api::Waited& waited);
@@ -39,6 +40,7 @@ class Waiting {
 
   const Goal goal_;
   bool begun_ = false;
+  bool node_known_ = false;
   bool stale_ = false;
   std::map<std::string, absl::Time> first_look_;  // By plugin, on its shim's clock.
   std::map<std::string, std::map<std::string, Tracked>> tracked_;  // By plugin and volume ID.
