@@ -9,6 +9,8 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
 option(SHIM_WERROR "Treat warnings as errors" OFF)
 option(SHIM_TESTS "Build the tests" ON)
 set(SHIM_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=; the binary is then not static")
