@@ -56,12 +56,6 @@ flow::Task<absl::Status> RemoveOwn(Link& link, const Watcher& watcher, VolumeNam
   co_return absl::OkStatus();
 }
 
-flow::Task<absl::Status> CheckRights(Link& link) {
-  const absl::Status allowed = co_await link.api.MayRegister();
-  if (allowed.ok() || absl::IsPermissionDenied(allowed)) link.Report(Need::kRepairs, allowed);
-  co_return absl::OkStatus();
-}
-
 }  // namespace
 
 Acting::Acting(Link& link, Watcher& watcher)
@@ -76,6 +70,7 @@ flow::Task<> Acting::Run() {
                                        .reason = "this shim now makes the plugin's repairs",
                                        .cause = "acting"});
     }
+    just_began_ = true;
     while (lease_.IsHeld() && !stopping_) {
       co_await watcher_.NextView(link_.site.watch_interval + kFirstRepairPause);
       if (lease_.IsHeld() && !stopping_ && watcher_.IsFresh()) co_await Round();
@@ -99,21 +94,21 @@ flow::Task<> Acting::Finish() {
 flow::Task<> Acting::Round() {
   const std::shared_ptr<const View> view = watcher_.view();
   const Roll roll = watcher_.RollOf(view->nodes);
-  const core::Repairs& repairs = link_.steward.policy.repairs;
   // Without the notes, a claim on a node that is only down could pass for one that was leaked.
   if (!view->has_notes) co_return;
   waking_ = false;
   for (const auto& [id, standing] : view->volumes) {
     ConsiderClaims(id, standing, roll);
     ConsiderAttachments(standing, roll);
+    // The last shim may have died between freeing a volume and telling the scheduler.
+    for (const Volume& volume : standing.registrations) {
+      if (just_began_) blocked_in_.insert(volume.name.space);
+    }
   }
+  just_began_ = false;
   for (const VolumeName& name : view->own_volumes) {
     Case* repair = Due("own " + name.ToString(), "", kLeftoverGrace);
     if (repair != nullptr) Start(*repair, RemoveOwn(link_, watcher_, name));
-  }
-  if (repairs.wake == Mode::kOn || repairs.replace == Mode::kOn) {
-    Case* check = Due("rights", "", absl::ZeroDuration());
-    if (check != nullptr) Start(*check, CheckRights(link_));
   }
   co_await ConsiderSaved();
   co_await ConsiderLeases();
@@ -158,8 +153,11 @@ void Acting::ConsiderAttachments(const Standing& standing, const Roll& roll) {
     if (!attachment.settled) {
       grace = std::max(grace, attachment.seen + steward.policy.settle_time - link_.Now());
     }
-    Case* repair = Due(absl::StrCat("attachment ", attachment.index, gone ? " gone" : ""),
-                       attachment.volume_id, grace);
+    const std::string key = absl::StrCat("attachment ", attachment.index, gone ? " gone" : "");
+    Case* repair = Due(key, attachment.volume_id, grace);
+    if (gone && !standing.registrations.empty()) {
+      cases_[key].space = standing.registrations.front().name.space;
+    }
     if (repair == nullptr) continue;
     const core::Why why = WhyDetach(roll, attachment);
     if (steward.May(steward.policy.repairs.detach, attachment.volume_id, why)) {
@@ -215,18 +213,31 @@ flow::Task<> Acting::ConsiderLeases() {
 }
 
 void Acting::CloseCases() {
-  std::set<std::string> spaces;
   for (auto entry = cases_.begin(); entry != cases_.end();) {
     Case& repair = entry->second;
     if (std::exchange(repair.seen, false) || repair.busy) {
       ++entry;
       continue;
     }
-    if (!repair.space.empty()) spaces.insert(repair.space);
+    if (!repair.space.empty()) blocked_in_.insert(repair.space);
     entry = cases_.erase(entry);
   }
   if (link_.steward.policy.repairs.wake != Mode::kOn) return;
-  for (const std::string& space : spaces) link_.Spawn(Unblock(link_, space));
+  for (const std::string& space : blocked_in_) {
+    Case* repair = Due("blocked " + space, "", absl::ZeroDuration());
+    if (repair != nullptr) Start(*repair, Evaluate(space));
+  }
+}
+
+flow::Task<absl::Status> Acting::Evaluate(std::string space) {
+  blocked_in_.erase(space);
+  const bool done = co_await Unblock(link_, space);
+  if (done) {
+    cases_["blocked " + space].pause = absl::ZeroDuration();
+  } else {
+    blocked_in_.insert(space);
+  }
+  co_return absl::OkStatus();
 }
 
 Acting::Case* Acting::Due(const std::string& key, const std::string& volume_id,

@@ -23,7 +23,7 @@ class Acting {
   // Something that needs repair, from when it was first seen until it is no longer seen.
   struct Case {
     std::string volume_id;
-    std::string space;  // Of a claim: where jobs may be blocked by it.
+    std::string space;  // Where jobs may be blocked by it.
     absl::Time due;
     absl::Duration pause;
     absl::Status obstacle;
@@ -38,6 +38,7 @@ class Acting {
   flow::Task<> ConsiderSaved();
   flow::Task<> ConsiderLeases();
   void CloseCases();
+  flow::Task<absl::Status> Evaluate(std::string space);
 
   // Notes that the case stands. Not null if it has stood for `grace`, and its pause is over.
   Case* Due(const std::string& key, const std::string& volume_id, absl::Duration grace);
@@ -48,6 +49,8 @@ class Acting {
   Watcher& watcher_;
   Lease lease_;
   std::map<std::string, Case> cases_;
+  std::set<std::string> blocked_in_;  // Namespaces whose blocked jobs are still to be evaluated.
+  bool just_began_ = false;
   bool waking_ = false;
   bool stopping_ = false;
   flow::Signal attempted_;

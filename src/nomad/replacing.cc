@@ -131,9 +131,10 @@ flow::Task<absl::Status> PutBack(Link& link, SavedVolume saved) {
   co_return registered;
 }
 
-flow::Task<> Unblock(Link& link, std::string space) {
+flow::Task<bool> Unblock(Link& link, std::string space) {
   const absl::Status evaluated = co_await link.api.EvaluateBlocked(space);
   link.Report(Need::kEvaluating, evaluated);
+  co_return evaluated.ok();
 }
 
 }  // namespace shim::nomad

@@ -15,6 +15,7 @@ flow::Task<absl::Status> Replace(Link& link, Watcher& watcher, std::string volum
 flow::Task<absl::Status> PutBack(Link& link, SavedVolume saved);
 
 // Nomad does not notice by itself that a blocked job's volume has become free.
-flow::Task<> Unblock(Link& link, std::string space);
+// False if it has to be tried again.
+flow::Task<bool> Unblock(Link& link, std::string space);
 
 }  // namespace shim::nomad

@@ -15,6 +15,7 @@ using core::Answer;
 using core::Method;
 
 constexpr absl::Duration kStartRetry = absl::Seconds(2);
+constexpr absl::Duration kLongestStartRetry = absl::Seconds(16);
 
 class NomadEngine : public core::Engine {
  public:
@@ -31,9 +32,8 @@ class NomadEngine : public core::Engine {
     if (request.method == Method::kDetach)
       co_return co_await Detach(link_, watcher_, turn, request);
     if (core::IsNodeCall(request.method)) {
-      turn.staging_path = co_await staging_.PathFor(request);
-      request.staging_path = turn.staging_path;
-      staging_.Consider(request.volume_id);
+      const std::optional<Answer> refusal = co_await staging_.Prepare(turn, request);
+      if (refusal) co_return *refusal;
     }
     const Answer answer = co_await Engine::Carry(turn, request);
     if (request.method == Method::kDelete && answer.ok() && acting_) {
@@ -97,6 +97,7 @@ class NomadEngine : public core::Engine {
     acting_.emplace(link_, watcher_);
     link_.Spawn(watcher_.Run());
     link_.Spawn(acting_->Run());
+    link_.Spawn(CheckRightToRepair());
     while (true) {
       co_await watcher_.NextView(absl::InfiniteDuration());
       co_await leasing_.Reconcile();
@@ -114,7 +115,21 @@ class NomadEngine : public core::Engine {
         link_.Report(Need::kWatching,
                      base::Within("the plugin's ID is not known (set driver)", why));
       }
-      pause = core::Doubled(pause, kStartRetry, absl::Minutes(1));
+      pause = core::Doubled(pause, kStartRetry, kLongestStartRetry);
+      co_await flow::Sleep(pause);
+    }
+  }
+
+  // So that `doctor` can tell before a node dies.
+  flow::Task<> CheckRightToRepair() {
+    const core::Repairs& repairs = steward().policy.repairs;
+    if (repairs.wake != core::Mode::kOn && repairs.replace != core::Mode::kOn) co_return;
+    absl::Duration pause;
+    while (true) {
+      const absl::Status allowed = co_await api_->MayRegister();
+      if (allowed.ok() || absl::IsPermissionDenied(allowed)) link_.Report(Need::kRepairs, allowed);
+      if (allowed.ok()) co_return;
+      pause = core::Doubled(pause, kStartRetry, kLongestStartRetry);
       co_await flow::Sleep(pause);
     }
   }

@@ -9,15 +9,18 @@ namespace {
 using core::State;
 
 constexpr char kStagingFolder[] = "/staging/";
+constexpr char kApartMark[] = ".csi-shim-";
 constexpr absl::Duration kShortestIdleTime = absl::Seconds(1);
 
 // It keeps the last components, by which the mount table ties a publish to its stage.
 std::string PathApart(const std::string& path, const std::string& volume_id) {
   const size_t folder = path.find(kStagingFolder);
-  if (folder == std::string::npos) return path + "." + Key(volume_id);
+  if (folder == std::string::npos) return path + kApartMark + Key(volume_id);
   const size_t rest = folder + std::string_view(kStagingFolder).size();
-  return path.substr(0, rest) + ".csi-shim-" + Key(volume_id) + "/" + path.substr(rest);
+  return path.substr(0, rest) + kApartMark + Key(volume_id) + "/" + path.substr(rest);
 }
+
+bool IsApart(const std::string& path) { return path.find(kApartMark) != std::string::npos; }
 
 }  // namespace
 
@@ -32,10 +35,51 @@ flow::Task<> Staging::Resume() {
     for (const core::Step& step : volume.steps) {
       if (step.state != State::kStaged) continue;
       staged_at_.emplace(step.place, id);
+      if (IsApart(step.place)) apart_.insert(id);
       staged.insert(id);
     }
   }
   for (const std::string& id : staged) Consider(id);
+}
+
+flow::Task<std::optional<core::Answer>> Staging::Prepare(core::Turn& turn, core::Request& request) {
+  turn.staging_path = co_await PathFor(request);
+  request.staging_path = turn.staging_path;
+  Consider(request.volume_id);
+  if (request.method == core::Method::kUnpublish) co_await OweSharedStage(request);
+
+  // One allocation's unstage can come between another's stage and publish.
+  const core::Volume* volume = steward_.book.Find(request.volume_id);
+  if (request.method != core::Method::kPublish || request.staging_path.empty() ||
+      volume == nullptr || !volume->unstaged) {
+    co_return std::nullopt;
+  }
+  core::Request stage = request;
+  stage.method = core::Method::kStage;
+  stage.target_path.clear();
+  const core::Why why("restage", "it was unstaged between Nomad's stage and its publish");
+  co_await steward_.world.host.MakeFolder(stage.staging_path);
+  const core::Answer staged = co_await steward_.Send(turn, stage, why);
+  if (staged.ok()) co_return std::nullopt;
+  co_return core::Refusal(staged.code, staged.message);
+}
+
+// Nomad sends no unstage while the other volume is in use, and goes straight on to the detach.
+flow::Task<> Staging::OweSharedStage(const core::Request& unpublish) {
+  const std::string& id = unpublish.volume_id;
+  const core::Step* publish = steward_.book.Find(id, State::kPublished, unpublish.target_path);
+  if (publish == nullptr ||
+      steward_.book.Find(id, State::kStaged, publish->staging_path) == nullptr) {
+    co_return;
+  }
+  const std::string path = publish->staging_path;
+  bool shared = IsApart(path);
+  for (const std::string& other : apart_) {
+    shared |= steward_.book.Find(other, State::kStaged, PathApart(path, other)) != nullptr;
+  }
+  if (!shared || steward_.policy.repairs.unstage != core::Mode::kOn) co_return;
+  const std::shared_ptr<const core::MountTable> table = co_await steward_.world.host.Mounts();
+  if (table) core::OweUnstage(steward_, id, path);
 }
 
 bool Staging::IsAnothers(const std::string& path, const std::string& volume_id) const {
@@ -64,6 +108,7 @@ flow::Task<std::string> Staging::PathFor(const core::Request& request) {
          .path = apart,
          .reason = "staged apart, as Nomad gave another volume the same path",
          .cause = "staged-apart"});
+    apart_.insert(id);
     co_await steward_.world.host.MakeFolder(apart);
   }
   co_return moved ? apart : path;
@@ -102,6 +147,7 @@ flow::Task<> Staging::Tend(std::string volume_id) {
     if (again) again = co_await UnstageIdle(volume_id);
   }
   tended_.erase(volume_id);
+  if (steward_.book.Steps(volume_id, State::kStaged).empty()) apart_.erase(volume_id);
   std::erase_if(staged_at_, [&](const auto& entry) {
     return entry.second == volume_id &&
            steward_.book.Find(volume_id, State::kStaged, entry.first) == nullptr;

@@ -12,13 +12,15 @@ class Staging {
  public:
   explicit Staging(core::Steward& steward);
 
-  // The path that the plugin is to get: Nomad's, unless another volume was there first.
-  flow::Task<std::string> PathFor(const core::Request& request);
-
-  // After a call to the node: if the volume is left staged and unpublished, it will be unstaged.
-  void Consider(const std::string& volume_id);
+  // Before each call to the node: gives it the right staging path, and sees to it that a publish
+  // finds its stage, and that a stage does not outlast its publishes. An answer ends the call.
+  flow::Task<std::optional<core::Answer>> Prepare(core::Turn& turn, core::Request& request);
 
  private:
+  // Nomad's, unless another volume was there first.
+  flow::Task<std::string> PathFor(const core::Request& request);
+  flow::Task<> OweSharedStage(const core::Request& unpublish);
+  void Consider(const std::string& volume_id);
   flow::Task<> Resume();
   flow::Task<> Tend(std::string volume_id);
   flow::Task<bool> UnstageIdle(const std::string& volume_id);
@@ -27,6 +29,7 @@ class Staging {
 
   core::Steward& steward_;
   std::set<std::string> tended_;
+  std::set<std::string> apart_;                   // The volumes that were moved.
   std::map<std::string, std::string> staged_at_;  // The volume that was last given each path.
 };
 

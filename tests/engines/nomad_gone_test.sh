@@ -1,0 +1,86 @@
+#!/usr/bin/env bash
+# Nodes that die and are purged: first as Nomad has them, then with the shim.
+# shellcheck source=tests/engines/nomad.sh
+source "$(dirname "$0")/nomad.sh"
+
+secret=hunter2-kept-in-nomad
+secrets_file="[volumes.\"locked@team\"]
+secrets = { password = \"$secret\" }
+mount-flags = [\"noatime\"]"
+
+# All that Nomad shows of a registration, but for what changes by itself.
+registration() {
+  api GET "$(volume_path "$1")" | jq -S 'with_entries(select(.key |
+    test("Alloc|Index$|Healthy$|Expected$|^(Access|Attachment)Mode$|Time$") | not))'
+}
+created_at() { api GET "$(volume_path "$1")" | jq .CreateIndex; }
+explains() { prints "$2" shim "$(acting_node)" controller explain "$1"; }
+
+start_cluster 4
+put namespace/team '{"Name": "team"}'
+give_controllers "observe repair"
+install_plugin split without
+create_volume early
+create_volume plain '{"Parameters": {"tier": "fast"}, "RequestedCapacityMin": 1048576, "RequestedCapacityMax": 2097152,
+  "MountOptions": {"FSType": "ext4"}}'
+create_volume locked@team "{\"Secrets\": {\"password\": \"$secret\"},
+  \"MountOptions\": {\"FSType\": \"xfs\", \"MountFlags\": [\"noatime\"]}}"
+plain=$(registration plain)
+locked=$(registration locked@team)
+locked_index=$(created_at locked@team)
+
+say "Without the shim"
+write early early nodes=n4
+within 30 "a job runs" runs early
+lab down n4
+purge n4
+write early early 'nodes=n[12]'
+create_volume other # Any write to the table of volumes makes Nomad try.
+within 10 "Nomad cannot release the claim" grep -q "missing external node ID" "$LAB/nodes/n1/nomad.log"
+pinned() { is_claimed early && is_attached_to early n4 && ! runs early 'n[12]'; }
+throughout 3 "its volume stays claimed by the purged node, and attached to it" pinned
+
+say "With the shim"
+install_plugin split with
+within 20 "it says that it came too late to note the node" explains early "no shim noted"
+give_controllers "observe repair" 'volumes.early.secrets = {}'
+within 20 "the operator's word frees the volume" shim n1 controller release early --node-gone disk-n4
+stop early
+within 40 "it is free" is_free early
+
+write plain plain nodes=n3
+write locked@team locked nodes=n3
+within 30 "one job runs" runs plain
+within 30 "a job in another namespace runs" runs locked@team
+within 10 "it has written" test -s "$common/journal/locked@team"
+lab down n3
+within 40 "their node is down" node_is n3 down
+untouched() { is_attached_to plain n3 && is_attached_to locked@team n3 && is_claimed plain; }
+throughout 6 "nothing is taken from a node that is only down" untouched
+explains plain "may still be writing" || fail "explain does not say why"
+
+# A collection also removes the lost allocations, so that the claims name no node any more.
+stop plain
+stop locked@team
+purge n3
+put system/gc
+write plain-again plain 'nodes=n[12]'
+write locked-again@team locked 'nodes=n[12]'
+within 30 "after the purge, the blocked job runs on another node" runs plain-again
+equals "$plain" registration plain || fail "the registration has changed: $(registration plain)"
+within 10 "it has the old records" has_all_records plain plain
+
+within 20 "the shim says what is missing for the volume with secrets" explains locked "the secret password and its mount-flags"
+if ! equals "$locked_index" created_at locked@team || ! is_attached_to locked@team n3; then
+  fail "it was changed all the same"
+fi
+give_controllers "observe repair" "$secrets_file"
+within 30 "once the secrets file has that, its job runs too" runs locked-again@team
+equals "$locked" registration locked@team || fail "the registration has changed: $(registration locked@team)"
+traced '"cause":"replace"' || fail "the trace does not show the replacement"
+(($(calls '.method == "NodeStageVolume" and .fs_type == "xfs" and .mount_flags == 1') == 2)) ||
+  fail "the mount flags were not restored"
+holds 'vars?prefix=csi-shim/sample/attached' 'length == 2' || fail "notes of the gone nodes are left"
+holds 'vars?prefix=csi-shim/sample/saved' 'length == 0' || fail "a saved registration is left"
+! grep -rqa "$secret" "$LAB"/nodes/*/srv/nomad/client/csi/*/sample/.csi-shim --devices=skip ||
+  fail "a secret is in the shim's files"
