@@ -5,9 +5,25 @@
 #include "core/staging.h"
 
 namespace shim::core {
+namespace {
+
+bool IsStaged(const Book& book, const std::string& volume_id) {
+  const Volume* volume = book.Find(volume_id);
+  return volume != nullptr && StateOf(*volume) >= State::kStaged;
+}
+
+}  // namespace
 
 flow::Task<Answer> Detach(Steward& steward, Turn& turn, Request request) {
   co_await PayUnstages(steward, turn, request.volume_id, Patience::kNone);
+  if (OwesUnstage(steward, request.volume_id, Patience::kNone)) {
+    const absl::StatusOr<std::string> here = co_await steward.world.plugin.NodeId();
+    if (here.ok() && *here == request.node_id && IsStaged(steward.book, request.volume_id)) {
+      const Why why("owed-unstage",
+                    "not detached before the unstage that it is owed here succeeds");
+      co_return steward.Say(request, Refusal(Code::kUnavailable, "csi-shim: " + why.reason), why);
+    }
+  }
 
   // Without an engine to vouch for a second detach later, a lost attach has to be settled now.
   const Step* step = steward.book.Find(request.volume_id, State::kAttached, request.node_id);
@@ -37,15 +53,15 @@ flow::Task<> RepeatDetaches(Steward& steward, std::string volume_id) {
   for (const Step& step : steps) {
     if (!step.undone) continue;
     const Why why("settle", "detaching from node " + step.place +
-                                " again, because an attach that was lost may have landed since");
+                                " again, because a call's outcome was lost");
     if (!steward.May(steward.policy.repairs.detach, volume_id, why)) continue;
     const absl::Time asked = steward.Now();
     const absl::Status unused = co_await steward.engine->Unattached(volume_id, step.place);
     if (unused.ok()) {
       co_await DetachUnused(steward, volume_id, step.place, asked, why);
     } else {
-      steward.Keep(volume_id, Why("settle", "a lost attach to node " + step.place +
-                                                " cannot be settled: " + base::Why(unused)));
+      steward.Keep(volume_id, Why("settle", "the detach from node " + step.place +
+                                                " cannot be repeated: " + base::Why(unused)));
     }
   }
 }

@@ -100,6 +100,15 @@ void Book::EraseCreation(const std::string& name) {
   edited_.Notify();
 }
 
+std::vector<std::string> Book::NoteKeys(std::string_view prefix) const {
+  std::vector<std::string> keys;
+  for (auto note = notes_.lower_bound(std::string(prefix));
+       note != notes_.end() && note->first.starts_with(prefix); ++note) {
+    keys.push_back(note->first.substr(prefix.size()));
+  }
+  return keys;
+}
+
 void Book::Note(const std::string& key, const std::optional<std::string>& value) {
   const auto known = notes_.find(key);
   if (known == notes_.end() ? !value : value == known->second) return;

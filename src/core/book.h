@@ -17,6 +17,8 @@ class Book {
 
   Book(const World& world, const Policy& policy);
 
+  absl::Time Now() const { return world_.executor.Now(); }
+
   const Volumes& volumes() const { return volumes_; }
   const Volume* Find(const std::string& id) const;
   const Step* Find(const std::string& id, State state, const std::string& place) const;
@@ -34,6 +36,8 @@ class Book {
   void EraseCreation(const std::string& name);
 
   const std::map<std::string, std::string>& notes() const { return notes_; }
+  // What follows `prefix` in the keys that start with it.
+  std::vector<std::string> NoteKeys(std::string_view prefix) const;
   void Note(const std::string& key, const std::optional<std::string>& value);
 
   // Wait for the first attempt to read the ledger, and for the edits so far to be written. Both

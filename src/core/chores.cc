@@ -11,6 +11,28 @@ namespace {
 constexpr absl::Duration kFirstChorePause = absl::Seconds(1);
 constexpr absl::Duration kLongestChorePause = absl::Seconds(16);
 
+bool IsUnsettled(const Step& step) { return step.state == State::kPublished && step.uncertain; }
+
+flow::Task<> SettlePublishes(Steward& steward, std::string volume_id) {
+  const std::vector<Step> known = steward.book.Steps(volume_id, State::kPublished);
+  if (std::none_of(known.begin(), known.end(), IsUnsettled)) co_return;
+  const absl::Time asked = steward.Now();
+  const std::shared_ptr<const MountTable> table = co_await steward.world.host.Mounts();
+  if (!table || !steward.lines.In(VolumeLine(volume_id)).empty()) co_return;
+  for (Step& step : steward.book.Steps(volume_id, State::kPublished)) {
+    if (!step.uncertain || asked < step.may_land_until ||
+        !steward.QuietSince(volume_id, step.place, asked)) {
+      continue;
+    }
+    step.uncertain = false;
+    if (IsMounted(*table, step.place)) {
+      steward.book.Put(volume_id, step);
+    } else {
+      steward.book.Drop(volume_id, step.state, step.place);
+    }
+  }
+}
+
 }  // namespace
 
 Chores::Chores(Steward& steward) : steward_(steward) { steward.world.executor.Spawn(Resume()); }
@@ -27,8 +49,9 @@ flow::Task<> Chores::Resume() {
 bool Chores::Owes(const std::string& volume_id) const {
   const Volume* volume = steward_.book.Find(volume_id);
   return volume != nullptr &&
-         std::any_of(volume->steps.begin(), volume->steps.end(),
-                     [](const Step& step) { return step.debt != Debt::kNone; });
+         std::any_of(volume->steps.begin(), volume->steps.end(), [](const Step& step) {
+           return step.debt != Debt::kNone || IsUnsettled(step);
+         });
 }
 
 void Chores::Consider(const std::string& volume_id) {
@@ -47,6 +70,7 @@ flow::Task<> Chores::Tend(std::string volume_id) {
     const absl::Duration wait = sooner ? abandoned_in : pause;
     co_await flow::Sleep(wait);
     if (!steward_.book.IsKept() || steward_.finishing) continue;
+    co_await SettlePublishes(steward_, volume_id);
     if (OwesUnstage(steward_, volume_id, Patience::kUsual)) {
       Turn turn(steward_, UnstageRequest(volume_id, ""), Origin::kShim);
       co_await turn.Wait();

@@ -4,7 +4,7 @@
 
 namespace shim::core {
 
-// Pays the debts in the book: each volume that has one is tended until it has none.
+// Pays the debts in the book, and settles its uncertain publishes by the mount table.
 class Chores {
  public:
   explicit Chores(Steward& steward);

@@ -23,6 +23,7 @@ std::optional<Notice> OutlookOf(const Steward& steward, const Volume& volume, co
     return Notice{"ledger", "its release is paused while the ledger cannot be kept"};
   }
   if (step.state == State::kAttached) {
+    if (!step.undone) return std::nullopt;
     return Notice{"settle", "it was detached from node " + step.place +
                                 ", but a lost attach may still land; the last repeat of the "
                                 "detach is due " +

@@ -12,6 +12,10 @@ Volume Recover(Volume volume, const Restart& restart) {
     step.since = std::min(step.since, restart.now);
     step.may_land_until = std::min(step.may_land_until, restart.now + restart.settle_time);
     if (restart.rebooted && step.state != State::kAttached) step.uncertain = true;
+    // The engine repeats a detach that a crash cut short, but a power cut may also have taken the
+    // outcome of one that was answered.
+    if (restart.rebooted && step.state == State::kAttached && step.debt == Debt::kAsked)
+      step.undone = true;
     if (!restart.behind) continue;
     // The engine may have taken the step again unrecorded, so no debt stands on the ledger alone.
     step.uncertain = true;

@@ -51,7 +51,8 @@ std::optional<std::string> FindPublish(Book& book, const MountTable* table,
                                        const std::string& staging_path) {
   for (const Step& step : book.Steps(volume_id, State::kPublished)) {
     if (!IsFrom(step, staging_path)) continue;
-    if (!step.uncertain || table == nullptr || IsMounted(*table, step.place)) return step.place;
+    const bool settled = table != nullptr && book.Now() >= step.may_land_until;
+    if (!step.uncertain || !settled || IsMounted(*table, step.place)) return step.place;
     book.Drop(volume_id, State::kPublished, step.place);
   }
   // The first look spares the usual case a walk through the whole book.

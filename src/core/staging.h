@@ -16,7 +16,8 @@ void OweUnstage(Steward& steward, const std::string& volume_id, const std::strin
 void Acknowledge(Book& book, const std::string& volume_id, const std::string& staging_path);
 
 // A path at which the volume is published from that staging path, by the ledger or by `table`
-// (null if it cannot be seen). Drops uncertain publishes that the table does not show.
+// (null if it cannot be seen). Drops uncertain publishes that the table does not show, once they
+// can no longer land.
 std::optional<std::string> FindPublish(Book& book, const MountTable* table,
                                        const std::string& volume_id,
                                        const std::string& staging_path);

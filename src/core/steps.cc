@@ -59,8 +59,8 @@ StepChange::StepChange(Book& book, const Policy& policy, const Request& request,
   Step step = before_.value_or(Step{.state = state_, .place = place_, .since = now});
   step.uncertain = true;
   if (undoes_) {
-    // An engine repeats a lost detach or unpublish, but may never come back for an unstage.
-    if (state_ == State::kStaged) step.debt = Debt::kAsked;
+    // The mount table tells whether an unpublish happened. For the others, only a repeat does.
+    if (state_ != State::kPublished) step.debt = Debt::kAsked;
   } else {
     const bool relied_on = before_ && before_->debt == Debt::kNone;
     step.debt = state_ == State::kStaged && !relied_on ? Debt::kAbandoned : Debt::kNone;

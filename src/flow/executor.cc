@@ -1,7 +1,5 @@
 #include "flow/executor.h"
 
-#include <algorithm>
-
 namespace shim::flow {
 
 void Executor::Waiter::Wake() {
@@ -24,7 +22,7 @@ Task<> Executor::Own(Task<> task, uint64_t id) {
 }
 
 void Executor::Run(absl::Time now) {
-  now_ = std::max(now_, now);
+  Advance(now);
   while (!ready_.empty() || NextTimer() <= now_) {
     if (ready_.empty()) {
       const std::shared_ptr<Waiter> due = timers_.begin()->second;

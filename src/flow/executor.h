@@ -2,6 +2,7 @@
 
 #include <absl/time/time.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -35,6 +36,8 @@ class Executor {
   // Moves the time on to `now` and runs until every task waits.
   void Run(absl::Time now);
   absl::Time NextTimer() const;
+  // Only moves the time on.
+  void Advance(absl::Time now) { now_ = std::max(now_, now); }
 
   // Destroys all tasks. Call it before destroying anything that they refer to.
   void Stop();

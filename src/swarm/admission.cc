@@ -1,6 +1,7 @@
 #include "swarm/admission.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace shim::swarm {
 namespace {
@@ -13,8 +14,12 @@ struct Party {
   bool uncounted = false;  // One of them is global.
   bool reserves = false;
   bool counted_writer = false;
-  bool inside = false;  // They have the volume, or will get it without another holder.
+  bool running = false;
+  bool held = false;
   bool attached = false;
+
+  // They have the volume, or will get it without another holder.
+  bool IsInside() const { return reserves || running || held; }
 };
 
 // Those that are inside come first, then those that Swarm has got furthest with.
@@ -31,8 +36,9 @@ std::vector<Party> PartiesOf(const Survey& survey, const Volume& volume,
     party.uncounted = party.uncounted || !use.reserves;
     party.reserves = party.reserves || use.reserves;
     party.counted_writer = party.counted_writer || (use.reserves && use.writes);
-    party.inside = party.inside || use.reserves || task.progress == Progress::kRunning ||
-                   held.contains({volume.id, task.node_id});
+    party.running = party.running || task.progress == Progress::kRunning;
+    party.held =
+        held.contains({volume.id, task.node_id}) || held.contains({volume.id, task.node_id, true});
     const Publication* there = volume.On(task.node_id);
     party.attached = there != nullptr && there->phase != Phase::kAttaching;
   }
@@ -40,7 +46,8 @@ std::vector<Party> PartiesOf(const Survey& survey, const Volume& volume,
   parties.reserve(by_node.size());
   for (auto& [node_id, party] : by_node) parties.push_back(std::move(party));
   std::stable_sort(parties.begin(), parties.end(), [](const Party& a, const Party& b) {
-    return std::pair(a.inside, a.attached) > std::pair(b.inside, b.attached);
+    return std::tuple(a.reserves, a.held, a.running, a.attached) >
+           std::tuple(b.reserves, b.held, b.running, b.attached);
   });
   return parties;
 }
@@ -81,10 +88,11 @@ Admission Admit(const Survey& survey, const Volume& volume, const std::set<Holde
                 const std::set<std::string>& stranded) {
   Admission admission;
   Party inside;
-  std::string writers_node;
+  std::string place;  // Of the writer's holder.
+  bool place_has_writer = false;
   for (const Party& party : PartiesOf(survey, volume, held)) {
-    std::string objection = party.inside ? "" : Objection(survey, volume, party, inside);
-    if (objection.empty()) {
+    std::string objection = Objection(survey, volume, party, inside);
+    if (objection.empty() || party.IsInside()) {
       inside.users += party.users;
       inside.writers += party.writers;
       inside.counted_writer = inside.counted_writer || party.counted_writer;
@@ -93,18 +101,26 @@ Admission Admit(const Survey& survey, const Volume& volume, const std::set<Holde
     if (objection.empty() && volume.sharing == Sharing::kNone && party.reserves) {
       objection = "sharing \"none\" leaves no room for a holder";
     }
-    if (!objection.empty()) {
-      admission.refused[party.node_id] = objection;
+    // A holder is never taken from under a task.
+    const Holder holder = {volume.id, party.node_id};
+    if (!objection.empty() && !held.contains(holder)) {
+      if (!party.running) admission.refused[party.node_id] = objection;
       continue;
     }
-    admission.holders.insert({volume.id, party.node_id});
-    if (party.uncounted &&
-        (writers_node.empty() || held.contains({volume.id, party.node_id, true}))) {
-      writers_node = party.node_id;
+    // A global writer is let in by the writer's holder alone, of which Swarm admits only one.
+    const bool writes = party.writers > 0 && !party.counted_writer;
+    if (volume.sharing != Sharing::kOneWriter || !writes || party.running ||
+        held.contains(holder)) {
+      admission.holders.insert(holder);
+    }
+    if (party.uncounted && !place_has_writer &&
+        (writes || place.empty() || held.contains({volume.id, party.node_id, true}))) {
+      place = party.node_id;
+      place_has_writer = writes;
     }
   }
-  if (!writers_node.empty() && NeedsWriterHolder(survey, volume, inside)) {
-    admission.holders.insert({volume.id, writers_node, true});
+  if (!place.empty() && NeedsWriterHolder(survey, volume, inside)) {
+    admission.holders.insert({volume.id, place, true});
   }
   return admission;
 }

@@ -17,11 +17,17 @@ constexpr absl::Duration kNodesOwnTry = absl::Seconds(5);
 // A manager that is not the leader keeps an attachment this long after Swarm has dropped it, in
 // case the leader ends before it has sent the detach.
 constexpr absl::Duration kFollowerMemory = absl::Minutes(2);
+// By then the new leader has seen what the old one attached.
+constexpr absl::Duration kHandover = absl::Seconds(10);
 
 absl::Status StatusOf(const core::Answer& answer) { return {answer.code, answer.message}; }
 
-bool IsBusy(const core::Steward& steward, const std::string& csi_id) {
-  return !steward.lines.In(core::VolumeLine(csi_id)).empty();
+bool AwaitsAttach(const Survey& survey, const std::string& csi_id, const std::string& csi_node) {
+  const Node* node = survey.NodeWithCsiId(csi_node);
+  const std::vector<const Volume*> records = survey.RecordsOf(csi_id);
+  if (node == nullptr || records.size() != 1) return false;
+  const Publication* there = records.front()->On(node->id);
+  return there != nullptr && there->phase == Phase::kAttaching;
 }
 
 flow::Task<absl::Status> MakeUpAttach(core::Steward& steward, core::Request request,
@@ -30,8 +36,7 @@ flow::Task<absl::Status> MakeUpAttach(core::Steward& steward, core::Request requ
   why.still_holds = [&] {
     return steward.Now() - asked <= core::kEvidenceLife &&
            steward.QuietSince(id, request.node_id, asked) &&
-           (!IsSingleNode(request.access) ||
-            OtherNodeHolding(steward, id, request.node_id, true).empty());
+           OtherNodeHolding(steward, nullptr, request, /*count_hearsay=*/true).empty();
   };
   core::Turn turn(steward, request, core::Origin::kShim);
   co_await turn.Wait();
@@ -49,7 +54,7 @@ void Adopt(Round& round, const Volume& volume, const Publication& publication) {
   if (step == nullptr || step->undone) {
     // An attach that is pending on a removed node may have been made by an earlier leader.
     const bool listed = survey.FindNode(publication.node_id) != nullptr;
-    if ((publication.phase == Phase::kAttaching && listed) || IsBusy(steward, volume.csi_id) ||
+    if ((publication.phase == Phase::kAttaching && listed) ||
         !steward.QuietSince(volume.csi_id, csi_node, survey.asked - kRecordLag)) {
       return;
     }
@@ -110,16 +115,40 @@ bool IsDownTooLong(Round& round, const std::string& csi_node) {
   return down && round.Lasted("down " + csi_node, *limit);
 }
 
+// On a manager that is not the leader.
+void Follow(Round& round, const std::string& csi_id, core::Step step, bool wanted) {
+  core::Book& book = round.steward.book;
+  const std::string pair = csi_id + " " + step.place;
+  const bool own = !step.hearsay && !step.undone;
+  if (wanted) {
+    if (!own || !round.Lasted("hand over " + pair, kHandover)) return;
+    step.hearsay = true;
+    return book.Put(csi_id, std::move(step));
+  }
+  if (round.Lasted("forget " + pair, own ? absl::Hours(24) : kFollowerMemory)) {
+    return book.Drop(csi_id, State::kAttached, step.place);
+  }
+  if (!own || !round.Lasted("doubt " + pair, kSettled)) return;
+  const core::Why why("handover", "this manager attached it to node " + step.place +
+                                      ", and Swarm released it as the leader changed, perhaps "
+                                      "without a detach");
+  round.steward.Keep(csi_id, why);
+  round.Keep(csi_id,
+             {why.cause, why.reason,
+              "if it is still attached, run on the leader: csi-shim release " + csi_id +
+                  " --node-gone " + step.place},
+             /*stuck=*/false);
+}
+
 void Review(Round& round, const std::string& csi_id, const core::Step& step) {
   core::Steward& steward = round.steward;
   const Attachment attachment = {csi_id, step.place, IsDownTooLong(round, step.place)};
   const Verdict verdict = Judge(steward.book, round.survey, attachment);
-  if (verdict.kind == Verdict::kWanted) return;
   const std::string key = "detach " + csi_id + " " + step.place;
   if (!round.survey.leads() && verdict.settles.empty()) {
-    if (round.Lasted(key, kFollowerMemory)) steward.book.Drop(csi_id, State::kAttached, step.place);
-    return;
+    return Follow(round, csi_id, step, verdict.kind == Verdict::kWanted);
   }
+  if (verdict.kind == Verdict::kWanted) return;
   if (verdict.kind == Verdict::kInDoubt) {
     if (round.Lasted(key, kSettled)) round.Keep(csi_id, verdict.notice);
     return;
@@ -162,11 +191,18 @@ void TendAttachments(Round& round) {
   for (const auto& [csi_id, step] : attached) Review(round, *csi_id, step);
 }
 
-std::string OtherNodeHolding(const core::Steward& steward, const std::string& csi_id,
-                             const std::string& csi_node, bool count_hearsay) {
-  for (const core::Step& step : steward.book.Steps(csi_id, State::kAttached)) {
-    if (step.place == csi_node || (step.hearsay && !count_hearsay)) continue;
-    if (!step.undone || steward.Now() < step.may_land_until) return step.place;
+std::string OtherNodeHolding(const core::Steward& steward, const Survey* survey,
+                             const core::Request& attach, bool count_hearsay) {
+  if (!IsSingleNode(attach.access)) return "";
+  const bool current = survey != nullptr && survey->asked > steward.sole_controller_since;
+  for (const core::Step& step : steward.book.Steps(attach.volume_id, State::kAttached)) {
+    if (step.place == attach.node_id || (step.undone && steward.Now() >= step.may_land_until))
+      continue;
+    if (!step.hearsay) return step.place;
+    // Two nodes that both wait for their attach must not wait for each other.
+    if (count_hearsay && !(current && AwaitsAttach(*survey, attach.volume_id, step.place))) {
+      return step.place;
+    }
   }
   return "";
 }

@@ -19,16 +19,18 @@ std::string SettledNote(const std::string& csi_id) { return "swarm/settled/" + c
 Answer Withhold(core::Steward& steward, const Request& request, Code code, const core::Why& why) {
   steward.Keep(request.volume_id, why);
   Answer refusal = core::Refusal(code, "csi-shim: " + why.reason);
-  if (why.cause != "pause") steward.NoteError(request, refusal);
+  steward.NoteError(request, refusal);
   return refusal;
 }
 
 std::optional<Answer> Pause(core::Steward& steward, const core::Turn& turn,
                             const Request& request) {
   if (steward.PausedUntil(turn, request) <= steward.Now()) return std::nullopt;
-  return Withhold(
-      steward, request, Code::kUnavailable,
-      {"pause", "not sent again yet, after " + steward.RecentIn(turn.line()).last_error});
+  const core::Why why("pause", "not sent again so soon after its last failure");
+  steward.Keep(request.volume_id, why);
+  return core::Refusal(Code::kUnavailable, "csi-shim: " + why.reason +
+                                               "; the volume's last error is " +
+                                               steward.RecentIn(turn.line()).last_error);
 }
 
 // Whether the shim has detached every node for which Swarm would send a detach without a name.
@@ -113,9 +115,9 @@ flow::Task<Answer> Delete(core::Steward& steward, Watcher* watcher, core::Turn& 
 flow::Task<Answer> Attach(core::Steward& steward, Watcher* watcher, core::Turn& turn,
                           Request request) {
   const std::string other =
-      OtherNodeHolding(steward, request.volume_id, request.node_id,
+      OtherNodeHolding(steward, watcher == nullptr ? nullptr : watcher->survey().get(), request,
                        /*count_hearsay=*/watcher != nullptr && watcher->ChecksHearsay());
-  if (IsSingleNode(request.access) && !other.empty()) {
+  if (!other.empty()) {
     const core::Why why("one-node", "not attached to another node before " + other +
                                         " has let go of it, as it is a single-node volume");
     if (steward.May(steward.policy.repairs.guard, request.volume_id, why)) {

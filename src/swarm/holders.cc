@@ -96,7 +96,7 @@ void Check(Round& round, const Service& service, const Volume& volume) {
       assigned = true;
       holding = holding || task.progress == Progress::kRunning;
     }
-    if (task.node_id == holder.node_id && !use.reserves && !holder.writer) served.insert(task.id);
+    if (task.node_id == holder.node_id && !use.reserves) served.insert(task.id);
   }
   if (holding) return;
   const std::string node = round.NodeName(holder.node_id);

@@ -11,6 +11,8 @@ using core::Request;
 
 constexpr absl::Duration kGuardPatience = absl::Seconds(2);
 
+std::string OwnAttachNote(const std::string& csi_id) { return "swarm/own-attach/" + csi_id; }
+
 }  // namespace
 
 flow::Task<absl::Status> Mounting::CheckUnused(std::string volume_id) {
@@ -76,7 +78,7 @@ flow::Task<Answer> Mounting::Forward(core::Turn& turn, const Request& request) {
 }
 
 flow::Task<bool> Mounting::AttachHere(core::Turn& turn, const Request& request) {
-  // Without the API, no leader's shim would send the detach that Swarm skips as well.
+  // Without the API nothing makes Swarm connect again, and the shim is no stand-in for its leader.
   if (api_ == nullptr) co_return false;
   const absl::StatusOr<core::PluginFacts> facts = co_await steward_.world.plugin.Facts();
   if (!facts.ok() || !facts->attaches) co_return false;
@@ -92,12 +94,32 @@ flow::Task<bool> Mounting::AttachHere(core::Turn& turn, const Request& request) 
                           .node_id = *here,
                           .access = request.access,
                           .wire = request.wire};
-  const bool known = steward_.book.Find(attach.volume_id, core::State::kAttached, *here) != nullptr;
-  const Answer answer = co_await steward_.Send(turn, attach, why);
-  // The detach will go to the leader, whose ledger has the attachment from Swarm's record.
-  if (!known) steward_.book.Drop(attach.volume_id, core::State::kAttached, *here);
+  steward_.book.Note(OwnAttachNote(attach.volume_id), *here);
+  const Answer answer = co_await SendAside(turn, attach, why);
   if (answer.ok()) contexts_[request.volume_id] = answer.publish_context;
   co_return answer.ok();
+}
+
+// Swarm may skip the detach too, before any leader's shim has seen the volume on this node.
+flow::Task<Answer> Mounting::DetachHere(core::Turn& turn, const std::string& csi_id) {
+  const auto note = steward_.book.notes().find(OwnAttachNote(csi_id));
+  if (note == steward_.book.notes().end()) co_return Answer();
+  const core::Why why("skipped-attach", "undoing the attach that this node made for itself");
+  const Answer answer = co_await SendAside(turn, core::DetachRequest(csi_id, note->second), why);
+  // A plugin that will not do it here leaves it to the leader.
+  if (core::IsUncertain(answer.code)) co_return answer;
+  steward_.book.Note(OwnAttachNote(csi_id), std::nullopt);
+  co_return Answer();
+}
+
+// Leaves no step behind: this node would never hear of the leader's detach.
+flow::Task<Answer> Mounting::SendAside(core::Turn& turn, Request request, core::Why why) {
+  core::Book& book = steward_.book;
+  const bool known =
+      book.Find(request.volume_id, core::State::kAttached, request.node_id) != nullptr;
+  const Answer answer = co_await steward_.Send(turn, request, std::move(why));
+  if (!known) book.Drop(request.volume_id, core::State::kAttached, request.node_id);
+  co_return answer;
 }
 
 // Swarm detaches as soon as this is answered, and sends no unstage in between.
@@ -109,23 +131,31 @@ flow::Task<Answer> Mounting::Unpublish(core::Turn& turn, Request request) {
   const Answer answer = co_await steward_.Send(turn, request);
   if (!answer.ok()) co_return answer;
   contexts_.erase(id);
+  Answer rest = co_await UnstageAfter(turn, id, staging_path);
+  const core::Volume* volume = steward_.book.Find(id);
+  if (rest.ok() && (volume == nullptr || StateOf(*volume) < core::State::kStaged)) {
+    rest = co_await DetachHere(turn, id);
+  }
+  if (rest.ok()) co_return answer;
+  co_return core::Refusal(rest.code, "csi-shim: unpublished, but then the shim's own " +
+                                         steward_.RecentIn(turn.line()).last_error);
+}
+
+flow::Task<Answer> Mounting::UnstageAfter(core::Turn& turn, const std::string& id,
+                                          const std::string& staging_path) {
   const core::Why why("unstage", "Swarm sends no unstage after the last unpublish");
   if (staging_path.empty() || !steward_.May(steward_.policy.repairs.unstage, id, why)) {
     co_await core::PayUnstages(steward_, turn, id, core::Patience::kUsual);
-    co_return answer;
+    co_return Answer();
   }
   const std::shared_ptr<const core::MountTable> table = co_await steward_.world.host.Mounts();
   if (const auto publish = core::FindPublish(steward_.book, table.get(), id, staging_path)) {
     core::OweUnstage(steward_, id, staging_path);
     steward_.Keep(id, core::Why("unstage", "not unstaged while it is published at " + *publish));
-    co_return answer;
+    co_return Answer();
   }
-  const Answer unstaged = co_await steward_.Send(turn, core::UnstageRequest(id, staging_path), why);
-  if (!unstaged.ok()) {
-    co_return core::Refusal(unstaged.code,
-                            "csi-shim: unpublished, but the unstage failed: " + unstaged.message);
-  }
-  (co_await steward_.world.host.RemoveFolder(staging_path)).IgnoreError();
+  const Answer answer = co_await steward_.Send(turn, core::UnstageRequest(id, staging_path), why);
+  if (answer.ok()) (co_await steward_.world.host.RemoveFolder(staging_path)).IgnoreError();
   co_return answer;
 }
 

@@ -25,6 +25,10 @@ class Mounting {
   flow::Task<core::Answer> Take(core::Turn& turn, core::Request request);
   flow::Task<core::Answer> Forward(core::Turn& turn, const core::Request& request);
   flow::Task<bool> AttachHere(core::Turn& turn, const core::Request& request);
+  flow::Task<core::Answer> DetachHere(core::Turn& turn, const std::string& csi_id);
+  flow::Task<core::Answer> SendAside(core::Turn& turn, core::Request request, core::Why why);
+  flow::Task<core::Answer> UnstageAfter(core::Turn& turn, const std::string& id,
+                                        const std::string& staging_path);
   flow::Task<std::string> StagingPathOf(const core::Request& unpublish);
   flow::Task<> ProvideImage();
 

@@ -45,6 +45,12 @@ std::string CsiIdOf(const core::Book& book, const Survey& survey, const std::str
   return node != nullptr && !node->csi_id.empty() ? node->csi_id : NotedNode(book, node_id).first;
 }
 
+std::vector<std::string> NodesKnownAs(const core::Book& book, const std::string& csi_node) {
+  std::vector<std::string> ids = book.NoteKeys(kNodeNote);
+  std::erase_if(ids, [&](const std::string& id) { return NotedNode(book, id).first != csi_node; });
+  return ids;
+}
+
 std::string NodeName(const core::Book& book, const Survey& survey, const std::string& node_id) {
   const Node* node = survey.FindNode(node_id);
   const std::string name = node != nullptr ? node->name : NotedNode(book, node_id).second;

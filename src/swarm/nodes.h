@@ -12,6 +12,8 @@ bool IsStaleNodeNote(const Survey& survey, const std::string& key);
 
 // As the node reports it, or last did. Empty if it never has.
 std::string CsiIdOf(const core::Book& book, const Survey& survey, const std::string& node_id);
+// The nodes that have reported that CSI ID, listed or not.
+std::vector<std::string> NodesKnownAs(const core::Book& book, const std::string& csi_node);
 // Its host's name, or else its ID.
 std::string NodeName(const core::Book& book, const Survey& survey, const std::string& node_id);
 

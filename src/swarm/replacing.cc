@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "swarm/nodes.h"
+#include "swarm/verdict.h"
 
 namespace shim::swarm {
 namespace {
@@ -100,20 +101,18 @@ void Continue(Round& round, const Saved& saved) {
 
 void NoteSaved(Round& round) {
   core::Book& book = round.steward.book;
-  std::set<std::string> stale;
-  for (auto note = book.notes().lower_bound(std::string(kSavedNote));
-       note != book.notes().end() && note->first.starts_with(kSavedNote); ++note) {
-    stale.insert(note->first);
-  }
+  const std::vector<std::string> noted = book.NoteKeys(kSavedNote);
+  std::set<std::string> stale(noted.begin(), noted.end());
   for (const Saved& saved : *round.survey.cluster.saved) {
-    const std::string key = std::string(kSavedNote) + saved.name;
-    book.Note(key, saved.answer.id);
-    stale.erase(key);
+    book.Note(std::string(kSavedNote) + saved.name, saved.answer.id);
+    ForgetRecord(book, saved.answer.id);
+    stale.erase(saved.name);
   }
-  for (const std::string& key : stale) {
-    // While no record names the storage, a list without the saved one may just be incomplete.
-    const bool whole = !round.survey.RecordsOf(book.notes().at(key)).empty();
-    if (whole || round.Lasted(key, absl::Minutes(1))) book.Note(key, std::nullopt);
+  for (const std::string& name : stale) {
+    const std::string key = std::string(kSavedNote) + name;
+    // A list can leave one out, so only one that keeps doing so is believed.
+    const bool created = !round.survey.RecordsOf(book.notes().at(key)).empty();
+    if (round.Lasted(key, created ? kSettled : absl::Minutes(1))) book.Note(key, std::nullopt);
   }
 }
 
@@ -167,9 +166,8 @@ bool IsBeingReplaced(const core::Book& book, const std::string& name) {
 }
 
 bool HasSavedRecord(const core::Book& book, const std::string& csi_id) {
-  for (auto note = book.notes().lower_bound(std::string(kSavedNote));
-       note != book.notes().end() && note->first.starts_with(kSavedNote); ++note) {
-    if (note->second == csi_id) return true;
+  for (const std::string& name : book.NoteKeys(kSavedNote)) {
+    if (book.notes().at(std::string(kSavedNote) + name) == csi_id) return true;
   }
   return false;
 }

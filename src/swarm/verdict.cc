@@ -69,12 +69,14 @@ Verdict JudgeBy(const core::Book& book, const Survey& survey,
     verdict.kind = Verdict::kGone;
     return verdict;
   }
+  const Node* node = ListedNode(book, survey, attachment.csi_node);
   if (!IsNotedRecord(book, records, attachment.csi_id)) {
+    if (node == nullptr && !NodesKnownAs(book, attachment.csi_node).empty())
+      return {Verdict::kGone};
     return Doubt("Swarm's record of it was removed while it was attached to node " +
                      attachment.csi_node + ", so it may still be mounted there",
                  ReleaseByHand(attachment));
   }
-  const Node* node = ListedNode(book, survey, attachment.csi_node);
   for (const Volume* record : records) {
     const Task* user = node == nullptr ? nullptr : survey.UserOn(record->id, node->id);
     if (user != nullptr && user->progress == Progress::kRunning) return {Verdict::kWanted};
@@ -94,17 +96,19 @@ flow::Task<absl::Status> Confirm(const core::Book& book, Api& api,
   std::vector<Volume> inspected;
   inspected.reserve(listed.size());
   std::vector<const Volume*> records;
+  const std::vector<std::string> known = NodesKnownAs(book, attachment.csi_node);
+  std::set<std::string> nodes(known.begin(), known.end());
   for (const Volume* record : listed) {
     const absl::StatusOr<Volume> volume = co_await api.InspectVolume(record->id);
     if (!volume.ok()) co_return volume.status();
     records.push_back(&inspected.emplace_back(*volume));
-    for (const Publication& publication : volume->publications) {
-      if (survey->FindNode(publication.node_id) != nullptr) continue;
-      const absl::StatusOr<Node> node = co_await api.InspectNode(publication.node_id);
-      if (node.ok())
-        co_return absl::CancelledError("node " + node->name + " is still in the swarm");
-      if (!absl::IsNotFound(node.status())) co_return node.status();
-    }
+    for (const Publication& publication : volume->publications) nodes.insert(publication.node_id);
+  }
+  for (const std::string& node_id : nodes) {
+    if (survey->FindNode(node_id) != nullptr) continue;
+    const absl::StatusOr<Node> node = co_await api.InspectNode(node_id);
+    if (node.ok()) co_return absl::CancelledError("node " + node->name + " is still in the swarm");
+    if (!absl::IsNotFound(node.status())) co_return node.status();
   }
   if (JudgeBy(book, *survey, records, attachment).frees()) co_return absl::OkStatus();
   co_return absl::CancelledError("Swarm's record has it on that node");
@@ -115,15 +119,14 @@ void NoteRecord(core::Book& book, const Volume& volume) {
   if (!book.notes().contains(key)) book.Note(key, volume.id);
 }
 
+void ForgetRecord(core::Book& book, const std::string& csi_id) {
+  book.Note(std::string(kRecordNote) + csi_id, std::nullopt);
+}
+
 void ForgetUnattachedRecords(core::Book& book) {
-  std::vector<std::string> unattached;
-  for (auto note = book.notes().lower_bound(std::string(kRecordNote));
-       note != book.notes().end() && note->first.starts_with(kRecordNote); ++note) {
-    if (book.Steps(note->first.substr(kRecordNote.size()), core::State::kAttached).empty()) {
-      unattached.push_back(note->first);
-    }
+  for (const std::string& csi_id : book.NoteKeys(kRecordNote)) {
+    if (book.Steps(csi_id, core::State::kAttached).empty()) ForgetRecord(book, csi_id);
   }
-  for (const std::string& key : unattached) book.Note(key, std::nullopt);
 }
 
 }  // namespace shim::swarm

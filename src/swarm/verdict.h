@@ -39,6 +39,7 @@ flow::Task<absl::Status> Confirm(const core::Book& book, Api& api,
 // Which of Swarm's records an attached volume belongs to. After `docker volume rm --force` and a
 // new create, the new record knows nothing of the nodes that still have the old one mounted.
 void NoteRecord(core::Book& book, const Volume& volume);
+void ForgetRecord(core::Book& book, const std::string& csi_id);
 void ForgetUnattachedRecords(core::Book& book);
 
 }  // namespace shim::swarm

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <set>
+
+#include "core/world.h"
+#include "models/sim.h"
+
+namespace shim::sim {
+
+// A ledger on a disk. A crash of the shim loses the write that is under way; a power cut also
+// those that were not synced.
+class Disk final : public core::Ledger {
+ public:
+  explicit Disk(Sim& sim) : sim_(sim) {}
+
+  flow::Future<absl::StatusOr<std::shared_ptr<const core::Records>>> Open() override;
+  flow::Future<absl::Status> Write(core::Changes changes) override;
+
+  void Crash() { ++life_; }
+  void PowerOff();
+  void Wipe();
+  bool behind() const { return behind_; }
+  absl::Time kept_until() const { return kept_until_; }
+
+  bool full = false;
+
+ private:
+  struct Contents {
+    std::string boot_id;
+    std::map<std::string, core::Volume> volumes;
+    std::map<std::string, core::Creation> creations;
+    std::map<std::string, std::string> notes;
+
+    void Apply(const core::Changes& changes);
+  };
+
+  flow::Task<> Land(core::Changes changes, int life, flow::Future<absl::Status> done);
+
+  Sim& sim_;
+  Contents written_;
+  Contents synced_;
+  std::vector<core::Changes> unsynced_;
+  bool behind_ = false;
+  absl::Time kept_until_;
+  int life_ = 0;
+};
+
+}  // namespace shim::sim

@@ -1,0 +1,159 @@
+#include "models/machine.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "core/steps.h"
+
+namespace shim::sim {
+namespace {
+
+flow::Task<> GiveUpAfter(absl::Duration limit, flow::Future<core::Answer> answer) {
+  co_await answer.Within(limit);
+  answer.Resolve(core::Refusal(core::Code::kDeadlineExceeded, "no answer in time"));
+}
+
+}  // namespace
+
+Machine::Machine(Sim& sim, Storage& storage, std::string node, const core::Policy& limits,
+                 core::EngineFactory rules)
+    : name(std::move(node)),
+      disk(sim),
+      sim_(sim),
+      storage_(storage),
+      policy_(limits),
+      rules_(std::move(rules)) {}
+
+Machine::~Machine() {
+  if (process_) sim_.Leave(process_->executor);
+}
+
+void Machine::Start() {
+  if (process_) return;
+  powered_ = true;
+  ++lives_;
+  process_ = std::make_unique<Process>(sim_.Now());
+  sim_.Join(process_->executor);
+  const core::World world = {process_->executor, *this, *this, disk, *this};
+  process_->core = std::make_unique<core::Core>(world, policy_, rules_);
+}
+
+void Machine::Crash() {
+  if (!process_) return;
+  sim_.Tell(name + ": the shim is killed");
+  for (const auto& [caller, answer] : process_->callers) {
+    answer.Resolve(core::Refusal(core::Code::kUnavailable, "the connection broke"));
+  }
+  losses += disk.behind() ? 1 : 0;
+  for (const auto& [subject, time] : touched_) {
+    if (disk.behind() && time >= disk.kept_until()) storage_.forgotten.insert(subject);
+  }
+  storage_.Disconnect(this);
+  disk.Crash();
+  sim_.Leave(process_->executor);
+  process_.reset();
+}
+
+void Machine::PowerOff() {
+  Crash();
+  sim_.Tell(name + ": loses power");
+  powered_ = false;
+  ++boots_;
+  ++losses;
+  disk.PowerOff();
+  storage_.PowerOff(name);
+}
+
+flow::Task<core::Answer> Machine::Call(core::Request request, absl::Duration deadline) {
+  if (!process_) co_return core::Refusal(core::Code::kUnavailable, "nothing listens");
+  request.digest =
+      absl::StrCat(Name(request.method), "|", request.volume_id, "|", request.name, "|",
+                   request.node_id, "|", request.staging_path, "|", request.target_path, "|",
+                   request.has_publish_context, "|", request.digest);
+  const flow::Future<core::Answer> answer;
+  const int life = lives_;
+  const core::CallerId caller =
+      shim()->Accept(std::move(request), [answer](const core::Answer& it) { answer.Resolve(it); });
+  process_->callers[caller] = answer;
+  const std::optional<core::Answer> got = co_await answer.Within(deadline);
+  if (process_ && life == lives_) {
+    process_->callers.erase(caller);
+    shim()->CallerLeft(caller);
+  }
+  co_return got.value_or(core::Refusal(core::Code::kDeadlineExceeded, "the caller left"));
+}
+
+flow::Task<> Machine::Misbehave() {
+  while (sim_.faults) {
+    co_await flow::Sleep(sim_.UpTo(absl::Seconds(60)));
+    if (sim_.Fault(20)) disk.full = !disk.full;
+    if (sim_.Percent(50)) disk.full = false;
+    // Just before or after something that matters, rather than at an idle moment.
+    co_await traced_.Wait(absl::Seconds(5));
+    if (sim_.Percent(50)) co_await flow::Sleep(sim_.UpTo(absl::Milliseconds(60)));
+    if (!process_ || !sim_.Fault(60)) continue;
+    Crash();
+    co_await flow::Sleep(sim_.UpTo(absl::Seconds(2)));
+    if (powered_) Start();
+  }
+  disk.full = false;
+}
+
+std::string Machine::Recorded(const std::string& volume_id) {
+  std::string steps;
+  for (const core::VolumeReport& one : shim()->Describe(volume_id).volumes) {
+    for (const core::Step& step : one.volume.steps) {
+      absl::StrAppend(&steps, steps.empty() ? "" : ", ", Name(step.state), " ", step.place,
+                      step.uncertain ? " (uncertain)" : "");
+    }
+  }
+  return steps;
+}
+
+flow::Future<core::Answer> Machine::Send(const core::Request& request, absl::Duration limit) {
+  flow::Future<core::Answer> answer = storage_.Serve(name, this, request);
+  process_->executor.Spawn(GiveUpAfter(limit, answer));
+  return answer;
+}
+
+flow::Future<absl::StatusOr<core::PluginFacts>> Machine::Facts() {
+  return decltype(Facts())::Ready(
+      core::PluginFacts{"model", "1", true, storage_.kind.attaches, storage_.kind.stages});
+}
+
+flow::Future<absl::StatusOr<std::string>> Machine::NodeId() {
+  return decltype(NodeId())::Ready(name);
+}
+
+flow::Future<std::shared_ptr<const core::MountTable>> Machine::Mounts() {
+  return decltype(Mounts())::Ready(sees_mounts ? storage_.Table(name) : nullptr);
+}
+
+flow::Future<absl::Status> Machine::MakeFolder(const std::string& /*path*/) {
+  return flow::Future<absl::Status>::Ready(absl::OkStatus());
+}
+
+flow::Future<absl::Status> Machine::RemoveFolder(const std::string& path) {
+  return MakeFolder(path);
+}
+
+void Machine::Write(const core::Event& event) {
+  traced_.Notify();
+  touched_[event.volume_id] = touched_[event.name] = sim_.Now();
+  if (!sim_.telling) return;
+  const bool sent = event.event == "call" || event.event == "done";
+  std::string line = name + ":";
+  if (sent && event.origin == core::Origin::kShim) line += " the shim's own";
+  const std::string& subject = event.name.empty() ? event.volume_id : event.name;
+  for (const std::string& word :
+       {sent ? "" : event.event, event.method, subject, event.node_id, event.path}) {
+    if (!word.empty()) line += " " + word;
+  }
+  std::string end;
+  if (event.code) end += " -> " + absl::StatusCodeToString(*event.code);
+  if (!event.error.empty() && event.event != "answered") end += " (" + event.error + ")";
+  if (!event.reason.empty()) end += ": " + event.reason;
+  if (event.event == "call") return sim_.Tell(line + " ...");
+  sim_.TellEnd(line, end);
+}
+
+}  // namespace shim::sim

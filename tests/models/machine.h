@@ -1,0 +1,66 @@
+#pragma once
+
+#include "core/core.h"
+#include "models/disk.h"
+#include "models/storage.h"
+
+namespace shim::sim {
+
+// One node: the real core between the models of its disk, its mount table and its plugin. Its name
+// is also its CSI ID.
+class Machine final : core::Plugin, core::Host, core::Trace {
+ public:
+  Machine(Sim& sim, Storage& storage, std::string node, const core::Policy& limits,
+          core::EngineFactory rules);
+  ~Machine() override;
+
+  void Start();
+  void Crash();  // Of the shim alone. The plugin and the mounts go on.
+  void PowerOff();
+  core::Core* shim() { return process_ ? process_->core.get() : nullptr; }
+  bool powered() const { return powered_; }
+
+  // As an engine calls: it leaves at its deadline, and gets UNAVAILABLE from a shim that is down.
+  flow::Task<core::Answer> Call(core::Request request, absl::Duration deadline);
+
+  // Under faults: crashes the shim, at any step, and fills the disk, now and then.
+  flow::Task<> Misbehave();
+
+  // The steps that its ledger holds for that volume, in words; empty if there are none.
+  std::string Recorded(const std::string& volume_id);
+
+  const std::string name;
+  Disk disk;
+  bool sees_mounts = true;
+  int losses = 0;  // Power cuts, and crashes while the ledger was behind.
+
+ private:
+  struct Process {
+    explicit Process(absl::Time now) : executor(now) {}
+    flow::Executor executor;
+    std::unique_ptr<core::Core> core;
+    std::map<core::CallerId, flow::Future<core::Answer>> callers;
+  };
+
+  flow::Future<core::Answer> Send(const core::Request& request, absl::Duration limit) override;
+  flow::Future<absl::StatusOr<core::PluginFacts>> Facts() override;
+  flow::Future<absl::StatusOr<std::string>> NodeId() override;
+  std::string BootId() override { return std::to_string(boots_); }
+  flow::Future<std::shared_ptr<const core::MountTable>> Mounts() override;
+  flow::Future<absl::Status> MakeFolder(const std::string& path) override;
+  flow::Future<absl::Status> RemoveFolder(const std::string& path) override;
+  void Write(const core::Event& event) override;
+
+  Sim& sim_;
+  Storage& storage_;
+  const core::Policy policy_;
+  const core::EngineFactory rules_;
+  std::unique_ptr<Process> process_;
+  bool powered_ = true;
+  int boots_ = 0;
+  int lives_ = 0;
+  std::map<std::string, absl::Time> touched_;  // By a volume's ID or name.
+  flow::Signal traced_;
+};
+
+}  // namespace shim::sim

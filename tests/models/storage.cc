@@ -1,0 +1,263 @@
+#include "models/storage.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "core/steps.h"
+
+namespace shim::sim {
+namespace {
+
+using core::Answer;
+using core::Code;
+using core::Method;
+using core::Request;
+
+bool MovesDisk(const Request& request) {
+  return request.method == Method::kAttach || request.method == Method::kDetach;
+}
+
+std::string Words(const Request& request) {
+  return absl::StrCat(Name(request.method), " ", request.volume_id, " ", core::PlaceOf(request));
+}
+
+}  // namespace
+
+PluginKind PluginKind::Any(Sim& sim) {
+  return {.attaches = sim.Percent(75),
+          .stages = sim.Percent(80),
+          .strict = sim.Percent(60),
+          .idempotent = sim.Percent(50),
+          .slow = sim.Percent(40)};
+}
+
+flow::Future<Answer> Storage::Serve(const std::string& node, const void* caller, Request request) {
+  const auto work = std::make_shared<Work>(Work{node, caller, std::move(request)});
+  flow::Future<Answer> answer;
+  CheckUsers(*work);
+  if (IsBusy(*work)) {
+    answer.Resolve(core::Refusal(Code::kAborted, "an operation is pending"));
+  } else {
+    working_.push_back(work);
+    sim_.Spawn(Carry(work, answer));
+  }
+  return answer;
+}
+
+void Storage::Disconnect(const void* caller) {
+  for (const auto& work : working_) {
+    if (work->caller == caller) work->caller = nullptr;
+  }
+}
+
+void Storage::PowerOff(const std::string& node) {
+  mounts.erase(node);
+  std::erase_if(users_, [&](const auto& user) { return user.first == node; });
+  for (const auto& work : working_) {
+    if (work->node == node && IsNodeCall(work->request.method)) work->cancelled = true;
+  }
+}
+
+void Storage::StopUser(const std::string& node, const std::string& path) {
+  if (const auto user = users_.find({node, path}); user != users_.end()) users_.erase(user);
+}
+
+Storage::Script Storage::ScriptFor(const Request& request) {
+  if (const auto found = scripts.find(request.method); found != scripts.end()) {
+    const Script script = found->second;
+    if (--found->second.times == 0) scripts.erase(found);
+    return script;
+  }
+  if (!sim_.faults) return {.takes = absl::Milliseconds(10)};
+  Script script = {.takes = sim_.UpTo(absl::Milliseconds(300))};
+  if (kind.slow && sim_.Percent(10)) script.takes = sim_.UpTo(absl::Seconds(40));
+  if (sim_.Percent(4)) script.code = Code::kInternal;
+  if (sim_.Percent(4)) {
+    script.code = Code::kUnavailable;
+    script.lands_after = sim_.UpTo(absl::Seconds(sim_.Percent(50) ? 1 : 15));
+  }
+  return script;
+}
+
+// A plugin locks a volume while it works on it, but an attach or stage that it has handed on and
+// lost sight of escapes that lock. Only a repeat finds it.
+bool Storage::IsBusy(const Work& work) {
+  const Request& request = work.request;
+  bool busy = false;
+  for (const auto& other : working_) {
+    const Request& theirs = other->request;
+    if (other->cancelled) continue;
+    const bool same_volume = theirs.volume_id == request.volume_id && !request.volume_id.empty();
+    const bool same_node =
+        MovesDisk(request) && MovesDisk(theirs) && theirs.node_id == request.node_id;
+    if (other->caller != nullptr &&
+        (other->caller == work.caller ? same_volume || same_node
+                                      : same_node && !shims_may_overlap)) {
+      sim_.Fail(Words(request) + " overlaps " + Words(theirs));
+    }
+    if (!same_volume || IsNodeCall(theirs.method) != IsNodeCall(request.method) ||
+        (IsNodeCall(request.method) && other->node != work.node)) {
+      continue;
+    }
+    if (!other->late) {
+      busy = true;
+    } else if (Words(theirs) == Words(request)) {
+      other->cancelled = true;
+    }
+  }
+  return busy;
+}
+
+flow::Task<> Storage::Carry(std::shared_ptr<Work> work, flow::Future<Answer> answer) {
+  const Request& request = work->request;
+  const Script script = ScriptFor(request);
+  co_await flow::Sleep(script.takes);
+  if (script.code != Code::kOk) answer.Resolve(core::Refusal(script.code, "scripted"));
+  if (script.lands_after) {
+    work->caller = nullptr;
+    work->late = request.method == Method::kAttach || request.method == Method::kStage;
+    co_await flow::Sleep(*script.lands_after);
+  }
+  working_.remove(work);
+  if (work->cancelled || (script.code != Code::kOk && !script.lands_after)) co_return;
+
+  const bool mounts_it = request.method == Method::kStage || request.method == Method::kPublish;
+  bool shims_fault = false;
+  const std::string objection = Objection(*work, shims_fault);
+  if (shims_fault && work->caller != nullptr && !forgotten.contains(request.volume_id) &&
+      !(mounts_it && skipped.contains(request.volume_id))) {
+    sim_.Fail(Words(request) + " is out of order: " + objection);
+  }
+  // No plugin can mount what is not there.
+  if (!objection.empty() && (kind.strict || work->late || (mounts_it && !shims_fault))) {
+    answer.Resolve(core::Refusal(Code::kFailedPrecondition, objection));
+    co_return;
+  }
+  if (script.lands_after) sim_.Tell("the lost " + Words(request) + " lands");
+  answer.Resolve(Apply(*work));
+}
+
+void Storage::CheckUsers(const Work& work) {
+  const Request& request = work.request;
+  for (const auto& [node, path] : users_) {
+    const Mount& mount = mounts[node][path];
+    if (mount.volume_id != request.volume_id) continue;
+    const bool here = node == work.node;
+    if ((request.method == Method::kUnpublish && here && request.target_path == path) ||
+        (request.method == Method::kUnstage && here &&
+         request.staging_path == mount.staging_path) ||
+        (request.method == Method::kDetach &&
+         (request.node_id == node || request.node_id.empty())) ||
+        request.method == Method::kDelete) {
+      sim_.Fail(absl::StrCat(Words(request), " takes it from its user at ", path, " on ", node));
+    }
+  }
+}
+
+std::string Storage::OtherNodeWith(const Work& work) const {
+  for (const auto& [node, table] : mounts) {
+    for (const auto& [path, mount] : table) {
+      if (node != work.node && mount.volume_id == work.request.volume_id && !mount.late)
+        return node;
+    }
+  }
+  return "";
+}
+
+std::string Storage::Objection(const Work& work, bool& shims_fault) {
+  const Request& request = work.request;
+  const auto disk = disks.find(request.volume_id);
+  if (disk == disks.end()) return "";
+  const std::set<std::string>& attached = disk->second.attached;
+  if (request.method == Method::kAttach && IsSingleNode(request.access) && !attached.empty() &&
+      !attached.contains(request.node_id)) {
+    return "it is attached to " + *attached.begin();
+  }
+  if (request.method == Method::kStage || request.method == Method::kPublish) {
+    const bool context = request.has_publish_context || request.publish_context;
+    if (kind.attaches && !(attached.contains(work.node) && context)) return "it is not attached";
+    if (request.method == Method::kPublish && kind.stages &&
+        !mounts[work.node].contains(request.staging_path)) {
+      return "it is not staged";
+    }
+    const std::string other = IsSingleNode(request.access) ? OtherNodeWith(work) : "";
+    shims_fault = !other.empty();
+    return shims_fault ? "it is mounted on " + other : "";
+  }
+  if (request.method != Method::kUnstage && request.method != Method::kDetach) return "";
+  const bool unstages = request.method == Method::kUnstage;
+  for (const auto& [path, mount] : mounts[unstages ? work.node : request.node_id]) {
+    if (mount.volume_id != request.volume_id) continue;
+    if (unstages && mount.staging_path != request.staging_path) continue;
+    shims_fault = !mount.late;
+    return "it is mounted at " + path;
+  }
+  return "";
+}
+
+Answer Storage::Create(const Request& request) {
+  std::string id;
+  for (const auto& [known, disk] : disks) {
+    if (kind.idempotent && disk.name == request.name) id = known;
+  }
+  if (id.empty()) id = absl::StrCat("vol-", ++made_);
+  disks[id].name = request.name;
+  return {.volume = {.id = id}, .sealed = "sealed " + id};
+}
+
+Answer Storage::Apply(const Work& work) {
+  const Request& request = work.request;
+  const std::string& id = request.volume_id;
+  if (request.method == Method::kCreate) return Create(request);
+  if (id.empty()) return {};
+  if (!disks.contains(id)) return core::Refusal(Code::kNotFound, "no such volume");
+  switch (request.method) {
+    case Method::kDelete:
+      disks.erase(id);
+      break;
+    case Method::kAttach:
+      disks[id].attached.insert(request.node_id);
+      return {.publish_context = {{"device", id}}};
+    case Method::kDetach:
+      std::erase_if(disks[id].attached, [&](const std::string& node) {
+        return node == request.node_id || request.node_id.empty();
+      });
+      break;
+    case Method::kStage:
+      mounts[work.node][request.staging_path] = {id, "", true, work.late};
+      break;
+    case Method::kPublish:
+      mounts[work.node][request.target_path] = {id, request.staging_path};
+      break;
+    case Method::kUnstage:
+    case Method::kUnpublish:
+      mounts[work.node].erase(core::PlaceOf(request));
+      break;
+    default:
+      break;
+  }
+  return {};
+}
+
+std::shared_ptr<const core::MountTable> Storage::Table(const std::string& node) {
+  auto table = std::make_shared<core::MountTable>();
+  table->push_back({1, 0, "root", "/", "/"});
+  for (const auto& [path, mount] : mounts[node]) {
+    table->push_back({static_cast<int>(table->size()) + 1, 1, mount.volume_id, "/", path});
+  }
+  return table;
+}
+
+std::string Storage::Held(const std::string& volume_id) const {
+  std::string held;
+  if (const auto disk = disks.find(volume_id); disk != disks.end()) {
+    for (const std::string& node : disk->second.attached) held += ", attached to " + node;
+  }
+  for (const auto& [node, table] : mounts) {
+    for (const auto& [path, mount] : table) {
+      if (mount.volume_id == volume_id) absl::StrAppend(&held, ", mounted on ", node, " at ", path);
+    }
+  }
+  return held.empty() ? held : held.substr(2);
+}
+
+}  // namespace shim::sim

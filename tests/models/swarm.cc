@@ -1,0 +1,244 @@
+#include "models/swarm.h"
+
+#include <algorithm>
+
+#include "swarm/engine.h"
+
+namespace shim::sim {
+
+using swarm::Phase;
+using swarm::Progress;
+
+Swarm::Swarm(Sim& sim, Storage& storage, Options options)
+    : sim_(sim), storage_(storage), options_(options) {
+  storage.shims_may_overlap = true;
+  sim.Spawn(Control());
+  sim.Spawn(ManageVolumes());
+}
+
+Swarm::Host& Swarm::AddNode(const std::string& name, bool manager) {
+  Host& host = hosts.emplace_back();
+  host.node = {.id = "id-" + name, .name = name, .csi_id = name, .up = true, .manager = manager};
+  host.machine = std::make_unique<Machine>(
+      sim_, storage_, name, options_.policy, [this, &host](core::Steward& steward) {
+        return swarm::MakeEngine(steward, options_.api ? ApiOf(host) : nullptr, absl::Seconds(2));
+      });
+  host.machine->Start();
+  if (leader == nullptr) leader = &host;
+  sim_.Spawn(RunAgent(host));
+  sim_.Spawn(RunTasks(host));
+  Changed();
+  return host;
+}
+
+void Swarm::RemoveNode(Host& host) {
+  sim_.Tell("swarm: node " + host.node.name + " is removed");
+  host.listed = false;
+  for (auto& [id, task] : tasks) {
+    if (task.node_id == host.node.id) End(host, task);
+  }
+  Changed();
+}
+
+std::string Swarm::CreateVolume(swarm::Volume volume) {
+  std::string id = volume.id = NewId("v");
+  volume.ours = true;
+  volumes[id] = std::move(volume);
+  Changed();
+  return id;
+}
+
+std::string Swarm::CreateService(Service service) {
+  std::string id = service.spec.id = NewId("s");
+  services[id] = std::move(service);
+  Changed();
+  return id;
+}
+
+void Swarm::RemoveService(const std::string& id) {
+  ReplaceTasks(id);
+  services.erase(id);
+}
+
+void Swarm::ReplaceTasks(const std::string& service_id) {
+  for (auto& [id, task] : tasks) task.wanted = task.wanted && task.service_id != service_id;
+  Changed();
+}
+
+void Swarm::Elect(Host& host) {
+  sim_.Tell("swarm: " + host.node.name + " becomes the leader");
+  leader = &host;
+  connected_ = false;
+  ++term_;
+  // A new scheduler counts every task that has a node, the global ones too.
+  for (const auto& [id, task] : tasks) {
+    if (task.progress == Progress::kAssigned || task.progress == Progress::kRunning) {
+      reserving_.insert(id);
+    }
+  }
+  Changed();
+}
+
+void Swarm::PowerOff(Host& host) {
+  host.machine->PowerOff();
+  host.published.clear();
+  host.known.clear();
+  host.containers.clear();
+  sim_.Spawn(NoticeSilence(host));
+}
+
+void Swarm::PowerOn(Host& host) {
+  sim_.Tell(host.node.name + ": starts");
+  host.machine->Start();
+  CutOff(host, host.cut_off);
+}
+
+void Swarm::CutOff(Host& host, bool cut_off) {
+  host.cut_off = cut_off;
+  host.node.up = host.node.up || host.reachable();
+  sim_.Spawn(NoticeSilence(host));
+  Changed();
+}
+
+flow::Task<> Swarm::NoticeSilence(Host& host) {
+  co_await flow::Sleep(absl::Seconds(5));
+  if (host.reachable() || !host.node.up) co_return;
+  sim_.Tell("swarm: node " + host.node.name + " is down");
+  host.node.up = false;
+  for (auto& [id, task] : tasks) task.wanted = task.wanted && task.node_id != host.node.id;
+  Changed();
+}
+
+swarm::Volume* Swarm::FindVolume(const std::string& id) {
+  const auto found = volumes.find(id);
+  return found == volumes.end() ? nullptr : &found->second;
+}
+
+Swarm::Host* Swarm::FindHost(const std::string& node_id) {
+  for (Host& host : hosts) {
+    if (host.node.id == node_id && host.listed) return &host;
+  }
+  return nullptr;
+}
+
+flow::Task<> Swarm::Control() {
+  while (true) {
+    co_await flow::Sleep(absl::Milliseconds(50));
+    const bool orchestrated = Orchestrate();
+    if (Schedule() || orchestrated) {
+      Changed();
+    } else {
+      co_await changed_.Wait();
+    }
+  }
+}
+
+// Gives each service its tasks, and reaps the old ones.
+bool Swarm::Orchestrate() {
+  bool changed = false;
+  for (auto& [id, task] : tasks) {
+    if (!task.wanted && task.progress == Progress::kWaiting) task.progress = Progress::kEnded;
+  }
+  for (const auto& [service_id, service] : services) {
+    std::set<std::string> places;
+    if (!service.spec.global) places.insert("");
+    for (const Host& host : hosts) {
+      if (service.spec.global && host.listed && host.node.up) places.insert(host.node.id);
+    }
+    for (const auto& [id, task] : tasks) {
+      if (task.service_id == service_id && task.wanted)
+        places.erase(task.slot == 0 ? task.node_id : "");
+    }
+    for (const std::string& node_id : places) {
+      const std::string id = NewId("t");
+      tasks[id] = {.id = id,
+                   .service_id = service_id,
+                   .node_id = node_id,
+                   .slot = service.spec.global ? 0 : 1,
+                   .holder = service.spec.holder.has_value(),
+                   .state = "running",
+                   .mounts = {service.mount}};
+      changed = true;
+    }
+  }
+  std::erase_if(tasks, [](const auto& task) { return task.second.progress == Progress::kEnded; });
+  return changed;
+}
+
+bool Swarm::Schedule() {
+  bool changed = false;
+  bool decided = false;
+  for (const bool global : {true, false}) {
+    for (auto& [id, task] : tasks) {
+      if (task.progress != Progress::kWaiting || (task.slot == 0) != global) continue;
+      decided = true;
+      const std::string only_on = global ? task.node_id : services[task.service_id].only_on;
+      std::vector<const Host*> candidates;
+      for (const Host& host : hosts) {
+        if (host.listed && host.node.up && (only_on.empty() || only_on == host.node.id)) {
+          candidates.push_back(&host);
+        }
+      }
+      const int first = sim_.faults ? sim_.Below(hosts.size()) : 0;
+      for (size_t i = 0; i < candidates.size() && task.progress == Progress::kWaiting; ++i) {
+        changed = Assign(task, *candidates[(first + i) % candidates.size()], !global) || changed;
+      }
+    }
+  }
+  return ((decided || !options_.old_scheduler) && FreeVolumes()) || changed;
+}
+
+bool Swarm::Assign(swarm::Task& task, const Host& host, bool reserve) {
+  swarm::Mount& mount = task.mounts.front();
+  const auto named = std::find_if(volumes.begin(), volumes.end(),
+                                  [&](const auto& one) { return one.second.name == mount.source; });
+  if (named == volumes.end()) return false;
+  swarm::Volume& volume = named->second;
+  if (volume.csi_id.empty() || volume.availability != swarm::Availability::kActive) return false;
+  for (const std::string& id : reserving_) {
+    const swarm::Task& other = tasks.at(id);
+    if (other.mounts.front().volume_id != volume.id) continue;
+    const bool both_write = mount.writes && other.mounts.front().writes;
+    if ((volume.single_node && other.node_id != host.node.id) ||
+        volume.sharing == swarm::Sharing::kNone ||
+        (volume.sharing == swarm::Sharing::kOneWriter && both_write)) {
+      return false;
+    }
+  }
+  mount.volume_id = volume.id;
+  task.node_id = host.node.id;
+  task.progress = Progress::kAssigned;
+  if (reserve) reserving_.insert(task.id);
+  if (volume.On(host.node.id) == nullptr) {
+    volume.publications.push_back({host.node.id});
+    for (const auto& [id, other] : tasks) {
+      if (task.holder && other.node_id == host.node.id && other.progress == Progress::kAssigned &&
+          other.mounts.front().volume_id == volume.id) {
+        helped_.insert(id);
+      }
+    }
+  }
+  ++volume.version;
+  return true;
+}
+
+bool Swarm::FreeVolumes() {
+  bool changed = false;
+  for (auto& entry : volumes) {
+    swarm::Volume& volume = entry.second;
+    for (swarm::Publication& publication : volume.publications) {
+      const auto reserves = [&](const std::string& id) {
+        const swarm::Task& task = tasks.at(id);
+        return task.node_id == publication.node_id && task.mounts.front().volume_id == volume.id;
+      };
+      if (publication.phase != Phase::kInUse) continue;
+      if (std::any_of(reserving_.begin(), reserving_.end(), reserves)) continue;
+      publication.phase = Phase::kUnmounting;
+      ++volume.version;
+      changed = true;
+    }
+  }
+  return changed;
+}
+
+}  // namespace shim::sim

@@ -1,0 +1,97 @@
+#pragma once
+
+#include "models/machine.h"
+#include "swarm/api.h"
+
+namespace shim::sim {
+
+// Docker Swarm with its faults: its store, orchestrator and scheduler (swarm.cc), its volume
+// manager and agents (swarm_calls.cc), and its API (swarm_api.cc).
+class Swarm {
+ public:
+  struct Options {
+    bool old_scheduler = false;  // As in Docker 23 and 24.
+    bool api = true;
+    core::Policy policy;
+  };
+  struct Host {
+    swarm::Node node;
+    std::unique_ptr<Machine> machine;
+    bool listed = true;
+    bool cut_off = false;
+    // The agent's memory, which a restart loses.
+    std::set<std::string> published;
+    std::set<std::string> known;
+    std::map<std::string, std::string> containers;  // Each task's volume.
+
+    bool reachable() const { return machine->powered() && !cut_off; }
+  };
+  struct Service {
+    swarm::Service spec;
+    swarm::Mount mount;
+    std::string only_on;
+  };
+
+  Swarm(Sim& sim, Storage& storage, Options options);
+
+  // What an operator does.
+  Host& AddNode(const std::string& name, bool manager);
+  void RemoveNode(Host& host);
+  std::string CreateVolume(swarm::Volume volume);
+  std::string CreateService(Service service);
+  void RemoveService(const std::string& id);
+  void ReplaceTasks(const std::string& service_id);
+
+  // What befalls it. A leader that is elected again starts afresh too.
+  void Elect(Host& host);
+  void PowerOff(Host& host);
+  void PowerOn(Host& host);
+  void CutOff(Host& host, bool cut_off);
+
+  swarm::Volume* FindVolume(const std::string& id);
+  Host* FindHost(const std::string& node_id);
+  // Tells the scheduler, the volume manager and the agents.
+  void Changed() { changed_.Notify(); }
+  std::string NewId(const std::string& kind) { return kind + std::to_string(++ids_[kind]); }
+
+  std::list<Host> hosts;
+  Host* leader = nullptr;
+  std::map<std::string, swarm::Volume> volumes;
+  std::map<std::string, Service> services;
+  std::map<std::string, swarm::Task> tasks;
+  std::map<std::string, swarm::Saved> saved;
+  bool network = false;
+  absl::Status api_trouble;  // Scenarios set it.
+
+ private:
+  friend class SwarmApi;
+  std::unique_ptr<swarm::Api> ApiOf(Host& host);
+
+  flow::Task<> Control();
+  flow::Task<> NoticeSilence(Host& host);
+  bool Orchestrate();
+  bool Schedule();
+  bool Assign(swarm::Task& task, const Host& host, bool reserve);
+  bool FreeVolumes();
+
+  flow::Task<> ManageVolumes();
+  flow::Task<bool> Handle(swarm::Volume volume);
+  flow::Task<> RunAgent(Host& host);
+  flow::Task<bool> Mount(Host& host, swarm::Volume volume, swarm::Publication publication);
+  flow::Task<> RunTasks(Host& host);
+  void CheckSharing(const swarm::Task& started);
+  void End(Host& host, swarm::Task& task);
+
+  Sim& sim_;
+  Storage& storage_;
+  const Options options_;
+  flow::Signal changed_;
+  std::map<std::string, int> ids_;
+  std::set<std::string> reserving_;             // The tasks that the scheduler counts.
+  std::set<std::string> helped_;                // The tasks whose volume a holder got published.
+  std::map<std::string, swarm::Volume> specs_;  // Of saved records.
+  bool connected_ = false;
+  int term_ = 0;
+};
+
+}  // namespace shim::sim

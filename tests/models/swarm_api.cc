@@ -1,0 +1,219 @@
+#include <algorithm>
+
+#include "models/swarm.h"
+
+namespace shim::sim {
+
+// Under faults it is slow, fails before or after doing the work, and leaves things out of lists.
+class SwarmApi final : public swarm::Api {
+ public:
+  SwarmApi(Swarm& model, Swarm::Host& host) : swarm_(model), sim_(model.sim_), host_(host) {}
+
+  Reply<swarm::Self> Identify() override {
+    return Later<absl::StatusOr<swarm::Self>>(kLocal, [&host = host_] {
+      return swarm::Self{host.node.id, host.node.name, "28", "model", host.node.manager, {"a"}};
+    });
+  }
+
+  Reply<std::vector<swarm::Container>> Containers() override {
+    return Later<absl::StatusOr<std::vector<swarm::Container>>>(kLocal, [&host = host_] {
+      std::vector<swarm::Container> containers;
+      for (const auto& [task, volume] : host.containers) containers.push_back({task, {volume}});
+      return containers;
+    });
+  }
+
+  Done ProvideHolderImage() override { return Done::Ready(absl::OkStatus()); }
+
+  Reply<swarm::Cluster> Look() override {
+    return Later<absl::StatusOr<swarm::Cluster>>(kCluster, [&model = swarm_] {
+      const auto same = [](const auto& entry) { return entry.second; };
+      std::map<std::string, swarm::Node> nodes;
+      for (const Swarm::Host& host : model.hosts) {
+        if (!host.listed) continue;
+        nodes[host.node.id] = host.node;
+        nodes[host.node.id].leader = &host == model.leader;
+      }
+      return swarm::Cluster{
+          List(model.sim_, model.volumes, same), List(model.sim_, model.tasks, same),
+          List(model.sim_, model.services, [](const auto& entry) { return entry.second.spec; }),
+          List(model.sim_, model.saved, same), List(model.sim_, nodes, same)};
+    });
+  }
+
+  Reply<swarm::Volume> InspectVolume(const std::string& id) override {
+    return Inspect(swarm_.volumes, id);
+  }
+  Reply<swarm::Task> InspectTask(const std::string& id) override {
+    return Inspect(swarm_.tasks, id);
+  }
+  Reply<swarm::Node> InspectNode(const std::string& id) override {
+    return Later<absl::StatusOr<swarm::Node>>(
+        kCluster, [&model = swarm_, id]() -> absl::StatusOr<swarm::Node> {
+          if (const Swarm::Host* host = model.FindHost(id)) return host->node;
+          return absl::NotFoundError(id);
+        });
+  }
+
+  Done CreateHolder(const swarm::Holder& holder, const std::string& volume_name) override {
+    return Change([holder, volume_name](Swarm& model) {
+      model.network = true;
+      const std::string name =
+          (holder.writer ? "writer-" : "holder-") + holder.volume_id + "-" + holder.node_id;
+      return Add(model, {{.name = name, .holder = holder},
+                         {volume_name, "", holder.writer},
+                         holder.node_id})
+          .status();
+    });
+  }
+  Done RemoveHolderNetwork() override {
+    return Change([](Swarm& model) {
+      return std::exchange(model.network, false) ? absl::OkStatus() : absl::NotFoundError("");
+    });
+  }
+  Reply<std::string> CreateNudge() override {
+    return Later<absl::StatusOr<std::string>>(kCluster, [&model = swarm_] {
+      return Add(model, {{.name = "nudge", .nudge = true}, {}, "none"});
+    });
+  }
+  Done RemoveService(const std::string& id) override {
+    return Change([id](Swarm& model) {
+      model.RemoveService(id);
+      return absl::OkStatus();
+    });
+  }
+
+  Done CreateSentinel() override {
+    return Change([](Swarm& model) { return AddVolume(model, {.name = swarm::kSentinelPrefix}); });
+  }
+  Done SetAvailability(const swarm::Volume& volume, swarm::Availability availability) override {
+    return Change([volume, availability](Swarm& model) {
+      swarm::Volume* stored = model.FindVolume(volume.id);
+      if (stored == nullptr) return absl::NotFoundError(volume.id);
+      stored->availability = availability;
+      return absl::OkStatus();
+    });
+  }
+  Done RemoveRecord(const std::string& id) override {
+    return Change([id](Swarm& model) {
+      for (const auto& [task_id, task] : model.tasks) {
+        if (task.mounts.front().volume_id == id && task.progress != swarm::Progress::kEnded) {
+          model.sim_.Fail("the record " + id + " was removed under task " + task_id);
+        }
+      }
+      model.volumes.erase(id);
+      return absl::OkStatus();
+    });
+  }
+
+  // The old record, which the model keeps aside, stands in for the saved text.
+  Done Save(const std::string& id) override {
+    return Change([id](Swarm& model) {
+      const swarm::Volume* volume = model.FindVolume(id);
+      if (volume == nullptr) return absl::NotFoundError(id);
+      if (model.saved.contains(id)) return absl::AlreadyExistsError(id);
+      model.saved[id] = {id, volume->name, true, id, volume->availability, {volume->csi_id}};
+      model.specs_[id] = {
+          .name = volume->name, .single_node = volume->single_node, .sharing = volume->sharing};
+      return absl::OkStatus();
+    });
+  }
+  Done CheckRestorable(const swarm::Saved& saved) override {
+    return Change([id = saved.config_id](Swarm& model) {
+      return model.saved.contains(id) ? absl::OkStatus() : absl::NotFoundError(id);
+    });
+  }
+  Done Restore(const swarm::Saved& saved) override {
+    return Change(
+        [id = saved.config_id](Swarm& model) { return AddVolume(model, model.specs_.at(id)); });
+  }
+  Done Discard(const swarm::Saved& saved) override {
+    return Change([id = saved.config_id](Swarm& model) {
+      model.saved.erase(id);
+      return absl::OkStatus();
+    });
+  }
+
+ private:
+  enum Reach { kLocal, kCluster };
+
+  template <typename Map, typename Get>
+  static auto List(Sim& sim, const Map& map, Get get)
+      -> std::shared_ptr<const std::vector<decltype(get(*map.begin()))>> {
+    auto list = std::make_shared<std::vector<decltype(get(*map.begin()))>>();
+    const bool partial = sim.Fault(2);
+    for (const auto& entry : map) {
+      if (!partial || sim.Percent(50)) list->push_back(get(entry));
+    }
+    return list;
+  }
+
+  static absl::StatusOr<std::string> Add(Swarm& model, const Swarm::Service& service) {
+    for (const auto& [id, known] : model.services) {
+      if (known.spec.name == service.spec.name) return absl::AlreadyExistsError(service.spec.name);
+    }
+    return model.CreateService(service);
+  }
+
+  static absl::Status AddVolume(Swarm& model, const swarm::Volume& volume) {
+    for (const auto& [id, known] : model.volumes) {
+      if (known.name == volume.name) return absl::AlreadyExistsError(volume.name);
+    }
+    model.CreateVolume(volume);
+    return absl::OkStatus();
+  }
+
+  template <typename T>
+  Reply<T> Inspect(const std::map<std::string, T>& map, const std::string& id) {
+    return Later<absl::StatusOr<T>>(kCluster, [&map, id]() -> absl::StatusOr<T> {
+      if (!map.contains(id)) return absl::NotFoundError(id);
+      return map.at(id);
+    });
+  }
+
+  Done Change(const std::function<absl::Status(Swarm&)>& change) {
+    return Later<absl::Status>(kCluster, [&model = swarm_, change] {
+      model.Changed();
+      return change(model);
+    });
+  }
+
+  template <typename T>
+  flow::Future<T> Later(Reach reach, std::function<T()> work) {
+    flow::Future<T> reply;
+    sim_.Spawn(Serve(swarm_, host_, reach, std::move(work), reply));
+    return reply;
+  }
+
+  // It outlives the shim that asked.
+  template <typename T>
+  static flow::Task<> Serve(Swarm& model, Swarm::Host& host, Reach reach, std::function<T()> work,
+                            flow::Future<T> reply) {
+    Sim& sim = model.sim_;
+    const auto delay = [&sim] {
+      return sim.Fault(2) ? sim.UpTo(absl::Seconds(4)) : absl::Milliseconds(5);
+    };
+    co_await flow::Sleep(delay());
+    const bool silent = absl::IsDeadlineExceeded(model.api_trouble);
+    if (silent) co_await flow::Sleep(absl::Seconds(10));
+    if (!model.api_trouble.ok()) reply.Resolve(model.api_trouble);
+    if (silent || sim.Fault(2) || (reach == kCluster && !host.reachable())) {
+      reply.Resolve(absl::UnavailableError("no answer"));
+    }
+    if (reply.ready()) co_return;
+    T result = work();
+    co_await flow::Sleep(delay());
+    reply.Resolve(sim.Fault(1) ? T(absl::UnavailableError("the answer was lost"))
+                               : std::move(result));
+  }
+
+  Swarm& swarm_;
+  Sim& sim_;
+  Swarm::Host& host_;
+};
+
+std::unique_ptr<swarm::Api> Swarm::ApiOf(Host& host) {
+  return std::make_unique<SwarmApi>(*this, host);
+}
+
+}  // namespace shim::sim

@@ -1,0 +1,217 @@
+// The parts of Swarm that call the plugin: the leader's volume manager, and each node's agent.
+#include "models/swarm.h"
+
+namespace shim::sim {
+namespace {
+
+constexpr absl::Duration kSwarmDeadline = absl::Seconds(15);
+
+std::string TargetOf(const std::string& volume_id) { return "/data/published/" + volume_id; }
+
+bool NeedsController(const swarm::Volume& volume) {
+  for (const swarm::Publication& one : volume.publications) {
+    if (one.phase == swarm::Phase::kAttaching || one.phase == swarm::Phase::kDetaching) return true;
+  }
+  return volume.csi_id.empty();
+}
+
+}  // namespace
+
+flow::Task<> Swarm::ManageVolumes() {
+  while (true) {
+    std::vector<std::string> due;
+    for (const auto& [id, volume] : volumes) {
+      if (NeedsController(volume)) due.push_back(id);
+    }
+    if (due.empty()) co_await changed_.Wait();
+    for (const std::string& id : due) {
+      if (!volumes.contains(id)) continue;
+      const bool done = co_await Handle(volumes[id]);
+      if (!done) co_await flow::Sleep(absl::Milliseconds(300));
+    }
+  }
+}
+
+// It works on a copy, and writes that back over whatever has changed meanwhile.
+flow::Task<bool> Swarm::Handle(swarm::Volume volume) {
+  using core::Method;
+  const int term = term_;
+  Machine& machine = *leader->machine;
+  bool done = true;
+  if (volume.csi_id.empty()) {
+    if (machine.shim() == nullptr) co_return false;
+    if (!std::exchange(connected_, true)) machine.shim()->ControllerGreeted();
+    const core::Request create = {.method = Method::kCreate, .name = volume.name};
+    const core::Answer answer = co_await machine.Call(create, kSwarmDeadline);
+    volume.csi_id = answer.volume.id;
+    done = answer.ok();
+  }
+  const bool claimed = options_.policy.repairs.guard != core::Mode::kOff;
+  const bool calls = connected_ && (storage_.kind.attaches || claimed);
+  std::vector<swarm::Publication> after;
+  for (swarm::Publication publication : volume.publications) {
+    const bool attach = publication.phase == swarm::Phase::kAttaching;
+    const Host* host = FindHost(publication.node_id);
+    core::Answer answer;
+    if (!attach && publication.phase != swarm::Phase::kDetaching) {
+      after.push_back(publication);
+      continue;
+    }
+    const core::Request request = {.method = attach ? Method::kAttach : Method::kDetach,
+                                   .volume_id = volume.csi_id,
+                                   .node_id = host == nullptr ? "" : host->node.csi_id,
+                                   .access = volume.access()};
+    if (!calls) {
+      sim_.Tell("swarm: skips " + Name(request.method) + " " + volume.csi_id + " " +
+                request.node_id);
+      if (attach && !connected_) storage_.skipped.insert(volume.csi_id);
+    } else if (attach && host == nullptr) {
+      answer = core::Refusal(core::Code::kFailedPrecondition, "no CSI ID");
+    } else if (term == term_) {
+      answer = co_await machine.Call(request, kSwarmDeadline);
+    }
+    done = done && answer.ok();
+    if (answer.ok() && attach) {
+      publication = {publication.node_id, swarm::Phase::kInUse, !answer.publish_context.empty()};
+    }
+    if (attach || !answer.ok()) after.push_back(publication);
+  }
+  swarm::Volume* stored = FindVolume(volume.id);
+  if (term != term_ || stored == nullptr) co_return false;
+  stored->csi_id = volume.csi_id;
+  stored->publications = after;
+  ++stored->version;
+  Changed();
+  co_return done;
+}
+
+flow::Task<> Swarm::RunAgent(Host& host) {
+  absl::Duration pause;
+  while (true) {
+    // Assignments go out in batches, later than the scheduler's next pass.
+    co_await flow::Sleep(absl::Milliseconds(100));
+    std::vector<std::string> ids;
+    for (const auto& [id, volume] : volumes) ids.push_back(id);
+    bool worked = false;
+    bool failed = false;
+    for (const std::string& id : ids) {
+      const swarm::Volume* volume = FindVolume(id);
+      const swarm::Publication* here = volume == nullptr ? nullptr : volume->On(host.node.id);
+      if (here == nullptr || !host.reachable() || here->phase == swarm::Phase::kAttaching ||
+          here->phase == swarm::Phase::kDetaching ||
+          (here->phase == swarm::Phase::kInUse && host.published.contains(id))) {
+        continue;
+      }
+      const bool done = co_await Mount(host, *volume, *here);
+      worked = true;
+      failed = failed || !done;
+    }
+    pause =
+        failed ? std::min(2 * pause + absl::Milliseconds(100), absl::Seconds(8)) : absl::Duration();
+    if (failed) co_await flow::Sleep(pause);
+    if (!worked) co_await changed_.Wait();
+  }
+}
+
+flow::Task<bool> Swarm::Mount(Host& host, swarm::Volume volume, swarm::Publication publication) {
+  using core::Method;
+  const bool stages = storage_.kind.stages;
+  const bool mounts = publication.phase == swarm::Phase::kInUse;
+  std::vector<Method> methods = {mounts ? Method::kPublish : Method::kUnpublish};
+  if (stages && mounts) methods.insert(methods.begin(), Method::kStage);
+  // The agent unstages only what it does not remember having staged.
+  if (stages && !mounts && !host.known.contains(volume.id)) methods.push_back(Method::kUnstage);
+  host.published.erase(volume.id);
+
+  const absl::Time deadline = sim_.Now() + kSwarmDeadline;
+  for (const Method method : methods) {
+    const bool at_target = method == Method::kPublish || method == Method::kUnpublish;
+    const core::Request request = {
+        .method = method,
+        .volume_id = volume.csi_id,
+        .staging_path = stages && method != Method::kUnpublish ? "/data/staged/" + volume.id : "",
+        .target_path = at_target ? TargetOf(volume.id) : "",
+        .access = volume.access(),
+        .has_publish_context = mounts && publication.has_context};
+    const core::Answer answer = co_await host.machine->Call(request, deadline - sim_.Now());
+    if (!answer.ok() || !host.machine->powered()) co_return false;
+    if (mounts) host.known.insert(volume.id);
+  }
+  if (mounts) {
+    host.published.insert(volume.id);
+  } else if (swarm::Volume* stored = FindVolume(volume.id); stored != nullptr && host.reachable()) {
+    for (swarm::Publication& one : stored->publications) {
+      if (one.node_id == host.node.id && one.phase == swarm::Phase::kUnmounting) {
+        one.phase = swarm::Phase::kDetaching;
+      }
+    }
+    ++stored->version;
+  }
+  Changed();
+  co_return true;
+}
+
+flow::Task<> Swarm::RunTasks(Host& host) {
+  while (true) {
+    const absl::Duration takes =
+        sim_.faults ? sim_.UpTo(absl::Seconds(2)) : absl::Milliseconds(300);
+    co_await flow::Sleep(takes);
+    bool changed = false;
+    for (auto& [id, task] : tasks) {
+      if (task.node_id != host.node.id || !host.reachable()) continue;
+      const std::string& volume_id = task.mounts.front().volume_id;
+      const bool died = task.progress == swarm::Progress::kRunning && !host.containers.contains(id);
+      if (task.progress == swarm::Progress::kWaiting || task.progress == swarm::Progress::kEnded) {
+        continue;
+      }
+      if (!task.wanted || died) {
+        End(host, task);
+      } else if (task.progress == swarm::Progress::kAssigned &&
+                 host.published.contains(volume_id)) {
+        if (!task.holder)
+          sim_.Tell(host.node.name + ": " + services[task.service_id].spec.name + " runs");
+        task.progress = swarm::Progress::kRunning;
+        host.containers[id] = volume_id;
+        CheckSharing(task);
+        storage_.StartUser(host.node.name, TargetOf(volume_id));
+      } else {
+        continue;
+      }
+      changed = true;
+    }
+    if (changed) {
+      Changed();
+    } else {
+      co_await changed_.Wait();
+    }
+  }
+}
+
+// Swarm also lets global tasks in by itself: a new leader does, and so does a publish for a moment.
+// Only a holder that came for the task is to blame.
+void Swarm::CheckSharing(const swarm::Task& started) {
+  const swarm::Volume& volume = volumes.at(started.mounts.front().volume_id);
+  const auto counts = [&](const swarm::Task& task) {
+    return !task.holder && task.progress == swarm::Progress::kRunning &&
+           task.mounts.front().volume_id == volume.id &&
+           (task.mounts.front().writes || volume.sharing == swarm::Sharing::kNone) &&
+           (task.slot != 0 || helped_.contains(task.id));
+  };
+  if (term_ > 0 || volume.sharing == swarm::Sharing::kAll || !counts(started)) return;
+  for (const auto& [id, task] : tasks) {
+    if (id != started.id && counts(task)) {
+      sim_.Fail("a holder has let in one user too many: " + volume.name + " on " + started.node_id);
+    }
+  }
+}
+
+void Swarm::End(Host& host, swarm::Task& task) {
+  if (host.containers.erase(task.id) > 0) {
+    storage_.StopUser(host.node.name, TargetOf(task.mounts.front().volume_id));
+  }
+  task.progress = swarm::Progress::kEnded;
+  task.wanted = false;
+  reserving_.erase(task.id);
+}
+
+}  // namespace shim::sim

@@ -1,0 +1,1 @@
+shim_test(simulation . shim_models)

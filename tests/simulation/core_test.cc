@@ -1,0 +1,218 @@
+// The core alone, under an engine that means well but is impatient: it leaves calls, sends them
+// twice, gives up on attaches and stages, and unstages too early.
+#include <gtest/gtest.h>
+
+#include "core/engine.h"
+#include "models/machine.h"
+#include "simulation/runs.h"
+
+namespace shim::sim {
+namespace {
+
+using core::Answer;
+using core::Method;
+using core::Request;
+
+// Takes out the rules for one method.
+class Without final : public core::Engine {
+ public:
+  Without(core::Steward& owner, Method method) : Engine(owner), method_(method) {}
+
+  flow::Task<Answer> Carry(core::Turn& turn, Request request) override {
+    if (request.method != method_) co_return co_await Engine::Carry(turn, request);
+    if (method_ != Method::kAttach) co_return co_await steward().Send(turn, request);
+    co_return co_await steward().world.plugin.Send(request, absl::Minutes(10));
+  }
+
+ private:
+  Method method_;
+};
+
+struct Sabotage {
+  std::optional<Method> rules_for;
+  core::Policy policy;
+  bool forgetful = false;
+};
+
+class Impatient {
+ public:
+  Impatient(Sim& sim, const Sabotage& sabotage)
+      : sim_(sim),
+        sabotage_(sabotage),
+        storage_(sim, PluginKind::Any(sim)),
+        machine_(sim, storage_, "a", sabotage.policy, RulesFor(sabotage)) {}
+  ~Impatient() { sim_.Stop(); }
+
+  void Run() {
+    sim_.faults = true;
+    machine_.Start();
+    sim_.Spawn(machine_.Misbehave());
+    sim_.Spawn(Reboot());
+    for (; living_ < 4; ++living_) sim_.Spawn(Live("name-" + std::to_string(living_)));
+    sim_.Run(absl::Minutes(5));
+    sim_.faults = false;
+    sim_.Run(absl::Minutes(20));
+    if (living_ > 0) sim_.Fail("the engine is still retrying");
+    for (const auto& [id, disk] : storage_.disks) {
+      if (storage_.forgotten.contains(id) || storage_.forgotten.contains(disk.name)) continue;
+      const std::string held = storage_.Held(id) + machine_.Recorded(id);
+      if (!held.empty()) sim_.Fail(id + " is unused, but " + held);
+      if (!given_.contains(id) && !IsListedAsOrphan(disk.name)) {
+        sim_.Fail(id + " was made for " + disk.name + ", and nobody knows of it");
+      }
+    }
+  }
+
+ private:
+  static core::EngineFactory RulesFor(const Sabotage& sabotage) {
+    if (!sabotage.rules_for) return {};
+    return [method = *sabotage.rules_for](core::Steward& steward) {
+      return std::make_unique<Without>(steward, method);
+    };
+  }
+
+  bool IsListedAsOrphan(const std::string& name) {
+    for (const core::Creation& orphan : machine_.shim()->Describe().orphans) {
+      if (orphan.name == name) return true;
+    }
+    return false;
+  }
+
+  flow::Task<> Reboot() {
+    while (sim_.faults) {
+      co_await flow::Sleep(sim_.UpTo(absl::Minutes(sabotage_.forgetful ? 1 : 6)));
+      if (!sim_.faults) break;
+      if (sabotage_.forgetful) {
+        machine_.Crash();
+        machine_.disk.Wipe();
+      } else {
+        machine_.PowerOff();
+        ++boots_;
+      }
+      machine_.Start();
+    }
+  }
+
+  flow::Task<> Repeat(Request request) { co_await machine_.Call(request, absl::Milliseconds(1)); }
+
+  // Retries until it succeeds, or for `tries` under faults.
+  flow::Task<Answer> Ask(Request request, int tries = 0) {
+    while (true) {
+      if (sim_.Fault(10)) sim_.Spawn(Repeat(request));
+      const absl::Duration deadline =
+          sim_.Fault(20) ? sim_.UpTo(absl::Milliseconds(400)) : absl::Seconds(15);
+      const Answer answer = co_await machine_.Call(request, deadline);
+      if (answer.ok() || --tries == 0) co_return answer;
+      co_await flow::Sleep(sim_.UpTo(absl::Seconds(1)));
+    }
+  }
+
+  flow::Task<> Live(std::string name) {
+    const Request create = {.method = Method::kCreate, .name = name};
+    while (sim_.faults) {
+      const int losses = machine_.losses;
+      const Answer made = co_await Ask(create);
+      given_.insert(made.volume.id);
+      // As if the answer had been lost on its way.
+      const Answer again = co_await Ask(create);
+      given_.insert(again.volume.id);
+      if (again.volume.id != made.volume.id && losses == machine_.losses) {
+        sim_.Fail(name + " was made twice");
+      }
+      if (!storage_.disks.contains(again.volume.id)) sim_.Fail(name + " is a deleted volume");
+      do {
+        co_await Use(again.volume.id);
+      } while (sim_.Fault(80));
+      if (!sim_.faults) break;
+      const Request remove = {.method = Method::kDelete, .volume_id = again.volume.id};
+      if (storage_.Held(remove.volume_id).empty()) co_await Ask(remove);
+    }
+    --living_;
+  }
+
+  flow::Task<> Use(std::string id) {
+    const std::string staging = storage_.kind.stages ? "/csi/staging/" + id + "/rw" : "";
+    const Request attach = {.method = Method::kAttach, .volume_id = id, .node_id = "a"};
+    const Request stage = {.method = Method::kStage,
+                           .volume_id = id,
+                           .staging_path = staging,
+                           .has_publish_context = true};
+    Answer answer;
+    if (storage_.kind.attaches) answer = co_await Ask(attach, 1 + sim_.Below(3));
+    if (answer.ok() && storage_.kind.stages) answer = co_await Ask(stage, 1 + sim_.Below(3));
+    if (answer.ok()) co_await Share(stage);
+    if (!storage_.kind.attaches) co_return;
+    // What a failing disk made the shim forget, an operator cleans up.
+    do {
+      if (storage_.forgotten.contains(id) && storage_.kind.stages) {
+        co_await Ask(core::UnstageRequest(id, staging));
+      }
+      answer = co_await Ask(core::DetachRequest(id, "a"), 5);
+    } while (!answer.ok());
+  }
+
+  flow::Task<> Share(Request stage) {
+    const std::string& id = stage.volume_id;
+    std::vector<std::pair<std::string, bool>> users;
+    for (int left = 1 + sim_.Below(3); left > 0; --left) {
+      Request publish = stage;
+      publish.method = Method::kPublish;
+      publish.target_path = "/csi/per-alloc/" + std::to_string(left) + "/" + id + "/rw";
+      const int boots = boots_;
+      const Answer answer = co_await Ask(publish, 3);
+      users.emplace_back(publish.target_path, answer.ok() && boots == boots_);
+      if (!users.back().second) continue;
+      if (!storage_.mounts["a"].contains(publish.target_path)) sim_.Fail("OK, but not published");
+      storage_.StartUser("a", publish.target_path);
+    }
+    bool unstaged = !storage_.kind.stages;
+    for (const auto& [path, started] : users) {
+      if (!unstaged && sim_.Fault(30)) {
+        co_await Ask(core::UnstageRequest(id, stage.staging_path));
+        unstaged = true;
+      }
+      co_await flow::Sleep(sim_.UpTo(absl::Seconds(8)));
+      storage_.StopUser("a", path);
+      co_await Ask(core::UnpublishRequest(id, path));
+    }
+    if (!unstaged) co_await Ask(core::UnstageRequest(id, stage.staging_path));
+  }
+
+  Sim& sim_;
+  const Sabotage sabotage_;
+  Storage storage_;
+  Machine machine_;
+  std::set<std::string> given_;
+  int living_ = 0;
+  int boots_ = 0;
+};
+
+Run Impatiently(const Sabotage& sabotage) {
+  return [sabotage](Sim& sim) { Impatient(sim, sabotage).Run(); };
+}
+
+TEST(Core, KeepsOrderAndReleasesEverything) { ExpectNoFailure(Impatiently({}), 1'000'000); }
+
+TEST(CoreWithout, OrderOfAttaches) { ExpectCaught(Impatiently({Method::kAttach}), "overlaps"); }
+
+TEST(CoreWithout, PuttingOffAnUnstage) {
+  ExpectCaught(Impatiently({Method::kUnstage}), "NodeUnstageVolume.*takes it from its user");
+}
+
+TEST(CoreWithout, MemoryOfCreates) { ExpectCaught(Impatiently({Method::kCreate}), "made twice"); }
+
+TEST(CoreWithout, UnstagingBeforeADetach) {
+  ExpectCaught(Impatiently({Method::kDetach}), "ControllerUnpublishVolume.*out of order");
+}
+
+TEST(CoreWithout, SettlingLostAttaches) {
+  ExpectCaught(Impatiently({.policy = {.settle_time = absl::ZeroDuration()}}),
+               "unused, but attached");
+}
+
+TEST(CoreWithout, ALedger) {
+  ExpectCaught(Impatiently({.forgetful = true}), "made twice|nobody knows");
+}
+
+}  // namespace
+}  // namespace shim::sim

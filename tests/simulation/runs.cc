@@ -1,0 +1,49 @@
+#include "simulation/runs.h"
+
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+
+namespace shim::sim {
+namespace {
+
+int64_t NumberIn(const char* variable, int64_t fallback) {
+  const char* text = std::getenv(variable);
+  return text == nullptr ? fallback : std::strtoll(text, nullptr, 10);
+}
+
+std::string StoryOf(const Run& run, uint64_t seed) {
+  Sim sim(seed);
+  sim.telling = true;
+  run(sim);
+  return sim.TakeStory();
+}
+
+}  // namespace
+
+void ExpectNoFailure(const Run& run, int64_t steps) {
+  const int64_t only = NumberIn("SEED", 0);
+  int64_t done = 0;
+  int64_t seed = std::max<int64_t>(only, 1);
+  for (; done < NumberIn("STEPS", steps); ++seed) {
+    Sim sim(seed);
+    run(sim);
+    done += sim.steps();
+    ASSERT_EQ(sim.failure(), "") << StoryOf(run, seed) << "To see it again: SEED=" << seed;
+    if (only == 0) continue;
+    std::cout << StoryOf(run, seed);
+    return;
+  }
+  std::cout << done << " steps in " << seed - 1 << " runs\n";
+}
+
+void ExpectCaught(const Run& run, const std::string& reason) {
+  for (uint64_t seed = 1; seed <= 300; ++seed) {
+    Sim sim(seed);
+    run(sim);
+    if (testing::Matches(testing::ContainsRegex(reason))(sim.failure())) return;
+  }
+  ADD_FAILURE() << "no seed failed with: " << reason;
+}
+
+}  // namespace shim::sim

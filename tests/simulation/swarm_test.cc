@@ -1,0 +1,183 @@
+// Swarm's rules, while services come and go, leaders change and nodes die.
+#include "models/swarm.h"
+
+#include <gtest/gtest.h>
+
+#include "simulation/runs.h"
+
+namespace shim::sim {
+namespace {
+
+using swarm::Progress;
+using swarm::Sharing;
+
+class Operator {
+ public:
+  Operator(Sim& sim, const core::Repairs& repairs)
+      : sim_(sim),
+        storage_(sim, PluginKind::Any(sim)),
+        swarm_(sim, storage_, {.old_scheduler = sim.Percent(30), .policy = {.repairs = repairs}}),
+        steady_(sim.Percent(30)) {}
+  ~Operator() { sim_.Stop(); }
+
+  void Run() {
+    for (const char* name : {"a", "b", "c", "d"}) swarm_.AddNode(name, /*manager=*/name[0] < 'c');
+    swarm_.CreateVolume({.name = "db", .single_node = true, .sharing = Sharing::kNone});
+    swarm_.CreateVolume({.name = "local", .single_node = true, .sharing = Sharing::kAll});
+    swarm_.CreateVolume({.name = "shared", .single_node = false, .sharing = Sharing::kAll});
+    swarm_.CreateVolume({.name = "feed", .single_node = false, .sharing = Sharing::kOneWriter});
+    sim_.Run(absl::Seconds(5));
+    for (const auto& [id, volume] : swarm_.volumes) csi_ids_[volume.name] = volume.csi_id;
+
+    sim_.faults = true;
+    for (Swarm::Host& host : swarm_.hosts) sim_.Spawn(host.machine->Misbehave());
+    sim_.Spawn(Deploy());
+    if (!steady_) sim_.Spawn(Break());
+    sim_.Run(absl::Minutes(4));
+    sim_.faults = false;
+    sim_.Run(absl::Minutes(3));
+    ExpectTasksRun();
+    while (!own_.empty()) Remove(0);
+    sim_.Run(absl::Minutes(6));
+    ExpectAllCreated();
+  }
+
+ private:
+  void Remove(int index) {
+    sim_.Tell("operator: removes " + swarm_.services[own_[index]].spec.name);
+    swarm_.RemoveService(own_[index]);
+    own_.erase(own_.begin() + index);
+  }
+
+  flow::Task<> Deploy() {
+    while (sim_.faults) {
+      if (own_.size() < 4 && sim_.Percent(50)) {
+        const std::string volume = std::next(csi_ids_.begin(), sim_.Below(csi_ids_.size()))->first;
+        const bool global = sim_.Percent(35);
+        const bool writes = sim_.Percent(70);
+        const std::string name =
+            swarm_.NewId(volume + (global ? "-global" : "") + (writes ? "-" : "-reader-"));
+        sim_.Tell("operator: creates " + name);
+        own_.push_back(
+            swarm_.CreateService({{.name = name, .global = global}, {volume, "", writes}}));
+      } else if (!own_.empty() && sim_.Percent(50)) {
+        Remove(sim_.Below(own_.size()));
+      } else if (!own_.empty()) {
+        const std::string& id = own_[sim_.Below(own_.size())];
+        sim_.Tell("operator: updates " + swarm_.services[id].spec.name);
+        swarm_.ReplaceTasks(id);
+      }
+      co_await flow::Sleep(sim_.UpTo(absl::Seconds(sim_.Percent(30) ? 2 : 20)));
+    }
+  }
+
+  flow::Task<> Break() {
+    while (true) {
+      co_await flow::Sleep(sim_.UpTo(absl::Seconds(50)));
+      if (!sim_.faults) co_return;
+      Swarm::Host& host = *std::next(swarm_.hosts.begin(), sim_.Below(swarm_.hosts.size()));
+      if (!host.listed) continue;
+      if (host.node.manager && sim_.Percent(60)) {
+        swarm_.Elect(host);
+        continue;
+      }
+      if (&host == swarm_.leader) {
+        swarm_.Elect(&host == &swarm_.hosts.front() ? *std::next(swarm_.hosts.begin())
+                                                    : swarm_.hosts.front());
+      }
+      const bool dies = sim_.Percent(70);
+      dies ? swarm_.PowerOff(host) : swarm_.CutOff(host, true);
+      co_await flow::Sleep(sim_.UpTo(absl::Seconds(30)));
+      if (dies && !host.node.manager && sim_.Percent(60)) {
+        swarm_.RemoveNode(host);
+        Swarm::Host& heir = swarm_.AddNode(swarm_.NewId("n"), false);
+        sim_.Spawn(heir.machine->Misbehave());
+      } else {
+        dies ? swarm_.PowerOn(host) : swarm_.CutOff(host, false);
+      }
+    }
+  }
+
+  // Those that no sharing mode can stand in the way of.
+  void ExpectTasksRun() {
+    std::set<std::string> leaving;
+    for (const auto& [id, task] : swarm_.tasks) {
+      const swarm::Volume* volume = swarm_.FindVolume(task.mounts.front().volume_id);
+      const swarm::Publication* there = volume == nullptr ? nullptr : volume->On(task.node_id);
+      // The guard keeps the volume for a task that runs, and Swarm then starts no other there.
+      if (task.progress == Progress::kRunning && there != nullptr &&
+          there->phase == swarm::Phase::kUnmounting) {
+        leaving.insert(task.node_id);
+      }
+    }
+    for (const auto& [id, task] : swarm_.tasks) {
+      if (task.mounts.front().source != "shared" || task.holder || leaving.contains(task.node_id))
+        continue;
+      if (task.progress != Progress::kRunning) {
+        sim_.Fail("a task of " + swarm_.services[task.service_id].spec.name + " never runs on " +
+                  task.node_id);
+      }
+    }
+  }
+
+  // Attached by a leader whose successor never saw it.
+  bool IsReported(const swarm::Volume& volume) {
+    for (Swarm::Host& host : swarm_.hosts) {
+      if (!host.node.manager) continue;
+      const core::Report report = host.machine->shim()->Describe(volume.csi_id);
+      for (const core::VolumeReport& one : report.volumes) {
+        for (const core::Notice& notice : one.outlook) {
+          if (notice.topic == "handover") return !storage_.Held(volume.csi_id).empty();
+        }
+      }
+    }
+    return false;
+  }
+
+  void ExpectAllCreated() {
+    if (!swarm_.services.empty() || !swarm_.saved.empty() ||
+        swarm_.volumes.size() != csi_ids_.size()) {
+      sim_.Fail("the shim has left something of its own in the swarm, or lost a volume");
+    }
+    for (const auto& [id, volume] : swarm_.volumes) {
+      if (volume.csi_id != csi_ids_[volume.name]) sim_.Fail(volume.name + " has lost its data");
+      if (volume.availability != swarm::Availability::kActive)
+        sim_.Fail(volume.name + " is paused");
+      if (!volume.publications.empty() && !IsReported(volume)) {
+        sim_.Fail(volume.name + " is still in use on " + volume.publications.front().node_id);
+      }
+      const std::string held = storage_.Held(volume.csi_id);
+      if (!held.empty() && !storage_.forgotten.contains(volume.csi_id) && !IsReported(volume)) {
+        sim_.Fail(volume.name + " is unused, but " + held);
+      }
+    }
+  }
+
+  Sim& sim_;
+  Storage storage_;
+  Swarm swarm_;
+  const bool steady_;
+  std::map<std::string, std::string> csi_ids_;
+  std::vector<std::string> own_;
+};
+
+Run Operating(const core::Repairs& repairs) {
+  return [repairs](Sim& sim) { Operator(sim, repairs).Run(); };
+}
+
+constexpr core::Mode kOff = core::Mode::kOff;
+
+TEST(Swarm, EveryVolumeReturnsToCreated) { ExpectNoFailure(Operating({}), 2'000'000); }
+
+TEST(SwarmWithout, Unstage) { ExpectCaught(Operating({.unstage = kOff}), "out of order"); }
+TEST(SwarmWithout, Detach) {
+  ExpectCaught(Operating({.detach = kOff}), "still in use|but attached");
+}
+TEST(SwarmWithout, Attach) { ExpectCaught(Operating({.attach = kOff}), "never runs"); }
+TEST(SwarmWithout, Holders) { ExpectCaught(Operating({.holders = kOff}), "never runs"); }
+TEST(SwarmWithout, Wake) { ExpectCaught(Operating({.wake = kOff}), "still in use"); }
+TEST(SwarmWithout, Replace) { ExpectCaught(Operating({.replace = kOff}), "still in use"); }
+TEST(SwarmWithout, Guard) { ExpectCaught(Operating({.guard = kOff}), "takes it from its user"); }
+
+}  // namespace
+}  // namespace shim::sim
