@@ -15,10 +15,24 @@ bool IsFree(const api::Volume& volume) {
   return volume.steps().empty() && volume.claims().empty() && volume.users().empty();
 }
 
+// The claim that keeps it from the node that waits for it, if it is between two.
+const api::Claim* LeftBehind(const api::Volume& volume) {
+  const api::Claim* leaving = nullptr;
+  bool awaited = false;
+  for (const api::Claim& claim : volume.claims()) {
+    if (claim.phase() == "unmounting" || claim.phase() == "detaching") leaving = &claim;
+    awaited |= claim.phase() == "attaching";
+  }
+  return awaited ? leaving : nullptr;
+}
+
 std::string Summary(const Plugin& plugin, const api::Volume& volume, bool busy) {
   const api::Shim& shim = plugin.shim();
   const bool sees_all = shim.sees_cluster() || shim.engine() == "none";
   if (IsFree(volume)) return sees_all ? "is free: nothing holds it" : "is not held on this node";
+  if (const api::Claim* old = LeftBehind(volume)) {
+    return "is wanted on another node, but is still " + old->phase() + " on " + old->node();
+  }
   if (!volume.users().empty()) {
     const api::User& user = volume.users(0);
     const int others = volume.users_size() - 1;
@@ -32,13 +46,14 @@ std::string Summary(const Plugin& plugin, const api::Volume& volume, bool busy) 
   return shim.sees_cluster() ? held + ", although no task uses it" : held;
 }
 
-api::Notice WhileUsed(const api::Shim& shim, const api::Volume& volume) {
+api::Notice WhileUsed(const api::Shim& shim, const api::User& user) {
+  // Swarm names a task after its service, whose own name has no dot.
+  const std::string service = user.name().substr(0, user.name().find('.'));
   return admin::NoticeOf(
       "in-use", "it stays as it is until its users have stopped, and is then released",
       shim.engine() == "nomad"
           ? "to free it, stop their job: nomad job stop JOB"
-          : "to free it, remove or scale down their service; to list them: docker volume inspect " +
-                Quoted(NameOf(volume)));
+          : "to free it, scale down or remove their service: docker service rm " + Quoted(service));
 }
 
 // For what the shim's rules have not spoken of.
@@ -46,9 +61,13 @@ void AddAdvice(const Found& found, api::Explanation& explanation) {
   const Plugin& plugin = *found.plugin;
   const api::Volume& volume = *found.volume;
   const auto add = [&](api::Notice notice) { *explanation.add_next() = std::move(notice); };
-  if (volume.users().empty() && !explanation.processes().empty()) {
-    add(admin::NoticeOf("busy", "it cannot be unmounted while those processes are on it",
-                        "end them, or make them leave it"));
+  const auto runs_here = [&plugin](const api::User& user) {
+    return user.node() == plugin.shim().node();
+  };
+  if (!explanation.processes().empty() &&
+      std::none_of(volume.users().begin(), volume.users().end(), runs_here)) {
+    return add(admin::NoticeOf("busy", "it cannot be unmounted while those processes are on it",
+                               "end them, or make them leave it"));
   }
   if (!volume.outlook().empty() || IsFree(volume) || !plugin.shim().running()) return;
   for (const std::string& name : volume.nodes()) {
@@ -59,7 +78,11 @@ void AddAdvice(const Found& found, api::Explanation& explanation) {
         "bring the node back; or, if it is gone for good: " +
             CommandFor("release --node-gone " + Quoted(name), NameOf(volume))));
   }
-  if (!volume.users().empty()) return add(WhileUsed(plugin.shim(), volume));
+  if (const api::Claim* old = LeftBehind(volume)) {
+    return add(
+        admin::NoticeOf("moving", "it moves as soon as " + old->node() + " has let go of it"));
+  }
+  if (!volume.users().empty()) return add(WhileUsed(plugin.shim(), volume.users(0)));
   if (!explanation.calls().empty()) {
     return add(admin::NoticeOf("calls", "the calls above have to end first"));
   }

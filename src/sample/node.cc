@@ -13,9 +13,17 @@
 namespace shim::sample {
 namespace {
 
+// As for a real mount, doubled and trailing slashes make no difference.
+bool IsAt(const Use& use, const std::string& path) {
+  const auto plain = [](const std::string& text) {
+    return std::filesystem::path(text + "/").lexically_normal().string();
+  };
+  return use.path == path || plain(use.path) == plain(path);
+}
+
 const Use* FindUse(const Scene& scene, const std::vector<Use>& uses, const std::string& path = "") {
   for (const Use& use : uses) {
-    if (use.node == scene.options.node_id && (path.empty() || use.path == path)) return &use;
+    if (use.node == scene.options.node_id && (path.empty() || IsAt(use, path))) return &use;
   }
   return nullptr;
 }
@@ -57,7 +65,7 @@ absl::Status Unmount(const Scene& scene, std::vector<Use>& uses, const std::stri
     return absl::InternalError(os::Error("cannot unmount " + path).message());
   }
   std::erase_if(
-      uses, [&](const Use& use) { return use.node == scene.options.node_id && use.path == path; });
+      uses, [&](const Use& use) { return use.node == scene.options.node_id && IsAt(use, path); });
   return absl::OkStatus();
 }
 

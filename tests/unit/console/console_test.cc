@@ -74,9 +74,18 @@ TEST(Explain, NamesTheUserAndTheHostThatKnowsMore) {
   const api::Explanation explanation = Explained(
       kOnManager + Data("nodes: 'b' users { name: 'db.1' node: 'b' } claims { node: 'b' }"));
   EXPECT_EQ(explanation.summary(), "data is in use by db.1 on b");
+  EXPECT_THAT(explanation.next(0).remedy(), testing::EndsWith("docker service rm db"));
   ASSERT_EQ(explanation.elsewhere_size(), 1);
   EXPECT_EQ(explanation.elsewhere(0).host(), "b");
   EXPECT_EQ(explanation.elsewhere(0).command(), "csi-shim explain vol-1");
+}
+
+TEST(Explain, AVolumeBetweenTwoNodesIsHeldByTheOldOne) {
+  const api::Explanation explanation = Explained(kOnManager + Data(R"(
+      nodes: ["a", "b"] users { name: "db.1" node: "a" state: "preparing" }
+      claims { node: "b" phase: "unmounting" } claims { node: "a" phase: "attaching" })"));
+  EXPECT_EQ(explanation.summary(), "data is wanted on another node, but is still unmounting on b");
+  EXPECT_EQ(explanation.elsewhere(0).host(), "b");
 }
 
 TEST(Explain, SendsNobodyToANodeThatIsDown) {

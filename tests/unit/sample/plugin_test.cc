@@ -102,7 +102,8 @@ TEST_F(Sample, RefusesEveryCallThatIsOutOfOrder) {
   EXPECT_THAT(Call("n1", "NodeUnstageVolume", volume + staging), HasSubstr("still published"));
   EXPECT_EQ(Call("n1", "NodeUnpublishVolume", volume + target), "OK");
   EXPECT_EQ(Detach("n1"), "FAILED_PRECONDITION: volume vol-1 is still staged on node n1");
-  EXPECT_EQ(Call("n1", "NodeUnstageVolume", volume + staging), "OK");
+  const std::string same_place = "staging_target_path:'" + folder / "/./staged/'";
+  EXPECT_EQ(Call("n1", "NodeUnstageVolume", volume + same_place), "OK");
   EXPECT_THAT(Call("n1", "DeleteVolume", volume), HasSubstr("still attached"));
   EXPECT_EQ(Detach("n1"), "OK");
   EXPECT_EQ(Call("n1", "DeleteVolume", volume), "OK");
