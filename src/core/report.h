@@ -79,6 +79,7 @@ struct Report {
   std::optional<absl::Time> seen;     // When the engine was asked for what this tells of it.
   std::vector<std::string> managers;  // On a Swarm worker: the hosts that do see the cluster.
   std::optional<bool> attaches;       // Where the engine knows, as the controller runs elsewhere.
+  bool node_only = false;             // A Nomad node plugin, which never asks the API.
 };
 
 struct ReleaseOrder {
