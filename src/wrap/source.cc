@@ -40,9 +40,12 @@ absl::StatusOr<os::Descriptor> OpenNameless(const std::string& parent) {
 // Only a container's files can be had as one tree. It is never started.
 absl::Status ExportImage(const docker::Client& docker, const std::string& image_id,
                          const tar::Sink& sink) {
+  // What an interrupted run has left. No export takes longer.
+  const std::string old = docker::Filters({{"label", "csi-shim.role=wrap"}, {"until", "1h"}});
+  docker.Post("/containers/prune" + http::Query({{"filters", old}})).IgnoreError();
   const Json spec = {{"Image", image_id},
                      {"Entrypoint", Json::array({"/never-started"})},
-                     {"Labels", {{"csi-shim", "wrap"}}},
+                     {"Labels", {{"csi-shim.role", "wrap"}}},
                      {"HostConfig", {{"NetworkMode", "none"}}}};
   ASSIGN_OR_RETURN(const Json created, docker.Post("/containers/create", spec, absl::Minutes(10)));
   const std::string container = "/containers/" + http::Escape(http::Text(created, {"Id"}));

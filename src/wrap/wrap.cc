@@ -79,6 +79,20 @@ absl::Status WriteOutput(const Plugin& plugin, const std::string& output, const 
   return absl::OkStatus();
 }
 
+// The plugin's own, such as its token.
+std::vector<std::string> UnsetVariables(const Plugin& plugin) {
+  const std::vector<std::string>& kept = plugin.settings.kept;
+  std::vector<std::string> names;
+  for (const Json& variable : http::Items(plugin.config, {"env"})) {
+    const std::string name = http::Text(variable, {"name"});
+    if (http::Text(variable, {"value"}).empty() && !http::Items(variable, {"settable"}).empty() &&
+        !name.starts_with("CSI_SHIM_") && std::find(kept.begin(), kept.end(), name) == kept.end()) {
+      names.push_back(name);
+    }
+  }
+  return names;
+}
+
 class Wrapping {
  public:
   Wrapping(const Request& request, const Console& console, http::Endpoint endpoint)
@@ -115,6 +129,7 @@ class Wrapping {
       return set;
     }
     TellSettings(plugin);
+    Tell("For docker plugin set, without a value yet: ", UnsetVariables(plugin));
     console_.Say(absl::StrCat("Created ", name, ". Next: docker plugin enable ", name));
     return absl::OkStatus();
   }

@@ -34,6 +34,12 @@ within 10 "the shim runs in it" has_ledger from-image
 check "it has Docker's socket" prints /var/run/docker.sock field from-image .Config.Mounts
 check "no container is left" equals "" docker ps -aq
 
+say "a large image"
+truncate -s 101M "$common/bin/ballast"
+tar -C "$common/bin" -c csi-shim ballast | docker import - large >/dev/null
+check "it shows progress" prints "Creating large:latest: 100 of 1[0-9]+ MiB" \
+  wrap large --name large -- /csi-shim sample-plugin
+
 say "bad sources"
 import_image a busybox busybox
 tar -C "$common/bin" -c busybox | docker import --platform linux/s390x - foreign >/dev/null
