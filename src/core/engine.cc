@@ -41,10 +41,13 @@ flow::Task<absl::Status> Engine::Unattached(std::string volume_id, std::string n
 
 // With no engine to ask, only this node's mounts can be checked.
 flow::Task<absl::StatusOr<Clearance>> Engine::Clear(ReleaseOrder order) {
-  Clearance clearance = {.stages = true};
   const absl::StatusOr<std::string> here = co_await steward_.world.plugin.NodeId();
+  if (!order.node_gone.empty() && order.node_gone != here.value_or("")) {
+    co_return Clearance{.nodes = {order.node_gone}};
+  }
+  Clearance clearance = {.stages = true};
   for (const Step& step : steward_.book.Steps(order.volume_id, State::kAttached)) {
-    if (!step.undone && step.place != order.node_gone && step.place != here.value_or("")) {
+    if (!step.undone && step.place != here.value_or("")) {
       co_return absl::FailedPreconditionError(
           "it is attached to node " + step.place +
           ", and nothing here can tell whether it is used there; if that node is gone for good, "

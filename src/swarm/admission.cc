@@ -103,7 +103,7 @@ Admission Admit(const Survey& survey, const Volume& volume, const std::set<Holde
     }
     // A holder is never taken from under a task.
     const Holder holder = {volume.id, party.node_id};
-    if (!objection.empty() && !held.contains(holder)) {
+    if (!objection.empty() && !(party.running && held.contains(holder))) {
       if (!party.running) admission.refused[party.node_id] = objection;
       continue;
     }

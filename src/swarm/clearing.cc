@@ -25,6 +25,8 @@ absl::Status CheckRecord(const core::Book& book, const Survey& survey, const Vol
     const Publication* there = record.On(use.task->node_id);
     const bool waits = !gone.empty() && (there == nullptr || there->phase == Phase::kAttaching);
     if (is_gone(use.task->node_id) || waits) continue;
+    // A node that is down is named below, with what the operator can do.
+    if (there != nullptr && !survey.FindNode(use.task->node_id)->up) continue;
     return Held("the task " + survey.NameOf(*use.task) + " on node " +
                 NodeName(book, survey, use.task->node_id) + " is using it");
   }

@@ -56,6 +56,7 @@ struct Volume {
   std::string csi_id;  // Empty until the plugin has created it.
   bool ours = false;
   int64_t version = 0;
+  absl::Time updated;
   bool single_node = true;
   Sharing sharing = Sharing::kNone;
   Availability availability = Availability::kActive;

@@ -33,6 +33,9 @@ void PlaceHolder(Round& round, const Volume& volume, const Holder& holder) {
   const Publication* there = volume.On(holder.node_id);
   const Node* node = round.survey.FindNode(holder.node_id);
   if (node == nullptr || !node->up) return;
+  // One list that leaves a task out must not let it in beside another.
+  const bool exclusive = holder.writer || volume.sharing == Sharing::kNone;
+  if (exclusive && !round.Lasted("admit " + KeyOf(holder), kSettled)) return;
   if (there != nullptr && there->phase > Phase::kInUse) {
     // A holder that came now would be stranded too.
     if (!round.Lasted("leaving " + KeyOf(holder), absl::Seconds(20))) round.Expect();
@@ -96,7 +99,10 @@ void Check(Round& round, const Service& service, const Volume& volume) {
       assigned = true;
       holding = holding || task.progress == Progress::kRunning;
     }
-    if (task.node_id == holder.node_id && !use.reserves) served.insert(task.id);
+    if (task.node_id == holder.node_id && task.progress == Progress::kRunning && !use.reserves &&
+        (use.writes || !holder.writer)) {
+      served.insert(task.id);
+    }
   }
   if (holding) return;
   const std::string node = round.NodeName(holder.node_id);

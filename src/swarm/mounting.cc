@@ -165,7 +165,7 @@ flow::Task<std::string> Mounting::StagingPathOf(const Request& unpublish) {
   const std::string& id = unpublish.volume_id;
   const std::string& target = unpublish.target_path;
   const core::Step* publish = book.Find(id, core::State::kPublished, target);
-  if (publish != nullptr) co_return publish->staging_path;
+  if (publish != nullptr && !publish->staging_path.empty()) co_return publish->staging_path;
   const std::vector<core::Step> stages = book.Steps(id, core::State::kStaged);
   for (const core::Step& stage : stages) {
     if (stages.size() == 1 || VolumeAt(stage.place) == VolumeAt(target)) co_return stage.place;

@@ -48,7 +48,7 @@ void AddCluster(const core::Book& book, const Survey& survey, core::Report& repo
                             .name = node.name,
                             .csi_id = node.csi_id,
                             .up = node.up,
-                            .controller = node.manager && !node.csi_id.empty(),
+                            .controller = node.manager,
                             .self = node.id == survey.self.node_id});
   }
   // A volume that another leader deleted.
@@ -60,7 +60,7 @@ void AddCluster(const core::Book& book, const Survey& survey, core::Report& repo
   for (const Volume* volume : survey.volumes()) {
     const auto [row, added] = rows.try_emplace(volume->csi_id, report.volumes.size());
     if (added)
-      report.volumes.push_back({.volume = {.id = volume->csi_id, .changed = survey.asked}});
+      report.volumes.push_back({.volume = {.id = volume->csi_id, .changed = volume->updated}});
     core::VolumeReport& one = report.volumes[row->second];
     one.engine_name = volume->name;
     one.engine_id = volume->id;

@@ -16,7 +16,7 @@ flow::Task<> RunErrand(core::Steward& steward, Memory& memory, std::string key, 
   if (!absl::IsCancelled(status)) steward.Repaired(csi_id, why, status);
   Memory::Errand& errand = memory.errands[key];
   errand.running = false;
-  errand.error = base::Why(status);
+  errand.error = absl::IsCancelled(status) ? "" : base::Why(status);
   errand.pause = core::Doubled(errand.pause, kFirstErrandPause, kLongestErrandPause);
   errand.not_before = steward.Now() + errand.pause;
   if (status.ok()) memory.look_again.Notify();

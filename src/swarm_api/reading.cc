@@ -24,6 +24,12 @@ T Choose(const std::string& word, std::initializer_list<std::pair<const char*, T
   return other;
 }
 
+std::optional<absl::Time> TimeOf(const Json& text) {
+  absl::Time time;
+  if (!absl::ParseTime(absl::RFC3339_full, Text(text), &time, nullptr)) return std::nullopt;
+  return time;
+}
+
 core::Context ContextOf(const Json& map) {
   core::Context context;
   for (const auto& [key, value] : http::Members(map)) context[key] = Text(value);
@@ -98,6 +104,7 @@ Read<swarm::Volume> ReadVolume(const Json& volume, const std::string& driver) {
       .csi_id = Text(record, {"Info", "VolumeID"}),
       .ours = Tagged(Text(volume, {"Driver"})) == driver,
       .version = http::Number(record, {"Version", "Index"}),
+      .updated = TimeOf(At(record, {"UpdatedAt"})).value_or(absl::UnixEpoch()),
       .single_node = Text(record, {"Spec", "AccessMode", "Scope"}) != "multi",
       .sharing = Choose(Text(record, {"Spec", "AccessMode", "Sharing"}),
                         {{"readonly", kReadOnly}, {"onewriter", kOneWriter}, {"all", kAll}}, kNone),
@@ -134,13 +141,10 @@ Read<swarm::Task> ReadTask(const Json& task, const std::string& /*driver*/) {
       .wanted = wish == "complete" || ProgressOf(wish) != swarm::Progress::kEnded,
       .holder = Text(task, {"Spec", "ContainerSpec", "Labels", kRoleLabel}) == "holder",
       .state = Text(task, {"Status", "State"}),
+      .since = TimeOf(At(task, {"Status", "Timestamp"})),
       .mounts = MountsOf(task)};
   if (read.id.empty()) return Lacks("a task without an ID");
   if (read.mounts.empty()) return std::nullopt;
-  absl::Time since;
-  if (absl::ParseTime(absl::RFC3339_full, Text(task, {"Status", "Timestamp"}), &since, nullptr)) {
-    read.since = since;
-  }
   return read;
 }
 

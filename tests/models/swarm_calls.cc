@@ -88,8 +88,8 @@ flow::Task<bool> Swarm::Handle(swarm::Volume volume) {
 flow::Task<> Swarm::RunAgent(Host& host) {
   absl::Duration pause;
   while (true) {
-    // Assignments go out in batches, later than the scheduler's next pass.
-    co_await flow::Sleep(absl::Milliseconds(100));
+    // Assignments go out in batches, usually later than the scheduler's next pass.
+    co_await flow::Sleep(absl::Milliseconds(sim_.Fault(50) ? 100 : 200));
     std::vector<std::string> ids;
     for (const auto& [id, volume] : volumes) ids.push_back(id);
     bool worked = false;

@@ -1,0 +1,1 @@
+shim_test(scenarios . shim_models)

@@ -1,0 +1,108 @@
+// "start swarm": the model of Swarm, with the managers a and b and the worker c.
+//
+//   > volume NAME [multi] [sharing=all|onewriter|none]
+//   > service NAME volume=NAME [global] [readonly] [node=c]
+//   > remove NAME    > move NAME node=b    > records
+//   > elect b        > kill c              > cut-off c       > node-rm c
+//   > api fails|silent|works
+#include "models/swarm.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "scenarios/stage.h"
+
+namespace shim::sim {
+namespace {
+
+class SwarmStage final : public Stage {
+ public:
+  SwarmStage(Sim& sim, Storage& storage, const core::Policy& policy, const Order& start)
+      : sim_(sim), swarm_(sim, storage, {start.Has("docker-23"), !start.Has("no-api"), policy}) {
+    for (const char* name : {"a", "b", "c"}) swarm_.AddNode(name, /*manager=*/name[0] != 'c');
+    sim.Run(absl::Milliseconds(500));
+  }
+
+  Machine* FindMachine(const std::string& name) override {
+    Swarm::Host* host = name.empty() ? swarm_.leader : swarm_.FindHost("id-" + name);
+    return host == nullptr ? nullptr : host->machine.get();
+  }
+
+  bool Do(const Order& order) override {
+    const std::string name = order.Word(0);
+    const std::string node = order.Value("node").empty() ? "" : "id-" + order.Value("node");
+    if (order.verb == "volume") {
+      const std::string sharing = order.Value("sharing", "all");
+      using enum swarm::Sharing;
+      swarm_.CreateVolume(
+          {.name = name,
+           .single_node = !order.Has("multi"),
+           .sharing = sharing == "all" ? kAll : (sharing == "none" ? kNone : kOneWriter)});
+    } else if (order.verb == "service") {
+      ids_[name] = swarm_.CreateService({{.name = name, .global = order.Has("global")},
+                                         {order.Value("volume"), "", !order.Has("readonly")},
+                                         node});
+    } else if (order.verb == "remove") {
+      swarm_.RemoveService(ids_.at(name));
+    } else if (order.verb == "move") {
+      swarm_.services.at(ids_.at(name)).only_on = node;
+      swarm_.ReplaceTasks(ids_.at(name));
+    } else if (order.verb == "records") {
+      TellRecords();
+    } else if (order.verb == "api") {
+      swarm_.api_trouble = name == "works"    ? absl::OkStatus()
+                           : name == "silent" ? absl::DeadlineExceededError("no answer")
+                                              : absl::UnavailableError("connection refused");
+    } else {
+      return Befall(order.verb, swarm_.FindHost("id-" + name));
+    }
+    return true;
+  }
+
+ private:
+  bool Befall(const std::string& verb, Swarm::Host* host) {
+    if (host == nullptr) return false;
+    if (verb == "elect") {
+      swarm_.Elect(*host);
+    } else if (verb == "kill") {
+      swarm_.PowerOff(*host);
+    } else if (verb == "cut-off") {
+      swarm_.CutOff(*host, true);
+    } else if (verb == "node-rm") {
+      swarm_.RemoveNode(*host);
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  void TellRecords() {
+    constexpr std::array kPhases = {"pending-publish", "published", "pending-node-unpublish",
+                                    "pending-controller-unpublish"};
+    for (const auto& [id, volume] : swarm_.volumes) {
+      std::string line = absl::StrCat("volume ", volume.name, " (", volume.csi_id, "):");
+      for (const swarm::Publication& one : volume.publications) {
+        absl::StrAppend(&line, " ", one.node_id, " ", kPhases.at(static_cast<size_t>(one.phase)));
+      }
+      sim_.Tell(volume.publications.empty() ? line + " created" : line);
+    }
+    for (const auto& [id, service] : swarm_.services) {
+      std::string line = "service " + service.spec.name + " runs on:";
+      for (const auto& [task_id, task] : swarm_.tasks) {
+        if (task.service_id == id && task.progress == swarm::Progress::kRunning) {
+          line += " " + task.node_id;
+        }
+      }
+      sim_.Tell(line);
+    }
+  }
+
+  Sim& sim_;
+  Swarm swarm_;
+  std::map<std::string, std::string> ids_;
+};
+
+const bool kSwarmStage = RegisterStage(
+    "swarm", [](auto&&... arguments) { return std::make_unique<SwarmStage>(arguments...); });
+
+}  // namespace
+}  // namespace shim::sim
