@@ -2,7 +2,8 @@
 
 #include "base/status.h"
 #include "command.h"
-#include "console/survey.h"
+#include "console/controllers.h"
+#include "os/system.h"
 
 // What the operator's commands share.
 namespace shim {
@@ -18,7 +19,9 @@ inline bool RegisterInspecting(Command command, absl::Status (*run)(const Argume
 
 inline absl::StatusOr<std::vector<console::Plugin>> SurveyFor(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto state_dirs, console::StateDirs(arguments.Find("--state-dir")));
-  return console::Survey(state_dirs);
+  ASSIGN_OR_RETURN(auto plugins, console::Survey(state_dirs));
+  console::Controllers(os::Environment()).AddTo(plugins);
+  return plugins;
 }
 
 }  // namespace shim

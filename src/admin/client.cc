@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "os/file.h"
 #include "os/socket.h"
+#include "os/system.h"
 #include "rpc/client.h"
 #include "rpc/socket.h"
 
@@ -56,6 +57,7 @@ absl::StatusOr<std::vector<Client>> Client::AllIn(const std::string& state_dir) 
 absl::StatusOr<api::Report> Client::Describe(const std::string& volume_id) const {
   api::DescribeRequest request;
   request.set_volume_id(volume_id);
+  request.set_host_name(Utf8(os::HostName()));
   auto report =
       connection_->Ask<api::Report>(kDescribe, request.SerializeAsString(), kAnswerTimeout);
   if (report.ok() && report->shims_size() != 1) {

@@ -127,6 +127,11 @@ api::Report Encode(const core::Report& report, const std::string& host_name,
   const NodeNames names(report.nodes, host_name, node_id);
   api::Report message;
   for (const auto& volume : report.volumes) *message.add_volumes() = EncodeVolume(volume, names);
+  for (api::Volume& volume : *message.mutable_volumes()) {
+    for (api::User& user : *volume.mutable_users()) {
+      if (report.node_only) user.set_node(names.Own());
+    }
+  }
   for (const auto& call : report.calls) *message.add_calls() = EncodeCall(call, names);
   for (const auto& notice : report.notices) *message.add_notices() = EncodeNotice(notice);
   for (const core::Creation& creation : report.orphans) {
@@ -153,7 +158,8 @@ api::Report Encode(const core::Report& report, const std::string& host_name,
   shim.set_driver(Utf8(report.driver));
   shim.set_sees_cluster(report.sees_cluster);
   if (report.seen) *shim.mutable_seen() = StampOf(*report.seen);
-  for (const std::string& manager : report.managers) shim.add_managers(Utf8(manager));
+  for (const std::string& manager : report.managers) shim.add_ask_hosts(Utf8(manager));
+  shim.set_node_only(report.node_only || !report.managers.empty());
   if (report.attaches) shim.set_attaches(*report.attaches);
   return message;
 }

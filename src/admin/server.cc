@@ -14,7 +14,6 @@
 #include "os/file.h"
 #include "os/mounts.h"
 #include "os/socket.h"
-#include "os/system.h"
 #include "rpc/server.h"
 
 namespace shim::admin {
@@ -110,7 +109,7 @@ class Server::State {
     const rpc::Request& request = call.request();
     if (api::DescribeRequest asked;
         request.method == kDescribe && asked.ParseFromString(request.body)) {
-      return Describe(call, asked.volume_id());
+      return Describe(call, asked);
     }
     if (api::ReleaseRequest asked;
         request.method == kRelease && asked.ParseFromString(request.body)) {
@@ -160,15 +159,15 @@ class Server::State {
     co_return sight;
   }
 
-  absl::StatusOr<std::string> Describe(const rpc::Call& call, const std::string& volume_id) {
-    const auto look = [this, volume_id] { return Look(volume_id, !volume_id.empty()); };
+  absl::StatusOr<std::string> Describe(const rpc::Call& call, const api::DescribeRequest& asked) {
+    const auto look = [this, id = asked.volume_id()] { return Look(id, !id.empty()); };
     ASSIGN_OR_RETURN(Sight sight, OnLoop<Sight>(call, look));
     if (!sight.report) {
       sight.report = ReadLedger(subject_.settings.state_dir).value_or(core::Report{absl::Now()});
     }
     std::vector<core::Notice>& notices = sight.report->notices;
     notices.insert(notices.end(), sight.notices.begin(), sight.notices.end());
-    api::Report report = Encode(*sight.report, os::HostName(), sight.node_id);
+    api::Report report = Encode(*sight.report, asked.host_name(), sight.node_id);
     if (sight.mounts) AddMounts(report, *sight.mounts);
 
     api::Shim& shim = *report.mutable_shims(0);

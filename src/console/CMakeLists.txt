@@ -1,1 +1,1 @@
-shim_part(console shim_admin shim_docker)
+shim_part(console shim_admin shim_docker shim_nomad_api)

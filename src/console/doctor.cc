@@ -103,10 +103,10 @@ void ExamineEngine(const Plugin& plugin, api::Findings& findings) {
   if (shim.engine() == "none") {
     Add(findings, admin::Level::kNote, "engine", "no engine's rules apply: calls are only ordered",
         "under Swarm or Nomad, set --engine");
-  } else if (!shim.managers().empty()) {
+  } else if (shim.node_only()) {
     Add(findings, admin::Level::kNote, "nodes",
-        "a worker cannot see the other nodes or the volumes",
-        "also run csi-shim doctor on the manager " + shim.managers(0));
+        "this node cannot see the others, or what the engine holds",
+        "also run csi-shim doctor on " + plugin.HostToAsk());
   } else if (shim.sees_cluster()) {
     if (std::none_of(notices.begin(), notices.end(), about_api)) {
       Add(findings, admin::Level::kOk, "engine-api",
@@ -132,7 +132,9 @@ void ExamineVolumes(const api::Report& report, api::Findings& findings) {
 api::Findings ExaminePlugin(const Plugin& plugin, bool version_judged, bool others_run) {
   api::Findings findings;
   const api::Shim& shim = plugin.shim();
-  if (!version_judged && (shim.engine() == "swarm" || shim.engine() == "nomad")) {
+  const bool version_hidden = shim.node_only() && shim.engine_version().empty();
+  if (!version_judged && !version_hidden &&
+      (shim.engine() == "swarm" || shim.engine() == "nomad")) {
     ExamineVersion(shim.engine(), shim.engine_version(), findings);
   }
   for (const Witness& witness : plugin.witnesses) {

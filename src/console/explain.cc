@@ -111,8 +111,8 @@ void AddElsewhere(const Found& found, api::Explanation& explanation) {
     if (reachable) add(name, "its mounts there, their errors and the processes on them");
   }
   for (const api::Notice& notice : explanation.next()) add(notice.host(), "the rest of the answer");
-  if (!plugin.shim().managers().empty()) {
-    add(plugin.shim().managers(0), "what Swarm knows, which a worker cannot see");
+  if (plugin.shim().node_only()) {
+    add(plugin.HostToAsk(), "what the engine knows, which this node cannot see");
   }
   const bool moving = std::any_of(volume.claims().begin(), volume.claims().end(), [](auto& claim) {
     return claim.phase() == "attaching" || claim.phase() == "detaching";

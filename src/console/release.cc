@@ -1,5 +1,8 @@
 #include "console/release.h"
 
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
 #include "base/text.h"
 
 namespace shim::console {
@@ -21,7 +24,8 @@ std::vector<const Witness*> ShimsToAsk(const Found& found) {
   for (const Witness& witness : found.plugin->witnesses) {
     const bool mounted = HasMounted(witness, found.volume->volume_id());
     if (mounted) chosen.push_back(&witness);
-    if (witness.shim().controller() && (controller == nullptr || mounted)) controller = &witness;
+    const bool detaches = witness.shim().controller() && !witness.shim().node_only();
+    if (detaches && (controller == nullptr || mounted)) controller = &witness;
   }
   std::erase(chosen, controller);
   if (controller != nullptr) chosen.push_back(controller);
@@ -54,6 +58,13 @@ api::Released Release(const Found& found, const std::string& node_gone, bool dry
     if (part.ok()) all.mutable_steps()->MergeFrom(part->steps());
     all.set_error(part.ok() ? part->error() : admin::Utf8(base::Why(part.status())));
     if (!all.error().empty()) break;
+  }
+  // A node plugin's shim knows only that it is published, and the controller's knows for whom.
+  if (!all.error().empty() && !found.volume->users().empty()) {
+    const api::User& user = found.volume->users(0);
+    if (!absl::StrContains(all.error(), user.name())) {
+      all.set_error(absl::StrCat(user.name(), " uses it on ", user.node(), "; ", all.error()));
+    }
   }
   return all;
 }

@@ -90,12 +90,13 @@ void AddNew(List& list, const List& more, Same same) {
 bool SameText(const api::Notice& a, const api::Notice& b) { return a.text() == b.text(); }
 
 // What the engine says is taken from the best view alone. What the ledgers say adds up.
-void JoinVolume(api::Volume& volume, const api::Volume& other, const std::string& own_node) {
+void JoinVolume(api::Volume& volume, const api::Volume& other, const api::Shim& best) {
   AddNew(*volume.mutable_steps(), other.steps(), [](const api::Step& a, const api::Step& b) {
     return a.state() == b.state() && a.node() == b.node() && a.path() == b.path();
   });
   AddNew(*volume.mutable_outlook(), other.outlook(), SameText);
   if (volume.name().empty()) volume.set_name(other.name());
+  if (!best.sees_cluster() && volume.users().empty()) *volume.mutable_users() = other.users();
   if (other.stuck()) volume.set_stuck(true);
   if (admin::TimeOf(other.since()) > admin::TimeOf(volume.since())) {
     *volume.mutable_since() = other.since();
@@ -104,7 +105,7 @@ void JoinVolume(api::Volume& volume, const api::Volume& other, const std::string
     volume.set_last_error(other.last_error());
     *volume.mutable_last_error_time() = other.last_error_time();
   }
-  admin::Summarize(volume, own_node);
+  admin::Summarize(volume, best.node());
 }
 
 absl::Status NoSuchVolume(const std::vector<Plugin>& plugins, const std::string& name) {
@@ -112,9 +113,8 @@ absl::Status NoSuchVolume(const std::vector<Plugin>& plugins, const std::string&
   std::string hint;
   for (const Plugin& plugin : plugins) {
     for (const api::Volume& volume : plugin.report.volumes()) names.push_back(NameOf(volume));
-    if (plugin.shim().managers_size() > 0) {
-      hint = "; this worker knows only what it has mounted, so ask on the manager " +
-             plugin.shim().managers(0);
+    if (plugin.shim().node_only()) {
+      hint = "; this node knows only what it has mounted, so ask on " + plugin.HostToAsk();
     }
   }
   if (!names.empty()) hint = " (the nearest is \"" + config::Nearest(name, names) + "\")" + hint;
@@ -144,6 +144,10 @@ const api::Node* Plugin::FindNode(const std::string& name) const {
 // Swarm calls whichever manager leads, whether or not that one has the plugin.
 bool Plugin::RunsController(const api::Node& node) const {
   return node.controller() && node.up() && (shim().engine() != "swarm" || !node.csi_id().empty());
+}
+
+std::string Plugin::HostToAsk() const {
+  return shim().ask_hosts().empty() ? "a host with the plugin's controller" : shim().ask_hosts(0);
 }
 
 absl::StatusOr<std::vector<std::string>> StateDirs(const std::optional<std::string>& named) {
@@ -176,8 +180,10 @@ absl::StatusOr<std::vector<Plugin>> Survey(const std::vector<std::string>& state
 
 Plugin Join(std::vector<Witness> witnesses) {
   std::stable_sort(witnesses.begin(), witnesses.end(), [](const Witness& a, const Witness& b) {
-    return std::pair(a.shim().sees_cluster(), admin::TimeOf(a.shim().seen())) >
-           std::pair(b.shim().sees_cluster(), admin::TimeOf(b.shim().seen()));
+    const auto view = [](const api::Shim& shim) {
+      return std::tuple(shim.sees_cluster(), !shim.node_only(), admin::TimeOf(shim.seen()));
+    };
+    return view(a.shim()) > view(b.shim());
   });
   api::Report joined = witnesses.front().report;
   std::map<std::string, api::Volume*> volumes;
@@ -185,7 +191,7 @@ Plugin Join(std::vector<Witness> witnesses) {
   for (auto other = witnesses.begin() + 1; other != witnesses.end(); ++other) {
     for (const api::Volume& volume : other->report.volumes()) {
       if (const auto known = volumes.find(volume.volume_id()); known != volumes.end()) {
-        JoinVolume(*known->second, volume, joined.shims(0).node());
+        JoinVolume(*known->second, volume, joined.shims(0));
       } else {
         volumes[volume.volume_id()] = &(*joined.add_volumes() = volume);
       }

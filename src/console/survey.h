@@ -29,6 +29,8 @@ struct Plugin {
   // By its name, its CSI ID, or the engine's ID in full or as the engine shortens it.
   const api::Node* FindNode(const std::string& name) const;
   bool RunsController(const api::Node& node) const;
+  // Where a shim sees the cluster, if none here ever does: "192.0.2.1", or "a host that...".
+  std::string HostToAsk() const;
 };
 
 // The one that was named, or else all on this host. An error if that is none.

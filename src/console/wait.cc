@@ -8,6 +8,8 @@
 #include <iostream>
 
 #include "base/text.h"
+#include "console/controllers.h"
+#include "os/system.h"
 
 namespace shim::console {
 namespace {
@@ -61,9 +63,11 @@ api::Waited Wait(const std::vector<std::string>& state_dirs, const Goal& goal,
                  absl::Duration timeout, const Terminal* progress) {
   const auto start = std::chrono::steady_clock::now();
   Waiting waiting(goal);
+  Controllers controllers(os::Environment());
   Narrator narrator(progress);
   while (true) {
-    const absl::StatusOr<std::vector<Plugin>> plugins = Survey(state_dirs);
+    absl::StatusOr<std::vector<Plugin>> plugins = Survey(state_dirs);
+    if (plugins.ok()) controllers.AddTo(*plugins);
     api::Waited waited = plugins.ok() ? waiting.Look(*plugins) : api::Waited();
     if (!plugins.ok()) waited.set_error(admin::Utf8(base::Why(plugins.status())));
     narrator.Tell(waited, waiting.stale());

@@ -93,7 +93,9 @@ std::string CommandOf(const Goal& goal) {
 }  // namespace
 
 std::string Waiting::NodeIn(const Plugin& plugin) const {
-  if (const api::Node* node = plugin.FindNode(goal_.node)) return node->name();
+  if (const api::Node* node = plugin.FindNode(goal_.node)) {
+    return node->self() ? plugin.shim().node() : node->name();
+  }
   for (const api::Shim& shim : plugin.report.shims()) {
     if (!goal_.node.empty() && shim.node_id() == goal_.node) return shim.node();
   }
@@ -118,7 +120,7 @@ absl::Status Waiting::CheckNode(const std::vector<Plugin>& plugins) {
   bool all_listed = false;
   for (const Plugin& plugin : plugins) {
     all_listed |= plugin.shim().sees_cluster();
-    node_known_ |= KnowsNode(plugin, NodeIn(plugin));
+    node_known_ |= KnowsNode(plugin, goal_.node);
   }
   if (goal_.node.empty() || node_known_ || !all_listed) return absl::OkStatus();
   return absl::NotFoundError("the cluster has no node \"" + goal_.node + "\"");
@@ -146,9 +148,9 @@ std::string Waiting::Blindness(const Plugin& plugin) const {
     if (attaches || goal_.node.empty()) return "";
     return "without an engine, only the node " + shim.node() + " can be seen from here";
   }
-  if (shim.managers().empty()) return "the engine's API cannot be asked (see csi-shim status)";
-  return absl::StrCat("a worker sees only its own mounts; on the manager ", shim.managers(0),
-                      ", run: ", CommandOf(goal_));
+  if (!shim.node_only()) return "the engine's API cannot be asked (see csi-shim status)";
+  return "this node sees only its own mounts; for the rest, run on " + plugin.HostToAsk() + ": " +
+         CommandOf(goal_);
 }
 
 void Waiting::Judge(const Plugin& plugin, api::Waited& waited) {
@@ -193,9 +195,9 @@ void Waiting::Judge(const Plugin& plugin, api::Waited& waited) {
   }
   if (blind.empty() || (tracked.empty() && !goal_.volumes.empty())) return;
   if (tracked.empty()) List(waited.mutable_left(), "", plugin.label(), blind);
-  // An API may come back, but a worker's view never widens.
-  const bool for_good = !plugin.shim().managers().empty() || plugin.shim().engine() == "none";
-  if (for_good && !held) waited.set_error(admin::Utf8("nothing is mounted here, but " + blind));
+  // An API may come back, but a node's view never widens.
+  const bool for_good = plugin.shim().node_only() || plugin.shim().engine() == "none";
+  if (for_good && !held) waited.set_error(admin::Utf8(blind));
 }
 
 void Waiting::Warn(const Plugin& plugin, api::Waited& waited) const {
@@ -206,7 +208,8 @@ void Waiting::Warn(const Plugin& plugin, api::Waited& waited) const {
   }
   std::vector<std::string> controllers;
   for (const api::Node& node : plugin.report.nodes()) {
-    if (plugin.RunsController(node)) controllers.push_back(node.name());
+    if (!plugin.RunsController(node)) continue;
+    controllers.push_back(node.self() ? plugin.shim().node() : node.name());
   }
   if (controllers != std::vector{NodeIn(plugin)}) return;
   waited.add_warnings("the node " + controllers.front() + " runs the only controller of " +

@@ -15,7 +15,7 @@ std::string InWords(const Request& request) {
 
 absl::Status InUseAt(const std::string& path) {
   return absl::FailedPreconditionError("it is published at " + path +
-                                       ", and nothing shows that its user has gone");
+                                       ", and the engine has not let go of that");
 }
 
 absl::StatusOr<std::vector<Request>> Plan(Book& book, const MountTable* table,

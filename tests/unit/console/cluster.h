@@ -16,7 +16,8 @@ inline constexpr char kOnManager[] = R"(
   nodes { name: "b" engine_id: "bbbbbbbbbbbb" csi_id: "i-b" up: true })";
 
 inline constexpr char kOnWorker[] = R"(
-  shims { plugin: "disks" running: true node: "b" engine: "swarm" managers: "a" attaches: true }
+  shims { plugin: "disks" running: true node: "b" engine: "swarm" node_only: true ask_hosts: "a"
+          attaches: true }
   nodes { name: "b" up: true self: true })";
 
 // The volume "data", with these further fields.

@@ -5,6 +5,7 @@
 
 #include "cluster.h"
 #include "console/busy.h"
+#include "console/controllers.h"
 #include "console/doctor.h"
 #include "console/explain.h"
 #include "console/timeline.h"
@@ -68,6 +69,24 @@ TEST(Survey, NeverGuessesBetweenVolumesOfOneName) {
   EXPECT_EQ(FindVolume(plugins, "data@prod")->volume->volume_id(), "vol-2");
   EXPECT_EQ(FindVolume(plugins, "vol-1")->volume->engine_id(), "data@test");
   EXPECT_TRUE(absl::IsNotFound(FindVolume(plugins, "").status()));
+}
+
+TEST(Survey, ANomadNodeLearnsOfItsControllersOnlyWithTheOperatorsAddress) {
+  const test::FakeHttpServer nomad([](const test::HttpCall& call) -> test::HttpReply {
+    if (call.path != "/v1/plugin/csi/nfs") return {.body = R"({"Name": "big"})"};
+    return {.body = R"({"ControllerRequired": true, "Controllers": {"id-1": {"Healthy": true,
+                        "ControllerInfo": {"SupportsAttachDetach": false}}}})"};
+  });
+  const std::string report = "shims { engine: 'nomad' driver: 'nfs' node_only: true }";
+  std::vector<Plugin> plugins = Seen(report);
+  Controllers({}).AddTo(plugins);
+  EXPECT_EQ(plugins[0].Attaches(), std::nullopt);
+
+  Controllers controllers({{"NOMAD_ADDR", nomad.url()}, {"NOMAD_TOKEN", "secret"}});
+  for (int round = 0; round < 3; ++round) controllers.AddTo(plugins = Seen(report));
+  EXPECT_EQ(plugins[0].Attaches(), false);
+  EXPECT_EQ(plugins[0].HostToAsk(), "big");
+  EXPECT_EQ(nomad.calls().size(), 2);
 }
 
 TEST(Explain, NamesTheUserAndTheHostThatKnowsMore) {

@@ -102,7 +102,7 @@ TEST(Waiting, AWorkerWaitsForItsUnmountAndThenNamesTheManager) {
             "still staged on b");
   EXPECT_THAT(Verdict(waiting, kOnWorker + Data()),
               testing::AllOf(testing::StartsWith("error: "),
-                             testing::EndsWith("on the manager a, run: csi-shim wait --node b")));
+                             testing::EndsWith("run on a: csi-shim wait --node b")));
   EXPECT_EQ(Verdict(waiting, With(kOnWorker, "attaches: true", "attaches: false") + Data()),
             "done");
 }
