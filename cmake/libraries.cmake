@@ -26,20 +26,18 @@ shim_archives(zlib z)
 shim_archives(sqlite sqlite3)
 shim_archives(crypto crypto)
 shim_archives(ssl ssl crypto)
-shim_archives(protobuf protobuf)
-target_link_libraries(lib::protobuf INTERFACE lib::zlib)
+shim_archives(protobuf protobuf z)
 
 # Debian 12 and 13 name these archives differently.
 find_library(SHIM_LIB_uv NAMES libuv_a.a libuv.a REQUIRED)
 find_library(SHIM_LIB_cares NAMES libcares_static.a libcares.a REQUIRED)
 shim_archives(uv uv)
-shim_archives(grpc grpc++_unsecure grpc_unsecure gpr address_sorting upb cares re2)
-target_link_libraries(lib::grpc INTERFACE lib::protobuf lib::absl lib::zlib)
+shim_archives(grpc grpc++_unsecure grpc_unsecure gpr address_sorting upb cares re2 z)
+target_link_libraries(lib::grpc INTERFACE lib::protobuf lib::absl)
 
 # Debian ships no archive of these, so they are used as headers.
 add_library(lib::spdlog INTERFACE IMPORTED)
 target_compile_definitions(lib::spdlog INTERFACE SPDLOG_FMT_EXTERNAL FMT_HEADER_ONLY)
 
 # Only tar and gzip are used, so none of libarchive's other dependencies is linked.
-shim_archives(archive archive)
-target_link_libraries(lib::archive INTERFACE lib::zlib)
+shim_archives(archive archive z)
