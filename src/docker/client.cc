@@ -84,7 +84,9 @@ std::string Filters(const std::multimap<std::string, std::string>& filters) {
 
 absl::StatusOr<http::Response> Client::Send(http::Request request) const {
   const std::string target = request.target;
-  std::string version = (std::lock_guard(mutex_), version_);
+  std::unique_lock lock(mutex_);
+  std::string version = version_;
+  lock.unlock();
   for (int refusals = 0;; ++refusals) {
     request.target = absl::StrCat("/v", version, target);
     ASSIGN_OR_RETURN(http::Response response, http_.Send(request));
@@ -95,7 +97,7 @@ absl::StatusOr<http::Response> Client::Send(http::Request request) const {
     }
     // The daemon may have been upgraded since it named its version.
     version = version == kPreferredVersion ? wanted : kPreferredVersion;
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard noting(mutex_);
     version_ = version;
   }
 }
