@@ -11,7 +11,10 @@ Volume Recover(Volume volume, const Restart& restart) {
   for (Step& step : volume.steps) {
     step.since = std::min(step.since, restart.now);
     step.may_land_until = std::min(step.may_land_until, restart.now + restart.settle_time);
-    if (restart.rebooted && step.state != State::kAttached) step.uncertain = true;
+    if (restart.rebooted && step.state != State::kAttached) {
+      step.uncertain = true;
+      step.may_land_until = absl::UnixEpoch();
+    }
     // The engine repeats a detach that a crash cut short, but a power cut may also have taken the
     // outcome of one that was answered.
     if (restart.rebooted && step.state == State::kAttached && step.debt == Debt::kAsked)
