@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "loop/worker.h"
 #include "os/file.h"
+#include "os/system.h"
 #include "swarm/engine.h"
 #include "swarm_api/session.h"
 
@@ -96,10 +97,12 @@ class ThreadedApi final : public swarm::Api {
 core::EngineFactory Rules(const config::Settings& settings, loop::Loop& loop) {
   return [settings, &loop](core::Steward& steward) {
     std::unique_ptr<swarm::Api> api;
-    const std::string& host = settings.docker_host;
+    std::map<std::string, std::string> environment = os::Environment();
+    const std::string host =
+        settings.docker_host.empty() ? environment["DOCKER_HOST"] : settings.docker_host;
     if (host.empty() ? os::Exists(kDockerSocket) : host != "none") {
-      // Never DOCKER_HOST: it may be the plugin's own, and only this node's containers will do.
-      api = std::make_unique<ThreadedApi>(docker::FindEndpoint(host, {}), settings.driver, loop);
+      api = std::make_unique<ThreadedApi>(docker::FindEndpoint(host, environment), settings.driver,
+                                          loop);
     }
     return swarm::MakeEngine(steward, std::move(api), settings.watch_interval);
   };

@@ -6,8 +6,8 @@
 
 namespace shim::swarm_api {
 
-// Swarm's rules, with the Docker API unless `docker-host` is "none", or is not given and there is
-// no socket.
+// Swarm's rules, with the Docker API unless its address is "none", or none is given and there is no
+// socket.
 core::EngineFactory Rules(const config::Settings& settings, loop::Loop& loop);
 
 }  // namespace shim::swarm_api

@@ -59,6 +59,18 @@ within 15 'the volume reads "created"' reads created single-writer
 within 15 "the holders are gone" equals "" own_objects
 [[ -z $(calls wrapped 'select(.violation)') ]] || fail "calls out of order: $(calls wrapped 'select(.violation)')"
 
+say "the manual's stack file"
+create_volume db-data wrapped --scope single --sharing none
+# shellcheck disable=SC2016  # These are Markdown's backquotes.
+sed -n '/^```yaml/,/^```$/{/^```/!p}' "$engines/../../docs/swarm.md" >"$common/stack.yml"
+# The lab has neither a registry nor overlay networks.
+idle="{image: '$shell', command: ['/busybox sleep 86400'], stop_grace_period: 1s}"
+echo "{services: {db: $idle, agent: $idle}, networks: {default: {name: host, external: true}}}" >"$common/lab.yml"
+quietly docker stack deploy --detach --resolve-image never -c /common/stack.yml -c /common/lab.yml app
+within 15 "its global service runs" runs_on app_agent "a b"
+within 15 "its database runs" prints . tasks app_db Running
+quietly docker stack rm app
+
 say "without holders: the guard, and the bare plugin"
 for plugin in guarded bare; do
   create_volume "$plugin-data" "$plugin" --scope multi --sharing all
@@ -76,4 +88,6 @@ within 10 "the shim refuses" traced a guarded 'FAILED_PRECONDITION.*the containe
 is_mounted guarded-data || fail "the guard let the unpublish through"
 docker service rm guarded-agent >/dev/null
 within 20 "and lets a retry pass once the container has gone" reads created guarded-data
+within 15 "the stack's volumes read \"created\"" reads created shared
+reads created db-data || fail "db-data is still in use"
 within 15 "the holders' network is gone" equals "" docker network ls -q --filter label=csi-shim.role
