@@ -92,6 +92,8 @@ flow::Task<> Watcher::Watch() {
       memory_.sightings.clear();
     }
     looked_.Notify();
+    // A manager that gets no calls would otherwise never sync what it has noted.
+    co_await steward_.book.Commit(/*sync=*/true);
     if (!hurried_) co_await memory_.look_again.Wait(next - steward_.Now());
     co_await flow::Sleep(asked + std::min(interval_, kShortestInterval) - steward_.Now());
   }
