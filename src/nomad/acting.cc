@@ -20,6 +20,9 @@ constexpr absl::Duration kAttachmentGrace = absl::Seconds(15);
 // What the shim made is left alone this long: its maker may be at work, or a write on its way.
 constexpr absl::Duration kLeftoverGrace = absl::Seconds(30);
 
+constexpr int kWakesToTry = 3;
+// These take longer than Nomad waits for an unmount.
+constexpr int kWakesBeforeDetaching = 12;
 constexpr absl::Duration kFirstRepairPause = absl::Seconds(1);
 constexpr absl::Duration kLongestRepairPause = absl::Seconds(16);
 constexpr absl::Duration kHandOverLimit = absl::Seconds(3);
@@ -96,10 +99,9 @@ flow::Task<> Acting::Round() {
   const Roll roll = watcher_.RollOf(view->nodes);
   // Without the notes, a claim on a node that is only down could pass for one that was leaked.
   if (!view->has_notes) co_return;
-  waking_ = false;
   for (const auto& [id, standing] : view->volumes) {
-    ConsiderClaims(id, standing, roll);
-    ConsiderAttachments(standing, roll);
+    const bool woken_in_vain = ConsiderClaims(id, standing, roll);
+    ConsiderAttachments(standing, roll, woken_in_vain);
     // The last shim may have died between freeing a volume and telling the scheduler.
     for (const Volume& volume : standing.registrations) {
       if (just_began_) blocked_in_.insert(volume.name.space);
@@ -116,11 +118,12 @@ flow::Task<> Acting::Round() {
   if (link_.attaches) co_await Adopt(*view);
 }
 
-void Acting::ConsiderClaims(const std::string& volume_id, const Standing& standing,
+bool Acting::ConsiderClaims(const std::string& volume_id, const Standing& standing,
                             const Roll& roll) {
   core::Steward& steward = link_.steward;
+  bool any_in_vain = false;
   for (const Volume& volume : standing.registrations) {
-    const Verdict verdict = Judge(volume, standing.attachments, roll, link_.attaches);
+    Verdict verdict = Judge(volume, standing.attachments, roll, link_.attaches);
     if (verdict.kind == Verdict::Kind::kFine) continue;
     const bool pinned = verdict.kind == Verdict::Kind::kPinned;
     std::string key = absl::StrCat("claim ", volume.name.ToString(), " ", verdict.kind);
@@ -128,27 +131,41 @@ void Acting::ConsiderClaims(const std::string& volume_id, const Standing& standi
       absl::StrAppend(&key, claim.ended ? claim.id : "");
     Case* repair = Due(key, volume_id, pinned ? absl::ZeroDuration() : kClaimGrace);
     cases_[key].space = volume.name.space;
+    const int64_t wakes =
+        verdict.kind == Verdict::Kind::kLeaked ? wakes_ - cases_[key].wakes_before : 0;
+    const bool in_vain = wakes >= kWakesToTry;
+    any_in_vain |= wakes >= kWakesBeforeDetaching;
     if (repair == nullptr) continue;
 
+    if (in_vain) verdict = Judge(volume, standing.attachments, roll, link_.attaches, in_vain);
     if (verdict.kind == Verdict::Kind::kKept) {
       steward.Keep(volume_id, core::Why(verdict.notice.topic, verdict.notice.text));
-    } else if (pinned) {
+    } else if (verdict.kind == Verdict::Kind::kPinned) {
       const core::Why why("replace", verdict.notice.text);
       if (steward.May(steward.policy.repairs.replace, volume_id, why)) {
-        Start(*repair, Replace(link_, watcher_, volume_id, volume.name, ""));
+        Start(*repair, Replace(link_, watcher_, volume_id, volume.name, "", in_vain));
       }
     } else if (steward.May(steward.policy.repairs.wake, volume_id, WhyWake())) {
       // One wake serves all volumes.
-      if (!std::exchange(waking_, true)) Start(*repair, Wake(link_, watcher_, volume_id));
+      if (!std::exchange(waking_, true)) Start(*repair, CountedWake(volume_id));
     }
   }
+  return any_in_vain;
 }
 
-void Acting::ConsiderAttachments(const Standing& standing, const Roll& roll) {
+flow::Task<absl::Status> Acting::CountedWake(std::string volume_id) {
+  const absl::Status woken = co_await Wake(link_, watcher_, volume_id);
+  wakes_ += woken.ok() ? 1 : 0;
+  waking_ = false;
+  co_return woken;
+}
+
+void Acting::ConsiderAttachments(const Standing& standing, const Roll& roll, bool woken_in_vain) {
   core::Steward& steward = link_.steward;
   for (const Attachment& attachment : standing.attachments) {
-    if (IsClaimed(standing, attachment, roll.nodes)) continue;
     const bool gone = roll.Of(attachment.node_id, attachment.node) == Presence::kGone;
+    // Had a collected allocation's claim been on a listed node, Nomad would have released it.
+    if (IsClaimed(standing, attachment, roll.nodes, gone || !woken_in_vain)) continue;
     absl::Duration grace = gone ? absl::ZeroDuration() : kAttachmentGrace;
     if (!attachment.settled) {
       grace = std::max(grace, attachment.seen + steward.policy.settle_time - link_.Now());
@@ -242,7 +259,7 @@ flow::Task<absl::Status> Acting::Evaluate(std::string space) {
 
 Acting::Case* Acting::Due(const std::string& key, const std::string& volume_id,
                           absl::Duration grace) {
-  const Case fresh = {.volume_id = volume_id, .due = link_.Now() + grace};
+  const Case fresh = {.volume_id = volume_id, .due = link_.Now() + grace, .wakes_before = wakes_};
   Case& repair = cases_.try_emplace(key, fresh).first->second;
   repair.seen = true;
   return !repair.busy && link_.Now() >= repair.due ? &repair : nullptr;

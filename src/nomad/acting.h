@@ -25,6 +25,7 @@ class Acting {
     std::string volume_id;
     std::string space;  // Where jobs may be blocked by it.
     absl::Time due;
+    int64_t wakes_before = 0;
     absl::Duration pause;
     absl::Status obstacle;
     bool busy = false;
@@ -32,8 +33,10 @@ class Acting {
   };
 
   flow::Task<> Round();
-  void ConsiderClaims(const std::string& volume_id, const Standing& standing, const Roll& roll);
-  void ConsiderAttachments(const Standing& standing, const Roll& roll);
+  // True if Nomad has been woken for one of them for minutes, and it is still there.
+  bool ConsiderClaims(const std::string& volume_id, const Standing& standing, const Roll& roll);
+  flow::Task<absl::Status> CountedWake(std::string volume_id);
+  void ConsiderAttachments(const Standing& standing, const Roll& roll, bool woken_in_vain);
   flow::Task<> Adopt(const View& view);
   flow::Task<> ConsiderSaved();
   flow::Task<> ConsiderLeases();
@@ -52,6 +55,7 @@ class Acting {
   std::set<std::string> blocked_in_;  // Namespaces whose blocked jobs are still to be evaluated.
   bool just_began_ = false;
   bool waking_ = false;
+  int64_t wakes_ = 0;
   bool stopping_ = false;
   flow::Signal attempted_;
 };

@@ -114,7 +114,8 @@ class Api {
                                     Block block) = 0;
   virtual Reply<std::optional<Volume>> ReadVolume(const VolumeName& name) = 0;
   virtual Reply<std::vector<Node>> Nodes() = 0;
-  virtual Reply<std::optional<Node>> ReadNode(const std::string& id, const std::string& plugin) = 0;
+  virtual Reply<std::optional<Node>> ReadNode(const std::string& id, const std::string& plugin,
+                                              Block block) = 0;
   virtual Reply<std::vector<Allocation>> LiveAllocations() = 0;
   virtual Reply<std::vector<Allocation>> AllocationsOn(const std::string& node_id) = 0;
   virtual Reply<OwnTask> ReadOwnTask() = 0;

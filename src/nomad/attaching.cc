@@ -2,6 +2,8 @@
 
 #include <absl/strings/ascii.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "core/attaching.h"
 
@@ -69,10 +71,17 @@ flow::Task<bool> ClearTheWay(Link& link, Watcher& watcher, core::Turn& turn,
     }
   }
 
+  const auto elsewhere = [&](const Attachment& one) { return one.node != turn.request.node_id; };
+  if (std::none_of(suspects.begin(), suspects.end(), elsewhere)) {
+    steward.Keep(volume_id,
+                 core::Why("stale-attachment",
+                           "an attach is refused, and no other attachment is known; if a node that "
+                           "is gone has it, run release with --node-gone and its CSI ID"));
+  }
   bool detached = false;
   const Roll roll = watcher.RollOf(survey->nodes);
   for (const Attachment& suspect : suspects) {
-    if (suspect.node == turn.request.node_id) continue;
+    if (!elsewhere(suspect)) continue;
     core::Why why = WhyDetach(roll, suspect);
     const absl::Status unused = co_await CheckUnused(link, roll, survey->standing, suspect.node);
     if (!unused.ok()) {

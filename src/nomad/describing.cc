@@ -1,5 +1,7 @@
 #include "nomad/describing.h"
 
+#include <absl/strings/str_split.h>
+
 #include <algorithm>
 
 namespace shim::nomad {
@@ -105,6 +107,20 @@ void DescribeCluster(const Link& link, const Watcher& watcher, const Acting& act
       one.outlook.push_back({"acting", "another shim makes this plugin's repairs", "", host});
     }
     one.stuck &= one.users.empty();
+  }
+}
+
+// BASE/staging/[NAMESPACE/]ID/MODE and BASE/per-alloc/ALLOCATION/ID/MODE
+void DescribeMounts(core::Report& report) {
+  for (core::VolumeReport& one : report.volumes) {
+    if (!one.engine_name.empty()) continue;
+    for (const core::Step& step : one.volume.steps) {
+      const std::vector<std::string> parts = absl::StrSplit(step.place, '/');
+      if (step.state == core::State::kAttached || parts.size() < 4) continue;
+      one.engine_name = parts[parts.size() - 2];
+      if (parts[parts.size() - 4] != "per-alloc") continue;
+      one.users.push_back({Mention({.id = parts[parts.size() - 3]}), "", "", step.since});
+    }
   }
 }
 

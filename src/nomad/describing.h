@@ -8,4 +8,7 @@ namespace shim::nomad {
 void DescribeCluster(const Link& link, const Watcher& watcher, const Acting& acting,
                      core::Report& report);
 
+// Adds what the paths tell, which is all that a shim without a view has.
+void DescribeMounts(core::Report& report);
+
 }  // namespace shim::nomad

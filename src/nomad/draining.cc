@@ -6,7 +6,11 @@ namespace shim::nomad {
 namespace {
 
 constexpr absl::Duration kDrainPoll = absl::Milliseconds(100);
-constexpr absl::Duration kDrainQuestionLimit = absl::Seconds(1);
+constexpr absl::Duration kNodeWait = absl::Minutes(1);
+constexpr absl::Duration kNodePause = absl::Milliseconds(100);
+constexpr absl::Duration kNodeRetry = absl::Seconds(5);
+// From the order to stop until SIGTERM.
+constexpr absl::Duration kNodeMemory = absl::Seconds(15);
 // For the plugin to end, and for the detach that follows the last unstage.
 constexpr absl::Duration kTimeToEnd = absl::Seconds(2);
 constexpr absl::Duration kTimeForDetach = absl::Seconds(1);
@@ -24,37 +28,47 @@ flow::Task<bool> IsAnythingMounted(core::Steward& steward) {
 
 }  // namespace
 
-flow::Task<> OutlastUsers(Link& link) {
-  if (link.site.role == Site::Role::kController) co_return;
-  const absl::Time told = link.Now();
-  bool mounted = co_await IsAnythingMounted(link.steward);
-  if (!mounted) co_return;
-
-  absl::Duration allowed = link.site.shutdown_timeout;
-  std::string reason = "the shim cannot tell whether this node drains";
-  const auto task = co_await link.api.ReadOwnTask().Within(kDrainQuestionLimit);
-  if (task && task->ok()) {
-    allowed = std::min(allowed, (*task)->kill_timeout);
-    const auto node =
-        co_await link.api.ReadNode((*task)->node_id, link.site.plugin).Within(kDrainQuestionLimit);
-    if (node && node->ok() && (*node)->has_value()) {
-      if (!(**node)->draining) co_return;
-      reason = "this node drains";
-    }
+flow::Task<> Draining::Follow(OwnTask task) {
+  task_ = task;
+  Block block = {0, kNodeWait};
+  while (link_.site.role != Site::Role::kController) {
+    const auto read = co_await link_.api.ReadNode(task.node_id, link_.site.plugin, block);
+    const bool known = read.ok() && read->has_value();
+    if (known) draining_ = (*read)->draining;
+    block.index = known ? (*read)->modified : 0;
+    known_until_ =
+        known ? absl::InfiniteFuture() : std::min(known_until_, link_.Now() + kNodeMemory);
+    const absl::Duration pause = known ? kNodePause : kNodeRetry;
+    co_await flow::Sleep(pause);
   }
-  link.steward.world.trace.Write(
+}
+
+flow::Task<> Draining::OutlastUsers() {
+  if (link_.site.role == Site::Role::kController) co_return;
+  const absl::Time told = link_.Now();
+  bool mounted = co_await IsAnythingMounted(link_.steward);
+  // Lets the news of a drain catch up with the signal.
+  if (mounted) co_await flow::Sleep(3 * kNodePause);
+  const bool known = told < known_until_;
+  if (!mounted || (known && !draining_)) co_return;
+
+  absl::Duration allowed = link_.site.shutdown_timeout;
+  if (task_) allowed = std::min(allowed, task_->kill_timeout);
+  allowed = std::max(allowed - kTimeToEnd, absl::ZeroDuration());
+  link_.steward.world.trace.Write(
       {.event = "notice",
-       .reason = reason + ", so it serves until nothing is mounted, for at most " +
-                 absl::FormatDuration(std::max(allowed - kTimeToEnd, absl::ZeroDuration())),
+       .reason = std::string(known ? "this node drains" : "this node may be draining") +
+                 ", so the shim serves until nothing is mounted, for at most " +
+                 absl::FormatDuration(allowed),
        .cause = "drain"});
 
-  const absl::Time limit = told + allowed - kTimeToEnd;
-  while (mounted && link.Now() < limit) {
+  const absl::Time limit = told + allowed;
+  while (mounted && link_.Now() < limit) {
     co_await flow::Sleep(kDrainPoll);
-    mounted = co_await IsAnythingMounted(link.steward);
+    mounted = co_await IsAnythingMounted(link_.steward);
   }
-  if (link.site.role != Site::Role::kNode) {
-    co_await flow::Sleep(std::clamp(limit - link.Now(), absl::ZeroDuration(), kTimeForDetach));
+  if (link_.site.role != Site::Role::kNode) {
+    co_await flow::Sleep(std::clamp(limit - link_.Now(), absl::ZeroDuration(), kTimeForDetach));
   }
 }
 

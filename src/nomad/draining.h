@@ -4,9 +4,23 @@
 
 namespace shim::nomad {
 
-// After SIGTERM. A drain can stop the plugin before its users, which then cannot unmount. So this
-// waits until nothing is mounted or the task is about to be killed, unless Nomad says that the node
-// is not draining.
-flow::Task<> OutlastUsers(Link& link);
+// A drain can stop the plugin before its users, which then cannot unmount.
+class Draining {
+ public:
+  explicit Draining(Link& link) : link_(link) {}
+
+  // Keeps up with the node, because a task's identity ends as soon as the task is told to stop.
+  flow::Task<> Follow(OwnTask task);
+
+  // After SIGTERM: waits until nothing is mounted or the task is about to be killed, unless the
+  // node is known not to drain.
+  flow::Task<> OutlastUsers();
+
+ private:
+  Link& link_;
+  std::optional<OwnTask> task_;
+  bool draining_ = false;
+  absl::Time known_until_ = absl::InfinitePast();
+};
 
 }  // namespace shim::nomad

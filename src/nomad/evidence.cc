@@ -5,8 +5,8 @@
 namespace shim::nomad {
 namespace {
 
-// A node that comes back still runs the allocations that were written off, until it hears of that.
-constexpr absl::Duration kTimeToCatchUp = absl::Seconds(30);
+// While the API does not answer, the last view holds Nomad's own detach back this long.
+constexpr absl::Duration kLastWordLife = absl::Seconds(20);
 
 bool AsksFor(const Allocation& allocation, const Standing& standing) {
   return std::any_of(
@@ -63,7 +63,7 @@ flow::Task<absl::Status> CheckUnused(Link& link, Roll roll, const Standing& stan
     co_return absl::FailedPreconditionError(
         "Nomad lists no registration of it, so nothing shows that node " + name + " is done");
   }
-  if (roll.now - roll.nodes.at(node_id).since < kTimeToCatchUp) {
+  if (roll.IsCatchingUp(node_id)) {
     co_return absl::FailedPreconditionError("node " + name + " has only just come back");
   }
   const auto allocations = co_await link.api.AllocationsOn(node_id);
@@ -81,17 +81,21 @@ flow::Task<absl::Status> CheckUnused(Link& link, Roll roll, const Standing& stan
 
 flow::Task<std::optional<Occupant>> FindOccupant(Link& link, Watcher& watcher,
                                                  std::string volume_id, std::string node) {
-  const auto registrations = co_await watcher.Registrations(volume_id);
-  if (!registrations.ok()) co_return std::nullopt;
+  const std::shared_ptr<const View> view = watcher.view();
+  const bool recent = link.Now() - view->asked < kLastWordLife;
+  auto registrations = co_await watcher.Registrations(volume_id);
+  if (!registrations.ok() && !recent) co_return std::nullopt;
+  if (!registrations.ok()) registrations = view->Of(volume_id).registrations;
   for (const Volume& volume : *registrations) {
     for (const Allocation& claim : volume.claims) {
       if (claim.ended) continue;
-      const auto read = co_await link.api.ReadNode(claim.node_id, link.site.plugin);
-      if (!read.ok() || !read->has_value() || (*read)->status != Node::Status::kReady) continue;
-      const std::shared_ptr<const View> view = watcher.view();
       const auto known = view->nodes.find(claim.node_id);
-      const bool remembered = known != view->nodes.end() && known->second.csi_id == node;
-      if ((*read)->csi_id != node && !remembered) continue;
+      const Node before = known == view->nodes.end() ? Node() : known->second;
+      const Block at_once;
+      const auto read = co_await link.api.ReadNode(claim.node_id, link.site.plugin, at_once);
+      const Node now = read.ok() ? read->value_or(Node()) : before;
+      if (now.status != Node::Status::kReady || (now.csi_id != node && before.csi_id != node))
+        continue;
       Occupant occupant = {claim};
       for (const Volume& other : *registrations) {
         for (const Allocation& past : other.claims) {

@@ -52,9 +52,7 @@ flow::Task<absl::Status> Leasing::Begin(core::Turn& turn, const core::Request& r
     if (!taken.ok()) co_return base::Within("not detached without its node's lease", taken);
     co_return co_await VetOwnDetach(turn, request, *visit);
   }
-  if (link_.steward.policy.repairs.guard == core::Mode::kOff || link_.IsStalled()) {
-    co_return absl::OkStatus();
-  }
+  if (link_.steward.policy.repairs.guard == core::Mode::kOff) co_return absl::OkStatus();
   const auto occupant = co_await FindOccupant(link_, watcher_, request.volume_id, request.node_id);
   if (!occupant) co_return absl::OkStatus();
   const core::Why why(
@@ -76,7 +74,11 @@ flow::Task<> Leasing::NoteAttach(const core::Request& request, Visit& visit) {
   if (visit.note) {
     Attachment& note = *visit.note;
     const std::shared_ptr<const View> view = watcher_.view();
-    const Node* node = watcher_.RollOf(view->nodes).WithCsiId(request.node_id);
+    absl::StatusOr<Nodes> newer = absl::NotFoundError("");
+    if (watcher_.RollOf(view->nodes).WithCsiId(note.node) == nullptr) {
+      newer = co_await watcher_.ListNodes(std::vector<std::string>());
+    }
+    const Node* node = watcher_.RollOf(newer.ok() ? *newer : view->nodes).WithCsiId(note.node);
     if (node != nullptr) note.node_id = node->id;
     note.settled = false;
     note.secret_names = request.secret_names;

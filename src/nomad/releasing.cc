@@ -7,20 +7,36 @@
 namespace shim::nomad {
 namespace {
 
-// Adds what has to be done about one registration's claims.
-absl::Status PlanClaims(const Volume& volume, const Verdict& verdict, const Roll& roll,
-                        core::Clearance& clearance) {
-  for (const Allocation& claim : volume.claims) {
-    if (claim.ended) continue;
-    const std::string node = roll.NameOf(claim.node_id, "");
-    const bool gone = roll.Of(claim.node_id, "") == Presence::kGone;
-    if (gone && claim.told_to_stop) continue;
-    return absl::FailedPreconditionError(
-        Mention(claim) + " uses it on node " + node +
-        (gone ? "; purge that node, so that Nomad gives the allocation up" : ""));
+// An error names a user. With `only_on_gone`, those on other nodes do not count.
+absl::Status CheckNoUser(const Standing& standing, const Roll& roll, bool only_on_gone) {
+  for (const Volume& volume : standing.registrations) {
+    for (const Allocation& claim : volume.claims) {
+      const bool gone = roll.Of(claim.node_id, "") == Presence::kGone;
+      if (claim.ended || (gone ? claim.told_to_stop : only_on_gone)) continue;
+      return absl::FailedPreconditionError(
+          Mention(claim) + " uses it on node " + roll.NameOf(claim.node_id, "") +
+          (gone ? "; purge that node, so that Nomad gives the allocation up" : ""));
+    }
   }
+  return absl::OkStatus();
+}
+
+// An attachment that nobody noted is known only by the operator's word.
+std::string DeclaredCsiId(const Standing& standing, const Roll& roll) {
+  for (const Attachment& attachment : standing.attachments) {
+    if (roll.IsDeclaredGone(attachment.node_id, attachment.node)) return attachment.node;
+  }
+  for (const auto& [id, node] : roll.nodes) {
+    if (roll.IsDeclaredGone(id, node.csi_id)) return node.csi_id;
+  }
+  return roll.declared_gone;
+}
+
+// Adds what has to be done about one registration's claims.
+absl::Status PlanClaims(const Volume& volume, const Verdict& verdict, core::Clearance& clearance) {
   if (verdict.kind == Verdict::Kind::kKept) {
-    return absl::FailedPreconditionError(verdict.notice.text + "; " + verdict.notice.remedy);
+    return absl::FailedPreconditionError(
+        verdict.notice.text + (verdict.notice.remedy.empty() ? "" : "; ") + verdict.notice.remedy);
   }
   if (verdict.kind == Verdict::Kind::kLeaked) {
     clearance.steps.push_back("wake Nomad to release its claim on " + volume.name.ToString());
@@ -39,26 +55,27 @@ flow::Task<absl::StatusOr<core::Clearance>> Clear(Link& link, Watcher& watcher,
   const Standing& standing = survey->standing;
   const Roll roll = watcher.RollOf(survey->nodes, order.node_gone);
 
-  core::Clearance clearance = {.stages = true};
+  const absl::Status no_user = CheckNoUser(standing, roll, !order.node_gone.empty());
+  if (!no_user.ok()) co_return no_user;
+
+  // An allocation that waits for the gone node's attachment to end already has a claim.
+  const bool only_gone_node = !CheckNoUser(standing, roll, /*only_on_gone=*/false).ok();
+  core::Clearance clearance = {.stages = !only_gone_node};
   std::set<std::string> nodes;
-  for (const Volume& volume : standing.registrations) {
-    const Verdict verdict = Judge(volume, standing.attachments, roll, link.attaches);
-    const absl::Status planned = PlanClaims(volume, verdict, roll, clearance);
-    if (!planned.ok()) co_return planned;
-    nodes.insert(verdict.gone_nodes.begin(), verdict.gone_nodes.end());
-  }
-  for (const Attachment& attachment : standing.attachments) nodes.insert(attachment.node);
-  for (const core::Step& step : link.steward.book.Steps(order.volume_id, core::State::kAttached)) {
-    if (core::IsHeld(step)) nodes.insert(step.place);
-  }
-  // An attachment that nobody noted is known only by the operator's word.
-  if (nodes.empty() && link.attaches && !order.node_gone.empty()) {
-    std::string csi_id = order.node_gone;
-    for (const auto& [id, node] : survey->nodes) {
-      if (roll.IsDeclaredGone(id, node.csi_id)) csi_id = node.csi_id;
+  if (link.attaches) nodes.insert(DeclaredCsiId(standing, roll));
+  if (!only_gone_node) {
+    for (const Volume& volume : standing.registrations) {
+      const Verdict verdict = Judge(volume, standing.attachments, roll, link.attaches);
+      const absl::Status planned = PlanClaims(volume, verdict, clearance);
+      if (!planned.ok()) co_return planned;
     }
-    if (!csi_id.empty()) nodes.insert(csi_id);
+    for (const Attachment& attachment : standing.attachments) nodes.insert(attachment.node);
+    for (const core::Step& step :
+         link.steward.book.Steps(order.volume_id, core::State::kAttached)) {
+      if (core::IsHeld(step)) nodes.insert(step.place);
+    }
   }
+  nodes.erase("");
   for (const std::string& node : nodes) {
     const absl::Status unused = co_await CheckUnused(link, roll, standing, node);
     if (!unused.ok()) co_return unused;
@@ -77,7 +94,8 @@ flow::Task<absl::Status> EndClaims(Link& link, Watcher& watcher, core::ReleaseOr
     if (verdict.kind == Verdict::Kind::kLeaked) {
       status = co_await Wake(link, watcher, order.volume_id);
     } else if (verdict.kind == Verdict::Kind::kPinned) {
-      status = co_await Replace(link, watcher, order.volume_id, volume.name, order.node_gone);
+      status = co_await Replace(link, watcher, order.volume_id, volume.name, order.node_gone,
+                                /*woken_in_vain=*/false);
     }
     if (!status.ok()) break;
   }

@@ -77,7 +77,7 @@ flow::Task<absl::Status> Swap(Link& link, const Volume& judged, const SavedVolum
 }  // namespace
 
 flow::Task<absl::Status> Replace(Link& link, Watcher& watcher, std::string volume_id,
-                                 VolumeName name, std::string declared_gone) {
+                                 VolumeName name, std::string declared_gone, bool woken_in_vain) {
   const auto survey = co_await SurveyOf(link, watcher, volume_id);
   if (!survey.ok()) co_return survey.status();
   const Standing& standing = survey->standing;
@@ -85,7 +85,7 @@ flow::Task<absl::Status> Replace(Link& link, Watcher& watcher, std::string volum
                                    [&](const Volume& one) { return one.name == name; });
   if (volume == standing.registrations.end()) co_return absl::OkStatus();
   const Roll roll = watcher.RollOf(survey->nodes, declared_gone);
-  const Verdict verdict = Judge(*volume, standing.attachments, roll, link.attaches);
+  const Verdict verdict = Judge(*volume, standing.attachments, roll, link.attaches, woken_in_vain);
   if (verdict.kind != Verdict::Kind::kPinned) co_return absl::OkStatus();
 
   const SavedVolume saved = {volume->spec, WithheldOf(*volume, standing, verdict.gone_nodes)};

@@ -9,7 +9,7 @@ namespace shim::nomad {
 // under another name has shown that Nomad takes the registration back whole. OK if it turns out not
 // to be pinned. `declared_gone` is the operator's word, and may be empty.
 flow::Task<absl::Status> Replace(Link& link, Watcher& watcher, std::string volume_id,
-                                 VolumeName name, std::string declared_gone);
+                                 VolumeName name, std::string declared_gone, bool woken_in_vain);
 
 // Registers the volume if Nomad lacks it.
 flow::Task<absl::Status> PutBack(Link& link, SavedVolume saved);

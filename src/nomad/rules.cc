@@ -21,6 +21,7 @@ class NomadEngine : public core::Engine {
  public:
   NomadEngine(core::Steward& steward, std::shared_ptr<Api> api, Site site)
       : Engine(steward), api_(std::move(api)), link_(steward, *api_, std::move(site)) {
+    link_.Spawn(FindOwnTask());
     if (link_.site.role != Site::Role::kNode) link_.Spawn(Start());
   }
 
@@ -58,7 +59,7 @@ class NomadEngine : public core::Engine {
   }
 
   flow::Task<> Finish() override {
-    co_await OutlastUsers(link_);
+    co_await draining_.OutlastUsers();
     if (acting_) co_await acting_->Finish();
     co_await leasing_.Finish();
   }
@@ -67,6 +68,8 @@ class NomadEngine : public core::Engine {
     report.driver = link_.site.plugin;
     for (core::Notice& notice : link_.Notices()) report.notices.push_back(std::move(notice));
     if (acting_) DescribeCluster(link_, watcher_, *acting_, report);
+    report.node_only = link_.site.role == Site::Role::kNode;
+    DescribeMounts(report);
   }
 
   flow::Task<absl::StatusOr<core::Clearance>> Clear(core::ReleaseOrder order) override {
@@ -87,7 +90,6 @@ class NomadEngine : public core::Engine {
 
  private:
   flow::Task<> Start() {
-    link_.Spawn(FindOwnTask());
     absl::StatusOr<core::PluginFacts> facts = co_await steward().world.plugin.Facts();
     while (!facts.ok() || link_.site.plugin.empty()) {
       co_await flow::Sleep(kStartRetry);
@@ -108,14 +110,19 @@ class NomadEngine : public core::Engine {
     absl::Duration pause;
     while (link_.own_node_id.empty()) {
       const auto task = co_await api_->ReadOwnTask();
-      if (task.ok()) link_.own_node_id = task->node_id;
-      if (task.ok() && link_.site.plugin.empty()) link_.site.plugin = task->plugin;
+      if (task.ok()) {
+        link_.own_node_id = task->node_id;
+        if (link_.site.plugin.empty()) link_.site.plugin = task->plugin;
+        link_.Spawn(draining_.Follow(*task));
+      }
       if (link_.site.plugin.empty()) {
         const absl::Status why = task.ok() ? absl::NotFoundError("no csi_plugin") : task.status();
         link_.Report(Need::kWatching,
                      base::Within("the plugin's ID is not known (set driver)", why));
       }
-      pause = core::Doubled(pause, kStartRetry, kLongestStartRetry);
+      // A node plugin may well have no rights, and each refusal is a line in Nomad's log.
+      const bool optional = link_.site.role == Site::Role::kNode;
+      pause = core::Doubled(pause, kStartRetry, optional ? absl::Minutes(10) : kLongestStartRetry);
       co_await flow::Sleep(pause);
     }
   }
@@ -145,6 +152,7 @@ class NomadEngine : public core::Engine {
   Watcher watcher_{link_};
   Leasing leasing_{link_, watcher_};
   Staging staging_{steward()};
+  Draining draining_{link_};
   std::optional<Acting> acting_;  // Once the plugin's ID is known; never on a node plugin.
 };
 

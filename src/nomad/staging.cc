@@ -43,25 +43,51 @@ flow::Task<> Staging::Resume() {
 }
 
 flow::Task<std::optional<core::Answer>> Staging::Prepare(core::Turn& turn, core::Request& request) {
-  turn.staging_path = co_await PathFor(request);
-  request.staging_path = turn.staging_path;
-  Consider(request.volume_id);
+  const std::string& id = request.volume_id;
+  Consider(id);
   if (request.method == core::Method::kUnpublish) co_await OweSharedStage(request);
+  if (request.staging_path.empty()) co_return std::nullopt;
+  const core::Step* known = steward_.book.Find(id, State::kStaged, request.staging_path);
+  if (known != nullptr && !known->uncertain) co_return std::nullopt;
 
-  // One allocation's unstage can come between another's stage and publish.
-  const core::Volume* volume = steward_.book.Find(request.volume_id);
-  if (request.method != core::Method::kPublish || request.staging_path.empty() ||
-      volume == nullptr || !volume->unstaged) {
+  const std::shared_ptr<const core::MountTable> table = co_await steward_.world.host.Mounts();
+  const std::string path = PathFor(id, request.staging_path, table.get());
+  turn.staging_path = request.staging_path = path;
+  const bool stages = request.method == core::Method::kStage;
+  if (!stages && (request.method != core::Method::kPublish || !LacksStage(id, path, table.get()))) {
     co_return std::nullopt;
   }
+  staged_at_[path] = id;
+  if (IsApart(path)) {
+    if (apart_.insert(id).second) {
+      steward_.world.trace.Write({.event = "notice",
+                                  .volume_id = id,
+                                  .path = path,
+                                  .reason = "staged apart, as Nomad gave another volume its path",
+                                  .cause = "staged-apart"});
+    }
+    co_await steward_.world.host.MakeFolder(path);
+  }
+  if (stages) co_return std::nullopt;
+
   core::Request stage = request;
   stage.method = core::Method::kStage;
   stage.target_path.clear();
-  const core::Why why("restage", "it was unstaged between Nomad's stage and its publish");
-  co_await steward_.world.host.MakeFolder(stage.staging_path);
+  const core::Why why("restage", "Nomad publishes it, and it is not staged");
   const core::Answer staged = co_await steward_.Send(turn, stage, why);
   if (staged.ok()) co_return std::nullopt;
   co_return core::Refusal(staged.code, staged.message);
+}
+
+// Nomad skips the stage if anything is mounted at its path, and one allocation's unstage can come
+// between another's stage and publish.
+bool Staging::LacksStage(const std::string& volume_id, const std::string& path,
+                         const core::MountTable* table) const {
+  const core::Step* known = steward_.book.Find(volume_id, State::kStaged, path);
+  if (known != nullptr && !known->uncertain) return false;
+  if (table != nullptr) return !core::IsMounted(*table, path);
+  const core::Volume* volume = steward_.book.Find(volume_id);
+  return IsApart(path) || (volume != nullptr && volume->unstaged);
 }
 
 // Nomad sends no unstage while the other volume is in use, and goes straight on to the detach.
@@ -89,29 +115,14 @@ bool Staging::IsAnothers(const std::string& path, const std::string& volume_id) 
          !steward_.lines.In(core::VolumeLine(last->second)).empty();
 }
 
-flow::Task<std::string> Staging::PathFor(const core::Request& request) {
-  const std::string& id = request.volume_id;
-  const std::string& path = request.staging_path;
-  if (path.empty() || steward_.book.Find(id, State::kStaged, path) != nullptr) co_return path;
-  const std::string apart = PathApart(path, id);
-  bool moved = steward_.book.Find(id, State::kStaged, apart) != nullptr;
-  if (!moved) {
-    // The ledger may have been lost.
-    const std::shared_ptr<const core::MountTable> table = co_await steward_.world.host.Mounts();
-    moved = (table && core::IsMounted(*table, apart)) || IsAnothers(path, id);
-  }
-  if (request.method == core::Method::kStage && !moved) staged_at_[path] = id;
-  if (request.method == core::Method::kStage && moved) {
-    steward_.world.trace.Write(
-        {.event = "notice",
-         .volume_id = id,
-         .path = apart,
-         .reason = "staged apart, as Nomad gave another volume the same path",
-         .cause = "staged-apart"});
-    apart_.insert(id);
-    co_await steward_.world.host.MakeFolder(apart);
-  }
-  co_return moved ? apart : path;
+std::string Staging::PathFor(const std::string& volume_id, const std::string& path,
+                             const core::MountTable* table) const {
+  if (steward_.book.Find(volume_id, State::kStaged, path) != nullptr) return path;
+  std::string apart = PathApart(path, volume_id);
+  // The mount table tells if the ledger was lost.
+  const bool moved = steward_.book.Find(volume_id, State::kStaged, apart) != nullptr ||
+                     (table != nullptr && core::IsMounted(*table, apart));
+  return moved || IsAnothers(path, volume_id) ? apart : path;
 }
 
 // An uncertain publish may turn out to be none.
@@ -154,7 +165,7 @@ flow::Task<> Staging::Tend(std::string volume_id) {
   });
 }
 
-// Whether to look again. Nomad stages before each publish, so it never relies on an idle stage.
+// Whether to look again. Should a publish come after all, it gets a new stage.
 flow::Task<bool> Staging::UnstageIdle(const std::string& volume_id) {
   core::Turn turn(steward_, core::UnstageRequest(volume_id, ""), core::Origin::kShim);
   co_await turn.Wait();

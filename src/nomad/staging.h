@@ -18,7 +18,10 @@ class Staging {
 
  private:
   // Nomad's, unless another volume was there first.
-  flow::Task<std::string> PathFor(const core::Request& request);
+  std::string PathFor(const std::string& volume_id, const std::string& path,
+                      const core::MountTable* table) const;
+  bool LacksStage(const std::string& volume_id, const std::string& path,
+                  const core::MountTable* table) const;
   flow::Task<> OweSharedStage(const core::Request& unpublish);
   void Consider(const std::string& volume_id);
   flow::Task<> Resume();

@@ -9,6 +9,8 @@ namespace {
 
 constexpr char kClaimTopic[] = "claim";
 
+constexpr absl::Duration kTimeToCatchUp = absl::Seconds(30);
+
 using Place = std::pair<std::string, std::string>;  // A node: Nomad's ID and the CSI ID.
 
 std::tuple<int, int, int> Numbers(const std::string& version) {
@@ -43,6 +45,9 @@ struct Tally {
     const bool listed = roll.nodes.contains(node_id);
     if (!claim.ended && !(claim.told_to_stop && presence == Presence::kGone)) {
       user = Mention(claim);
+    } else if (roll.IsCatchingUp(node_id)) {
+      kept = {kClaimTopic, "it is claimed on node " + roll.NameOf(node_id, csi_id) +
+                               ", which has only just come back"};
     } else if (listed && presence != Presence::kAway) {
       leaked = true;
     } else if (presence == Presence::kGone) {
@@ -63,10 +68,6 @@ struct Tally {
   std::set<std::string> gone;  // "" stands for a node whose CSI ID is not known.
   std::optional<core::Notice> kept;
 };
-
-Verdict Kept(std::string text, std::string remedy) {
-  return {Verdict::Kind::kKept, {kClaimTopic, std::move(text), std::move(remedy)}};
-}
 
 }  // namespace
 
@@ -97,9 +98,17 @@ Presence Roll::Of(const std::string& node_id, const std::string& csi_id) const {
            now - node->since < *gone_after;
   }
   if (IsDeclaredGone(node_id, csi_id)) return Presence::kGone;
-  // A node reports no CSI ID while its plugin restarts, so that ID alone shows nothing.
-  const bool unknown = node_id.empty() && WithCsiId(csi_id) == nullptr;
+  // A node reports no CSI ID while its plugin restarts, and may then be the one that is meant.
+  const bool unknown = node_id.empty() && WithCsiId(csi_id) == nullptr &&
+                       std::any_of(nodes.begin(), nodes.end(),
+                                   [](const auto& node) { return node.second.csi_id.empty(); });
   return away || unknown ? Presence::kAway : Presence::kGone;
+}
+
+bool Roll::IsCatchingUp(const std::string& node_id) const {
+  const auto node = nodes.find(node_id);
+  return node != nodes.end() && node->second.status == Node::Status::kReady &&
+         now - node->second.since < kTimeToCatchUp;
 }
 
 bool Roll::IsDeclaredGone(const std::string& node_id, const std::string& csi_id) const {
@@ -123,10 +132,12 @@ std::string Roll::NameOf(const std::string& node_id, const std::string& csi_id) 
   return csi_id.empty() ? node_id : csi_id;
 }
 
-bool IsClaimed(const Standing& standing, const Attachment& attachment, const Nodes& nodes) {
+bool IsClaimed(const Standing& standing, const Attachment& attachment, const Nodes& nodes,
+               bool count_collected) {
   for (const Volume& volume : standing.registrations) {
     for (const Allocation& claim : volume.claims) {
-      if (claim.node_id.empty() || claim.node_id == attachment.node_id) return true;
+      if (claim.node_id.empty() ? count_collected : claim.node_id == attachment.node_id)
+        return true;
       const auto node = nodes.find(claim.node_id);
       if (node != nodes.end() && node->second.csi_id == attachment.node) return true;
     }
@@ -140,16 +151,17 @@ std::string Mention(const Allocation& allocation) {
 }
 
 Verdict Judge(const Volume& volume, const std::vector<Attachment>& attachments, const Roll& roll,
-              bool plugin_attaches) {
-  // The operator's word can stand in for a CSI ID that nobody noted.
-  const bool names_csi_id = !roll.declared_gone.empty() && attachments.empty() &&
-                            roll.WithCsiId(roll.declared_gone) == nullptr;
+              bool plugin_attaches, bool woken_in_vain) {
   Tally tally;
   for (const Allocation& claim : volume.claims) {
     const std::vector<Place> places = PlacesOf(claim, volume, attachments);
     for (const Place& place : places) tally.Add(claim, place, roll);
-    if (places.empty() && names_csi_id) tally.gone.insert("");
-    if (places.empty() && !names_csi_id) tally.leaked = true;
+    if (!places.empty()) continue;
+    if (woken_in_vain || !roll.declared_gone.empty()) {
+      tally.gone.insert("");
+    } else {
+      tally.leaked = true;
+    }
   }
   const bool nomad_can = !plugin_attaches || ReleasesGoneClaims(roll.nodes);
   if (tally.kept) return {Verdict::Kind::kKept, *tally.kept};
@@ -160,17 +172,11 @@ Verdict Judge(const Volume& volume, const std::vector<Attachment>& attachments, 
   }
   if (tally.gone.empty()) return {};
   if (!tally.user.empty()) {
-    return Kept("a node that is gone still has a claim, which cannot be ended while " + tally.user +
-                    " uses the volume",
-                "");
+    return {Verdict::Kind::kKept,
+            {kClaimTopic, "a node that is gone still has a claim, which cannot be ended while " +
+                              tally.user + " uses the volume"}};
   }
-  if (tally.gone.erase("") != 0) {
-    if (!names_csi_id) {
-      return Kept("it is claimed on a node that is gone, and no shim noted that node's CSI ID",
-                  "run release with --node-gone and the CSI ID");
-    }
-    tally.gone.insert(roll.declared_gone);
-  }
+  tally.gone.erase("");
   return {Verdict::Kind::kPinned,
           {kClaimTopic,
            "it is claimed on a node that is gone; the shim detaches it and replaces "

@@ -38,6 +38,8 @@ enum class Presence {
 struct Roll {
   // Either ID may be empty.
   Presence Of(const std::string& node_id, const std::string& csi_id) const;
+  // A node that comes back still runs the allocations that were written off, until it hears of it.
+  bool IsCatchingUp(const std::string& node_id) const;
   bool IsDeclaredGone(const std::string& node_id, const std::string& csi_id) const;
   // The listed node with that CSI ID, and one that is ready if there are several.
   const Node* WithCsiId(const std::string& csi_id) const;
@@ -49,8 +51,9 @@ struct Roll {
   std::string declared_gone;  // The operator's word: a name or either ID.
 };
 
-// Whether a claim is on the attachment's node, or might be.
-bool IsClaimed(const Standing& standing, const Attachment& attachment, const Nodes& nodes);
+// Whether a claim is on the attachment's node. That of a collected allocation might be.
+bool IsClaimed(const Standing& standing, const Attachment& attachment, const Nodes& nodes,
+               bool count_collected = true);
 
 // "allocation web.app[0] (5f3a09c1)"
 std::string Mention(const Allocation& allocation);
@@ -66,11 +69,13 @@ struct Verdict {
 
   Kind kind = Kind::kFine;
   core::Notice notice;
-  std::vector<std::string> gone_nodes;  // For kPinned, by CSI ID.
+  std::vector<std::string> gone_nodes;  // For kPinned: those whose CSI ID is known.
 };
 
+// A collected allocation's claim may have no note to tell its node. It counts as on a gone one if
+// `woken_in_vain`, or if the operator says that one is gone.
 Verdict Judge(const Volume& volume, const std::vector<Attachment>& attachments, const Roll& roll,
-              bool plugin_attaches);
+              bool plugin_attaches, bool woken_in_vain = false);
 
 // The newest client's. Servers are never older.
 std::string VersionOf(const Nodes& nodes);

@@ -7,6 +7,7 @@
 namespace shim::nomad {
 namespace {
 
+constexpr absl::Duration kShortestOutage = absl::Seconds(10);  // That Nomad notices.
 constexpr absl::Duration kLongestRound = absl::Seconds(30);
 
 // False if the claims have to be read again.
@@ -141,7 +142,8 @@ flow::Task<absl::StatusOr<Nodes>> Watcher::ListNodes(std::vector<std::string> ex
     }
   }
   for (const std::string& id : unread) {
-    const auto read = co_await link_.api.ReadNode(id, link_.site.plugin);
+    const Block at_once;
+    const auto read = co_await link_.api.ReadNode(id, link_.site.plugin, at_once);
     if (!read.ok()) co_return read.status();
     if (!read->has_value()) continue;
     Node& node = nodes[id] = **read;
@@ -149,7 +151,10 @@ flow::Task<absl::StatusOr<Nodes>> Watcher::ListNodes(std::vector<std::string> ex
     const Node* old = known == before->nodes.end() ? nullptr : &known->second;
     // A node reports no CSI ID while its plugin restarts.
     if (old != nullptr && node.csi_id.empty()) node.csi_id = old->csi_id;
-    if (old != nullptr && old->status == node.status) {
+    // A change that came while nobody looked may have been the node's return.
+    const bool unseen = old != nullptr && old->modified != node.modified &&
+                        link_.Now() - before->asked > link_.site.watch_interval + kShortestOutage;
+    if (old != nullptr && old->status == node.status && !unseen) {
       node.since = old->since;
     } else if (node.status != Node::Status::kReady || (old != nullptr && !old->csi_id.empty())) {
       node.since = link_.Now();

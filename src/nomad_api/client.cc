@@ -162,11 +162,14 @@ class Client : public nomad::Api {
                              [](const Json& object) { return NodeOf(object, ""); });
   }
 
-  Reply<std::optional<nomad::Node>> ReadNode(const std::string& id,
-                                             const std::string& plugin) override {
-    return Read<nomad::Node>(
-        {.what = "read a node", .right = kNodeRights, .path = "/v1/node/" + http::Escape(id)},
-        "node not found", [plugin](const Json& object) { return NodeOf(object, plugin); });
+  Reply<std::optional<nomad::Node>> ReadNode(const std::string& id, const std::string& plugin,
+                                             Block block) override {
+    return Read<nomad::Node>({.what = "read a node",
+                              .right = kNodeRights,
+                              .path = "/v1/node/" + http::Escape(id),
+                              .block = block},
+                             "node not found",
+                             [plugin](const Json& object) { return NodeOf(object, plugin); });
   }
 
   Reply<std::vector<nomad::Allocation>> LiveAllocations() override {

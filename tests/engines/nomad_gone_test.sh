@@ -39,12 +39,16 @@ create_volume other # Any write to the table of volumes makes Nomad try.
 within 10 "Nomad cannot release the claim" grep -q "missing external node ID" "$LAB/nodes/n1/nomad.log"
 pinned() { is_claimed early && is_attached_to early n4 && ! runs early 'n[12]'; }
 throughout 3 "its volume stays claimed by the purged node, and attached to it" pinned
+stop early
 
 say "With the shim"
-install_plugin split with
-within 20 "it says that it came too late to note the node" explains early "no shim noted"
 give_controllers "observe repair" 'volumes.early.secrets = {}'
-within 20 "the operator's word frees the volume" shim n1 controller release early --node-gone disk-n4
+install_plugin split with
+within 30 "the claim ends" is_unclaimed early
+write early early 'nodes=n[12]'
+within 30 "it came too late to note the node's CSI ID, and asks for it" traced "no other attachment is known"
+within 20 "the operator's word detaches the volume" shim n1 controller release early --node-gone disk-n4
+within 30 "the job runs" runs early
 stop early
 within 40 "it is free" is_free early
 

@@ -156,11 +156,11 @@ TEST_F(NomadClient, AnOmissionNeverReadsAsUnused) {
 
 TEST_F(NomadClient, OnlyNomadCanSayThatANodeIsUnknown) {
   Answer({404, "node not found"});
-  const auto node = Await(api_->ReadNode("n1", "ebs"));
+  const auto node = Await(api_->ReadNode("n1", "ebs", {}));
   EXPECT_TRUE(node.ok() && !node->has_value());
   for (const HttpReply& reply : {HttpReply{404, "no route"}, HttpReply{200, "null"}}) {
     Answer(reply);
-    EXPECT_FALSE(Await(api_->ReadNode("n1", "ebs")).ok()) << reply.body;
+    EXPECT_FALSE(Await(api_->ReadNode("n1", "ebs", {})).ok()) << reply.body;
   }
 }
 

@@ -1,0 +1,75 @@
+#!/usr/bin/env bash
+# The shim as a task: its rights, its place beside a plugin, updates, drains and staging paths.
+# shellcheck source=tests/engines/nomad.sh
+source "$(dirname "$0")/nomad.sh"
+
+says() { prints "$1" shim n1 monolith status; }
+both_run() { runs one && runs two@team; }
+
+start_cluster 2
+older_than 1.5.0 && skip "Nomad has a task API from 1.5"
+put namespace/team '{"Name": "team"}'
+nomad job validate -var image=ebs-driver:1 - <"$jobs/aws-ebs.nomad.hcl" >/dev/null || fail "the EBS job is not valid"
+put "node/$(node_id n2)/eligibility" '{"Eligibility": "ineligible"}'
+run_job sample-beside
+within 30 "a controller is placed" equals 1 allocations beside . n1
+put "node/$(node_id n2)/eligibility" '{"Eligibility": "eligible"}'
+install_plugin monolith without
+create_volume data
+create_volume data@team
+create_volume roaming
+
+say "Without the shim"
+write one data nodes=n1
+within 30 "a job runs" runs one
+write bare@team data nodes=n1
+mixed_up() { has_failed bare@team || grep -q "$(cut -d ' ' -f 2 "$common/journal/bare@team" | head -n 1 | grep .)" "$storage/volumes/$(csi_id data)/records"; }
+within 30 "a volume with the same ID in another namespace fails, or gets the first one's data" mixed_up
+stop bare@team
+stop one
+within 30 "the jobs have stopped" holds 'allocations?namespace=*' 'all(.TaskGroup != "app" or .ClientStatus != "running")'
+
+say "With the shim"
+install_plugin monolith with
+within 15 "without rights, status names what is missing" says "cannot take leases.*csi-shim/"
+write free roaming nodes=n2 linger=2
+within 30 "calls flow all the same" runs free
+apply_policy observe sample
+only_repairs() { says "cannot register volumes" && ! says "cannot (watch|take|keep)"; }
+within 45 "with one policy, only repairs are missing" only_repairs
+apply_policy repair sample
+within 45 "with both, nothing is" not says cannot
+
+write one data nodes=n1 linger=4
+write two@team data nodes=n1
+within 45 "two volumes with one ID run side by side" both_run
+within 10 "each has its own data" has_all_records two@team data@team
+traced staged-apart || fail "they share a staging path"
+
+cp "$jobs/terminate.sh" "$common/bin"
+as_operator n2 terminate.sh 1m >/dev/null || fail "the termination hook failed"
+stored roaming '.attachments == {}' || fail "the termination hook ended before the volume was detached"
+say "the termination hook leaves the volume detached"
+
+stop two@team
+within 40 "the volume that Nomad does not unstage is freed" is_free data@team
+is_attached_to data n1 || fail "its twin was harmed"
+
+within 30 "a shim beside its plugin serves" holds plugin/csi/beside '.ControllersHealthy == 1'
+create_volume kept '{"PluginID": "beside"}'
+run_job sample-beside -var storage=/common/storage/.
+overlap() { equals 2 allocations beside running n1; }
+within 30 "in an update, two allocations overlap" overlap
+create_volume meanwhile '{"PluginID": "beside"}'
+within 40 "the update ends" holds job/beside/deployment '.Status == "successful" and .JobVersion == 1'
+knows_both() {
+  on n1 csi-shim status --json --state-dir /srv/nomad/client/csi/controller/beside/.csi-shim |
+    jq -e '[.volumes[].name] | contains(["kept", "meanwhile"])'
+}
+within 30 "the new shim knows what both have created" knows_both
+
+# Nomad stops system jobs at once in a forced drain.
+put "node/$(node_id n1)/drain" '{"DrainSpec": {"Deadline": -1}}'
+within 40 "in a drain, the plugin outlasts its user" stored data '.stages == [] and .publishes == []'
+traced '"this node drains' || fail "the shim did not notice the drain"
+within 10 "and then ends" equals 0 allocations sample running n1

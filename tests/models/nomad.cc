@@ -1,0 +1,286 @@
+// Nomad's servers: nodes, the scheduler and the release of claims.
+#include "models/nomad.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+
+namespace shim::sim {
+namespace {
+
+using Status = nomad::Node::Status;
+
+constexpr absl::Duration kHeartbeatLimit = absl::Seconds(20);
+
+}  // namespace
+
+Nomad::Nomad(Sim& sim, Storage& storage, const Options& how)
+    : options(how), sim_(sim), storage_(storage) {
+  sim.Spawn(Schedule());
+}
+
+Nomad::Host& Nomad::AddNode(const std::string& name) {
+  Host& host = hosts.emplace_back();
+  host.node = {.id = "id-" + name,
+               .name = name,
+               .status = Status::kReady,
+               .modified = ++index_,
+               .version = options.current ? "1.11.3" : "1.5.6",
+               .csi_id = name,
+               .controller = true};
+  host.machine = std::make_unique<Machine>(sim_, storage_, name, options.policy, RulesFor(host));
+  host.machine->Start();
+  return host;
+}
+
+Nomad::Host* Nomad::FindHost(const std::string& name_or_id) {
+  for (Host& host : hosts) {
+    if (host.node.name == name_or_id || host.node.id == name_or_id) return &host;
+  }
+  return nullptr;
+}
+
+void Nomad::PowerOff(Host& host) {
+  host.machine->PowerOff();
+  host.users.clear();
+  ++host.boots;
+  sim_.Spawn(Miss(host, ++host.outages));
+  changed_.Notify();
+}
+
+void Nomad::PowerOn(Host& host) {
+  sim_.Tell(host.node.name + ": starts");
+  host.machine->Start();
+  CutOff(host, false);
+}
+
+void Nomad::CutOff(Host& host, bool cut) {
+  if (std::exchange(host.cut_off, cut) != cut) {
+    sim_.Tell(host.node.name + (cut ? ": is cut off" : ": is connected again"));
+  }
+  ++host.outages;
+  if (cut) {
+    sim_.Spawn(Miss(host, host.outages));
+  } else if (host.node.status != Status::kReady) {
+    host.node.status = Status::kReady;
+    host.node.modified = ++index_;
+  }
+  changed_.Notify();
+}
+
+flow::Task<> Nomad::Miss(Host& host, int outage) {
+  co_await flow::Sleep(kHeartbeatLimit);
+  if (host.outages != outage || !host.listed) co_return;
+  sim_.Tell("nomad: " + host.node.name + " is down");
+  Lose(host);
+}
+
+void Nomad::Lose(Host& host) {
+  host.node.status = Status::kDown;
+  host.node.modified = ++index_;
+  for (auto& [id, allocation] : allocations) {
+    if (allocation.host != &host || allocation.ended) continue;
+    allocation.state = "lost";
+    allocation.ended = allocation.told_to_stop = true;
+  }
+}
+
+void Nomad::Purge(Host& host) {
+  sim_.Tell("operator: purges " + host.node.name);
+  host.listed = false;
+  Lose(host);
+}
+
+void Nomad::Drain(Host& host) {
+  host.node.draining = true;
+  host.node.modified = ++index_;
+  written_.Notify();
+}
+
+void Nomad::RestartClient(Host& host) {
+  sim_.Tell(host.node.name + ": Nomad's client restarts");
+  host.users.clear();
+}
+
+void Nomad::CreateVolume(const nomad::VolumeName& name, bool single_node, bool secret) {
+  Volume& volume = volumes[name];
+  volume.name = name;
+  volume.csi_id = absl::StrCat("vol-", storage_.disks.size() + 1);
+  volume.spec = absl::StrCat(volume.csi_id, single_node ? " single" : " multi");
+  volume.single_node = single_node;
+  volume.secret = secret;
+  if (secret) secret_.insert(name);
+  storage_.disks[volume.csi_id].name = name.ToString();
+  Wrote(&volume);
+  volume.created = volume.modified;
+}
+
+void Nomad::Run(const std::string& name, Job job) { Place(name, jobs[name] = std::move(job)); }
+
+void Nomad::Stop(const std::string& name) {
+  if (const auto last = allocations.find(jobs[name].allocation); last != allocations.end()) {
+    last->second.told_to_stop = true;
+    last->second.told = sim_.Now();
+  }
+  jobs.erase(name);
+  changed_.Notify();
+}
+
+void Nomad::Collect() {
+  for (auto& [id, allocation] : allocations) allocation.collected = allocation.ended;
+}
+
+flow::Task<> Nomad::Schedule() {
+  while (true) {
+    co_await flow::Sleep(absl::Seconds(5));
+    for (auto& [name, job] : jobs) {
+      const auto last = allocations.find(job.allocation);
+      if (last == allocations.end() || (last->second.ended && job.reschedules)) Place(name, job);
+    }
+  }
+}
+
+// A job that finds its volume missing, or pinned, is blocked until it is evaluated.
+void Nomad::Place(const std::string& name, Job& job) {
+  if (job.blocked) return;
+  const auto volume = volumes.find(job.volume);
+  job.blocked = volume == volumes.end();
+  if (!job.blocked && volume->second.single_node) {
+    for (const auto& [id, begun] : volume->second.holders) {
+      job.blocked |= !allocations[id].host->listed;
+    }
+  }
+  if (job.blocked) return sim_.Tell("nomad: " + name + " is blocked");
+  std::vector<Host*> fit;
+  for (Host& host : hosts) {
+    if (host.node.status == Status::kReady && !host.node.draining &&
+        (job.node.empty() || job.node == host.node.name)) {
+      fit.push_back(&host);
+    }
+  }
+  if (fit.empty()) return;
+  job.allocation = absl::StrCat("a", ++made_);
+  Allocation& allocation = allocations[job.allocation];
+  allocation.host = fit[sim_.Below(fit.size())];
+  allocation.id = job.allocation;
+  allocation.name = name;
+  allocation.node_id = allocation.host->node.id;
+  allocation.state = "pending";
+  allocation.asks_for = {job.volume};
+  allocation.volume = job.volume;
+  allocation.csi_id = volume->second.csi_id;
+  allocation.linger = job.linger;
+  sim_.Tell(absl::StrCat("nomad: places ", name, " on ", allocation.host->node.name, " as ",
+                         allocation.id));
+  sim_.Spawn(Live(allocation));
+}
+
+void Nomad::Wrote(Volume* volume) {
+  volumes_index_ = ++index_;
+  if (volume != nullptr) volume->modified = index_;
+  for (const auto& [name, one] : volumes) {
+    if (one.holders.empty()) continue;
+    const auto [entry, idle] = reaping_.insert_or_assign(name, true);
+    if (idle) sim_.Spawn(Reap(name));
+  }
+}
+
+bool Nomad::IsOver(const Allocation& allocation) const {
+  return allocation.ended || (allocation.told_to_stop && !options.current && !options.shaky_api);
+}
+
+flow::Task<> Nomad::Reap(nomad::VolumeName name) {
+  while (std::exchange(reaping_[name], false) && volumes.contains(name)) {
+    const std::map<std::string, bool> holders = volumes[name].holders;
+    for (const auto& [id, begun] : holders) {
+      if (!begun && !IsOver(allocations[id])) continue;
+      const bool released = co_await Release(allocations[id]);
+      // Older versions do not pause at all. Where no call is made, the model saves its steps.
+      const bool calls = !options.current && allocations[id].host->IsReachable();
+      if (!released) co_await flow::Sleep(calls ? absl::Milliseconds(50) : absl::Seconds(1));
+    }
+  }
+  reaping_.erase(name);
+}
+
+Nomad::Volume* Nomad::Claimed(const Allocation& allocation) {
+  const auto volume = volumes.find(allocation.volume);
+  return volume != volumes.end() && volume->second.holders.contains(allocation.id) ? &volume->second
+                                                                                   : nullptr;
+}
+
+void Nomad::Fence(Allocation& allocation) {
+  allocation.exposed = allocation.fenced = true;
+  storage_.StopUser(allocation.host->node.name,
+                    NodeRequest(core::Method::kPublish, allocation).target_path);
+  storage_.forgotten.insert(allocation.csi_id);
+}
+
+// The client and the watcher both call this, and nothing keeps them apart.
+flow::Task<bool> Nomad::Release(Allocation& allocation) {
+  Volume* volume = Claimed(allocation);
+  if (volume == nullptr || (options.shaky_api && releasing_.contains(allocation.csi_id))) {
+    co_return volume == nullptr;
+  }
+  Host& host = *allocation.host;
+  volume->holders[allocation.id] = true;
+  // What is still mounted on a node that is down is Nomad's to answer for.
+  if (host.node.status == Status::kDown && host.machine->powered()) Fence(allocation);
+  Wrote(volume);
+  const auto mark = releasing_.insert(allocation.csi_id);
+  bool done = true;
+  if (allocation.state == "lost" && host.machine->powered()) Fence(allocation);
+  if (host.node.status != Status::kDown && !volume->unmounted.contains(allocation.id)) {
+    allocation.exposed = true;
+    storage_.StopUser(host.node.name, NodeRequest(core::Method::kPublish, allocation).target_path);
+    done = co_await Unmount(allocation);
+  }
+  volume = Claimed(allocation);
+  bool detach = done && volume != nullptr && storage_.kind.attaches;
+  if (done && volume != nullptr) {
+    volume->unmounted.insert(allocation.id);
+    for (const auto& [id, begun] : volume->holders) {
+      Allocation& other = allocations[id];
+      if (id == allocation.id || other.host != &host) continue;
+      detach = detach && IsOver(other);
+      if (other.state == "lost" && host.machine->powered()) Fence(other);
+      // Nomad does not wait for the other's unmount.
+      if (detach && !volume->unmounted.contains(id)) storage_.forgotten.insert(allocation.csi_id);
+    }
+  }
+  if (detach && !host.listed) {
+    done = options.current;
+  } else if (detach) {
+    const core::Answer answer =
+        co_await CallController(core::DetachRequest(allocation.csi_id, host.node.name));
+    done = answer.ok();
+  } else if (done && !allocation.ended) {
+    Fence(allocation);
+  }
+  releasing_.erase(mark);
+  volume = Claimed(allocation);
+  if (done && volume != nullptr) {
+    sim_.Tell("nomad: releases the claim of " + allocation.id);
+    volume->holders.erase(allocation.id);
+    volume->unmounted.erase(allocation.id);
+  }
+  if (volume != nullptr) Wrote(volume);
+  co_return done;
+}
+
+flow::Task<core::Answer> Nomad::CallController(core::Request request) {
+  while (options.current && calling_) co_await changed_.Wait();
+  std::vector<Host*> controllers;
+  for (Host& host : hosts) {
+    if (host.IsReachable() && host.listed) controllers.push_back(&host);
+  }
+  if (controllers.empty()) co_return core::Refusal(core::Code::kUnavailable, "no controller");
+  calling_ = true;
+  Host& host = *controllers[options.current ? 0 : sim_.Below(controllers.size())];
+  const core::Answer answer = co_await host.machine->Call(request, absl::Minutes(2));
+  calling_ = false;
+  changed_.Notify();
+  co_return answer;
+}
+
+}  // namespace shim::sim

@@ -1,0 +1,128 @@
+#pragma once
+
+#include "models/machine.h"
+#include "nomad/api.h"
+
+namespace shim::sim {
+
+// Nomad's servers and clients, with a monolith plugin and its shim on every node. It follows
+// Nomad's source in when claims are written, released and forgotten, and fails the run when the
+// shim harms a registration, or an allocation that is still stopping.
+class Nomad {
+ public:
+  struct Options {
+    // As from 1.11, rather than 1.5: one controller call at a time, the namespace in the staging
+    // path, no release before the client's word, and none pinned by a purged node.
+    bool current = false;
+    // Under faults the API fails, hangs and omits. The shim then lets Nomad's own calls through
+    // unchecked, so in these runs Nomad sends none that would harm a user.
+    bool shaky_api = false;
+    core::Policy policy;
+  };
+
+  struct Host {
+    nomad::Node node;
+    std::unique_ptr<Machine> machine;
+    bool listed = true;
+    bool cut_off = false;
+    bool has_api = true;
+    int outages = 0;
+    int boots = 0;
+    std::map<std::string, std::set<std::string>> users;  // The client's count, by staging path.
+
+    bool IsReachable() const { return machine->powered() && !cut_off; }
+  };
+
+  struct Allocation : nomad::Allocation {
+    Host* host = nullptr;
+    nomad::VolumeName volume;
+    std::string csi_id;
+    absl::Duration linger;  // How long it takes to stop.
+    absl::Time told;
+    bool collected = false;
+    bool exposed = false;  // Nomad itself has begun to unmount it.
+    bool fenced = false;   // Nomad itself has given its volume away.
+  };
+
+  struct Volume : nomad::Volume {
+    bool single_node = true;
+    bool secret = false;
+    std::map<std::string, bool> holders;  // By allocation: whether its release has begun.
+    std::set<std::string> unmounted;
+  };
+
+  struct Job {
+    nomad::VolumeName volume;
+    std::string node;  // Any, if empty.
+    absl::Duration linger;
+    bool reschedules = true;
+    bool blocked = false;
+    std::string allocation;
+  };
+
+  Nomad(Sim& sim, Storage& storage, const Options& how);
+
+  Host& AddNode(const std::string& name);
+  Host* FindHost(const std::string& name_or_id);
+  void PowerOff(Host& host);
+  void PowerOn(Host& host);
+  void CutOff(Host& host, bool cut);
+  void Purge(Host& host);
+  void Drain(Host& host);
+  // The client forgets who uses which staging path.
+  void RestartClient(Host& host);
+
+  void CreateVolume(const nomad::VolumeName& name, bool single_node, bool secret);
+  void Run(const std::string& name, Job job);
+  void Stop(const std::string& name);
+  // Removes the allocations that have ended, as `system gc` does.
+  void Collect();
+
+  const Options options;
+  std::list<Host> hosts;
+  std::map<nomad::VolumeName, Volume> volumes;
+  std::map<std::string, Allocation> allocations;
+  std::map<std::string, Job> jobs;
+  std::map<std::string, nomad::Variable> variables;
+  bool secrets_file = true;  // The shims' file has every volume's secret.
+  bool api_down = false;
+
+ private:
+  friend class NomadApi;
+
+  core::EngineFactory RulesFor(Host& host);
+  flow::Task<> Schedule();
+  void Place(const std::string& name, Job& job);
+  flow::Task<> Miss(Host& host, int outage);
+  void Lose(Host& host);
+
+  flow::Task<> Live(Allocation& allocation);
+  flow::Task<bool> Claim(Allocation& allocation);
+  flow::Task<bool> Mount(Allocation& allocation);
+  flow::Task<bool> Unmount(Allocation& allocation);
+  flow::Task<> Reach(const Host& host);
+  flow::Task<core::Answer> CallController(core::Request request);
+  core::Request NodeRequest(core::Method method, const Allocation& allocation) const;
+
+  // Any write to the table of volumes wakes the watcher of each.
+  void Wrote(Volume* volume);
+  flow::Task<> Reap(nomad::VolumeName name);
+  flow::Task<bool> Release(Allocation& allocation);
+  bool IsOver(const Allocation& allocation) const;
+  Volume* Claimed(const Allocation& allocation);
+  void Fence(Allocation& allocation);
+
+  Sim& sim_;
+  Storage& storage_;
+  uint64_t index_ = 1;
+  uint64_t volumes_index_ = 1;
+  int made_ = 0;
+  bool calling_ = false;
+  std::map<nomad::VolumeName, bool> reaping_;  // Whether it has been woken again meanwhile.
+  std::set<nomad::VolumeName> secret_;         // Those that were created with one.
+  std::multiset<std::string> releasing_;       // By CSI ID.
+  flow::Signal changed_;                       // Allocations or nodes.
+  flow::Signal written_;                       // What blocking queries wait for.
+};
+
+}  // namespace shim::sim

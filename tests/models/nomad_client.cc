@@ -1,0 +1,135 @@
+// Nomad's client: the life of one allocation.
+#include <absl/strings/str_cat.h>
+
+#include "core/recent.h"
+#include "models/nomad.h"
+
+namespace shim::sim {
+
+using core::Answer;
+using core::Method;
+
+core::Request Nomad::NodeRequest(Method method, const Allocation& allocation) const {
+  const nomad::VolumeName& name = allocation.volume;
+  core::Request request = {.method = method, .volume_id = allocation.csi_id};
+  if (storage_.kind.stages && method != Method::kUnpublish) {
+    request.staging_path =
+        absl::StrCat("/csi/staging/", options.current ? name.space + "/" : "", name.id, "/rw");
+  }
+  if (method == Method::kPublish || method == Method::kUnpublish) {
+    request.target_path = absl::StrCat("/csi/per-alloc/", allocation.id, "/", name.id, "/rw");
+  }
+  request.has_publish_context = method == Method::kStage || method == Method::kPublish;
+  return request;
+}
+
+flow::Task<> Nomad::Reach(const Host& host) {
+  while (!host.IsReachable()) co_await changed_.Wait();
+}
+
+// The claim is written before the attach, and stays if that fails.
+flow::Task<bool> Nomad::Claim(Allocation& allocation) {
+  absl::Duration pause;
+  while (true) {
+    co_await flow::Sleep(pause);
+    pause = core::Doubled(pause, absl::Seconds(2), absl::Seconds(16));
+    co_await Reach(*allocation.host);
+    const auto found = volumes.find(allocation.volume);
+    if (allocation.told_to_stop || found == volumes.end()) co_return false;
+    Volume& volume = found->second;
+    if (!volume.holders.contains(allocation.id)) {
+      if (volume.single_node && !volume.holders.empty()) continue;
+      if (options.shaky_api && releasing_.contains(volume.csi_id)) continue;
+      volume.holders[allocation.id] = false;
+    }
+    Wrote(&volume);
+    if (!storage_.kind.attaches) co_return true;
+    core::Request attach = {.method = Method::kAttach,
+                            .volume_id = volume.csi_id,
+                            .node_id = allocation.host->node.name,
+                            .access = volume.single_node ? core::Access::kSingleNodeWriter
+                                                         : core::Access::kMultiNodeMultiWriter};
+    if (volume.secret) attach.secret_names = {"password"};
+    const Answer answer = co_await CallController(attach);
+    if (answer.code != core::Code::kFailedPrecondition) co_return answer.ok();
+  }
+}
+
+flow::Task<bool> Nomad::Mount(Allocation& allocation) {
+  Host& host = *allocation.host;
+  const int boot = host.boots;
+  for (const Method method : {Method::kStage, Method::kPublish}) {
+    core::Request request = NodeRequest(method, allocation);
+    const bool mounted = storage_.mounts[host.node.name].contains(request.staging_path);
+    if (method == Method::kStage && (!storage_.kind.stages || mounted)) continue;
+    const Volume* volume = Claimed(allocation);
+    if (volume == nullptr || allocation.exposed || host.boots != boot) co_return false;
+    if (volume->single_node) request.access = core::Access::kSingleNodeWriter;
+    const Answer answer = co_await host.machine->Call(request, absl::Minutes(2));
+    if (!answer.ok()) co_return false;
+  }
+  host.users[NodeRequest(Method::kStage, allocation).staging_path].insert(allocation.id);
+  co_return host.boots == boot;
+}
+
+flow::Task<bool> Nomad::Unmount(Allocation& allocation) {
+  Host& host = *allocation.host;
+  if (!host.IsReachable()) co_return false;
+  const Answer unpublished =
+      co_await host.machine->Call(NodeRequest(Method::kUnpublish, allocation), absl::Minutes(2));
+  if (!unpublished.ok()) co_return false;
+  const core::Request unstage = NodeRequest(Method::kUnstage, allocation);
+  std::set<std::string>& users = host.users[unstage.staging_path];
+  users.erase(allocation.id);
+  if (!storage_.kind.stages || !users.empty()) co_return true;
+  const Answer unstaged = co_await host.machine->Call(unstage, absl::Minutes(2));
+  co_return unstaged.ok();
+}
+
+flow::Task<> Nomad::Live(Allocation& allocation) {
+  Host& host = *allocation.host;
+  const std::string& node = host.node.name;
+  const std::string path = NodeRequest(Method::kPublish, allocation).target_path;
+  const bool claimed = co_await Claim(allocation);
+  const int boot = host.boots;
+  bool mounted = false;
+  if (claimed) mounted = co_await Mount(allocation);
+
+  if (mounted && !allocation.exposed && !allocation.ended) {
+    sim_.Tell(absl::StrCat(node, ": ", allocation.name, " runs"));
+    allocation.state = "running";
+    const auto& mounts = storage_.mounts[node];
+    const auto stage = mounts.find(mounts.at(path).staging_path);
+    if (stage != mounts.end() && stage->second.volume_id != allocation.csi_id) {
+      sim_.Fail(allocation.name + " has another volume's data");
+    }
+    storage_.StartUser(node, path);
+    while (host.boots == boot && !(allocation.told_to_stop && host.IsReachable())) {
+      co_await changed_.Wait();
+    }
+    if (host.boots == boot) co_await flow::Sleep(allocation.linger);
+    storage_.StopUser(node, path);
+    if (host.boots == boot && storage_.kind.attaches && !allocation.fenced &&
+        !storage_.disks[allocation.csi_id].attached.contains(node)) {
+      sim_.Fail(allocation.name + " lost its disk while it was stopping");
+    }
+  }
+
+  co_await Reach(host);
+  if (!allocation.ended) {
+    allocation.state = allocation.told_to_stop ? "complete" : "failed";
+    allocation.ended = true;
+    allocation.since = sim_.Now();
+    sim_.Tell(absl::StrCat(node, ": ", allocation.name, mounted ? " has stopped" : " has failed"));
+  }
+  if (!claimed) co_return;
+  for (bool unmounted = false; !unmounted;) {
+    unmounted = co_await Unmount(allocation);
+    if (!unmounted) co_await flow::Sleep(absl::Seconds(2));
+    co_await Reach(host);
+  }
+  if (Volume* volume = Claimed(allocation)) volume->unmounted.insert(allocation.id);
+  co_await Release(allocation);
+}
+
+}  // namespace shim::sim

@@ -1,0 +1,125 @@
+// "start nomad [current] [no-api] [no-secrets-file]": the model of Nomad, with the nodes a, b and
+// c.
+//
+//   > volume ID[@NAMESPACE] [multi] [secret]
+//   > run JOB volume=ID[@NAMESPACE] [node=c] [linger=10s] [once]      > stop JOB
+//   > kill c    > cut-off c    > reconnect c    > purge c    > collect    > restart-client c
+//   > drain c   > terminate c (the shim gets SIGTERM)
+//   > api silent|works         > secrets-file                > records
+//   > attach-by-hand vol-1 node=c                            > crash-while-replacing
+#include "models/nomad.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+
+#include "scenarios/stage.h"
+
+namespace shim::sim {
+namespace {
+
+nomad::VolumeName VolumeNamed(const std::string& text) {
+  const std::pair<std::string, std::string> parts = absl::StrSplit(text, '@');
+  return {parts.second.empty() ? "default" : parts.second, parts.first};
+}
+
+class NomadStage final : public Stage {
+ public:
+  NomadStage(Sim& sim, Storage& storage, const core::Policy& policy, const Order& start)
+      : sim_(sim),
+        storage_(storage),
+        nomad_(sim, storage, {.current = start.Has("current"), .policy = policy}) {
+    nomad_.secrets_file = !start.Has("no-secrets-file");
+    // One after the other, so that a is the one that acts.
+    for (const char* name : {"a", "b", "c"}) {
+      nomad_.AddNode(name).has_api = !start.Has("no-api");
+      sim.Run(absl::Milliseconds(100));
+    }
+  }
+
+  Machine* FindMachine(const std::string& name) override {
+    Nomad::Host* host = nomad_.FindHost(name.empty() ? "a" : name);
+    return host == nullptr ? nullptr : host->machine.get();
+  }
+
+  bool Do(const Order& order) override {
+    const std::string name = order.Word(0);
+    if (order.verb == "volume") {
+      nomad_.CreateVolume(VolumeNamed(name), !order.Has("multi"), order.Has("secret"));
+    } else if (order.verb == "run") {
+      nomad_.Run(name, {VolumeNamed(order.Value("volume")), order.Value("node"),
+                        order.Span("linger", absl::ZeroDuration()), !order.Has("once")});
+    } else if (order.verb == "stop") {
+      nomad_.Stop(name);
+    } else if (order.verb == "collect") {
+      nomad_.Collect();
+    } else if (order.verb == "api") {
+      nomad_.api_down = name == "silent";
+    } else if (order.verb == "secrets-file") {
+      nomad_.secrets_file = true;
+    } else if (order.verb == "attach-by-hand") {
+      storage_.disks[name].attached.insert(order.Value("node"));
+    } else if (order.verb == "crash-while-replacing") {
+      sim_.Spawn(CrashWhileReplacing());
+    } else if (order.verb == "records") {
+      TellRecords();
+    } else {
+      return Befall(order.verb, nomad_.FindHost(name));
+    }
+    return true;
+  }
+
+ private:
+  bool Befall(const std::string& verb, Nomad::Host* host) {
+    if (host == nullptr) return false;
+    if (verb == "kill") {
+      nomad_.PowerOff(*host);
+    } else if (verb == "cut-off" || verb == "reconnect") {
+      nomad_.CutOff(*host, verb == "cut-off");
+    } else if (verb == "purge") {
+      nomad_.Purge(*host);
+    } else if (verb == "restart-client") {
+      nomad_.RestartClient(*host);
+    } else if (verb == "drain") {
+      nomad_.Drain(*host);
+    } else if (verb == "terminate") {
+      sim_.Spawn(Terminate(*host));
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  flow::Task<> Terminate(Nomad::Host& host) {
+    co_await host.machine->shim()->Finish();
+    sim_.Tell(host.node.name + ": the shim is ready to end");
+  }
+
+  flow::Task<> CrashWhileReplacing() {
+    while (!nomad_.volumes.empty()) co_await flow::Sleep(absl::Microseconds(100));
+    FindMachine("a")->Crash();
+  }
+
+  void TellRecords() {
+    for (const auto& [name, volume] : nomad_.volumes) {
+      std::string line =
+          absl::StrCat("volume ", name.ToString(), volume.secret ? " (with its secret)" : "", ":");
+      for (const auto& [id, begun] : volume.holders)
+        absl::StrAppend(&line, " claimed by ", id, ",");
+      const std::string held = storage_.Held(volume.csi_id);
+      sim_.Tell(line + " " + (held.empty() ? "not attached" : held));
+    }
+    for (const auto& [path, variable] : nomad_.variables) {
+      if (!path.ends_with("/acting")) sim_.Tell("variable " + path);
+    }
+  }
+
+  Sim& sim_;
+  Storage& storage_;
+  Nomad nomad_;
+};
+
+const bool kNomadStage = RegisterStage(
+    "nomad", [](auto&&... arguments) { return std::make_unique<NomadStage>(arguments...); });
+
+}  // namespace
+}  // namespace shim::sim

@@ -1,0 +1,160 @@
+// Nomad's rules on several controllers, while jobs come and go and nodes die.
+#include "models/nomad.h"
+
+#include <absl/strings/str_cat.h>
+#include <gtest/gtest.h>
+
+#include "simulation/runs.h"
+
+namespace shim::sim {
+namespace {
+
+class NomadOperator {
+ public:
+  NomadOperator(Sim& sim, const core::Repairs& repairs, bool has_api)
+      : sim_(sim),
+        storage_(sim, PluginKind::Any(sim)),
+        nomad_(sim, storage_,
+               {.current = sim.Percent(35),
+                .shaky_api = sim.Percent(40),
+                .policy = {.repairs = repairs}}),
+        has_api_(has_api) {}
+  ~NomadOperator() { sim_.Stop(); }
+
+  void Run() {
+    storage_.shims_may_overlap = nomad_.options.shaky_api;
+    for (const char* name : {"a", "b", "c"}) nomad_.AddNode(name).has_api = has_api_;
+    nomad_.CreateVolume({"default", "db"}, /*single_node=*/true, /*secret=*/false);
+    nomad_.CreateVolume({"team", "zookeeper[0]"}, /*single_node=*/true, /*secret=*/true);
+    nomad_.CreateVolume({"team", "shared"}, /*single_node=*/false, /*secret=*/false);
+    originals_ = nomad_.volumes;
+    sim_.Run(absl::Seconds(5));
+
+    sim_.faults = true;
+    for (Nomad::Host& host : nomad_.hosts) sim_.Spawn(host.machine->Misbehave());
+    sim_.Spawn(Deploy());
+    if (sim_.Percent(70)) sim_.Spawn(Break());
+    sim_.Run(absl::Minutes(4));
+    sim_.faults = false;
+    sim_.Run(absl::Minutes(5));
+    ExpectJobsRun();
+    while (!nomad_.jobs.empty()) nomad_.Stop(std::string(nomad_.jobs.begin()->first));
+    sim_.Run(absl::Minutes(5));
+    ExpectAllFree();
+  }
+
+ private:
+  template <typename Container>
+  auto& AnyOf(Container& all) {
+    return *std::next(all.begin(), sim_.Below(all.size()));
+  }
+
+  flow::Task<> Deploy() {
+    for (int serial = 1; sim_.faults; ++serial) {
+      const auto& [name, volume] = AnyOf(originals_);
+      std::vector<std::string> users;
+      for (const auto& [job_name, job] : nomad_.jobs) {
+        if (job.volume == name) users.push_back(job_name);
+      }
+      const size_t room = volume.single_node ? 1 : 3;
+      if (users.size() == room || (!users.empty() && sim_.Percent(40))) {
+        sim_.Tell("operator: stops " + users.front());
+        nomad_.Stop(users.front());
+      }
+      if (sim_.Percent(70)) {
+        const absl::Duration linger = sim_.UpTo(absl::Seconds(sim_.Percent(30) ? 25 : 1));
+        nomad_.Run(absl::StrCat(name.id, "-", serial), {.volume = name, .linger = linger});
+      }
+      if (sim_.Percent(10)) nomad_.Collect();
+      if (sim_.Percent(10)) nomad_.RestartClient(AnyOf(nomad_.hosts));
+      co_await flow::Sleep(sim_.UpTo(absl::Seconds(sim_.Percent(50) ? 1 : 20)));
+    }
+  }
+
+  flow::Task<> Break() {
+    for (int serial = 1;; ++serial) {
+      co_await flow::Sleep(sim_.UpTo(absl::Seconds(50)));
+      if (!sim_.faults) co_return;
+      Nomad::Host& host = AnyOf(nomad_.hosts);
+      if (!host.listed) continue;
+      const bool dies = sim_.Percent(75);
+      // A controller that is cut off loses its lease, and its call goes on.
+      if (!dies) storage_.shims_may_overlap = true;
+      dies ? nomad_.PowerOff(host) : nomad_.CutOff(host, true);
+      co_await flow::Sleep(sim_.UpTo(absl::Seconds(40)));
+      if (dies && sim_.Percent(60)) {
+        nomad_.Purge(host);
+        if (sim_.Percent(50)) nomad_.Collect();
+        Nomad::Host& heir = nomad_.AddNode(absl::StrCat("n", serial));
+        heir.has_api = has_api_;
+        sim_.Spawn(heir.machine->Misbehave());
+      } else {
+        dies ? nomad_.PowerOn(host) : nomad_.CutOff(host, false);
+      }
+    }
+  }
+
+  void ExpectJobsRun() {
+    for (const auto& [name, job] : nomad_.jobs) {
+      if (job.allocation.empty() || nomad_.allocations[job.allocation].state != "running") {
+        sim_.Fail(name + " never runs");
+      }
+    }
+  }
+
+  void ExpectAllFree() {
+    if (nomad_.volumes.size() != originals_.size())
+      sim_.Fail("a registration is lost, or left over");
+    for (const auto& [name, original] : originals_) {
+      const Nomad::Volume& volume = nomad_.volumes[name];
+      if (volume.spec != original.spec || volume.secret != original.secret) {
+        sim_.Fail(name.id + " is not registered as it was");
+      }
+      if (!volume.holders.empty()) sim_.Fail(name.id + " is still claimed");
+      const std::string held = storage_.Held(original.csi_id);
+      if (!held.empty() && !storage_.forgotten.contains(original.csi_id)) {
+        sim_.Fail(name.id + " is unused, but " + held);
+      }
+      for (Nomad::Host& host : nomad_.hosts) {
+        const std::string shown = host.listed ? host.machine->Recorded(original.csi_id) : "";
+        if (!shown.empty() && !storage_.forgotten.contains(original.csi_id)) {
+          sim_.Fail(absl::StrCat(host.node.name, " shows ", name.id, " as ", shown));
+        }
+      }
+    }
+    for (const auto& [path, variable] : nomad_.variables) {
+      if (!path.ends_with("/acting")) sim_.Fail("the Variable " + path + " is left over");
+    }
+  }
+
+  Sim& sim_;
+  Storage storage_;
+  Nomad nomad_;
+  const bool has_api_;
+  std::map<nomad::VolumeName, Nomad::Volume> originals_;
+};
+
+Run UnderNomad(const core::Repairs& repairs, bool has_api = true) {
+  return [=](Sim& sim) { NomadOperator(sim, repairs, has_api).Run(); };
+}
+
+using core::Mode;
+
+TEST(Nomad, EveryVolumeComesFree) { ExpectNoFailure(UnderNomad({}), 3'000'000); }
+
+TEST(NomadWithout, Leases) { ExpectCaught(UnderNomad({}, /*has_api=*/false), "overlaps"); }
+TEST(NomadWithout, Wake) {
+  ExpectCaught(UnderNomad({.wake = Mode::kOff}), "still claimed|never runs");
+}
+TEST(NomadWithout, Replace) {
+  ExpectCaught(UnderNomad({.replace = Mode::kOff}), "still claimed|never runs");
+}
+TEST(NomadWithout, Detach) {
+  ExpectCaught(UnderNomad({.detach = Mode::kOff}), "but attached|never runs");
+}
+TEST(NomadWithout, Guard) {
+  ExpectCaught(UnderNomad({.guard = Mode::kOff}), "lost its disk|takes it from");
+}
+
+}  // namespace
+}  // namespace shim::sim
