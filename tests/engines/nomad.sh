@@ -192,11 +192,11 @@ plugin_is_up() {
     holds plugin/csi/sample ".NodesHealthy == $1 and .ControllersHealthy == $1"
 }
 
-# install_plugin split|monolith with|without: the shim.
+# install_plugin split|monolith with|without [PREFIX]: the shim. PREFIX is the job's variable.
 install_plugin() {
   local options=() up
   [[ $1 != split ]] || options+=(-var certificates=/common/tls/shim)
-  [[ $2 == with ]] || options+=(-var 'prefix=[]')
+  [[ $2 == with && -z ${3:-} ]] || options+=(-var "prefix=[${3:-}]")
   run_job "sample-$1" "${options[@]}"
   up=$(api GET nodes | jq 'map(select(.Status == "ready" and .SchedulingEligibility == "eligible")) | length')
   within 90 "the plugin runs $2 the shim" plugin_is_up "$up"
@@ -282,6 +282,18 @@ shim() { on "$1" csi-shim "${@:3}" --state-dir "/srv/nomad/client/csi/$2/sample/
 
 # traced PATTERN: whether any shim's trace has it.
 traced() { grep -qE -- "$1" "$LAB"/nodes/*/srv/nomad/client/csi/*/*/.csi-shim/trace.jsonl; }
+
+# kill_child NODE controller|node proxy|plugin: one of the two children of that task's supervisor.
+kill_child() {
+  local flag=--no-node pattern='^/csi-shim serve' supervisor child
+  [[ $2 == controller ]] || flag=--no-controller
+  [[ $3 == proxy ]] || pattern='^/csi-shim sample-plugin'
+  local inside=(--ns "$(pgrep -P "$(<"$LAB/nodes/$1/pid")")" --nslist net)
+  supervisor=$(pgrep "${inside[@]}" --oldest --full "^/csi-shim serve .* $flag\$") || return 0
+  child=$(pgrep --parent "$supervisor" --full "$pattern") || return 0
+  say "killing the $3 of the $2 task on $1"
+  kill -9 "$child" 2>/dev/null || true
+}
 
 acting_node() {
   local id

@@ -94,10 +94,16 @@ within 15 "the volume is free once the plugin recovers" is_free stubborn
 record=$storage/state/volumes/$(csi_id left).json
 jq '.attachments = {"disk-n1": {device: "/dev/sample9", single_node: true}}' "$record" >"$record.new"
 mv "$record.new" "$record"
+acting=$(api GET var/csi-shim/sample/acting | jq .Items.holder)
+killed=$(acting_node)
+kill_child "$killed" controller proxy
+within 10 "its supervisor starts it again" shim "$killed" controller status
+put var/csi-shim/sample/lease/disk-n2 '{"Items": {"format": "1", "holder": "one that has died"}}'
 write blocked left nodes=n2
-within 30 "an unused attachment on a live node is undone when it is in the way" runs blocked
-is_attached_to left n2 || fail "it is not attached to the new node alone"
-
+throughout 3 "an attach waits for the lease of a holder that has died" is_attached_to left n1
+within 12 "the lease ends, and an unused attachment that is in the way is undone" is_attached_to left n2
+within 3 "another shim acts in place of one that was killed" holds var/csi-shim/sample/acting ".Items.holder != $acting"
+within 30 "the job runs" runs blocked
 within 15 "nothing of the shim's is left among the volumes" holds 'volumes?type=csi' 'all(.ID | startswith("csi-shim") | not)'
 
 # The client's certificate is sound, but does not vouch for the server.

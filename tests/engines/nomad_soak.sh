@@ -23,18 +23,6 @@ toggle_job() {
   fi
 }
 
-# kill_child NODE controller|node proxy|plugin: one of the two children of that task's supervisor.
-kill_child() {
-  local flag=--no-node pattern='^/csi-shim serve' supervisor child
-  [[ $2 == controller ]] || flag=--no-controller
-  [[ $3 == proxy ]] || pattern='^/csi-shim sample-plugin'
-  local inside=(--ns "$(pgrep -P "$(<"$LAB/nodes/$1/pid")")" --nslist net)
-  supervisor=$(pgrep "${inside[@]}" --oldest --full "^/csi-shim serve .* $flag\$") || return 0
-  child=$(pgrep --parent "$supervisor" --full "$pattern") || return 0
-  say "killing the $3 of the $2 task on $1"
-  kill -9 "$child" 2>/dev/null || true
-}
-
 restart_agent() {
   say "killing the agent on $1"
   # shellcheck disable=SC2016  # The inner shell expands these.

@@ -1,10 +1,15 @@
 #!/usr/bin/env bash
-# The shim as a task: its rights, its place beside a plugin, updates, drains and staging paths.
+# The shim as a task: its rights, its secrets, its place beside a plugin, updates, drains and
+# staging paths.
 # shellcheck source=tests/engines/nomad.sh
 source "$(dirname "$0")/nomad.sh"
 
 says() { prints "$1" shim n1 monolith status; }
 both_run() { runs one && runs two@team; }
+
+# The plugin refuses any call without this secret.
+secret='{"Secrets": {"key": "sesame"}}'
+strict='"/busybox", "env", "SAMPLE_SECRET=key=sesame"'
 
 start_cluster 2
 older_than 1.5.0 && skip "Nomad has a task API from 1.5"
@@ -14,23 +19,23 @@ put "node/$(node_id n2)/eligibility" '{"Eligibility": "ineligible"}'
 run_job sample-beside
 within 30 "a controller is placed" equals 1 allocations beside . n1
 put "node/$(node_id n2)/eligibility" '{"Eligibility": "eligible"}'
-install_plugin monolith without
-create_volume data
-create_volume data@team
-create_volume roaming
+install_plugin monolith without "$strict"
+for volume in data data@team roaming; do create_volume "$volume" "$secret"; done
 
 say "Without the shim"
 write one data nodes=n1
 within 30 "a job runs" runs one
 write bare@team data nodes=n1
-mixed_up() { has_failed bare@team || grep -q "$(cut -d ' ' -f 2 "$common/journal/bare@team" | head -n 1 | grep .)" "$storage/volumes/$(csi_id data)/records"; }
-within 30 "a volume with the same ID in another namespace fails, or gets the first one's data" mixed_up
+within 30 "a volume with the same ID in another namespace is not staged, and fails" has_failed bare@team
 stop bare@team
 stop one
 within 30 "the jobs have stopped" holds 'allocations?namespace=*' 'all(.TaskGroup != "app" or .ClientStatus != "running")'
+within 30 "Nomad's detach lacks the secret" not equals 0 calls '.code == "UNAUTHENTICATED"'
 
 say "With the shim"
-install_plugin monolith with
+echo 'secrets = { key = "sesame" }' >"$storage/secrets.toml"
+install_plugin monolith with "$strict"', "/csi-shim", "serve", "--secrets-file=/storage/secrets.toml", "--"'
+within 30 "the detach gets it from the secrets file" is_free data data@team
 within 15 "without rights, status names what is missing" says "cannot take leases.*csi-shim/"
 write free roaming nodes=n2 linger=2
 within 30 "calls flow all the same" runs free
