@@ -24,8 +24,14 @@ shim_archives(absl ${absl_archives})
 
 shim_archives(zlib z)
 shim_archives(sqlite sqlite3)
-shim_archives(crypto crypto)
-shim_archives(ssl ssl crypto)
+# Debian 13's OpenSSL also compresses.
+find_library(SHIM_LIB_zstd NAMES libzstd.a)
+set(crypto_archives crypto z)
+if(SHIM_LIB_zstd)
+  list(APPEND crypto_archives zstd)
+endif()
+shim_archives(crypto ${crypto_archives})
+shim_archives(ssl ssl ${crypto_archives})
 shim_archives(protobuf protobuf z)
 
 # Debian 12 and 13 name these archives differently.

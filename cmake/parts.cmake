@@ -6,6 +6,8 @@ target_compile_options(shim_options INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers
   # GCC 12 reports these two inside std::string and std::optional, where they are false.
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>
+  # Later ones suspect every reference that a function returns, if it was given a temporary.
+  $<$<AND:$<CXX_COMPILER_ID:GNU>,$<VERSION_GREATER_EQUAL:$<CXX_COMPILER_VERSION>,13>>:-Wno-dangling-reference>
   # It takes the files of a unity build for headers.
   $<$<AND:$<CXX_COMPILER_ID:GNU>,$<BOOL:${CMAKE_UNITY_BUILD}>>:-Wno-subobject-linkage>
   $<$<BOOL:${SHIM_WERROR}>:-Werror>)
