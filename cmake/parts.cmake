@@ -16,6 +16,8 @@ add_compile_options(-ffunction-sections -fdata-sections)
 add_link_options(-Wl,--gc-sections)
 if(SHIM_SANITIZE)
   add_compile_options(-fsanitize=${SHIM_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # Clang 14 cannot compile a coroutine with this one.
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
   add_link_options(-fsanitize=${SHIM_SANITIZE})
 endif()
 

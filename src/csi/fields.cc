@@ -9,9 +9,13 @@ namespace {
 
 using Field = google::protobuf::FieldDescriptor;
 
+// A message has so few fields that this is quicker than Protobuf's own look-up.
 const Field* FieldOf(const Message& message, Names names) {
-  for (const char* name : names) {
-    if (const Field* field = message.GetDescriptor()->FindFieldByName(name)) return field;
+  const google::protobuf::Descriptor& type = *message.GetDescriptor();
+  for (const std::string_view name : names) {
+    for (int i = 0; i < type.field_count(); ++i) {
+      if (type.field(i)->name() == name) return type.field(i);
+    }
   }
   return nullptr;
 }

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "base/status.h"
+#include "process/memory.h"
 
 namespace shim::process {
 namespace {
@@ -36,6 +37,7 @@ class Supervisor {
 
   int Run(const sigset_t& signals) {
     StartProxy();
+    ShedStartupMemory();
     while (plugin_ != 0 || proxy_ != 0) {
       const timespec wait =
           absl::ToTimespec(std::clamp(alarm_ - Uptime(), absl::ZeroDuration(), absl::Hours(24)));

@@ -41,7 +41,11 @@ void Exchange(const CallHandle& call, const Metadata& metadata, std::optional<st
     awaited->response.headers = first.Headers();
     awaited->response.body = first.TakeMessage();
     awaited->has_message = true;
-    if (!awaited->has_status && awaited->response.body) RefuseSecondMessage(call);
+    if (!awaited->has_status && awaited->response.body) {
+      AfterNextCompletion([awaited, call] {
+        if (!awaited->has_status) RefuseSecondMessage(call);
+      });
+    }
     awaited->FinishIfWhole();
   });
   StartOne(&Batch::ReceiveStatus, call, [awaited](Batch& last) {

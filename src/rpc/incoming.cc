@@ -10,7 +10,9 @@ std::shared_ptr<Incoming> Incoming::Begin(CallHandle call, Request request,
   incoming->request_ = std::move(request);
   incoming->call_ = call;
   incoming->ticket_ = std::move(ticket);
-  StartOne(&Batch::ReceiveClose, std::move(call), [incoming](Batch&) { incoming->Closed(); });
+  AfterNextCompletion([incoming, call = std::move(call)] {
+    StartOne(&Batch::ReceiveClose, call, [incoming](Batch&) { incoming->Closed(); });
+  });
   return incoming;
 }
 

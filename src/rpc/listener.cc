@@ -50,7 +50,7 @@ class Listener::Arrival : public Pending {
  private:
   void Complete(bool ok) override {
     if (ok) Admit();
-    Expect(state_);
+    AfterNextCompletion([state = state_] { Expect(state); });
   }
 
   void Admit() {

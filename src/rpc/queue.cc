@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
+#include <absl/synchronization/mutex.h>
 #include <grpc/grpc_security.h>
 #include <grpc/support/log.h>
 #include <pthread.h>
@@ -29,15 +30,19 @@ void StartGrpc() {
       if (!absl::StartsWithIgnoreCase(line->message, "assertion")) return;
       std::fprintf(stderr, "gRPC: %s:%d: %s\n", line->file, line->line, line->message);
     });
+    // Debian's Abseil keeps a graph of all locks by default, which gRPC pays for on every call.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     grpc_init();
     return true;
   }();
   (void)started;
 }
 
-bool RunOne(grpc_completion_queue* queue) {
-  const grpc_event event =
-      grpc_completion_queue_next(queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), nullptr);
+// Null on any thread but the shared queue's.
+thread_local std::vector<std::function<void()>>* put_off = nullptr;
+
+bool RunOne(grpc_completion_queue* queue, absl::Duration limit = absl::InfiniteDuration()) {
+  const grpc_event event = grpc_completion_queue_next(queue, DeadlineIn(limit), nullptr);
   if (event.type != GRPC_OP_COMPLETE) return false;
 #ifdef __SANITIZE_THREAD__
   __tsan_acquire(event.tag);
@@ -45,6 +50,19 @@ bool RunOne(grpc_completion_queue* queue) {
   const std::unique_ptr<Pending> pending(static_cast<Pending*>(event.tag));
   pending->Complete(event.success != 0);
   return true;
+}
+
+[[noreturn]] void RunForEver(grpc_completion_queue* queue) {
+  pthread_setname_np(pthread_self(), "calls");
+  std::vector<std::function<void()>> next;
+  std::vector<std::function<void()>> due;
+  put_off = &next;
+  while (true) {
+    due.swap(next);
+    RunOne(queue, due.empty() ? absl::InfiniteDuration() : absl::ZeroDuration());
+    for (const auto& work : due) work();
+    due.clear();
+  }
 }
 
 grpc_arg Number(const char* key, int value) {
@@ -61,6 +79,7 @@ std::vector<grpc_arg> CommonArguments() {
       Number(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMaxMessageBytes),
       Number(GRPC_ARG_MAX_METADATA_SIZE, kMaxMetadataBytes),
       Number(GRPC_ARG_ENABLE_CHANNELZ, 0),
+      Number(GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION, 0),
       Number(GRPC_ARG_HTTP2_BDP_PROBE, 0),  // Its pings are of no use on a local socket.
       Number(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 1 << 20),
       {.type = GRPC_ARG_POINTER,
@@ -95,14 +114,15 @@ grpc_completion_queue* SharedQueue() {
   static grpc_completion_queue* const queue = [] {
     StartGrpc();
     grpc_completion_queue* made = grpc_completion_queue_create_for_next(nullptr);
-    std::thread([made] {
-      pthread_setname_np(pthread_self(), "calls");
-      while (RunOne(made)) {
-      }
-    }).detach();
+    std::thread(RunForEver, made).detach();
     return made;
   }();
   return queue;
+}
+
+void AfterNextCompletion(std::function<void()> work) {
+  if (put_off == nullptr) return work();
+  put_off->push_back(std::move(work));
 }
 
 OwnQueue::OwnQueue() : queue_(grpc_completion_queue_create_for_next(nullptr)) {}

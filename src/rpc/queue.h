@@ -2,6 +2,7 @@
 
 #include <grpc/grpc.h>
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -34,6 +35,10 @@ void* TagFor(Done done) {
 // The queue of all servers in the process, with its one thread. gRPC's pollers take turns at every
 // descriptor, so a second thread would cost calls a hop even while it had nothing to do.
 grpc_completion_queue* SharedQueue();
+
+// On that thread, lets one completion that is ready go first. On any other, runs `work` at once.
+// A call's steps mostly complete in pairs, and the second is what passes the call on.
+void AfterNextCompletion(std::function<void()> work);
 
 // A queue that the calling thread runs itself.
 class OwnQueue {

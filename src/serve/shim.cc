@@ -14,6 +14,7 @@
 #include "metrics/counters.h"
 #include "metrics/server.h"
 #include "nomad/names.h"
+#include "process/memory.h"
 #include "process/supervisor.h"
 #include "serve/begin.h"
 #include "serve/engines.h"
@@ -72,6 +73,7 @@ class Shim {
     } else if (admin_ || Listen()) {
       ChooseProfile(*name);
       OpenCore(*name);
+      process::ShedStartupMemory();
     }
   }
 
@@ -138,8 +140,8 @@ class Shim {
     Notice("start", absl::StrCat("serving ", plugin_name.empty() ? "the plugin" : plugin_name,
                                  " on ", settings_.listen, ", with the profile ",
                                  settings_.profile.empty() ? "none" : settings_.profile));
-    const bool nomad = settings_.engine == config::EngineKind::kNomad;
-    reception_.Open(*core_, nomad ? nomad::kWakeVolume : "");
+    const bool under_nomad = settings_.engine == config::EngineKind::kNomad;
+    reception_.Open(*core_, under_nomad ? nomad::kWakeVolume : "");
   }
 
   void ConnectionChanged(bool connected) {
@@ -237,6 +239,8 @@ class Shim {
 
 void PrepareProcess() {
   for (const int signal : {SIGPIPE, SIGXFSZ, SIGHUP}) std::signal(signal, SIG_IGN);
+  // With epoll, gRPC is woken each time that a peer reads, to be told that it could write.
+  setenv("GRPC_POLL_STRATEGY", "poll", 0);
   const rlimit none{};
   setrlimit(RLIMIT_CORE, &none);  // A core file would hold secrets.
   mallopt(M_ARENA_MAX, 1);        // What one thread frees, the others can use again.

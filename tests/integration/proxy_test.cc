@@ -167,8 +167,8 @@ TEST_F(Proxy, MessagesOf64MiBPassAndLargerOnesAreRefused) {
     const rpc::Status refusal = Send(path, most + "x").status;
     EXPECT_EQ(refusal.code, Code::kResourceExhausted);
     EXPECT_THAT(refusal.message, HasSubstr("67108864"));
-    EXPECT_THAT(fake.Received(path),
-                Contains(testing::Field(&rpc::Request::body, Not(IsEmpty()))).Times(1));
+    const std::vector<rpc::Request> received = fake.Received(path);
+    EXPECT_EQ(std::count_if(received.begin(), received.end(), [](const rpc::Request& one) { return !one.body.empty(); }), 1);
   }
   fake.On("ListVolumes", [&](const auto& call) { call->Answer(rpc::Success(most + "x")); });
   EXPECT_THAT(engine.Call("ListVolumes"), HasCode(Code::kResourceExhausted, "67108864"));
