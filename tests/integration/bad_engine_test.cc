@@ -1,0 +1,115 @@
+// An engine's API that hangs, drips or leaves things out is no evidence, and holds up no call.
+#include <absl/strings/str_cat.h>
+
+#include "harness/site.h"
+#include "support/fake_http.h"
+
+namespace shim::harness {
+namespace {
+
+using test::HttpCall;
+using test::HttpReply;
+
+constexpr char kOwnNode[] = R"({"ID": "m", "Status": {"State": "ready"},
+  "Spec": {"Role": "manager"}, "ManagerStatus": {"Leader": true},
+  "Description": {"Hostname": "m", "CSIInfo": [{"PluginName": "sample", "NodeID": "n1"}]}})";
+constexpr char kOtherNode[] = R"({"ID": "w", "Status": {"State": "ready"},
+  "Description": {"Hostname": "w", "CSIInfo": [{"PluginName": "sample", "NodeID": "n2"}]}})";
+constexpr char kAttachedVolume[] = R"({"Name": "data", "Driver": "sample:latest",
+  "ClusterVolume": {"ID": "v", "Info": {"VolumeID": "vol-1"},
+    "PublishStatus": [{"NodeID": "w", "State": "published", "PublishContext": {"a": "b"}}]}})";
+
+// A manager's API. Its one volume is attached to the other node, which may have been removed.
+HttpReply DockerSays(const HttpCall& call, bool removed) {
+  const std::map<std::string, std::string> bodies = {
+      {"/info", R"({"ServerVersion": "28.5.2",
+         "Swarm": {"NodeID": "m", "LocalNodeState": "active", "ControlAvailable": true}})"},
+      {"/_ping", "OK"},
+      {"/tasks", "[]"},
+      {"/services", "[]"},
+      {"/configs", "[]"},
+      {"/containers/json", "[]"},
+      {"/volumes", absl::StrCat(R"({"Volumes": [)", kAttachedVolume, "]}")},
+      {"/volumes/v", kAttachedVolume},
+      {"/nodes", absl::StrCat("[", kOwnNode, removed ? "" : ",", removed ? "" : kOtherNode, "]")},
+      {"/nodes/w", removed ? "" : kOtherNode}};
+  for (const auto& [path, body] : bodies) {
+    if (call.method != "GET" || !call.path.ends_with(path) || body.empty()) continue;
+    return {.body = body, .headers = {{"Swarm", "active/manager"}}};
+  }
+  return {.status = 404, .body = R"({"message": "node w not found"})"};
+}
+
+struct ApiFault {
+  std::string name;
+  std::string path;
+  std::function<void(HttpReply&)> spoil;
+  bool removed;        // The truth behind it.
+  std::string notice;  // What the trace then says. If nothing, the test waits for many rounds.
+};
+
+void PrintTo(const ApiFault& fault, std::ostream* out) { *out << fault.name; }
+
+class BadEngine : public Site, public testing::WithParamInterface<ApiFault> {
+ protected:
+  ~BadEngine() override { shim.reset(); }
+
+  HttpReply Answer(const HttpCall& call) {
+    const Phase now = phase;
+    HttpReply reply = DockerSays(call, now == kMended || (now == kFaulty && GetParam().removed));
+    rounds += call.path.ends_with("/nodes") ? 1 : 0;
+    if (now == kFaulty && call.path.ends_with(GetParam().path)) GetParam().spoil(reply);
+    return reply;
+  }
+
+  bool SeesRounds(int more) {
+    return Eventually([this, enough = rounds + more] { return rounds >= enough; });
+  }
+
+  enum Phase { kWell, kFaulty, kMended };
+  std::atomic<Phase> phase = kWell;
+  std::atomic<int> rounds = 0;
+  test::FakeHttpServer docker{[this](const HttpCall& call) { return Answer(call); },
+                              Path("docker.sock")};
+};
+
+TEST_P(BadEngine, ReleasesNothingUntilItIsMended) {
+  StartPlugin();
+  StartShim({"--engine", "swarm", "--driver", "sample", "--docker-host", docker.url(),
+             "--watch-interval", "100ms"});
+  ASSERT_OK(engine.Attach(engine.NewVolume("data"), "n2"));
+  ASSERT_TRUE(SeesRounds(3));
+
+  phase = kFaulty;
+  const std::string other = engine.VolumeInUse("other");
+  EXPECT_OK(engine.Unpublish(other));
+  EXPECT_OK(engine.Detach(other));
+  EXPECT_TRUE(GetParam().notice.empty() ? SeesRounds(20) : Traces(GetParam().notice));
+  EXPECT_EQ(PluginState("vol-1"), "attached");
+
+  phase = kMended;
+  EXPECT_TRUE(Eventually([&] { return PluginState("vol-1") == "created"; }));
+}
+
+std::function<void(HttpReply&)> Saying(const std::string& body) {
+  return [body](HttpReply& reply) { reply.body = body; };
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Docker, BadEngine,
+    testing::Values(
+        ApiFault{"Hangs", "/nodes", [](HttpReply& reply) { reply.hang = true; }, true, "API fails"},
+        ApiFault{"Drips", "/nodes", [](HttpReply& reply) { reply.drip_millis = 100; }, true,
+                 "API fails"},
+        ApiFault{"CutsAList", "/nodes", [](HttpReply& reply) { reply.body.pop_back(); }, true,
+                 "API fails"},
+        ApiFault{"SendsTooMuch", "/tasks",
+                 [](HttpReply& reply) { reply.body.resize(65 << 20, ' '); }, true, "67108864"},
+        ApiFault{"NestsTooDeeply", "/tasks", Saying(std::string(100'000, '[')), true, "API fails"},
+        ApiFault{"ListsNoNodes", "/nodes", Saying("[]"), false, "not whole"},
+        ApiFault{"LeavesOutTheNode", "/nodes", Saying(absl::StrCat("[", kOwnNode, "]")), false, ""},
+        ApiFault{"LeavesOutTheVolume", "/volumes", Saying(R"({"Volumes": []})"), false, ""}),
+    testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace shim::harness
