@@ -12,7 +12,7 @@ namespace {
 absl::StatusOr<std::optional<http::Endpoint>> DockerToAsk(const Arguments& arguments) {
   auto variables = os::Environment();
   const bool named = !variables["DOCKER_HOST"].empty();
-  if (!named && arguments.Has("--state-dir")) return std::nullopt;
+  if (!named && NamedStateDir(arguments)) return std::nullopt;
   ASSIGN_OR_RETURN(const http::Endpoint endpoint, docker::FindEndpoint("", variables));
   if (!named && !os::Exists(endpoint.socket_path)) return std::nullopt;
   return endpoint;

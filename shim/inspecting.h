@@ -17,8 +17,14 @@ inline bool RegisterInspecting(Command command, absl::Status (*run)(const Argume
   return Register(std::move(command));
 }
 
+inline std::optional<std::string> NamedStateDir(const Arguments& arguments) {
+  const std::string variable = os::Environment()["CSI_SHIM_STATE_DIR"];
+  if (arguments.Has("--state-dir") || variable.empty()) return arguments.Find("--state-dir");
+  return variable;
+}
+
 inline absl::StatusOr<std::vector<console::Plugin>> SurveyFor(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const auto state_dirs, console::StateDirs(arguments.Find("--state-dir")));
+  ASSIGN_OR_RETURN(const auto state_dirs, console::StateDirs(NamedStateDir(arguments)));
   ASSIGN_OR_RETURN(auto plugins, console::Survey(state_dirs));
   console::Controllers(os::Environment()).AddTo(plugins);
   return plugins;

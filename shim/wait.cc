@@ -16,7 +16,7 @@ absl::Status RunWait(const Arguments& arguments) {
   }
   const auto timeout = config::ParseDuration(arguments.Get("--timeout", "10m"));
   RETURN_IF_ERROR(base::Within("--timeout", timeout.status()));
-  ASSIGN_OR_RETURN(const auto state_dirs, console::StateDirs(arguments.Find("--state-dir")));
+  ASSIGN_OR_RETURN(const auto state_dirs, console::StateDirs(NamedStateDir(arguments)));
 
   const auto terminal = console::Terminal::OnStandardOutput();
   const bool json = arguments.Has("--json");

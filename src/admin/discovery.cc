@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <optional>
@@ -23,6 +24,13 @@ std::optional<Identity> IdentityOf(const std::string& path) {
   struct stat facts = {};
   if (stat(path.c_str(), &facts) != 0) return std::nullopt;
   return Identity(facts.st_dev, facts.st_ino);
+}
+
+// Anybody can give a process any name.
+bool IsTrusted(const os::Process& process) {
+  struct stat facts = {};
+  return stat(process.folder.c_str(), &facts) == 0 &&
+         (facts.st_uid == 0 || facts.st_uid == geteuid());
 }
 
 class Search {
@@ -55,7 +63,7 @@ class Search {
   std::vector<std::string> KeptOpenBy(const std::string& program, const std::string& file) const {
     std::vector<std::string> folders;
     for (const os::Process& process : processes_) {
-      if (!process.Name().starts_with(program)) continue;
+      if (!process.Name().starts_with(program) || !IsTrusted(process)) continue;
       for (const std::string& path : process.OpenFiles()) {
         if (!path.ends_with(file)) continue;
         const std::string folder = path.substr(0, path.size() - file.size());

@@ -20,9 +20,9 @@ namespace shim::admin {
 namespace {
 
 constexpr absl::Duration kSocketCheck = absl::Seconds(2);
-constexpr absl::Duration kAskAgain = absl::Minutes(5);
+constexpr absl::Duration kAskAgain = absl::Minutes(1);
 // A plugin that hangs is just when `status` is needed.
-constexpr absl::Duration kPluginPatience = absl::Milliseconds(500);
+constexpr absl::Duration kPluginPatience = absl::Seconds(1);
 
 constexpr char kNoAnswerYet[] = "the plugin has not answered yet";
 

@@ -33,7 +33,7 @@ api::Report AskNomad(const nomad_api::Session& nomad, const api::Shim& shim) {
     node.set_engine_id(id);
     node.set_up(true);
     node.set_plugin(shim.plugin());
-    if (node.controller()) more.add_ask_hosts(node.name());
+    if (node.controller() && !node.self()) more.add_ask_hosts(node.name());
     *report.add_nodes() = node;
   }
   return report;

@@ -85,7 +85,7 @@ bool ExamineDocker(const http::Endpoint& endpoint, bool swarm_expected, api::Fin
   if (!in_swarm) {
     admin::Add(findings, admin::Level::kProblem, "engine",
                "Docker is in no swarm, and only Swarm uses CSI plugins",
-               "docker swarm init, or docker swarm join");
+               "docker swarm init, or docker swarm join; under Nomad, this does not matter");
   }
   const std::set<std::string> plugins = ExaminePlugins(docker, findings);
   if (http::Flag(*info, {"Swarm", "ControlAvailable"})) {

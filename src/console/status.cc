@@ -68,7 +68,7 @@ void PrintDoubts(const Terminal& terminal, const api::Report& report, absl::Time
   }
   PrintSection(terminal, "Uncertain steps", steps);
 
-  std::vector<Row> orphans = {{"NAME", "AGE", "NAME NOW MEANS"}};
+  std::vector<Row> orphans = {{"NAME", "AGE", "ID FROM A LATER CREATE"}};
   for (const api::Orphan& orphan : report.orphans()) {
     orphans.push_back(
         {orphan.name(), Age(now - admin::TimeOf(orphan.since())), orphan.volume_id()});

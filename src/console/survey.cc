@@ -1,5 +1,6 @@
 #include "console/survey.h"
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/time/clock.h>
 #include <unistd.h>
@@ -42,15 +43,16 @@ absl::StatusOr<api::Report> FromLedger(const std::string& state_dir, const absl:
   return admin::Encode(*report, os::HostName(), "");
 }
 
-void Label(api::Report& report, const std::string& state_dir) {
-  api::Shim& shim = *report.mutable_shims(0);
+std::string LabelOf(const api::Shim& shim, const std::string& state_dir) {
   std::string label = shim.driver();
   if (label.empty() && state_dir.ends_with("/.csi-shim") && !state_dir.starts_with("/proc/")) {
     label = admin::PluginOf(state_dir);
   }
   if (label.empty()) label = shim.plugin_name();
-  label = admin::Utf8(label.empty() ? admin::PluginOf(state_dir) : label);
-  shim.set_state_dir(admin::Utf8(state_dir));
+  return admin::Utf8(label.empty() ? admin::PluginOf(state_dir) : label);
+}
+
+void Label(api::Report& report, const std::string& label) {
   const auto mark = [&label](auto* all) {
     for (auto& one : *all) one.set_plugin(label);
   };
@@ -75,7 +77,9 @@ absl::StatusOr<std::vector<Witness>> WitnessesIn(const std::string& state_dir) {
     ASSIGN_OR_RETURN(api::Report report, FromLedger(state_dir, silence));
     witnesses.push_back({std::nullopt, std::move(report)});
   }
-  for (Witness& witness : witnesses) Label(witness.report, state_dir);
+  for (Witness& witness : witnesses) {
+    witness.report.mutable_shims(0)->set_state_dir(admin::Utf8(state_dir));
+  }
   return witnesses;
 }
 
@@ -168,13 +172,23 @@ absl::StatusOr<std::vector<Plugin>> Survey(const std::vector<std::string>& state
   std::map<std::pair<std::string, std::string>, std::vector<Witness>> groups;
   for (const std::string& state_dir : state_dirs) {
     ASSIGN_OR_RETURN(std::vector<Witness> witnesses, WitnessesIn(state_dir));
-    const api::Shim first = witnesses.front().shim();
-    auto& group = groups[{first.plugin(), first.driver().empty() ? state_dir : first.engine()}];
+    // Only an engine's name for a plugin shows that two folders belong to the same one.
+    const api::Shim& first = witnesses.front().shim();
+    auto& group = groups[{LabelOf(first, state_dir), first.driver().empty() ? state_dir : ""}];
     std::move(witnesses.begin(), witnesses.end(), std::back_inserter(group));
   }
   std::vector<Plugin> plugins;
   plugins.reserve(groups.size());
-  for (auto& [key, witnesses] : groups) plugins.push_back(Join(std::move(witnesses)));
+  std::map<std::string, int> bearers;
+  for (const auto& [key, witnesses] : groups) ++bearers[key.first];
+  for (auto& [key, witnesses] : groups) {
+    const auto& [label, place] = key;
+    const bool shared = bearers[label] > 1 && witnesses.front().shim().driver().empty();
+    for (Witness& witness : witnesses) {
+      Label(witness.report, shared ? admin::Utf8(absl::StrCat(label, " in ", place)) : label);
+    }
+    plugins.push_back(Join(std::move(witnesses)));
+  }
   return plugins;
 }
 

@@ -237,7 +237,13 @@ api::Waited Waiting::Look(const std::vector<Plugin>& plugins) {
   }
   std::set<std::string> judged;
   for (const Plugin& plugin : plugins) {
-    if (plugin.shim().running() && judged.insert(plugin.label()).second) Judge(plugin, waited);
+    if (!plugin.shim().running()) continue;
+    judged.insert(plugin.label());
+    if (!plugin.shim().engine().empty()) {
+      Judge(plugin, waited);
+    } else if (goal_.volumes.empty() || tracked_.contains(plugin.label())) {
+      List(waited.mutable_left(), "", plugin.label(), "the plugin has not answered yet");
+    }
   }
   for (const auto& [label, volumes] : tracked_) {
     if (judged.contains(label) || (volumes.empty() && !goal_.volumes.empty())) continue;

@@ -85,8 +85,12 @@ void AddNotices(const Steward& steward, Report& report) {
 
 Report Describe(const Steward& steward, const std::string& volume_id) {
   Report report = {.now = steward.Now(), .engine = steward.engine->traits().name};
-  for (const auto& [id, volume] : steward.book.volumes()) {
-    if (volume_id.empty() || id == volume_id) report.volumes.push_back(ReportOn(steward, volume));
+  if (volume_id.empty()) {
+    for (const auto& [id, volume] : steward.book.volumes()) {
+      report.volumes.push_back(ReportOn(steward, volume));
+    }
+  } else if (const Volume* volume = steward.book.Find(volume_id)) {
+    report.volumes.push_back(ReportOn(steward, *volume));
   }
   for (const Turn* turn : steward.turns) {
     const Request& request = turn->request;

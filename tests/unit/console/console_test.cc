@@ -61,6 +61,14 @@ TEST(Survey, JoinsAControllersLedgerWithItsNodes) {
   EXPECT_TRUE(plugin.report.volumes(0).uncertain());
 }
 
+TEST(Survey, KeepsPluginsOfOneNameApart) {
+  const os::TemporaryFolder folder = os::TemporaryFolder::Make().value();
+  const std::vector<Plugin> plugins = Survey({folder / "a/state", folder / "b/state"}).value();
+  ASSERT_EQ(plugins.size(), 2);
+  EXPECT_EQ(plugins[0].label(), "state in " + folder / "a/state");
+  EXPECT_EQ(plugins[1].label(), "state in " + folder / "b/state");
+}
+
 TEST(Survey, NeverGuessesBetweenVolumesOfOneName) {
   const std::vector<Plugin> plugins =
       Seen(kOnManager + Data("engine_id: 'data@test'") +

@@ -85,6 +85,8 @@ TEST(Waiting, SilenceIsNoEvidence) {
   EXPECT_THAT(Verdict(waiting, With(kOnManager, "sees_cluster: true", "")),
               HasSubstr("API cannot be asked"));
   EXPECT_THAT(Verdict(waiting, With(kOnManager, "running: true", "")), HasSubstr("does not run"));
+  EXPECT_EQ(Verdict(waiting, "shims { plugin: 'disks' running: true }"),
+            "the plugin has not answered yet");
   EXPECT_EQ(Verdict(waiting, kOnManager), "done");
 }
 
