@@ -56,7 +56,9 @@ flow::Task<absl::Status> CheckUnused(Link& link, Roll roll, const Standing& stan
 
   for (const Volume& volume : standing.registrations) {
     for (const Allocation& claim : volume.claims) {
-      if (!claim.ended && claim.node_id == node_id) co_return UsedBy(claim, name);
+      if (claim.node_id != node_id) continue;
+      if (!claim.ended) co_return UsedBy(claim, name);
+      co_return absl::FailedPreconditionError("Nomad may still be unmounting it on node " + name);
     }
   }
   if (standing.registrations.empty()) {

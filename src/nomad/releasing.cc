@@ -77,6 +77,11 @@ flow::Task<absl::StatusOr<core::Clearance>> Clear(Link& link, Watcher& watcher,
   }
   nodes.erase("");
   for (const std::string& node : nodes) {
+    // Once woken, Nomad unmounts and detaches there by itself.
+    const Attachment there = {.node = node};
+    if (!only_gone_node && roll.Of("", node) == Presence::kUp &&
+        IsClaimed(standing, there, survey->nodes))
+      continue;
     const absl::Status unused = co_await CheckUnused(link, roll, standing, node);
     if (!unused.ok()) co_return unused;
     clearance.nodes.push_back(node);

@@ -54,6 +54,10 @@ class NomadEngine : public core::Engine {
   flow::Task<absl::Status> Unattached(std::string volume_id, std::string node_id) override {
     const auto survey = co_await SurveyOf(link_, watcher_, volume_id);
     if (!survey.ok()) co_return survey.status();
+    const Attachment there = {.node = node_id};
+    if (IsClaimed(survey->standing, there, survey->nodes)) {
+      co_return absl::FailedPreconditionError("Nomad may have a claim on that node");
+    }
     const Roll roll = watcher_.RollOf(survey->nodes);
     co_return co_await CheckUnused(link_, roll, survey->standing, node_id);
   }

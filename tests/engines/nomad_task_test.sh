@@ -35,7 +35,7 @@ within 30 "Nomad's detach lacks the secret" not equals 0 calls '.code == "UNAUTH
 say "With the shim"
 echo 'secrets = { key = "sesame" }' >"$storage/secrets.toml"
 install_plugin monolith with "$strict"', "/csi-shim", "serve", "--secrets-file=/storage/secrets.toml", "--"'
-within 30 "the detach gets it from the secrets file" is_free data data@team
+refused=$(calls '.code == "UNAUTHENTICATED"')
 within 15 "without rights, status names what is missing" says "cannot take leases.*csi-shim/"
 write free roaming nodes=n2 linger=2
 within 30 "calls flow all the same" runs free
@@ -59,6 +59,7 @@ say "the termination hook leaves the volume detached"
 stop two@team
 within 40 "the volume that Nomad does not unstage is freed" is_free data@team
 is_attached_to data n1 || fail "its twin was harmed"
+equals "$refused" calls '.code == "UNAUTHENTICATED"' || fail "a detach lacked the secret"
 
 within 30 "a shim beside its plugin serves" holds plugin/csi/beside '.ControllersHealthy == 1'
 create_volume kept '{"PluginID": "beside"}'

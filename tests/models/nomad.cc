@@ -251,8 +251,10 @@ flow::Task<bool> Nomad::Release(Allocation& allocation) {
   if (detach && !host.listed) {
     done = options.current;
   } else if (detach) {
+    const auto call = detaching_.insert(allocation.csi_id + host.node.name);
     const core::Answer answer =
         co_await CallController(core::DetachRequest(allocation.csi_id, host.node.name));
+    detaching_.erase(call);
     done = answer.ok();
   } else if (done && !allocation.ended) {
     Fence(allocation);

@@ -121,6 +121,7 @@ class Nomad {
   std::map<nomad::VolumeName, bool> reaping_;  // Whether it has been woken again meanwhile.
   std::set<nomad::VolumeName> secret_;         // Those that were created with one.
   std::multiset<std::string> releasing_;       // By CSI ID.
+  std::multiset<std::string> detaching_;       // By CSI ID and node.
   flow::Signal changed_;                       // Allocations or nodes.
   flow::Signal written_;                       // What blocking queries wait for.
 };

@@ -68,6 +68,9 @@ flow::Task<bool> Nomad::Mount(Allocation& allocation) {
     const Answer answer = co_await host.machine->Call(request, absl::Minutes(2));
     if (!answer.ok()) co_return false;
   }
+  // A detach that is still on its way may come between this allocation's end and its unmount.
+  if (detaching_.contains(allocation.csi_id + host.node.name))
+    storage_.forgotten.insert(allocation.csi_id);
   host.users[NodeRequest(Method::kStage, allocation).staging_path].insert(allocation.id);
   co_return host.boots == boot;
 }
