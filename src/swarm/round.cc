@@ -8,6 +8,8 @@ namespace {
 
 constexpr absl::Duration kFirstErrandPause = absl::Milliseconds(250);
 constexpr absl::Duration kLongestErrandPause = absl::Seconds(30);
+// For a change that Docker accepts, and that does not help.
+constexpr absl::Duration kLongestFutilePause = absl::Minutes(30);
 
 flow::Task<> RunErrand(core::Steward& steward, Memory& memory, std::string key, std::string csi_id,
                        core::Why why, flow::Task<absl::Status> change) {
@@ -17,7 +19,8 @@ flow::Task<> RunErrand(core::Steward& steward, Memory& memory, std::string key, 
   Memory::Errand& errand = memory.errands[key];
   errand.running = false;
   errand.error = absl::IsCancelled(status) ? "" : base::Why(status);
-  errand.pause = core::Doubled(errand.pause, kFirstErrandPause, kLongestErrandPause);
+  errand.pause = core::Doubled(errand.pause, kFirstErrandPause,
+                               status.ok() ? kLongestFutilePause : kLongestErrandPause);
   errand.not_before = steward.Now() + errand.pause;
   if (status.ok()) memory.look_again.Notify();
 }
@@ -77,7 +80,9 @@ void Round::End() {
   std::erase_if(memory.sightings, [&](const auto& one) { return one.second.last < survey.asked; });
   std::erase_if(memory.errands, [&](const auto& one) {
     const Memory::Errand& errand = one.second;
-    return errand.last_wanted < survey.asked && !errand.running && errand.not_before < survey.asked;
+    const absl::Time kept =
+        std::min(errand.not_before, errand.last_wanted + 2 * kLongestErrandPause);
+    return !errand.running && errand.last_wanted < survey.asked && kept < survey.asked;
   });
 }
 

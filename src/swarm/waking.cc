@@ -7,6 +7,7 @@ namespace {
 
 // Long enough for the nudge's task to reach the scheduler.
 constexpr absl::Duration kNudgeLife = absl::Seconds(1);
+constexpr absl::Duration kNudgePatience = absl::Seconds(8);
 
 flow::Task<absl::Status> Nudge(Api& api) {
   const absl::StatusOr<std::string> id = co_await api.CreateNudge();
@@ -93,6 +94,14 @@ void TendNudge(Round& round) {
       if (!IsLeftPublished(survey, *volume, publication)) continue;
       const std::string key = "nudge " + volume->id + " " + publication.node_id;
       if (!round.Lasted(key, kSettled)) continue;
+      if (round.Lasted("futile " + key, kNudgePatience)) {
+        round.Keep(volume->csi_id,
+                   {"wake",
+                    "no task uses it on node " + round.NodeName(publication.node_id) +
+                        ", but Swarm's scheduler still counts one, as it does after a task that "
+                        "mounted the volume twice",
+                    "restart dockerd on the leader, which makes it count again"});
+      }
       if (!endangered) endangered = UnreservedUser(survey);
       if (*endangered != nullptr) {
         const std::string task = survey.NameOf(**endangered);

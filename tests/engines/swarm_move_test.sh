@@ -51,3 +51,23 @@ within 10 "its holder is gone again" equals "" docker service ls -q --filter lab
 runs_on wrapped-late b || fail "the task did not outlive its holder"
 runs_on bystander a || fail "the other plugin's global service was disturbed"
 [[ $(docker service ps -q bystander | wc -l) == 1 ]] || fail "the other plugin's task was restarted"
+
+say "a global service on a node without the plugin"
+docker service update --detach --no-resolve-image --constraint-rm node.hostname==a bystander >/dev/null
+within 15 "the trace says why it gets no holder" traced a second 'that node does not run the plugin'
+docker service rm bystander >/dev/null
+
+# This is how Docker 23 and 24 leave every volume, so it takes the same calls to their API.
+say "a task that mounts a volume twice leaves it published"
+start_service twice wrapped-db true --constraint node.hostname==b --mount type=cluster,src=wrapped-db,dst=/again
+within 20 "it runs" runs_on twice b
+docker service rm twice wrapped-late >/dev/null
+within 15 "the shim makes the scheduler run" traced a wrapped '"event":"repair".*"code":"OK".*cannot be placed'
+within 20 "and then says what will help" traced a wrapped 'still counts one'
+within 40 "the volume that could not be attached to that node reads \"created\"" reads created bystander
+restart_dockerd a
+within 40 "after the manager's restart, so does the other" reads created wrapped-db
+start_service after bystander true --constraint node.hostname==a
+within 30 "and a new service gets its volume attached" runs_on after a
+equals a attached second bystander || fail "it is not attached"
+within 15 "nothing of the shim's is left" equals "" own_objects
