@@ -115,7 +115,7 @@ Read<swarm::Volume> ReadVolume(const Json& volume, const std::string& driver) {
     return Lacks("a cluster volume without an ID, a name or a list of nodes");
   }
   for (const Json& status : Items(statuses)) {
-    using enum swarm::Phase;
+    using enum core::Claim::Phase;
     read.publications.push_back(
         {.node_id = Text(status, {"NodeID"}),
          .phase = Choose(Text(status, {"State"}),
