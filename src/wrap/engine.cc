@@ -4,6 +4,8 @@
 #include <absl/strings/str_cat.h>
 #include <sys/socket.h>
 
+#include <filesystem>
+
 #include "base/status.h"
 #include "base/text.h"
 #include "os/file.h"
@@ -24,6 +26,20 @@ pid_t ListenerOf(const std::string& socket_path) {
   socklen_t size = sizeof peer;
   if (socket.ok()) getsockopt(socket->get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
   return peer.pid;
+}
+
+// Docker keeps the start of a create that was cut short, and appends the next one of that name to
+// it. That plugin runs, but its layer is garbled, and so is what a push sends.
+void DiscardCutUpload(const docker::Client& docker, const std::string& name) {
+  const absl::StatusOr<Host> host = FindHost(docker);
+  if (!host.ok()) return;
+  const std::string uploads = host->plugins + "/storage/ingest/";
+  for (const std::string& upload : os::List(uploads)) {
+    const std::string folder = uploads + upload;
+    std::error_code ignored;
+    if (os::ReadFile(folder + "/ref", 1024).value_or("") != FullName(name)) continue;
+    std::filesystem::remove_all(folder, ignored);
+  }
 }
 
 }  // namespace
@@ -54,6 +70,7 @@ absl::StatusOr<http::Json> FindPlugin(const docker::Client& docker, const std::s
 
 absl::Status CreatePlugin(const docker::Client& docker, const std::string& name,
                           const std::function<absl::Status(const tar::Sink&)>& archive) {
+  DiscardCutUpload(docker, name);
   const http::Request request{.method = "POST",
                               .target = "/plugins/create" + http::Query({{"name", name}}),
                               .headers = {{"Content-Type", "application/x-tar"}},

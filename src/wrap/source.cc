@@ -105,34 +105,34 @@ absl::StatusOr<Source> ReadImage(const docker::Client& docker, const std::string
   return Surveyed(std::move(source));
 }
 
-absl::StatusOr<Source> ReadInstalled(const Host& host, const Json& plugin) {
+absl::StatusOr<Source> ReadInstalled(const Host& host, const Json& plugin, Files files) {
+  const std::string home = host.plugins + "/" + http::Text(plugin, {"Id"});
   const auto blob = [&](const std::string& digest) {
     return host.plugins + "/storage/blobs/" + absl::StrReplaceAll(digest, {{":", "/"}});
   };
-  ASSIGN_OR_RETURN(const Json stored,
-                   ReadJsonFile(host.plugins + "/" + http::Text(plugin, {"Id"}) + "/config.json"));
+  ASSIGN_OR_RETURN(const Json stored, ReadJsonFile(home + "/config.json"));
   Source source{
       .kind = Source::Kind::kInstalled,
       .name = http::Text(plugin, {"Name"}),
       .references = {http::Text(plugin, {"PluginReference"}), http::Text(plugin, {"Name"})},
-      .rootfs = PresentRootfs(host, plugin)};
+      .rootfs = FolderTree(home + "/rootfs")};
   // In the API's copy, the operator's mounts and devices have overwritten the defaults.
   const absl::StatusOr<Json> made_with = ReadJsonFile(blob(http::Text(stored, {"Config"})));
   ASSIGN_OR_RETURN(source.config,
                    NormalPluginConfig(made_with.value_or(http::At(plugin, {"Config"}))));
   source.settings = SettingsOf(plugin, source.config);
-  // Docker makes every plugin with one layer.
+  // Docker makes every plugin with one layer. Unlike the folder, it has no volume mounted in it.
   const std::vector<std::string> layers = http::Texts(stored, {"Blobsums"});
-  if (layers.size() == 1 && os::Exists(blob(layers[0]))) {
-    source.rootfs = [layer = blob(layers[0])](const tar::Visitor& visit) {
-      return tar::ReadArchive(tar::FileSource(layer), visit);
-    };
-  }
-  return Surveyed(std::move(source));
-}
-
-tar::Tree PresentRootfs(const Host& host, const Json& plugin) {
-  return FolderTree(host.plugins + "/" + http::Text(plugin, {"Id"}) + "/rootfs");
+  if (layers.size() != 1) return Surveyed(std::move(source));
+  const tar::Tree layer = [file = blob(layers[0])](const tar::Visitor& visit) {
+    return tar::ReadArchive(tar::FileSource(file), visit);
+  };
+  absl::StatusOr<Survey> survey = Survey::Of(layer);
+  if (files == Files::kAsInstalled) source.rootfs = layer;
+  if (!survey.ok() && files == Files::kAsTheyAre) return Surveyed(std::move(source));
+  if (!survey.ok()) return base::Within("Docker's stored layer of " + source.name, survey.status());
+  source.survey = *std::move(survey);
+  return source;
 }
 
 }  // namespace shim::wrap

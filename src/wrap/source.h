@@ -28,10 +28,8 @@ absl::StatusOr<Source> ReadFolder(const std::string& folder);
 absl::StatusOr<Source> ReadImage(const docker::Client& docker, const std::string& image,
                                  const std::string& scratch, const Console& console);
 
-// The plugin as it was installed, without what it has written since: that may hold its tokens.
-absl::StatusOr<Source> ReadInstalled(const Host& host, const Json& plugin);
-
-// Its root file system as it is now.
-tar::Tree PresentRootfs(const Host& host, const Json& plugin);
+// What a plugin has written into its root file system may be data to keep, or its tokens.
+enum class Files { kAsInstalled, kAsTheyAre };
+absl::StatusOr<Source> ReadInstalled(const Host& host, const Json& plugin, Files files);
 
 }  // namespace shim::wrap

@@ -129,7 +129,7 @@ class Wrapping {
       return set;
     }
     TellSettings(plugin);
-    Tell("For docker plugin set, without a value yet: ", UnsetVariables(plugin));
+    Tell("Settings for docker plugin set, if you need them: ", UnsetVariables(plugin));
     console_.Say(absl::StrCat("Created ", name, ". Next: docker plugin enable ", name));
     return absl::OkStatus();
   }
@@ -142,9 +142,7 @@ class Wrapping {
     ASSIGN_OR_RETURN(Swap swap, Swap::Open(docker_, host, name, console_));
     ASSIGN_OR_RETURN(const Json old, FindPlugin(docker_, name));
     if (old.is_null()) return absl::InvalidArgumentError("no plugin " + name + " is installed");
-    ASSIGN_OR_RETURN(Source installed, ReadInstalled(host, old));
-    // The plugin may keep data in its root file system.
-    installed.rootfs = PresentRootfs(host, old);
+    ASSIGN_OR_RETURN(const Source installed, ReadInstalled(host, old, Files::kAsTheyAre));
     ASSIGN_OR_RETURN(const std::optional<Plugin> next, Successor(installed, host));
     if (next) {
       RETURN_IF_ERROR(swap.Exchange(old, *next));
@@ -164,7 +162,7 @@ class Wrapping {
     ASSIGN_OR_RETURN(const Json plugin, FindPlugin(docker_, text));
     if (!plugin.is_null()) {
       ASSIGN_OR_RETURN(const Host host, FindHost(docker_));
-      return ReadInstalled(host, plugin);
+      return ReadInstalled(host, plugin, Files::kAsInstalled);
     }
     const auto scratch = request_.environment.find("TMPDIR");
     const bool chosen = scratch != request_.environment.end() && !scratch->second.empty();

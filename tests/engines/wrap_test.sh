@@ -23,11 +23,23 @@ refuses() {
   check "wrap ${*:3} changed the plugins" equals "$before" docker plugin ls -q
 }
 
+# cut_short ARGUMENT...: runs wrap from outside the node, and kills it in the middle of its upload.
+cut_short() {
+  DOCKER_HOST=unix://$LAB/nodes/a/run/docker.sock "$CSI_SHIM" wrap "$@" &
+  while [[ -z $(find "$plugins/storage" -name data -size +9k 2>/dev/null) ]] && kill -0 $!; do sleep 0.01; done
+  kill -9 $!
+  wait $! || true
+  within 20 "Docker has given the upload up" equals "" ls -A "$plugins/tmp"
+}
+
 say "an image"
 mkdir "$common/storage" "$common/other"
 import_image a sample csi-shim
+cut_short sample --name from-image -- sample-plugin
 wrap sample --name from-image --mount /common/storage:/storage --setting SAMPLE_ROOT=/storage \
   -- sample-plugin
+check "the first try has not garbled the layer" \
+  gzip -t "$(find "$plugins/storage/blobs" -type f -size +100k)"
 docker plugin set from-image SAMPLE_NO_ATTACH=1 CSI_SHIM_QUEUE_LIMIT=77
 docker plugin enable from-image
 within 10 "the shim runs in it" has_ledger from-image
@@ -88,7 +100,7 @@ check "no value of the operator's is written" not grep -rqE 'hush|/common/other|
   "$common/written" --exclude=csi-shim --exclude=plugin --exclude=sh
 refuses 2 "is not wrapped" $name --undo
 
-say "--replace, killed while the plugin is gone"
+say "--replace, killed while the plugin is gone and the new one half sent"
 echo kept >"$plugins/$(field $name .Id)/propagated-mount/note"
 kept() {
   local home
@@ -96,12 +108,7 @@ kept() {
   equals kept cat "$home/propagated-mount/note" && equals "$own_settings" settings &&
     equals true field $name .Enabled && [[ -z $(find "$plugins" -maxdepth 1 -name 'csi-shim*') ]]
 }
-old=$plugins/$(field $name .Id)
-DOCKER_HOST=unix://$LAB/nodes/a/run/docker.sock "$CSI_SHIM" wrap $name --replace &
-swap=$!
-while [[ -e $old ]] && kill -0 $swap; do sleep 0.01; done
-kill -9 $swap
-wait $swap || true
+cut_short $name --replace
 check "the swap was cut short" test -e "$plugins"/csi-shim-swap-*/plugin.tar
 wrap $name --replace
 check "the swap lost nothing" kept

@@ -58,7 +58,7 @@ class SwapTest : public WrapTest {
     ASSERT_TRUE(os::MakeFolders(Home()).ok());
     ASSERT_EQ(tar::WriteFolder(files, Home()), absl::OkStatus());
     plugin_["Config"] = Parse(Slurp(Home() + "/config.json"));
-    Put(Home() + "/config.json", R"({"Config": "sha256:gone"})");
+    Put(Home() + "/config.json", R"({"Config": "sha256:gone", "Blobsums": ["sha256:gone"]})");
   }
 
   HttpReply Look(const std::string& path) {
