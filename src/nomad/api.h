@@ -2,10 +2,10 @@
 
 #include <absl/status/statusor.h>
 
-#include <compare>
 #include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "flow/future.h"
@@ -19,7 +19,10 @@ struct VolumeName {
   std::string id;
 
   std::string ToString() const { return id + "@" + space; }
-  auto operator<=>(const VolumeName&) const = default;
+  bool operator==(const VolumeName&) const = default;
+  bool operator<(const VolumeName& other) const {
+    return std::tie(space, id) < std::tie(other.space, other.id);
+  }
 };
 
 struct Allocation {

@@ -108,7 +108,7 @@ absl::Status PutVolume(const Session& session, const VolumeName& name, const Jso
   Call call = VolumeCall("register", kRegisterRights, "PUT", name);
   call.body = http::Dump({{"Volumes", Json::array({volume})}});
   call.slow = true;  // Nomad asks the plugin first.
-  const absl::Status status = session.Send(call).status();
+  absl::Status status = session.Send(call).status();
   const bool has_secrets = !http::Members(volume, {"Secrets"}).empty() ||
                            !http::Items(volume, {"MountOptions", "MountFlags"}).empty();
   // The plugin's error may quote a secret in any form, so its words are in its own trace only.
