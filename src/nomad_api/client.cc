@@ -300,7 +300,7 @@ class Client : public nomad::Api {
       absl::Status status;
       for (const std::string& job : std::set(blocked.begin(), blocked.end())) {
         const Call call = {.what = "evaluate the job " + base::Printable(job),
-                           .right = "read-job (on current versions of Nomad, evaluate-job)",
+                           .right = "submit-job or evaluate-job",
                            .method = "PUT",
                            .path = "/v1/job/" + http::Escape(job) + "/evaluate",
                            .query = {{"namespace", space}}};

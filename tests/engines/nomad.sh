@@ -162,7 +162,10 @@ start_cluster() {
 
 # apply_policy observe|repair [JOB]
 apply_policy() {
-  put "acl/policy/csi-shim-$1" "$(jq -n --rawfile rules "$jobs/$1.policy.hcl" --arg name "csi-shim-$1" \
+  local rules
+  rules=$(<"$jobs/$1.policy.hcl")
+  if older_than 1.5.7; then rules=${rules//, \"submit-job\"/}; fi
+  put "acl/policy/csi-shim-$1" "$(jq -n --arg rules "$rules" --arg name "csi-shim-$1" \
     --arg job "${2:-}" '{Name: $name, Rules: $rules} +
       if $job == "" then {} else {JobACL: {Namespace: "default", JobID: $job}} end')"
 }
