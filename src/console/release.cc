@@ -71,14 +71,20 @@ api::Released Release(const Found& found, const std::string& node_gone, bool dry
 
 void PrintReleased(const Terminal& terminal, const std::string& name,
                    const api::Released& released) {
-  for (const std::string& step : released.steps()) {
-    terminal.Line({{released.dry_run() ? "would: " : "done: ", Tone::kFaint}, step});
+  if (released.steps().empty()) {
+    if (released.error().empty())
+      terminal.Line({name + " needs no release: nothing holds it here."});
+    return;
   }
+  terminal.Line(
+      {{released.dry_run() ? "A release of " + name + " would:" : "Releasing " + name + ":",
+        Tone::kStrong}});
+  for (const std::string& step : released.steps()) terminal.Line({"  ", step});
   if (!released.error().empty()) return;
-  const char* outcome = released.steps().empty() ? " needs no release: nothing holds it here."
-                        : released.dry_run()     ? " can be released. Nothing was changed."
-                                                 : " is released.";
-  terminal.Line({{name + outcome, Tone::kGood}});
+  // Not "it is free": the engine, or another node, may have steps of its own left.
+  terminal.Line({released.dry_run()
+                     ? "Nothing was changed."
+                     : "Done. To be sure that it is free: " + CommandFor("wait", name)});
 }
 
 }  // namespace shim::console

@@ -120,7 +120,7 @@ absl::Status Waiting::CheckNode(const std::vector<Plugin>& plugins) {
   bool all_listed = false;
   for (const Plugin& plugin : plugins) {
     all_listed |= plugin.shim().sees_cluster();
-    node_known_ |= KnowsNode(plugin, goal_.node);
+    node_known_ |= KnowsNode(plugin, goal_.node) || NodeIn(plugin) == plugin.shim().node();
   }
   if (goal_.node.empty() || node_known_ || !all_listed) return absl::OkStatus();
   return absl::NotFoundError("the cluster has no node \"" + goal_.node + "\"");
@@ -248,6 +248,10 @@ api::Waited Waiting::Look(const std::vector<Plugin>& plugins) {
   for (const auto& [label, volumes] : tracked_) {
     if (judged.contains(label) || (volumes.empty() && !goal_.volumes.empty())) continue;
     List(waited.mutable_left(), "", label, "its shim does not run on this host; wait on another");
+  }
+  if (!goal_.node.empty() && !node_known_ && waited.left().empty()) {
+    waited.add_warnings(admin::Utf8("no engine lists the nodes, so the name " + goal_.node +
+                                    " could not be checked"));
   }
   return waited;
 }

@@ -76,7 +76,7 @@ absl::StatusOr<core::Records> Store::Start() {
 }
 
 absl::Status Store::Write(const core::Changes& changes) {
-  const absl::Status status = Apply(changes);
+  absl::Status status = Apply(changes);
   if (status.ok()) return status;
   // There is nothing to set aside, but the core must still write all that it knows.
   if (absl::IsAborted(status)) return absl::DataLossError(status.message());

@@ -113,7 +113,8 @@ TEST_F(Commands, StatusShowsVolumesWaitingCallsDoubtsAndWhatIsOff) {
 
 TEST_F(Commands, WithoutARunningShimTheLedgerAndTheTraceStillTell) {
   Start();
-  engine.VolumeInUse("data");
+  const std::string id = engine.VolumeInUse("data");
+  ASSERT_TRUE(Eventually([&] { return LedgerState(id) == "published"; }));
   ASSERT_TRUE(Traces("NodePublishVolume"));
   shim->Stop(SIGKILL);
   ASSERT_TRUE(Eventually([&] { return !os::IsLive(state + "/admin.sock"); }));
@@ -218,7 +219,7 @@ TEST_F(Commands, ReleaseFreesAnUnusedVolumeAndNoFlagFreesAUsedOne) {
 
   ASSERT_OK(engine.Unpublish(id));
   EXPECT_THAT(Run({"release", "data", "--dry-run"}).out,
-              ContainsRegex("would: unstage.*would: detach"));
+              ContainsRegex("would:\n +unstage .*\n +detach from node n1"));
   EXPECT_EQ(PluginState(id), "staged");
   EXPECT_EQ(Json({"release", "data"})["steps"].size(), 2);
   EXPECT_EQ(PluginState(id), "created");
@@ -231,7 +232,8 @@ TEST_F(Commands, ReleaseTakesAVolumeFromAnotherNodeOnlyOnTheOperatorsWord) {
   const std::string id = engine.NewVolume("data");
   ASSERT_OK(engine.Attach(id, "n2"));
   ExpectRefusal({"release", id}, 1, "add --node-gone n2");
-  ExpectRefusal({"release", id, "--node-gone", "n3"}, 1, "add --node-gone n2");
+  Run({"release", id, "--node-gone", "n3"});
+  EXPECT_EQ(PluginState(id), "attached");
   EXPECT_EQ(Run({"release", id, "--node-gone", "n2"}).status, 0);
   EXPECT_EQ(PluginState(id), "created");
 }

@@ -96,6 +96,9 @@ TEST(Waiting, AMistypedNameIsAnErrorAsSoonAsThatIsKnown) {
   Waiting for_node({.node = "c"});
   EXPECT_THAT(Verdict(for_node, With(kOnManager, "sees_cluster: true", "")), HasSubstr("API"));
   EXPECT_EQ(Verdict(for_node, kOnManager), "error: the cluster has no node \"c\"");
+  EXPECT_THAT(
+      Waiting({.node = "c"}).Look(Seen("shims { running: true engine: 'none' }")).warnings(),
+      ElementsAre(HasSubstr("could not be checked")));
 }
 
 TEST(Waiting, AWorkerWaitsForItsUnmountAndThenNamesTheManager) {
