@@ -121,7 +121,7 @@ std::string GoneCsiNode(const core::Book& book, const Survey& survey,
   for (const Volume* record : survey.RecordsOf(order.volume_id)) {
     for (const Publication& publication : record->publications) {
       const std::string& node_id = publication.node_id;
-      const std::string csi_node = CsiIdOf(book, survey, node_id);
+      std::string csi_node = CsiIdOf(book, survey, node_id);
       if (!csi_node.empty() && (word == node_id || word == NodeName(book, survey, node_id))) {
         return csi_node;
       }

@@ -2,9 +2,9 @@
 
 #include <absl/time/time.h>
 
-#include <compare>
 #include <memory>
 #include <optional>
+#include <tuple>
 
 #include "core/report.h"
 
@@ -95,7 +95,11 @@ struct Holder {
   std::string node_id;
   bool writer = false;  // It takes the one writer's place, so that Swarm admits no other.
 
-  auto operator<=>(const Holder&) const = default;
+  bool operator==(const Holder&) const = default;
+  bool operator<(const Holder& other) const {
+    return std::tie(volume_id, node_id, writer) <
+           std::tie(other.volume_id, other.node_id, other.writer);
+  }
 };
 
 struct Service {

@@ -15,8 +15,7 @@ absl::Status OrGone(const absl::Status& status) {
 }  // namespace
 
 absl::Status Session::ProvideHolderImage() const {
-  const absl::Status status =
-      docker_.Get("/images/" + std::string(kHolderImage) + "/json").status();
+  absl::Status status = docker_.Get("/images/" + std::string(kHolderImage) + "/json").status();
   if (!absl::IsNotFound(status)) return status;
   return docker::ImportOwnImage(docker_, kHolderImage, {{kRoleLabel, "holder"}});
 }
