@@ -1,8 +1,7 @@
 # csi-shim-repair: with csi-shim-observe, to end the claims that Nomad forgets.
 #
 # submit-job is only for waking a job that was blocked by a claim, but it also allows running any
-# job. Leave it out where read-job is enough (Nomad 1.4.9, 1.5.6), and use evaluate-job in its place
-# where Nomad knows that. With neither, such a job waits for `nomad job eval`.
+# job. Leave it out before Nomad 1.6, and use evaluate-job in its place from 1.11.2.
 
 plugin {
   policy = "read"

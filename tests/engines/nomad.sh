@@ -164,7 +164,7 @@ start_cluster() {
 apply_policy() {
   local rules
   rules=$(<"$jobs/$1.policy.hcl")
-  if older_than 1.5.7; then rules=${rules//, \"submit-job\"/}; fi
+  if older_than 1.6.0; then rules=${rules//, \"submit-job\"/}; fi
   put "acl/policy/csi-shim-$1" "$(jq -n --arg rules "$rules" --arg name "csi-shim-$1" \
     --arg job "${2:-}" '{Name: $name, Rules: $rules} +
       if $job == "" then {} else {JobACL: {Namespace: "default", JobID: $job}} end')"

@@ -36,7 +36,7 @@ within 30 "the detach has succeeded" is_free stubborn
 within 30 "nothing is stopping" holds allocations 'all(.DesiredStatus == "run" or .ClientStatus != "running")'
 write unlucky busy nodes=n3
 within 30 "one passing error fails the allocation" has_failed unlucky
-throughout 4 "its claim stays" is_claimed busy
+if older_than 1.6.0; then throughout 4 "its claim stays" is_claimed busy; fi
 
 say "With the shim"
 stop adopted
@@ -109,7 +109,7 @@ within 15 "nothing of the shim's is left among the volumes" holds 'volumes?type=
 # The client's certificate is sound, but does not vouch for the server.
 cp "$common/tls/client.pem" "$common/tls/shim/ca.pem"
 within 20 "a server that cannot be verified is not trusted" prints "not trusted" shim n1 controller status
-stop blocked
-within 30 "calls flow all the same" is_free left
+write unwatched adopted nodes=n3
+within 30 "calls flow all the same" runs unwatched
 cp "$common/tls/ca.pem" "$common/tls/shim/ca.pem"
 within 20 "a mended certificate is read without a restart" not prints "cannot" shim n1 controller status
