@@ -1,5 +1,6 @@
 // The core alone, under an engine that means well but is impatient: it leaves calls, sends them
 // twice, gives up on attaches and stages, and unstages too early.
+#include <absl/strings/str_cat.h>
 #include <gtest/gtest.h>
 
 #include "core/engine.h"
@@ -56,9 +57,9 @@ class Impatient {
     for (const auto& [id, disk] : storage_.disks) {
       if (storage_.forgotten.contains(id) || storage_.forgotten.contains(disk.name)) continue;
       const std::string held = storage_.Held(id) + machine_.Recorded(id);
-      if (!held.empty()) sim_.Fail(id + " is unused, but " + held);
+      if (!held.empty()) sim_.Fail(absl::StrCat(id, " is unused, but ", held));
       if (!given_.contains(id) && !IsListedAsOrphan(disk.name)) {
-        sim_.Fail(id + " was made for " + disk.name + ", and nobody knows of it");
+        sim_.Fail(absl::StrCat(id, " was made for ", disk.name, ", and nobody knows of it"));
       }
     }
   }
