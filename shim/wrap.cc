@@ -58,7 +58,7 @@ const bool kWrapRegistered = Register({
                 {"--replace", "", "Swap the installed plugin, keeping its name and settings"},
                 {"--undo", "", "Swap a wrapped plugin for the same plugin without the shim"}},
     .after_dashes = "words to append to an image's entrypoint",
-    .examples = {"csi-shim wrap registry.k8s.io/sig-storage/nfsplugin:v4.11.0 --name nfs",
+    .examples = {"csi-shim wrap nfsplugin:v4.11.0 --name nfs",
                  "csi-shim wrap example/csi:1.2 --name example --setting API_TOKEN -- --verbose",
                  "csi-shim wrap hetznercloud/hcloud-csi-driver:2.9.0-swarm --replace"},
     .run = [](const Arguments& arguments) { return Exit(RunWrap(arguments)); },
