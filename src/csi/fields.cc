@@ -43,6 +43,33 @@ void CountFields(google::protobuf::io::CodedInputStream& input,
   }
 }
 
+// An encoder may leave out an empty key or value. Protobuf's reflection then writes that entry
+// again with both, but with the length that it had without.
+void SetEntry(Message& entry, std::string key, std::string value) {
+  const google::protobuf::Descriptor& type = *entry.GetDescriptor();
+  entry.GetReflection()->SetString(&entry, type.map_key(), std::move(key));
+  entry.GetReflection()->SetString(&entry, type.map_value(), std::move(value));
+}
+
+void CompleteEntries(Message& message) {
+  const google::protobuf::Descriptor& type = *message.GetDescriptor();
+  if (type.map_key() != nullptr) {
+    return SetEntry(message, TextIn(message, {"key"}), TextIn(message, {"value"}));
+  }
+  const auto& reflection = *message.GetReflection();
+  for (int i = 0; i < type.field_count(); ++i) {
+    const Field* field = type.field(i);
+    if (field->message_type() == nullptr) continue;
+    if (field->is_repeated()) {
+      for (int j = 0; j < reflection.FieldSize(message, field); ++j) {
+        CompleteEntries(*reflection.MutableRepeatedMessage(&message, field, j));
+      }
+    } else if (reflection.HasField(message, field)) {
+      CompleteEntries(*reflection.MutableMessage(&message, field));
+    }
+  }
+}
+
 }  // namespace
 
 bool HasTooManyFields(const std::string& bytes, const Message& type) {
@@ -55,7 +82,9 @@ bool HasTooManyFields(const std::string& bytes, const Message& type) {
 }
 
 bool Parse(const std::string& bytes, Message& message) {
-  return !HasTooManyFields(bytes, message) && message.ParseFromString(bytes);
+  if (HasTooManyFields(bytes, message) || !message.ParseFromString(bytes)) return false;
+  CompleteEntries(message);
+  return true;
 }
 
 std::unique_ptr<Message> ParseRequest(const MethodFacts& method, const std::string& bytes) {
@@ -138,9 +167,7 @@ bool SetMap(Message& message, const char* field, const core::Context& value) {
   if (found == nullptr || MapIn(message, field) == value) return false;
   message.GetReflection()->ClearField(&message, found);
   for (const auto& [key, text] : value) {
-    Message& entry = *message.GetReflection()->AddMessage(&message, found);
-    SetText(entry, {"key"}, key);
-    SetText(entry, {"value"}, text);
+    SetEntry(*message.GetReflection()->AddMessage(&message, found), key, text);
   }
   return true;
 }

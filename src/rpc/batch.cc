@@ -4,6 +4,7 @@
 #include <grpc/byte_buffer_reader.h>
 
 #include <algorithm>
+#include <cstring>
 
 namespace shim::rpc {
 namespace {
@@ -12,6 +13,13 @@ constexpr const char* kDetailsKey = "grpc-status-details-bin";
 
 grpc_slice SliceOf(const std::string& text) {
   return grpc_slice_from_copied_buffer(text.data(), text.size());
+}
+
+// A peer may send any number, which gRPC's enum cannot hold by the language's rules.
+template <typename From, typename To>
+void CopyCode(const From& from, To& to) {
+  static_assert(sizeof from == sizeof to);
+  std::memcpy(&to, &from, sizeof to);
 }
 
 void AddIfLegal(const std::string& key, const std::string& value, std::vector<grpc_metadata>& to) {
@@ -85,9 +93,10 @@ void Batch::SendStatus(const Status& status, const Metadata& trailers) {
   for (const auto& [key, value] : trailers) AddIfLegal(key, value, sent_trailers_);
   if (!status.details.empty()) AddIfLegal(kDetailsKey, status.details, sent_trailers_);
   status_message_ = SliceOf(status.message);
-  Add(GRPC_OP_SEND_STATUS_FROM_SERVER).data.send_status_from_server = {
-      sent_trailers_.size(), sent_trailers_.data(), static_cast<grpc_status_code>(status.code),
-      status.message.empty() ? nullptr : &status_message_};
+  auto& sent = Add(GRPC_OP_SEND_STATUS_FROM_SERVER).data.send_status_from_server;
+  sent = {sent_trailers_.size(), sent_trailers_.data(), GRPC_STATUS_OK,
+          status.message.empty() ? nullptr : &status_message_};
+  CopyCode(status.code, sent.status);
 }
 
 void Batch::ReceiveHeaders() {
@@ -144,7 +153,8 @@ std::optional<std::string> Batch::TakeMessage() {
 Metadata Batch::Headers() const { return MetadataOf(headers_); }
 
 void Batch::ReadStatus(Response& response) const {
-  response.status = {static_cast<absl::StatusCode>(code_), TextOf(status_message_)};
+  response.status = {.message = TextOf(status_message_)};
+  CopyCode(code_, response.status.code);
   response.trailers = MetadataOf(trailers_);
   const auto details = std::find_if(response.trailers.begin(), response.trailers.end(),
                                     [](const auto& entry) { return entry.first == kDetailsKey; });

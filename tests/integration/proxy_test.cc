@@ -168,7 +168,9 @@ TEST_F(Proxy, MessagesOf64MiBPassAndLargerOnesAreRefused) {
     EXPECT_EQ(refusal.code, Code::kResourceExhausted);
     EXPECT_THAT(refusal.message, HasSubstr("67108864"));
     const std::vector<rpc::Request> received = fake.Received(path);
-    EXPECT_EQ(std::count_if(received.begin(), received.end(), [](const rpc::Request& one) { return !one.body.empty(); }), 1);
+    EXPECT_EQ(std::count_if(received.begin(), received.end(),
+                            [](const rpc::Request& one) { return !one.body.empty(); }),
+              1);
   }
   fake.On("ListVolumes", [&](const auto& call) { call->Answer(rpc::Success(most + "x")); });
   EXPECT_THAT(engine.Call("ListVolumes"), HasCode(Code::kResourceExhausted, "67108864"));
