@@ -51,11 +51,17 @@ write zookeeper zookeeper count=8 nodes=n2
 write other adopted nodes=n3
 within 60 "8 allocations on one node all run" equals 8 allocations zookeeper running
 equals "$before" collisions || fail "attaches collided"
-jq -se "map(select(.method == \"ControllerPublishVolume\" and .start > $since)) |
-  map(select(.node_id == \"disk-n2\")) as \$one | map(select(.node_id == \"disk-n3\")) as [\$other] |
-  (\$one | sort_by(.start) | [.[:-1], .[1:]] | transpose | all(.[0].end <= .[1].start)) and
-  (\$one | any(.start < \$other.end and \$other.start < .end))" "$storage/calls.jsonl" >/dev/null ||
-  fail "attaches to one node must take turns, and one to another node run beside them"
+attaches() {
+  jq -se "map(select(.method == \"ControllerPublishVolume\" and .start > $since)) |
+    map(select(.node_id == \"disk-n3\")) as [\$other] | map(select(.node_id == \"disk-n2\")) | $1" \
+    "$storage/calls.jsonl" >/dev/null
+}
+attaches 'sort_by(.start) | [.[:-1], .[1:]] | transpose | all(.[0].end <= .[1].start)' ||
+  fail "attaches to one node overlapped"
+# Later versions make only one call at a time.
+if older_than 1.6.1; then
+  attaches "any(.start < \$other.end and \$other.start < .end)" || fail "an attach to another node waited"
+fi
 stop zookeeper
 stop other
 within 40 "all 8 volumes are free" is_free "${disks[@]}" adopted
