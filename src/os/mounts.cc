@@ -47,8 +47,8 @@ absl::Status ForEachMount(std::string_view mountinfo,
     const auto tags = fields.size() > 6 ? fields.begin() + 6 : fields.end();
     const auto dash = std::find(tags, fields.end(), "-");
     core::Mount mount;
-    if (dash == fields.end() || !absl::SimpleAtoi(fields[0], &mount.id) ||
-        !absl::SimpleAtoi(fields[1], &mount.parent_id)) {
+    if (dash == fields.end() || PathOf(fields[4]).empty() ||
+        !absl::SimpleAtoi(fields[0], &mount.id) || !absl::SimpleAtoi(fields[1], &mount.parent_id)) {
       return absl::DataLossError(absl::StrCat("line ", number, " of the mount table is garbled"));
     }
     mount.device = std::string(fields[2]);

@@ -1,5 +1,6 @@
 #include "rpc/queue.h"
 
+#include <absl/base/config.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
@@ -13,7 +14,7 @@
 #include <thread>
 #include <vector>
 
-#ifdef __SANITIZE_THREAD__
+#ifdef ABSL_HAVE_THREAD_SANITIZER
 #include <sanitizer/tsan_interface.h>
 #endif
 
@@ -44,7 +45,7 @@ thread_local std::vector<std::function<void()>>* put_off = nullptr;
 bool RunOne(grpc_completion_queue* queue, absl::Duration limit = absl::InfiniteDuration()) {
   const grpc_event event = grpc_completion_queue_next(queue, DeadlineIn(limit), nullptr);
   if (event.type != GRPC_OP_COMPLETE) return false;
-#ifdef __SANITIZE_THREAD__
+#ifdef ABSL_HAVE_THREAD_SANITIZER
   __tsan_acquire(event.tag);
 #endif
   const std::unique_ptr<Pending> pending(static_cast<Pending*>(event.tag));
@@ -104,7 +105,7 @@ std::string TargetOf(const std::string& path) {
 }  // namespace
 
 void* Tag(std::unique_ptr<Pending> pending) {
-#ifdef __SANITIZE_THREAD__
+#ifdef ABSL_HAVE_THREAD_SANITIZER
   __tsan_release(pending.get());  // gRPC orders this before the completion, out of TSan's sight.
 #endif
   return pending.release();
