@@ -117,9 +117,8 @@ TEST_F(Limits, ARequestThatSwellsWhenItIsDecoded) {
 }
 
 TEST_F(Limits, AnAnswerThatSwellsWhenItIsDecoded) {
-  const std::string swelling = EmptyEntries('\x0a');
   for (const char* method : {"ControllerGetCapabilities", "ControllerPublishVolume"}) {
-    fake.On(method, [&](const auto& call) { call->Answer(rpc::Success(swelling)); });
+    fake.On(method, [](const auto& call) { call->Answer(rpc::Success(EmptyEntries('\x0a'))); });
   }
   Start({"--engine", "swarm"});
   EXPECT_TRUE(Begin("ControllerGetCapabilities", "")->Finish().ok());

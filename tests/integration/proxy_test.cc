@@ -84,7 +84,7 @@ TEST_F(Proxy, EveryMethodPassesByteForByte) {
     // In front of a known field, and with a padded length: no encoder would write it so.
     const std::string request = UnknownField(20) + "\x0a\x01v";
     const std::string answer = UnknownField(30);
-    fake.On(method, [&](const auto& call) { call->Answer(rpc::Success(answer)); });
+    fake.On(method, [answer](const auto& call) { call->Answer(rpc::Success(answer)); });
     EXPECT_EQ(Send(PathOf(method), request).body, answer);
     ASSERT_THAT(fake.Received(method), Not(IsEmpty()));
     EXPECT_EQ(fake.Received(method).back().body, request);
@@ -96,7 +96,7 @@ TEST_F(Proxy, MetadataStatusAndDetailsPass) {
   const std::string large(100'000, 'm');
   for (const std::string& path : kRoutes) {
     SCOPED_TRACE(path);
-    fake.On(path, [&](const auto& call) {
+    fake.On(path, [binary](const auto& call) {
       call->Answer({.status = {Code::kOutOfRange, "caf\xc3\xa9 100%\n", binary},
                     .headers = {{"first", "1"}},
                     .trailers = {{"last-bin", binary}}});
@@ -172,7 +172,8 @@ TEST_F(Proxy, MessagesOf64MiBPassAndLargerOnesAreRefused) {
                             [](const rpc::Request& one) { return !one.body.empty(); }),
               1);
   }
-  fake.On("ListVolumes", [&](const auto& call) { call->Answer(rpc::Success(most + "x")); });
+  fake.On("ListVolumes",
+          [](const auto& call) { call->Answer(rpc::Success(UnknownField((64 << 20) + 1))); });
   EXPECT_THAT(engine.Call("ListVolumes"), HasCode(Code::kResourceExhausted, "67108864"));
   EXPECT_TRUE(Traces(R"("ListVolumes","volume_id":"","origin":"engine","code":"RESOURCE_EXH)"));
 }
@@ -208,16 +209,16 @@ TEST_F(Proxy, APluginThatRestartsIsPickedUp) {
 using Listening = Site;
 
 TEST_F(Listening, BeginsOnceThePluginAnswers) {
-  absl::Notification answer;
-  fake.On("GetPluginInfo", [&](const auto& call) {
-    answer.WaitForNotification();
+  std::promise<void> answer;
+  fake.On("GetPluginInfo", [due = answer.get_future().share()](const auto& call) {
+    due.wait();
     call->Answer(rpc::Success(""));
   });
   fake.Listen();
   shim.emplace(ServeCommand());
   EXPECT_TRUE(Eventually([&] { return !fake.Received("GetPluginInfo").empty(); }));
   EXPECT_FALSE(os::Exists(socket));
-  answer.Notify();
+  answer.set_value();
   EXPECT_OK(engine.Call("Probe"));
 }
 
