@@ -38,7 +38,8 @@ shim_archives(protobuf protobuf z)
 find_library(SHIM_LIB_uv NAMES libuv_a.a libuv.a REQUIRED)
 find_library(SHIM_LIB_cares NAMES libcares_static.a libcares.a REQUIRED)
 shim_archives(uv uv)
-shim_archives(grpc grpc++_unsecure grpc_unsecure gpr address_sorting upb cares re2 z)
+# CMake does not keep groups in order, so this one repeats what gRPC needs of Abseil.
+shim_archives(grpc grpc++_unsecure grpc_unsecure gpr address_sorting upb cares re2 z ${absl_archives})
 target_link_libraries(lib::grpc INTERFACE lib::protobuf lib::absl)
 
 # Debian ships no archive of these, so they are used as headers.
