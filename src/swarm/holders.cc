@@ -34,7 +34,7 @@ void PlaceHolder(Round& round, const Volume& volume, const Holder& holder) {
   const Node* node = round.survey.FindNode(holder.node_id);
   if (node == nullptr || !node->up) return;
   // One list that leaves a task out must not let it in beside another.
-  const bool exclusive = holder.writer || volume.sharing == Sharing::kNone;
+  const bool exclusive = volume.sharing == Sharing::kOneWriter || volume.sharing == Sharing::kNone;
   if (exclusive && !round.Lasted("admit " + KeyOf(holder), kSettled)) return;
   if (there != nullptr && there->phase > Phase::kInUse) {
     // A holder that came now would be stranded too.
