@@ -3,13 +3,14 @@
 #include <absl/strings/str_cat.h>
 
 #include <array>
-#include <cstdio>
 #include <optional>
+
+#include "base/version.h"
 
 namespace shim::console {
 namespace {
 
-using Version = std::array<int, 3>;
+using base::Version;
 
 struct KnownFault {
   const char* engine;
@@ -85,20 +86,12 @@ constexpr std::array<KnownFault, 10> kKnownFaults = {{
      "none needed: the shim makes up for these"},
 }};
 
-// "28.5.2+dfsg1", "v1.6.3-ent".
-std::optional<Version> ParseVersion(const std::string& text) {
-  Version version = {};
-  const char* digits = text.c_str() + (text.starts_with('v') ? 1 : 0);
-  const int parts = std::sscanf(digits, "%4d.%4d.%4d", version.data(), &version[1], &version[2]);
-  return parts >= 2 ? std::optional(version) : std::nullopt;
-}
-
 }  // namespace
 
 void ExamineVersion(const std::string& engine, const std::string& version,
                     api::Findings& findings) {
   const std::string product = engine == "swarm" ? "Docker" : "Nomad";
-  const std::optional<Version> number = ParseVersion(version);
+  const std::optional<Version> number = base::ParseVersion(version);
   if (!number) {
     admin::Add(findings, admin::Level::kNote, "engine",
                "the version of " + product + " is not known, so its faults were not checked",

@@ -1,8 +1,9 @@
 #include "nomad/view.h"
 
 #include <algorithm>
-#include <cstdio>
 #include <set>
+
+#include "base/version.h"
 
 namespace shim::nomad {
 namespace {
@@ -12,13 +13,6 @@ constexpr char kClaimTopic[] = "claim";
 constexpr absl::Duration kTimeToCatchUp = absl::Seconds(30);
 
 using Place = std::pair<std::string, std::string>;  // A node: Nomad's ID and the CSI ID.
-
-std::tuple<int, int, int> Numbers(const std::string& version) {
-  std::tuple<int, int, int> numbers;
-  auto& [major, minor, patch] = numbers;
-  std::sscanf(version.c_str(), "%4d.%4d.%4d", &major, &minor, &patch);
-  return numbers;
-}
 
 // A collected allocation has no node, so its claim may be on any that no other claim explains.
 std::vector<Place> PlacesOf(const Allocation& claim, const Volume& volume,
@@ -43,7 +37,8 @@ struct Tally {
     const auto& [node_id, csi_id] = place;
     const Presence presence = roll.Of(node_id, csi_id);
     const bool listed = roll.nodes.contains(node_id);
-    if (!claim.ended && !(claim.told_to_stop && presence == Presence::kGone)) {
+    const bool lost = claim.told_to_stop && presence == Presence::kGone;
+    if (!claim.ended && !lost) {
       user = Mention(claim);
     } else if (roll.IsCatchingUp(node_id)) {
       kept = {kClaimTopic, "it is claimed on node " + roll.NameOf(node_id, csi_id) +
@@ -187,13 +182,13 @@ Verdict Judge(const Volume& volume, const std::vector<Attachment>& attachments, 
 std::string VersionOf(const Nodes& nodes) {
   std::string newest;
   for (const auto& [id, node] : nodes) {
-    if (Numbers(node.version) > Numbers(newest)) newest = node.version;
+    if (base::ParseVersion(node.version) > base::ParseVersion(newest)) newest = node.version;
   }
   return newest;
 }
 
 bool ReleasesGoneClaims(const Nodes& nodes) {
-  return Numbers(VersionOf(nodes)) >= std::tuple(1, 10, 0);
+  return base::ParseVersion(VersionOf(nodes)) >= base::Version{1, 10, 0};
 }
 
 }  // namespace shim::nomad
