@@ -74,9 +74,12 @@ quietly docker stack rm app
 say "without holders: the guard, and the bare plugin"
 for plugin in guarded bare; do
   create_volume "$plugin-data" "$plugin" --scope multi --sharing all
+  # Swarm publishes the volume for a moment, and a task that is quick enough would start in it.
+  echo "NodePublishVolume fail=UNAVAILABLE" >"$common/$plugin/faults"
   start_service "$plugin-agent" "$plugin-data" true --mode global --constraint node.hostname==a
   within 15 "Swarm takes $plugin-data from its global task" prints ControllerUnpublish calls "$plugin" .method
-  within 5 "which stays in Preparing" equals a tasks "$plugin-agent" Preparing
+  rm "$common/$plugin/faults"
+  throughout 2 "which stays in Preparing" equals a tasks "$plugin-agent" Preparing
   start_service "$plugin-by-hand" "$plugin-data" true --constraint node.hostname==a
   within 20 "a replicated task lets it start" runs_on "$plugin-agent" a
 done

@@ -21,6 +21,8 @@ for plugin in wrapped bare; do
   create_volume "$plugin-db" "$plugin" --scope single --sharing all
   start_service "$plugin-db" "$plugin-db" true --constraint node.hostname==a
 done
+within 30 "the other plugin's global service runs" runs_on bystander a
+bystander_tasks=$(docker service ps -q bystander)
 for plugin in wrapped bare; do
   within 30 "$plugin-db runs" runs_on "$plugin-db" a
   hold_unpublishes "$plugin" a
@@ -50,7 +52,7 @@ docker service rm bare-late >/dev/null
 within 10 "its holder is gone again" equals "" docker service ls -q --filter label=csi-shim.driver=wrapped:latest
 runs_on wrapped-late b || fail "the task did not outlive its holder"
 runs_on bystander a || fail "the other plugin's global service was disturbed"
-[[ $(docker service ps -q bystander | wc -l) == 1 ]] || fail "the other plugin's task was restarted"
+equals "$bystander_tasks" docker service ps -q bystander || fail "the other plugin's task was restarted"
 
 say "a global service on a node without the plugin"
 docker service update --detach --no-resolve-image --constraint-rm node.hostname==a bystander >/dev/null
