@@ -13,7 +13,7 @@ absl::StatusOr<std::optional<http::Endpoint>> DockerToAsk(const Arguments& argum
   auto variables = os::Environment();
   const bool named = !variables["DOCKER_HOST"].empty();
   if (!named && NamedStateDir(arguments)) return std::nullopt;
-  ASSIGN_OR_RETURN(const http::Endpoint endpoint, docker::FindEndpoint("", variables));
+  ASSIGN_OR_RETURN(http::Endpoint endpoint, docker::FindEndpoint("", variables));
   if (!named && !os::Exists(endpoint.socket_path)) return std::nullopt;
   return endpoint;
 }

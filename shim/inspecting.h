@@ -18,7 +18,7 @@ inline bool RegisterInspecting(Command command, absl::Status (*run)(const Argume
 }
 
 inline std::optional<std::string> NamedStateDir(const Arguments& arguments) {
-  const std::string variable = os::Environment()["CSI_SHIM_STATE_DIR"];
+  std::string variable = os::Environment()["CSI_SHIM_STATE_DIR"];
   if (arguments.Has("--state-dir") || variable.empty()) return arguments.Find("--state-dir");
   return variable;
 }

@@ -97,8 +97,8 @@ trace::Filter WithIds(trace::Filter filter, const TraceQuery& query, const Plugi
 std::string TraceOf(const Witness& witness) {
   const api::Shim& shim = witness.shim();
   if (shim.trace().empty()) return trace::DefaultPath(shim.state_dir());
-  return shim.trace().starts_with('/') ? witness.client->Reach(shim.trace())
-                                       : shim.state_dir() + "/" + shim.trace();
+  if (!shim.trace().starts_with('/')) return shim.state_dir() + "/" + shim.trace();
+  return witness.client ? witness.client->Reach(shim.trace()) : shim.trace();
 }
 
 // The current file is missing for a moment after each rotation.

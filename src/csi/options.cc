@@ -31,7 +31,10 @@ std::optional<uint32_t> NumberIn(absl::string_view text, int base, uint32_t most
 bool ReadOwner(const std::string& text, RootAccess& root) {
   constexpr uint32_t kMostId = UINT32_MAX - 1;
   const size_t colon = text.find(':');
-  if (colon != 0 && !(root.user = NumberIn(text.substr(0, colon), 10, kMostId))) return false;
+  if (colon != 0) {
+    root.user = NumberIn(text.substr(0, colon), 10, kMostId);
+    if (!root.user) return false;
+  }
   if (colon == std::string::npos) return true;
   root.group = NumberIn(text.substr(colon + 1), 10, kMostId);
   return root.group.has_value();

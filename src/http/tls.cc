@@ -172,7 +172,7 @@ absl::StatusOr<std::shared_ptr<SSL_CTX>> TlsDialer::Context(const Tls& tls) {
   }
   loaded_from_ = stamp;
   context_ = context;
-  return context;
+  return context_;
 }
 
 absl::StatusOr<std::unique_ptr<Connection>> TlsDialer::Handshake(std::unique_ptr<Connection> plain,

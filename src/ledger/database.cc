@@ -118,8 +118,8 @@ absl::StatusOr<int64_t> Database::Number(const char* sql) {
 
 absl::Status Database::SyncLog() {
   sqlite3_file* log = nullptr;
-  RETURN_IF_ERROR(
-      Check(sqlite3_file_control(connection_, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log)));
+  RETURN_IF_ERROR(Check(sqlite3_file_control(connection_, "main", SQLITE_FCNTL_JOURNAL_POINTER,
+                                             static_cast<void*>(&log))));
   if (log == nullptr || log->pMethods == nullptr) {
     return absl::UnavailableError(path_ + ": its file system does not allow a write-ahead log");
   }

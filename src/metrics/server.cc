@@ -50,7 +50,7 @@ struct Scrape {
   explicit Scrape(Tcp::socket peer) : socket(std::move(peer)), limit(socket.get_executor()) {}
   void Close() {
     Error ignored;
-    socket.close(ignored);
+    socket.close(ignored);  // NOLINT(bugprone-unused-return-value): it returns `ignored` again.
   }
 
   Tcp::socket socket;

@@ -48,14 +48,14 @@ flow::Task<absl::Status> Resume(Link& link, std::string path, bool discard) {
   if (saved.ok()) status = co_await PutBack(link, *saved);
   if (status.ok() && discard) {
     co_await Unblock(link, saved->name().space);
-    co_await link.api.DeleteVariable(path, record->index);
+    (co_await link.api.DeleteVariable(path, record->index)).IgnoreError();
   }
   co_return base::Within("the registration saved in the Variable " + path + " is not back", status);
 }
 
 flow::Task<absl::Status> RemoveOwn(Link& link, const Watcher& watcher, VolumeName name) {
   const absl::Status calm = co_await CheckNoneStopping(link, watcher);
-  if (calm.ok()) co_await link.api.Deregister(name, /*force=*/false);
+  if (calm.ok()) (co_await link.api.Deregister(name, /*force=*/false)).IgnoreError();
   co_return absl::OkStatus();
 }
 
@@ -204,8 +204,10 @@ flow::Task<> Acting::Adopt(const View& view) {
   }
   for (const Attachment& note : notes) {
     if (!lease_.IsHeld()) break;
-    co_await link_.api.WriteVariable(link_.paths().Attachment(note.volume_id, note.node),
-                                     Encode(note), note.index);
+    // If this fails, the next round finds the note missing again.
+    (co_await link_.api.WriteVariable(link_.paths().Attachment(note.volume_id, note.node),
+                                      Encode(note), note.index))
+        .IgnoreError();
   }
 }
 

@@ -87,7 +87,7 @@ flow::Task<> Lease::Renew(Link& link, std::string path, std::shared_ptr<Term> te
     }
   }
   // If this fails, the lease runs out.
-  if (term->index != 0) co_await link.api.DeleteVariable(path, term->index);
+  if (term->index != 0) (co_await link.api.DeleteVariable(path, term->index)).IgnoreError();
   term->over.Resolve();
 }
 

@@ -134,9 +134,9 @@ flow::Task<> Leasing::Conclude(core::Request request, bool ok, std::shared_ptr<V
     if (request.method == Method::kAttach) {
       const core::Step* step = steward.book.Find(note.volume_id, State::kAttached, note.node);
       note.settled = step == nullptr || step->may_land_until <= link_.Now();
-      co_await link_.api.WriteVariable(path, Encode(note), note.index);
+      (co_await link_.api.WriteVariable(path, Encode(note), note.index)).IgnoreError();
     } else if (detached && !visit->keep_note && (note.settled || had_time)) {
-      co_await link_.api.DeleteVariable(path, note.index);
+      (co_await link_.api.DeleteVariable(path, note.index)).IgnoreError();
     }
   }
   co_await visit->lease.Return();

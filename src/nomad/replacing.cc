@@ -31,7 +31,7 @@ flow::Task<absl::Status> Rehearse(Link& link, const SavedVolume& saved) {
   if (!registered.ok()) co_return registered;
   const auto copy = co_await link.api.ReadVolume(name);
   // If this fails, the acting shim removes it later.
-  co_await link.api.Deregister(name, /*force=*/false);
+  (co_await link.api.Deregister(name, /*force=*/false)).IgnoreError();
   if (!copy.ok()) co_return copy.status();
   if (!copy->has_value() || (*copy)->spec != saved.spec ||
       (*copy)->has_mount_flags != saved.withheld.mount_flags) {
@@ -70,7 +70,8 @@ flow::Task<absl::Status> Swap(Link& link, const Volume& judged, const SavedVolum
   const absl::Status removed = co_await link.api.Deregister(saved.name(), /*force=*/true);
   const absl::Status restored = co_await PutBack(link, saved);
   if (!restored.ok()) co_return restored;
-  if (removed.ok() && earlier->index == 0) co_await link.api.DeleteVariable(path, *record);
+  if (removed.ok() && earlier->index == 0)
+    (co_await link.api.DeleteVariable(path, *record)).IgnoreError();
   co_return removed;
 }
 
@@ -113,7 +114,8 @@ flow::Task<absl::Status> Replace(Link& link, Watcher& watcher, std::string volum
   for (const std::string& node : verdict.gone_nodes) {
     const Attachment* note = standing.AttachmentTo(node);
     if (note == nullptr || !note->settled) continue;
-    co_await link.api.DeleteVariable(link.paths().Attachment(volume_id, node), note->index);
+    (co_await link.api.DeleteVariable(link.paths().Attachment(volume_id, node), note->index))
+        .IgnoreError();
   }
   co_return absl::OkStatus();
 }

@@ -148,7 +148,8 @@ class NomadEngine : public core::Engine {
   flow::Task<> Forget(std::string volume_id) {
     const auto notes = co_await api_->Variables(link_.paths().Attachments(volume_id));
     if (!notes.ok()) co_return;
-    for (const auto& [path, index] : *notes) co_await api_->DeleteVariable(path, index);
+    for (const auto& [path, index] : *notes)
+      (co_await api_->DeleteVariable(path, index)).IgnoreError();
   }
 
   const std::shared_ptr<Api> api_;

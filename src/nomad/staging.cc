@@ -66,7 +66,8 @@ flow::Task<std::optional<core::Answer>> Staging::Prepare(core::Turn& turn, core:
                                   .reason = "staged apart, as Nomad gave another volume its path",
                                   .cause = "staged-apart"});
     }
-    co_await steward_.world.host.MakeFolder(path);
+    // If this fails, the plugin makes the folder or says that it is missing.
+    (co_await steward_.world.host.MakeFolder(path)).IgnoreError();
   }
   if (stages) co_return std::nullopt;
 

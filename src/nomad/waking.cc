@@ -11,7 +11,7 @@ flow::Task<absl::Status> Wake(Link& link, const Watcher& watcher, std::string vo
   const absl::Status woken = co_await link.api.RegisterSentinel(sentinel, link.site.plugin);
   link.steward.Repaired(volume_id, WhyWake(), woken);
   // If this fails, the acting shim removes it later.
-  if (woken.ok()) co_await link.api.Deregister(sentinel, /*force=*/false);
+  if (woken.ok()) (co_await link.api.Deregister(sentinel, /*force=*/false)).IgnoreError();
   co_return base::Within("Nomad cannot be woken to release its claim", woken);
 }
 

@@ -317,7 +317,7 @@ class Client : public nomad::Api {
   }
 
   template <typename T, typename Parse>
-  Reply<std::optional<T>> Read(const Call& call, const char* missing, Parse parse) {
+  Reply<std::optional<T>> Read(const Call& call, const char* missing, const Parse& parse) {
     return calls_.Do([this, call, missing, parse]() -> absl::StatusOr<std::optional<T>> {
       ASSIGN_OR_RETURN(const Json object, session_.Get(call, missing));
       if (object.is_null()) return std::optional<T>();

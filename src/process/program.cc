@@ -86,6 +86,7 @@ absl::StatusOr<pid_t> Start(const Program& program) {
   ASSIGN_OR_RETURN(const std::string path, FindExecutable(program));
   std::vector<std::string> words = program.words;
   std::vector<std::string> variables;
+  variables.reserve(program.environment.size());
   for (const auto& [name, value] : program.environment) {
     variables.push_back(absl::StrCat(name, "=", value));
   }

@@ -114,6 +114,8 @@ void Batch::ReceiveClose() {
   Add(GRPC_OP_RECV_CLOSE_ON_SERVER).data.recv_close_on_server = {&cancelled_};
 }
 
+// `call` is a copy, since the batch may complete and drop its own before gRPC returns.
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
 void Batch::Start(std::unique_ptr<Batch> batch, CallHandle call, Done done) {
   Batch* const started = batch.get();
   started->call_ = call;

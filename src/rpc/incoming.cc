@@ -107,8 +107,9 @@ void Incoming::ReadBody(std::function<void(bool)> then) {
            [self = shared_from_this(), then = std::move(then)](Batch& batch) {
              if (!batch.ok()) return;
              std::optional<std::string> body = batch.TakeMessage();
-             if (body) self->request_.body = *std::move(body);
-             then(body.has_value());
+             const bool arrived = body.has_value();
+             if (arrived) self->request_.body = *std::move(body);
+             then(arrived);
            });
 }
 

@@ -7,7 +7,9 @@
 
 namespace shim::wrap {
 
-void Console::Say(const std::string& line) const { out << base::Printable(line) << std::endl; }
+void Console::Say(const std::string& line) const {
+  out << base::Printable(line) << '\n' << std::flush;
+}
 
 Progress::Progress(const Console& console, std::string what, int64_t total)
     : console_(console), what_(std::move(what)), total_(total) {}

@@ -107,8 +107,9 @@ double ResidentMegabytes(pid_t pid) {
 
 void PrintRow(const std::string& work, const std::string& measured, const std::string& target,
               bool met) {
-  std::cout << absl::StrFormat("| %s | %s | %s | %s |", work, measured, target, met ? "yes" : "NO")
-            << std::endl;
+  std::cout << absl::StrFormat("| %s | %s | %s | %s |\n", work, measured, target,
+                               met ? "yes" : "NO")
+            << std::flush;
 }
 
 }  // namespace shim::bench

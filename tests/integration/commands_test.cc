@@ -94,7 +94,7 @@ TEST_F(Commands, StatusShowsVolumesWaitingCallsDoubtsAndWhatIsOff) {
       "ControllerPublishVolume node=n3 hang");
   ASSERT_FALSE(engine.Attach(doubted, "n2").ok());
   ASSERT_FALSE(engine.Create("lost").ok());
-  auto attach = Meanwhile([&] { return engine.Attach(slow, "n3"); });
+  [[maybe_unused]] const auto hanging = Meanwhile([&] { return engine.Attach(slow, "n3"); });
   ASSERT_TRUE(Eventually([&] { return Started("ControllerPublishVolume").size() == 3; }));
 
   const std::string table = Run({"status"}).out;

@@ -152,7 +152,7 @@ TEST_F(MissingSecrets, ADetachGetsThoseLastSeenForItsVolume) {
 TEST_F(MissingSecrets, TheFileFillsThemInAndIsReadAgainWhenItChanges) {
   Write("secrets.toml", "[volumes.data.secrets]\ntoken = 'right'\n");
   StartShim({"--secrets-file", Path("secrets.toml")});
-  const std::string id = engine.VolumeInUse("data");
+  engine.VolumeInUse("data");
   EXPECT_THAT(engine.Create("other"), HasCode(Code::kUnauthenticated));
   Write("secrets.toml", "[secrets]\ntoken = 'right'\n");
   EXPECT_OK(engine.Create("other"));

@@ -1,3 +1,5 @@
+#include <absl/strings/str_cat.h>
+
 #include <algorithm>
 
 #include "models/swarm.h"
@@ -18,6 +20,7 @@ class SwarmApi final : public swarm::Api {
   Reply<std::vector<swarm::Container>> Containers() override {
     return Later<absl::StatusOr<std::vector<swarm::Container>>>(kLocal, [&host = host_] {
       std::vector<swarm::Container> containers;
+      containers.reserve(host.containers.size());
       for (const auto& [task, volume] : host.containers) containers.push_back({task, {volume}});
       return containers;
     });
@@ -98,7 +101,7 @@ class SwarmApi final : public swarm::Api {
     return Change([id](Swarm& model) {
       for (const auto& [task_id, task] : model.tasks) {
         if (task.mounts.front().volume_id == id && task.progress != swarm::Progress::kEnded) {
-          model.sim_.Fail("the record " + id + " was removed under task " + task_id);
+          model.sim_.Fail(absl::StrCat("the record ", id, " was removed under task ", task_id));
         }
       }
       model.volumes.erase(id);

@@ -91,6 +91,7 @@ flow::Task<> Swarm::RunAgent(Host& host) {
     // Assignments go out in batches, usually later than the scheduler's next pass.
     co_await flow::Sleep(absl::Milliseconds(sim_.Fault(50) ? 100 : 200));
     std::vector<std::string> ids;
+    ids.reserve(volumes.size());
     for (const auto& [id, volume] : volumes) ids.push_back(id);
     bool worked = false;
     bool failed = false;

@@ -31,6 +31,7 @@ class TlsTest : public testing::Test {
         "openssl req -x509 -newkey ed25519 -nodes -days 1 -subj /CN=" + name +
         " -addext subjectAltName=IP:127.0.0.1,DNS:server.global.nomad -keyout " + Key(name) +
         " -out " + Certificate(name) + " 2>/dev/null";
+    // NOLINTNEXTLINE(bugprone-command-processor): every word is the test's own.
     ASSERT_EQ(system(command.c_str()), 0);
   }
 

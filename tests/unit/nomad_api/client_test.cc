@@ -49,7 +49,7 @@ Json Whole() {
 
 template <typename T>
 flow::Task<> StopWhenReady(flow::Future<T> future, loop::Loop& loop) {
-  co_await future;
+  [[maybe_unused]] const T result = co_await future;
   loop.Stop();
 }
 
