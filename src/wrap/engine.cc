@@ -115,7 +115,8 @@ absl::StatusOr<Host> FindHost(const docker::Client& docker) {
                 .plugins_inside = root + "/plugins",
                 .process = process,
                 .name = http::Text(info, {"Name"}),
-                .in_swarm = http::Text(info, {"Swarm", "LocalNodeState"}) != "inactive"};
+                .in_swarm = http::Text(info, {"Swarm", "LocalNodeState"}) != "inactive",
+                .manager = http::Flag(info, {"Swarm", "ControlAvailable"})};
   }
   return absl::FailedPreconditionError("cannot read the installed plugins in " + root +
                                        ": run this as root on " + http::Text(info, {"Name"}));

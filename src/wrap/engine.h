@@ -34,6 +34,7 @@ struct Host {
   std::string process;         // One that sees dockerd's mounts: a pid, or "self".
   std::string name;
   bool in_swarm = false;
+  bool manager = false;
 };
 absl::StatusOr<Host> FindHost(const docker::Client& docker);
 

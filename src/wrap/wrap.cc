@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "os/file.h"
+#include "wrap/first_look.h"
 #include "wrap/plugin.h"
 #include "wrap/swap.h"
 
@@ -221,6 +222,14 @@ class Wrapping {
     }
     console_.Say(absl::StrCat(name, undone ? " is unwrapped" : " is wrapped",
                               *enabled ? " and enabled." : ", and still disabled."));
+    if (host.manager && *enabled && !undone) {
+      ASSIGN_OR_RETURN(const Json plugin, FindPlugin(docker_, name));
+      if (!AwaitFirstLook(host, http::Text(plugin, {"Id"}))) {
+        console_.Say(
+            "Its shim does not see the swarm (csi-shim status says why), so it cannot make up "
+            "for detaches that Swarm drops at the restart.");
+      }
+    }
     if (host.in_swarm) {
       console_.Say(
           "Restart dockerd now (systemctl restart docker): until then, Swarm goes on "
