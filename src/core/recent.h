@@ -12,6 +12,7 @@ struct Recent {
   struct Failure {
     absl::Time retry_at;
     absl::Duration pause;
+    Code code = Code::kUnknown;
   };
 
   absl::Time touched;

@@ -146,6 +146,7 @@ void Steward::Remember(const Turn& turn, const Request& request, const Answer& a
     return;
   }
   Recent::Failure& failure = lately.failures[key];
+  failure.code = answer.code;
   failure.pause = Doubled(failure.pause, kFirstPause, kLongestPause);
   failure.retry_at = Now() + failure.pause;
   NoteError(request, answer);

@@ -23,7 +23,8 @@ absl::Status CheckRecord(const core::Book& book, const Survey& survey, const Vol
   for (const Use& use : survey.UsesOf(record.id)) {
     // A task that waits for the volume on another node is what the release is for.
     const Publication* there = record.On(use.task->node_id);
-    const bool waits = !gone.empty() && (there == nullptr || there->phase == Phase::kAttaching);
+    const bool waits = !gone.empty() && (there == nullptr || there->phase == Phase::kAttaching ||
+                                         use.task->progress != Progress::kRunning);
     if (is_gone(use.task->node_id) || waits) continue;
     // A node that is down is named below, with what the operator can do.
     if (there != nullptr && !survey.FindNode(use.task->node_id)->up) continue;
@@ -44,7 +45,8 @@ absl::Status CheckRecord(const core::Book& book, const Survey& survey, const Vol
     } else if (publication.phase == Phase::kUnmounting) {
       return Held("node " + node->name + " has not unmounted it; run there: csi-shim explain " +
                   record.csi_id);
-    } else if (publication.phase != Phase::kAttaching) {
+    } else if (publication.phase != Phase::kAttaching &&
+               survey.UserOn(record.id, node->id) == nullptr) {
       clearance.steps.push_back("leave Swarm to release it from node " + node->name +
                                 ", where no task uses it");
     }

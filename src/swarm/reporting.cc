@@ -84,6 +84,18 @@ void AddWorker(const Watcher& watcher, core::Report& report) {
   }
 }
 
+// CSI's answer for a volume that another node has, where the shim knows of no such node.
+bool IsHeldUnseen(const core::Steward& steward, const Volume& volume, const Node& node) {
+  const auto recent = steward.recent.find(core::VolumeLine(volume.csi_id));
+  if (recent == steward.recent.end() || volume.publications.size() > 1) return false;
+  const auto failure = recent->second.failures.find({core::Method::kAttach, node.csi_id});
+  const std::vector<core::Step> known = steward.book.Steps(volume.csi_id, core::State::kAttached);
+  return failure != recent->second.failures.end() &&
+         failure->second.code == core::Code::kFailedPrecondition &&
+         std::all_of(known.begin(), known.end(),
+                     [&](const core::Step& step) { return step.place == node.csi_id; });
+}
+
 }  // namespace
 
 void FindWaits(Round& round) {
@@ -102,6 +114,17 @@ void FindWaits(Round& round) {
         round.Keep(volume->csi_id,
                    {"unmount", "node " + node->name + " has not unmounted it", "", node->name},
                    /*stuck=*/user == nullptr || user->progress != Progress::kRunning);
+      } else if (IsHeldUnseen(round.steward, *volume, *node) &&
+                 round.Lasted("unseen " + volume->id, kUsualWait)) {
+        const Task* user = round.survey.UserOn(volume->id, node->id);
+        if (user == nullptr || user->progress == Progress::kRunning) continue;
+        round.Keep(volume->csi_id,
+                   {"detach",
+                    "the plugin will not attach it to node " + node->name +
+                        ", and may have it on a node that no shim saw Swarm attach it to",
+                    "find that node in the error or the storage, and once nothing there has it "
+                    "mounted: csi-shim release " +
+                        volume->csi_id + " --node-gone NODE"});
       }
     }
   }

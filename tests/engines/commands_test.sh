@@ -46,7 +46,19 @@ say "wait ended once the volume had moved"
 within 5 "the trace shows the shim's own step" says b '\* shim .* NodeUnstageVolume +OK' trace --volume "$id"
 within 5 "and takes Swarm's names" says a "pgdata +ControllerUnpublishVolume +OK" trace --volume pgdata --node b
 
+create_volume cache disks
+start_service cache cache true --constraint node.hostname==b
 docker volume create --driver disks --type mount untagged >/dev/null
 within 10 "doctor finds a driver without its tag" says a "problem +the volume untagged .*--driver disks:latest" doctor
+within 30 "cache runs on b" runs_on cache b
 on b docker plugin disable --force disks >/dev/null
 within 10 "a disabled plugin's ledger is still read" says b "disks:latest \(not running\).*$id" status
+
+lab down b
+docker service rm cache >/dev/null
+within 60 "release keeps a volume on a node that is only down" says a "cannot release cache: .*may still be writing" release cache
+within 10 "a dry run names the step" says a "detach from node b" release cache --node-gone b --dry-run
+equals b attached disks cache || fail "the volume was detached without the operator's word"
+quietly on a csi-shim release cache --node-gone b
+equals "" attached disks cache || fail "release did not detach the volume"
+say "on the operator's word, it is detached"

@@ -93,6 +93,8 @@ class Player {
       storage_->scripts.clear();
     } else if (order.verb == "plugin" && order.Has("loses")) {
       storage_->disks.erase(order.Word(1));
+    } else if (order.verb == "plugin" && order.Has("attaches")) {
+      storage_->disks.at(order.Word(1)).attached.insert(order.Value("node"));
     } else if (machine == nullptr) {
       return false;
     } else if (order.verb == "crash" || order.verb == "reboot") {
