@@ -1,13 +1,18 @@
 # A controller whose own task is left as it is: the shim runs beside it, has the csi_plugin block,
-# and reaches the plugin through the allocation's shared folder.
+# and reaches the plugin through the allocation's shared folder. It comes as an artifact.
 
 variable "image" {
   description = "Any image: the shim needs nothing from it"
   default     = "busybox:1"
 }
 
+variable "tarball" {
+  description = "The URL of the shim's tarball"
+  type        = string
+}
+
 variable "shim" {
-  description = "The shim's binary on the host"
+  description = "The shim's binary on the host, which here is only the sample plugin"
   default     = "/usr/bin/csi-shim"
 }
 
@@ -43,11 +48,14 @@ job "beside" {
     task "shim" {
       driver = "docker"
 
+      artifact {
+        source = "${var.tarball}//*/bin"
+      }
+
       config {
         image        = var.image
-        entrypoint   = ["/csi-shim", "serve", "--upstream=/alloc/plugin.sock"]
+        entrypoint   = ["/local/csi-shim", "serve", "--upstream=/alloc/plugin.sock"]
         network_mode = "none"
-        volumes      = ["${var.shim}:/csi-shim:ro"]
       }
 
       csi_plugin {

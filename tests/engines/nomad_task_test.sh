@@ -16,7 +16,10 @@ older_than 1.5.0 && skip "Nomad has a task API from 1.5"
 put namespace/team '{"Name": "team"}'
 nomad job validate -var image=ebs-driver:1 - <"$jobs/aws-ebs.nomad.hcl" >/dev/null || fail "the EBS job is not valid"
 put "node/$(node_id n2)/eligibility" '{"Eligibility": "ineligible"}'
-run_job sample-beside
+quietly "$engines/../../packaging/package" "$(dirname "$CSI_SHIM")" "$common/dist"
+on n1 busybox httpd -p 127.0.0.1:8080 -h /common/dist 9>&-
+tarball=(-var "tarball=http://127.0.0.1:8080/$(basename "$common"/dist/*.tar.gz)")
+run_job sample-beside "${tarball[@]}"
 within 30 "a controller is placed" equals 1 allocations beside . n1
 put "node/$(node_id n2)/eligibility" '{"Eligibility": "eligible"}'
 install_plugin monolith without "$strict"
@@ -61,9 +64,9 @@ within 40 "the volume that Nomad does not unstage is freed" is_free data@team
 is_attached_to data n1 || fail "its twin was harmed"
 equals "$refused" calls '.code == "UNAUTHENTICATED"' || fail "a detach lacked the secret"
 
-within 30 "a shim beside its plugin serves" holds plugin/csi/beside '.ControllersHealthy == 1'
+within 30 "a shim from an artifact serves beside its plugin" holds plugin/csi/beside '.ControllersHealthy == 1'
 create_volume kept '{"PluginID": "beside"}'
-run_job sample-beside -var storage=/common/storage/.
+run_job sample-beside "${tarball[@]}" -var storage=/common/storage/.
 overlap() { equals 2 allocations beside running n1; }
 within 30 "in an update, two allocations overlap" overlap
 create_volume meanwhile '{"PluginID": "beside"}'
