@@ -78,9 +78,12 @@ void Batch::SendMessage(std::string message) {
     slice = SliceOf(message);
   } else {
     auto* owned = new std::string(std::move(message));
-    slice = grpc_slice_new_with_user_data(
-        owned->data(), owned->size(), [](void* text) { delete static_cast<std::string*>(text); },
-        owned);
+    const auto destroy = [](void* text) {
+      TakeFromGrpc(text);
+      delete static_cast<std::string*>(text);
+    };
+    slice = grpc_slice_new_with_user_data(owned->data(), owned->size(), destroy, owned);
+    HandToGrpc(owned);
   }
   sent_ = grpc_raw_byte_buffer_create(&slice, 1);
   grpc_slice_unref(slice);

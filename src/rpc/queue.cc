@@ -45,9 +45,7 @@ thread_local std::vector<std::function<void()>>* put_off = nullptr;
 bool RunOne(grpc_completion_queue* queue, absl::Duration limit = absl::InfiniteDuration()) {
   const grpc_event event = grpc_completion_queue_next(queue, DeadlineIn(limit), nullptr);
   if (event.type != GRPC_OP_COMPLETE) return false;
-#ifdef ABSL_HAVE_THREAD_SANITIZER
-  __tsan_acquire(event.tag);
-#endif
+  TakeFromGrpc(event.tag);
   const std::unique_ptr<Pending> pending(static_cast<Pending*>(event.tag));
   pending->Complete(event.success != 0);
   return true;
@@ -104,10 +102,16 @@ std::string TargetOf(const std::string& path) {
 
 }  // namespace
 
-void* Tag(std::unique_ptr<Pending> pending) {
 #ifdef ABSL_HAVE_THREAD_SANITIZER
-  __tsan_release(pending.get());  // gRPC orders this before the completion, out of TSan's sight.
+void HandToGrpc(void* object) { __tsan_release(object); }
+void TakeFromGrpc(void* object) { __tsan_acquire(object); }
+#else
+void HandToGrpc(void*) {}
+void TakeFromGrpc(void*) {}
 #endif
+
+void* Tag(std::unique_ptr<Pending> pending) {
+  HandToGrpc(pending.get());
   return pending.release();
 }
 

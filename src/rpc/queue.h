@@ -19,6 +19,10 @@ class Pending {
   virtual void Complete(bool ok) = 0;
 };
 
+// gRPC orders what it is given before giving it back, but out of TSan's sight. These tell TSan.
+void HandToGrpc(void* object);
+void TakeFromGrpc(void* object);
+
 // Hands `pending` to a queue, which completes and then deletes it.
 void* Tag(std::unique_ptr<Pending> pending);
 
