@@ -33,6 +33,7 @@ struct Sabotage {
   std::optional<Method> rules_for;
   core::Policy policy;
   bool forgetful = false;
+  absl::Duration faults_for = absl::Minutes(5);
 };
 
 class Impatient {
@@ -50,9 +51,10 @@ class Impatient {
     sim_.Spawn(machine_.Misbehave());
     sim_.Spawn(Reboot());
     for (; living_ < 4; ++living_) sim_.Spawn(Live("name-" + std::to_string(living_)));
-    sim_.Run(absl::Minutes(5));
+    sim_.Run(sabotage_.faults_for);
     sim_.faults = false;
     sim_.Run(absl::Minutes(20));
+    if (!sim_.failure().empty()) return;
     if (living_ > 0) sim_.Fail("the engine is still retrying");
     for (const auto& [id, disk] : storage_.disks) {
       if (storage_.forgotten.contains(id) || storage_.forgotten.contains(disk.name)) continue;
@@ -206,9 +208,12 @@ TEST(CoreWithout, UnstagingBeforeADetach) {
   ExpectCaught(Impatiently({Method::kDetach}), "ControllerUnpublishVolume.*out of order");
 }
 
+// Only a volume's last attach can stay behind, so many short runs find it sooner.
 TEST(CoreWithout, SettlingLostAttaches) {
-  ExpectCaught(Impatiently({.policy = {.settle_time = absl::ZeroDuration()}}),
-               "unused, but attached");
+  Sabotage brief = {.faults_for = absl::Seconds(5)};
+  ExpectNoFailure(Impatiently(brief), 200'000);
+  brief.policy.settle_time = absl::ZeroDuration();
+  ExpectCaught(Impatiently(brief), "unused, but attached");
 }
 
 TEST(CoreWithout, ALedger) {

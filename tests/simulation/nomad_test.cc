@@ -40,7 +40,7 @@ class NomadOperator {
     ExpectJobsRun();
     while (!nomad_.jobs.empty()) nomad_.Stop(std::string(nomad_.jobs.begin()->first));
     sim_.Run(absl::Minutes(5));
-    ExpectAllFree();
+    if (sim_.failure().empty()) ExpectAllFree();
   }
 
  private:

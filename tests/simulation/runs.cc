@@ -38,7 +38,7 @@ void ExpectNoFailure(const Run& run, int64_t steps) {
 }
 
 void ExpectCaught(const Run& run, const std::string& reason) {
-  for (uint64_t seed = 1; seed <= 300; ++seed) {
+  for (uint64_t seed = 1; seed <= 3000; ++seed) {
     Sim sim(seed);
     run(sim);
     if (testing::Matches(testing::ContainsRegex(reason))(sim.failure())) return;

@@ -39,7 +39,7 @@ class Operator {
     ExpectTasksRun();
     while (!own_.empty()) Remove(0);
     sim_.Run(absl::Minutes(6));
-    ExpectAllCreated();
+    if (sim_.failure().empty()) ExpectAllCreated();
   }
 
  private:
