@@ -21,6 +21,7 @@ class Disk final : public core::Ledger {
   void Wipe();
   bool behind() const { return behind_; }
   absl::Time kept_until() const { return kept_until_; }
+  bool HasNote(const std::string& key) const { return written_.notes.contains(key); }
 
   bool full = false;
 

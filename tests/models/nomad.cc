@@ -89,6 +89,14 @@ void Nomad::Purge(Host& host) {
   sim_.Tell("operator: purges " + host.node.name);
   host.listed = false;
   Lose(host);
+  // An attach that the API was too ill to note is known to its controller's ledger alone.
+  for (const auto& [id, disk] : storage_.disks) {
+    for (const Host& target : hosts) {
+      if (!host.machine->disk.HasNote("unnoted " + id + " " + target.node.name)) continue;
+      sim_.Tell("the only record of the attach of " + id + " to " + target.node.name + " is gone");
+      storage_.forgotten.insert(id);
+    }
+  }
 }
 
 void Nomad::Drain(Host& host) {
