@@ -9,6 +9,8 @@ namespace shim::core {
 namespace {
 
 constexpr absl::Duration kLedgerRetry = absl::Milliseconds(500);
+// Engines send a volume's calls back to back, so an outcome can share the next intent's write.
+constexpr absl::Duration kLinger = absl::Milliseconds(2);
 
 template <typename Map>
 auto Entries(const std::set<std::string>& keys, const Map& map) {
@@ -127,6 +129,7 @@ flow::Task<> Book::Read() {
 
 flow::Task<> Book::Commit(bool sync) {
   wants_sync_ = wants_sync_ || (sync && IsDirty());
+  if (IsDirty() && !std::exchange(awaited_, true)) edited_.Notify();
   co_await Await(writes_begun_ + (IsDirty() ? 1 : 0));
 }
 
@@ -151,6 +154,11 @@ flow::Task<> Book::Keep() {
   }
   while (true) {
     while (!IsDirty()) co_await edited_.Wait();
+    const absl::Time due = world_.executor.Now() + kLinger;
+    while (!awaited_ && world_.executor.Now() < due) {
+      co_await edited_.Wait(due - world_.executor.Now());
+    }
+    awaited_ = false;
     const Changes changes = TakeChanges();
     ++writes_begun_;
     const absl::Status status = co_await world_.ledger.Write(changes);

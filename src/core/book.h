@@ -73,6 +73,7 @@ class Book {
   std::set<std::string> dirty_notes_;
   bool dirty_boot_id_ = false;
   bool wants_sync_ = false;
+  bool awaited_ = false;  // Someone waits for the next write.
   // Steps undone before the ledger could be read, which its records must not bring back.
   std::map<std::tuple<std::string, State, std::string>, absl::Time> dropped_unread_;
 

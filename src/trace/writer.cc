@@ -19,7 +19,7 @@ namespace {
 constexpr size_t kLongestValue = 4096;
 constexpr size_t kQueueBytes = 4 << 20;
 // Lines that follow one another this closely share a write, and their callers wake no thread.
-constexpr std::chrono::milliseconds kGather(2);
+constexpr std::chrono::milliseconds kGather(10);
 constexpr std::chrono::seconds kRetry(1);
 constexpr std::chrono::seconds kLastWrite(2);
 
