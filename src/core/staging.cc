@@ -71,6 +71,12 @@ flow::Task<Answer> Unstage(Steward& steward, Turn& turn, Request request) {
   turn.started = true;
   OweUnstage(steward, request.volume_id, request.staging_path);
   co_await steward.book.Commit(/*sync=*/true);
+  // After OK the engine detaches, unless it knows of another user. It knows none for this publish.
+  const Step* step = steward.book.Find(request.volume_id, State::kPublished, *publish);
+  if (step != nullptr && step->uncertain && table && !IsMounted(*table, *publish)) {
+    const Why why("unstage-put-off", "a publish that was lost may still land at " + *publish);
+    co_return steward.Say(request, Refusal(Code::kUnavailable, "csi-shim: " + why.reason), why);
+  }
   co_return steward.Say(request, Answer(),
                         Why("unstage-put-off", "it is still published at " + *publish +
                                                    "; the unstage follows the last unpublish"));
