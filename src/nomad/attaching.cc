@@ -127,7 +127,8 @@ flow::Task<Answer> Detach(Link& link, Watcher& watcher, core::Turn& turn, core::
   turn.waits_for = "its allocation to end";
   while (steward.policy.repairs.guard == core::Mode::kOn && !link.IsStalled() &&
          !turn.IsUnwanted()) {
-    const auto occupant = co_await FindOccupant(link, watcher, request.volume_id, request.node_id);
+    const auto found = co_await FindOccupant(link, watcher, request.volume_id, request.node_id);
+    const std::optional<Occupant> occupant = found.value_or(std::nullopt);
     if (occupant && occupant->shares_storage) {
       const core::Why why("guard", "left attached, because " + Mention(occupant->allocation) +
                                        " uses it there under another registration");

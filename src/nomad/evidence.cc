@@ -81,12 +81,14 @@ flow::Task<absl::Status> CheckUnused(Link& link, Roll roll, const Standing& stan
   co_return absl::OkStatus();
 }
 
-flow::Task<std::optional<Occupant>> FindOccupant(Link& link, Watcher& watcher,
-                                                 std::string volume_id, std::string node) {
+flow::Task<absl::StatusOr<std::optional<Occupant>>> FindOccupant(Link& link, Watcher& watcher,
+                                                                 std::string volume_id,
+                                                                 std::string node) {
   const std::shared_ptr<const View> view = watcher.view();
   const bool recent = link.Now() - view->asked < kLastWordLife;
   auto registrations = co_await watcher.Registrations(volume_id);
-  if (!registrations.ok() && !recent) co_return std::nullopt;
+  const absl::Status answered = registrations.status();
+  if (!registrations.ok() && !recent) co_return answered;
   if (!registrations.ok()) registrations = view->Of(volume_id).registrations;
   for (const Volume& volume : *registrations) {
     for (const Allocation& claim : volume.claims) {
@@ -108,6 +110,7 @@ flow::Task<std::optional<Occupant>> FindOccupant(Link& link, Watcher& watcher,
       co_return occupant;
     }
   }
+  if (!answered.ok()) co_return answered;
   co_return std::nullopt;
 }
 

@@ -24,9 +24,10 @@ struct Occupant {
   bool shares_storage = false;
 };
 
-// For Nomad's own detach, which passes unless this finds someone.
-flow::Task<std::optional<Occupant>> FindOccupant(Link& link, Watcher& watcher,
-                                                 std::string volume_id, std::string node);
+// For Nomad's own detach. An error means that the API failed, and that the last view shows nobody.
+flow::Task<absl::StatusOr<std::optional<Occupant>>> FindOccupant(Link& link, Watcher& watcher,
+                                                                 std::string volume_id,
+                                                                 std::string node);
 
 // An error names an allocation that is still stopping and holds a claim, on any plugin's volume.
 flow::Task<absl::Status> CheckNoneStopping(Link& link, const Watcher& watcher);

@@ -13,6 +13,9 @@ constexpr absl::Duration kLeasePoll = absl::Seconds(1);
 constexpr absl::Duration kStorePatience = absl::Seconds(2);
 constexpr absl::Duration kStoreRetry = absl::Milliseconds(250);
 constexpr absl::Duration kDeclarationLife = absl::Minutes(1);
+constexpr absl::Duration kDetachFreshness = absl::Seconds(2);
+// Longer than the longest pause between Nomad's retries.
+constexpr absl::Duration kRetryWindow = absl::Minutes(2);
 
 // In the ledger, while the store does not know of an attach.
 std::string UnnotedKey(const std::string& volume_id, const std::string& node) {
@@ -52,13 +55,39 @@ flow::Task<absl::Status> Leasing::Begin(core::Turn& turn, const core::Request& r
     if (!taken.ok()) co_return base::Within("not detached without its node's lease", taken);
     co_return co_await VetOwnDetach(turn, request, *visit);
   }
-  if (link_.steward.policy.repairs.guard == core::Mode::kOff) co_return absl::OkStatus();
+  co_return co_await VetNomadsDetach(turn, request);
+}
+
+flow::Task<absl::Status> Leasing::VetNomadsDetach(const core::Turn& turn,
+                                                  const core::Request& request) {
+  const core::Mode guard = link_.steward.policy.repairs.guard;
+  if (guard == core::Mode::kOff) co_return absl::OkStatus();
   const auto occupant = co_await FindOccupant(link_, watcher_, request.volume_id, request.node_id);
-  if (!occupant) co_return absl::OkStatus();
-  const core::Why why(
-      "guard", "not detached while " + Mention(occupant->allocation) + " uses it on that node");
-  const bool stop = link_.steward.May(link_.steward.policy.repairs.guard, request.volume_id, why);
-  co_return stop ? absl::FailedPreconditionError(why.reason) : absl::OkStatus();
+  absl::Status objection;
+  if (!occupant.ok()) {
+    objection = CheckStillMeant(turn, request);
+  } else if (occupant->has_value()) {
+    objection = absl::FailedPreconditionError(
+        "not detached while " + Mention((*occupant)->allocation) + " uses it on that node");
+  }
+  if (objection.ok()) co_return objection;
+  const core::Why why("guard", base::Why(objection));
+  co_return link_.steward.May(guard, request.volume_id, why) ? objection : absl::OkStatus();
+}
+
+// A controller that has lost the API may be cut off, while Nomad attaches the volume anew through
+// another. Only a controller that Nomad still reaches gets the retry.
+absl::Status Leasing::CheckStillMeant(const core::Turn& turn, const core::Request& request) {
+  const absl::Time now = link_.Now();
+  std::erase_if(doubted_, [&](const auto& entry) { return entry.second < now; });
+  const std::pair key(request.volume_id, request.node_id);
+  const bool had_api = !watcher_.view()->nodes.empty();
+  if (doubted_.erase(key) > 0 || !had_api || now - turn.since < kDetachFreshness) {
+    return absl::OkStatus();
+  }
+  doubted_[key] = now + kRetryWindow;
+  return absl::UnavailableError(
+      "not detached until Nomad asks again: the call has waited, and its API does not answer");
 }
 
 flow::Task<> Leasing::ReadNote(const core::Request& request, Visit& visit) {

@@ -40,12 +40,16 @@ class Leasing {
   flow::Task<> NoteAttach(const core::Request& request, Visit& visit);
   flow::Task<absl::Status> VetOwnDetach(const core::Turn& turn, const core::Request& request,
                                         Visit& visit);
+  flow::Task<absl::Status> VetNomadsDetach(const core::Turn& turn, const core::Request& request);
+  absl::Status CheckStillMeant(const core::Turn& turn, const core::Request& request);
   flow::Task<> Conclude(core::Request request, bool ok, std::shared_ptr<Visit> visit);
 
   Link& link_;
   Watcher& watcher_;
   std::map<std::string, std::shared_ptr<Visit>> visits_;                // By node.
   std::map<std::string, std::pair<std::string, absl::Time>> declared_;  // By volume.
+  // Until when a retry of a refused detach passes, by volume and node.
+  std::map<std::pair<std::string, std::string>, absl::Time> doubted_;
 };
 
 }  // namespace shim::nomad
