@@ -66,11 +66,12 @@ flow::Task<bool> Nomad::Mount(Allocation& allocation) {
     if (volume == nullptr || allocation.exposed || host.boots != boot) co_return false;
     if (volume->single_node) request.access = core::Access::kSingleNodeWriter;
     const Answer answer = co_await host.machine->Call(request, absl::Minutes(2));
+    // A detach that is still on its way may come between this allocation's end and its unmount.
+    if (detaching_.contains(allocation.csi_id + host.node.name)) {
+      storage_.forgotten.insert(allocation.csi_id);
+    }
     if (!answer.ok()) co_return false;
   }
-  // A detach that is still on its way may come between this allocation's end and its unmount.
-  if (detaching_.contains(allocation.csi_id + host.node.name))
-    storage_.forgotten.insert(allocation.csi_id);
   host.users[NodeRequest(Method::kStage, allocation).staging_path].insert(allocation.id);
   co_return host.boots == boot;
 }

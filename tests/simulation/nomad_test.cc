@@ -110,8 +110,11 @@ class NomadOperator {
       if (volume.spec != original.spec || volume.secret != original.secret) {
         sim_.Fail(name.id + " is not registered as it was");
       }
-      if (!volume.holders.empty()) sim_.Fail(name.id + " is still claimed");
       const std::string held = storage_.Held(original.csi_id);
+      // A strict plugin refuses the detach under a mount that was forgotten.
+      const bool stuck = storage_.forgotten.contains(original.csi_id) && storage_.kind.strict &&
+                         held.find("mounted") != std::string::npos;
+      if (!volume.holders.empty() && !stuck) sim_.Fail(name.id + " is still claimed");
       if (!held.empty() && !storage_.forgotten.contains(original.csi_id)) {
         sim_.Fail(name.id + " is unused, but " + held);
       }
