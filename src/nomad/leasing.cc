@@ -70,7 +70,10 @@ flow::Task<absl::Status> Leasing::VetNomadsDetach(const core::Turn& turn,
     objection = absl::FailedPreconditionError(
         "not detached while " + Mention((*occupant)->allocation) + " uses it on that node");
   }
-  if (objection.ok()) co_return objection;
+  if (objection.ok()) {
+    doubted_.erase({request.volume_id, request.node_id});
+    co_return objection;
+  }
   const core::Why why("guard", base::Why(objection));
   co_return link_.steward.May(guard, request.volume_id, why) ? objection : absl::OkStatus();
 }
@@ -79,13 +82,12 @@ flow::Task<absl::Status> Leasing::VetNomadsDetach(const core::Turn& turn,
 // another. Only a controller that Nomad still reaches gets the retry.
 absl::Status Leasing::CheckStillMeant(const core::Turn& turn, const core::Request& request) {
   const absl::Time now = link_.Now();
-  std::erase_if(doubted_, [&](const auto& entry) { return entry.second < now; });
-  const std::pair key(request.volume_id, request.node_id);
   const bool had_api = !watcher_.view()->nodes.empty();
-  if (doubted_.erase(key) > 0 || !had_api || now - turn.since < kDetachFreshness) {
-    return absl::OkStatus();
-  }
-  doubted_[key] = now + kRetryWindow;
+  if (!had_api || now - turn.since < kDetachFreshness) return absl::OkStatus();
+  std::erase_if(doubted_, [&](const auto& entry) { return now - entry.second > kRetryWindow; });
+  const absl::Time refused =
+      doubted_.try_emplace({request.volume_id, request.node_id}, now).first->second;
+  if (turn.since >= refused) return absl::OkStatus();
   return absl::UnavailableError(
       "not detached until Nomad asks again: the call has waited, and its API does not answer");
 }

@@ -48,7 +48,7 @@ class Leasing {
   Watcher& watcher_;
   std::map<std::string, std::shared_ptr<Visit>> visits_;                // By node.
   std::map<std::string, std::pair<std::string, absl::Time>> declared_;  // By volume.
-  // Until when a retry of a refused detach passes, by volume and node.
+  // When a detach that could not be checked was first refused, by volume and node.
   std::map<std::pair<std::string, std::string>, absl::Time> doubted_;
 };
 
