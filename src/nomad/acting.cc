@@ -73,7 +73,7 @@ flow::Task<> Acting::Run() {
                                        .reason = "this shim now makes the plugin's repairs",
                                        .cause = "acting"});
     }
-    just_began_ = true;
+    last_view_.reset();
     while (lease_.IsHeld() && !stopping_) {
       co_await watcher_.NextView(link_.site.watch_interval + kFirstRepairPause);
       if (lease_.IsHeld() && !stopping_ && watcher_.IsFresh()) co_await Round();
@@ -99,15 +99,19 @@ flow::Task<> Acting::Round() {
   const Roll roll = watcher_.RollOf(view->nodes);
   // Without the notes, a claim on a node that is only down could pass for one that was leaked.
   if (!view->has_notes) co_return;
+  // A claim that blocked a job may have ended unseen: the last shim died before it told the
+  // scheduler, or Nomad released a purged node's claim between two rounds.
+  const auto has_left = [&](const auto& node) { return !view->nodes.contains(node.first); };
+  const bool missed =
+      !last_view_ || std::any_of(last_view_->nodes.begin(), last_view_->nodes.end(), has_left);
+  last_view_ = view;
   for (const auto& [id, standing] : view->volumes) {
     const bool woken_in_vain = ConsiderClaims(id, standing, roll);
     ConsiderAttachments(standing, roll, woken_in_vain);
-    // The last shim may have died between freeing a volume and telling the scheduler.
     for (const Volume& volume : standing.registrations) {
-      if (just_began_) blocked_in_.insert(volume.name.space);
+      if (missed) blocked_in_.insert(volume.name.space);
     }
   }
-  just_began_ = false;
   for (const VolumeName& name : view->own_volumes) {
     Case* repair = Due("own " + name.ToString(), "", kLeftoverGrace);
     if (repair != nullptr) Start(*repair, RemoveOwn(link_, watcher_, name));

@@ -53,7 +53,7 @@ class Acting {
   Lease lease_;
   std::map<std::string, Case> cases_;
   std::set<std::string> blocked_in_;  // Namespaces whose blocked jobs are still to be evaluated.
-  bool just_began_ = false;
+  std::shared_ptr<const View> last_view_;  // Of the last round in this term.
   bool waking_ = false;
   int64_t wakes_ = 0;
   bool stopping_ = false;
