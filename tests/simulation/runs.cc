@@ -22,19 +22,20 @@ std::string StoryOf(const Run& run, uint64_t seed) {
 }  // namespace
 
 void ExpectNoFailure(const Run& run, int64_t steps) {
-  const int64_t only = NumberIn("SEED", 0);
+  const int64_t first = NumberIn("SEED", 1);
+  const bool only_one = std::getenv("SEED") != nullptr && std::getenv("STEPS") == nullptr;
   int64_t done = 0;
-  int64_t seed = std::max<int64_t>(only, 1);
+  int64_t seed = first;
   for (; done < NumberIn("STEPS", steps); ++seed) {
     Sim sim(seed);
     run(sim);
     done += sim.steps();
     ASSERT_EQ(sim.failure(), "") << StoryOf(run, seed) << "To see it again: SEED=" << seed;
-    if (only == 0) continue;
+    if (!only_one) continue;
     std::cout << StoryOf(run, seed);
     return;
   }
-  std::cout << done << " steps in " << seed - 1 << " runs\n";
+  std::cout << done << " steps in " << seed - first << " runs\n";
 }
 
 void ExpectCaught(const Run& run, const std::string& reason) {
