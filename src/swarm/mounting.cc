@@ -12,6 +12,8 @@ using core::Request;
 constexpr absl::Duration kGuardPatience = absl::Seconds(2);
 
 std::string OwnAttachNote(const std::string& csi_id) { return "swarm/own-attach/" + csi_id; }
+// From before that attach is sent until its outcome is known.
+std::string UnsettledNote(const std::string& csi_id) { return "swarm/own-attach-lost/" + csi_id; }
 
 }  // namespace
 
@@ -95,7 +97,13 @@ flow::Task<bool> Mounting::AttachHere(core::Turn& turn, const Request& request) 
                           .access = request.access,
                           .wire = request.wire};
   steward_.book.Note(OwnAttachNote(attach.volume_id), *here);
+  steward_.book.Note(UnsettledNote(attach.volume_id), "");
   const Answer answer = co_await SendAside(turn, attach, why);
+  if (core::IsUncertain(answer.code)) {
+    lost_at_[attach.volume_id] = steward_.Now();
+  } else {
+    Settle(attach.volume_id);
+  }
   if (answer.ok()) contexts_[request.volume_id] = answer.publish_context;
   co_return answer.ok();
 }
@@ -105,11 +113,32 @@ flow::Task<Answer> Mounting::DetachHere(core::Turn& turn, const std::string& csi
   const auto note = steward_.book.notes().find(OwnAttachNote(csi_id));
   if (note == steward_.book.notes().end()) co_return Answer();
   const core::Why why("skipped-attach", "undoing the attach that this node made for itself");
-  const Answer answer = co_await SendAside(turn, core::DetachRequest(csi_id, note->second), why);
+  const Request detach = core::DetachRequest(csi_id, note->second);
+  if (MayStillLand(csi_id)) {
+    const Answer refusal =
+        core::Refusal(core::Code::kUnavailable, "not sent while a lost attach may still land");
+    steward_.NoteError(detach, refusal);
+    steward_.Keep(csi_id, core::Why("settle", "this node's own detach is " + refusal.message));
+    co_return refusal;
+  }
+  Settle(csi_id);
+  const Answer answer = co_await SendAside(turn, detach, why);
   // A plugin that will not do it here leaves it to the leader.
   if (core::IsUncertain(answer.code)) co_return answer;
   steward_.book.Note(OwnAttachNote(csi_id), std::nullopt);
   co_return Answer();
+}
+
+bool Mounting::MayStillLand(const std::string& csi_id) const {
+  if (!steward_.book.notes().contains(UnsettledNote(csi_id))) return false;
+  const auto lost = lost_at_.find(csi_id);
+  const absl::Time since = lost == lost_at_.end() ? steward_.started : lost->second;
+  return steward_.Now() < since + steward_.policy.settle_time;
+}
+
+void Mounting::Settle(const std::string& csi_id) {
+  steward_.book.Note(UnsettledNote(csi_id), std::nullopt);
+  lost_at_.erase(csi_id);
 }
 
 // Leaves no step behind: this node would never hear of the leader's detach.

@@ -26,6 +26,8 @@ class Mounting {
   flow::Task<core::Answer> Forward(core::Turn& turn, const core::Request& request);
   flow::Task<bool> AttachHere(core::Turn& turn, const core::Request& request);
   flow::Task<core::Answer> DetachHere(core::Turn& turn, const std::string& csi_id);
+  bool MayStillLand(const std::string& csi_id) const;
+  void Settle(const std::string& csi_id);
   flow::Task<core::Answer> SendAside(core::Turn& turn, core::Request request, core::Why why);
   flow::Task<core::Answer> UnstageAfter(core::Turn& turn, const std::string& id,
                                         const std::string& staging_path);
@@ -35,6 +37,7 @@ class Mounting {
   core::Steward& steward_;
   Api* api_;
   std::map<std::string, core::Context> contexts_;  // Of attaches that Swarm skipped, by CSI ID.
+  std::map<std::string, absl::Time> lost_at_;      // Of this node's own attaches, by CSI ID.
   bool providing_image_ = false;
   absl::Status image_trouble_;
 };
