@@ -247,6 +247,16 @@ std::shared_ptr<const core::MountTable> Storage::Table(const std::string& node) 
   return table;
 }
 
+bool Storage::IsStuck(const std::string& volume_id) const {
+  if (!kind.strict || !forgotten.contains(volume_id)) return false;
+  for (const auto& [node, table] : mounts) {
+    for (const auto& [path, mount] : table) {
+      if (mount.volume_id == volume_id && mount.late) return true;
+    }
+  }
+  return false;
+}
+
 std::string Storage::Held(const std::string& volume_id) const {
   std::string held;
   if (const auto disk = disks.find(volume_id); disk != disks.end()) {

@@ -55,6 +55,8 @@ class Storage {
   std::shared_ptr<const core::MountTable> Table(const std::string& node);
   // What is attached or mounted, in words; empty if nothing is.
   std::string Held(const std::string& volume_id) const;
+  // A lost stage has landed that no ledger knows of any more, and the plugin refuses the detach.
+  bool IsStuck(const std::string& volume_id) const;
 
   const PluginKind kind;
   std::map<std::string, Disk> disks;

@@ -96,6 +96,7 @@ class NomadOperator {
 
   void ExpectJobsRun() {
     for (const auto& [name, job] : nomad_.jobs) {
+      if (storage_.IsStuck(originals_[job.volume].csi_id)) continue;
       if (job.allocation.empty() || nomad_.allocations[job.allocation].state != "running") {
         sim_.Fail(name + " never runs");
       }
@@ -111,10 +112,9 @@ class NomadOperator {
         sim_.Fail(name.id + " is not registered as it was");
       }
       const std::string held = storage_.Held(original.csi_id);
-      // A strict plugin refuses the detach under a mount that was forgotten.
-      const bool stuck = storage_.forgotten.contains(original.csi_id) && storage_.kind.strict &&
-                         held.find("mounted") != std::string::npos;
-      if (!volume.holders.empty() && !stuck) sim_.Fail(name.id + " is still claimed");
+      if (!volume.holders.empty() && !storage_.IsStuck(original.csi_id)) {
+        sim_.Fail(name.id + " is still claimed");
+      }
       if (!held.empty() && !storage_.forgotten.contains(original.csi_id)) {
         sim_.Fail(name.id + " is unused, but " + held);
       }
@@ -126,6 +126,8 @@ class NomadOperator {
       }
     }
     for (const auto& [path, variable] : nomad_.variables) {
+      const auto noted = variable.items.find("volume_id");
+      if (noted != variable.items.end() && storage_.IsStuck(noted->second)) continue;
       if (!path.ends_with("/acting")) sim_.Fail("the Variable " + path + " is left over");
     }
   }

@@ -10,7 +10,7 @@ namespace shim::sim {
 using Run = std::function<void(Sim&)>;
 
 // Runs seeds from 1 until `steps` are done, and fails the test with the story of the first that
-// goes wrong. SEED=N runs that one and prints its story; STEPS=N runs for longer.
+// goes wrong. SEED=N runs that one and prints its story; STEPS=N runs on from it.
 void ExpectNoFailure(const Run& run, int64_t steps);
 
 // Expects some seed to fail, for a reason that matches the regular expression.

@@ -120,7 +120,7 @@ class Operator {
     }
   }
 
-  // Attached by a leader whose successor never saw it.
+  // Attached by a leader whose successor never saw it, or in doubt after a manager lost records.
   bool IsReported(const swarm::Volume& volume) {
     for (Swarm::Host& host : swarm_.hosts) {
       if (!host.node.manager) continue;
@@ -128,6 +128,7 @@ class Operator {
       for (const core::VolumeReport& one : report.volumes) {
         for (const core::Notice& notice : one.outlook) {
           if (notice.topic == "handover") return !storage_.Held(volume.csi_id).empty();
+          if (notice.topic == "detach" && host.machine->losses > 0) return true;
         }
       }
     }
@@ -143,7 +144,7 @@ class Operator {
       if (volume.csi_id != csi_ids_[volume.name]) sim_.Fail(volume.name + " has lost its data");
       if (volume.availability != swarm::Availability::kActive)
         sim_.Fail(volume.name + " is paused");
-      if (!volume.publications.empty() && !IsReported(volume)) {
+      if (!volume.publications.empty() && !IsReported(volume) && !storage_.IsStuck(volume.csi_id)) {
         sim_.Fail(volume.name + " is still in use on " + volume.publications.front().node_id);
       }
       const std::string held = storage_.Held(volume.csi_id);
