@@ -21,6 +21,8 @@ include(cmake/parts.cmake)
 add_subdirectory(proto)
 shim_add_folders(src)
 add_subdirectory(shim)
+shim_cold(csi-shim shim_admin shim_admin_proto shim_config shim_console shim_demo
+  shim_sample shim_tar shim_wrap)
 include(packaging/install.cmake OPTIONAL)
 
 if(SHIM_TESTS)

@@ -37,6 +37,13 @@ function(shim_part name)
   target_link_libraries(shim_${name} PUBLIC shim_options ${ARGN})
 endfunction()
 
+# shim_cold(TARGET...): code that the proxy does not run for a call, so its build time counts more.
+function(shim_cold)
+  foreach(target IN LISTS ARGN)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endforeach()
+endfunction()
+
 # shim_test(NAME FOLDER LIBRARY...): the GoogleTest program NAME_test, from FOLDER's sources.
 function(shim_test name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
