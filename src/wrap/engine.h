@@ -38,4 +38,7 @@ struct Host {
 };
 absl::StatusOr<Host> FindHost(const docker::Client& docker);
 
+// In each installed plugin's folder.
+inline constexpr char kPropagated[] = "/propagated-mount";
+
 }  // namespace shim::wrap

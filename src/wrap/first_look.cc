@@ -3,11 +3,12 @@
 #include <absl/time/clock.h>
 
 #include "admin/client.h"
+#include "wrap/survey.h"
 
 namespace shim::wrap {
 
 bool AwaitFirstLook(const Host& host, const std::string& plugin_id) {
-  const std::string state_dir = host.plugins + "/" + plugin_id + "/propagated-mount/.csi-shim";
+  const std::string state_dir = host.plugins + "/" + plugin_id + kPropagated + "/" + kShimFolder;
   for (int tries = 0; tries < 200; ++tries) {
     const std::vector<admin::Client> shims =
         admin::Client::AllIn(state_dir).value_or(std::vector<admin::Client>());

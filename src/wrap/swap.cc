@@ -19,7 +19,6 @@ namespace {
 
 constexpr char kJournal[] = "/journal.json";  // There from the first change to the last.
 constexpr char kArchive[] = "/plugin.tar";    // There while it is whole and not yet installed.
-constexpr char kPropagated[] = "/propagated-mount";
 constexpr char kLock[] = "/lock";
 
 absl::Status Move(const std::string& from, const std::string& to) {

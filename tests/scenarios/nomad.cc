@@ -6,7 +6,7 @@
 //   > kill c    > cut-off c    > reconnect c    > purge c    > collect    > restart-client c
 //   > drain c   > terminate c (the shim gets SIGTERM)
 //   > api silent|works         > secrets-file                > records
-//   > attach-by-hand vol-1 node=c                            > crash-while-replacing
+//   > crash-while-replacing
 #include "models/nomad.h"
 
 #include <absl/strings/str_cat.h>
@@ -56,8 +56,6 @@ class NomadStage final : public Stage {
       nomad_.api_down = name == "silent";
     } else if (order.verb == "secrets-file") {
       nomad_.secrets_file = true;
-    } else if (order.verb == "attach-by-hand") {
-      storage_.disks[name].attached.insert(order.Value("node"));
     } else if (order.verb == "crash-while-replacing") {
       sim_.Spawn(CrashWhileReplacing());
     } else if (order.verb == "records") {
