@@ -27,9 +27,17 @@ std::string DetachedKey(const Volume& volume, const std::string& node_id) {
 
 void NoteNodes(core::Book& book, const Survey& survey) {
   for (const Node& node : *survey.cluster.nodes) {
-    if (node.csi_id.empty()) continue;
-    book.Note(std::string(kNodeNote) + node.id, node.csi_id + "\n" + node.name);
+    NoteNode(book, node);
   }
+}
+
+void NoteNode(core::Book& book, const Node& node) {
+  if (node.csi_id.empty()) return;
+  book.Note(std::string(kNodeNote) + node.id, node.csi_id + "\n" + node.name);
+}
+
+bool IsNotedNode(const core::Book& book, const std::string& node_id) {
+  return !NotedNode(book, node_id).first.empty();
 }
 
 bool IsStaleNodeNote(const Survey& survey, const std::string& key) {

@@ -7,6 +7,8 @@
 namespace shim::swarm {
 
 void NoteNodes(core::Book& book, const Survey& survey);
+void NoteNode(core::Book& book, const Node& node);
+bool IsNotedNode(const core::Book& book, const std::string& node_id);
 // Whether a note is about a node that neither the cluster nor any volume's record names.
 bool IsStaleNodeNote(const Survey& survey, const std::string& key);
 

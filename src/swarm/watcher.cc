@@ -110,6 +110,16 @@ flow::Task<absl::Status> Watcher::Look(absl::Time asked) {
     if (containers.ok()) containers_ = *containers;
     co_return containers.status();
   }
+  // Swarm may drop this node's CSI ID while its plugin is swapped, and until dockerd restarts.
+  if (!IsNotedNode(steward_.book, self->node_id)) {
+    const auto asking = steward_.world.plugin.NodeId();
+    const auto csi_id = co_await asking.Within(interval_);
+    Node node;
+    node.id = self->node_id;
+    node.name = self->name;
+    if (csi_id && csi_id->ok()) node.csi_id = **csi_id;
+    NoteNode(steward_.book, node);
+  }
   const absl::StatusOr<Cluster> cluster = co_await api_.Look();
   survey_ = nullptr;
   if (!cluster.ok()) co_return cluster.status();

@@ -34,6 +34,13 @@ home() { echo "$LAB/nodes/$1/lib/plugins/$(on "$1" docker plugin inspect -f '{{.
 has_this_shim() { cmp -s "$common/bin/csi-shim" "$(home "$1")/rootfs/.csi-shim/csi-shim"; }
 has_no_shim() { [[ ! -e $(home "$1")/rootfs/.csi-shim ]]; }
 
+# Swarm does this by itself if one of its looks, every 20 s, falls into the swap.
+lose_csi_id() {
+  quietly on "$1" docker plugin disable --force $plugin
+  within 30 "Swarm has dropped the CSI ID of $1" equals 0 docker node inspect -f '{{len .Description.CSIInfo}}' "$1"
+  quietly on "$1" docker plugin enable $plugin
+}
+
 # roll HEADING CHECK: the writer is on b at the start, and again at the end.
 roll() {
   local pair node
@@ -42,6 +49,7 @@ roll() {
     step a "$node" "1. Drain"
     step "$node" "$node" "2. Wait"
     [[ $1 != "Going back" ]] || within 30 "the writer runs elsewhere" writes_on "${pair#*:}"
+    [[ $node != a ]] || ! has_no_shim a || lose_csi_id a
     step "$node" "$node" "$1"
     step "$node" "$node" "4. Restart"
     step a "$node" "5. Put"
