@@ -19,7 +19,10 @@ class Api {
 
   // On any node.
   virtual Reply<Self> Identify() = 0;
+  // Those that have mounts and have not ended.
   virtual Reply<std::vector<Container>> Containers() = 0;
+  // Never says no while a start is under way.
+  virtual Reply<bool> Runs(const std::string& container_id) = 0;
   virtual Done ProvideHolderImage() = 0;
 
   // On a manager, after Identify.

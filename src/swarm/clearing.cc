@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "swarm/guard.h"
 #include "swarm/nodes.h"
 #include "swarm/verdict.h"
 
@@ -91,12 +92,12 @@ absl::StatusOr<Clearance> ClearOnManager(const core::Book& book, const Survey& s
 
 }  // namespace
 
-flow::Task<absl::StatusOr<Clearance>> Clear(core::Steward& steward, Watcher& watcher,
-                                            Mounting& mounting, core::ReleaseOrder order) {
+flow::Task<absl::StatusOr<Clearance>> Clear(core::Steward& steward, Watcher& watcher, Api& api,
+                                            core::ReleaseOrder order) {
   const std::vector<core::Step> publishes =
       steward.book.Steps(order.volume_id, core::State::kPublished);
   for (const core::Step& publish : publishes) {
-    const absl::Status unused = co_await mounting.CheckUnused(VolumeAt(publish.place));
+    const absl::Status unused = co_await CheckUnused(steward, api, VolumeAt(publish.place));
     if (!unused.ok()) co_return unused;
   }
   const std::shared_ptr<const Survey> survey = co_await watcher.Fresh();

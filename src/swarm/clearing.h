@@ -1,14 +1,13 @@
 #pragma once
 
 #include "core/engine.h"
-#include "swarm/mounting.h"
 #include "swarm/watcher.h"
 
 // The operator's `release`, where the Docker API is at hand.
 namespace shim::swarm {
 
 flow::Task<absl::StatusOr<core::Clearance>> Clear(core::Steward& steward, Watcher& watcher,
-                                                  Mounting& mounting, core::ReleaseOrder order);
+                                                  Api& api, core::ReleaseOrder order);
 
 // The CSI ID of the node that the operator means by a name or either ID.
 std::string GoneCsiNode(const core::Book& book, const Survey& survey,

@@ -22,8 +22,11 @@ struct Self {
 
 // One that runs on this node, with cluster volumes.
 struct Container {
+  std::string id;
   std::string name;
   std::vector<std::string> volume_ids;
+  // Docker says so only once the start is over, long after the container has got its mounts.
+  bool started = true;
 
   bool Uses(const std::string& volume_id) const;
 };

@@ -4,6 +4,8 @@
 #include "swarm/attachments.h"
 #include "swarm/clearing.h"
 #include "swarm/controlling.h"
+#include "swarm/guard.h"
+#include "swarm/mounting.h"
 #include "swarm/reporting.h"
 
 namespace shim::swarm {
@@ -30,10 +32,14 @@ class SwarmEngine final : public core::Engine {
   flow::Task<std::optional<Answer>> Screen(const Request& request) override {
     if (watcher_ && !IsNodeCall(request.method)) watcher_->Connected();
     if (request.method != Method::kUnpublish) co_return std::nullopt;
-    co_return co_await mounting_.Guard(request);
+    co_return co_await Guard(steward(), api_.get(), request);
   }
 
   flow::Task<Answer> Carry(core::Turn& turn, Request request) override {
+    // The image may have been pruned. A global task's first sign on its node is one of these calls.
+    if (watcher_ && (request.method == Method::kPublish || request.method == Method::kUnpublish)) {
+      watcher_->ProvideImage();
+    }
     switch (request.method) {
       case Method::kCreate:
         return Create(steward(), watcher_.get(), turn, std::move(request));
@@ -81,10 +87,10 @@ class SwarmEngine final : public core::Engine {
       return;
     }
     swarm::Describe(steward().book, *watcher_, report);
-    if (!mounting_.image_trouble().ok()) {
+    if (!watcher_->image_trouble().ok()) {
       report.notices.push_back({"holder",
                                 "the holders' image cannot be made (" +
-                                    base::Why(mounting_.image_trouble()) +
+                                    base::Why(watcher_->image_trouble()) +
                                     "), so global tasks cannot start on this node",
                                 "it is tried again at the next publish or unpublish"});
     }
@@ -92,7 +98,7 @@ class SwarmEngine final : public core::Engine {
 
   flow::Task<absl::StatusOr<core::Clearance>> Clear(core::ReleaseOrder order) override {
     if (!watcher_) return Engine::Clear(std::move(order));
-    return swarm::Clear(steward(), *watcher_, mounting_, std::move(order));
+    return swarm::Clear(steward(), *watcher_, *api_, std::move(order));
   }
 
   flow::Task<absl::Status> Released(core::ReleaseOrder order) override {

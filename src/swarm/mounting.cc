@@ -1,7 +1,7 @@
 #include "swarm/mounting.h"
 
-#include "base/text.h"
 #include "core/staging.h"
+#include "swarm/guard.h"
 
 namespace shim::swarm {
 namespace {
@@ -9,40 +9,11 @@ namespace {
 using core::Answer;
 using core::Request;
 
-constexpr absl::Duration kGuardPatience = absl::Seconds(2);
-
 std::string OwnAttachNote(const std::string& csi_id) { return "swarm/own-attach/" + csi_id; }
 // From before that attach is sent until its outcome is known.
 std::string UnsettledNote(const std::string& csi_id) { return "swarm/own-attach-lost/" + csi_id; }
 
 }  // namespace
-
-flow::Task<absl::Status> Mounting::CheckUnused(std::string volume_id) {
-  const Api::Reply<std::vector<Container>> asked = api_->Containers();
-  const auto containers = co_await asked.Within(kGuardPatience);
-  if (!containers || !containers->ok()) {
-    co_return absl::FailedPreconditionError(
-        "Docker does not say whether a container is using it: " +
-        (containers ? base::Why(containers->status()) : "no answer within 2s"));
-  }
-  for (const Container& container : **containers) {
-    if (container.Uses(volume_id)) {
-      co_return absl::FailedPreconditionError("the container " + container.name + " is using it");
-    }
-  }
-  co_return absl::OkStatus();
-}
-
-flow::Task<std::optional<Answer>> Mounting::Guard(const Request& unpublish) {
-  const core::Mode mode = steward_.policy.repairs.guard;
-  if (api_ == nullptr || mode == core::Mode::kOff) co_return std::nullopt;
-  const absl::Status unused = co_await CheckUnused(VolumeAt(unpublish.target_path));
-  const core::Why why("guard", "not unpublished: " + base::Why(unused));
-  if (unused.ok() || !steward_.May(mode, unpublish.volume_id, why)) co_return std::nullopt;
-  const Answer refusal = core::Refusal(core::Code::kFailedPrecondition, "csi-shim: " + why.reason);
-  steward_.NoteError(unpublish, refusal);
-  co_return steward_.Say(unpublish, refusal, why);
-}
 
 flow::Task<Answer> Mounting::Stage(core::Turn& turn, Request request) {
   // CSI leaves this to the engine. If it fails, the plugin may still manage, or will say why not.
@@ -53,8 +24,7 @@ flow::Task<Answer> Mounting::Stage(core::Turn& turn, Request request) {
 }
 
 flow::Task<Answer> Mounting::Publish(core::Turn& turn, Request request) {
-  steward_.world.executor.Spawn(ProvideImage());
-  co_return co_await Take(turn, std::move(request));
+  return Take(turn, std::move(request));
 }
 
 // Where Swarm has skipped the attach, it has no publish context to give either.
@@ -153,12 +123,13 @@ flow::Task<Answer> Mounting::SendAside(core::Turn& turn, Request request, core::
 
 // Swarm detaches as soon as this is answered, and sends no unstage in between.
 flow::Task<Answer> Mounting::Unpublish(core::Turn& turn, Request request) {
-  // A global task's first sign on its node is an unpublish, and a holder follows.
-  steward_.world.executor.Spawn(ProvideImage());
   const std::string& id = request.volume_id;
   const std::string staging_path = co_await StagingPathOf(request);
   const Answer answer = co_await steward_.Send(turn, request);
   if (!answer.ok()) co_return answer;
+  if (const std::optional<Answer> refusal = co_await GuardAgain(steward_, api_, request)) {
+    co_return *refusal;
+  }
   contexts_.erase(id);
   Answer rest = co_await UnstageAfter(turn, id, staging_path);
   const core::Volume* volume = steward_.book.Find(id);
@@ -211,13 +182,6 @@ flow::Task<std::string> Mounting::StagingPathOf(const Request& unpublish) {
   if (volume == nullptr || !volume->unstaged) co_return path;
   const std::shared_ptr<const core::MountTable> table = co_await steward_.world.host.Mounts();
   co_return table&& IsMounted(*table, path) ? path : "";
-}
-
-flow::Task<> Mounting::ProvideImage() {
-  if (api_ == nullptr || steward_.policy.repairs.holders != core::Mode::kOn) co_return;
-  if (std::exchange(providing_image_, true)) co_return;
-  image_trouble_ = co_await api_->ProvideHolderImage();
-  providing_image_ = false;
 }
 
 }  // namespace shim::swarm

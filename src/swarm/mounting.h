@@ -11,15 +11,9 @@ class Mounting {
   // `api` may be null.
   Mounting(core::Steward& steward, Api* api) : steward_(steward), api_(api) {}
 
-  // An error if a container uses that volume here, or may.
-  flow::Task<absl::Status> CheckUnused(std::string volume_id);
-  flow::Task<std::optional<core::Answer>> Guard(const core::Request& unpublish);
-
   flow::Task<core::Answer> Stage(core::Turn& turn, core::Request request);
   flow::Task<core::Answer> Publish(core::Turn& turn, core::Request request);
   flow::Task<core::Answer> Unpublish(core::Turn& turn, core::Request request);
-
-  const absl::Status& image_trouble() const { return image_trouble_; }
 
  private:
   flow::Task<core::Answer> Take(core::Turn& turn, core::Request request);
@@ -32,14 +26,11 @@ class Mounting {
   flow::Task<core::Answer> UnstageAfter(core::Turn& turn, const std::string& id,
                                         const std::string& staging_path);
   flow::Task<std::string> StagingPathOf(const core::Request& unpublish);
-  flow::Task<> ProvideImage();
 
   core::Steward& steward_;
   Api* api_;
   std::map<std::string, core::Context> contexts_;  // Of attaches that Swarm skipped, by CSI ID.
   std::map<std::string, absl::Time> lost_at_;      // Of this node's own attaches, by CSI ID.
-  bool providing_image_ = false;
-  absl::Status image_trouble_;
 };
 
 }  // namespace shim::swarm

@@ -78,7 +78,7 @@ void AddWorker(const Watcher& watcher, core::Report& report) {
       if (step.state != core::State::kAttached) one.engine_id = VolumeAt(step.place);
     }
     for (const Container& container : watcher.containers()) {
-      if (container.Uses(one.engine_id))
+      if (container.started && container.Uses(one.engine_id))
         one.users.push_back({container.name, self.name, "running"});
     }
   }

@@ -73,6 +73,16 @@ void Watcher::Hurry() {
   memory_.look_again.Notify();
 }
 
+void Watcher::ProvideImage() {
+  if (steward_.policy.repairs.holders != core::Mode::kOn) return;
+  if (!std::exchange(providing_image_, true)) steward_.world.executor.Spawn(AwaitImage());
+}
+
+flow::Task<> Watcher::AwaitImage() {
+  image_trouble_ = co_await api_.ProvideHolderImage();
+  providing_image_ = false;
+}
+
 flow::Task<> Watcher::Watch() {
   co_await steward_.book.Read();
   while (!steward_.finishing) {
@@ -101,6 +111,8 @@ flow::Task<> Watcher::Watch() {
 
 flow::Task<absl::Status> Watcher::Look(absl::Time asked) {
   const absl::StatusOr<Self> self = co_await api_.Identify();
+  // A holder that is rejected for want of its image lets go of a volume that a task is starting on.
+  if (self.ok() && !self->node_id.empty() && self_.node_id.empty()) ProvideImage();
   if (self.ok()) self_ = *self;
   if (!self.ok() || !self->manager) {
     survey_ = nullptr;

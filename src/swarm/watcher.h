@@ -25,6 +25,10 @@ class Watcher {
   flow::Task<std::shared_ptr<const Survey>> Fresh();
   void Hurry();
 
+  // Makes the holders' image in the background, unless this node has it.
+  void ProvideImage();
+  const absl::Status& image_trouble() const { return image_trouble_; }
+
   // Swarm has called the controller.
   void Connected() { memory_.connected = steward_.Now(); }
   Memory& memory() { return memory_; }
@@ -32,6 +36,7 @@ class Watcher {
  private:
   flow::Task<> Watch();
   flow::Task<absl::Status> Look(absl::Time asked);
+  flow::Task<> AwaitImage();
   absl::Time RunRules();
   void SetTrouble(const absl::Status& status);
 
@@ -46,6 +51,8 @@ class Watcher {
   Findings findings_;
   absl::Time last_seen_;
   absl::Time last_asked_ = absl::InfinitePast();
+  absl::Status image_trouble_;
+  bool providing_image_ = false;
   bool hurried_ = false;
   flow::Signal looked_;
 };

@@ -10,6 +10,8 @@ namespace {
 // To answer /info, dockerd runs several programs. In between, /_ping tells if the role has changed.
 constexpr std::chrono::seconds kIdentityLife(30);
 constexpr absl::Duration kContainersTimeout = absl::Seconds(2);
+// Short, because the guard's other questions wait behind it.
+constexpr absl::Duration kStartPatience = absl::Milliseconds(500);
 
 // Docker mounts a folder named after the plugin's ID where the plugin puts its socket.
 std::string OwnPluginId() {
@@ -75,10 +77,27 @@ absl::StatusOr<swarm::Self> Session::Identify() {
 }
 
 absl::StatusOr<std::vector<swarm::Container>> Session::Containers() const {
-  ASSIGN_OR_RETURN(const http::Response reply,
-                   docker_.Send({.target = "/containers/json", .timeout = kContainersTimeout}));
+  const std::string filters = docker::Filters({{"status", "created"},
+                                               {"status", "running"},
+                                               {"status", "paused"},
+                                               {"status", "restarting"}});
+  const std::string query = http::Query({{"all", "1"}, {"filters", filters}});
+  ASSIGN_OR_RETURN(const http::Response reply, docker_.Send({.target = "/containers/json" + query,
+                                                             .timeout = kContainersTimeout}));
   return ReadList<swarm::Container>(reply.body, "",
                                     [](const http::Json& one) { return ReadContainer(one, ""); });
+}
+
+// Unlike the list, this waits for the container's lock, which dockerd holds throughout a start.
+absl::StatusOr<bool> Session::Runs(const std::string& container_id) const {
+  const absl::StatusOr<http::Response> reply = docker_.Send(
+      {.target = "/containers/" + http::Escape(container_id) + "/json", .timeout = kStartPatience});
+  if (absl::IsNotFound(reply.status())) return false;
+  RETURN_IF_ERROR(reply.status());
+  ASSIGN_OR_RETURN(const http::Json json, http::ParseJson(reply->body));
+  const http::Json& running = http::At(json, {"State", "Running"});
+  if (!running.is_boolean()) return absl::DataLossError("Docker gave no state for it");
+  return running.get<bool>();
 }
 
 template <typename T>

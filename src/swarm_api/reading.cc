@@ -195,15 +195,17 @@ Read<swarm::Saved> ReadSaved(const Json& config, const std::string& driver) {
 
 Read<swarm::Container> ReadContainer(const Json& container, const std::string& /*driver*/) {
   const std::vector<std::string> names = http::Texts(container, {"Names"});
-  swarm::Container read = {.name = names.empty() ? Text(container, {"Id"}) : names.front()};
-  if (read.name.empty()) return Lacks("a container without an ID");
+  const std::string id = Text(container, {"Id"});
+  const std::string state = Text(container, {"State"});
+  swarm::Container read = {
+      .id = id, .name = names.empty() ? id : names.front(), .started = state != "created"};
+  if (id.empty()) return Lacks("a container without an ID");
   if (read.name.starts_with('/')) read.name.erase(0, 1);
   // A cluster volume shows as a bind mount of the folder where it is published.
   for (const Json& mount : Items(container, {"Mounts"})) {
     read.volume_ids.push_back(swarm::VolumeAt(Text(mount, {"Source"})));
   }
   std::erase(read.volume_ids, "");
-  const std::string state = Text(container, {"State"});
   if (read.volume_ids.empty() || state == "exited" || state == "dead") return std::nullopt;
   return read;
 }

@@ -30,6 +30,7 @@ class ThreadedApi final : public swarm::Api {
   Reply<std::vector<swarm::Container>> Containers() override {
     return On(guard_, &Session::Containers);
   }
+  Reply<bool> Runs(const std::string& id) override { return On(guard_, &Session::Runs, id); }
   Done ProvideHolderImage() override { return On(images_, &Session::ProvideHolderImage); }
   Reply<swarm::Cluster> Look() override { return On(looks_, &Session::Look); }
   Reply<swarm::Volume> InspectVolume(const std::string& id) override {

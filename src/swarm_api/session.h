@@ -20,6 +20,7 @@ class Session {
 
   absl::StatusOr<swarm::Self> Identify();
   absl::StatusOr<std::vector<swarm::Container>> Containers() const;
+  absl::StatusOr<bool> Runs(const std::string& container_id) const;
   absl::Status ProvideHolderImage() const;
   absl::StatusOr<swarm::Cluster> Look();
 

@@ -96,6 +96,24 @@ calls() { jq -rc "$2" "$common/$1/calls.jsonl"; }
 
 mounts_on() { on "$1" grep -E 'propagated-mount/[a-z0-9]{25}' /proc/self/mountinfo || true; }
 
+# hold_starts NODE: while $common/hold-starts exists, a container that starts there gets its mounts,
+# makes $common/start-held and waits.
+hold_starts() {
+  local runc
+  runc=$(on "$1" sh -c 'realpath "$(command -v runc)"')
+  on "$1" cp "$runc" /common/bin/real-runc
+  cat >"$common/bin/held-runc" <<'END'
+#!/bin/sh
+case " $* " in
+  *" start "*) while [ -e /common/hold-starts ]; do touch /common/start-held && sleep 0.1; done ;;
+esac
+exec /common/bin/real-runc "$@"
+END
+  chmod +x "$common/bin/held-runc"
+  touch "$common/hold-starts"
+  on "$1" mount --bind /common/bin/held-runc "$runc"
+}
+
 restart_dockerd() {
   local old
   old=$(on "$1" cat /run/docker.pid)

@@ -23,8 +23,10 @@ folder=$(data wrapped shared)
 start_service agent group:pool 'echo $VERSION >/data/$HOSTNAME' --mode global --env VERSION=1 \
   --update-parallelism 0 --rollback-parallelism 0
 within 15 "it runs on both nodes" runs_version 1 "a b"
-holder=$(on b docker ps -q --filter label=csi-shim.role=holder)
-on b docker inspect "$holder" | jq -e '.[0] | .HostConfig.ReadonlyRootfs and
+# A task can be quicker than its holder.
+holder_on() { on "$1" docker ps -q --filter label=csi-shim.role=holder; }
+within 15 "its holder runs" prints . holder_on b
+on b docker inspect "$(holder_on b)" | jq -e '.[0] | .HostConfig.ReadonlyRootfs and
   ([.NetworkSettings.Networks[].Gateway] == [""])' >/dev/null || fail "the holder has a way out"
 
 docker service update --detach --no-resolve-image --env-add VERSION=2 agent >/dev/null
@@ -91,6 +93,22 @@ within 10 "the shim refuses" traced a guarded 'FAILED_PRECONDITION.*the containe
 is_mounted guarded-data || fail "the guard let the unpublish through"
 docker service rm guarded-agent >/dev/null
 within 20 "and lets a retry pass once the container has gone" reads created guarded-data
+
+say "the guard, and a container that has its mount but is not listed as running yet"
+create_volume starting-data guarded --scope multi --sharing all
+start_service first starting-data true --constraint node.hostname==a
+within 20 "a replicated task runs" runs_on first a
+hold_starts a
+start_service starting starting-data true --mode global --constraint node.hostname==a
+within 20 "a global task's start is under way" test -e "$common/start-held"
+docker service rm first >/dev/null
+within 15 "the shim refuses" traced a guarded 'FAILED_PRECONDITION.*the container starting'
+rm "$common/hold-starts"
+within 15 "the task runs" runs_on starting a
+equals a attached guarded starting-data || fail "the volume was detached under a starting container"
+docker service rm starting >/dev/null
+within 20 "and its end frees the volume" reads created starting-data
+
 within 15 "the stack's volumes read \"created\"" reads created shared
-reads created db-data || fail "db-data is still in use"
+within 15 "its database's too" reads created db-data
 within 15 "the holders' network is gone" equals "" docker network ls -q --filter label=csi-shim.role

@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include <algorithm>
+
 #include "core/steps.h"
 
 namespace shim::sim {
@@ -51,14 +53,23 @@ void Storage::Disconnect(const void* caller) {
 
 void Storage::PowerOff(const std::string& node) {
   mounts.erase(node);
-  std::erase_if(users_, [&](const auto& user) { return user.first == node; });
+  std::erase_if(users_, [&](const User& user) { return user.node == node; });
   for (const auto& work : working_) {
     if (work->node == node && IsNodeCall(work->request.method)) work->cancelled = true;
   }
 }
 
+void Storage::StartUser(const std::string& node, const std::string& path, bool late) {
+  const auto mount = mounts[node].find(path);
+  users_.push_back({node, path, mount == mounts[node].end() ? Mount() : mount->second, late});
+}
+
+// Of several at one path the first goes, so that the last is late if any is.
 void Storage::StopUser(const std::string& node, const std::string& path) {
-  if (const auto user = users_.find({node, path}); user != users_.end()) users_.erase(user);
+  const auto user = std::find_if(users_.begin(), users_.end(), [&](const User& one) {
+    return one.node == node && one.path == path;
+  });
+  if (user != users_.end()) users_.erase(user);
 }
 
 Storage::Script Storage::ScriptFor(const Request& request) {
@@ -138,11 +149,10 @@ flow::Task<> Storage::Carry(std::shared_ptr<Work> work, flow::Future<Answer> ans
 
 void Storage::CheckUsers(const Work& work) {
   const Request& request = work.request;
-  for (const auto& [node, path] : users_) {
-    const Mount& mount = mounts[node][path];
+  for (const auto& [node, path, mount, late] : users_) {
     if (mount.volume_id != request.volume_id) continue;
     const bool here = node == work.node;
-    if ((request.method == Method::kUnpublish && here && request.target_path == path) ||
+    if ((request.method == Method::kUnpublish && here && request.target_path == path && !late) ||
         (request.method == Method::kUnstage && here &&
          request.staging_path == mount.staging_path) ||
         (request.method == Method::kDetach &&

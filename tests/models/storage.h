@@ -48,8 +48,9 @@ class Storage {
   void Disconnect(const void* caller);
   void PowerOff(const std::string& node);
 
-  // A container, for as long as it runs.
-  void StartUser(const std::string& node, const std::string& path) { users_.insert({node, path}); }
+  // A container, for as long as it has its mount. A `late` one took it when the engine had begun
+  // to unpublish: no check can then stop that call, but the volume must stay staged and attached.
+  void StartUser(const std::string& node, const std::string& path, bool late = false);
   void StopUser(const std::string& node, const std::string& path);
 
   std::shared_ptr<const core::MountTable> Table(const std::string& node);
@@ -78,6 +79,13 @@ class Storage {
     bool cancelled = false;
   };
 
+  struct User {
+    std::string node;
+    std::string path;
+    Mount mount;
+    bool late = false;
+  };
+
   flow::Task<> Carry(std::shared_ptr<Work> work, flow::Future<core::Answer> answer);
   Script ScriptFor(const core::Request& request);
   bool IsBusy(const Work& work);
@@ -89,7 +97,7 @@ class Storage {
 
   Sim& sim_;
   std::list<std::shared_ptr<Work>> working_;
-  std::multiset<std::pair<std::string, std::string>> users_;
+  std::vector<User> users_;
   int made_ = 0;
 };
 

@@ -14,6 +14,16 @@ class Swarm {
     bool api = true;
     core::Policy policy;
   };
+  struct Container {
+    enum Phase : uint8_t { kCreated, kStarting, kRunning };  // It has its mount from kStarting on.
+    std::string volume_id;
+    Phase phase = kCreated;
+  };
+  // From a container's creation to its mount, and from there to being listed as running.
+  struct StartTimes {
+    absl::Duration to_mount;
+    absl::Duration to_run;
+  };
   struct Host {
     swarm::Node node;
     std::unique_ptr<Machine> machine;
@@ -22,7 +32,7 @@ class Swarm {
     // The agent's memory, which a restart loses.
     std::set<std::string> published;
     std::set<std::string> known;
-    std::map<std::string, std::string> containers;  // Each task's volume.
+    std::map<std::string, Container> containers;  // By task.
 
     bool reachable() const { return machine->powered() && !cut_off; }
   };
@@ -61,7 +71,9 @@ class Swarm {
   std::map<std::string, swarm::Task> tasks;
   std::map<std::string, swarm::Saved> saved;
   bool network = false;
-  absl::Status api_trouble;  // Scenarios set it.
+  // Scenarios set these.
+  absl::Status api_trouble;
+  std::optional<StartTimes> slow_starts;
 
  private:
   friend class SwarmApi;
@@ -79,6 +91,9 @@ class Swarm {
   flow::Task<> RunAgent(Host& host);
   flow::Task<bool> Mount(Host& host, swarm::Volume volume, swarm::Publication publication);
   flow::Task<> RunTasks(Host& host);
+  flow::Task<> StartSlowly(Host& host, std::string task_id, StartTimes times);
+  void TakeMount(Host& host, const std::string& task_id);
+  void Run(Host& host, swarm::Task& task);
   void CheckSharing(const swarm::Task& started);
   void End(Host& host, swarm::Task& task);
 

@@ -21,8 +21,21 @@ class SwarmApi final : public swarm::Api {
     return Later<absl::StatusOr<std::vector<swarm::Container>>>(kLocal, [&host = host_] {
       std::vector<swarm::Container> containers;
       containers.reserve(host.containers.size());
-      for (const auto& [task, volume] : host.containers) containers.push_back({task, {volume}});
+      for (const auto& [task, one] : host.containers) {
+        containers.push_back(
+            {task, task, {one.volume_id}, one.phase == Swarm::Container::kRunning});
+      }
       return containers;
+    });
+  }
+
+  Reply<bool> Runs(const std::string& id) override {
+    return Later<absl::StatusOr<bool>>(kLocal, [&host = host_, id]() -> absl::StatusOr<bool> {
+      const auto found = host.containers.find(id);
+      if (found == host.containers.end()) return false;
+      const auto phase = found->second.phase;
+      if (phase == Swarm::Container::kStarting) return absl::DeadlineExceededError("no answer");
+      return phase == Swarm::Container::kRunning;
     });
   }
 

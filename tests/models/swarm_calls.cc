@@ -168,13 +168,16 @@ flow::Task<> Swarm::RunTasks(Host& host) {
       if (!task.wanted || died) {
         End(host, task);
       } else if (task.progress == swarm::Progress::kAssigned &&
-                 host.published.contains(volume_id)) {
-        if (!task.holder)
-          sim_.Tell(host.node.name + ": " + services[task.service_id].spec.name + " runs");
-        task.progress = swarm::Progress::kRunning;
-        host.containers[id] = volume_id;
-        CheckSharing(task);
-        storage_.StartUser(host.node.name, TargetOf(volume_id));
+                 host.published.contains(volume_id) && !host.containers.contains(id)) {
+        host.containers[id] = {volume_id};
+        std::optional<StartTimes> times = slow_starts;
+        if (sim_.Fault(30)) times = {sim_.UpTo(absl::Seconds(1)), sim_.UpTo(absl::Seconds(3))};
+        if (times) {
+          sim_.Spawn(StartSlowly(host, id, *times));
+        } else {
+          TakeMount(host, id);
+          Run(host, task);
+        }
       } else {
         continue;
       }
@@ -186,6 +189,37 @@ flow::Task<> Swarm::RunTasks(Host& host) {
       co_await changed_.Wait();
     }
   }
+}
+
+flow::Task<> Swarm::StartSlowly(Host& host, std::string task_id, StartTimes times) {
+  const auto goes_on = [&] { return host.containers.contains(task_id) && tasks.contains(task_id); };
+  co_await flow::Sleep(times.to_mount);
+  if (!goes_on()) co_return;
+  if (storage_.mounts[host.node.name].contains(TargetOf(host.containers[task_id].volume_id))) {
+    TakeMount(host, task_id);
+    co_await flow::Sleep(times.to_run);
+    if (goes_on()) Run(host, tasks.at(task_id));
+  } else {
+    sim_.Tell(host.node.name + ": " + task_id + " fails to start, as its mount has gone");
+    End(host, tasks.at(task_id));
+  }
+  Changed();
+}
+
+void Swarm::TakeMount(Host& host, const std::string& task_id) {
+  Container& container = host.containers.at(task_id);
+  container.phase = Container::kStarting;
+  storage_.StartUser(host.node.name, TargetOf(container.volume_id),
+                     /*late=*/!host.published.contains(container.volume_id));
+}
+
+void Swarm::Run(Host& host, swarm::Task& task) {
+  if (!task.holder && task.wanted) {
+    sim_.Tell(host.node.name + ": " + services.at(task.service_id).spec.name + " runs");
+  }
+  host.containers.at(task.id).phase = Container::kRunning;
+  task.progress = swarm::Progress::kRunning;
+  CheckSharing(task);
 }
 
 // Swarm also lets global tasks in by itself: a new leader does, and so does a publish for a moment.
@@ -207,7 +241,8 @@ void Swarm::CheckSharing(const swarm::Task& started) {
 }
 
 void Swarm::End(Host& host, swarm::Task& task) {
-  if (host.containers.erase(task.id) > 0) {
+  const auto container = host.containers.extract(task.id);
+  if (container && container.mapped().phase != Container::kCreated) {
     storage_.StopUser(host.node.name, TargetOf(task.mounts.front().volume_id));
   }
   task.progress = swarm::Progress::kEnded;

@@ -4,7 +4,7 @@
 //   > service NAME volume=NAME [global] [readonly] [node=c]
 //   > remove NAME    > move NAME node=b    > records
 //   > elect b        > kill c              > cut-off c       > node-rm c
-//   > api fails|silent|works
+//   > api fails|silent|works                 > slow-starts mount=1s run=2s
 #include "models/swarm.h"
 
 #include <absl/strings/str_cat.h>
@@ -48,6 +48,8 @@ class SwarmStage final : public Stage {
       swarm_.ReplaceTasks(ids_.at(name));
     } else if (order.verb == "records") {
       TellRecords();
+    } else if (order.verb == "slow-starts") {
+      swarm_.slow_starts = {order.Span("mount", {}), order.Span("run", {})};
     } else if (order.verb == "api") {
       swarm_.api_trouble = name == "works"    ? absl::OkStatus()
                            : name == "silent" ? absl::DeadlineExceededError("no answer")

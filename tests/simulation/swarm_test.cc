@@ -136,8 +136,8 @@ class Operator {
   }
 
   void ExpectAllCreated() {
-    if (!swarm_.services.empty() || !swarm_.saved.empty() ||
-        swarm_.volumes.size() != csi_ids_.size()) {
+    for (const auto& [id, service] : swarm_.services) sim_.Fail(service.spec.name + " is left");
+    if (!swarm_.saved.empty() || swarm_.volumes.size() != csi_ids_.size()) {
       sim_.Fail("the shim has left something of its own in the swarm, or lost a volume");
     }
     for (const auto& [id, volume] : swarm_.volumes) {

@@ -119,14 +119,28 @@ TEST_F(SessionTest, WordsThatItDoesNotKnowKeepTheVolume) {
 
 TEST_F(SessionTest, FindsContainersByTheFolderThatTheyMount) {
   Set("/containers/json", R"([
-    {"Names": ["/db.1"], "State": "paused", "Mounts": [{"Source": "/docker/plugins/p/propagated-mount/abc"}]},
-    {"Names": ["/old"], "State": "exited", "Mounts": [{"Source": "/docker/plugins/p/propagated-mount/abc"}]},
-    {"Names": ["/plain"], "State": "running", "Mounts": []}])");
+    {"Id": "1", "Names": ["/db.1"], "State": "paused", "Mounts": [{"Source": "/p/propagated-mount/abc"}]},
+    {"Id": "2", "Names": ["/new"], "State": "created", "Mounts": [{"Source": "/p/propagated-mount/abc"}]},
+    {"Id": "3", "Names": ["/old"], "State": "exited", "Mounts": [{"Source": "/p/propagated-mount/abc"}]},
+    {"Id": "4", "Names": ["/plain"], "State": "running", "Mounts": []}])");
   const std::vector<swarm::Container> containers = session_.Containers().value();
-  ASSERT_EQ(containers.size(), 1);
+  ASSERT_EQ(containers.size(), 2);
   EXPECT_EQ(containers[0].name, "db.1");
   EXPECT_TRUE(containers[0].Uses("abc"));
   EXPECT_FALSE(containers[0].Uses("ab"));
+  EXPECT_TRUE(containers[0].started);
+  EXPECT_EQ(containers[1].id, "2");
+  EXPECT_FALSE(containers[1].started);
+}
+
+TEST_F(SessionTest, SaysThatAContainerDoesNotRunOnlyIfDockerDoes) {
+  Set("/containers/1/json", R"({"State": {"Running": true}})");
+  Set("/containers/2/json", R"({"State": {"Running": false, "Error": "no such file"}})");
+  Set("/containers/3/json", "{}");
+  EXPECT_TRUE(session_.Runs("1").value());
+  EXPECT_FALSE(session_.Runs("2").value());
+  EXPECT_FALSE(session_.Runs("3").ok());
+  EXPECT_FALSE(session_.Runs("removed").value());
 }
 
 TEST_F(SessionTest, AnInspectThatMatchedANameIsNoAnswer) {
