@@ -124,14 +124,17 @@ flow::Task<Answer> Mounting::SendAside(core::Turn& turn, Request request, core::
 // Swarm detaches as soon as this is answered, and sends no unstage in between.
 flow::Task<Answer> Mounting::Unpublish(core::Turn& turn, Request request) {
   const std::string& id = request.volume_id;
-  const std::string staging_path = co_await StagingPathOf(request);
+  const std::vector<std::string> staging_paths = co_await StagingPathsOf(request);
   const Answer answer = co_await steward_.Send(turn, request);
   if (!answer.ok()) co_return answer;
   if (const std::optional<Answer> refusal = co_await GuardAgain(steward_, api_, request)) {
     co_return *refusal;
   }
   contexts_.erase(id);
-  Answer rest = co_await UnstageAfter(turn, id, staging_path);
+  Answer rest;
+  for (const std::string& path : staging_paths) {
+    if (rest.ok()) rest = co_await UnstageAfter(turn, id, path);
+  }
   const core::Volume* volume = steward_.book.Find(id);
   if (rest.ok() && (volume == nullptr || StateOf(*volume) < core::State::kStaged)) {
     rest = co_await DetachHere(turn, id);
@@ -159,26 +162,34 @@ flow::Task<Answer> Mounting::UnstageAfter(core::Turn& turn, const std::string& i
   co_return answer;
 }
 
-// Empty if there is nothing to unstage.
-flow::Task<std::string> Mounting::StagingPathOf(const Request& unpublish) {
+// An empty one if there is nothing to unstage.
+flow::Task<std::vector<std::string>> Mounting::StagingPathsOf(const Request& unpublish) {
+  using Paths = std::vector<std::string>;
   const core::Book& book = steward_.book;
   const std::string& id = unpublish.volume_id;
   const std::string& target = unpublish.target_path;
   const core::Step* publish = book.Find(id, core::State::kPublished, target);
-  if (publish != nullptr && !publish->staging_path.empty()) co_return publish->staging_path;
+  if (publish != nullptr && !publish->staging_path.empty()) co_return Paths{publish->staging_path};
   const std::vector<core::Step> stages = book.Steps(id, core::State::kStaged);
   for (const core::Step& stage : stages) {
-    if (stages.size() == 1 || VolumeAt(stage.place) == VolumeAt(target)) co_return stage.place;
+    if (VolumeAt(stage.place) == VolumeAt(target)) co_return Paths{stage.place};
   }
+  const std::string unrecorded = co_await UnrecordedStage(unpublish);
+  // A ledger that has lost its last writes may know only the stage of an earlier record.
+  if (stages.size() == 1) co_return Paths{stages.front().place, unrecorded};
+  co_return Paths{unrecorded};
+}
 
-  // The ledger may have started late. Swarm's staging path follows from its target path.
+// The ledger may have started late. Swarm's staging path follows from its target path.
+flow::Task<std::string> Mounting::UnrecordedStage(const Request& unpublish) {
+  const std::string& target = unpublish.target_path;
   constexpr std::string_view kPublished = "/published/";
   const size_t at = target.rfind(kPublished);
   const absl::StatusOr<core::PluginFacts> facts = co_await steward_.world.plugin.Facts();
   if (at == std::string::npos || (facts.ok() && !facts->stages)) co_return "";
   const std::string path =
       target.substr(0, at) + "/staged/" + target.substr(at + kPublished.size());
-  const core::Volume* volume = book.Find(id);
+  const core::Volume* volume = steward_.book.Find(unpublish.volume_id);
   if (volume == nullptr || !volume->unstaged) co_return path;
   const std::shared_ptr<const core::MountTable> table = co_await steward_.world.host.Mounts();
   co_return table&& IsMounted(*table, path) ? path : "";

@@ -25,7 +25,8 @@ class Mounting {
   flow::Task<core::Answer> SendAside(core::Turn& turn, core::Request request, core::Why why);
   flow::Task<core::Answer> UnstageAfter(core::Turn& turn, const std::string& id,
                                         const std::string& staging_path);
-  flow::Task<std::string> StagingPathOf(const core::Request& unpublish);
+  flow::Task<std::vector<std::string>> StagingPathsOf(const core::Request& unpublish);
+  flow::Task<std::string> UnrecordedStage(const core::Request& unpublish);
 
   core::Steward& steward_;
   Api* api_;
