@@ -61,7 +61,7 @@ lab down n3
 within 40 "their node is down" node_is n3 down
 untouched() { is_attached_to plain n3 && is_attached_to locked@team n3 && is_claimed plain; }
 throughout 6 "nothing is taken from a node that is only down" untouched
-explains plain "may still be writing" || fail "explain does not say why"
+within 10 "explain says why" explains plain "may still be writing"
 
 # A collection also removes the lost allocations, so that the claims name no node any more.
 stop plain
@@ -83,10 +83,10 @@ fi
 give_controllers "observe repair" "$secrets_file"
 within 30 "once the secrets file has that, its job runs too" runs locked-again@team
 equals "$locked" registration locked@team || fail "the registration has changed: $(registration locked@team)"
-traced '"cause":"replace"' || fail "the trace does not show the replacement"
+within 5 "the trace shows the replacement" traced '"cause":"replace"'
 (($(calls '.method == "NodeStageVolume" and .fs_type == "xfs" and .mount_flags == 1') == 2)) ||
   fail "the mount flags were not restored"
-holds 'vars?prefix=csi-shim/sample/attached' 'length == 2' || fail "notes of the gone nodes are left"
-holds 'vars?prefix=csi-shim/sample/saved' 'length == 0' || fail "a saved registration is left"
+within 15 "no notes of the gone nodes are left" holds 'vars?prefix=csi-shim/sample/attached' 'length == 2'
+within 15 "and no saved registration" holds 'vars?prefix=csi-shim/sample/saved' 'length == 0'
 ! grep -rqa "$secret" "$LAB"/nodes/*/srv/nomad/client/csi/*/sample/.csi-shim --devices=skip ||
   fail "a secret is in the shim's files"

@@ -52,7 +52,7 @@ write one data nodes=n1 linger=4
 write two@team data nodes=n1
 within 45 "two volumes with one ID run side by side" both_run
 within 10 "each has its own data" has_all_records two@team data@team
-traced staged-apart || fail "they share a staging path"
+within 5 "and its own staging path" traced staged-apart
 
 cp "$jobs/terminate.sh" "$common/bin"
 as_operator n2 terminate.sh 1m >/dev/null || fail "the termination hook failed"
@@ -80,5 +80,5 @@ within 30 "the new shim knows what both have created" knows_both
 # Nomad stops system jobs at once in a forced drain.
 put "node/$(node_id n1)/drain" '{"DrainSpec": {"Deadline": -1}}'
 within 40 "in a drain, the plugin outlasts its user" stored data '.stages == [] and .publishes == []'
-traced '"this node drains' || fail "the shim did not notice the drain"
+within 5 "the shim has noticed the drain" traced '"this node drains'
 within 10 "and then ends" equals 0 allocations sample running n1

@@ -23,16 +23,15 @@ folder=$(data wrapped shared)
 start_service agent group:pool 'echo $VERSION >/data/$HOSTNAME' --mode global --env VERSION=1 \
   --update-parallelism 0 --rollback-parallelism 0
 within 15 "it runs on both nodes" runs_version 1 "a b"
+docker service update --detach --no-resolve-image --env-add VERSION=2 agent >/dev/null
+within 15 "it is updated" runs_version 2 "a b"
+docker service rollback --detach agent >/dev/null
+within 15 "it is rolled back" runs_version 1 "a b"
 # A task can be quicker than its holder.
 holder_on() { on "$1" docker ps -q --filter label=csi-shim.role=holder; }
 within 15 "its holder runs" prints . holder_on b
 on b docker inspect "$(holder_on b)" | jq -e '.[0] | .HostConfig.ReadonlyRootfs and
   ([.NetworkSettings.Networks[].Gateway] == [""])' >/dev/null || fail "the holder has a way out"
-
-docker service update --detach --no-resolve-image --env-add VERSION=2 agent >/dev/null
-within 15 "it is updated" runs_version 2 "a b"
-docker service rollback --detach agent >/dev/null
-within 15 "it is rolled back" runs_version 1 "a b"
 join c worker
 within 15 "it runs on a node that joins" runs_version 1 "a b c"
 docker node update --availability drain c >/dev/null
@@ -46,12 +45,16 @@ within 15 "and the holders are gone" equals "" own_objects
 say "sharing modes, and a global job"
 create_volume single-writer wrapped --scope multi --sharing onewriter
 create_volume results wrapped --scope multi --sharing all
+# Swarm publishes a volume for a moment on every node, and a task that is quick enough starts in it.
+echo "NodePublishVolume fail=UNAVAILABLE volume=$(volume single-writer .Info.VolumeID)" >"$common/wrapped/faults"
 start_service writers single-writer true --mode global
 # shellcheck disable=SC2016
 start_service job results 'echo done >/data/$HOSTNAME; exit' --mode global-job
 within 15 "the job has completed on both nodes" equals "a b" tasks job Complete
-within 15 "one of two global writers runs" prints '^[ab]$' tasks writers Running
-within 10 "the trace says why the other does not" traced a wrapped 'allows only one writer'
+within 10 "the trace says why one global writer is kept out" traced a wrapped 'allows only one writer'
+within 15 "its node has let the volume go" prints '^[ab]$' attached wrapped single-writer
+rm "$common/wrapped/faults"
+within 15 "the other runs" prints '^[ab]$' tasks writers Running
 start_service readers single-writer,readonly true --mode global --constraint "node.hostname==$(tasks writers Running)"
 within 15 "a reader runs beside it" prints '^[ab]$' tasks readers Running
 within 15 "the job's volume reads \"created\"" reads created results
@@ -76,7 +79,6 @@ quietly docker stack rm app
 say "without holders: the guard, and the bare plugin"
 for plugin in guarded bare; do
   create_volume "$plugin-data" "$plugin" --scope multi --sharing all
-  # Swarm publishes the volume for a moment, and a task that is quick enough would start in it.
   echo "NodePublishVolume fail=UNAVAILABLE" >"$common/$plugin/faults"
   start_service "$plugin-agent" "$plugin-data" true --mode global --constraint node.hostname==a
   within 15 "Swarm takes $plugin-data from its global task" prints ControllerUnpublish calls "$plugin" .method
