@@ -19,6 +19,13 @@ struct stat FactsOf(const os::Descriptor& file) {
   return facts;
 }
 
+// After a rotation there is no current file until the next line.
+ino_t NewestFile(const std::string& path) {
+  struct stat facts = {};
+  if (stat(path.c_str(), &facts) != 0) stat(Generation(path, 1).c_str(), &facts);
+  return facts.st_ino;
+}
+
 }  // namespace
 
 bool Filter::Passes(const Entry& entry) const {
@@ -63,8 +70,19 @@ bool Reader::Fill() {
   return true;
 }
 
-// Rotation moves files towards higher numbers, so going up may meet one twice but misses none.
+// A search that whole rotations have overtaken has the files in the wrong order.
 void Reader::OpenNewerFiles() {
+  while (true) {
+    const ino_t newest = NewestFile(path_);
+    std::deque<os::Descriptor> found = FindNewerFiles();
+    if (NewestFile(path_) != newest) continue;
+    std::move(found.begin(), found.end(), std::back_inserter(files_));
+    return;
+  }
+}
+
+// Rotation moves files towards higher numbers, so going up may meet one twice but misses none.
+std::deque<os::Descriptor> Reader::FindNewerFiles() const {
   std::deque<os::Descriptor> found;
   const auto among = [](const std::deque<os::Descriptor>& files, const struct stat& facts) {
     return std::any_of(files.begin(), files.end(),
@@ -79,7 +97,7 @@ void Reader::OpenNewerFiles() {
     }
     if (age == oldest) oldest = OldestGeneration(path_);
   }
-  std::move(found.begin(), found.end(), std::back_inserter(files_));
+  return found;
 }
 
 }  // namespace shim::trace

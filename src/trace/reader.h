@@ -33,6 +33,7 @@ class Reader {
  private:
   bool Fill();
   void OpenNewerFiles();
+  std::deque<os::Descriptor> FindNewerFiles() const;
 
   std::string path_;
   std::deque<os::Descriptor> files_;  // The one being read, then newer ones.
