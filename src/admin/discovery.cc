@@ -9,6 +9,7 @@
 #include <set>
 
 #include "admin/sockets.h"
+#include "base/places.h"
 #include "http/json.h"
 #include "ledger/store.h"
 #include "os/file.h"
@@ -39,14 +40,14 @@ class Search {
 
   void InDockerRoot(const std::string& folder) {
     for (const std::string& plugin : Below(folder + "/plugins")) {
-      Consider(plugin + "/propagated-mount/.csi-shim");
+      Consider(plugin + base::kPropagated + base::kStateFolder);
     }
   }
 
   // It has csi/TYPE/PLUGIN, which each of the plugin's tasks sees as its stage_publish_base_dir.
   void InNomadClient(const std::string& folder) {
     for (const std::string& type : Below(folder + "/csi")) {
-      for (const std::string& plugin : Below(type)) Consider(plugin + "/.csi-shim");
+      for (const std::string& plugin : Below(type)) Consider(plugin + base::kStateFolder);
     }
   }
 
@@ -123,8 +124,8 @@ std::vector<std::string> Discover(const std::string& root, const std::string& ho
 std::string PluginOf(const std::string& state_dir) {
   std::filesystem::path folder = state_dir;
   if (!folder.has_filename()) folder = folder.parent_path();
-  if (folder.filename() == ".csi-shim") folder = folder.parent_path();
-  if (folder.filename() != "propagated-mount") return folder.filename();
+  if ("/" + folder.filename().string() == base::kStateFolder) folder = folder.parent_path();
+  if ("/" + folder.filename().string() != base::kPropagated) return folder.filename();
   // Docker's own record of the plugin.
   const auto text = os::ReadFile(folder.parent_path() / "config.json", 16 << 20);
   const std::string name =

@@ -9,6 +9,7 @@
 #include "admin/encoding.h"
 #include "admin/examining.h"
 #include "admin/sockets.h"
+#include "base/places.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "os/file.h"
@@ -202,7 +203,7 @@ class Server::State {
       Add(findings, Level::kWarning, "mounts",
           "the plugin's mount table cannot be seen, so some unused stages have to be kept",
           "start the plugin through the shim: csi-shim serve -- PLUGIN");
-    } else if (settings.state_dir.ends_with("/.csi-shim")) {
+    } else if (settings.state_dir.ends_with(base::kStateFolder)) {
       // Under either engine, that folder lies in the one where the plugin publishes.
       ASSIGN_OR_RETURN(const std::string mountinfo, os::ReadMountinfo());
       ExaminePropagation(mountinfo, os::Parent(settings.state_dir), settings.engine, findings);

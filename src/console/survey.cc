@@ -10,6 +10,7 @@
 
 #include "admin/discovery.h"
 #include "admin/encoding.h"
+#include "base/places.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "config/values.h"
@@ -45,7 +46,8 @@ absl::StatusOr<api::Report> FromLedger(const std::string& state_dir, const absl:
 
 std::string LabelOf(const api::Shim& shim, const std::string& state_dir) {
   std::string label = shim.driver();
-  if (label.empty() && state_dir.ends_with("/.csi-shim") && !state_dir.starts_with("/proc/")) {
+  if (label.empty() && state_dir.ends_with(base::kStateFolder) &&
+      !state_dir.starts_with("/proc/")) {
     label = admin::PluginOf(state_dir);
   }
   if (label.empty()) label = shim.plugin_name();
@@ -164,7 +166,8 @@ absl::StatusOr<std::vector<std::string>> StateDirs(const std::optional<std::stri
   }
   if (access(named->c_str(), X_OK) != 0) return os::Error("cannot use the state folder " + *named);
   if (admin::IsStateDir(*named)) return std::vector{*named};
-  if (admin::IsStateDir(*named + "/.csi-shim")) return std::vector{*named + "/.csi-shim"};
+  if (admin::IsStateDir(*named + base::kStateFolder))
+    return std::vector{*named + base::kStateFolder};
   return absl::NotFoundError("no shim has run in the state folder " + *named);
 }
 

@@ -5,6 +5,7 @@
 
 #include <random>
 
+#include "base/places.h"
 #include "nomad/names.h"
 #include "nomad/rules.h"
 #include "nomad_api/client.h"
@@ -30,7 +31,7 @@ std::optional<PluginFolder> FindPluginFolder(const core::MountTable& mounts) {
 }
 
 std::string StateDir(Environment environment, const core::MountTable& mounts) {
-  if (const auto folder = FindPluginFolder(mounts)) return folder->path + "/.csi-shim";
+  if (const auto folder = FindPluginFolder(mounts)) return folder->path + base::kStateFolder;
   // A task without a container has no such mount, and its socket is in the host's own folder.
   const std::string& endpoint = environment["CSI_ENDPOINT"];
   const size_t plugins = endpoint.rfind("/csi/plugins/");
@@ -40,7 +41,7 @@ std::string StateDir(Environment environment, const core::MountTable& mounts) {
       absl::StrCat(environment["NOMAD_NAMESPACE"], "-", environment["NOMAD_JOB_ID"], "-",
                    environment["NOMAD_TASK_NAME"]);
   return absl::StrCat(endpoint.substr(start, plugins - start), "/csi/tasks/", nomad::Key(task),
-                      "/.csi-shim");
+                      base::kStateFolder);
 }
 
 core::EngineFactory Rules(const config::Settings& settings, loop::Loop& loop) {

@@ -3,6 +3,7 @@
 #include <absl/strings/str_replace.h>
 #include <unistd.h>
 
+#include "base/places.h"
 #include "nomad_api/task.h"
 #include "os/file.h"
 #include "os/mounts.h"
@@ -41,8 +42,9 @@ absl::Status Locate(config::Settings& settings) {
         nomad_api::StateDir(os::Environment(), os::ReadMounts().value_or(core::MountTable()));
   }
   if (settings.state_dir.empty()) {
-    settings.state_dir = IsManagedPlugin(settings) ? std::string(kPropagatedMount) + "/.csi-shim"
-                                                   : HostStateDir(settings.listen);
+    settings.state_dir = IsManagedPlugin(settings)
+                             ? std::string(kPropagatedMount) + base::kStateFolder
+                             : HostStateDir(settings.listen);
   }
   return absl::OkStatus();
 }

@@ -38,7 +38,4 @@ struct Host {
 };
 absl::StatusOr<Host> FindHost(const docker::Client& docker);
 
-// In each installed plugin's folder.
-inline constexpr char kPropagated[] = "/propagated-mount";
-
 }  // namespace shim::wrap

@@ -3,12 +3,14 @@
 #include <absl/time/clock.h>
 
 #include "admin/client.h"
+#include "base/places.h"
 #include "wrap/survey.h"
 
 namespace shim::wrap {
 
 bool AwaitFirstLook(const Host& host, const std::string& plugin_id) {
-  const std::string state_dir = host.plugins + "/" + plugin_id + kPropagated + "/" + kShimFolder;
+  const std::string state_dir =
+      host.plugins + "/" + plugin_id + base::kPropagated + base::kStateFolder;
   for (int tries = 0; tries < 200; ++tries) {
     const std::vector<admin::Client> shims =
         admin::Client::AllIn(state_dir).value_or(std::vector<admin::Client>());

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "base/places.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "config/document.h"
@@ -17,6 +18,7 @@
 namespace shim::wrap {
 namespace {
 
+using base::kPropagated;
 constexpr char kJournal[] = "/journal.json";  // There from the first change to the last.
 constexpr char kArchive[] = "/plugin.tar";    // There while it is whole and not yet installed.
 constexpr char kLock[] = "/lock";
