@@ -52,8 +52,9 @@ roll() {
     [[ $node != a ]] || ! has_no_shim a || lose_csi_id a
     step "$node" "$node" "$1"
     step "$node" "$node" "4. Restart"
-    step a "$node" "5. Put"
+    # First, or Swarm might give it back to this node while the other is still reconnecting.
     within 60 "the writer has moved to ${pair#*:}" writes_on "${pair#*:}"
+    step a "$node" "5. Put"
     "$2" "$node" || fail "$2 $node"
     prints SAMPLE_MAKE_STAGING=1 on "$node" docker plugin inspect $plugin || fail "a setting is lost"
   done
