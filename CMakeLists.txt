@@ -13,6 +13,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 option(SHIM_WERROR "Treat warnings as errors" OFF)
 option(SHIM_TESTS "Build the tests" ON)
+option(SHIM_LINT "Declare the units that clang-tidy reads" OFF)
 set(SHIM_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=; the binary is then not static")
 
 include(cmake/libraries.cmake)
@@ -22,11 +23,18 @@ add_subdirectory(proto)
 shim_add_folders(src)
 add_subdirectory(shim)
 shim_cold(csi-shim shim_admin shim_admin_proto shim_config shim_console shim_demo
-  shim_sample shim_tar shim_wrap)
+  shim_docker shim_sample shim_tar shim_wrap)
 include(packaging/install.cmake OPTIONAL)
 
 if(SHIM_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)
+  cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+  # The engine tests need only csi-shim and mostly wait, so the others are built beside them.
+  add_test(NAME build COMMAND nice -n 5 ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} -j ${cores})
+  set_tests_properties(build PROPERTIES FIXTURES_SETUP built TIMEOUT 3600)
   shim_add_folders(tests)
+endif()
+if(SHIM_LINT)
+  include(cmake/lint.cmake)
 endif()

@@ -12,14 +12,16 @@ target_compile_options(shim_options INTERFACE
   $<$<AND:$<CXX_COMPILER_ID:GNU>,$<BOOL:${CMAKE_UNITY_BUILD}>>:-Wno-subobject-linkage>
   $<$<BOOL:${SHIM_WERROR}>:-Werror>)
 
-add_compile_options(-ffunction-sections -fdata-sections)
-add_link_options(-Wl,--gc-sections)
 if(SHIM_SANITIZE)
   add_compile_options(-fsanitize=${SHIM_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   # Clang 14 cannot compile a coroutine with this one.
   add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
   add_link_options(-fsanitize=${SHIM_SANITIZE})
+else()
+  add_compile_options(-ffunction-sections -fdata-sections)
 endif()
+# This also drops libarchive's other formats, whose libraries are not linked.
+add_link_options(-Wl,--gc-sections)
 
 # Adds every folder below `parent` that has a CMakeLists.txt.
 function(shim_add_folders parent)
@@ -44,6 +46,14 @@ function(shim_cold)
   endforeach()
 endfunction()
 
+# shim_test_code(TARGET): optimising a test takes longer than running it, and none is fuzzed.
+function(shim_test_code target)
+  target_compile_options(${target} PRIVATE -O0)
+  if(SHIM_SANITIZE MATCHES "fuzzer")
+    target_compile_options(${target} PRIVATE -fno-sanitize=fuzzer-no-link)
+  endif()
+endfunction()
+
 # shim_test(NAME FOLDER LIBRARY...): the GoogleTest program NAME_test, from FOLDER's sources.
 function(shim_test name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
@@ -51,8 +61,7 @@ function(shim_test name folder)
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_definitions(${name}_test PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name}_test PRIVATE shim_options ${ARGN} GTest::gmock_main)
-  # Optimising a test takes longer than running it.
-  target_compile_options(${name}_test PRIVATE -O0)
+  shim_test_code(${name}_test)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED built TIMEOUT 600)
 endfunction()

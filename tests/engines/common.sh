@@ -25,11 +25,18 @@ lab() { "$engines/lab" "$@"; }
 # on NODE COMMAND...
 on() { lab enter "$@"; }
 
+# Debian 12's jq takes ten times as long to start, and the tests start it thousands of times.
+jq() { gojq "$@"; }
+
 now_ms() { echo $((${EPOCHREALTIME/[.,]/} / 1000)); }
+
+# The times in the tests are those of an idle machine, and PATIENCE=1 holds them to that. Else the
+# tests wait longer, since compilers and other tests share the processor with them.
+patience=${PATIENCE:-3}
 
 # within SECONDS "WHAT" COMMAND...: waits until COMMAND succeeds, and says how long that took.
 within() {
-  local limit=$1 what=$2 start
+  local limit=$(($1 * patience)) what=$2 start
   start=$(now_ms)
   until "${@:3}" >/dev/null 2>&1; do
     (($(now_ms) - start < limit * 1000)) || fail "not within $limit s: $what"
@@ -81,7 +88,7 @@ open_lab() {
   ((EUID == 0)) || skip "real engines need root"
   unshare --mount --net --pid --fork true 2>/dev/null || skip "namespaces cannot be made here"
   local tool
-  for tool in debootstrap ip jq busybox pgrep; do
+  for tool in debootstrap ip gojq busybox pgrep; do
     command -v "$tool" >/dev/null || skip "$tool is not installed"
   done
   mkdir -p "$LAB"

@@ -10,7 +10,7 @@ mount-flags = [\"noatime\"]"
 
 # All that Nomad shows of a registration, but for what changes by itself.
 registration() {
-  api GET "$(volume_path "$1")" | jq -S 'with_entries(select(.key |
+  api GET "$(volume_path "$1")" | jq 'with_entries(select(.key |
     test("Alloc|Index$|Healthy$|Expected$|^(Access|Attachment)Mode$|Time$") | not))'
 }
 created_at() { api GET "$(volume_path "$1")" | jq .CreateIndex; }
@@ -72,7 +72,7 @@ put system/gc
 write plain-again plain 'nodes=n[12]'
 write locked-again@team locked 'nodes=n[12]'
 within 30 "after the purge, the blocked job runs on another node" runs plain-again
-((SECONDS - purged <= 30)) || fail "that was over 30 s after the purge"
+((SECONDS - purged <= 30 * patience)) || fail "that was over 30 s after the purge"
 equals "$plain" registration plain || fail "the registration has changed: $(registration plain)"
 within 10 "it has the old records" has_all_records plain plain
 

@@ -100,7 +100,7 @@ mounts_on() { on "$1" grep -E 'propagated-mount/[a-z0-9]{25}' /proc/self/mountin
 # makes $common/start-held and waits.
 hold_starts() {
   local runc
-  runc=$(on "$1" sh -c 'realpath "$(command -v runc)"')
+  runc=$(on "$1" realpath "$(on "$1" sh -c 'command -v runc')")
   on "$1" cp "$runc" /common/bin/real-runc
   cat >"$common/bin/held-runc" <<'END'
 #!/bin/sh

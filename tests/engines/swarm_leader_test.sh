@@ -51,7 +51,7 @@ for plugin in wrapped bare; do
   start_service "$plugin-db" "$plugin-db" 'echo $HOSTNAME >>/data/log' --constraint node.hostname==a
 done
 for plugin in wrapped bare; do within 40 "$plugin-db runs" runs_on "$plugin-db" a; done
-record() { docker volume inspect wrapped-db | jq -Sc '.[0] | [.Driver, .Labels, .Options, .ClusterVolume.Spec, .ClusterVolume.Info]'; }
+record() { docker volume inspect wrapped-db | jq -c '.[0] | [.Driver, .Labels, .Options, .ClusterVolume.Spec, .ClusterVolume.Info]'; }
 before=$(record)
 folder=$(data wrapped wrapped-db)
 lab down a

@@ -5,6 +5,7 @@ if(SHIM_SANITIZE MATCHES "fuzzer")
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 else()
   add_library(fuzz OBJECT ${sources})
+  shim_test_code(fuzz)
 endif()
 target_include_directories(fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fuzz PRIVATE shim_csi shim_nomad_api shim_process shim_swarm_api shim_trace
