@@ -69,6 +69,8 @@ Process::Process(const Words& words, Variables variables)
   pid_ = process::ForkBound();
   if (pid_ < 0) std::abort();
   if (pid_ > 0) return;
+  // Under nohup or in the background some are ignored, and a shell could not even trap those.
+  for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   dup2(out_.get(), STDOUT_FILENO);
   dup2(errors_.get(), STDERR_FILENO);
