@@ -196,13 +196,12 @@ std::string OtherNodeHolding(const core::Steward& steward, const Survey* survey,
   if (!IsSingleNode(attach.access)) return "";
   const bool current = survey != nullptr && survey->asked > steward.sole_controller_since;
   for (const core::Step& step : steward.book.Steps(attach.volume_id, State::kAttached)) {
-    if (step.place == attach.node_id || (step.undone && steward.Now() >= step.may_land_until))
-      continue;
-    if (!step.hearsay) return step.place;
-    // Two nodes that both wait for their attach must not wait for each other.
-    if (count_hearsay && !(current && AwaitsAttach(*survey, attach.volume_id, step.place))) {
-      return step.place;
-    }
+    const bool settled = steward.Now() >= step.may_land_until;
+    if (step.place == attach.node_id || (step.undone && settled)) continue;
+    // Two nodes that both wait for their attach must not wait for each other. Neither mounts it.
+    const bool in_doubt = step.hearsay || (step.uncertain && settled);
+    if (in_doubt && current && AwaitsAttach(*survey, attach.volume_id, step.place)) continue;
+    if (!step.hearsay || count_hearsay) return step.place;
   }
   return "";
 }
