@@ -87,7 +87,10 @@ void AddWorker(const Watcher& watcher, core::Report& report) {
 // CSI's answer for a volume that another node has, where the shim knows of no such node.
 bool IsHeldUnseen(const core::Steward& steward, const Volume& volume, const Node& node) {
   const auto recent = steward.recent.find(core::VolumeLine(volume.csi_id));
-  if (recent == steward.recent.end() || volume.publications.size() > 1) return false;
+  if (recent == steward.recent.end()) return false;
+  for (const Publication& other : volume.publications) {
+    if (other.node_id != node.id && other.phase != Phase::kAttaching) return false;
+  }
   const auto failure = recent->second.failures.find({core::Method::kAttach, node.csi_id});
   const std::vector<core::Step> known = steward.book.Steps(volume.csi_id, core::State::kAttached);
   return failure != recent->second.failures.end() &&
@@ -117,7 +120,9 @@ void FindWaits(Round& round) {
       } else if (IsHeldUnseen(round.steward, *volume, *node) &&
                  round.Lasted("unseen " + volume->id, kUsualWait)) {
         const Task* user = round.survey.UserOn(volume->id, node->id);
-        if (user == nullptr || user->progress == Progress::kRunning) continue;
+        // Swarm goes on asking for an attach after its task has gone.
+        const bool waits = user != nullptr && user->progress != Progress::kRunning;
+        if (!waits && publication.phase != Phase::kAttaching) continue;
         round.Keep(volume->csi_id,
                    {"detach",
                     "the plugin will not attach it to node " + node->name +
