@@ -89,7 +89,7 @@ Admission Admit(const Survey& survey, const Volume& volume, const std::set<Holde
   Admission admission;
   Party inside;
   std::string place;  // Of the writer's holder.
-  bool place_has_writer = false;
+  std::pair<bool, bool> best_claim;
   for (const Party& party : PartiesOf(survey, volume, held)) {
     std::string objection = Objection(survey, volume, party, inside);
     if (objection.empty() || party.IsInside()) {
@@ -103,7 +103,7 @@ Admission Admit(const Survey& survey, const Volume& volume, const std::set<Holde
     }
     // A holder is never taken from under a task.
     const Holder holder = {volume.id, party.node_id};
-    if (!objection.empty() && !(party.running && held.contains(holder))) {
+    if (!objection.empty() && !(party.running && party.held)) {
       if (!party.running) admission.refused[party.node_id] = objection;
       continue;
     }
@@ -113,10 +113,11 @@ Admission Admit(const Survey& survey, const Volume& volume, const std::set<Holde
         held.contains(holder)) {
       admission.holders.insert(holder);
     }
-    if (party.uncounted && !place_has_writer &&
-        (writes || place.empty() || held.contains({volume.id, party.node_id, true}))) {
+    // It moves only to get to a writer, because another may take the place meanwhile.
+    const std::pair claim(writes, held.contains({volume.id, party.node_id, true}));
+    if (party.uncounted && (place.empty() || claim > best_claim)) {
       place = party.node_id;
-      place_has_writer = writes;
+      best_claim = claim;
     }
   }
   if (!place.empty() && NeedsWriterHolder(survey, volume, inside)) {
