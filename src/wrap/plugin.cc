@@ -5,6 +5,7 @@
 #include <absl/strings/str_replace.h>
 #include <sys/stat.h>
 
+#include "base/places.h"
 #include "base/status.h"
 #include "config/settings.h"
 #include "docker/own_image.h"
@@ -65,7 +66,7 @@ void AddShimSettings(Json& config, const Recipe& recipe) {
   // The shim knows a managed plugin by the usual folder.
   if (const std::string kept = config["propagatedMount"]; kept != kPublishedFolder) {
     preset("engine", "swarm");
-    preset("state-dir", absl::StrCat(kept, "/", kShimFolder));
+    preset("state-dir", kept + base::kStateFolder);
   }
 }
 
