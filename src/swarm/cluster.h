@@ -20,7 +20,7 @@ struct Self {
   std::vector<std::string> managers;  // Their addresses.
 };
 
-// One that runs on this node, with cluster volumes.
+// One on this node that has cluster volumes and has not ended.
 struct Container {
   std::string id;
   std::string name;

@@ -52,7 +52,7 @@ class SwarmEngine final : public core::Engine {
       case Method::kStage:
         return mounting_.Stage(turn, std::move(request));
       case Method::kPublish:
-        return mounting_.Publish(turn, std::move(request));
+        return mounting_.Take(turn, std::move(request));
       case Method::kUnpublish:
         return mounting_.Unpublish(turn, std::move(request));
       default:

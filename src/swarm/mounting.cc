@@ -23,10 +23,6 @@ flow::Task<Answer> Mounting::Stage(core::Turn& turn, Request request) {
   co_return co_await Take(turn, std::move(request));
 }
 
-flow::Task<Answer> Mounting::Publish(core::Turn& turn, Request request) {
-  return Take(turn, std::move(request));
-}
-
 // Where Swarm has skipped the attach, it has no publish context to give either.
 flow::Task<Answer> Mounting::Take(core::Turn& turn, Request request) {
   if (request.has_publish_context) co_return co_await Forward(turn, request);

@@ -12,11 +12,11 @@ class Mounting {
   Mounting(core::Steward& steward, Api* api) : steward_(steward), api_(api) {}
 
   flow::Task<core::Answer> Stage(core::Turn& turn, core::Request request);
-  flow::Task<core::Answer> Publish(core::Turn& turn, core::Request request);
+  // Sends a publish or a stage, and makes up for an attach that Swarm skipped.
+  flow::Task<core::Answer> Take(core::Turn& turn, core::Request request);
   flow::Task<core::Answer> Unpublish(core::Turn& turn, core::Request request);
 
  private:
-  flow::Task<core::Answer> Take(core::Turn& turn, core::Request request);
   flow::Task<core::Answer> Forward(core::Turn& turn, const core::Request& request);
   flow::Task<bool> AttachHere(core::Turn& turn, const core::Request& request);
   flow::Task<core::Answer> DetachHere(core::Turn& turn, const std::string& csi_id);
