@@ -11,6 +11,6 @@ function(shim_lint_unit name)
   target_compile_definitions(lint_${name} PRIVATE SOURCE_DIR="" SHIM_BINARY="")
 endfunction()
 
-shim_lint_unit(product src/*/*.cc shim/*.cc)
+shim_lint_unit(product src/*/*.cc src/*/*/*.cc src/*/*/*/*.cc shim/*.cc)
 shim_lint_unit(other_tests tests/*/*.cc)
 shim_lint_unit(unit_tests tests/unit/*/*.cc)

@@ -8,8 +8,6 @@ target_compile_options(shim_options INTERFACE
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>
   # Later ones suspect every reference that a function returns, if it was given a temporary.
   $<$<AND:$<CXX_COMPILER_ID:GNU>,$<VERSION_GREATER_EQUAL:$<CXX_COMPILER_VERSION>,13>>:-Wno-dangling-reference>
-  # It takes the files of a unity build for headers.
-  $<$<AND:$<CXX_COMPILER_ID:GNU>,$<BOOL:${CMAKE_UNITY_BUILD}>>:-Wno-subobject-linkage>
   $<$<BOOL:${SHIM_WERROR}>:-Werror>)
 
 if(SHIM_SANITIZE)
@@ -25,7 +23,7 @@ add_link_options(-Wl,--gc-sections)
 
 # Adds every folder below `parent` that has a CMakeLists.txt.
 function(shim_add_folders parent)
-  file(GLOB lists CONFIGURE_DEPENDS ${parent}/*/CMakeLists.txt)
+  file(GLOB_RECURSE lists CONFIGURE_DEPENDS ${parent}/*/CMakeLists.txt)
   foreach(list IN LISTS lists)
     cmake_path(GET list PARENT_PATH folder)
     add_subdirectory(${folder})
@@ -36,6 +34,7 @@ endfunction()
 function(shim_part name)
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
   add_library(shim_${name} STATIC ${sources})
+  set_property(GLOBAL APPEND PROPERTY shim_parts shim_${name})
   target_link_libraries(shim_${name} PUBLIC shim_options ${ARGN})
 endfunction()
 
@@ -62,6 +61,7 @@ function(shim_test name folder)
   target_compile_definitions(${name}_test PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name}_test PRIVATE shim_options ${ARGN} GTest::gmock_main)
   shim_test_code(${name}_test)
+  shim_precompile(tests ${name}_test)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
   set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED built TIMEOUT 600)
 endfunction()

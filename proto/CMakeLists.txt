@@ -9,7 +9,7 @@ foreach(proto IN LISTS protos)
     COMMAND ${PROTOC} -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out . ${proto}
     DEPENDS ${proto})
   add_library(shim_${name}_proto STATIC ${name}.pb.cc)
-  set_target_properties(shim_${name}_proto PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
+  set_target_properties(shim_${name}_proto PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   target_include_directories(shim_${name}_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(shim_${name}_proto PUBLIC lib::protobuf)
 endforeach()

@@ -2,9 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(csi-shim ${sources})
 set_target_properties(csi-shim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-file(GLOB parts RELATIVE ${PROJECT_SOURCE_DIR}/src CONFIGURE_DEPENDS
-  ${PROJECT_SOURCE_DIR}/src/*/CMakeLists.txt)
-list(TRANSFORM parts REPLACE "(.*)/CMakeLists.txt" "shim_\\1")
+get_property(parts GLOBAL PROPERTY shim_parts)
 target_link_libraries(csi-shim PRIVATE ${parts})
 if(NOT SHIM_SANITIZE)
   target_link_options(csi-shim PRIVATE -static)
@@ -16,7 +14,6 @@ add_custom_target(version BYPRODUCTS ${version_file} VERBATIM
   COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DVERSION=${PROJECT_VERSION}
     -DOUTPUT=${version_file} -P ${PROJECT_SOURCE_DIR}/cmake/version.cmake)
 target_sources(csi-shim PRIVATE ${version_file})
-set_source_files_properties(${version_file} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_custom_command(TARGET csi-shim POST_BUILD
   COMMAND csi-shim man-page > csi-shim.1

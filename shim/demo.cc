@@ -7,7 +7,7 @@ namespace shim {
 namespace {
 
 int RunDemo(const Arguments& /*arguments*/) {
-  return Exit(base::Within("the demo failed", demo::Run(console::Terminal::OnStandardOutput())));
+  return Exit(base::Within("the demo failed", demo::Run(cli::Terminal::OnStandardOutput())));
 }
 
 const bool kDemoRegistered =

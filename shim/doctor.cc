@@ -1,9 +1,9 @@
-#include "console/doctor.h"
+#include "cli/doctor.h"
 
 #include "docker/client.h"
-#include "inspecting.h"
 #include "os/file.h"
 #include "os/system.h"
+#include "state_options.h"
 
 namespace shim {
 namespace {
@@ -20,9 +20,9 @@ absl::StatusOr<std::optional<http::Endpoint>> DockerToAsk(const Arguments& argum
 
 absl::Status RunDoctor(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const std::optional<http::Endpoint> docker, DockerToAsk(arguments));
-  const api::Findings findings = console::Doctor(SurveyFor(arguments), docker);
-  const auto terminal = console::Terminal::OnStandardOutput();
-  arguments.Has("--json") ? terminal.Json(findings) : console::PrintFindings(terminal, findings);
+  const api::Findings findings = cli::Doctor(SurveyFor(arguments), docker);
+  const auto terminal = cli::Terminal::OnStandardOutput();
+  arguments.Has("--json") ? terminal.Json(findings) : cli::PrintFindings(terminal, findings);
   for (const api::Finding& finding : findings.findings()) {
     if (finding.level() != Name(admin::Level::kProblem)) continue;
     return absl::FailedPreconditionError(finding.text());

@@ -1,19 +1,19 @@
-#include "console/explain.h"
+#include "cli/explain.h"
 
-#include "inspecting.h"
+#include "state_options.h"
 
 namespace shim {
 namespace {
 
 absl::Status RunExplain(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto plugins, SurveyFor(arguments));
-  ASSIGN_OR_RETURN(const auto found, console::FindVolume(plugins, arguments.Get("VOLUME")));
-  const api::Explanation explanation = console::Explain(found, console::ProcessesOn(found));
-  const auto terminal = console::Terminal::OnStandardOutput();
+  ASSIGN_OR_RETURN(const auto found, cli::FindVolume(plugins, arguments.Get("VOLUME")));
+  const api::Explanation explanation = cli::Explain(found, cli::ProcessesOn(found));
+  const auto terminal = cli::Terminal::OnStandardOutput();
   if (arguments.Has("--json")) {
     terminal.Json(explanation);
   } else {
-    console::PrintExplanation(terminal, explanation, admin::TimeOf(found.plugin->shim().now()));
+    cli::PrintExplanation(terminal, explanation, admin::TimeOf(found.plugin->shim().now()));
   }
   return absl::OkStatus();
 }

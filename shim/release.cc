@@ -1,6 +1,6 @@
-#include "console/release.h"
+#include "cli/release.h"
 
-#include "inspecting.h"
+#include "state_options.h"
 
 namespace shim {
 namespace {
@@ -10,13 +10,12 @@ absl::Status RunRelease(const Arguments& arguments) {
     return absl::InvalidArgumentError("--node-gone needs a node's name or ID");
   }
   ASSIGN_OR_RETURN(const auto plugins, SurveyFor(arguments));
-  ASSIGN_OR_RETURN(const auto found, console::FindVolume(plugins, arguments.Get("VOLUME")));
-  const std::string& name = console::NameOf(*found.volume);
+  ASSIGN_OR_RETURN(const auto found, cli::FindVolume(plugins, arguments.Get("VOLUME")));
+  const std::string& name = cli::NameOf(*found.volume);
   const api::Released released =
-      console::Release(found, arguments.Get("--node-gone"), arguments.Has("--dry-run"));
-  const auto terminal = console::Terminal::OnStandardOutput();
-  arguments.Has("--json") ? terminal.Json(released)
-                          : console::PrintReleased(terminal, name, released);
+      cli::Release(found, arguments.Get("--node-gone"), arguments.Has("--dry-run"));
+  const auto terminal = cli::Terminal::OnStandardOutput();
+  arguments.Has("--json") ? terminal.Json(released) : cli::PrintReleased(terminal, name, released);
   if (released.error().empty()) return absl::OkStatus();
   return absl::FailedPreconditionError("cannot release " + name + ": " + released.error());
 }

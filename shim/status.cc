@@ -1,15 +1,15 @@
-#include "console/status.h"
+#include "cli/status.h"
 
-#include "inspecting.h"
+#include "state_options.h"
 
 namespace shim {
 namespace {
 
 absl::Status RunStatus(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto plugins, SurveyFor(arguments));
-  const auto terminal = console::Terminal::OnStandardOutput();
-  arguments.Has("--json") ? terminal.Json(console::StatusOf(plugins))
-                          : console::PrintStatus(terminal, plugins);
+  const auto terminal = cli::Terminal::OnStandardOutput();
+  arguments.Has("--json") ? terminal.Json(cli::StatusOf(plugins))
+                          : cli::PrintStatus(terminal, plugins);
   return absl::OkStatus();
 }
 

@@ -1,34 +1,34 @@
 #include <absl/time/clock.h>
 
-#include "console/tracing.h"
-#include "inspecting.h"
+#include "cli/traces.h"
+#include "state_options.h"
 
 namespace shim {
 namespace {
 
 absl::Status RunTrace(const Arguments& arguments) {
   const std::string file = arguments.Get("--file");
-  std::vector<console::Plugin> plugins;
+  std::vector<cli::Plugin> plugins;
   if (file.empty()) {
     ASSIGN_OR_RETURN(plugins, SurveyFor(arguments));
   }
-  const console::TraceQuery query = {.volumes = arguments.All("--volume"),
-                                     .methods = arguments.All("--method"),
-                                     .nodes = arguments.All("--node"),
-                                     .since = arguments.Get("--since"),
-                                     .until = arguments.Get("--until"),
-                                     .errors = arguments.Has("--errors")};
-  ASSIGN_OR_RETURN(auto traces, console::Traces::Open(plugins, file, query, absl::Now()));
+  const cli::TraceQuery query = {.volumes = arguments.All("--volume"),
+                                 .methods = arguments.All("--method"),
+                                 .nodes = arguments.All("--node"),
+                                 .since = arguments.Get("--since"),
+                                 .until = arguments.Get("--until"),
+                                 .errors = arguments.Has("--errors")};
+  ASSIGN_OR_RETURN(auto traces, cli::Traces::Open(plugins, file, query, absl::Now()));
 
-  const auto terminal = console::Terminal::OnStandardOutput();
-  console::Timeline timeline(terminal);
-  for (const console::Plugin& plugin : plugins) {
+  const auto terminal = cli::Terminal::OnStandardOutput();
+  cli::Timeline timeline(terminal);
+  for (const cli::Plugin& plugin : plugins) {
     for (const api::Volume& volume : plugin.report.volumes()) {
       if (!volume.name().empty()) timeline.Call(volume.volume_id(), volume.name());
     }
   }
-  console::PrintTraces(terminal, traces, arguments.Has("--json") ? nullptr : &timeline,
-                       arguments.Has("--follow"));
+  cli::PrintTraces(terminal, traces, arguments.Has("--json") ? nullptr : &timeline,
+                   arguments.Has("--follow"));
   return absl::OkStatus();
 }
 

@@ -1,1 +1,1 @@
-shim_part(admin shim_admin_proto shim_csi_proto shim_config shim_http shim_ledger shim_rpc shim_trace)
+shim_part(admin shim_admin_proto shim_csi_proto shim_config shim_http shim_sqlite shim_rpc shim_trace)

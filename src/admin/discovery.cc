@@ -11,9 +11,9 @@
 #include "admin/sockets.h"
 #include "base/places.h"
 #include "http/json.h"
-#include "ledger/store.h"
 #include "os/file.h"
 #include "os/processes.h"
+#include "sqlite/store.h"
 #include "trace/writer.h"
 
 namespace shim::admin {
@@ -94,7 +94,7 @@ class Search {
 }  // namespace
 
 bool IsStateDir(const std::string& folder) {
-  return os::Exists(ledger::PathIn(folder)) || os::Exists(trace::DefaultPath(folder)) ||
+  return os::Exists(sqlite::PathIn(folder)) || os::Exists(trace::DefaultPath(folder)) ||
          os::Exists(SeatsIn(folder).front().lock);
 }
 

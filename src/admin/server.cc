@@ -6,8 +6,8 @@
 #include <future>
 #include <thread>
 
-#include "admin/encoding.h"
-#include "admin/examining.h"
+#include "admin/conversion.h"
+#include "admin/self_check.h"
 #include "admin/sockets.h"
 #include "base/places.h"
 #include "base/status.h"
@@ -37,7 +37,7 @@ struct Sight {
 };
 
 template <typename T>
-flow::Task<> Deliver(flow::Task<T> task, std::shared_ptr<std::promise<T>> promise) {
+async::Task<> Deliver(async::Task<T> task, std::shared_ptr<std::promise<T>> promise) {
   T result = co_await std::move(task);
   promise->set_value(std::move(result));
 }
@@ -122,7 +122,7 @@ class Server::State {
 
   // Runs the task that `start` makes on the loop, and waits for as long as the caller does.
   template <typename T>
-  absl::StatusOr<T> OnLoop(const rpc::Call& call, std::function<flow::Task<T>()> start) {
+  absl::StatusOr<T> OnLoop(const rpc::Call& call, std::function<async::Task<T>()> start) {
     const auto promise = std::make_shared<std::promise<T>>();
     std::future<T> result = promise->get_future();
     subject_.loop.Post([&loop = subject_.loop, start = std::move(start), promise] {
@@ -135,7 +135,7 @@ class Server::State {
   }
 
   // NodeGetInfo may reach the storage system, so polling must not repeat one that fails.
-  flow::Task<std::string> NodeId() {
+  async::Task<std::string> NodeId() {
     const absl::Time now = subject_.loop.executor().Now();
     if (now - node_id_asked_ > kAskAgain) {
       node_id_asked_ = now;
@@ -145,7 +145,7 @@ class Server::State {
     co_return node_id ? node_id->value_or("") : "";
   }
 
-  flow::Task<Sight> Look(std::string volume_id, bool with_mounts) {
+  async::Task<Sight> Look(std::string volume_id, bool with_mounts) {
     Sight sight = {.engine_has_called = subject_.engine_has_called(),
                    .notices = subject_.notices()};
     if (!subject_.core) co_return sight;
@@ -211,10 +211,10 @@ class Server::State {
     return findings.SerializeAsString();
   }
 
-  flow::Task<core::ReleaseResult> Undo(core::ReleaseOrder order) {
+  async::Task<core::ReleaseResult> Undo(core::ReleaseOrder order) {
     core::ReleaseResult too_early = {.status = absl::UnavailableError(kNoAnswerYet)};
     if (!subject_.core) co_return too_early;
-    const flow::Future<core::ReleaseResult> result = subject_.core->Release(std::move(order));
+    const async::Future<core::ReleaseResult> result = subject_.core->Release(std::move(order));
     co_return co_await result;
   }
 
@@ -232,7 +232,7 @@ class Server::State {
 
   const Subject subject_;
   const absl::Time started_ = absl::Now();
-  flow::Future<absl::StatusOr<std::string>> node_id_;  // This and the next only on the loop.
+  async::Future<absl::StatusOr<std::string>> node_id_;  // This and the next only on the loop.
   absl::Time node_id_asked_ = absl::InfinitePast();
   bool failing_ = false;
   absl::Notification stopping_;

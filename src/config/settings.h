@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/policy.h"
+#include "core/model/policy.h"
 
 namespace shim::config {
 

@@ -1,11 +1,11 @@
 #include "core/core.h"
 
-#include "core/chores.h"
-#include "core/creating.h"
-#include "core/describing.h"
-#include "core/desk.h"
+#include "core/calls/dispatcher.h"
 #include "core/engine.h"
-#include "core/releasing.h"
+#include "core/reconcile/cleanup_loop.h"
+#include "core/rules/create.h"
+#include "core/rules/release.h"
+#include "core/status.h"
 
 namespace shim::core {
 namespace {
@@ -17,14 +17,14 @@ constexpr absl::Duration kVisitorMemory = absl::Hours(24);
 
 void Forget(Steward& steward) {
   const absl::Time now = steward.Now();
-  ExpireCreations(steward.book, now);
+  ExpireCreations(steward.ledger, now);
   std::vector<std::string> visitors;
-  for (const auto& [id, volume] : steward.book.volumes()) {
+  for (const auto& [id, volume] : steward.ledger.volumes()) {
     if (volume.name.empty() && volume.steps.empty() && now - volume.changed > kVisitorMemory) {
       visitors.push_back(id);
     }
   }
-  for (const std::string& id : visitors) steward.book.Erase(id);
+  for (const std::string& id : visitors) steward.ledger.Erase(id);
   const absl::Time old = now - kRecentMemory;
   std::erase_if(steward.said, [&](const auto& entry) { return entry.second.second < old; });
   std::erase_if(steward.recent, [&](const auto& entry) { return entry.second.touched < old; });
@@ -41,40 +41,42 @@ void Forget(Steward& steward) {
 struct Core::Parts {
   Parts(const World& world, const Policy& policy) : steward(world, policy) {}
 
-  flow::Task<> Tidy() {
+  async::Task<> Tidy() {
     while (true) {
-      co_await flow::Sleep(kTidyInterval);
+      co_await async::Sleep(kTidyInterval);
       Forget(steward);
-      desk.Expire();
+      dispatcher.Expire();
     }
   }
 
-  flow::Task<> Finish(flow::Future<> finished) {
+  async::Task<> Finish(async::Future<> finished) {
     co_await engine->Finish();
     steward.finishing = true;
     do {
-      while (!steward.turns.empty()) co_await steward.idle.Wait();
-      co_await steward.book.Commit(/*sync=*/true);
-    } while (!steward.turns.empty());
+      while (!steward.operations.empty()) co_await steward.idle.Wait();
+      co_await steward.ledger.Commit(/*sync=*/true);
+    } while (!steward.operations.empty());
     finished.Resolve();
   }
 
-  flow::Task<> Release(ReleaseOrder order, flow::Future<ReleaseResult> result) {
+  async::Task<> Release(ReleaseOrder order, async::Future<ReleaseResult> result) {
     ReleaseResult outcome = co_await core::Release(steward, std::move(order));
     result.Resolve(std::move(outcome));
   }
 
   Steward steward;
-  Desk desk{steward};
-  Chores chores{steward};
+  Dispatcher dispatcher{steward};
+  CleanupLoop cleanup{steward};
   std::unique_ptr<Engine> engine;
 };
 
 Core::Core(const World& world, const Policy& policy, const EngineFactory& engine)
     : parts_(std::make_unique<Parts>(world, policy)) {
   Steward& steward = parts_->steward;
-  steward.on_change = [this](const Turn& turn) { parts_->desk.ForgetAnswers(turn); };
-  steward.on_debt = [this](const std::string& id) { parts_->chores.Consider(id); };
+  steward.on_change = [this](const Operation& operation) {
+    parts_->dispatcher.ForgetAnswers(operation);
+  };
+  steward.on_debt = [this](const std::string& id) { parts_->cleanup.Consider(id); };
   parts_->engine = engine ? engine(steward) : std::make_unique<Engine>(steward);
   steward.engine = parts_->engine.get();
   world.executor.Spawn(parts_->Tidy());
@@ -83,19 +85,19 @@ Core::Core(const World& world, const Policy& policy, const EngineFactory& engine
 Core::~Core() { parts_->steward.world.executor.Stop(); }
 
 CallerId Core::Accept(Request request, std::function<void(const Answer&)> reply) {
-  return parts_->desk.Accept(std::move(request), std::move(reply));
+  return parts_->dispatcher.Accept(std::move(request), std::move(reply));
 }
 
-void Core::CallerLeft(CallerId caller) { parts_->desk.CallerLeft(caller); }
+void Core::CallerLeft(CallerId caller) { parts_->dispatcher.CallerLeft(caller); }
 
-void Core::PluginLost() { parts_->desk.PluginLost(); }
+void Core::PluginLost() { parts_->dispatcher.PluginLost(); }
 
 void Core::ControllerGreeted() { parts_->engine->Greeted(); }
 
 bool Core::ClaimsAttach() const { return parts_->engine->traits().claims_attach; }
 
-flow::Future<> Core::Finish() {
-  flow::Future<> finished;
+async::Future<> Core::Finish() {
+  async::Future<> finished;
   parts_->steward.world.executor.Spawn(parts_->Finish(finished));
   return finished;
 }
@@ -104,8 +106,8 @@ Report Core::Describe(const std::string& volume_id) const {
   return core::Describe(parts_->steward, volume_id);
 }
 
-flow::Future<ReleaseResult> Core::Release(ReleaseOrder order) {
-  flow::Future<ReleaseResult> result;
+async::Future<ReleaseResult> Core::Release(ReleaseOrder order) {
+  async::Future<ReleaseResult> result;
   parts_->steward.world.executor.Spawn(parts_->Release(std::move(order), result));
   return result;
 }

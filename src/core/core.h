@@ -3,9 +3,9 @@
 #include <functional>
 #include <memory>
 
-#include "core/policy.h"
-#include "core/report.h"
-#include "core/world.h"
+#include "core/model/policy.h"
+#include "core/model/report.h"
+#include "core/ports.h"
 
 namespace shim::core {
 
@@ -37,11 +37,11 @@ class Core {
 
   // Starts no more work of its own, and resolves when calls have ended and the ledger is written.
   // New calls are served until then: an engine's rules may ask for that while its node drains.
-  flow::Future<> Finish();
+  async::Future<> Finish();
 
   // `volume_id` narrows the volumes to one.
   Report Describe(const std::string& volume_id = "") const;
-  flow::Future<ReleaseResult> Release(ReleaseOrder order);
+  async::Future<ReleaseResult> Release(ReleaseOrder order);
 
  private:
   struct Parts;

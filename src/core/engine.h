@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/report.h"
+#include "core/model/report.h"
 #include "core/steward.h"
 
 namespace shim::core {
@@ -33,33 +33,33 @@ class Engine {
   virtual Traits traits() const { return {}; }
 
   // May refuse a call without making it wait. Asked at its turn, and on arrival if that is earlier.
-  virtual flow::Task<std::optional<Answer>> Screen(const Request& request);
+  virtual async::Task<std::optional<Answer>> Screen(const Request& request);
 
   // Carries out a call whose turn has come. An override adds to this one.
-  virtual flow::Task<Answer> Carry(Turn& turn, Request request);
+  virtual async::Task<Answer> Carry(Operation& operation, Request request);
 
   // Around each attach and detach, the shim's own too, once no other is under way here for that
   // node. The first must end in bounded time, and early if the turn becomes unwanted. An error
   // from it stops the call: what it learns under the lease is the last word.
-  virtual flow::Task<absl::Status> TakeLease(Turn& turn, const Request& request);
+  virtual async::Task<absl::Status> TakeLease(Operation& operation, const Request& request);
   virtual void ReturnLease(const Request& /*request*/, const Answer& /*answer*/) {}
 
   // OK only on fresh, positive evidence that the engine wants the volume off that node.
-  virtual flow::Task<absl::Status> Unattached(std::string volume_id, std::string node_id);
+  virtual async::Task<absl::Status> Unattached(std::string volume_id, std::string node_id);
 
   // The engine asked for the controller's capabilities.
   virtual void Greeted() {}
 
   // After SIGTERM. Calls are served until this ends.
-  virtual flow::Task<> Finish() { co_return; }
+  virtual async::Task<> Finish() { co_return; }
 
   // Adds what the engine's API tells. `report.volumes` is sorted afterwards.
   virtual void Describe(Report& /*report*/) const {}
 
   // For `release`: what may be undone, or an error that names the volume's user.
-  virtual flow::Task<absl::StatusOr<Clearance>> Clear(ReleaseOrder order);
+  virtual async::Task<absl::StatusOr<Clearance>> Clear(ReleaseOrder order);
   // After those steps were undone, unless it is a dry run.
-  virtual flow::Task<absl::Status> Released(ReleaseOrder order);
+  virtual async::Task<absl::Status> Released(ReleaseOrder order);
 
  protected:
   Steward& steward() const { return steward_; }

@@ -5,7 +5,7 @@
 namespace shim::core {
 
 Steward::Steward(const World& outside, const Policy& limits)
-    : world(outside), policy(limits), book(world, policy) {}
+    : world(outside), policy(limits), ledger(world, policy) {}
 
 Event EventFor(std::string event, const Request& request, const Why& why) {
   return {.event = std::move(event),
@@ -65,17 +65,17 @@ bool Steward::QuietSince(const std::string& volume_id, const std::string& place,
 
 void Steward::AnotherControllerMayHaveActed() {
   sole_controller_since = Now();
-  for (const auto& [id, volume] : book.volumes()) {
+  for (const auto& [id, volume] : ledger.volumes()) {
     for (const Step& step : volume.steps) {
       if (step.state != State::kAttached || step.hearsay) continue;
-      book.Edit(id).Find(step.state, step.place)->hearsay = true;
+      ledger.Edit(id).Find(step.state, step.place)->hearsay = true;
     }
   }
-  for (const auto& [name, known] : book.creations()) {
+  for (const auto& [name, known] : ledger.creations()) {
     if (known.hearsay) continue;
     Creation creation = known;
     creation.hearsay = true;
-    book.Put(std::move(creation));
+    ledger.Put(std::move(creation));
   }
 }
 

@@ -2,10 +2,10 @@
 
 #include <functional>
 
-#include "core/book.h"
-#include "core/recent.h"
-#include "core/report.h"
-#include "core/turn.h"
+#include "core/calls/history.h"
+#include "core/calls/operation.h"
+#include "core/ledger/ledger.h"
+#include "core/model/report.h"
 
 namespace shim::core {
 
@@ -31,14 +31,14 @@ class Steward {
 
   // Sends one call within `turn`, which must be up: waits out its back-off and its node's line,
   // makes the intent durable, and records the outcome. CANCELLED if it was no longer wanted.
-  flow::Task<Answer> Send(Turn& turn, Request request, Why why = Why());
+  async::Task<Answer> Send(Operation& operation, Request request, Why why = Why());
 
   // Answers in the plugin's place, and says so in the trace.
   Answer Say(const Request& request, Answer answer, const Why& why) const;
   // What `explain` gives as the volume's last error.
   void NoteError(const Request& request, const Answer& answer);
   // Until when Send would hold this call back, after its last failure.
-  absl::Time PausedUntil(const Turn& turn, const Request& request) const;
+  absl::Time PausedUntil(const Operation& operation, const Request& request) const;
 
   // Whether a repair may go ahead. Under "report" it traces what would have been done, once.
   bool May(Mode mode, const std::string& volume_id, const Why& why);
@@ -57,25 +57,26 @@ class Steward {
   const World world;
   const Policy policy;
   const absl::Time started = Now();
-  Book book;
+  Ledger ledger;
   Lines lines;
-  std::list<Turn*> turns;
-  flow::Signal idle;
+  std::list<Operation*> operations;
+  async::Signal idle;
   std::unordered_map<std::string, Recent> recent;
   std::map<std::pair<std::string, std::string>, std::pair<std::string, absl::Time>> said;
   Engine* engine = nullptr;
   bool finishing = false;
 
   // Told of each call that is about to be sent, and of each volume that may have a new debt.
-  std::function<void(const Turn&)> on_change;
+  std::function<void(const Operation&)> on_change;
   std::function<void(const std::string&)> on_debt;
   absl::Time sole_controller_since = absl::InfinitePast();
 
  private:
-  flow::Task<> QueueFor(Turn& turn, const Request& request, std::list<Lines::Place>& places);
-  flow::Task<Answer> Call(Turn& turn, const Request& request, const Why& why);
-  flow::Task<Answer> Forgive(const Request& request, Answer answer);
-  void Remember(const Turn& turn, const Request& request, const Answer& answer);
+  async::Task<> QueueFor(Operation& operation, const Request& request,
+                         std::list<Lines::Place>& places);
+  async::Task<Answer> Call(Operation& operation, const Request& request, const Why& why);
+  async::Task<Answer> Forgive(const Request& request, Answer answer);
+  void Remember(const Operation& operation, const Request& request, const Answer& answer);
 };
 
 Event EventFor(std::string event, const Request& request, const Why& why);

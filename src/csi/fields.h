@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/call.h"
+#include "core/model/request.h"
 #include "csi.pb.h"
 #include "csi/methods.h"
 

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "core/world.h"
+#include "core/ports.h"
 
 // What a plugin says about itself. Each takes the response of the method that it is named for.
 namespace shim::csi {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "core/call.h"
+#include "core/model/request.h"
 
 namespace google::protobuf {
 class Message;

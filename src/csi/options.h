@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "config/settings.h"
-#include "core/call.h"
+#include "core/model/request.h"
 
 // The "csi-shim." keys of a volume. A create's parameters are not shown to the nodes, so the keys
 // travel there in the volume's context.

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "core/call.h"
+#include "core/model/request.h"
 
 namespace shim::csi {
 

@@ -1,1 +1,1 @@
-shim_part(demo shim_console shim_process shim_sample)
+shim_part(demo shim_cli shim_process shim_sample)

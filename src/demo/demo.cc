@@ -11,7 +11,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "console/tracing.h"
+#include "cli/traces.h"
 #include "demo/swarm_calls.h"
 #include "os/file.h"
 #include "os/system.h"
@@ -23,27 +23,27 @@
 namespace shim::demo {
 namespace {
 
-using console::Tone;
+using cli::Tone;
 
 // The sockets below it must fit a socket address.
 constexpr size_t kLongestTemporaryFolder = 48;
 
 // Prints and checks how it ended, by the storage's own records and not by anyone's answers.
-absl::Status Conclude(const console::Terminal& terminal, const std::string& folder,
+absl::Status Conclude(const cli::Terminal& terminal, const std::string& folder,
                       const std::string& volume_id, bool should_be_free) {
   ASSIGN_OR_RETURN(
       const sample::Disk disk,
       sample::Backend(folder + "/storage").Find(sample::Backend::Kind::kVolume, volume_id));
   const bool is_free = disk.attachments.empty() && disk.stages.empty() && disk.publishes.empty();
-  terminal.Line({"  => ", is_free ? console::Words("created: free for any node", Tone::kGood)
-                                  : console::Words("stuck: in use, with no user", Tone::kBad)});
+  terminal.Line({"  => ", is_free ? cli::Words("created: free for any node", Tone::kGood)
+                                  : cli::Words("stuck: in use, with no user", Tone::kBad)});
   terminal.Line();
   if (is_free == should_be_free) return absl::OkStatus();
   return absl::InternalError(is_free ? "the volume was freed without the shim"
                                      : "the shim did not free the volume");
 }
 
-absl::Status Directly(const console::Terminal& terminal, const std::string& folder) {
+absl::Status Directly(const cli::Terminal& terminal, const std::string& folder) {
   terminal.Line(
       {{"1. Swarm's calls, straight to a plugin that insists on CSI's order", Tone::kStrong}});
   RETURN_IF_ERROR(os::MakeFolders(folder + "/published"));
@@ -70,7 +70,7 @@ absl::StatusOr<pid_t> StartShim(const std::string& folder) {
        .environment = {{"CSI_SHIM_DOCKER_HOST", "none"}}});
 }
 
-absl::Status ThroughShim(const console::Terminal& terminal, const std::string& folder) {
+absl::Status ThroughShim(const cli::Terminal& terminal, const std::string& folder) {
   terminal.Line({{"2. The same calls, through csi-shim", Tone::kStrong}});
   RETURN_IF_ERROR(os::MakeFolders(folder + "/published"));
   ASSIGN_OR_RETURN(const pid_t shim, StartShim(folder));
@@ -84,19 +84,19 @@ absl::Status ThroughShim(const console::Terminal& terminal, const std::string& f
   return Conclude(terminal, folder, *id, /*should_be_free=*/true);
 }
 
-absl::Status ShowTrace(const console::Terminal& terminal, const std::string& folder) {
+absl::Status ShowTrace(const cli::Terminal& terminal, const std::string& folder) {
   terminal.Line({{"3. What the plugin got: csi-shim trace --volume data", Tone::kStrong}});
-  const console::TraceQuery query = {.volumes = {kVolumeName}};
-  ASSIGN_OR_RETURN(auto traces, console::Traces::Open({}, trace::DefaultPath(folder + "/state"),
-                                                      query, absl::Now()));
-  console::Timeline timeline(terminal);
-  console::PrintTraces(terminal, traces, &timeline, /*follow=*/false);
+  const cli::TraceQuery query = {.volumes = {kVolumeName}};
+  ASSIGN_OR_RETURN(auto traces, cli::Traces::Open({}, trace::DefaultPath(folder + "/state"), query,
+                                                  absl::Now()));
+  cli::Timeline timeline(terminal);
+  cli::PrintTraces(terminal, traces, &timeline, /*follow=*/false);
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::Status Run(const console::Terminal& terminal) {
+absl::Status Run(const cli::Terminal& terminal) {
   std::signal(SIGPIPE, SIG_IGN);  // The folder is removed even if the reader leaves early.
   const std::string wished = os::Environment()["TMPDIR"];
   const bool usable = wished.starts_with('/') && wished.size() <= kLongestTemporaryFolder;

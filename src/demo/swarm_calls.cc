@@ -25,7 +25,7 @@ v1::VolumeCapability OneWriter() {
 
 class Swarm {
  public:
-  Swarm(const std::string& socket, std::string folder, const console::Terminal& terminal)
+  Swarm(const std::string& socket, std::string folder, const cli::Terminal& terminal)
       : client_(socket, /*patient=*/true), folder_(std::move(folder)), terminal_(terminal) {}
 
   absl::Status Greet() const {
@@ -101,9 +101,7 @@ class Swarm {
     return request;
   }
 
-  void Typed(const char* command) const {
-    terminal_.Line({"  $ ", {command, console::Tone::kStrong}});
-  }
+  void Typed(const char* command) const { terminal_.Line({"  $ ", {command, cli::Tone::kStrong}}); }
 
   absl::StatusOr<std::string> Send(const std::string& method, std::string body) const {
     const rpc::Response response = client_.Call(
@@ -119,9 +117,8 @@ class Swarm {
     method.erase(method.rfind("Request"));
     const absl::StatusOr<std::string> body =
         Send(service + "/" + method, request.SerializeAsString());
-    terminal_.Line(
-        {"      " + console::Padded(method, 27),
-         {body.status().ToString(), body.ok() ? console::Tone::kGood : console::Tone::kBad}});
+    terminal_.Line({"      " + cli::Padded(method, 27),
+                    {body.status().ToString(), body.ok() ? cli::Tone::kGood : cli::Tone::kBad}});
     RETURN_IF_ERROR(base::Within(method, body.status()));
     Response response;
     if (!response.ParseFromString(*body)) return absl::DataLossError(method + ": a garbled answer");
@@ -130,14 +127,14 @@ class Swarm {
 
   const rpc::Client client_;
   const std::string folder_;
-  const console::Terminal& terminal_;
+  const cli::Terminal& terminal_;
   v1::Volume volume_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::string> PlaySwarm(const std::string& socket, const std::string& folder,
-                                      const console::Terminal& terminal) {
+                                      const cli::Terminal& terminal) {
   Swarm swarm(socket, folder, terminal);
   RETURN_IF_ERROR(swarm.Greet());
   RETURN_IF_ERROR(swarm.CreateVolume());

@@ -2,7 +2,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "console/terminal.h"
+#include "cli/terminal.h"
 
 namespace shim::demo {
 
@@ -13,6 +13,6 @@ inline constexpr char kNode[] = "node-1";
 // prints each with its answer. Stages and publishes go below `folder`. Gives the volume's ID,
 // whether or not the detach at the end was refused.
 absl::StatusOr<std::string> PlaySwarm(const std::string& socket, const std::string& folder,
-                                      const console::Terminal& terminal);
+                                      const cli::Terminal& terminal);
 
 }  // namespace shim::demo

@@ -1,1 +1,1 @@
-shim_part(loop shim_flow lib::uv)
+shim_part(loop shim_async lib::uv)

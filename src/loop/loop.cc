@@ -23,7 +23,7 @@ struct Loop::State {
 
   const absl::Time started = absl::Now();
   const uint64_t started_ticks = uv_hrtime();
-  flow::Executor executor{started};
+  async::Executor executor{started};
 
   std::mutex mutex;
   std::vector<std::function<void()>> posted;
@@ -66,7 +66,7 @@ Loop::~Loop() {
   uv_loop_close(&state_->loop);
 }
 
-flow::Executor& Loop::executor() { return state_->executor; }
+async::Executor& Loop::executor() { return state_->executor; }
 
 void Loop::Post(std::function<void()> work) {
   {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "flow/executor.h"
+#include "async/executor.h"
 
 namespace shim::loop {
 
@@ -14,7 +14,7 @@ class Loop {
   ~Loop();
 
   // Its time is the wall clock's at start-up plus the time since, so it never jumps.
-  flow::Executor& executor();
+  async::Executor& executor();
 
   // From any thread. `work` runs on the loop, in order, and the executor after it.
   void Post(std::function<void()> work);

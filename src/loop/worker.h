@@ -5,7 +5,7 @@
 #include <mutex>
 #include <thread>
 
-#include "flow/future.h"
+#include "async/future.h"
 #include "loop/loop.h"
 
 namespace shim::loop {
@@ -19,8 +19,8 @@ class Worker {
 
   // From the loop. Runs `work` after all earlier work, and resolves on the loop with its result.
   template <typename Work>
-  auto Do(Work work) -> flow::Future<decltype(work())> {
-    flow::Future<decltype(work())> future;
+  auto Do(Work work) -> async::Future<decltype(work())> {
+    async::Future<decltype(work())> future;
     Add([this, future, work = std::move(work)]() mutable {
       loop_.Post([future = std::move(future), result = work()]() mutable {
         future.Resolve(std::move(result));

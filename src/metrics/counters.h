@@ -5,8 +5,8 @@
 #include <mutex>
 #include <string>
 
-#include "core/report.h"
-#include "core/world.h"
+#include "core/model/report.h"
+#include "core/ports.h"
 
 namespace shim::metrics {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/mounts.h"
+#include "core/model/mounts.h"
 
 namespace shim::os {
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <map>
 
-#include "core/call.h"
+#include "core/model/request.h"
 #include "csi.pb.h"
 #include "sample/backend.h"
 #include "sample/options.h"

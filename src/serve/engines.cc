@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include "base/places.h"
-#include "nomad_api/task.h"
+#include "engines/nomad/api/task.h"
+#include "engines/swarm/api/client.h"
 #include "os/file.h"
 #include "os/mounts.h"
 #include "os/system.h"
-#include "swarm_api/rules.h"
 
 namespace shim::serve {
 namespace {
@@ -50,8 +50,8 @@ absl::Status Locate(config::Settings& settings) {
 }
 
 core::EngineFactory EngineFor(const config::Settings& settings, loop::Loop& loop) {
-  if (settings.engine == EngineKind::kSwarm) return swarm_api::Rules(settings, loop);
-  if (settings.engine == EngineKind::kNomad) return nomad_api::Rules(settings, loop);
+  if (settings.engine == EngineKind::kSwarm) return swarm_api::Factory(settings, loop);
+  if (settings.engine == EngineKind::kNomad) return nomad_api::Factory(settings, loop);
   return {};
 }
 

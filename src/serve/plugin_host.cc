@@ -102,13 +102,13 @@ std::string PluginHost::BootId() { return os::BootId(); }
 void PluginHost::ConnectionChanged() { process_->Forget(); }
 
 // All who ask during one reading share the next, so nobody gets a table older than the question.
-flow::Future<PluginHost::Table> PluginHost::Mounts() {
+async::Future<PluginHost::Table> PluginHost::Mounts() {
   if (!next_table_) next_table_.emplace();
   if (!std::exchange(reading_, true)) executor_.Spawn(ReadTables());
   return *next_table_;
 }
 
-flow::Task<> PluginHost::ReadTables() {
+async::Task<> PluginHost::ReadTables() {
   const auto read = [process = process_]() -> Table {
     const std::string entry = process->Entry();
     if (entry.empty()) return nullptr;
@@ -117,22 +117,22 @@ flow::Task<> PluginHost::ReadTables() {
     return std::make_shared<core::MountTable>(*std::move(table));
   };
   while (next_table_) {
-    const flow::Future<Table> asked = *std::exchange(next_table_, std::nullopt);
-    const flow::Future<Table> reading = reader_.Do(read);
+    const async::Future<Table> asked = *std::exchange(next_table_, std::nullopt);
+    const async::Future<Table> reading = reader_.Do(read);
     Table table = co_await reading;
     asked.Resolve(std::move(table));
   }
   reading_ = false;
 }
 
-flow::Future<absl::Status> PluginHost::MakeFolder(const std::string& path) {
+async::Future<absl::Status> PluginHost::MakeFolder(const std::string& path) {
   const auto make = [process = process_, path] {
     return os::MakeFolders(process->Reach(path), 0750);
   };
   return Begin(executor_, OnOwnThread(path, make));
 }
 
-flow::Future<absl::Status> PluginHost::RemoveFolder(const std::string& path) {
+async::Future<absl::Status> PluginHost::RemoveFolder(const std::string& path) {
   const auto remove = [process = process_, path] {
     const bool gone = rmdir(process->Reach(path).c_str()) == 0 || errno == ENOENT;
     return gone ? absl::OkStatus() : os::Error("cannot remove " + path);
@@ -140,8 +140,8 @@ flow::Future<absl::Status> PluginHost::RemoveFolder(const std::string& path) {
   return Begin(executor_, OnOwnThread(path, remove));
 }
 
-flow::Future<absl::Status> PluginHost::SetRoot(const std::string& path,
-                                               const csi::RootAccess& access) {
+async::Future<absl::Status> PluginHost::SetRoot(const std::string& path,
+                                                const csi::RootAccess& access) {
   const auto set = [process = process_, path, access]() -> absl::Status {
     if (process->Entry().empty()) {
       ASSIGN_OR_RETURN(const core::MountTable ours, os::ReadMounts());
@@ -155,12 +155,12 @@ flow::Future<absl::Status> PluginHost::SetRoot(const std::string& path,
 }
 
 // A path may lead into a dead mount, where a thread stays for good. That must hold up no other.
-flow::Task<absl::Status> PluginHost::OnOwnThread(std::string path,
-                                                 std::function<absl::Status()> work) {
-  const flow::Future<absl::Status> done;
+async::Task<absl::Status> PluginHost::OnOwnThread(std::string path,
+                                                  std::function<absl::Status()> work) {
+  const async::Future<absl::Status> done;
   const absl::Time deadline = executor_.Now() + kFolderTimeout;
   while (threads_ >= kMaxFolderThreads && executor_.Now() < deadline) {
-    co_await flow::Sleep(absl::Milliseconds(5));
+    co_await async::Sleep(absl::Milliseconds(5));
   }
   if (threads_ >= kMaxFolderThreads) {
     co_return absl::UnavailableError(absl::StrCat(threads_, " other folders do not respond"));

@@ -2,7 +2,7 @@
 
 #include <sys/types.h>
 
-#include "core/world.h"
+#include "core/ports.h"
 #include "csi/options.h"
 #include "loop/worker.h"
 #include "serve/mailbox.h"
@@ -19,12 +19,12 @@ class PluginHost : public core::Host {
   PluginHost(loop::Loop& loop, std::shared_ptr<Mailbox> mailbox, std::string socket, pid_t child);
 
   std::string BootId() override;
-  flow::Future<std::shared_ptr<const core::MountTable>> Mounts() override;
-  flow::Future<absl::Status> MakeFolder(const std::string& path) override;
-  flow::Future<absl::Status> RemoveFolder(const std::string& path) override;
+  async::Future<std::shared_ptr<const core::MountTable>> Mounts() override;
+  async::Future<absl::Status> MakeFolder(const std::string& path) override;
+  async::Future<absl::Status> RemoveFolder(const std::string& path) override;
 
   // Sets the owner and mode of the volume that is published at `path`.
-  flow::Future<absl::Status> SetRoot(const std::string& path, const csi::RootAccess& access);
+  async::Future<absl::Status> SetRoot(const std::string& path, const csi::RootAccess& access);
   // Another process may be behind the socket now.
   void ConnectionChanged();
 
@@ -32,15 +32,15 @@ class PluginHost : public core::Host {
   class Process;
   using Table = std::shared_ptr<const core::MountTable>;
 
-  flow::Task<> ReadTables();
-  flow::Task<absl::Status> OnOwnThread(std::string path, std::function<absl::Status()> work);
+  async::Task<> ReadTables();
+  async::Task<absl::Status> OnOwnThread(std::string path, std::function<absl::Status()> work);
 
-  flow::Executor& executor_;
+  async::Executor& executor_;
   const std::shared_ptr<Mailbox> mailbox_;
   const std::shared_ptr<Process> process_;
   int threads_ = 0;
   bool reading_ = false;
-  std::optional<flow::Future<Table>> next_table_;
+  std::optional<async::Future<Table>> next_table_;
   loop::Worker reader_;
 };
 

@@ -11,13 +11,13 @@ constexpr absl::Duration kQuestionTimeout = absl::Seconds(10);
 constexpr absl::Duration kGreetingPause = absl::Milliseconds(50);
 
 template <typename T>
-bool NeedsAsking(const std::optional<flow::Future<absl::StatusOr<T>>>& asked) {
+bool NeedsAsking(const std::optional<async::Future<absl::StatusOr<T>>>& asked) {
   return !asked || (asked->ready() && !asked->value().ok());
 }
 
 }  // namespace
 
-PluginLink::PluginLink(flow::Executor& executor, std::shared_ptr<Mailbox> mailbox,
+PluginLink::PluginLink(async::Executor& executor, std::shared_ptr<Mailbox> mailbox,
                        rpc::Proxy& proxy, const csi::Translator& translator, PluginHost& host,
                        Names names)
     : executor_(executor),
@@ -27,8 +27,8 @@ PluginLink::PluginLink(flow::Executor& executor, std::shared_ptr<Mailbox> mailbo
       host_(host),
       names_(std::move(names)) {}
 
-flow::Future<rpc::Response> PluginLink::Exchange(rpc::Request request) {
-  flow::Future<rpc::Response> future;
+async::Future<rpc::Response> PluginLink::Exchange(rpc::Request request) {
+  async::Future<rpc::Response> future;
   proxy_.Send(std::move(request), [mailbox = mailbox_, future](rpc::Response response) {
     mailbox->Post([future, response = std::move(response)]() mutable {
       future.Resolve(std::move(response));
@@ -37,19 +37,19 @@ flow::Future<rpc::Response> PluginLink::Exchange(rpc::Request request) {
   return future;
 }
 
-flow::Future<core::Answer> PluginLink::Send(const core::Request& request, absl::Duration limit) {
+async::Future<core::Answer> PluginLink::Send(const core::Request& request, absl::Duration limit) {
   return Begin(executor_, Carry(request, limit));
 }
 
-flow::Task<core::Answer> PluginLink::Carry(core::Request request, absl::Duration limit) {
+async::Task<core::Answer> PluginLink::Carry(core::Request request, absl::Duration limit) {
   csi::Outgoing sent = translator_.Encode(request, names_(request.volume_id));
   sent.request.timeout = limit;
-  const flow::Future<rpc::Response> exchange = Exchange(std::move(sent.request));
+  const async::Future<rpc::Response> exchange = Exchange(std::move(sent.request));
   rpc::Response response = co_await exchange;
   core::Answer answer = translator_.Read(request, sent, std::move(response));
   if (!answer.ok() || sent.root.empty()) co_return answer;
 
-  const flow::Future<absl::Status> setting = host_.SetRoot(request.target_path, sent.root);
+  const async::Future<absl::Status> setting = host_.SetRoot(request.target_path, sent.root);
   const absl::Status set = co_await setting;
   if (set.ok()) co_return answer;
   // This code leaves the publish uncertain, so it will be undone.
@@ -58,10 +58,10 @@ flow::Task<core::Answer> PluginLink::Carry(core::Request request, absl::Duration
                               request.target_path + ": " + base::Why(set));
 }
 
-flow::Task<std::optional<std::string>> PluginLink::Greet(absl::Duration limit) {
+async::Task<std::optional<std::string>> PluginLink::Greet(absl::Duration limit) {
   const absl::Time deadline = executor_.Now() + limit;
   while (executor_.Now() < deadline) {
-    const flow::Future<rpc::Response> exchange = Exchange(
+    const async::Future<rpc::Response> exchange = Exchange(
         {.method = csi::MethodCalled("GetPluginInfo").path, .timeout = deadline - executor_.Now()});
     const rpc::Response response = co_await exchange;
     if (!core::IsUncertain(response.status.code)) {
@@ -69,14 +69,14 @@ flow::Task<std::optional<std::string>> PluginLink::Greet(absl::Duration limit) {
       csi::ReadPluginInfo(response.body.value_or(""), facts).IgnoreError();
       co_return facts.name;
     }
-    co_await flow::Sleep(kGreetingPause);
+    co_await async::Sleep(kGreetingPause);
   }
   co_return std::nullopt;
 }
 
-flow::Task<absl::StatusOr<std::string>> PluginLink::Ask(const char* method) {
+async::Task<absl::StatusOr<std::string>> PluginLink::Ask(const char* method) {
   const csi::MethodFacts& facts = csi::MethodCalled(method);
-  const flow::Future<rpc::Response> exchange =
+  const async::Future<rpc::Response> exchange =
       Exchange({.method = facts.path, .timeout = kQuestionTimeout});
   const rpc::Response response = co_await exchange;
   if (response.ok()) co_return response.body.value_or("");
@@ -84,12 +84,12 @@ flow::Task<absl::StatusOr<std::string>> PluginLink::Ask(const char* method) {
   co_return absl::Status(response.status.code, facts.name + " failed: " + error);
 }
 
-flow::Future<absl::StatusOr<core::PluginFacts>> PluginLink::Facts() {
+async::Future<absl::StatusOr<core::PluginFacts>> PluginLink::Facts() {
   if (NeedsAsking(facts_)) facts_ = Begin(executor_, AskFacts());
   return *facts_;
 }
 
-flow::Task<absl::StatusOr<core::PluginFacts>> PluginLink::AskFacts() {
+async::Task<absl::StatusOr<core::PluginFacts>> PluginLink::AskFacts() {
   core::PluginFacts facts;
   const absl::StatusOr<std::string> info = co_await Ask("GetPluginInfo");
   absl::Status status = info.ok() ? csi::ReadPluginInfo(*info, facts) : info.status();
@@ -113,12 +113,12 @@ flow::Task<absl::StatusOr<core::PluginFacts>> PluginLink::AskFacts() {
   co_return facts;
 }
 
-flow::Future<absl::StatusOr<std::string>> PluginLink::NodeId() {
+async::Future<absl::StatusOr<std::string>> PluginLink::NodeId() {
   if (NeedsAsking(node_id_)) node_id_ = Begin(executor_, AskNodeId());
   return *node_id_;
 }
 
-flow::Task<absl::StatusOr<std::string>> PluginLink::AskNodeId() {
+async::Task<absl::StatusOr<std::string>> PluginLink::AskNodeId() {
   const absl::StatusOr<std::string> body = co_await Ask("NodeGetInfo");
   if (!body.ok()) co_return body.status();
   co_return csi::ReadNodeInfo(*body);

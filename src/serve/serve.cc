@@ -7,13 +7,13 @@
 #include "base/text.h"
 #include "config/secrets.h"
 #include "csi/options.h"
-#include "ledger/ledger.h"
 #include "os/file.h"
 #include "process/supervisor.h"
 #include "rpc/socket.h"
 #include "serve/engines.h"
-#include "serve/premises.h"
+#include "serve/runtime_files.h"
 #include "serve/shim.h"
+#include "sqlite/storage.h"
 
 namespace shim::serve {
 namespace {
@@ -51,12 +51,13 @@ process::Program PluginProgram(const std::vector<std::string>& words,
 }
 
 // Settles where the plugin is to listen, and tells it so.
-absl::Status PlacePlugin(process::Program& plugin, config::Settings& settings, Premises& premises) {
+absl::Status PlacePlugin(process::Program& plugin, config::Settings& settings,
+                         RuntimeFiles& files) {
   if (settings.upstream.empty()) {
-    ASSIGN_OR_RETURN(settings.upstream, premises.PrivateSocket());
+    ASSIGN_OR_RETURN(settings.upstream, files.PrivateSocket());
   } else {
     RETURN_IF_ERROR(base::Within("the plugin", rpc::CheckSocketFree(settings.upstream)));
-    RETURN_IF_ERROR(premises.MakeFolders(os::Parent(settings.upstream), 0700));
+    RETURN_IF_ERROR(files.MakeFolders(os::Parent(settings.upstream), 0700));
     unlink(settings.upstream.c_str());  // Not every plugin replaces a stale socket.
   }
   process::MovePath(plugin, settings.listen, settings.upstream);
@@ -71,14 +72,14 @@ absl::StatusOr<int> CheckAndServe(const config::Sources& sources,
   RETURN_IF_ERROR(Locate(settings));
   process::Program plugin = PluginProgram(command, sources.environment, settings);
   if (!command.empty()) RETURN_IF_ERROR(process::FindExecutable(plugin).status());
-  RETURN_IF_ERROR(ledger::CheckFormat(settings.state_dir));
+  RETURN_IF_ERROR(sqlite::CheckFormat(settings.state_dir));
 
-  Premises premises;
-  RETURN_IF_ERROR(premises.ClaimSocket(settings.listen));
-  RETURN_IF_ERROR(base::Within("the state folder", premises.MakeFolders(settings.state_dir, 0700)));
+  RuntimeFiles files;
+  RETURN_IF_ERROR(files.ClaimSocket(settings.listen));
+  RETURN_IF_ERROR(base::Within("the state folder", files.MakeFolders(settings.state_dir, 0700)));
   if (command.empty()) return exit(RunShim(sources, settings, 0));
 
-  RETURN_IF_ERROR(PlacePlugin(plugin, settings, premises));
+  RETURN_IF_ERROR(PlacePlugin(plugin, settings, files));
   return process::Supervise(
       {.plugin = std::move(plugin),
        .proxy = [&](pid_t child) { return exit(RunShim(sources, settings, child)); },

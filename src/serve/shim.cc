@@ -10,16 +10,16 @@
 #include "admin/server.h"
 #include "base/text.h"
 #include "config/profile.h"
-#include "ledger/ledger.h"
+#include "engines/nomad/names.h"
 #include "metrics/counters.h"
 #include "metrics/server.h"
-#include "nomad/names.h"
 #include "process/memory.h"
 #include "process/supervisor.h"
 #include "serve/begin.h"
 #include "serve/engines.h"
 #include "serve/plugin_link.h"
-#include "serve/reception.h"
+#include "serve/router.h"
+#include "sqlite/storage.h"
 #include "trace/writer.h"
 
 namespace shim::serve {
@@ -61,7 +61,7 @@ class Shim {
   }
 
  private:
-  flow::Task<> Start() {
+  async::Task<> Start() {
     const auto greeting = Begin(loop_.executor(), link_.Greet(settings_.plugin_timeout));
     co_await greeting.Within(kListenAtTheLatest);
     if (!greeting.ready() && !Listen()) co_return;
@@ -79,19 +79,19 @@ class Shim {
 
   bool Listen() {
     if (stopping_) return false;
-    const absl::Status status = reception_.proxy().Listen(settings_.listen);
+    const absl::Status status = router_.proxy().Listen(settings_.listen);
     if (!status.ok()) {
       Fail(status);
       return false;
     }
     admin_.emplace(admin::Subject{settings_, loop_, core_, link_, host_, trace_,
-                                  [this] { return reception_.HasBeenCalled(); },
+                                  [this] { return router_.HasBeenCalled(); },
                                   [this] { return Notices(); }});
     return true;
   }
 
   // The port may still be that of the shim that this one replaces, so it is tried until it is free.
-  flow::Task<> ServeMetrics() {
+  async::Task<> ServeMetrics() {
     const auto text = [this] {
       return counters_.Text() + (core_ ? metrics::Gauges(core_->Describe()) : "");
     };
@@ -101,7 +101,7 @@ class Shim {
       if (absl::IsInvalidArgument(metrics_.status())) Fail(metrics_.status());
       if (metrics_.ok() || stopping_) co_return;
       if (was_well) Notice("metrics", base::Why(metrics_.status()));
-      co_await flow::Sleep(kMetricsRetry);
+      co_await async::Sleep(kMetricsRetry);
     }
   }
 
@@ -141,7 +141,7 @@ class Shim {
                                  " on ", settings_.listen, ", with the profile ",
                                  settings_.profile.empty() ? "none" : settings_.profile));
     const bool under_nomad = settings_.engine == config::EngineKind::kNomad;
-    reception_.Open(*core_, under_nomad ? nomad::kWakeVolume : "");
+    router_.Open(*core_, under_nomad ? nomad::kWakeVolume : "");
   }
 
   void ConnectionChanged(bool connected) {
@@ -164,7 +164,7 @@ class Shim {
     return names;
   }
 
-  Reception::Observers Observers() {
+  Router::Observers Observers() {
     return {.notable = [this](const core::Event& event) { events_.Write(event); },
             .routine =
                 [this](const core::Event& event) {
@@ -184,14 +184,14 @@ class Shim {
     pthread_sigmask(SIG_UNBLOCK, &one, nullptr);
   }
 
-  flow::Task<> Stop(absl::Duration grace) {
+  async::Task<> Stop(absl::Duration grace) {
     const absl::Time deadline = loop_.executor().Now() + grace;
     stopping_ = true;
     if (core_) {
       if (!finished_) finished_ = core_->Finish();
       co_await finished_->Within(grace);
-      while (!reception_.proxy().Drain(absl::ZeroDuration()) && loop_.executor().Now() < deadline) {
-        co_await flow::Sleep(absl::Milliseconds(2));
+      while (!router_.proxy().Drain(absl::ZeroDuration()) && loop_.executor().Now() < deadline) {
+        co_await async::Sleep(absl::Milliseconds(2));
       }
     }
     loop_.Stop();
@@ -213,7 +213,7 @@ class Shim {
   bool reached_ = false;
   bool connected_ = false;
   bool stopping_ = false;
-  std::optional<flow::Future<>> finished_;
+  std::optional<async::Future<>> finished_;
   absl::Status outcome_;
 
   loop::Loop loop_;
@@ -223,12 +223,13 @@ class Shim {
   core::Trace& events_ = settings_.metrics.empty() ? static_cast<core::Trace&>(trace_) : counters_;
   csi::Keyring keyring_{settings_.secrets_file};
   csi::Translator translator_{keyring_};
-  const std::unique_ptr<core::Ledger> ledger_ = ledger::Make(loop_, settings_.state_dir, trace_);
+  const std::unique_ptr<core::LedgerStorage> ledger_ =
+      sqlite::Make(loop_, settings_.state_dir, trace_);
   PluginHost host_;
-  Reception reception_{mailbox_, settings_.upstream, translator_, Observers()};
+  Router router_{mailbox_, settings_.upstream, translator_, Observers()};
   PluginLink link_{loop_.executor(),
                    mailbox_,
-                   reception_.proxy(),
+                   router_.proxy(),
                    translator_,
                    host_,
                    [this](const std::string& volume_id) { return NamesOf(volume_id); }};

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/world.h"
+#include "core/ports.h"
 
 namespace shim::trace {
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "core/world.h"
+#include "core/ports.h"
 
 namespace shim::trace {
 

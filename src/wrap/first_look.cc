@@ -4,7 +4,7 @@
 
 #include "admin/client.h"
 #include "base/places.h"
-#include "wrap/survey.h"
+#include "wrap/installed.h"
 
 namespace shim::wrap {
 

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "wrap/engine.h"
+#include "wrap/installed.h"
 #include "wrap/operator_settings.h"
 #include "wrap/progress.h"
-#include "wrap/survey.h"
 
 namespace shim::wrap {
 

@@ -1,7 +1,7 @@
+#include "engines/nomad/api/objects.h"
+#include "engines/swarm/api/objects.h"
+#include "engines/swarm/api/specs.h"
 #include "fuzz/targets.h"
-#include "nomad_api/objects.h"
-#include "swarm_api/reading.h"
-#include "swarm_api/specs.h"
 
 namespace shim::fuzz {
 namespace {

@@ -8,14 +8,14 @@
 #include "config/secrets.h"
 #include "config/settings.h"
 #include "csi/options.h"
+#include "engines/nomad/api/task.h"
 #include "fuzz/targets.h"
 #include "http/endpoint.h"
-#include "nomad_api/task.h"
 #include "os/mounts.h"
 #include "os/socket.h"
 #include "process/program.h"
+#include "wrap/installed.h"
 #include "wrap/plugin_config.h"
-#include "wrap/survey.h"
 
 namespace shim::fuzz {
 namespace {

@@ -9,9 +9,9 @@
 #include <csignal>
 #include <nlohmann/json.hpp>
 
-#include "ledger/ledger.h"
 #include "os/socket.h"
 #include "os/system.h"
+#include "sqlite/storage.h"
 #include "trace/reader.h"
 #include "trace/writer.h"
 
@@ -141,7 +141,7 @@ std::string Site::PluginState(const std::string& id) const {
 }
 
 std::string Site::LedgerState(const std::string& id) const {
-  const core::Records records = ledger::Read(state).value_or(core::Records());
+  const core::Records records = sqlite::Read(state).value_or(core::Records());
   for (const core::Volume& volume : records.volumes) {
     if (volume.id != id) continue;
     return core::Name(core::StateOf(volume)) + (core::IsUncertain(volume) ? "?" : "");

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "core/world.h"
+#include "core/ports.h"
 #include "harness/caller.h"
 #include "harness/fake_plugin.h"
 #include "os/file.h"

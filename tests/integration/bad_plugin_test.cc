@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "harness/site.h"
-#include "ledger/ledger.h"
 #include "rpc/socket.h"
+#include "sqlite/storage.h"
 
 namespace shim::harness {
 namespace {
@@ -53,7 +53,7 @@ TEST_F(BadPlugin, ACreateThatNamesNoVolumeIsPassedOnAndListedAsAPossibleOrphan) 
     EXPECT_EQ(engine.client().Call({PathOf("CreateVolume"), create}).body, body);
   }
   EXPECT_TRUE(Traces("named no volume"));
-  EXPECT_TRUE(ledger::Read(state).value().creations.at(0).lost_at.has_value());
+  EXPECT_TRUE(sqlite::Read(state).value().creations.at(0).lost_at.has_value());
   fake.Answers("CreateVolume", "volume { volume_id: 'v' }");
   EXPECT_EQ(engine.NewVolume("data"), "v");
 }

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "harness/site.h"
-#include "ledger/ledger.h"
+#include "sqlite/storage.h"
 
 namespace shim::harness {
 namespace {
@@ -47,7 +47,7 @@ class Life : public Site {
 
   void ExpectNothingHeld() {
     EXPECT_EQ(shim->Stop(SIGTERM), 0);
-    EXPECT_THAT(ledger::Read(state).value().volumes, testing::IsEmpty());
+    EXPECT_THAT(sqlite::Read(state).value().volumes, testing::IsEmpty());
     EXPECT_THAT(Violations(), testing::IsEmpty());
     EXPECT_THAT(Contents("/proc/self/mountinfo"), testing::Not(testing::HasSubstr(Path("data"))));
   }
@@ -145,7 +145,7 @@ TEST_F(Life, ACreateWhoseAnswerDiedWithTheShimIsListedAsAPossibleOrphan) {
   CrashAndRestart();
   EXPECT_THAT(created.get(), HasCode(Code::kUnavailable));
   EXPECT_TRUE(Eventually([&] {
-    const auto creations = ledger::Read(state).value_or(core::Records()).creations;
+    const auto creations = sqlite::Read(state).value_or(core::Records()).creations;
     return creations.size() == 1 && creations[0].name == "data" && creations[0].lost_at;
   }));
 }

@@ -8,9 +8,9 @@
 #include <filesystem>
 
 #include "harness/site.h"
-#include "ledger/database.h"
-#include "ledger/format.h"
-#include "ledger/store.h"
+#include "sqlite/database.h"
+#include "sqlite/format.h"
+#include "sqlite/store.h"
 
 namespace shim::harness {
 namespace {
@@ -71,7 +71,7 @@ class Disk : public Site {
     ExpectReleased("vol-1");
   }
 
-  const std::string ledger_file = ledger::PathIn(state);
+  const std::string ledger_file = sqlite::PathIn(state);
 };
 
 TEST_F(Disk, ThatFillsLetsCallsPassAndAllResumesWhenThereIsRoom) {
@@ -156,8 +156,8 @@ TEST_F(Disk, AFileThatIsNoLedgerIsSetAside) {
 
 TEST_F(Disk, ALedgerFromANewerVersionIsRefusedByNameAndLeftAsItIs) {
   LedgerWithAVolume();
-  const std::string newer = absl::StrCat(ledger::kFormat + 1);
-  ASSERT_EQ(ledger::Database::Open(ledger_file, ledger::Database::Use::kWrite)
+  const std::string newer = absl::StrCat(sqlite::kFormat + 1);
+  ASSERT_EQ(sqlite::Database::Open(ledger_file, sqlite::Database::Use::kWrite)
                 .value()
                 ->Script("PRAGMA user_version = " + newer),
             absl::OkStatus());
@@ -203,7 +203,7 @@ TEST_P(ClockJump, NeitherStallsAReleaseNorCausesOne) {
   ASSERT_OK(direct.Unpublish(unused));
   {
     const absl::Duration jump = absl::Hours(24 * GetParam());
-    ledger::Store store(state);
+    sqlite::Store store(state);
     core::Changes changes;
     core::Records records = store.Open().value();
     for (core::Volume& volume : records.volumes) {

@@ -23,7 +23,7 @@ void Disk::Contents::Apply(const core::Changes& changes) {
   Merge(changes.notes, notes);
 }
 
-flow::Future<absl::StatusOr<std::shared_ptr<const core::Records>>> Disk::Open() {
+async::Future<absl::StatusOr<std::shared_ptr<const core::Records>>> Disk::Open() {
   auto records = std::make_shared<core::Records>();
   *records = {.boot_id = written_.boot_id, .notes = written_.notes, .behind = behind_};
   for (const auto& [id, volume] : written_.volumes) records->volumes.push_back(volume);
@@ -31,16 +31,16 @@ flow::Future<absl::StatusOr<std::shared_ptr<const core::Records>>> Disk::Open() 
   return decltype(Open())::Ready(std::move(records));
 }
 
-flow::Future<absl::Status> Disk::Write(core::Changes changes) {
-  flow::Future<absl::Status> done;
+async::Future<absl::Status> Disk::Write(core::Changes changes) {
+  async::Future<absl::Status> done;
   sim_.Spawn(Land(std::move(changes), life_, done));
   return done;
 }
 
-flow::Task<> Disk::Land(core::Changes changes, int life, flow::Future<absl::Status> done) {
+async::Task<> Disk::Land(core::Changes changes, int life, async::Future<absl::Status> done) {
   const absl::Duration takes =
       sim_.faults ? sim_.UpTo(absl::Milliseconds(30)) : absl::Milliseconds(1);
-  co_await flow::Sleep(takes);
+  co_await async::Sleep(takes);
   if (life != life_) co_return;
   behind_ = full;
   if (full) {

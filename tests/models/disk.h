@@ -2,19 +2,19 @@
 
 #include <set>
 
-#include "core/world.h"
+#include "core/ports.h"
 #include "models/sim.h"
 
 namespace shim::sim {
 
 // A ledger on a disk. A crash of the shim loses the write that is under way; a power cut also
 // those that were not synced.
-class Disk final : public core::Ledger {
+class Disk final : public core::LedgerStorage {
  public:
   explicit Disk(Sim& sim) : sim_(sim) {}
 
-  flow::Future<absl::StatusOr<std::shared_ptr<const core::Records>>> Open() override;
-  flow::Future<absl::Status> Write(core::Changes changes) override;
+  async::Future<absl::StatusOr<std::shared_ptr<const core::Records>>> Open() override;
+  async::Future<absl::Status> Write(core::Changes changes) override;
 
   void Crash() { ++life_; }
   void PowerOff();
@@ -35,7 +35,7 @@ class Disk final : public core::Ledger {
     void Apply(const core::Changes& changes);
   };
 
-  flow::Task<> Land(core::Changes changes, int life, flow::Future<absl::Status> done);
+  async::Task<> Land(core::Changes changes, int life, async::Future<absl::Status> done);
 
   Sim& sim_;
   Contents written_;

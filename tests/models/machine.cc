@@ -2,12 +2,12 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "core/steps.h"
+#include "core/ledger/step_change.h"
 
 namespace shim::sim {
 namespace {
 
-flow::Task<> GiveUpAfter(absl::Duration limit, flow::Future<core::Answer> answer) {
+async::Task<> GiveUpAfter(absl::Duration limit, async::Future<core::Answer> answer) {
   co_await answer.Within(limit);
   answer.Resolve(core::Refusal(core::Code::kDeadlineExceeded, "no answer in time"));
 }
@@ -63,13 +63,13 @@ void Machine::PowerOff() {
   storage_.PowerOff(name);
 }
 
-flow::Task<core::Answer> Machine::Call(core::Request request, absl::Duration deadline) {
+async::Task<core::Answer> Machine::Call(core::Request request, absl::Duration deadline) {
   if (!process_) co_return core::Refusal(core::Code::kUnavailable, "nothing listens");
   request.digest =
       absl::StrCat(Name(request.method), "|", request.volume_id, "|", request.name, "|",
                    request.node_id, "|", request.staging_path, "|", request.target_path, "|",
                    request.has_publish_context, "|", request.digest);
-  const flow::Future<core::Answer> answer;
+  const async::Future<core::Answer> answer;
   const int life = lives_;
   const core::CallerId caller =
       shim()->Accept(std::move(request), [answer](const core::Answer& it) { answer.Resolve(it); });
@@ -82,17 +82,17 @@ flow::Task<core::Answer> Machine::Call(core::Request request, absl::Duration dea
   co_return got.value_or(core::Refusal(core::Code::kDeadlineExceeded, "the caller left"));
 }
 
-flow::Task<> Machine::Misbehave() {
+async::Task<> Machine::Misbehave() {
   while (sim_.faults) {
-    co_await flow::Sleep(sim_.UpTo(absl::Seconds(60)));
+    co_await async::Sleep(sim_.UpTo(absl::Seconds(60)));
     if (sim_.Fault(20)) disk.full = !disk.full;
     if (sim_.Percent(50)) disk.full = false;
     // Just before or after something that matters, rather than at an idle moment.
     co_await traced_.Wait(absl::Seconds(5));
-    if (sim_.Percent(50)) co_await flow::Sleep(sim_.UpTo(absl::Milliseconds(60)));
+    if (sim_.Percent(50)) co_await async::Sleep(sim_.UpTo(absl::Milliseconds(60)));
     if (!process_ || !sim_.Fault(60)) continue;
     Crash();
-    co_await flow::Sleep(sim_.UpTo(absl::Seconds(2)));
+    co_await async::Sleep(sim_.UpTo(absl::Seconds(2)));
     if (powered_) Start();
   }
   disk.full = false;
@@ -109,30 +109,30 @@ std::string Machine::Recorded(const std::string& volume_id) {
   return steps;
 }
 
-flow::Future<core::Answer> Machine::Send(const core::Request& request, absl::Duration limit) {
-  flow::Future<core::Answer> answer = storage_.Serve(name, this, request);
+async::Future<core::Answer> Machine::Send(const core::Request& request, absl::Duration limit) {
+  async::Future<core::Answer> answer = storage_.Serve(name, this, request);
   process_->executor.Spawn(GiveUpAfter(limit, answer));
   return answer;
 }
 
-flow::Future<absl::StatusOr<core::PluginFacts>> Machine::Facts() {
+async::Future<absl::StatusOr<core::PluginFacts>> Machine::Facts() {
   return decltype(Facts())::Ready(
       core::PluginFacts{"model", "1", true, storage_.kind.attaches, storage_.kind.stages});
 }
 
-flow::Future<absl::StatusOr<std::string>> Machine::NodeId() {
+async::Future<absl::StatusOr<std::string>> Machine::NodeId() {
   return decltype(NodeId())::Ready(name);
 }
 
-flow::Future<std::shared_ptr<const core::MountTable>> Machine::Mounts() {
+async::Future<std::shared_ptr<const core::MountTable>> Machine::Mounts() {
   return decltype(Mounts())::Ready(sees_mounts ? storage_.Table(name) : nullptr);
 }
 
-flow::Future<absl::Status> Machine::MakeFolder(const std::string& /*path*/) {
-  return flow::Future<absl::Status>::Ready(absl::OkStatus());
+async::Future<absl::Status> Machine::MakeFolder(const std::string& /*path*/) {
+  return async::Future<absl::Status>::Ready(absl::OkStatus());
 }
 
-flow::Future<absl::Status> Machine::RemoveFolder(const std::string& path) {
+async::Future<absl::Status> Machine::RemoveFolder(const std::string& path) {
   return MakeFolder(path);
 }
 

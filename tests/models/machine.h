@@ -21,10 +21,10 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   bool powered() const { return powered_; }
 
   // As an engine calls: it leaves at its deadline, and gets UNAVAILABLE from a shim that is down.
-  flow::Task<core::Answer> Call(core::Request request, absl::Duration deadline);
+  async::Task<core::Answer> Call(core::Request request, absl::Duration deadline);
 
   // Under faults: crashes the shim, at any step, and fills the disk, now and then.
-  flow::Task<> Misbehave();
+  async::Task<> Misbehave();
 
   // The steps that its ledger holds for that volume, in words; empty if there are none.
   std::string Recorded(const std::string& volume_id);
@@ -37,18 +37,18 @@ class Machine final : core::Plugin, core::Host, core::Trace {
  private:
   struct Process {
     explicit Process(absl::Time now) : executor(now) {}
-    flow::Executor executor;
+    async::Executor executor;
     std::unique_ptr<core::Core> core;
-    std::map<core::CallerId, flow::Future<core::Answer>> callers;
+    std::map<core::CallerId, async::Future<core::Answer>> callers;
   };
 
-  flow::Future<core::Answer> Send(const core::Request& request, absl::Duration limit) override;
-  flow::Future<absl::StatusOr<core::PluginFacts>> Facts() override;
-  flow::Future<absl::StatusOr<std::string>> NodeId() override;
+  async::Future<core::Answer> Send(const core::Request& request, absl::Duration limit) override;
+  async::Future<absl::StatusOr<core::PluginFacts>> Facts() override;
+  async::Future<absl::StatusOr<std::string>> NodeId() override;
   std::string BootId() override { return std::to_string(boots_); }
-  flow::Future<std::shared_ptr<const core::MountTable>> Mounts() override;
-  flow::Future<absl::Status> MakeFolder(const std::string& path) override;
-  flow::Future<absl::Status> RemoveFolder(const std::string& path) override;
+  async::Future<std::shared_ptr<const core::MountTable>> Mounts() override;
+  async::Future<absl::Status> MakeFolder(const std::string& path) override;
+  async::Future<absl::Status> RemoveFolder(const std::string& path) override;
   void Write(const core::Event& event) override;
 
   Sim& sim_;
@@ -60,7 +60,7 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   int boots_ = 0;
   int lives_ = 0;
   std::map<std::string, absl::Time> touched_;  // By a volume's ID or name.
-  flow::Signal traced_;
+  async::Signal traced_;
 };
 
 }  // namespace shim::sim

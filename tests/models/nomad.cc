@@ -68,8 +68,8 @@ void Nomad::CutOff(Host& host, bool cut) {
   changed_.Notify();
 }
 
-flow::Task<> Nomad::Miss(Host& host, int outage) {
-  co_await flow::Sleep(kHeartbeatLimit);
+async::Task<> Nomad::Miss(Host& host, int outage) {
+  co_await async::Sleep(kHeartbeatLimit);
   if (host.outages != outage || !host.listed) co_return;
   sim_.Tell("nomad: " + host.node.name + " is down");
   Lose(host);
@@ -138,9 +138,9 @@ void Nomad::Collect() {
   for (auto& [id, allocation] : allocations) allocation.collected = allocation.ended;
 }
 
-flow::Task<> Nomad::Schedule() {
+async::Task<> Nomad::Schedule() {
   while (true) {
-    co_await flow::Sleep(absl::Seconds(5));
+    co_await async::Sleep(absl::Seconds(5));
     for (auto& [name, job] : jobs) {
       const auto last = allocations.find(job.allocation);
       if (last == allocations.end() || (last->second.ended && job.reschedules)) Place(name, job);
@@ -197,7 +197,7 @@ bool Nomad::IsOver(const Allocation& allocation) const {
   return allocation.ended || (allocation.told_to_stop && !options.current && !options.shaky_api);
 }
 
-flow::Task<> Nomad::Reap(nomad::VolumeName name) {
+async::Task<> Nomad::Reap(nomad::VolumeName name) {
   while (std::exchange(reaping_[name], false) && volumes.contains(name)) {
     const std::map<std::string, bool> holders = volumes[name].holders;
     for (const auto& [id, begun] : holders) {
@@ -205,7 +205,7 @@ flow::Task<> Nomad::Reap(nomad::VolumeName name) {
       const bool released = co_await Release(allocations[id]);
       // Older versions do not pause at all. Where no call is made, the model saves its steps.
       const bool calls = !options.current && allocations[id].host->IsReachable();
-      if (!released) co_await flow::Sleep(calls ? absl::Milliseconds(50) : absl::Seconds(1));
+      if (!released) co_await async::Sleep(calls ? absl::Milliseconds(50) : absl::Seconds(1));
     }
   }
   reaping_.erase(name);
@@ -225,7 +225,7 @@ void Nomad::Fence(Allocation& allocation) {
 }
 
 // The client and the watcher both call this, and nothing keeps them apart.
-flow::Task<bool> Nomad::Release(Allocation& allocation) {
+async::Task<bool> Nomad::Release(Allocation& allocation) {
   Volume* volume = Claimed(allocation);
   if (volume == nullptr || (options.shaky_api && releasing_.contains(allocation.csi_id))) {
     co_return volume == nullptr;
@@ -278,7 +278,7 @@ flow::Task<bool> Nomad::Release(Allocation& allocation) {
   co_return done;
 }
 
-flow::Task<core::Answer> Nomad::CallController(core::Request request) {
+async::Task<core::Answer> Nomad::CallController(core::Request request) {
   while (options.current && calling_) co_await changed_.Wait();
   std::vector<Host*> controllers;
   for (Host& host : hosts) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engines/nomad/api.h"
 #include "models/machine.h"
-#include "nomad/api.h"
 
 namespace shim::sim {
 
@@ -91,23 +91,23 @@ class Nomad {
   friend class NomadApi;
 
   core::EngineFactory RulesFor(Host& host);
-  flow::Task<> Schedule();
+  async::Task<> Schedule();
   void Place(const std::string& name, Job& job);
-  flow::Task<> Miss(Host& host, int outage);
+  async::Task<> Miss(Host& host, int outage);
   void Lose(Host& host);
 
-  flow::Task<> Live(Allocation& allocation);
-  flow::Task<bool> Claim(Allocation& allocation);
-  flow::Task<bool> Mount(Allocation& allocation);
-  flow::Task<bool> Unmount(Allocation& allocation);
-  flow::Task<> Reach(const Host& host);
-  flow::Task<core::Answer> CallController(core::Request request);
+  async::Task<> Live(Allocation& allocation);
+  async::Task<bool> Claim(Allocation& allocation);
+  async::Task<bool> Mount(Allocation& allocation);
+  async::Task<bool> Unmount(Allocation& allocation);
+  async::Task<> Reach(const Host& host);
+  async::Task<core::Answer> CallController(core::Request request);
   core::Request NodeRequest(core::Method method, const Allocation& allocation) const;
 
   // Any write to the table of volumes wakes the watcher of each.
   void Wrote(Volume* volume);
-  flow::Task<> Reap(nomad::VolumeName name);
-  flow::Task<bool> Release(Allocation& allocation);
+  async::Task<> Reap(nomad::VolumeName name);
+  async::Task<bool> Release(Allocation& allocation);
   bool IsOver(const Allocation& allocation) const;
   Volume* Claimed(const Allocation& allocation);
   void Fence(Allocation& allocation);
@@ -122,8 +122,8 @@ class Nomad {
   std::set<nomad::VolumeName> secret_;         // Those that were created with one.
   std::multiset<std::string> releasing_;       // By CSI ID.
   std::multiset<std::string> detaching_;       // By CSI ID and node.
-  flow::Signal changed_;                       // Allocations or nodes.
-  flow::Signal written_;                       // What blocking queries wait for.
+  async::Signal changed_;                      // Allocations or nodes.
+  async::Signal written_;                      // What blocking queries wait for.
 };
 
 }  // namespace shim::sim

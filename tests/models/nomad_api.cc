@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "engines/nomad/engine.h"
+#include "engines/nomad/names.h"
 #include "models/nomad.h"
-#include "nomad/names.h"
-#include "nomad/rules.h"
 
 namespace shim::sim {
 
@@ -211,30 +211,30 @@ class NomadApi final : public nomad::Api {
 
   // Does the work after `wait`, or as soon as `enough` holds.
   template <typename T>
-  flow::Future<T> Later(std::function<T(Nomad&)> work, absl::Duration wait = {},
-                        Condition enough = nullptr) {
-    if (!host_.has_api) return flow::Future<T>::Ready(absl::PermissionDeniedError("no token"));
-    flow::Future<T> answer;
+  async::Future<T> Later(std::function<T(Nomad&)> work, absl::Duration wait = {},
+                         Condition enough = nullptr) {
+    if (!host_.has_api) return async::Future<T>::Ready(absl::PermissionDeniedError("no token"));
+    async::Future<T> answer;
     nomad_.sim_.Spawn(Serve(nomad_, host_, std::move(work), wait, std::move(enough), answer));
     return answer;
   }
 
   template <typename T>
-  static flow::Task<> Serve(Nomad& model, Nomad::Host& host, std::function<T(Nomad&)> work,
-                            absl::Duration wait, Condition enough, flow::Future<T> answer) {
+  static async::Task<> Serve(Nomad& model, Nomad::Host& host, std::function<T(Nomad&)> work,
+                             absl::Duration wait, Condition enough, async::Future<T> answer) {
     Sim& sim = model.sim_;
     const absl::Time limit = sim.Now() + wait;
-    if (!enough) co_await flow::Sleep(wait);
+    if (!enough) co_await async::Sleep(wait);
     while (enough && sim.Now() < limit && !enough(model)) {
       co_await model.written_.Wait(limit - sim.Now());
     }
-    co_await flow::Sleep(sim.UpTo(absl::Milliseconds(sim.faults ? 20 : 2)));
+    co_await async::Sleep(sim.UpTo(absl::Milliseconds(sim.faults ? 20 : 2)));
     if (host.cut_off || model.api_down || Shakes(model, 1)) {
       const bool lands = !host.cut_off && !model.api_down && sim.Percent(50);
-      co_await flow::Sleep(absl::Seconds(5));
+      co_await async::Sleep(absl::Seconds(5));
       answer.Resolve(absl::DeadlineExceededError("no answer"));
       if (!lands) co_return;
-      co_await flow::Sleep(sim.UpTo(absl::Seconds(5)));
+      co_await async::Sleep(sim.UpTo(absl::Seconds(5)));
     } else if (Shakes(model, 3)) {
       answer.Resolve(absl::UnavailableError("no leader"));
       if (sim.Percent(50)) co_return;
@@ -248,10 +248,10 @@ class NomadApi final : public nomad::Api {
 
 core::EngineFactory Nomad::RulesFor(Host& host) {
   return [this, &host](core::Steward& steward) {
-    const nomad::Site site = {.plugin = "model",
-                              .role = nomad::Site::Role::kMonolith,
-                              .process = absl::StrCat(host.node.name, "/", ++index_)};
-    return nomad::Rules(std::make_shared<NomadApi>(*this, host), site)(steward);
+    const nomad::Deployment site = {.plugin = "model",
+                                    .role = nomad::Deployment::Role::kMonolith,
+                                    .process = absl::StrCat(host.node.name, "/", ++index_)};
+    return nomad::Factory(std::make_shared<NomadApi>(*this, host), site)(steward);
   };
 }
 

@@ -1,7 +1,7 @@
 // Nomad's client: the life of one allocation.
 #include <absl/strings/str_cat.h>
 
-#include "core/recent.h"
+#include "core/calls/history.h"
 #include "models/nomad.h"
 
 namespace shim::sim {
@@ -23,15 +23,15 @@ core::Request Nomad::NodeRequest(Method method, const Allocation& allocation) co
   return request;
 }
 
-flow::Task<> Nomad::Reach(const Host& host) {
+async::Task<> Nomad::Reach(const Host& host) {
   while (!host.IsReachable()) co_await changed_.Wait();
 }
 
 // The claim is written before the attach, and stays if that fails.
-flow::Task<bool> Nomad::Claim(Allocation& allocation) {
+async::Task<bool> Nomad::Claim(Allocation& allocation) {
   absl::Duration pause;
   while (true) {
-    co_await flow::Sleep(pause);
+    co_await async::Sleep(pause);
     pause = core::Doubled(pause, absl::Seconds(2), absl::Seconds(16));
     co_await Reach(*allocation.host);
     const auto found = volumes.find(allocation.volume);
@@ -55,7 +55,7 @@ flow::Task<bool> Nomad::Claim(Allocation& allocation) {
   }
 }
 
-flow::Task<bool> Nomad::Mount(Allocation& allocation) {
+async::Task<bool> Nomad::Mount(Allocation& allocation) {
   Host& host = *allocation.host;
   const int boot = host.boots;
   for (const Method method : {Method::kStage, Method::kPublish}) {
@@ -76,7 +76,7 @@ flow::Task<bool> Nomad::Mount(Allocation& allocation) {
   co_return host.boots == boot;
 }
 
-flow::Task<bool> Nomad::Unmount(Allocation& allocation) {
+async::Task<bool> Nomad::Unmount(Allocation& allocation) {
   Host& host = *allocation.host;
   if (!host.IsReachable()) co_return false;
   const Answer unpublished =
@@ -90,7 +90,7 @@ flow::Task<bool> Nomad::Unmount(Allocation& allocation) {
   co_return unstaged.ok();
 }
 
-flow::Task<> Nomad::Live(Allocation& allocation) {
+async::Task<> Nomad::Live(Allocation& allocation) {
   Host& host = *allocation.host;
   const std::string& node = host.node.name;
   const std::string path = NodeRequest(Method::kPublish, allocation).target_path;
@@ -111,7 +111,7 @@ flow::Task<> Nomad::Live(Allocation& allocation) {
     while (host.boots == boot && !(allocation.told_to_stop && host.IsReachable())) {
       co_await changed_.Wait();
     }
-    if (host.boots == boot) co_await flow::Sleep(allocation.linger);
+    if (host.boots == boot) co_await async::Sleep(allocation.linger);
     storage_.StopUser(node, path);
     if (host.boots == boot && storage_.kind.attaches && !allocation.fenced &&
         !storage_.disks[allocation.csi_id].attached.contains(node)) {
@@ -129,7 +129,7 @@ flow::Task<> Nomad::Live(Allocation& allocation) {
   if (!claimed) co_return;
   for (bool unmounted = false; !unmounted;) {
     unmounted = co_await Unmount(allocation);
-    if (!unmounted) co_await flow::Sleep(absl::Seconds(2));
+    if (!unmounted) co_await async::Sleep(absl::Seconds(2));
     co_await Reach(host);
   }
   if (Volume* volume = Claimed(allocation)) volume->unmounted.insert(allocation.id);

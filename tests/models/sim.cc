@@ -10,12 +10,12 @@ void Sim::Run(absl::Duration duration) {
   const absl::Time end = now_ + duration;
   const auto sooner = [](auto* a, auto* b) { return a->NextTimer() < b->NextTimer(); };
   while (failure_.empty()) {
-    flow::Executor* next = *std::min_element(executors_.begin(), executors_.end(), sooner);
+    async::Executor* next = *std::min_element(executors_.begin(), executors_.end(), sooner);
     const absl::Time due = next->NextTimer();
     if (due > now_) {
       // Every clock moves before anything runs, as the models call into the shims.
       now_ = std::min(due, end);
-      for (flow::Executor* executor : executors_) executor->Advance(now_);
+      for (async::Executor* executor : executors_) executor->Advance(now_);
       if (due > end) return;
     }
     ++steps_;

@@ -4,7 +4,7 @@
 #include <random>
 #include <string>
 
-#include "flow/future.h"
+#include "async/future.h"
 
 namespace shim::sim {
 
@@ -15,12 +15,12 @@ class Sim {
   explicit Sim(uint64_t seed) : random_(seed) {}
 
   absl::Time Now() const { return now_; }
-  void Spawn(flow::Task<> task) { executor_.Spawn(std::move(task)); }
+  void Spawn(async::Task<> task) { executor_.Spawn(std::move(task)); }
   // Call it before destroying the models.
   void Stop() { executor_.Stop(); }
 
-  void Join(flow::Executor& executor) { executors_.push_back(&executor); }
-  void Leave(flow::Executor& executor) { executors_.remove(&executor); }
+  void Join(async::Executor& executor) { executors_.push_back(&executor); }
+  void Leave(async::Executor& executor) { executors_.remove(&executor); }
 
   // Stops early at the first failure. A step is one executor's run.
   void Run(absl::Duration duration);
@@ -51,8 +51,8 @@ class Sim {
 
   const absl::Time start_ = absl::FromUnixSeconds(1'700'000'000);
   absl::Time now_ = start_;
-  flow::Executor executor_{now_};
-  std::list<flow::Executor*> executors_ = {&executor_};
+  async::Executor executor_{now_};
+  std::list<async::Executor*> executors_ = {&executor_};
   std::mt19937_64 random_;
   int64_t steps_ = 0;
   std::vector<Line> story_;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/steps.h"
+#include "core/ledger/step_change.h"
 
 namespace shim::sim {
 namespace {
@@ -32,9 +32,9 @@ PluginKind PluginKind::Any(Sim& sim) {
           .slow = sim.Percent(40)};
 }
 
-flow::Future<Answer> Storage::Serve(const std::string& node, const void* caller, Request request) {
+async::Future<Answer> Storage::Serve(const std::string& node, const void* caller, Request request) {
   const auto work = std::make_shared<Work>(Work{node, caller, std::move(request)});
-  flow::Future<Answer> answer;
+  async::Future<Answer> answer;
   CheckUsers(*work);
   if (IsBusy(*work)) {
     answer.Resolve(core::Refusal(Code::kAborted, "an operation is pending"));
@@ -118,15 +118,15 @@ bool Storage::IsBusy(const Work& work) {
   return busy;
 }
 
-flow::Task<> Storage::Carry(std::shared_ptr<Work> work, flow::Future<Answer> answer) {
+async::Task<> Storage::Carry(std::shared_ptr<Work> work, async::Future<Answer> answer) {
   const Request& request = work->request;
   const Script script = ScriptFor(request);
-  co_await flow::Sleep(script.takes);
+  co_await async::Sleep(script.takes);
   if (script.code != Code::kOk) answer.Resolve(core::Refusal(script.code, "scripted"));
   if (script.lands_after) {
     work->caller = nullptr;
     work->late = request.method == Method::kAttach || request.method == Method::kStage;
-    co_await flow::Sleep(*script.lands_after);
+    co_await async::Sleep(*script.lands_after);
   }
   working_.remove(work);
   if (work->cancelled || (script.code != Code::kOk && !script.lands_after)) co_return;

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "core/world.h"
+#include "core/ports.h"
 #include "models/sim.h"
 
 namespace shim::sim {
@@ -43,8 +43,8 @@ class Storage {
   Storage(Sim& sim, PluginKind sort) : kind(sort), sim_(sim) {}
 
   // `caller` stands for one connection; its calls go on after Disconnect, with nobody waiting.
-  flow::Future<core::Answer> Serve(const std::string& node, const void* caller,
-                                   core::Request request);
+  async::Future<core::Answer> Serve(const std::string& node, const void* caller,
+                                    core::Request request);
   void Disconnect(const void* caller);
   void PowerOff(const std::string& node);
 
@@ -86,7 +86,7 @@ class Storage {
     bool late = false;
   };
 
-  flow::Task<> Carry(std::shared_ptr<Work> work, flow::Future<core::Answer> answer);
+  async::Task<> Carry(std::shared_ptr<Work> work, async::Future<core::Answer> answer);
   Script ScriptFor(const core::Request& request);
   bool IsBusy(const Work& work);
   std::string Objection(const Work& work, bool& shims_fault);

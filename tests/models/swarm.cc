@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "swarm/engine.h"
+#include "engines/swarm/engine.h"
 
 namespace shim::sim {
 
@@ -100,8 +100,8 @@ void Swarm::CutOff(Host& host, bool cut_off) {
   Changed();
 }
 
-flow::Task<> Swarm::NoticeSilence(Host& host) {
-  co_await flow::Sleep(absl::Seconds(5));
+async::Task<> Swarm::NoticeSilence(Host& host) {
+  co_await async::Sleep(absl::Seconds(5));
   if (host.reachable() || !host.node.up) co_return;
   sim_.Tell("swarm: node " + host.node.name + " is down");
   host.node.up = false;
@@ -121,9 +121,9 @@ Swarm::Host* Swarm::FindHost(const std::string& node_id) {
   return nullptr;
 }
 
-flow::Task<> Swarm::Control() {
+async::Task<> Swarm::Control() {
   while (true) {
-    co_await flow::Sleep(absl::Milliseconds(50));
+    co_await async::Sleep(absl::Milliseconds(50));
     const bool orchestrated = Orchestrate();
     if (Schedule() || orchestrated) {
       Changed();

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engines/swarm/api.h"
 #include "models/machine.h"
-#include "swarm/api.h"
 
 namespace shim::sim {
 
@@ -79,19 +79,19 @@ class Swarm {
   friend class SwarmApi;
   std::unique_ptr<swarm::Api> ApiOf(Host& host);
 
-  flow::Task<> Control();
-  flow::Task<> NoticeSilence(Host& host);
+  async::Task<> Control();
+  async::Task<> NoticeSilence(Host& host);
   bool Orchestrate();
   bool Schedule();
   bool Assign(swarm::Task& task, const Host& host, bool reserve);
   bool FreeVolumes();
 
-  flow::Task<> ManageVolumes();
-  flow::Task<bool> Handle(swarm::Volume volume);
-  flow::Task<> RunAgent(Host& host);
-  flow::Task<bool> Mount(Host& host, swarm::Volume volume, swarm::Publication publication);
-  flow::Task<> RunTasks(Host& host);
-  flow::Task<> StartSlowly(Host& host, std::string task_id, StartTimes times);
+  async::Task<> ManageVolumes();
+  async::Task<bool> Handle(swarm::Volume volume);
+  async::Task<> RunAgent(Host& host);
+  async::Task<bool> Mount(Host& host, swarm::Volume volume, swarm::Publication publication);
+  async::Task<> RunTasks(Host& host);
+  async::Task<> StartSlowly(Host& host, std::string task_id, StartTimes times);
   void TakeMount(Host& host, const std::string& task_id);
   void Run(Host& host, swarm::Task& task);
   void CheckSharing(const swarm::Task& started);
@@ -100,7 +100,7 @@ class Swarm {
   Sim& sim_;
   Storage& storage_;
   const Options options_;
-  flow::Signal changed_;
+  async::Signal changed_;
   std::map<std::string, int> ids_;
   std::set<std::string> reserving_;             // The tasks that the scheduler counts.
   std::set<std::string> helped_;                // The tasks whose volume a holder got published.

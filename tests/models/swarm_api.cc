@@ -195,30 +195,30 @@ class SwarmApi final : public swarm::Api {
   }
 
   template <typename T>
-  flow::Future<T> Later(Reach reach, std::function<T()> work) {
-    flow::Future<T> reply;
+  async::Future<T> Later(Reach reach, std::function<T()> work) {
+    async::Future<T> reply;
     sim_.Spawn(Serve(swarm_, host_, reach, std::move(work), reply));
     return reply;
   }
 
   // It outlives the shim that asked.
   template <typename T>
-  static flow::Task<> Serve(Swarm& model, Swarm::Host& host, Reach reach, std::function<T()> work,
-                            flow::Future<T> reply) {
+  static async::Task<> Serve(Swarm& model, Swarm::Host& host, Reach reach, std::function<T()> work,
+                             async::Future<T> reply) {
     Sim& sim = model.sim_;
     const auto delay = [&sim] {
       return sim.Fault(2) ? sim.UpTo(absl::Seconds(4)) : absl::Milliseconds(5);
     };
-    co_await flow::Sleep(delay());
+    co_await async::Sleep(delay());
     const bool silent = absl::IsDeadlineExceeded(model.api_trouble);
-    if (silent) co_await flow::Sleep(absl::Seconds(10));
+    if (silent) co_await async::Sleep(absl::Seconds(10));
     if (!model.api_trouble.ok()) reply.Resolve(model.api_trouble);
     if (silent || sim.Fault(2) || (reach == kCluster && !host.reachable())) {
       reply.Resolve(absl::UnavailableError("no answer"));
     }
     if (reply.ready()) co_return;
     T result = work();
-    co_await flow::Sleep(delay());
+    co_await async::Sleep(delay());
     reply.Resolve(sim.Fault(1) ? T(absl::UnavailableError("the answer was lost"))
                                : std::move(result));
   }

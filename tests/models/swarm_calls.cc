@@ -17,7 +17,7 @@ bool NeedsController(const swarm::Volume& volume) {
 
 }  // namespace
 
-flow::Task<> Swarm::ManageVolumes() {
+async::Task<> Swarm::ManageVolumes() {
   while (true) {
     std::vector<std::string> due;
     for (const auto& [id, volume] : volumes) {
@@ -27,13 +27,13 @@ flow::Task<> Swarm::ManageVolumes() {
     for (const std::string& id : due) {
       if (!volumes.contains(id)) continue;
       const bool done = co_await Handle(volumes[id]);
-      if (!done) co_await flow::Sleep(absl::Milliseconds(300));
+      if (!done) co_await async::Sleep(absl::Milliseconds(300));
     }
   }
 }
 
 // It works on a copy, and writes that back over whatever has changed meanwhile.
-flow::Task<bool> Swarm::Handle(swarm::Volume volume) {
+async::Task<bool> Swarm::Handle(swarm::Volume volume) {
   using core::Method;
   const int term = term_;
   Machine& machine = *leader->machine;
@@ -85,11 +85,11 @@ flow::Task<bool> Swarm::Handle(swarm::Volume volume) {
   co_return done;
 }
 
-flow::Task<> Swarm::RunAgent(Host& host) {
+async::Task<> Swarm::RunAgent(Host& host) {
   absl::Duration pause;
   while (true) {
     // Assignments go out in batches, usually later than the scheduler's next pass.
-    co_await flow::Sleep(absl::Milliseconds(sim_.Fault(50) ? 100 : 200));
+    co_await async::Sleep(absl::Milliseconds(sim_.Fault(50) ? 100 : 200));
     std::vector<std::string> ids;
     ids.reserve(volumes.size());
     for (const auto& [id, volume] : volumes) ids.push_back(id);
@@ -109,12 +109,12 @@ flow::Task<> Swarm::RunAgent(Host& host) {
     }
     pause =
         failed ? std::min(2 * pause + absl::Milliseconds(100), absl::Seconds(8)) : absl::Duration();
-    if (failed) co_await flow::Sleep(pause);
+    if (failed) co_await async::Sleep(pause);
     if (!worked) co_await changed_.Wait();
   }
 }
 
-flow::Task<bool> Swarm::Mount(Host& host, swarm::Volume volume, swarm::Publication publication) {
+async::Task<bool> Swarm::Mount(Host& host, swarm::Volume volume, swarm::Publication publication) {
   using core::Method;
   const bool stages = storage_.kind.stages;
   const bool mounts = publication.phase == swarm::Phase::kInUse;
@@ -152,11 +152,11 @@ flow::Task<bool> Swarm::Mount(Host& host, swarm::Volume volume, swarm::Publicati
   co_return true;
 }
 
-flow::Task<> Swarm::RunTasks(Host& host) {
+async::Task<> Swarm::RunTasks(Host& host) {
   while (true) {
     const absl::Duration takes =
         sim_.faults ? sim_.UpTo(absl::Seconds(2)) : absl::Milliseconds(300);
-    co_await flow::Sleep(takes);
+    co_await async::Sleep(takes);
     bool changed = false;
     for (auto& [id, task] : tasks) {
       if (task.node_id != host.node.id || !host.reachable()) continue;
@@ -191,13 +191,13 @@ flow::Task<> Swarm::RunTasks(Host& host) {
   }
 }
 
-flow::Task<> Swarm::StartSlowly(Host& host, std::string task_id, StartTimes times) {
+async::Task<> Swarm::StartSlowly(Host& host, std::string task_id, StartTimes times) {
   const auto goes_on = [&] { return host.containers.contains(task_id) && tasks.contains(task_id); };
-  co_await flow::Sleep(times.to_mount);
+  co_await async::Sleep(times.to_mount);
   if (!goes_on()) co_return;
   if (storage_.mounts[host.node.name].contains(TargetOf(host.containers[task_id].volume_id))) {
     TakeMount(host, task_id);
-    co_await flow::Sleep(times.to_run);
+    co_await async::Sleep(times.to_run);
     if (goes_on()) Run(host, tasks.at(task_id));
   } else {
     sim_.Tell(host.node.name + ": " + task_id + " fails to start, as its mount has gone");

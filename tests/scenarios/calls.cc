@@ -4,8 +4,8 @@
 //   > NodeStageVolume vol-1 staging=/s [node=] [target=] [secret=] [deadline=15s] [times=1] [&]
 //
 // A call ends before the next order, unless it has "&". With "retry=5s" it is sent again and again.
+#include "engines/swarm/engine.h"
 #include "scenarios/stage.h"
-#include "swarm/engine.h"
 
 namespace shim::sim {
 namespace {
@@ -55,7 +55,7 @@ class Calls final : public Stage {
     return [](core::Steward& steward) { return swarm::MakeEngine(steward, nullptr, {}); };
   }
 
-  flow::Task<> Call(core::Request request, Order order) {
+  async::Task<> Call(core::Request request, Order order) {
     const absl::Time end = sim_.Now() + order.Span("retry", absl::ZeroDuration());
     core::Answer answer;
     do {

@@ -87,13 +87,13 @@ class NomadStage final : public Stage {
     return true;
   }
 
-  flow::Task<> Terminate(Nomad::Host& host) {
+  async::Task<> Terminate(Nomad::Host& host) {
     co_await host.machine->shim()->Finish();
     sim_.Tell(host.node.name + ": the shim is ready to end");
   }
 
-  flow::Task<> CrashWhileReplacing() {
-    while (!nomad_.volumes.empty()) co_await flow::Sleep(absl::Microseconds(100));
+  async::Task<> CrashWhileReplacing() {
+    while (!nomad_.volumes.empty()) co_await async::Sleep(absl::Microseconds(100));
     FindMachine("a")->Crash();
   }
 

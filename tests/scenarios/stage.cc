@@ -129,8 +129,8 @@ class Player {
     for (const core::Notice& notice : report.notices) sim_.Tell("notice: " + notice.text);
   }
 
-  flow::Task<> Release(Machine& machine, Order order) {
-    const flow::Future<core::ReleaseResult> asked =
+  async::Task<> Release(Machine& machine, Order order) {
+    const async::Future<core::ReleaseResult> asked =
         machine.shim()->Release({order.Word(0), order.Value("node-gone"), order.Has("dry-run")});
     const core::ReleaseResult result = co_await asked;
     for (const std::string& step : result.steps) sim_.Tell("release: " + step);

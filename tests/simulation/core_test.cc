@@ -19,7 +19,7 @@ class Without final : public core::Engine {
  public:
   Without(core::Steward& owner, Method method) : Engine(owner), method_(method) {}
 
-  flow::Task<Answer> Carry(core::Turn& turn, Request request) override {
+  async::Task<Answer> Carry(core::Turn& turn, Request request) override {
     if (request.method != method_) co_return co_await Engine::Carry(turn, request);
     if (method_ != Method::kAttach) co_return co_await steward().Send(turn, request);
     co_return co_await steward().world.plugin.Send(request, absl::Minutes(10));
@@ -81,9 +81,9 @@ class Impatient {
     return false;
   }
 
-  flow::Task<> Reboot() {
+  async::Task<> Reboot() {
     while (sim_.faults) {
-      co_await flow::Sleep(sim_.UpTo(absl::Minutes(sabotage_.forgetful ? 1 : 6)));
+      co_await async::Sleep(sim_.UpTo(absl::Minutes(sabotage_.forgetful ? 1 : 6)));
       if (!sim_.faults) break;
       if (sabotage_.forgetful) {
         machine_.Crash();
@@ -96,21 +96,21 @@ class Impatient {
     }
   }
 
-  flow::Task<> Repeat(Request request) { co_await machine_.Call(request, absl::Milliseconds(1)); }
+  async::Task<> Repeat(Request request) { co_await machine_.Call(request, absl::Milliseconds(1)); }
 
   // Retries until it succeeds, or for `tries` under faults.
-  flow::Task<Answer> Ask(Request request, int tries = 0) {
+  async::Task<Answer> Ask(Request request, int tries = 0) {
     while (true) {
       if (sim_.Fault(10)) sim_.Spawn(Repeat(request));
       const absl::Duration deadline =
           sim_.Fault(20) ? sim_.UpTo(absl::Milliseconds(400)) : absl::Seconds(15);
       const Answer answer = co_await machine_.Call(request, deadline);
       if (answer.ok() || --tries == 0) co_return answer;
-      co_await flow::Sleep(sim_.UpTo(absl::Seconds(1)));
+      co_await async::Sleep(sim_.UpTo(absl::Seconds(1)));
     }
   }
 
-  flow::Task<> Live(std::string name) {
+  async::Task<> Live(std::string name) {
     const Request create = {.method = Method::kCreate, .name = name};
     while (sim_.faults) {
       const int losses = machine_.losses;
@@ -133,7 +133,7 @@ class Impatient {
     --living_;
   }
 
-  flow::Task<> Use(std::string id) {
+  async::Task<> Use(std::string id) {
     const std::string staging = storage_.kind.stages ? "/csi/staging/" + id + "/rw" : "";
     const Request attach = {.method = Method::kAttach, .volume_id = id, .node_id = "a"};
     const Request stage = {.method = Method::kStage,
@@ -154,7 +154,7 @@ class Impatient {
     } while (!answer.ok());
   }
 
-  flow::Task<> Share(Request stage) {
+  async::Task<> Share(Request stage) {
     const std::string& id = stage.volume_id;
     std::vector<std::pair<std::string, bool>> users;
     for (int left = 1 + sim_.Below(3); left > 0; --left) {
@@ -174,7 +174,7 @@ class Impatient {
         co_await Ask(core::UnstageRequest(id, stage.staging_path));
         unstaged = true;
       }
-      co_await flow::Sleep(sim_.UpTo(absl::Seconds(8)));
+      co_await async::Sleep(sim_.UpTo(absl::Seconds(8)));
       storage_.StopUser("a", path);
       co_await Ask(core::UnpublishRequest(id, path));
     }

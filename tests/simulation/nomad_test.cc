@@ -49,7 +49,7 @@ class NomadOperator {
     return *std::next(all.begin(), sim_.Below(all.size()));
   }
 
-  flow::Task<> Deploy() {
+  async::Task<> Deploy() {
     for (int serial = 1; sim_.faults; ++serial) {
       const auto& [name, volume] = AnyOf(originals_);
       std::vector<std::string> users;
@@ -67,13 +67,13 @@ class NomadOperator {
       }
       if (sim_.Percent(10)) nomad_.Collect();
       if (sim_.Percent(10)) nomad_.RestartClient(AnyOf(nomad_.hosts));
-      co_await flow::Sleep(sim_.UpTo(absl::Seconds(sim_.Percent(50) ? 1 : 20)));
+      co_await async::Sleep(sim_.UpTo(absl::Seconds(sim_.Percent(50) ? 1 : 20)));
     }
   }
 
-  flow::Task<> Break() {
+  async::Task<> Break() {
     for (int serial = 1;; ++serial) {
-      co_await flow::Sleep(sim_.UpTo(absl::Seconds(50)));
+      co_await async::Sleep(sim_.UpTo(absl::Seconds(50)));
       if (!sim_.faults) co_return;
       Nomad::Host& host = AnyOf(nomad_.hosts);
       if (!host.listed) continue;
@@ -81,7 +81,7 @@ class NomadOperator {
       // A controller that is cut off loses its lease, and its call goes on.
       if (!dies) storage_.shims_may_overlap = true;
       dies ? nomad_.PowerOff(host) : nomad_.CutOff(host, true);
-      co_await flow::Sleep(sim_.UpTo(absl::Seconds(40)));
+      co_await async::Sleep(sim_.UpTo(absl::Seconds(40)));
       if (dies && sim_.Percent(60)) {
         nomad_.Purge(host);
         if (sim_.Percent(50)) nomad_.Collect();

@@ -49,7 +49,7 @@ class Operator {
     own_.erase(own_.begin() + index);
   }
 
-  flow::Task<> Deploy() {
+  async::Task<> Deploy() {
     while (sim_.faults) {
       if (own_.size() < 4 && sim_.Percent(50)) {
         const std::string volume = std::next(csi_ids_.begin(), sim_.Below(csi_ids_.size()))->first;
@@ -67,13 +67,13 @@ class Operator {
         sim_.Tell("operator: updates " + swarm_.services[id].spec.name);
         swarm_.ReplaceTasks(id);
       }
-      co_await flow::Sleep(sim_.UpTo(absl::Seconds(sim_.Percent(30) ? 2 : 20)));
+      co_await async::Sleep(sim_.UpTo(absl::Seconds(sim_.Percent(30) ? 2 : 20)));
     }
   }
 
-  flow::Task<> Break() {
+  async::Task<> Break() {
     while (true) {
-      co_await flow::Sleep(sim_.UpTo(absl::Seconds(50)));
+      co_await async::Sleep(sim_.UpTo(absl::Seconds(50)));
       if (!sim_.faults) co_return;
       Swarm::Host& host = *std::next(swarm_.hosts.begin(), sim_.Below(swarm_.hosts.size()));
       if (!host.listed) continue;
@@ -87,7 +87,7 @@ class Operator {
       }
       const bool dies = sim_.Percent(70);
       dies ? swarm_.PowerOff(host) : swarm_.CutOff(host, true);
-      co_await flow::Sleep(sim_.UpTo(absl::Seconds(30)));
+      co_await async::Sleep(sim_.UpTo(absl::Seconds(30)));
       if (dies && !host.node.manager && sim_.Percent(60)) {
         swarm_.RemoveNode(host);
         Swarm::Host& heir = swarm_.AddNode(swarm_.NewId("n"), false);

@@ -3,9 +3,9 @@
 
 #include <filesystem>
 
+#include "admin/conversion.h"
 #include "admin/discovery.h"
-#include "admin/encoding.h"
-#include "admin/examining.h"
+#include "admin/self_check.h"
 #include "os/file.h"
 
 namespace shim::admin {

@@ -1,4 +1,4 @@
-#include "core/mounts.h"
+#include "core/model/mounts.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "nomad_api/client.h"
+#include "engines/nomad/api/client.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -48,7 +48,7 @@ Json Whole() {
 }
 
 template <typename T>
-flow::Task<> StopWhenReady(flow::Future<T> future, loop::Loop& loop) {
+async::Task<> StopWhenReady(async::Future<T> future, loop::Loop& loop) {
   [[maybe_unused]] const T result = co_await future;
   loop.Stop();
 }
@@ -68,7 +68,7 @@ class NomadClient : public testing::Test {
   }
 
   template <typename T>
-  T Await(flow::Future<T> future) {
+  T Await(async::Future<T> future) {
     loop_.Post([&] { loop_.executor().Spawn(StopWhenReady(future, loop_)); });
     loop_.Run();
     return future.value();

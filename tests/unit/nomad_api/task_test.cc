@@ -1,4 +1,4 @@
-#include "nomad_api/task.h"
+#include "engines/nomad/api/task.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -14,7 +14,7 @@ TEST(NomadTask, FindsItsPluginInTheMountTable) {
   const std::optional<PluginFolder> folder = FindPluginFolder(mounts);
   ASSERT_TRUE(folder.has_value());
   EXPECT_EQ(folder.value_or(PluginFolder()).plugin, "aws.ebs");
-  EXPECT_EQ(folder.value_or(PluginFolder()).role, nomad::Site::Role::kNode);
+  EXPECT_EQ(folder.value_or(PluginFolder()).role, nomad::Deployment::Role::kNode);
   EXPECT_EQ(StateDir({}, mounts), "/var/base/.csi-shim");
 }
 

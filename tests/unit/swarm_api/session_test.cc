@@ -1,11 +1,11 @@
-#include "swarm_api/session.h"
+#include "engines/swarm/api/session.h"
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_replace.h>
 #include <gmock/gmock.h>
 
+#include "engines/swarm/api/specs.h"
 #include "support/fake_swarm.h"
-#include "swarm_api/specs.h"
 
 namespace shim::swarm_api {
 namespace {

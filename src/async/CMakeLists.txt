@@ -1,0 +1,1 @@
+shim_part(async shim_base)

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "admin/messages.h"
+
+namespace shim::cli {
+
+// The faults that this version of the engine ("swarm" or "nomad") is known for.
+void ExamineVersion(const std::string& engine, const std::string& version, api::Findings& findings);
+
+}  // namespace shim::cli

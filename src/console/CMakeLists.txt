@@ -1,1 +1,0 @@
-shim_part(console shim_admin shim_docker shim_nomad_api)

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <set>
+#include <tuple>
+#include <unordered_map>
+
+#include "core/model/policy.h"
+#include "core/ports.h"
+
+namespace shim::core {
+
+// The ledger's contents in memory, where decisions read them. Every edit is written behind, and
+// edits that come together share one write. A ledger in trouble never holds up an edit.
+class Ledger {
+ public:
+  using Volumes = std::unordered_map<std::string, Volume>;
+
+  Ledger(const World& world, const Policy& policy);
+
+  absl::Time Now() const { return world_.executor.Now(); }
+
+  const Volumes& volumes() const { return volumes_; }
+  const Volume* Find(const std::string& id) const;
+  const Step* Find(const std::string& id, State state, const std::string& place) const;
+  // Copies, so that the caller may wait or edit while it goes through them.
+  std::vector<Step> Steps(const std::string& id, State state) const;
+  // Makes the record if there is none. The reference must not be kept across a wait.
+  Volume& Edit(const std::string& id);
+  void Put(const std::string& id, Step step);
+  void Drop(const std::string& id, State state, const std::string& place);
+  void Erase(const std::string& id);
+
+  const std::map<std::string, Creation>& creations() const { return creations_; }
+  const Creation* FindCreation(const std::string& name) const;
+  void Put(Creation creation);
+  void EraseCreation(const std::string& name);
+
+  const std::map<std::string, std::string>& notes() const { return notes_; }
+  // What follows `prefix` in the keys that start with it.
+  std::vector<std::string> NoteKeys(std::string_view prefix) const;
+  void Note(const std::string& key, const std::optional<std::string>& value);
+
+  // Wait for the first attempt to read the ledger, and for the edits so far to be written. Both
+  // give up at once on a ledger in trouble, and after kPatience on a slow one.
+  async::Task<> Read();
+  async::Task<> Commit(bool sync);
+  static constexpr absl::Duration kPatience = absl::Seconds(2);
+
+  // Why the ledger is not being kept; OK while it is.
+  const absl::Status& trouble() const { return trouble_; }
+  bool IsKept() const { return open_ && trouble_.ok(); }
+
+  // Resolves once the stored records have been taken in.
+  async::Future<> opened() const { return opened_; }
+
+ private:
+  async::Task<> Keep();
+  async::Task<> Await(uint64_t write);
+  void TakeIn(const Records& records);
+  Changes TakeChanges();
+  void PutBack(const Changes& changes, bool everything);
+  void SetTrouble(const absl::Status& status);
+  bool IsDirty() const;
+
+  World world_;
+  const Policy& policy_;
+  Volumes volumes_;
+  std::map<std::string, Creation> creations_;
+  std::map<std::string, std::string> notes_;
+
+  std::set<std::string> dirty_volumes_;
+  std::set<std::string> dirty_creations_;
+  std::set<std::string> dirty_notes_;
+  bool dirty_boot_id_ = false;
+  bool wants_sync_ = false;
+  bool awaited_ = false;  // Someone waits for the next write.
+  // Steps undone before the ledger could be read, which its records must not bring back.
+  std::map<std::tuple<std::string, State, std::string>, absl::Time> dropped_unread_;
+
+  bool open_ = false;
+  absl::Status trouble_;
+  uint64_t writes_begun_ = 0;
+  uint64_t writes_ended_ = 0;
+  async::Signal edited_;
+  async::Signal written_;
+  async::Future<> opened_;
+};
+
+}  // namespace shim::core

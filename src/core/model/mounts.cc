@@ -1,0 +1,113 @@
+#include "core/model/mounts.h"
+
+#include <algorithm>
+#include <optional>
+#include <unordered_map>
+
+namespace shim::core {
+namespace {
+
+bool IsAtOrBelow(const std::string& path, const std::string& folder) {
+  return path.starts_with(folder) &&
+         (folder == "/" || path.size() == folder.size() || path[folder.size()] == '/');
+}
+
+// Engines keep a plugin's paths side by side, under the same last components:
+//   Swarm  BASE/staged/ID                     BASE/published/ID
+//   Nomad  BASE/staging/[NAMESPACE/]ID/MODE   BASE/per-alloc/ALLOCATION/ID/MODE
+struct Layout {
+  std::string stagings;
+  std::string publishes;
+  int components = 0;
+
+  static std::optional<Layout> Of(const std::string& staging_path) {
+    if (const size_t at = staging_path.find("/staging/"); at != std::string::npos) {
+      const std::string base = staging_path.substr(0, at);
+      return Layout{base + "/staging", base + "/per-alloc", 2};
+    }
+    if (const size_t at = staging_path.find("/staged/"); at != std::string::npos) {
+      const std::string base = staging_path.substr(0, at);
+      return Layout{base + "/staged", base + "/published", 1};
+    }
+    return std::nullopt;
+  }
+
+  std::string Tail(const std::string& path) const {
+    size_t at = path.size();
+    for (int i = 0; i < components && at > 0 && at != std::string::npos; ++i) {
+      at = path.rfind('/', at - 1);
+    }
+    return at == std::string::npos ? path : path.substr(at);
+  }
+};
+
+// Names the folder that a mount covers. Mount propagation shows one mount under several paths, and
+// those all cover the same folder.
+class Covered {
+ public:
+  explicit Covered(const MountTable& table) {
+    for (const Mount& mount : table) by_id_[mount.id] = &mount;
+  }
+
+  std::string operator()(const Mount& mount) const {
+    const auto found = by_id_.find(mount.parent_id);
+    if (found == by_id_.end() || !IsAtOrBelow(mount.path, found->second->path)) return mount.path;
+    const Mount& parent = *found->second;
+    return parent.device + (parent.root == "/" ? "" : parent.root) +
+           mount.path.substr(parent.path == "/" ? 0 : parent.path.size());
+  }
+
+ private:
+  std::unordered_map<int, const Mount*> by_id_;
+};
+
+}  // namespace
+
+bool IsMounted(const MountTable& table, const std::string& path) {
+  return !path.empty() && std::any_of(table.begin(), table.end(), [&](const Mount& mount) {
+    return IsAtOrBelow(mount.path, path);
+  });
+}
+
+std::vector<std::string> PublishesOf(const MountTable& table, const std::string& staging_path,
+                                     const std::set<std::string>& foreign) {
+  if (staging_path.empty()) return {};
+  const std::optional<Layout> layout = Layout::Of(staging_path);
+  const Covered covered(table);
+  std::vector<const Mount*> staged;
+  std::set<std::string> other_tails;
+  for (const Mount& mount : table) {
+    if (IsAtOrBelow(mount.path, staging_path)) {
+      staged.push_back(&mount);
+    } else if (layout && IsAtOrBelow(mount.path, layout->stagings)) {
+      other_tails.insert(layout->Tail(mount.path));
+    }
+  }
+
+  std::set<std::string> accounted_for;
+  std::vector<const Mount*> candidates;
+  for (const Mount& mount : table) {
+    const bool in_publishes = layout && IsAtOrBelow(mount.path, layout->publishes);
+    const bool named_ours = in_publishes && layout->Tail(mount.path) == layout->Tail(staging_path);
+    const bool same_source = std::any_of(staged.begin(), staged.end(), [&](const Mount* source) {
+      return mount.device == source->device && IsAtOrBelow(mount.root, source->root);
+    });
+    const bool named_other = in_publishes && other_tails.contains(layout->Tail(mount.path));
+    // The name alone is the only sign of a block volume, whose staging path is no mount.
+    if (!same_source && (!named_ours || named_other)) continue;
+    if (IsAtOrBelow(mount.path, staging_path) || foreign.contains(mount.path) ||
+        (layout && IsAtOrBelow(mount.path, layout->stagings)) || (named_other && !named_ours)) {
+      accounted_for.insert(covered(mount));
+    } else {
+      candidates.push_back(&mount);
+    }
+  }
+
+  std::vector<std::string> paths;
+  for (const Mount* mount : candidates) {
+    if (accounted_for.insert(covered(*mount)).second) paths.push_back(mount->path);
+  }
+  return paths;
+}
+
+}  // namespace shim::core

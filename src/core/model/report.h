@@ -1,0 +1,96 @@
+#pragma once
+
+#include "core/model/records.h"
+#include "core/model/request.h"
+#include "core/ports.h"
+
+// What the operator's commands learn from a running core.
+namespace shim::core {
+
+// Something that is off, degraded or withheld, and what the operator can do about it.
+struct Notice {
+  std::string topic;  // A fixed word, such as "ledger" or "engine-api".
+  std::string text;
+  std::string remedy;
+  std::string host;  // Where to look next, if that is another host.
+
+  bool operator==(const Notice&) const = default;
+};
+
+struct User {
+  std::string name;   // A task or allocation, as the operator knows it.
+  std::string node;   // Its host's name.
+  std::string state;  // The engine's word, which is "running" while it runs.
+  std::optional<absl::Time> since;
+};
+
+// The engine's own record that a volume is on a node, or on its way to or from it.
+struct Claim {
+  enum class Phase { kAttaching, kInUse, kUnmounting, kDetaching };
+
+  std::string node;  // As NodeReport::engine_id, also if the cluster no longer lists it.
+  Phase phase = Phase::kInUse;
+};
+
+struct VolumeReport {
+  Volume volume;
+  std::string engine_name;  // The name in Swarm or Nomad, where the engine's API told it.
+  std::string engine_id;    // Swarm's ID, or Nomad's "ID@namespace".
+  std::vector<User> users;
+  std::string last_error;
+  absl::Time last_error_time;
+  std::vector<Notice> outlook;  // What the shim will do and when, or what stops it.
+  bool stuck = false;           // Unused, and still held longer than a release should take.
+  std::vector<Claim> claims;
+};
+
+struct CallReport {
+  Method method = Method::kCreate;
+  std::string volume_id;
+  std::string name;
+  std::string node_id;
+  Origin origin = Origin::kEngine;
+  absl::Time since;
+  int callers = 0;
+  std::string waits_for;  // "the plugin", "its volume's turn", and so on.
+};
+
+struct NodeReport {
+  std::string engine_id;
+  std::string name;
+  std::string csi_id;  // Empty if the node does not run the plugin.
+  bool up = false;
+  bool controller = false;  // The engine may call the controller service there.
+  bool self = false;
+};
+
+struct Report {
+  absl::Time now;
+  std::string engine;  // "swarm", "nomad" or "none".
+  std::string engine_version;
+  std::string driver;         // The plugin's name in Swarm, or its ID in Nomad.
+  bool sees_cluster = false;  // `nodes`, users and claims cover the whole cluster, and are fresh.
+  std::vector<NodeReport> nodes;
+  std::vector<VolumeReport> volumes;  // By ID.
+  std::vector<CallReport> calls;
+  std::vector<Creation> orphans;
+  std::vector<Notice> notices;
+
+  std::optional<absl::Time> seen;     // When the engine was asked for what this tells of it.
+  std::vector<std::string> managers;  // On a Swarm worker: the hosts that do see the cluster.
+  std::optional<bool> attaches;       // Where the engine knows, as the controller runs elsewhere.
+  bool node_only = false;             // A Nomad node plugin, which never asks the API.
+};
+
+struct ReleaseOrder {
+  std::string volume_id;
+  std::string node_gone;  // The operator's word that this node is gone: a name or either ID.
+  bool dry_run = false;
+};
+
+struct ReleaseResult {
+  std::vector<std::string> steps;  // In words: what was done, or in a dry run would be.
+  absl::Status status;             // Why it stopped, naming the user if there is one.
+};
+
+}  // namespace shim::core

@@ -1,0 +1,115 @@
+#include "core/status.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "core/engine.h"
+#include "core/rules/stage.h"
+
+namespace shim::core {
+namespace {
+
+constexpr absl::Duration kStuckAfter = absl::Minutes(1);
+
+std::string In(absl::Duration wait) {
+  return wait < absl::Seconds(1)
+             ? "now"
+             : "in " + absl::FormatDuration(absl::Trunc(wait, absl::Seconds(1)));
+}
+
+std::optional<Notice> OutlookOf(const Steward& steward, const Volume& volume, const Step& step) {
+  if (step.debt == Debt::kNone || !IsHeld(step)) return std::nullopt;
+  if (!steward.ledger.IsKept()) {
+    return Notice{"ledger", "its release is paused while the ledger cannot be kept"};
+  }
+  if (step.state == State::kAttached) {
+    if (!step.undone) return std::nullopt;
+    return Notice{"settle", "it was detached from node " + step.place +
+                                ", but a lost attach may still land; the last repeat of the "
+                                "detach is due " +
+                                In(step.may_land_until - steward.Now())};
+  }
+  if (StateOf(volume) == State::kPublished) {
+    return Notice{"owed-unstage", "it will be unstaged after its last unpublish"};
+  }
+  if (step.debt == Debt::kAbandoned) {
+    return Notice{"abandoned-stage",
+                  "no caller heard of its stage; unless the engine retries, the "
+                  "unstage is due " +
+                      In(AbandonedAt(steward, volume.id) - steward.Now())};
+  }
+  return Notice{"owed-unstage", "an unstage is owed, and is retried until it succeeds"};
+}
+
+VolumeReport ReportOn(const Steward& steward, const Volume& volume) {
+  VolumeReport report = {.volume = volume};
+  if (const auto known = steward.recent.find(VolumeLine(volume.id));
+      known != steward.recent.end()) {
+    report.last_error = known->second.last_error;
+    report.last_error_time = known->second.last_error_time;
+  }
+  bool failing = false;
+  for (const Step& step : volume.steps) {
+    if (const auto notice = OutlookOf(steward, volume, step)) {
+      report.outlook.push_back(*notice);
+      failing = failing || (steward.Now() - step.since > kStuckAfter && !report.last_error.empty());
+    }
+  }
+  report.stuck = failing && StateOf(volume) != State::kPublished;
+  std::erase_if(report.volume.steps, [](const Step& step) { return !IsHeld(step); });
+  return report;
+}
+
+void AddNotices(const Steward& steward, Report& report) {
+  if (const absl::Status& trouble = steward.ledger.trouble(); !trouble.ok()) {
+    report.notices.push_back({"ledger",
+                              "the ledger cannot be kept (" + base::Why(trouble) +
+                                  "): calls pass in order, and releases that need it pause",
+                              "mend the state folder's disk, or let the other shim end; the ledger "
+                              "then catches up by itself"});
+  }
+  const Repairs& repairs = steward.policy.repairs;
+  const std::map<std::string, Mode> modes = {
+      {"unstage", repairs.unstage}, {"detach", repairs.detach}, {"attach", repairs.attach},
+      {"holders", repairs.holders}, {"wake", repairs.wake},     {"replace", repairs.replace},
+      {"guard", repairs.guard}};
+  for (const auto& [name, mode] : modes) {
+    if (mode == Mode::kOn) continue;
+    report.notices.push_back(
+        {"repairs", "the repair \"" + name + (mode == Mode::kOff ? "\" is off" : "\" only reports"),
+         "set it to \"on\" for the shim to act"});
+  }
+}
+
+}  // namespace
+
+Report Describe(const Steward& steward, const std::string& volume_id) {
+  Report report = {.now = steward.Now(), .engine = steward.engine->traits().name};
+  if (volume_id.empty()) {
+    for (const auto& [id, volume] : steward.ledger.volumes()) {
+      report.volumes.push_back(ReportOn(steward, volume));
+    }
+  } else if (const Volume* volume = steward.ledger.Find(volume_id)) {
+    report.volumes.push_back(ReportOn(steward, *volume));
+  }
+  for (const Operation* operation : steward.operations) {
+    const Request& request = operation->request;
+    report.calls.push_back({request.method, request.volume_id, request.name, request.node_id,
+                            operation->origin, operation->since,
+                            static_cast<int>(operation->callers.size()), operation->waits_for});
+  }
+  for (const auto& [name, creation] : steward.ledger.creations()) {
+    if (creation.lost_at) report.orphans.push_back(creation);
+  }
+  AddNotices(steward, report);
+  steward.engine->Describe(report);
+
+  std::erase_if(report.volumes, [&](const VolumeReport& one) {
+    return !volume_id.empty() && one.volume.id != volume_id;
+  });
+  std::sort(report.volumes.begin(), report.volumes.end(),
+            [](const VolumeReport& a, const VolumeReport& b) { return a.volume.id < b.volume.id; });
+  return report;
+}
+
+}  // namespace shim::core

@@ -1,0 +1,48 @@
+#include "engines/nomad/api/access.h"
+
+#include "base/text.h"
+#include "os/file.h"
+
+namespace shim::nomad_api {
+namespace {
+
+absl::StatusOr<http::Endpoint> EndpointFrom(Environment& environment) {
+  if (environment["NOMAD_ADDR"].empty()) {
+    const std::string& secrets = environment["NOMAD_SECRETS_DIR"];
+    if (!secrets.empty() && os::Exists(secrets + "/api.sock")) {
+      return http::Endpoint{.socket_path = secrets + "/api.sock"};
+    }
+    return absl::FailedPreconditionError("NOMAD_ADDR is not set, and the task has no API socket");
+  }
+  absl::StatusOr<http::Endpoint> endpoint = http::ParseEndpoint(environment["NOMAD_ADDR"]);
+  if (!endpoint.ok()) {
+    return absl::FailedPreconditionError("NOMAD_ADDR: " + base::Why(endpoint.status()));
+  }
+  if (endpoint->tls) {
+    endpoint->tls = http::Tls{.ca_file = environment["NOMAD_CACERT"],
+                              .ca_folder = environment["NOMAD_CAPATH"],
+                              .certificate_file = environment["NOMAD_CLIENT_CERT"],
+                              .key_file = environment["NOMAD_CLIENT_KEY"],
+                              .server_name = environment["NOMAD_TLS_SERVER_NAME"]};
+  }
+  return endpoint;
+}
+
+}  // namespace
+
+Access AccessFrom(Environment environment) {
+  Access access = {.endpoint = EndpointFrom(environment),
+                   .token_file = environment["NOMAD_TOKEN_FILE"],
+                   .allocation = environment["NOMAD_ALLOC_ID"],
+                   .space = environment["NOMAD_NAMESPACE"],
+                   .task = environment["NOMAD_TASK_NAME"]};
+  if (access.token_file.empty()) {
+    access.token = environment["NOMAD_TOKEN"];
+    access.token_file_optional = true;
+    const std::string& secrets = environment["NOMAD_SECRETS_DIR"];
+    if (!secrets.empty()) access.token_file = secrets + "/nomad_token";
+  }
+  return access;
+}
+
+}  // namespace shim::nomad_api

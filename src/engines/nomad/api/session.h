@@ -1,0 +1,45 @@
+#pragma once
+
+#include "engines/nomad/api.h"
+#include "engines/nomad/api/access.h"
+#include "http/client.h"
+#include "http/json.h"
+
+namespace shim::nomad_api {
+
+struct Call {
+  std::string what;   // For errors: "list nodes".
+  std::string right;  // What a token needs for it.
+  std::string method = "GET";
+  std::string path;
+  std::map<std::string, std::string> query;
+  std::string body;
+  nomad::Block block;
+  bool slow = false;
+};
+
+// The habits that all of Nomad's endpoints share. It blocks, and is safe on any thread.
+class Session {
+ public:
+  explicit Session(Access access);
+
+  // ABORTED stands for a lost compare-and-set, and for nothing else.
+  absl::StatusOr<http::Response> Send(const Call& call) const;
+  // Null if Nomad answers with the words `missing`. Any other 404 may be a proxy's.
+  absl::StatusOr<http::Json> Get(const Call& call, const std::string& missing = "") const;
+  // Goes through every page, and returns the index of the first.
+  absl::StatusOr<uint64_t> List(Call call,
+                                const std::function<absl::Status(const http::Json&)>& visit) const;
+
+  void Cancel() const;
+  const Access& access() const { return access_; }
+
+ private:
+  absl::StatusOr<std::string> Token() const;
+  absl::StatusOr<http::Response> Exchange(const Call& call) const;
+
+  const Access access_;
+  std::optional<http::Client> client_;
+};
+
+}  // namespace shim::nomad_api

@@ -1,0 +1,75 @@
+#include "engines/nomad/drain.h"
+
+#include <algorithm>
+
+namespace shim::nomad {
+namespace {
+
+constexpr absl::Duration kDrainPoll = absl::Milliseconds(100);
+constexpr absl::Duration kNodeWait = absl::Minutes(1);
+constexpr absl::Duration kNodePause = absl::Milliseconds(100);
+constexpr absl::Duration kNodeRetry = absl::Seconds(5);
+// From the order to stop until SIGTERM.
+constexpr absl::Duration kNodeMemory = absl::Seconds(15);
+// For the plugin to end, and for the detach that follows the last unstage.
+constexpr absl::Duration kTimeToEnd = absl::Seconds(2);
+constexpr absl::Duration kTimeForDetach = absl::Seconds(1);
+
+// The mount table also shows what is older than the ledger.
+async::Task<bool> IsAnythingMounted(core::Steward& steward) {
+  for (const auto& [id, volume] : steward.ledger.volumes()) {
+    if (core::StateOf(volume) >= core::State::kStaged) co_return true;
+  }
+  const std::shared_ptr<const core::MountTable> table = co_await steward.world.host.Mounts();
+  co_return table&& std::any_of(table->begin(), table->end(), [](const core::Mount& mount) {
+    return mount.path.find("/per-alloc/") != std::string::npos;
+  });
+}
+
+}  // namespace
+
+async::Task<> Drain::Follow(OwnTask task) {
+  task_ = task;
+  Block block = {0, kNodeWait};
+  while (link_.deployment.role != Deployment::Role::kController) {
+    const auto read = co_await link_.api.ReadNode(task.node_id, link_.deployment.plugin, block);
+    const bool known = read.ok() && read->has_value();
+    if (known) draining_ = (*read)->draining;
+    block.index = known ? (*read)->modified : 0;
+    known_until_ =
+        known ? absl::InfiniteFuture() : std::min(known_until_, link_.Now() + kNodeMemory);
+    const absl::Duration pause = known ? kNodePause : kNodeRetry;
+    co_await async::Sleep(pause);
+  }
+}
+
+async::Task<> Drain::OutlastUsers() {
+  if (link_.deployment.role == Deployment::Role::kController) co_return;
+  const absl::Time told = link_.Now();
+  bool mounted = co_await IsAnythingMounted(link_.steward);
+  // Lets the news of a drain catch up with the signal.
+  if (mounted) co_await async::Sleep(3 * kNodePause);
+  const bool known = told < known_until_;
+  if (!mounted || (known && !draining_)) co_return;
+
+  absl::Duration allowed = link_.deployment.shutdown_timeout;
+  if (task_) allowed = std::min(allowed, task_->kill_timeout);
+  allowed = std::max(allowed - kTimeToEnd, absl::ZeroDuration());
+  link_.steward.world.trace.Write(
+      {.event = "notice",
+       .reason = std::string(known ? "this node drains" : "this node may be draining") +
+                 ", so the shim serves until nothing is mounted, for at most " +
+                 absl::FormatDuration(allowed),
+       .cause = "drain"});
+
+  const absl::Time limit = told + allowed;
+  while (mounted && link_.Now() < limit) {
+    co_await async::Sleep(kDrainPoll);
+    mounted = co_await IsAnythingMounted(link_.steward);
+  }
+  if (link_.deployment.role != Deployment::Role::kNode) {
+    co_await async::Sleep(std::clamp(limit - link_.Now(), absl::ZeroDuration(), kTimeForDetach));
+  }
+}
+
+}  // namespace shim::nomad

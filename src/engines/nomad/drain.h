@@ -1,0 +1,26 @@
+#pragma once
+
+#include "engines/nomad/link.h"
+
+namespace shim::nomad {
+
+// A drain can stop the plugin before its users, which then cannot unmount.
+class Drain {
+ public:
+  explicit Drain(Link& link) : link_(link) {}
+
+  // Keeps up with the node, because a task's identity ends as soon as the task is told to stop.
+  async::Task<> Follow(OwnTask task);
+
+  // After SIGTERM: waits until nothing is mounted or the task is about to be killed, unless the
+  // node is known not to drain.
+  async::Task<> OutlastUsers();
+
+ private:
+  Link& link_;
+  std::optional<OwnTask> task_;
+  bool draining_ = false;
+  absl::Time known_until_ = absl::InfinitePast();
+};
+
+}  // namespace shim::nomad

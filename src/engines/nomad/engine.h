@@ -1,0 +1,12 @@
+#pragma once
+
+#include "core/core.h"
+#include "engines/nomad/api.h"
+#include "engines/nomad/deployment.h"
+
+namespace shim::nomad {
+
+// The core's rules under Nomad.
+core::EngineFactory Factory(std::shared_ptr<Api> api, Deployment deployment);
+
+}  // namespace shim::nomad

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+
+#include "engines/nomad/api.h"
+
+// What the shim calls the things that it keeps in Nomad.
+namespace shim::nomad {
+
+// A plugin belongs to no namespace, so all of its shims meet in the one that always exists.
+inline constexpr char kHomeNamespace[] = "default";
+
+// The CSI ID of the sentinel. The shim answers for it, so the plugin never hears of it.
+inline constexpr char kWakeVolume[] = "csi-shim-wake";
+
+// Any text as a short name that is safe in a Variable's path and as a folder's name.
+std::string Key(const std::string& text);
+
+VolumeName SentinelName(const std::string& plugin);
+VolumeName RehearsalName(const VolumeName& volume);
+// Whether it is one of these two.
+bool IsOwn(const VolumeName& name);
+
+// Paths of Variables.
+struct Paths {
+  explicit Paths(const std::string& plugin) : root("csi-shim/" + Key(plugin) + "/") {}
+
+  std::string Acting() const { return root + "acting"; }
+  std::string Leases() const { return root + "lease/"; }
+  std::string Lease(const std::string& node) const { return Leases() + Key(node); }
+  std::string Attachments() const { return root + "attached/"; }
+  std::string Attachments(const std::string& volume_id) const {
+    return Attachments() + Key(volume_id) + "/";
+  }
+  std::string Attachment(const std::string& volume_id, const std::string& node) const {
+    return Attachments(volume_id) + Key(node);
+  }
+  std::string Saved() const { return root + "saved/"; }
+  std::string Saved(const VolumeName& name) const { return Saved() + Key(name.ToString()); }
+
+  std::string root;
+};
+
+}  // namespace shim::nomad

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "engines/nomad/evidence.h"
+
+// Before Nomad 1.10, a claim on a node that is no longer listed ends only with its registration.
+namespace shim::nomad {
+
+// Detaches the volume from the gone nodes and registers it anew. Nothing is touched unless a copy
+// under another name has shown that Nomad takes the registration back whole. OK if it turns out not
+// to be pinned. `declared_gone` is the operator's word, and may be empty.
+async::Task<absl::Status> Replace(Link& link, Watcher& watcher, std::string volume_id,
+                                  VolumeName name, std::string declared_gone, bool woken_in_vain);
+
+// Registers the volume if Nomad lacks it.
+async::Task<absl::Status> PutBack(Link& link, SavedVolume saved);
+
+// Nomad does not notice by itself that a blocked job's volume has become free.
+// False if it has to be tried again.
+async::Task<bool> Unblock(Link& link, std::string space);
+
+}  // namespace shim::nomad

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "core/model/policy.h"
+#include "core/model/report.h"
+#include "engines/nomad/variables.h"
+
+// Nomad's state as the rules see it, and the plain conclusions from it.
+namespace shim::nomad {
+
+using Nodes = std::map<std::string, Node>;  // By Nomad's ID.
+
+// All that Nomad holds about one piece of storage.
+struct VolumeState {
+  std::vector<Volume> registrations;
+  std::vector<Attachment> attachments;
+
+  const Attachment* AttachmentTo(const std::string& node) const;
+};
+
+struct ClusterSnapshot {
+  absl::Time asked = absl::InfinitePast();
+  std::map<std::string, VolumeState> volumes;  // By CSI ID.
+  Nodes nodes;
+  std::vector<VolumeName> own_volumes;  // Sentinels and rehearsals.
+  bool has_notes = false;               // The attachments could be read.
+
+  // Empty for a volume of which nothing is known.
+  const VolumeState& Of(const std::string& volume_id) const;
+};
+
+enum class Presence {
+  kUp,
+  kAway,  // Down, disconnected or not known. It may still be writing.
+  kGone,
+};
+
+// Tells where a node stands.
+struct Membership {
+  // Either ID may be empty.
+  Presence Of(const std::string& node_id, const std::string& csi_id) const;
+  // A node that comes back still runs the allocations that were written off, until it hears of it.
+  bool IsCatchingUp(const std::string& node_id) const;
+  bool IsDeclaredGone(const std::string& node_id, const std::string& csi_id) const;
+  // The listed node with that CSI ID, and one that is ready if there are several.
+  const Node* WithCsiId(const std::string& csi_id) const;
+  std::string NameOf(const std::string& node_id, const std::string& csi_id) const;
+
+  const Nodes& nodes;
+  absl::Time now;
+  std::optional<absl::Duration> gone_after;
+  std::string declared_gone;  // The operator's word: a name or either ID.
+};
+
+// Whether a claim is on the attachment's node. That of a collected allocation might be.
+bool IsClaimed(const VolumeState& state, const Attachment& attachment, const Nodes& nodes,
+               bool count_collected = true);
+
+// "allocation web.app[0] (5f3a09c1)"
+std::string Mention(const Allocation& allocation);
+
+// What stands between a registration and the end of those claims whose allocations have ended.
+struct Verdict {
+  enum class Kind {
+    kFine,
+    kLeaked,  // Nomad would release them, if it looked.
+    kPinned,  // They are all on nodes that Nomad no longer lists.
+    kKept,    // The shim does nothing, for the reason in `notice`.
+  };
+
+  Kind kind = Kind::kFine;
+  core::Notice notice;
+  std::vector<std::string> gone_nodes;  // For kPinned: those whose CSI ID is known.
+};
+
+// A collected allocation's claim may have no note to tell its node. It counts as on a gone one if
+// `woken_in_vain`, or if the operator says that one is gone.
+Verdict Judge(const Volume& volume, const std::vector<Attachment>& attachments,
+              const Membership& members, bool plugin_attaches, bool woken_in_vain = false);
+
+// The newest client's. Servers are never older.
+std::string VersionOf(const Nodes& nodes);
+// From 1.10, Nomad releases a claim on a node that it no longer lists, but skips the detach.
+bool ReleasesGoneClaims(const Nodes& nodes);
+
+}  // namespace shim::nomad

@@ -1,0 +1,209 @@
+#include "engines/nomad/watcher.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace shim::nomad {
+namespace {
+
+constexpr absl::Duration kShortestOutage = absl::Seconds(10);  // That Nomad notices.
+constexpr absl::Duration kLongestRound = absl::Seconds(30);
+
+// False if the claims have to be read again.
+bool CarryOver(const VolumeState& before, const std::map<std::string, Allocation>& live,
+               Volume& volume) {
+  const auto same = std::find_if(
+      before.registrations.begin(), before.registrations.end(), [&](const Volume& old) {
+        return old.name == volume.name && old.modified == volume.modified;
+      });
+  if (same == before.registrations.end()) return false;
+  volume.claims = same->claims;
+  for (Allocation& claim : volume.claims) {
+    const auto now = live.find(claim.id);
+    if (now != live.end()) {
+      claim = now->second;
+    } else if (!claim.ended) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+async::Task<> Watcher::Run() {
+  while (!link_.steward.finishing) {
+    const absl::Status status = co_await Look();
+    link_.Report(Need::kWatching, status);
+    if (status.ok()) changed_.Notify();
+    // The other half of the interval is spent in the blocking query.
+    co_await async::Sleep(link_.deployment.watch_interval / (status.ok() ? 2 : 1));
+  }
+}
+
+bool Watcher::IsFresh() const {
+  return link_.Trouble(Need::kWatching).ok() &&
+         link_.Now() - snapshot_->asked < link_.deployment.watch_interval + kLongestRound;
+}
+
+Membership Watcher::MembershipOf(const Nodes& nodes, const std::string& declared_gone) const {
+  return {nodes, link_.Now(), link_.steward.policy.node_gone_after, declared_gone};
+}
+
+async::Task<absl::Status> Watcher::Look() {
+  const auto snapshot = std::make_shared<ClusterSnapshot>();
+  snapshot->asked = link_.Now();
+  const Block block = {std::exchange(index_, 0), link_.deployment.watch_interval / 2};
+  auto list = co_await link_.api.Volumes(link_.deployment.plugin, "", block);
+  if (!list.ok()) co_return list.status();
+  const absl::Status claims = co_await AddClaims(list->volumes);
+  if (!claims.ok()) co_return claims;
+  for (Volume& volume : list->volumes) {
+    if (IsOwn(volume.name)) {
+      snapshot->own_volumes.push_back(volume.name);
+    } else {
+      VolumeState& state = snapshot->volumes[volume.csi_id];
+      state.registrations.push_back(std::move(volume));
+    }
+  }
+
+  const auto attachments = co_await Attachments(link_.paths().Attachments());
+  snapshot->has_notes = attachments.ok();
+  if (attachments.ok()) {
+    for (const Attachment& one : *attachments) {
+      snapshot->volumes[one.volume_id].attachments.push_back(one);
+    }
+  }
+
+  auto nodes = co_await ListNodes(std::vector<std::string>());
+  if (!nodes.ok()) co_return nodes.status();
+  snapshot->nodes = *std::move(nodes);
+  snapshot_ = snapshot;
+  index_ = list->index;
+  co_return absl::OkStatus();
+}
+
+// An allocation ends without a change to its volume, so both lists are needed.
+async::Task<absl::Status> Watcher::AddClaims(std::vector<Volume>& volumes) {
+  const auto claimed = [](const Volume& volume) { return volume.claimed; };
+  if (std::none_of(volumes.begin(), volumes.end(), claimed)) co_return absl::OkStatus();
+  const auto allocations = co_await link_.api.LiveAllocations();
+  if (!allocations.ok()) co_return allocations.status();
+  std::map<std::string, Allocation> live;
+  for (const Allocation& allocation : *allocations) live[allocation.id] = allocation;
+
+  for (Volume& volume : volumes) {
+    if (!volume.claimed || CarryOver(snapshot_->Of(volume.csi_id), live, volume)) continue;
+    const auto read = co_await link_.api.ReadVolume(volume.name);
+    // Nomad's API cannot name a volume with a slash in its ID, which must not hide all others.
+    if (!read.ok() && !absl::IsNotFound(read.status())) co_return read.status();
+    volume.claims.clear();
+    if (read.ok() && read->has_value()) volume.claims = (*read)->claims;
+  }
+  co_return absl::OkStatus();
+}
+
+async::Task<absl::StatusOr<std::vector<Volume>>> Watcher::Registrations(std::string volume_id) {
+  const Block at_once;
+  const auto list = co_await link_.api.Volumes(link_.deployment.plugin, volume_id, at_once);
+  if (!list.ok()) co_return list.status();
+  std::set<VolumeName> names;
+  for (const Volume& volume : list->volumes) names.insert(volume.name);
+  // In case the list leaves one out.
+  for (const Volume& volume : snapshot_->Of(volume_id).registrations) names.insert(volume.name);
+
+  std::vector<Volume> volumes;
+  for (const VolumeName& name : names) {
+    if (IsOwn(name)) continue;
+    const auto read = co_await link_.api.ReadVolume(name);
+    if (!read.ok()) co_return read.status();
+    if (read->has_value() && (*read)->csi_id == volume_id) volumes.push_back(**read);
+  }
+  co_return volumes;
+}
+
+async::Task<absl::StatusOr<Nodes>> Watcher::ListNodes(std::vector<std::string> expected) {
+  const std::shared_ptr<const ClusterSnapshot> before = snapshot_;
+  const auto list = co_await link_.api.Nodes();
+  if (!list.ok()) co_return list.status();
+  if (list->empty()) co_return absl::DataLossError("Nomad lists no node at all");
+
+  Nodes nodes;
+  std::set<std::string> unread(expected.begin(), expected.end());
+  for (const auto& [id, node] : before->nodes) unread.insert(id);
+  for (const Node& listed : *list) {
+    const auto known = before->nodes.find(listed.id);
+    if (known != before->nodes.end() && known->second.modified == listed.modified) {
+      nodes.insert(*known);
+      unread.erase(listed.id);
+    } else {
+      unread.insert(listed.id);
+    }
+  }
+  for (const std::string& id : unread) {
+    const Block at_once;
+    const auto read = co_await link_.api.ReadNode(id, link_.deployment.plugin, at_once);
+    if (!read.ok()) co_return read.status();
+    if (!read->has_value()) continue;
+    Node& node = nodes[id] = **read;
+    const auto known = before->nodes.find(id);
+    const Node* old = known == before->nodes.end() ? nullptr : &known->second;
+    // A node reports no CSI ID while its plugin restarts.
+    if (old != nullptr && node.csi_id.empty()) node.csi_id = old->csi_id;
+    // A change that came while nobody looked may have been the node's return.
+    const bool unseen =
+        old != nullptr && old->modified != node.modified &&
+        link_.Now() - before->asked > link_.deployment.watch_interval + kShortestOutage;
+    if (old != nullptr && old->status == node.status && !unseen) {
+      node.since = old->since;
+    } else if (node.status != Node::Status::kReady || (old != nullptr && !old->csi_id.empty())) {
+      node.since = link_.Now();
+    }
+  }
+  co_return nodes;
+}
+
+async::Task<absl::StatusOr<std::vector<Attachment>>> Watcher::Attachments(std::string prefix) {
+  const std::shared_ptr<const ClusterSnapshot> before = snapshot_;
+  const auto list = co_await link_.api.Variables(prefix);
+  if (!list.ok()) {
+    link_.Report(Need::kNotes, list.status());
+    co_return list.status();
+  }
+  // An index is that of one write, so it names one Variable.
+  std::map<uint64_t, const Attachment*> known;
+  for (const auto& [id, state] : before->volumes) {
+    for (const Attachment& attachment : state.attachments) known[attachment.index] = &attachment;
+  }
+
+  std::vector<Attachment> attachments;
+  absl::Status unreadable;
+  for (const auto& [path, index] : *list) {
+    if (const auto same = known.find(index); same != known.end()) {
+      attachments.push_back(*same->second);
+      continue;
+    }
+    const Block at_once;
+    const auto read = co_await link_.api.ReadVariable(path, at_once);
+    if (!read.ok()) co_return read.status();
+    if (read->index == 0) continue;
+    const absl::StatusOr<Attachment> attachment = DecodeAttachment(*read);
+    unreadable.Update(base::Within("the Variable " + path, attachment.status()));
+    if (attachment.ok()) attachments.emplace_back(*attachment).seen = link_.Now();
+  }
+  if (prefix == link_.paths().Attachments()) link_.Report(Need::kNotes, unreadable);
+  co_return attachments;
+}
+
+std::vector<std::string> NodesOf(const VolumeState& state) {
+  std::vector<std::string> ids;
+  for (const Volume& volume : state.registrations) {
+    for (const Allocation& claim : volume.claims) ids.push_back(claim.node_id);
+  }
+  for (const Attachment& attachment : state.attachments) ids.push_back(attachment.node_id);
+  std::erase(ids, "");
+  return ids;
+}
+
+}  // namespace shim::nomad

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "engines/nomad/link.h"
+#include "engines/nomad/snapshot.h"
+
+namespace shim::nomad {
+
+// Follows Nomad's state with four lists a round, and reads only what has changed. The view says
+// where to look; whatever takes a volume from a node asks afresh first.
+//
+// It never uses the event stream: before Nomad 1.11.1, sending a volume there erases its secrets.
+class Watcher {
+ public:
+  explicit Watcher(Link& link) : link_(link) {}
+
+  async::Task<> Run();
+  // Ends when the next round has succeeded, or after `limit`.
+  async::Task<> NextSnapshot(absl::Duration limit) { return changed_.Wait(limit); }
+
+  std::shared_ptr<const ClusterSnapshot> snapshot() const { return snapshot_; }
+  bool IsFresh() const;
+  Membership MembershipOf(const Nodes& nodes, const std::string& declared_gone = "") const;
+
+  // These ask Nomad now.
+  async::Task<absl::StatusOr<std::vector<Volume>>> Registrations(std::string volume_id);
+  // A node in `expected` is missing only if Nomad also denies it by name.
+  async::Task<absl::StatusOr<Nodes>> ListNodes(std::vector<std::string> expected);
+  async::Task<absl::StatusOr<std::vector<Attachment>>> Attachments(std::string prefix);
+
+ private:
+  async::Task<absl::Status> Look();
+  async::Task<absl::Status> AddClaims(std::vector<Volume>& volumes);
+
+  Link& link_;
+  std::shared_ptr<const ClusterSnapshot> snapshot_ = std::make_shared<ClusterSnapshot>();
+  uint64_t index_ = 0;
+  async::Signal changed_;
+};
+
+// Nomad's IDs of the nodes that a volume is claimed on or attached to.
+std::vector<std::string> NodesOf(const VolumeState& state);
+
+}  // namespace shim::nomad

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "async/future.h"
+#include "engines/swarm/cluster.h"
+
+namespace shim::swarm {
+
+// The Docker API of this node. Every call resolves in bounded time, and a change that could not be
+// sent within seconds is not sent at all.
+class Api {
+ public:
+  template <typename T>
+  using Reply = async::Future<absl::StatusOr<T>>;
+  using Done = async::Future<absl::Status>;
+
+  virtual ~Api() = default;
+
+  // On any node.
+  virtual Reply<Self> Identify() = 0;
+  // Those that have mounts and have not ended.
+  virtual Reply<std::vector<Container>> Containers() = 0;
+  // Never says no while a start is under way.
+  virtual Reply<bool> Runs(const std::string& container_id) = 0;
+  virtual Done ProvideHolderImage() = 0;
+
+  // On a manager, after Identify.
+  virtual Reply<Cluster> Look() = 0;
+
+  // A list can leave things out. These ask for one thing, and say NOT_FOUND only if Swarm does.
+  virtual Reply<Volume> InspectVolume(const std::string& id) = 0;
+  virtual Reply<Node> InspectNode(const std::string& id) = 0;
+  virtual Reply<Task> InspectTask(const std::string& id) = 0;
+
+  virtual Done CreateHolder(const Holder& holder, const std::string& volume_name) = 0;
+  virtual Done RemoveHolderNetwork() = 0;
+  // A service that no node can run. Gives its ID.
+  virtual Reply<std::string> CreateNudge() = 0;
+  virtual Done RemoveService(const std::string& id) = 0;
+
+  virtual Done CreateSentinel() = 0;
+  // Fails if the volume has changed since `volume` was read.
+  virtual Done SetAvailability(const Volume& volume, Availability availability) = 0;
+  // Swarm's record only: the plugin is not called.
+  virtual Done RemoveRecord(const std::string& id) = 0;
+
+  virtual Done Save(const std::string& volume_id) = 0;
+  // Fails unless all that the record refers to still exists.
+  virtual Done CheckRestorable(const Saved& saved) = 0;
+  virtual Done Restore(const Saved& saved) = 0;
+  virtual Done Discard(const Saved& saved) = 0;
+};
+
+}  // namespace shim::swarm

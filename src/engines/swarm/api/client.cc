@@ -1,0 +1,112 @@
+#include "engines/swarm/api/client.h"
+
+#include "base/status.h"
+#include "engines/swarm/api/session.h"
+#include "engines/swarm/engine.h"
+#include "loop/worker.h"
+#include "os/file.h"
+#include "os/system.h"
+
+namespace shim::swarm_api {
+namespace {
+
+constexpr char kDockerSocket[] = "/var/run/docker.sock";
+// What a change was decided on grows old while it waits behind others.
+constexpr std::chrono::seconds kQueuePatience(5);
+
+// Runs a Session's calls off the loop. Looks, changes, the guard and the slow import of an image
+// each have their own thread, so that none waits for another.
+class ThreadedApi final : public swarm::Api {
+ public:
+  ThreadedApi(absl::StatusOr<http::Endpoint> endpoint, std::string driver, loop::Loop& loop)
+      : session_(std::move(endpoint), std::move(driver)),
+        looks_(loop),
+        changes_(loop),
+        guard_(loop),
+        images_(loop) {}
+  ~ThreadedApi() override { session_.Cancel(); }
+
+  Reply<swarm::Self> Identify() override { return On(looks_, &Session::Identify); }
+  Reply<std::vector<swarm::Container>> Containers() override {
+    return On(guard_, &Session::Containers);
+  }
+  Reply<bool> Runs(const std::string& id) override { return On(guard_, &Session::Runs, id); }
+  Done ProvideHolderImage() override { return On(images_, &Session::ProvideHolderImage); }
+  Reply<swarm::Cluster> Look() override { return On(looks_, &Session::Look); }
+  Reply<swarm::Volume> InspectVolume(const std::string& id) override {
+    return On(changes_, &Session::InspectVolume, id);
+  }
+  Reply<swarm::Node> InspectNode(const std::string& id) override {
+    return On(changes_, &Session::InspectNode, id);
+  }
+  Reply<swarm::Task> InspectTask(const std::string& id) override {
+    return On(changes_, &Session::InspectTask, id);
+  }
+  Done CreateHolder(const swarm::Holder& holder, const std::string& volume_name) override {
+    return On(changes_, &Session::CreateHolder, holder, volume_name);
+  }
+  Done RemoveHolderNetwork() override { return On(changes_, &Session::RemoveHolderNetwork); }
+  Reply<std::string> CreateNudge() override { return On(changes_, &Session::CreateNudge); }
+  Done RemoveService(const std::string& id) override {
+    return On(changes_, &Session::RemoveService, id);
+  }
+  Done CreateSentinel() override { return On(changes_, &Session::CreateSentinel); }
+  Done SetAvailability(const swarm::Volume& volume, swarm::Availability availability) override {
+    return On(changes_, &Session::SetAvailability, volume, availability);
+  }
+  Done RemoveRecord(const std::string& id) override {
+    return On(changes_, &Session::RemoveRecord, id);
+  }
+  Done Save(const std::string& id) override { return On(changes_, &Session::Save, id); }
+  Done CheckRestorable(const swarm::Saved& saved) override {
+    return On(changes_, &Session::CheckRestorable, saved);
+  }
+  Done Restore(const swarm::Saved& saved) override {
+    return On(changes_, &Session::Restore, saved);
+  }
+  Done Discard(const swarm::Saved& saved) override {
+    return On(changes_, &Session::Discard, saved);
+  }
+
+ private:
+  template <typename Call, typename... Arguments>
+  using ResultOf = std::invoke_result_t<Call, Session&, const Arguments&...>;
+
+  template <typename Call, typename... Arguments>
+  async::Future<ResultOf<Call, Arguments...>> On(loop::Worker& worker, Call call,
+                                                 const Arguments&... arguments) {
+    const auto too_late = std::chrono::steady_clock::now() + kQueuePatience;
+    return worker.Do([this, call, too_late, arguments...]() -> ResultOf<Call, Arguments...> {
+      RETURN_IF_ERROR(session_.address_trouble());
+      if (std::chrono::steady_clock::now() > too_late) {
+        return absl::DeadlineExceededError(
+            "not sent, as Docker is slow to answer earlier requests");
+      }
+      return (session_.*call)(arguments...);
+    });
+  }
+
+  Session session_;
+  loop::Worker looks_;
+  loop::Worker changes_;
+  loop::Worker guard_;
+  loop::Worker images_;
+};
+
+}  // namespace
+
+core::EngineFactory Factory(const config::Settings& settings, loop::Loop& loop) {
+  return [settings, &loop](core::Steward& steward) {
+    std::unique_ptr<swarm::Api> api;
+    std::map<std::string, std::string> environment = os::Environment();
+    const std::string host =
+        settings.docker_host.empty() ? environment["DOCKER_HOST"] : settings.docker_host;
+    if (host.empty() ? os::Exists(kDockerSocket) : host != "none") {
+      api = std::make_unique<ThreadedApi>(docker::FindEndpoint(host, environment), settings.driver,
+                                          loop);
+    }
+    return swarm::MakeEngine(steward, std::move(api), settings.watch_interval);
+  };
+}
+
+}  // namespace shim::swarm_api

@@ -1,0 +1,154 @@
+// The calls of a Session that change nothing.
+#include "base/status.h"
+#include "engines/swarm/api/session.h"
+#include "engines/swarm/api/specs.h"
+#include "os/mounts.h"
+
+namespace shim::swarm_api {
+namespace {
+
+// To answer /info, dockerd runs several programs. In between, /_ping tells if the role has changed.
+constexpr std::chrono::seconds kIdentityLife(30);
+constexpr absl::Duration kContainersTimeout = absl::Seconds(2);
+// Short, because the guard's other questions wait behind it.
+constexpr absl::Duration kStartPatience = absl::Milliseconds(500);
+
+// Docker mounts a folder named after the plugin's ID where the plugin puts its socket.
+std::string OwnPluginId() {
+  for (const core::Mount& mount : os::ReadMounts().value_or(core::MountTable())) {
+    if (mount.path == "/run/docker/plugins") return swarm::VolumeAt(mount.root);
+  }
+  return "";
+}
+
+template <typename T>
+absl::StatusOr<std::vector<T>> ReadList(const std::string& body, const std::string& key,
+                                        const std::function<Read<T>(const http::Json&)>& read) {
+  std::vector<T> list;
+  absl::Status status;
+  ASSIGN_OR_RETURN(const http::Json rest, http::VisitList(body, key, [&](const http::Json& json) {
+                     Read<T> one = read(json);
+                     status.Update(one.status());
+                     if (one.ok() && *one) list.push_back(std::move(**one));
+                   }));
+  RETURN_IF_ERROR(status);
+  // This is how /volumes says that Swarm did not answer.
+  const std::vector<std::string> warnings = http::Texts(rest, {"Warnings"});
+  if (!warnings.empty())
+    return absl::UnavailableError("its list is not whole: " + warnings.front());
+  return list;
+}
+
+}  // namespace
+
+Session::Session(absl::StatusOr<http::Endpoint> endpoint, std::string driver)
+    : address_trouble_(endpoint.status()),
+      docker_(std::move(endpoint).value_or(http::Endpoint())),
+      driver_(driver.empty() ? std::move(driver) : Tagged(driver)) {}
+
+absl::Status Session::FindDriver() {
+  if (!driver_.empty()) return absl::OkStatus();
+  if (const std::string id = OwnPluginId(); !id.empty()) {
+    ASSIGN_OR_RETURN(const http::Json plugin,
+                     docker_.Get("/plugins/" + http::Escape(id) + "/json"));
+    driver_ = http::Text(plugin, {"Name"});
+  }
+  if (!driver_.empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "the shim is not in a managed plugin, so the setting \"driver\" must name it");
+}
+
+absl::StatusOr<swarm::Self> Session::Identify() {
+  const auto now = std::chrono::steady_clock::now();
+  const std::optional<swarm::Self> known = std::exchange(self_, std::nullopt);
+  if (known && now - identified_ < kIdentityLife) {
+    ASSIGN_OR_RETURN(const http::Response pong, docker_.Send({.target = "/_ping"}));
+    const char* role = known->manager ? "active/manager" : "active/worker";
+    if (pong.Header("swarm") == (known->node_id.empty() ? "inactive" : role)) {
+      self_ = known;
+      return *self_;
+    }
+  }
+  RETURN_IF_ERROR(FindDriver());
+  ASSIGN_OR_RETURN(const http::Json info, docker_.Get("/info"));
+  ASSIGN_OR_RETURN(self_, ReadSelf(info, driver_));
+  identified_ = now;
+  return *self_;
+}
+
+absl::StatusOr<std::vector<swarm::Container>> Session::Containers() const {
+  const std::string filters = docker::Filters({{"status", "created"},
+                                               {"status", "running"},
+                                               {"status", "paused"},
+                                               {"status", "restarting"}});
+  const std::string query = http::Query({{"all", "1"}, {"filters", filters}});
+  ASSIGN_OR_RETURN(const http::Response reply, docker_.Send({.target = "/containers/json" + query,
+                                                             .timeout = kContainersTimeout}));
+  return ReadList<swarm::Container>(reply.body, "",
+                                    [](const http::Json& one) { return ReadContainer(one, ""); });
+}
+
+// Unlike the list, this waits for the container's lock, which dockerd holds throughout a start.
+absl::StatusOr<bool> Session::Runs(const std::string& container_id) const {
+  const absl::StatusOr<http::Response> reply = docker_.Send(
+      {.target = "/containers/" + http::Escape(container_id) + "/json", .timeout = kStartPatience});
+  if (absl::IsNotFound(reply.status())) return false;
+  RETURN_IF_ERROR(reply.status());
+  ASSIGN_OR_RETURN(const http::Json json, http::ParseJson(reply->body));
+  const http::Json& running = http::At(json, {"State", "Running"});
+  if (!running.is_boolean()) return absl::DataLossError("Docker gave no state for it");
+  return running.get<bool>();
+}
+
+template <typename T>
+absl::Status Session::Refresh(const std::string& target, Reader<T> read,
+                              swarm::Cluster::List<T>& list) {
+  ASSIGN_OR_RETURN(const http::Response reply, docker_.Send({.target = target}));
+  const size_t hash = std::hash<std::string>()(reply.body);
+  if (list && hashes_[target] == hash) return absl::OkStatus();
+  ASSIGN_OR_RETURN(std::vector<T> fresh,
+                   ReadList<T>(reply.body, std::is_same_v<T, swarm::Volume> ? "Volumes" : "",
+                               [&](const http::Json& one) { return read(one, driver_); }));
+  list = std::make_shared<std::vector<T>>(std::move(fresh));
+  hashes_[target] = hash;
+  return absl::OkStatus();
+}
+
+// Nodes come last, so that every node that the other lists name has been seen or is gone, and
+// because that list fails on a node that is no manager, where the first is merely empty.
+absl::StatusOr<swarm::Cluster> Session::Look() {
+  const auto only = [](const std::string& key, const std::string& value) {
+    return http::Query({{"filters", docker::Filters({{key, value}})}});
+  };
+  // Without a driver, dockerd would ask every local volume plugin for its list.
+  RETURN_IF_ERROR(Refresh("/volumes" + only("driver", driver_), ReadVolume, cluster_.volumes));
+  RETURN_IF_ERROR(Refresh("/tasks", ReadTask, cluster_.tasks));
+  RETURN_IF_ERROR(Refresh("/services", ReadService, cluster_.services));
+  RETURN_IF_ERROR(Refresh("/configs" + only("label", kRoleLabel), ReadSaved, cluster_.saved));
+  RETURN_IF_ERROR(Refresh("/nodes", ReadNode, cluster_.nodes));
+  return cluster_;
+}
+
+template <typename T>
+absl::StatusOr<T> Session::Inspect(const std::string& kind, const std::string& id,
+                                   Reader<T> read) const {
+  ASSIGN_OR_RETURN(const http::Json json, docker_.Get("/" + kind + "/" + http::Escape(id)));
+  ASSIGN_OR_RETURN(std::optional<T> one, read(json, driver_));
+  // Docker also matches names and the beginnings of IDs.
+  if (!one || one->id != id) return absl::DataLossError("Docker answered for something else");
+  return *std::move(one);
+}
+
+absl::StatusOr<swarm::Volume> Session::InspectVolume(const std::string& id) const {
+  return Inspect("volumes", id, ReadVolume);
+}
+
+absl::StatusOr<swarm::Node> Session::InspectNode(const std::string& id) const {
+  return Inspect("nodes", id, ReadNode);
+}
+
+absl::StatusOr<swarm::Task> Session::InspectTask(const std::string& id) const {
+  return Inspect("tasks", id, ReadTask);
+}
+
+}  // namespace shim::swarm_api

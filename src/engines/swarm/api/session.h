@@ -1,0 +1,65 @@
+#pragma once
+
+#include <chrono>
+
+#include "docker/client.h"
+#include "engines/swarm/api/objects.h"
+#include "engines/swarm/cluster.h"
+
+namespace shim::swarm_api {
+
+// The calls of swarm::Api, blocking. Identify and Look belong to one thread; the others may be
+// called from any, and those for a manager only after Identify has succeeded.
+class Session {
+ public:
+  // An empty `driver` is found out from the managed plugin that this process runs in.
+  Session(absl::StatusOr<http::Endpoint> endpoint, std::string driver);
+
+  const absl::Status& address_trouble() const { return address_trouble_; }
+  void Cancel() const { docker_.Cancel(); }
+
+  absl::StatusOr<swarm::Self> Identify();
+  absl::StatusOr<std::vector<swarm::Container>> Containers() const;
+  absl::StatusOr<bool> Runs(const std::string& container_id) const;
+  absl::Status ProvideHolderImage() const;
+  absl::StatusOr<swarm::Cluster> Look();
+
+  absl::StatusOr<swarm::Volume> InspectVolume(const std::string& id) const;
+  absl::StatusOr<swarm::Node> InspectNode(const std::string& id) const;
+  absl::StatusOr<swarm::Task> InspectTask(const std::string& id) const;
+
+  absl::Status CreateHolder(const swarm::Holder& holder, const std::string& volume_name) const;
+  absl::Status RemoveHolderNetwork() const;
+  absl::StatusOr<std::string> CreateNudge() const;
+  absl::Status RemoveService(const std::string& id) const;
+  absl::Status CreateSentinel() const;
+  absl::Status SetAvailability(const swarm::Volume& volume, swarm::Availability availability) const;
+  absl::Status RemoveRecord(const std::string& id) const;
+
+  absl::Status Save(const std::string& volume_id) const;
+  absl::Status CheckRestorable(const swarm::Saved& saved) const;
+  absl::Status Restore(const swarm::Saved& saved) const;
+  absl::Status Discard(const swarm::Saved& saved) const;
+
+ private:
+  template <typename T>
+  using Reader = Read<T> (*)(const http::Json&, const std::string&);
+
+  template <typename T>
+  absl::Status Refresh(const std::string& target, Reader<T> read, swarm::Cluster::List<T>& list);
+  template <typename T>
+  absl::StatusOr<T> Inspect(const std::string& kind, const std::string& id, Reader<T> read) const;
+  absl::Status FindDriver();
+  absl::Status CheckSecrets(const http::Json& volume) const;
+
+  const absl::Status address_trouble_;
+  const docker::Client docker_;
+  std::string driver_;  // Never changes once it is set.
+
+  std::optional<swarm::Self> self_;
+  std::chrono::steady_clock::time_point identified_;
+  swarm::Cluster cluster_;
+  std::map<std::string, size_t> hashes_;  // Of the replies that `cluster_` was read from.
+};
+
+}  // namespace shim::swarm_api

@@ -1,0 +1,105 @@
+// The calls of a Session that change something.
+#include "base/status.h"
+#include "base/text.h"
+#include "docker/own_image.h"
+#include "engines/swarm/api/session.h"
+#include "engines/swarm/api/specs.h"
+
+namespace shim::swarm_api {
+namespace {
+
+absl::Status OrGone(const absl::Status& status) {
+  return absl::IsNotFound(status) ? absl::OkStatus() : status;
+}
+
+}  // namespace
+
+absl::Status Session::ProvideHolderImage() const {
+  absl::Status status = docker_.Get("/images/" + std::string(kHolderImage) + "/json").status();
+  if (!absl::IsNotFound(status)) return status;
+  return docker::ImportOwnImage(docker_, kHolderImage, {{kRoleLabel, "holder"}});
+}
+
+absl::Status Session::CreateHolder(const swarm::Holder& holder,
+                                   const std::string& volume_name) const {
+  const absl::Status network =
+      docker_.Get("/networks/" + NetworkName(driver_) + "?scope=swarm").status();
+  if (absl::IsNotFound(network)) {
+    RETURN_IF_ERROR(docker_.Post("/networks/create", NetworkSpec(driver_)).status());
+  }
+  return docker_.Post("/services/create", HolderSpec(driver_, holder, volume_name)).status();
+}
+
+absl::Status Session::RemoveHolderNetwork() const {
+  return docker_.Delete("/networks/" + NetworkName(driver_));
+}
+
+absl::StatusOr<std::string> Session::CreateNudge() const {
+  ASSIGN_OR_RETURN(const http::Json made, docker_.Post("/services/create", NudgeSpec(driver_)));
+  return http::Text(made, {"ID"});
+}
+
+absl::Status Session::RemoveService(const std::string& id) const {
+  return OrGone(docker_.Delete("/services/" + http::Escape(id)));
+}
+
+absl::Status Session::CreateSentinel() const {
+  return docker_.Post("/volumes/create", SentinelSpec(driver_)).status();
+}
+
+absl::Status Session::SetAvailability(const swarm::Volume& volume,
+                                      swarm::Availability availability) const {
+  constexpr std::array kWords = {"active", "pause", "drain"};
+  const http::Json body = {
+      {"Spec", {{"Availability", kWords.at(static_cast<size_t>(availability))}}}};
+  return docker_
+      .Send({.method = "PUT",
+             .target = "/volumes/" + http::Escape(volume.id) +
+                       "?version=" + std::to_string(volume.version),
+             .headers = {{"Content-Type", "application/json"}},
+             .body = http::Dump(body)})
+      .status();
+}
+
+// By ID: by name, this would also delete a local volume of that name.
+absl::Status Session::RemoveRecord(const std::string& id) const {
+  return OrGone(docker_.Delete("/volumes/" + http::Escape(id) + "?force=1"));
+}
+
+absl::Status Session::Save(const std::string& volume_id) const {
+  ASSIGN_OR_RETURN(const http::Json volume, docker_.Get("/volumes/" + http::Escape(volume_id)));
+  const http::Json config = SavedSpec(driver_, volume);
+  ASSIGN_OR_RETURN(const std::optional<swarm::Saved> saved, ReadSaved({{"Spec", config}}, driver_));
+  if (!saved || !saved->readable || saved->volume_id != volume_id) {
+    return absl::DataLossError("Docker's record of it is not whole");
+  }
+  RETURN_IF_ERROR(CheckSecrets(volume));
+  return docker_.Post("/configs/create", config).status();
+}
+
+absl::Status Session::CheckSecrets(const http::Json& volume) const {
+  for (const http::Json& secret : http::Items(volume, {"ClusterVolume", "Spec", "Secrets"})) {
+    const std::string id = http::Text(secret, {"Secret"});
+    const absl::Status status = docker_.Get("/secrets/" + http::Escape(id)).status();
+    if (!status.ok())
+      return base::Within("it could not be created again without its secret", status);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Session::CheckRestorable(const swarm::Saved& saved) const {
+  RETURN_IF_ERROR(docker_.Get("/configs/" + http::Escape(saved.config_id)).status());
+  ASSIGN_OR_RETURN(const http::Json volume, http::ParseJson(saved.whole));
+  return CheckSecrets(volume);
+}
+
+absl::Status Session::Restore(const swarm::Saved& saved) const {
+  ASSIGN_OR_RETURN(const http::Json volume, http::ParseJson(saved.whole));
+  return docker_.Post("/volumes/create", RestoredSpec(volume)).status();
+}
+
+absl::Status Session::Discard(const swarm::Saved& saved) const {
+  return OrGone(docker_.Delete("/configs/" + http::Escape(saved.config_id)));
+}
+
+}  // namespace shim::swarm_api

@@ -1,0 +1,147 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <memory>
+#include <optional>
+#include <tuple>
+
+#include "core/model/report.h"
+
+// A swarm, as far as volumes are concerned. An `id` is Swarm's; a `csi_id` is the plugin's.
+namespace shim::swarm {
+
+struct Self {
+  std::string node_id;  // Empty outside a swarm.
+  std::string name;
+  std::string version;
+  std::string driver;
+  bool manager = false;
+  std::vector<std::string> managers;  // Their addresses.
+};
+
+// One on this node that has cluster volumes and has not ended.
+struct Container {
+  std::string id;
+  std::string name;
+  std::vector<std::string> volume_ids;
+  // Docker says so only once the start is over, long after the container has got its mounts.
+  bool started = true;
+
+  bool Uses(const std::string& volume_id) const;
+};
+
+struct Node {
+  std::string id;
+  std::string name;
+  std::string csi_id;  // Empty unless it reports this plugin.
+  bool up = false;
+  bool manager = false;
+  bool leader = false;
+};
+
+// Swarm's record of a volume on one node goes through all four, and is then removed.
+using Phase = core::Claim::Phase;
+
+struct Publication {
+  std::string node_id;
+  Phase phase = Phase::kAttaching;
+  bool has_context = false;
+};
+
+enum class Sharing { kNone, kReadOnly, kOneWriter, kAll };
+enum class Availability { kActive, kPause, kDrain };
+
+struct Volume {
+  std::string id;
+  std::string name;
+  std::string group;
+  std::string csi_id;  // Empty until the plugin has created it.
+  bool ours = false;
+  int64_t version = 0;
+  absl::Time updated;
+  bool single_node = true;
+  Sharing sharing = Sharing::kNone;
+  Availability availability = Availability::kActive;
+  core::Context context;
+  std::vector<Publication> publications;
+
+  const Publication* On(const std::string& node_id) const;
+  core::Access access() const;
+};
+
+struct Mount {
+  std::string source;     // A volume's name, or "group:NAME".
+  std::string volume_id;  // Empty until the task is assigned.
+  bool writes = true;
+};
+
+enum class Progress { kWaiting, kAssigned, kRunning, kEnded };
+
+// Only tasks with cluster volumes are listed.
+struct Task {
+  std::string id;
+  std::string service_id;
+  std::string node_id;
+  int64_t slot = 0;
+  Progress progress = Progress::kWaiting;
+  bool wanted = true;  // Not told to stop.
+  bool holder = false;
+  std::string state;  // In Swarm's words.
+  std::optional<absl::Time> since;
+  std::vector<Mount> mounts;
+};
+
+// A service whose one idle task makes Swarm's scheduler keep a volume on a node.
+struct Holder {
+  std::string volume_id;
+  std::string node_id;
+  bool writer = false;  // It takes the one writer's place, so that Swarm admits no other.
+
+  bool operator==(const Holder&) const = default;
+  bool operator<(const Holder& other) const {
+    return std::tie(volume_id, node_id, writer) <
+           std::tie(other.volume_id, other.node_id, other.writer);
+  }
+};
+
+struct Service {
+  std::string id;
+  std::string name;
+  bool global = false;
+  // Set only for services that this plugin's shims made.
+  std::optional<Holder> holder;
+  bool nudge = false;
+};
+
+// A volume's record, kept in a Swarm config while it is being replaced.
+struct Saved {
+  std::string config_id;
+  std::string name;
+  bool readable = false;  // False for a newer format; the fields below are then empty.
+  std::string volume_id;
+  Availability availability = Availability::kActive;
+  core::NewVolume answer;
+  std::string whole;  // As Swarm gave it.
+};
+
+// The lists are shared, because one that has not changed is not read again.
+struct Cluster {
+  template <typename T>
+  using List = std::shared_ptr<const std::vector<T>>;
+
+  List<Volume> volumes;
+  List<Task> tasks;
+  List<Service> services;
+  List<Saved> saved;
+  List<Node> nodes;
+};
+
+// Swarm's ID of the volume that is staged, published or mounted from `path`.
+inline std::string VolumeAt(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+// The name, and CSI ID, of a volume that exists only to make Swarm connect to the plugin.
+inline constexpr char kSentinelPrefix[] = "csi-shim-wake-";
+inline bool IsSentinel(const std::string& name) { return name.starts_with(kSentinelPrefix); }
+
+}  // namespace shim::swarm

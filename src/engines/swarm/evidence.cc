@@ -1,0 +1,135 @@
+#include "engines/swarm/evidence.h"
+
+#include "engines/swarm/notes.h"
+
+namespace shim::swarm {
+namespace {
+
+constexpr std::string_view kRecordNote = "swarm/record/";  // + CSI ID = Swarm's ID
+
+Verdict Doubt(std::string text, std::string remedy) {
+  return {Verdict::kInDoubt, {"detach", std::move(text), std::move(remedy)}};
+}
+
+std::string ReleaseByHand(const Attachment& attachment) {
+  return "once nothing on that node has it mounted: csi-shim release " + attachment.csi_id +
+         " --node-gone " + attachment.csi_node;
+}
+
+// The listed node that has this CSI ID, or had it when it last ran the plugin.
+const Node* ListedNode(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
+                       const std::string& csi_node) {
+  if (const Node* node = snapshot.NodeWithCsiId(csi_node)) return node;
+  for (const Node& node : *snapshot.cluster.nodes) {
+    if (node.csi_id.empty() && CsiIdOf(ledger, snapshot, node.id) == csi_node) return &node;
+  }
+  return nullptr;
+}
+
+bool IsNotedRecord(const core::Ledger& ledger, const std::vector<const Volume*>& records,
+                   const std::string& csi_id) {
+  const auto note = ledger.notes().find(std::string(kRecordNote) + csi_id);
+  for (const Volume* record : records) {
+    if (note == ledger.notes().end() || note->second == record->id) return true;
+  }
+  return false;
+}
+
+Verdict JudgeBy(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
+                const std::vector<const Volume*>& records, const Attachment& attachment) {
+  Verdict verdict;
+  for (const Volume* record : records) {
+    for (const Publication& publication : record->publications) {
+      const Node* node = snapshot.FindNode(publication.node_id);
+      const std::string csi_node = CsiIdOf(ledger, snapshot, publication.node_id);
+      if (!csi_node.empty() && csi_node != attachment.csi_node) continue;
+      const bool named = node != nullptr && !node->csi_id.empty();
+      if (attachment.given_up) {
+        if (node != nullptr && csi_node.empty()) continue;
+        verdict.kind = Verdict::kGone;
+      } else if (publication.phase == Phase::kDetaching && !named && !csi_node.empty()) {
+        // The node has reported the volume unmounted.
+      } else if (node != nullptr) {
+        if (!csi_node.empty()) return {Verdict::kWanted};
+        if (publication.phase == Phase::kAttaching) continue;
+        return Doubt("node " + node->name + " has it, and does not report its CSI ID",
+                     "enable the plugin on " + node->name);
+      } else if (const Node* heir = ListedNode(ledger, snapshot, attachment.csi_node)) {
+        if (csi_node.empty() || IsNotedDetached(ledger, *record, publication.node_id)) continue;
+        if (record->On(heir->id) != nullptr) return {Verdict::kWanted};
+        return Doubt("it is attached to " + heir->name +
+                         ", which left the swarm and joined again, and may still have it mounted",
+                     ReleaseByHand(attachment));
+      } else {
+        verdict.kind = Verdict::kGone;
+      }
+      verdict.settles.push_back(publication.node_id);
+    }
+  }
+  if (verdict.kind == Verdict::kGone || attachment.given_up) {
+    verdict.kind = Verdict::kGone;
+    return verdict;
+  }
+  const Node* node = ListedNode(ledger, snapshot, attachment.csi_node);
+  if (!IsNotedRecord(ledger, records, attachment.csi_id)) {
+    if (node == nullptr && !NodesKnownAs(ledger, attachment.csi_node).empty())
+      return {Verdict::kGone};
+    return Doubt("Swarm's record of it was removed while it was attached to node " +
+                     attachment.csi_node + ", so it may still be mounted there",
+                 ReleaseByHand(attachment));
+  }
+  for (const Volume* record : records) {
+    const Task* user = node == nullptr ? nullptr : snapshot.UserOn(record->id, node->id);
+    if (user != nullptr && user->progress == Progress::kRunning) return {Verdict::kWanted};
+  }
+  return verdict;
+}
+
+}  // namespace
+
+Verdict Judge(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
+              const Attachment& attachment) {
+  return JudgeBy(ledger, snapshot, snapshot.RecordsOf(attachment.csi_id), attachment);
+}
+
+async::Task<absl::Status> Confirm(const core::Ledger& ledger, Api& api,
+                                  std::shared_ptr<const ClusterSnapshot> snapshot,
+                                  Attachment attachment) {
+  const std::vector<const Volume*> listed = snapshot->RecordsOf(attachment.csi_id);
+  std::vector<Volume> inspected;
+  inspected.reserve(listed.size());
+  std::vector<const Volume*> records;
+  const std::vector<std::string> known = NodesKnownAs(ledger, attachment.csi_node);
+  std::set<std::string> nodes(known.begin(), known.end());
+  for (const Volume* record : listed) {
+    const absl::StatusOr<Volume> volume = co_await api.InspectVolume(record->id);
+    if (!volume.ok()) co_return volume.status();
+    records.push_back(&inspected.emplace_back(*volume));
+    for (const Publication& publication : volume->publications) nodes.insert(publication.node_id);
+  }
+  for (const std::string& node_id : nodes) {
+    if (snapshot->FindNode(node_id) != nullptr) continue;
+    const absl::StatusOr<Node> node = co_await api.InspectNode(node_id);
+    if (node.ok()) co_return absl::CancelledError("node " + node->name + " is still in the swarm");
+    if (!absl::IsNotFound(node.status())) co_return node.status();
+  }
+  if (JudgeBy(ledger, *snapshot, records, attachment).frees()) co_return absl::OkStatus();
+  co_return absl::CancelledError("Swarm's record has it on that node");
+}
+
+void NoteRecord(core::Ledger& ledger, const Volume& volume) {
+  const std::string key = std::string(kRecordNote) + volume.csi_id;
+  if (!ledger.notes().contains(key)) ledger.Note(key, volume.id);
+}
+
+void ForgetRecord(core::Ledger& ledger, const std::string& csi_id) {
+  ledger.Note(std::string(kRecordNote) + csi_id, std::nullopt);
+}
+
+void ForgetUnattachedRecords(core::Ledger& ledger) {
+  for (const std::string& csi_id : ledger.NoteKeys(kRecordNote)) {
+    if (ledger.Steps(csi_id, core::State::kAttached).empty()) ForgetRecord(ledger, csi_id);
+  }
+}
+
+}  // namespace shim::swarm

@@ -1,0 +1,70 @@
+#include "engines/swarm/guard.h"
+
+#include "base/text.h"
+
+namespace shim::swarm {
+namespace {
+
+using core::Answer;
+using core::Request;
+
+constexpr absl::Duration kGuardPatience = absl::Seconds(2);
+
+template <typename T>
+async::Task<absl::StatusOr<T>> AnswerWithin(absl::Duration limit, Api::Reply<T> reply) {
+  auto answer = co_await reply.Within(limit);
+  if (!answer) co_return absl::DeadlineExceededError("no answer within 2s");
+  co_return *std::move(answer);
+}
+
+async::Task<std::optional<Answer>> RefuseIfUsed(core::Steward& steward, Api& api,
+                                                const Request& unpublish, std::string outcome) {
+  const absl::Status unused = co_await CheckUnused(steward, api, VolumeAt(unpublish.target_path));
+  const core::Why why("guard", outcome + ": " + base::Why(unused));
+  if (unused.ok() || !steward.May(steward.policy.repairs.guard, unpublish.volume_id, why)) {
+    co_return std::nullopt;
+  }
+  const Answer refusal = core::Refusal(core::Code::kFailedPrecondition, "csi-shim: " + why.reason);
+  steward.NoteError(unpublish, refusal);
+  co_return steward.Say(unpublish, refusal, why);
+}
+
+}  // namespace
+
+async::Task<absl::Status> CheckUnused(const core::Steward& steward, Api& api,
+                                      std::string volume_id) {
+  const absl::Time deadline = steward.Now() + kGuardPatience;
+  const auto containers = co_await AnswerWithin(kGuardPatience, api.Containers());
+  if (!containers.ok()) {
+    co_return absl::FailedPreconditionError(
+        "Docker does not say whether a container is using it: " + base::Why(containers.status()));
+  }
+  for (const Container& container : *containers) {
+    if (!container.Uses(volume_id)) continue;
+    // One that was never started, or failed to, stays in the list for as long as its task does.
+    absl::StatusOr<bool> runs = true;
+    if (!container.started)
+      runs = co_await AnswerWithin(deadline - steward.Now(), api.Runs(container.id));
+    if (runs.ok() && !*runs) continue;
+    co_return absl::FailedPreconditionError(
+        "the container " + container.name +
+        (runs.ok() ? " is using it" : " may be starting with it: " + base::Why(runs.status())));
+  }
+  co_return absl::OkStatus();
+}
+
+async::Task<std::optional<Answer>> Guard(core::Steward& steward, Api* api,
+                                         const Request& unpublish) {
+  if (api == nullptr || steward.policy.repairs.guard == core::Mode::kOff) co_return std::nullopt;
+  co_return co_await RefuseIfUsed(steward, *api, unpublish, "not unpublished");
+}
+
+async::Task<std::optional<Answer>> GuardAgain(core::Steward& steward, Api* api,
+                                              const Request& unpublish) {
+  if (api == nullptr || steward.policy.repairs.guard != core::Mode::kOn) co_return std::nullopt;
+  // If the plugin has left the folder, a container that starts now would write to the root disk.
+  (co_await steward.world.host.RemoveFolder(unpublish.target_path)).IgnoreError();
+  co_return co_await RefuseIfUsed(steward, *api, unpublish, "unpublished, but kept on this node");
+}
+
+}  // namespace shim::swarm

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "engines/swarm/reconciler.h"
+
+namespace shim::swarm {
+
+// Keeps a holder wherever a task needs a volume that Swarm's scheduler would not keep published:
+// for global tasks, and for a task that was assigned while its node was letting the volume go.
+void ReconcileHolders(ReconcilePass& pass);
+
+}  // namespace shim::swarm

@@ -1,0 +1,142 @@
+#include "engines/swarm/release.h"
+
+#include "base/status.h"
+#include "base/text.h"
+#include "engines/swarm/evidence.h"
+#include "engines/swarm/guard.h"
+#include "engines/swarm/notes.h"
+
+namespace shim::swarm {
+namespace {
+
+using core::Clearance;
+
+absl::Status Held(const std::string& why) { return absl::FailedPreconditionError(why); }
+
+// What Swarm itself still has to do, or an error if it is in use.
+absl::Status CheckRecord(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
+                         const Volume& record, const std::string& gone, Clearance& clearance) {
+  const auto is_gone = [&](const std::string& node_id) {
+    const Node* node = snapshot.FindNode(node_id);
+    return node == nullptr ||
+           (!node->up && !gone.empty() && CsiIdOf(ledger, snapshot, node_id) == gone);
+  };
+  for (const Use& use : snapshot.UsesOf(record.id)) {
+    // A task that waits for the volume on another node is what the release is for.
+    const Publication* there = record.On(use.task->node_id);
+    const bool waits = !gone.empty() && (there == nullptr || there->phase == Phase::kAttaching ||
+                                         use.task->progress != Progress::kRunning);
+    if (is_gone(use.task->node_id) || waits) continue;
+    // A node that is down is named below, with what the operator can do.
+    if (there != nullptr && !snapshot.FindNode(use.task->node_id)->up) continue;
+    return Held("the task " + snapshot.NameOf(*use.task) + " on node " +
+                NodeName(ledger, snapshot, use.task->node_id) + " is using it");
+  }
+  for (const Publication& publication : record.publications) {
+    const Node* node = snapshot.FindNode(publication.node_id);
+    if (node == nullptr) {
+      clearance.steps.emplace_back(
+          "leave the shim to replace Swarm's record, once no task uses it");
+    } else if (is_gone(node->id)) {
+      clearance.steps.push_back("leave to you: docker node rm --force " + node->id);
+    } else if (!node->up) {
+      return Held("node " + node->name +
+                  " has it and is down, but may still be writing; if it is " +
+                  "off for good, add --node-gone " + node->name);
+    } else if (publication.phase == Phase::kUnmounting) {
+      return Held("node " + node->name + " has not unmounted it; run there: csi-shim explain " +
+                  record.csi_id);
+    } else if (publication.phase != Phase::kAttaching &&
+               snapshot.UserOn(record.id, node->id) == nullptr) {
+      clearance.steps.push_back("leave Swarm to release it from node " + node->name +
+                                ", where no task uses it");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Clearance> ClearOnManager(const core::Ledger& ledger,
+                                         const ClusterSnapshot& snapshot,
+                                         const core::ReleaseOrder& order) {
+  const std::string& id = order.volume_id;
+  const std::string gone = GoneCsiNode(ledger, snapshot, order);
+  const Node* named = snapshot.NodeWithCsiId(gone);
+  const std::vector<const Volume*> records = snapshot.RecordsOf(id);
+  Clearance clearance = {.stages = true, .publishes = true};
+  for (const Volume* record : records) {
+    if (named != nullptr && named->up && record->On(named->id) != nullptr) {
+      return Held("node " + named->name + " is not gone: Swarm hears from it");
+    }
+    RETURN_IF_ERROR(CheckRecord(ledger, snapshot, *record, gone, clearance));
+    // Swarm would give its next task here a folder on the root disk.
+    if (record->On(snapshot.self.node_id) != nullptr)
+      clearance.stages = clearance.publishes = false;
+  }
+  if (!gone.empty()) clearance.nodes.push_back(gone);
+  for (const core::Step& step : ledger.Steps(id, core::State::kAttached)) {
+    if (step.place == gone) continue;
+    const Verdict verdict = Judge(ledger, snapshot, {id, step.place});
+    const Node* self = snapshot.FindNode(snapshot.self.node_id);
+    if (verdict.frees() || (step.place == self->csi_id && clearance.publishes)) {
+      clearance.nodes.push_back(step.place);
+    } else if (verdict.kind == Verdict::kInDoubt) {
+      return Held(verdict.notice.text + "; " + verdict.notice.remedy);
+    }
+  }
+  if (snapshot.leads()) return clearance;
+  if (!gone.empty() || !clearance.steps.empty()) {
+    const std::string leader =
+        snapshot.leader() == nullptr ? "the leader" : snapshot.leader()->name;
+    return Held("only the leader detaches: run the same command on " + leader);
+  }
+  clearance.nodes.clear();
+  return clearance;
+}
+
+}  // namespace
+
+async::Task<absl::StatusOr<Clearance>> Clear(core::Steward& steward, Watcher& watcher, Api& api,
+                                             core::ReleaseOrder order) {
+  const std::vector<core::Step> publishes =
+      steward.ledger.Steps(order.volume_id, core::State::kPublished);
+  for (const core::Step& publish : publishes) {
+    const absl::Status unused = co_await CheckUnused(steward, api, VolumeAt(publish.place));
+    if (!unused.ok()) co_return unused;
+  }
+  const std::shared_ptr<const ClusterSnapshot> snapshot = co_await watcher.Fresh();
+  if (snapshot) co_return ClearOnManager(steward.ledger, *snapshot, order);
+  const Self& self = watcher.self();
+  if (self.manager || !watcher.trouble().ok()) {
+    co_return base::Within(
+        "the Docker API cannot say whether it is used",
+        watcher.trouble().ok() ? absl::DeadlineExceededError("it is silent") : watcher.trouble());
+  }
+  const bool in_swarm = !self.node_id.empty();
+  if (in_swarm && (!order.node_gone.empty() || !publishes.empty())) {
+    co_return Held(
+        "this node is a worker, and cannot tell whether Swarm needs it: run the same "
+        "command on the manager " +
+        (self.managers.empty() ? "" : self.managers.front()));
+  }
+  co_return Clearance{.stages = true, .publishes = !in_swarm};
+}
+
+std::string GoneCsiNode(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
+                        const core::ReleaseOrder& order) {
+  const std::string& word = order.node_gone;
+  for (const Volume* record : snapshot.RecordsOf(order.volume_id)) {
+    for (const Publication& publication : record->publications) {
+      const std::string& node_id = publication.node_id;
+      std::string csi_node = CsiIdOf(ledger, snapshot, node_id);
+      if (!csi_node.empty() && (word == node_id || word == NodeName(ledger, snapshot, node_id))) {
+        return csi_node;
+      }
+    }
+  }
+  for (const Node& node : *snapshot.cluster.nodes) {
+    if (!node.csi_id.empty() && (word == node.id || word == node.name)) return node.csi_id;
+  }
+  return word;
+}
+
+}  // namespace shim::swarm

@@ -1,0 +1,170 @@
+#include "engines/swarm/report.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "engines/swarm/notes.h"
+
+namespace shim::swarm {
+namespace {
+
+// Longer than a container's usual time to stop, and the unmount after it.
+constexpr absl::Duration kUsualWait = absl::Seconds(20);
+
+void AddUsers(const core::Ledger& ledger, const ClusterSnapshot& snapshot, const Volume& volume,
+              core::VolumeReport& report) {
+  for (const Use& use : snapshot.UsesOf(volume.id)) {
+    const Task& task = *use.task;
+    report.users.push_back({snapshot.NameOf(task), NodeName(ledger, snapshot, task.node_id),
+                            task.wanted ? task.state : "stopping", task.since});
+  }
+}
+
+// The ledger has only this node's mounts, and attachments that it may have heard of long ago.
+void AddSteps(const core::Ledger& ledger, const ClusterSnapshot& snapshot, const Volume& volume,
+              core::VolumeReport& report) {
+  std::set<std::string> csi_nodes;
+  for (const Publication& publication : volume.publications) {
+    const std::string csi_node = CsiIdOf(ledger, snapshot, publication.node_id);
+    csi_nodes.insert(csi_node);
+    const std::string node = NodeName(ledger, snapshot, publication.node_id);
+    report.claims.push_back({publication.node_id, publication.phase});
+    if (IsNotedDetached(ledger, volume, publication.node_id)) {
+      report.outlook.push_back({"replace", "it is detached from " + node +
+                                               ", but Swarm calls it \"in use\" until its record "
+                                               "is replaced, which waits until no task uses it"});
+    }
+  }
+  if (snapshot.leads()) return;
+  std::erase_if(report.volume.steps, [&](const core::Step& step) {
+    return step.state == core::State::kAttached && !csi_nodes.contains(step.place);
+  });
+}
+
+void AddCluster(const core::Ledger& ledger, const ClusterSnapshot& snapshot, core::Report& report) {
+  report.sees_cluster = true;
+  for (const Node& node : *snapshot.cluster.nodes) {
+    report.nodes.push_back({.engine_id = node.id,
+                            .name = node.name,
+                            .csi_id = node.csi_id,
+                            .up = node.up,
+                            .controller = node.manager,
+                            .self = node.id == snapshot.self.node_id});
+  }
+  // A volume that another leader deleted.
+  std::erase_if(report.volumes, [&](const core::VolumeReport& one) {
+    return one.volume.steps.empty() && snapshot.RecordsOf(one.volume.id).empty();
+  });
+  std::unordered_map<std::string, size_t> rows;
+  for (size_t i = 0; i < report.volumes.size(); ++i) rows[report.volumes[i].volume.id] = i;
+  for (const Volume* volume : snapshot.volumes()) {
+    const auto [row, added] = rows.try_emplace(volume->csi_id, report.volumes.size());
+    if (added)
+      report.volumes.push_back({.volume = {.id = volume->csi_id, .changed = volume->updated}});
+    core::VolumeReport& one = report.volumes[row->second];
+    one.engine_name = volume->name;
+    one.engine_id = volume->id;
+    AddUsers(ledger, snapshot, *volume, one);
+    AddSteps(ledger, snapshot, *volume, one);
+  }
+}
+
+void AddWorker(const Watcher& watcher, core::Report& report) {
+  const Self& self = watcher.self();
+  report.managers = self.managers;
+  report.nodes.push_back({.engine_id = self.node_id, .name = self.name, .up = true, .self = true});
+  for (core::VolumeReport& one : report.volumes) {
+    for (const core::Step& step : one.volume.steps) {
+      if (step.state != core::State::kAttached) one.engine_id = VolumeAt(step.place);
+    }
+    for (const Container& container : watcher.containers()) {
+      if (container.started && container.Uses(one.engine_id))
+        one.users.push_back({container.name, self.name, "running"});
+    }
+  }
+}
+
+// CSI's answer for a volume that another node has, where the shim knows of no such node.
+bool IsHeldUnseen(const core::Steward& steward, const Volume& volume, const Node& node) {
+  const auto recent = steward.recent.find(core::VolumeLine(volume.csi_id));
+  if (recent == steward.recent.end()) return false;
+  for (const Publication& other : volume.publications) {
+    if (other.node_id != node.id && other.phase != Phase::kAttaching) return false;
+  }
+  const auto failure = recent->second.failures.find({core::Method::kAttach, node.csi_id});
+  const std::vector<core::Step> known = steward.ledger.Steps(volume.csi_id, core::State::kAttached);
+  return failure != recent->second.failures.end() &&
+         failure->second.code == core::Code::kFailedPrecondition &&
+         std::all_of(known.begin(), known.end(),
+                     [&](const core::Step& step) { return step.place == node.csi_id; });
+}
+
+}  // namespace
+
+void FindWaits(ReconcilePass& pass) {
+  for (const Volume* volume : pass.snapshot.volumes()) {
+    for (const Publication& publication : volume->publications) {
+      const Node* node = pass.snapshot.FindNode(publication.node_id);
+      if (node == nullptr || IsNotedDetached(pass.steward.ledger, *volume, node->id)) continue;
+      if (!node->up) {
+        pass.Keep(
+            volume->csi_id,
+            {"node-down", "node " + node->name + " has it and is down, but may still be writing",
+             "once that node is off for good: docker node rm --force " + node->id});
+      } else if (publication.phase == Phase::kUnmounting &&
+                 pass.Lasted("unmount " + volume->id + " " + node->id, kUsualWait)) {
+        const Task* user = pass.snapshot.UserOn(volume->id, node->id);
+        pass.Keep(volume->csi_id,
+                  {"unmount", "node " + node->name + " has not unmounted it", "", node->name},
+                  /*stuck=*/user == nullptr || user->progress != Progress::kRunning);
+      } else if (IsHeldUnseen(pass.steward, *volume, *node) &&
+                 pass.Lasted("unseen " + volume->id, kUsualWait)) {
+        const Task* user = pass.snapshot.UserOn(volume->id, node->id);
+        // Swarm goes on asking for an attach after its task has gone.
+        const bool waits = user != nullptr && user->progress != Progress::kRunning;
+        if (!waits && publication.phase != Phase::kAttaching) continue;
+        pass.Keep(volume->csi_id,
+                  {"detach",
+                   "the plugin will not attach it to node " + node->name +
+                       ", and may have it on a node that no shim saw Swarm attach it to",
+                   "find that node in the error or the storage, and once nothing there has it "
+                   "mounted: csi-shim release " +
+                       volume->csi_id + " --node-gone NODE"});
+      }
+    }
+  }
+}
+
+void Describe(const core::Ledger& ledger, const Watcher& watcher, core::Report& report) {
+  report.engine_version = watcher.self().version;
+  report.driver = watcher.self().driver;
+  if (!watcher.trouble().ok()) {
+    report.notices.push_back({"engine-api",
+                              "the Docker API fails (" + base::Why(watcher.trouble()) +
+                                  "): calls pass in order, and repairs pause",
+                              "see whether `docker node ls` or `docker info` works on this node"});
+  }
+  const ClusterSnapshot* snapshot = watcher.snapshot().get();
+  if (watcher.trouble().ok()) report.seen = watcher.last_asked();
+  if (snapshot != nullptr) AddCluster(ledger, *snapshot, report);
+  if (!watcher.self().manager && !watcher.self().node_id.empty()) AddWorker(watcher, report);
+  const Findings& findings = watcher.findings();
+  if (const auto general = findings.find(""); general != findings.end()) {
+    for (const Finding& finding : general->second) report.notices.push_back(finding.notice);
+  }
+  for (core::VolumeReport& volume : report.volumes) {
+    if (const auto found = findings.find(volume.volume.id); found != findings.end()) {
+      for (const Finding& finding : found->second) {
+        volume.outlook.push_back(finding.notice);
+        volume.stuck = volume.stuck || finding.stuck;
+      }
+    }
+    if (snapshot != nullptr && !snapshot->leads() && snapshot->leader() != nullptr &&
+        volume.stuck) {
+      volume.outlook.push_back(
+          {"leader", "the leader attaches, detaches and repairs it", "", snapshot->leader()->name});
+    }
+  }
+}
+
+}  // namespace shim::swarm

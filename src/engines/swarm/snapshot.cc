@@ -1,0 +1,107 @@
+#include "engines/swarm/snapshot.h"
+
+namespace shim::swarm {
+namespace {
+
+template <typename Map>
+typename Map::mapped_type Lookup(const Map& map, const std::string& key) {
+  const auto found = map.find(key);
+  return found == map.end() ? nullptr : found->second;
+}
+
+}  // namespace
+
+ClusterSnapshot::ClusterSnapshot(Self who, Cluster lists, absl::Time time)
+    : self(std::move(who)), cluster(std::move(lists)), asked(time) {
+  for (const Node& node : *cluster.nodes) nodes_[node.id] = &node;
+  for (const Service& service : *cluster.services) services_[service.id] = &service;
+  for (const Volume& volume : *cluster.volumes) {
+    volumes_[volume.id] = &volume;
+    if (!volume.ours || volume.csi_id.empty() || IsSentinel(volume.name)) continue;
+    ours_.push_back(&volume);
+    records_.emplace(volume.csi_id, &volume);
+  }
+  for (const Task& task : *cluster.tasks) {
+    if (task.progress == Progress::kWaiting && task.wanted) waiting_.push_back(&task);
+    if (task.progress == Progress::kWaiting || task.progress == Progress::kEnded) continue;
+    for (const Mount& mount : task.mounts) {
+      std::vector<Use>& uses = uses_[mount.volume_id];
+      if (uses.empty() || uses.back().task != &task) uses.push_back({&task, false, Reserves(task)});
+      uses.back().writes = uses.back().writes || mount.writes;
+    }
+  }
+}
+
+bool ClusterSnapshot::Reserves(const Task& task) const {
+  // A removed service's tasks linger while they stop. Those of a global one have no slot.
+  const Service* service = Lookup(services_, task.service_id);
+  return service == nullptr ? task.slot != 0 : !service->global;
+}
+
+const Node* ClusterSnapshot::FindNode(const std::string& id) const { return Lookup(nodes_, id); }
+
+const Node* ClusterSnapshot::NodeWithCsiId(const std::string& csi_id) const {
+  for (const Node& node : *cluster.nodes) {
+    if (!csi_id.empty() && node.csi_id == csi_id) return &node;
+  }
+  return nullptr;
+}
+
+const Node* ClusterSnapshot::leader() const {
+  for (const Node& node : *cluster.nodes) {
+    if (node.leader) return &node;
+  }
+  return nullptr;
+}
+
+bool ClusterSnapshot::leads() const {
+  const Node* node = FindNode(self.node_id);
+  return node != nullptr && node->leader;
+}
+
+const Volume* ClusterSnapshot::FindVolume(const std::string& id) const {
+  return Lookup(volumes_, id);
+}
+
+std::vector<const Volume*> ClusterSnapshot::RecordsOf(const std::string& csi_id) const {
+  std::vector<const Volume*> records;
+  for (auto [at, end] = records_.equal_range(csi_id); at != end; ++at) {
+    records.push_back(at->second);
+  }
+  return records;
+}
+
+const std::vector<Use>& ClusterSnapshot::UsesOf(const std::string& volume_id) const {
+  static const std::vector<Use> none;
+  const auto found = uses_.find(volume_id);
+  return found == uses_.end() ? none : found->second;
+}
+
+const Task* ClusterSnapshot::UserOn(const std::string& volume_id,
+                                    const std::string& node_id) const {
+  for (const Use& use : UsesOf(volume_id)) {
+    if (use.task->node_id == node_id && !use.task->holder) return use.task;
+  }
+  return nullptr;
+}
+
+std::vector<Use> ClusterSnapshot::WaitingFor(const Volume& volume) const {
+  std::vector<Use> uses;
+  for (const Task* task : waiting_) {
+    for (const Mount& mount : task->mounts) {
+      if (task->holder) break;
+      if (mount.source == volume.name || mount.source == "group:" + volume.group) {
+        uses.push_back({task, mount.writes, Reserves(*task)});
+      }
+    }
+  }
+  return uses;
+}
+
+std::string ClusterSnapshot::NameOf(const Task& task) const {
+  const Service* service = Lookup(services_, task.service_id);
+  if (service == nullptr) return task.id + " (of a removed service)";
+  return service->name + "." + (service->global ? task.node_id : std::to_string(task.slot));
+}
+
+}  // namespace shim::swarm

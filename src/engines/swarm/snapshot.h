@@ -1,0 +1,59 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "engines/swarm/cluster.h"
+
+namespace shim::swarm {
+
+// One task's use of one volume.
+struct Use {
+  const Task* task = nullptr;
+  bool writes = false;
+  // The scheduler counts it. It does not count tasks whose node was fixed beforehand.
+  bool reserves = false;
+};
+
+// One look at the cluster, indexed. It never changes, so a task may keep it across a wait.
+class ClusterSnapshot {
+ public:
+  ClusterSnapshot(Self who, Cluster lists, absl::Time time);
+
+  const Node* FindNode(const std::string& id) const;
+  const Node* NodeWithCsiId(const std::string& csi_id) const;
+  const Node* leader() const;
+  bool leads() const;
+
+  const Volume* FindVolume(const std::string& id) const;
+  // This plugin's volumes that have been created, without sentinels.
+  const std::vector<const Volume*>& volumes() const { return ours_; }
+  // Usually one, but nothing stops two records from naming the same storage.
+  std::vector<const Volume*> RecordsOf(const std::string& csi_id) const;
+
+  // Of tasks that are assigned and have not ended, holders included.
+  const std::vector<Use>& UsesOf(const std::string& volume_id) const;
+  // The first such task on that node that is not a holder.
+  const Task* UserOn(const std::string& volume_id, const std::string& node_id) const;
+  // Of tasks that ask for the volume and are not assigned yet.
+  std::vector<Use> WaitingFor(const Volume& volume) const;
+  std::string NameOf(const Task& task) const;
+
+  const Self self;
+  const Cluster cluster;
+  const absl::Time asked;
+
+ private:
+  bool Reserves(const Task& task) const;
+
+  template <typename T>
+  using ById = std::unordered_map<std::string_view, T>;
+  ById<const Node*> nodes_;
+  ById<const Volume*> volumes_;
+  ById<const Service*> services_;
+  ById<std::vector<Use>> uses_;
+  std::unordered_multimap<std::string_view, const Volume*> records_;
+  std::vector<const Volume*> ours_;
+  std::vector<const Task*> waiting_;
+};
+
+}  // namespace shim::swarm

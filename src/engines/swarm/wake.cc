@@ -1,0 +1,132 @@
+#include "engines/swarm/wake.h"
+
+#include <algorithm>
+
+namespace shim::swarm {
+namespace {
+
+// Long enough for the nudge's task to reach the scheduler.
+constexpr absl::Duration kNudgeLife = absl::Seconds(1);
+constexpr absl::Duration kNudgePatience = absl::Seconds(8);
+
+async::Task<absl::Status> Nudge(Api& api) {
+  const absl::StatusOr<std::string> id = co_await api.CreateNudge();
+  if (!id.ok()) co_return id.status();
+  co_await async::Sleep(kNudgeLife);
+  co_return co_await api.RemoveService(*id);
+}
+
+async::Task<absl::Status> WakeLeader(core::Plugin& plugin, Api& api, Memory& memory) {
+  const absl::StatusOr<core::PluginFacts> facts = co_await plugin.Facts();
+  if (!facts.ok()) co_return facts.status();
+  if (facts->controller) co_return co_await api.CreateSentinel();
+  memory.connected = absl::InfiniteFuture();
+  co_return absl::CancelledError("");
+}
+
+// A running task, of any plugin, that a scheduler pass would take its volume from.
+const Task* UnreservedUser(const ClusterSnapshot& snapshot) {
+  for (const Task& task : *snapshot.cluster.tasks) {
+    if (task.progress != Progress::kRunning) continue;
+    for (const Mount& mount : task.mounts) {
+      const Volume* volume = snapshot.FindVolume(mount.volume_id);
+      const Publication* there = volume == nullptr ? nullptr : volume->On(task.node_id);
+      if (volume != nullptr && (there == nullptr || there->phase != Phase::kInUse)) continue;
+      const std::vector<Use>& uses = snapshot.UsesOf(mount.volume_id);
+      const bool reserved = std::any_of(uses.begin(), uses.end(), [&](const Use& use) {
+        return use.reserves && use.task->node_id == task.node_id;
+      });
+      if (!reserved) return &task;
+    }
+  }
+  return nullptr;
+}
+
+bool IsLeftPublished(const ClusterSnapshot& snapshot, const Volume& volume,
+                     const Publication& publication) {
+  const std::vector<Use>& uses = snapshot.UsesOf(volume.id);
+  return publication.phase == Phase::kInUse && snapshot.FindNode(publication.node_id) != nullptr &&
+         std::none_of(uses.begin(), uses.end(),
+                      [&](const Use& use) { return use.task->node_id == publication.node_id; });
+}
+
+}  // namespace
+
+void ReconcileSentinel(ReconcilePass& pass) {
+  Api& api = pass.api;
+  bool listed = false;
+  for (const Volume& volume : *pass.snapshot.cluster.volumes) {
+    if (!volume.ours || !IsSentinel(volume.name)) continue;
+    listed = true;
+    if (volume.csi_id.empty() && !pass.Lasted("sentinel " + volume.id, absl::Seconds(20))) {
+      pass.Expect();
+      continue;
+    }
+    pass.Repair("unwake " + volume.id, core::Mode::kOn, "",
+                {"wake", "removing the volume " + volume.name + ", which has done its work"},
+                Ask([&api, id = volume.id] { return api.RemoveRecord(id); }));
+  }
+  // The first volume's create connects Swarm anyway.
+  if (listed || pass.memory.connected || pass.snapshot.volumes().empty()) return;
+  if (!pass.snapshot.leads()) return;
+  pass.Repair("wake", pass.steward.policy.repairs.wake, "",
+              {"wake",
+               "creating a volume that the shim answers for itself, because a new leader skips "
+               "attaches and detaches until a create makes it connect to the plugin"},
+              WakeLeader(pass.steward.world.plugin, api, pass.memory));
+}
+
+void ReconcileNudge(ReconcilePass& pass) {
+  Api& api = pass.api;
+  const ClusterSnapshot& snapshot = pass.snapshot;
+  for (const Service& service : *snapshot.cluster.services) {
+    if (!service.nudge || pass.IsRepairing("nudge")) continue;
+    pass.Repair("unnudge", core::Mode::kOn, "",
+                {"wake", "removing the service " + service.name + ", which was left behind"},
+                Ask([&api, id = service.id] { return api.RemoveService(id); }));
+  }
+
+  // One pass frees them all. It goes by the newest, which must not wait out the pauses of another.
+  const Volume* newest = nullptr;
+  std::string newest_key;
+  std::optional<const Task*> endangered;
+  for (const Volume* volume : snapshot.volumes()) {
+    for (const Publication& publication : volume->publications) {
+      if (!IsLeftPublished(snapshot, *volume, publication)) continue;
+      const std::string key = "nudge " + volume->id + " " + publication.node_id;
+      if (!pass.Lasted(key, kSettled)) continue;
+      if (pass.Lasted("futile " + key, kNudgePatience)) {
+        pass.Keep(volume->csi_id,
+                  {"wake",
+                   "no task uses it on node " + pass.NodeName(publication.node_id) +
+                       ", but Swarm's scheduler still counts one, as it does after a task that "
+                       "mounted the volume twice",
+                   "restart dockerd on the leader, which makes it count again"});
+      }
+      if (!endangered) endangered = UnreservedUser(snapshot);
+      if (*endangered != nullptr) {
+        const std::string task = snapshot.NameOf(**endangered);
+        pass.Keep(volume->csi_id,
+                  {"wake",
+                   "no task uses it on node " + pass.NodeName(publication.node_id) +
+                       ", but the scheduler pass that would free it would also unpublish the "
+                       "volume of the global task " +
+                       task,
+                   "wrap that volume's plugin too, or stop " + task});
+      } else if (const auto& seen = pass.memory.sightings;
+                 newest == nullptr || seen.at(key).first > seen.at(newest_key).first) {
+        newest = volume;
+        newest_key = key;
+      }
+    }
+  }
+  if (newest == nullptr) return;
+  pass.Repair(newest_key, pass.steward.policy.repairs.wake, newest->csi_id,
+              {"wake",
+               "creating and removing a service that cannot be placed, because Swarm "
+               "keeps " +
+                   newest->name + " published for no task until its scheduler runs"},
+              Nudge(api));
+}
+
+}  // namespace shim::swarm

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "engines/swarm/reconciler.h"
+
+// Swarm does some of its work only when an object is created. These rules create one, and remove
+// it.
+namespace shim::swarm {
+
+// A new leader skips attaches and detaches until a create makes it connect to the plugin.
+void ReconcileSentinel(ReconcilePass& pass);
+
+// Docker 23 and 24 free a volume only in a scheduler pass that has a task to place.
+void ReconcileNudge(ReconcilePass& pass);
+
+}  // namespace shim::swarm

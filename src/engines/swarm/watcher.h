@@ -1,0 +1,60 @@
+#pragma once
+
+#include "engines/swarm/reconciler.h"
+
+namespace shim::swarm {
+
+// Looks at the cluster every few seconds, and runs the rules on what it sees.
+class Watcher {
+ public:
+  Watcher(core::Steward& steward, Api& api, absl::Duration interval);
+
+  // Why the last look failed. A worker sees only itself, which is no failure.
+  const absl::Status& trouble() const { return trouble_; }
+  const Self& self() const { return self_; }
+  // Null unless this is a manager and its last look succeeded.
+  const std::shared_ptr<const ClusterSnapshot>& snapshot() const { return snapshot_; }
+  // Only a worker asks for them: a manager has the tasks.
+  const std::vector<Container>& containers() const { return containers_; }
+  absl::Time last_asked() const { return last_asked_; }
+  const Findings& findings() const { return findings_; }
+  // Whether the ledger's hearsay is being checked against the cluster, short outages aside.
+  bool ChecksHearsay() const;
+
+  // Waits for a look that starts after now, and gives survey(), or null if that takes too long.
+  async::Task<std::shared_ptr<const ClusterSnapshot>> Fresh();
+  void Hurry();
+
+  // Makes the holders' image in the background, unless this node has it.
+  void ProvideImage();
+  const absl::Status& image_trouble() const { return image_trouble_; }
+
+  // Swarm has called the controller.
+  void Connected() { memory_.connected = steward_.Now(); }
+  Memory& memory() { return memory_; }
+
+ private:
+  async::Task<> Watch();
+  async::Task<absl::Status> Look(absl::Time asked);
+  async::Task<> AwaitImage();
+  absl::Time RunRules();
+  void SetTrouble(const absl::Status& status);
+
+  core::Steward& steward_;
+  Api& api_;
+  const absl::Duration interval_;
+  Memory memory_;
+  absl::Status trouble_ = absl::UnavailableError("it has not answered yet");
+  Self self_;
+  std::vector<Container> containers_;
+  std::shared_ptr<const ClusterSnapshot> snapshot_;
+  Findings findings_;
+  absl::Time last_seen_;
+  absl::Time last_asked_ = absl::InfinitePast();
+  absl::Status image_trouble_;
+  bool providing_image_ = false;
+  bool hurried_ = false;
+  async::Signal looked_;
+};
+
+}  // namespace shim::swarm

@@ -1,1 +1,0 @@
-shim_part(flow shim_base)
