@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the commands of docs/swarm.md on a swarm whose volume is in use: from the plugin as it was
+# Runs the commands of docs/upgrade.md on a swarm whose volume is in use: from the plugin as it was
 # installed to a wrapped one, to a newer shim, and back.
 # shellcheck source=tests/engines/swarm.sh
 source "$(dirname "$0")/swarm.sh"
@@ -22,8 +22,8 @@ chmod +x "$common/bin/systemctl"
 step() {
   local block
   block=$(awk -v heading="$3" '/^#/ { here = index($0, heading) }
-    /^```/ { inside = !inside; next } here && inside' "$engines/../../docs/swarm.md")
-  [[ -n $block ]] || fail "docs/swarm.md has no commands under '$3'"
+    /^```/ { inside = !inside; next } here && inside' "$engines/../../docs/upgrade.md")
+  [[ -n $block ]] || fail "docs/upgrade.md has no commands under '$3'"
   on "$1" env NODE="$2" PLUGIN=$plugin PATH=/common/bin:/usr/bin timeout 60 sh -ec "$block" ||
     fail "step '$3' for $2"
 }
