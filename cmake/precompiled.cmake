@@ -30,3 +30,5 @@ shim_headers(json ${json})
 shim_headers(messages ${messages})
 shim_headers(tests ${messages} gmock/gmock.h)
 shim_test_code(headers_tests)
+# GoogleTest sets this for its users, and a precompiled header serves only those with the same macros.
+target_compile_definitions(headers_tests PRIVATE GTEST_HAS_PTHREAD=1)

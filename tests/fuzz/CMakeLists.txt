@@ -6,7 +6,7 @@ if(SHIM_SANITIZE MATCHES "fuzzer")
 else()
   add_library(fuzz OBJECT ${sources})
   shim_test_code(fuzz)
-  shim_precompile(tests fuzz)
+  shim_precompile(messages fuzz)
 endif()
 target_include_directories(fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fuzz PRIVATE shim_csi shim_nomad_api shim_process shim_swarm_api shim_trace
