@@ -3,7 +3,8 @@
 set -euo pipefail
 
 engines=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
-export LAB=${LAB:-/var/tmp/csi-shim-lab}
+export LAB_CACHE=${LAB_CACHE:-/var/tmp/csi-shim-lab}
+export LAB=${LAB:-$LAB_CACHE${LAB_INSTANCE:+/$LAB_INSTANCE}}
 CSI_SHIM=${CSI_SHIM:-$engines/../../build/csi-shim}
 common=$LAB/nodes/.common
 

@@ -14,10 +14,10 @@ declare -A csi_ids
 find_nomad() {
   if [[ -z ${NOMAD:-} ]]; then
     local version=${NOMAD_VERSION:-1.5.6}
-    NOMAD=$LAB/nomad-$version/bin/nomad
+    NOMAD=$LAB_CACHE/nomad-$version/bin/nomad
     if [[ ! -x $NOMAD ]]; then
       command -v micromamba >/dev/null || skip "set NOMAD to a nomad binary, or install micromamba"
-      micromamba create -q -y -p "$LAB/nomad-$version" -c conda-forge "nomad=$version" >/dev/null
+      micromamba create -q -y -p "$LAB_CACHE/nomad-$version" -c conda-forge "nomad=$version" >/dev/null
     fi
   fi
   ln "$NOMAD" "$common/bin/nomad" 2>/dev/null || cp "$NOMAD" "$common/bin/nomad"
@@ -106,7 +106,7 @@ HCL
 
 # api METHOD PATH [BODY]
 api() {
-  nsenter --net=/run/netns/lab-n1 curl -sS --fail-with-body --globoff --max-time 30 --noproxy '*' \
+  nsenter "--net=/run/netns/$(lab netns n1)" curl -sS --fail-with-body --globoff --max-time 30 --noproxy '*' \
     --cacert "$common/tls/ca.pem" --cert "$common/tls/cli.pem" --key "$common/tls/cli-key.pem" \
     -H "X-Nomad-Token: $token" -X "$1" ${3:+--data-binary "$3"} "https://127.0.0.1:4646/v1/$2"
 }
