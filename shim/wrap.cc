@@ -19,16 +19,16 @@ absl::Status RunWrap(const Arguments& arguments) {
   wrap::Request request{.source = arguments.Get("SOURCE"),
                         .name = arguments.Get("--name"),
                         .output = arguments.Get("--output"),
-                        .wishes = {.profile = arguments.Get("--profile"),
-                                   .config_file = arguments.Get("--config"),
-                                   .mounts = arguments.All("--mount"),
-                                   .settings = arguments.All("--setting"),
-                                   .words = arguments.after_dashes},
+                        .options = {.profile = arguments.Get("--profile"),
+                                    .config_file = arguments.Get("--config"),
+                                    .mounts = arguments.All("--mount"),
+                                    .settings = arguments.All("--setting"),
+                                    .words = arguments.after_dashes},
                         .environment = os::Environment()};
   if (arguments.Has("--replace")) request.action = wrap::Request::Action::kReplace;
   if (arguments.Has("--undo")) request.action = wrap::Request::Action::kUndo;
-  if (arguments.Has("--docker-socket")) request.wishes.docker_socket = true;
-  if (arguments.Has("--no-docker-socket")) request.wishes.docker_socket = false;
+  if (arguments.Has("--docker-socket")) request.options.docker_socket = true;
+  if (arguments.Has("--no-docker-socket")) request.options.docker_socket = false;
   return wrap::Run(request, {std::cout, std::cerr, isatty(STDERR_FILENO) == 1});
 }
 

@@ -24,7 +24,7 @@ bool CanSet(Json& list, const std::string& name, const char* field) {
 }
 
 // What stands before the "=", or nothing if the plugin has no place for the setting.
-std::string Admit(const OperatorSetting& setting, Json& config) {
+std::string AssignmentTarget(const OperatorSetting& setting, Json& config) {
   const std::string& name = setting.name;
   switch (setting.kind) {
     case Kind::kVariable:
@@ -79,10 +79,10 @@ OperatorSettings SettingsOf(const Json& plugin, const Json& config) {
   return settings;
 }
 
-Carried Carry(const OperatorSettings& settings, Json& config) {
-  Carried carried;
+KeptSettings KeepSettings(const OperatorSettings& settings, Json& config) {
+  KeptSettings carried;
   for (const OperatorSetting& setting : settings) {
-    const std::string target = Admit(setting, config);
+    const std::string target = AssignmentTarget(setting, config);
     if (!target.empty()) carried.assignments.push_back(absl::StrCat(target, "=", setting.value));
     (target.empty() ? carried.dropped : carried.kept).push_back(setting.name);
   }

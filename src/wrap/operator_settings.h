@@ -19,7 +19,7 @@ using OperatorSettings = std::vector<OperatorSetting>;
 // How a plugin, as Docker describes it, differs from the `config` that it was made with.
 OperatorSettings SettingsOf(const Json& plugin, const Json& config);
 
-struct Carried {
+struct KeptSettings {
   std::vector<std::string> assignments;  // For `docker plugin set`.
   std::vector<std::string> kept;         // Names.
   std::vector<std::string> dropped;
@@ -27,6 +27,6 @@ struct Carried {
 
 // Carries `settings` over to a plugin with `config`, which never gets their values. Variables and
 // arguments are made settable where they are not, as `docker plugin upgrade` can leave them.
-Carried Carry(const OperatorSettings& settings, Json& config);
+KeptSettings KeepSettings(const OperatorSettings& settings, Json& config);
 
 }  // namespace shim::wrap

@@ -21,7 +21,7 @@ std::string ShimPath(const std::string& name) { return absl::StrCat("/", kShimFo
 
 // `serve` moves a plugin by rewriting its arguments and variables, so the socket's path must stand
 // there in full, and in no script.
-bool CanMove(const Json& config, const OperatorSettings& settings, const Survey& survey) {
+bool CanMove(const Json& config, const OperatorSettings& settings, const Inventory& inventory) {
   const std::string socket = http::Text(config, {"interface", "socket"});
   std::vector<std::string> words = http::Texts(config, {"entrypoint"});
   for (const std::string& word : http::Texts(config, {"args", "value"})) words.push_back(word);
@@ -35,7 +35,7 @@ bool CanMove(const Json& config, const OperatorSettings& settings, const Survey&
     if (at == std::string::npos || (at > 0 && absl::ascii_isalnum(word[at - 1]))) return false;
     named = true;
   }
-  return named && !survey.NamesSocket(socket);
+  return named && !inventory.NamesSocket(socket);
 }
 
 void PutShimInFront(Json& config, bool can_move) {
@@ -112,21 +112,22 @@ tar::Tree Plugin::Files(Progress& progress) const {
 Plugin Wrapped(const Source& source, const Recipe& recipe, const OperatorSettings& settings) {
   Plugin plugin{.config = recipe.original,
                 .rootfs = source.rootfs,
-                .bytes = source.survey.bytes(),
+                .bytes = source.inventory.bytes(),
                 .shim_files = {{kRecipeFile, RecipeText(recipe)}}};
   if (!recipe.config_text.empty()) plugin.shim_files[kConfigFile] = recipe.config_text;
-  PutShimInFront(plugin.config, CanMove(recipe.original, settings, source.survey));
+  PutShimInFront(plugin.config, CanMove(recipe.original, settings, source.inventory));
   AddShimSettings(plugin.config, recipe);
   AddFacts(plugin.config, recipe.additions);
   if (recipe.docker_socket) {
     AddMount(plugin.config, "/var/run/docker.sock:/var/run/docker.sock", "docker-socket");
   }
-  plugin.settings = Carry(settings, plugin.config);
+  plugin.settings = KeepSettings(settings, plugin.config);
   return plugin;
 }
 
 Plugin Unwrapped(const Source& source, const Recipe& recipe, std::string node_name) {
-  Plugin plugin{.config = recipe.original, .rootfs = source.rootfs, .bytes = source.survey.bytes()};
+  Plugin plugin{
+      .config = recipe.original, .rootfs = source.rootfs, .bytes = source.inventory.bytes()};
   OperatorSettings settings = source.settings;
   for (const OperatorSetting& setting : settings) {
     if (setting.name == config::VariableOf("node-id") && !setting.value.empty()) {
@@ -137,7 +138,7 @@ Plugin Unwrapped(const Source& source, const Recipe& recipe, std::string node_na
   for (OperatorSetting& setting : settings) {
     absl::StrReplaceAll({{config::kNodeIdMark, node_name}}, &setting.value);
   }
-  plugin.settings = Carry(settings, plugin.config);
+  plugin.settings = KeepSettings(settings, plugin.config);
   return plugin;
 }
 

@@ -13,7 +13,7 @@ struct Plugin {
   tar::Tree rootfs;                               // Its own kShimFolder is left out.
   int64_t bytes = 0;                              // Of `rootfs`.
   std::map<std::string, std::string> shim_files;  // With any of these comes the shim itself.
-  Carried settings;
+  KeptSettings settings;
 
   // config.json and rootfs/.
   tar::Tree Files(Progress& progress) const;

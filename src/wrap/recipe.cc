@@ -41,9 +41,9 @@ PluginFacts Merged(PluginFacts first, const PluginFacts& second) {
   return first;
 }
 
-absl::StatusOr<config::Settings> WishedSettings(const Wishes& wishes) {
-  config::Sources sources{.flags = {{"profile", wishes.profile}, {"config", wishes.config_file}}};
-  for (const std::string& setting : wishes.settings) {
+absl::StatusOr<config::Settings> GivenSettings(const Options& options) {
+  config::Sources sources{.flags = {{"profile", options.profile}, {"config", options.config_file}}};
+  for (const std::string& setting : options.settings) {
     const size_t equals = setting.find('=');
     if (setting.empty() || equals == 0) {
       return absl::InvalidArgumentError("--setting: expected NAME or NAME=DEFAULT");
@@ -54,24 +54,24 @@ absl::StatusOr<config::Settings> WishedSettings(const Wishes& wishes) {
   return config::Load(sources);
 }
 
-absl::Status AddWishes(const Wishes& wishes, Recipe& recipe) {
-  ASSIGN_OR_RETURN(const config::Settings settings, WishedSettings(wishes));
+absl::Status AddOptions(const Options& options, Recipe& recipe) {
+  ASSIGN_OR_RETURN(const config::Settings settings, GivenSettings(options));
   if (!settings.profile.empty()) recipe.profile = settings.profile;
-  recipe.docker_socket = wishes.docker_socket.value_or(recipe.docker_socket);
-  if (!wishes.config_file.empty()) {
-    ASSIGN_OR_RETURN(const std::string bytes, config::ReadConfigFile(wishes.config_file));
+  recipe.docker_socket = options.docker_socket.value_or(recipe.docker_socket);
+  if (!options.config_file.empty()) {
+    ASSIGN_OR_RETURN(const std::string bytes, config::ReadConfigFile(options.config_file));
     recipe.config_text = config::DecodeText(bytes);
     ASSIGN_OR_RETURN(const config::Entry document,
-                     config::ParseDocument(bytes, wishes.config_file));
+                     config::ParseDocument(bytes, options.config_file));
     PluginFacts facts;
     RETURN_IF_ERROR(config::ReadPluginFacts(document, facts));
     recipe.additions = Merged(facts, recipe.additions);
   }
-  for (const std::string& mount : wishes.mounts) {
+  for (const std::string& mount : options.mounts) {
     RETURN_IF_ERROR(base::Within("--mount", config::CheckMount(mount)));
   }
   recipe.additions =
-      Merged({.settings = wishes.settings, .mounts = wishes.mounts}, recipe.additions);
+      Merged({.settings = options.settings, .mounts = options.mounts}, recipe.additions);
   return absl::OkStatus();
 }
 
@@ -84,11 +84,11 @@ std::string ChooseProfile(const Source& source, std::vector<std::string> command
   return "";
 }
 
-absl::Status FromImage(const Source& source, const Wishes& wishes, Recipe& recipe) {
+absl::Status FromImage(const Source& source, const Options& options, Recipe& recipe) {
   if (recipe.profile.empty()) {
-    recipe.profile = ChooseProfile(source, CommandOf(source.config, wishes.words));
+    recipe.profile = ChooseProfile(source, CommandOf(source.config, options.words));
   }
-  if (recipe.profile.empty() && !source.survey.speaks_csi()) {
+  if (recipe.profile.empty() && !source.inventory.speaks_csi()) {
     return absl::InvalidArgumentError(
         "it is no CSI plugin: none of its files mentions csi.v1 (--profile none wraps it anyway)");
   }
@@ -98,12 +98,12 @@ absl::Status FromImage(const Source& source, const Wishes& wishes, Recipe& recip
     RETURN_IF_ERROR(config::ReadPluginFacts(profile, facts));
   }
   ASSIGN_OR_RETURN(recipe.original,
-                   ConfigForImage(source.config, Merged(recipe.additions, facts), wishes.words));
+                   ConfigForImage(source.config, Merged(recipe.additions, facts), options.words));
   recipe.original["description"] = source.name;
   return absl::OkStatus();
 }
 
-absl::Status CheckPlugin(const Json& config, const Survey& survey) {
+absl::Status CheckPlugin(const Json& config, const Inventory& inventory) {
   const std::vector<std::string> types = http::Texts(config, {"interface", "types"});
   if (std::none_of(types.begin(), types.end(),
                    [](const std::string& type) { return type.starts_with("docker.csi"); })) {
@@ -125,18 +125,18 @@ absl::Status CheckPlugin(const Json& config, const Survey& survey) {
     const std::string place = http::Text(mount, {"destination"}) + "/";
     if ((command[0] + "/").starts_with(place)) return absl::OkStatus();  // The host supplies it.
   }
-  return survey.CheckProgram(command[0], search_path, http::Text(config, {"workdir"}));
+  return inventory.CheckProgram(command[0], search_path, http::Text(config, {"workdir"}));
 }
 
-absl::Status FromSource(const Source& source, const Wishes& wishes, Recipe& recipe) {
+absl::Status FromSource(const Source& source, const Options& options, Recipe& recipe) {
   if (source.kind == Source::Kind::kImage) {
-    RETURN_IF_ERROR(FromImage(source, wishes, recipe));
-  } else if (!wishes.words.empty()) {
+    RETURN_IF_ERROR(FromImage(source, options, recipe));
+  } else if (!options.words.empty()) {
     return absl::InvalidArgumentError("words after -- are for an image, and this is a plugin");
   } else if (recipe.profile.empty()) {
     recipe.profile = ChooseProfile(source, http::Texts(recipe.original, {"entrypoint"}));
   }
-  return CheckPlugin(recipe.original, source.survey);
+  return CheckPlugin(recipe.original, source.inventory);
 }
 
 }  // namespace
@@ -151,7 +151,7 @@ std::string RecipeText(const Recipe& recipe) {
 }
 
 absl::StatusOr<std::optional<Recipe>> RecipeOf(const Source& source) {
-  const std::optional<std::string> text = source.survey.ShimFile(kRecipeFile);
+  const std::optional<std::string> text = source.inventory.ShimFile(kRecipeFile);
   if (!text || source.kind == Source::Kind::kImage) return std::optional<Recipe>();
   const Json json = http::ParseJson(*text).value_or(Json());
   const absl::StatusOr<Json> original = NormalPluginConfig(http::At(json, {"original"}));
@@ -167,17 +167,17 @@ absl::StatusOr<std::optional<Recipe>> RecipeOf(const Source& source) {
   return std::optional(recipe);
 }
 
-absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Wishes& wishes) {
+absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Options& options) {
   ASSIGN_OR_RETURN(const std::optional<Recipe> carried, RecipeOf(source));
   Recipe recipe = carried.value_or(Recipe{.original = source.config});
-  RETURN_IF_ERROR(AddWishes(wishes, recipe));
-  RETURN_IF_ERROR(base::Within("cannot wrap " + source.name, FromSource(source, wishes, recipe)));
+  RETURN_IF_ERROR(AddOptions(options, recipe));
+  RETURN_IF_ERROR(base::Within("cannot wrap " + source.name, FromSource(source, options, recipe)));
   return recipe;
 }
 
-absl::Status CheckWishes(const Wishes& wishes) {
+absl::Status CheckOptions(const Options& options) {
   Recipe unused;
-  return AddWishes(wishes, unused);
+  return AddOptions(options, unused);
 }
 
 }  // namespace shim::wrap

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "config/profile.h"
+#include "wrap/options.h"
 #include "wrap/source.h"
-#include "wrap/wishes.h"
 
 namespace shim::wrap {
 
@@ -25,11 +25,11 @@ std::string RecipeText(const Recipe& recipe);
 // The recipe that a wrapped source carries; none for another.
 absl::StatusOr<std::optional<Recipe>> RecipeOf(const Source& source);
 
-// What is not wished anew stays as a wrapped source has it. A source that cannot work is an
-// INVALID_ARGUMENT.
-absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Wishes& wishes);
+// An option that is not given again stays as a wrapped source has it. A source that cannot work is
+// an INVALID_ARGUMENT.
+absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Options& options);
 
 // Finds the faults that need no source, before a large one is read.
-absl::Status CheckWishes(const Wishes& wishes);
+absl::Status CheckOptions(const Options& options);
 
 }  // namespace shim::wrap

@@ -19,8 +19,8 @@ tar::Tree FolderTree(const std::string& folder) {
   return [folder](const tar::Visitor& visit) { return tar::ReadFolder(folder, visit); };
 }
 
-absl::StatusOr<Source> Surveyed(Source source) {
-  ASSIGN_OR_RETURN(source.survey, Survey::Of(source.rootfs));
+absl::StatusOr<Source> WithInventory(Source source) {
+  ASSIGN_OR_RETURN(source.inventory, Inventory::Of(source.rootfs));
   return source;
 }
 
@@ -70,7 +70,7 @@ absl::StatusOr<Source> ReadFolder(const std::string& folder) {
   ASSIGN_OR_RETURN(const std::string bytes, config::ReadConfigFile(file));
   Source source{.kind = Source::Kind::kFolder, .name = folder, .rootfs = FolderTree(rootfs)};
   ASSIGN_OR_RETURN(source.config, ParsePluginConfig(bytes, file));
-  return Surveyed(std::move(source));
+  return WithInventory(std::move(source));
 }
 
 absl::StatusOr<Source> ReadImage(const docker::Client& docker, const std::string& image,
@@ -102,7 +102,7 @@ absl::StatusOr<Source> ReadImage(const docker::Client& docker, const std::string
                       tar::FileSource(absl::StrCat("/proc/self/fd/", copy->get())), visit);
                 }};
   source.references.insert(source.references.begin(), image);
-  return Surveyed(std::move(source));
+  return WithInventory(std::move(source));
 }
 
 absl::StatusOr<Source> ReadInstalled(const Host& host, const Json& plugin, Files files) {
@@ -123,15 +123,16 @@ absl::StatusOr<Source> ReadInstalled(const Host& host, const Json& plugin, Files
   source.settings = SettingsOf(plugin, source.config);
   // Docker makes every plugin with one layer. Unlike the folder, it has no volume mounted in it.
   const std::vector<std::string> layers = http::Texts(stored, {"Blobsums"});
-  if (layers.size() != 1) return Surveyed(std::move(source));
+  if (layers.size() != 1) return WithInventory(std::move(source));
   const tar::Tree layer = [file = blob(layers[0])](const tar::Visitor& visit) {
     return tar::ReadArchive(tar::FileSource(file), visit);
   };
-  absl::StatusOr<Survey> survey = Survey::Of(layer);
+  absl::StatusOr<Inventory> inventory = Inventory::Of(layer);
   if (files == Files::kAsInstalled) source.rootfs = layer;
-  if (!survey.ok() && files == Files::kAsTheyAre) return Surveyed(std::move(source));
-  if (!survey.ok()) return base::Within("Docker's stored layer of " + source.name, survey.status());
-  source.survey = *std::move(survey);
+  if (!inventory.ok() && files == Files::kAsTheyAre) return WithInventory(std::move(source));
+  if (!inventory.ok())
+    return base::Within("Docker's stored layer of " + source.name, inventory.status());
+  source.inventory = *std::move(inventory);
   return source;
 }
 

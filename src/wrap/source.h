@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "wrap/engine.h"
-#include "wrap/installed.h"
+#include "wrap/inventory.h"
 #include "wrap/operator_settings.h"
 #include "wrap/progress.h"
 
@@ -18,7 +18,7 @@ struct Source {
   std::vector<std::string> references;  // Names that it goes by, for the choice of a profile.
   Json config;                          // For an image, its "Config"; else config.json.
   tar::Tree rootfs;                     // Can be read more than once.
-  Survey survey;
+  Inventory inventory;
   OperatorSettings settings;
 };
 

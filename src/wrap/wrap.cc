@@ -9,8 +9,8 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "os/file.h"
-#include "wrap/first_look.h"
 #include "wrap/plugin.h"
+#include "wrap/readiness.h"
 #include "wrap/swap.h"
 
 namespace shim::wrap {
@@ -40,12 +40,12 @@ absl::Status CheckRequest(const Request& request) {
     return absl::InvalidArgumentError("give the new plugin a --name, or say --output or --replace");
   }
   if (request.action == Action::kUndo &&
-      (request.wishes != Wishes() ||
+      (request.options != Options() ||
        (!request.name.empty() && FullName(request.name) != FullName(request.source)))) {
     return absl::InvalidArgumentError("--undo takes only the wrapped plugin's name");
   }
   if (!request.name.empty()) RETURN_IF_ERROR(CheckName(request.name));
-  return CheckWishes(request.wishes);
+  return CheckOptions(request.options);
 }
 
 // With no "/" at its end, and no links.
@@ -94,9 +94,9 @@ std::vector<std::string> UnsetVariables(const Plugin& plugin) {
   return names;
 }
 
-class Wrapping {
+class WrapCommand {
  public:
-  Wrapping(const Request& request, const Console& console, http::Endpoint endpoint)
+  WrapCommand(const Request& request, const Console& console, http::Endpoint endpoint)
       : request_(request), console_(console), docker_(std::move(endpoint)) {}
 
   absl::Status Write() const {
@@ -144,7 +144,7 @@ class Wrapping {
     ASSIGN_OR_RETURN(const Json old, FindPlugin(docker_, name));
     if (old.is_null()) return absl::InvalidArgumentError("no plugin " + name + " is installed");
     ASSIGN_OR_RETURN(const Source installed, ReadInstalled(host, old, Files::kAsTheyAre));
-    ASSIGN_OR_RETURN(const std::optional<Plugin> next, Successor(installed, host));
+    ASSIGN_OR_RETURN(const std::optional<Plugin> next, Replacement(installed, host));
     if (next) {
       RETURN_IF_ERROR(swap.Exchange(old, *next));
       TellSettings(*next);
@@ -180,17 +180,18 @@ class Wrapping {
         {Source::Kind::kImage, "image"},
         {Source::Kind::kInstalled, "installed plugin"},
         {Source::Kind::kFolder, "folder"}};
-    ASSIGN_OR_RETURN(const Recipe recipe, MakeRecipe(source, request_.wishes));
+    ASSIGN_OR_RETURN(const Recipe recipe, MakeRecipe(source, request_.options));
     const bool profiled = !recipe.profile.empty() && recipe.profile != "none";
     console_.Say(absl::StrCat(
-        source.survey.ShimFile(kRecipeFile) ? "Renewing the shim of the " : "Wrapping the ",
+        source.inventory.ShimFile(kRecipeFile) ? "Renewing the shim of the " : "Wrapping the ",
         kKinds.at(source.kind), " ", source.name, ", with ",
         profiled ? "the profile " + recipe.profile : "no profile", "."));
     return Wrapped(source, recipe, settings);
   }
 
   // None if there is nothing to undo.
-  absl::StatusOr<std::optional<Plugin>> Successor(const Source& installed, const Host& host) const {
+  absl::StatusOr<std::optional<Plugin>> Replacement(const Source& installed,
+                                                    const Host& host) const {
     if (request_.action == Action::kUndo) {
       ASSIGN_OR_RETURN(const std::optional<Recipe> recipe, RecipeOf(installed));
       if (!recipe) return std::optional<Plugin>();
@@ -224,7 +225,7 @@ class Wrapping {
                               *enabled ? " and enabled." : ", and still disabled."));
     if (host.manager && *enabled && !undone) {
       ASSIGN_OR_RETURN(const Json plugin, FindPlugin(docker_, name));
-      if (!AwaitFirstLook(host, http::Text(plugin, {"Id"}))) {
+      if (!AwaitClusterSnapshot(host, http::Text(plugin, {"Id"}))) {
         console_.Say(
             "Its shim does not see the swarm (csi-shim status says why), so it cannot make up "
             "for detaches that Swarm drops at the restart.");
@@ -248,9 +249,9 @@ class Wrapping {
 absl::Status Run(const Request& request, const Console& console) {
   RETURN_IF_ERROR(CheckRequest(request));
   ASSIGN_OR_RETURN(http::Endpoint endpoint, docker::FindEndpoint("", request.environment));
-  const Wrapping wrapping(request, console, std::move(endpoint));
-  if (request.action != Action::kCreate) return wrapping.Exchange();
-  return request.output.empty() ? wrapping.Create() : wrapping.Write();
+  const WrapCommand command(request, console, std::move(endpoint));
+  if (request.action != Action::kCreate) return command.Exchange();
+  return request.output.empty() ? command.Create() : command.Write();
 }
 
 }  // namespace shim::wrap

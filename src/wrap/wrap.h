@@ -5,8 +5,8 @@
 #include <map>
 #include <string>
 
+#include "wrap/options.h"
 #include "wrap/progress.h"
-#include "wrap/wishes.h"
 
 namespace shim::wrap {
 
@@ -16,7 +16,7 @@ struct Request {
   std::string source;
   std::string name;
   std::string output;  // A folder to write, in place of creating the plugin.
-  Wishes wishes;
+  Options options;
   std::map<std::string, std::string> environment;  // For DOCKER_HOST, TMPDIR and their kin.
 };
 

@@ -8,16 +8,16 @@ namespace {
 class FolderTest : public WrapTest {
  protected:
   // Wraps `source_`, which then names the result.
-  Json Wrap(const Wishes& wishes = {}) {
+  Json Wrap(const Options& options = {}) {
     const std::string output = source_ + "+";
-    EXPECT_EQ(Do({.source = source_, .output = output, .wishes = wishes}), absl::OkStatus());
+    EXPECT_EQ(Do({.source = source_, .output = output, .options = options}), absl::OkStatus());
     source_ = output;
     return Parse(Slurp(output + "/config.json"));
   }
 
-  std::string Refusal(const Wishes& wishes = {}) {
+  std::string Refusal(const Options& options = {}) {
     const absl::Status status =
-        Do({.source = source_, .output = folder_ / "new", .wishes = wishes});
+        Do({.source = source_, .output = folder_ / "new", .options = options});
     EXPECT_TRUE(absl::IsInvalidArgument(status)) << status;
     EXPECT_EQ(os::List(folder_.path()), Words{"source"});
     return base::Why(status);
@@ -51,7 +51,7 @@ TEST_F(FolderTest, ASocketThatIsNamedNowhereStaysToo) {
   EXPECT_EQ(Wrap()["interface"]["socket"], "csi-shim.sock");
 }
 
-TEST_F(FolderTest, WrappingAgainRenewsAndKeepsWhatWasWished) {
+TEST_F(FolderTest, WrappingAgainRenewsAndKeepsItsOptions) {
   Put(folder_ / "shim.toml", "order = 'plugin'\r\n[plugin]\r\nmounts = ['/etc/a:/a:ro']\r\n");
   const Json first = Wrap({.profile = "nfs",
                            .config_file = folder_ / "shim.toml",

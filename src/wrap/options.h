@@ -7,7 +7,7 @@
 namespace shim::wrap {
 
 // What the user asks of the wrapped plugin.
-struct Wishes {
+struct Options {
   std::string profile;
   std::string config_file;
   std::vector<std::string> mounts;
@@ -15,7 +15,7 @@ struct Wishes {
   std::optional<bool> docker_socket;
   std::vector<std::string> words;  // After "--".
 
-  bool operator==(const Wishes&) const = default;
+  bool operator==(const Options&) const = default;
 };
 
 }  // namespace shim::wrap

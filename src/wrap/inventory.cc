@@ -1,4 +1,4 @@
-#include "wrap/installed.h"
+#include "wrap/inventory.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -50,15 +50,15 @@ bool IsInShimFolder(const std::string& path) {
 
 std::string OwnArchitecture() { return ArchitectureOf({__ehdr_start, sizeof(Elf32_Ehdr)}); }
 
-absl::StatusOr<Survey> Survey::Of(const tar::Tree& rootfs) {
-  Survey survey;
+absl::StatusOr<Inventory> Inventory::Of(const tar::Tree& rootfs) {
+  Inventory inventory;
   RETURN_IF_ERROR(rootfs([&](const tar::Entry& entry, const tar::Source& content) {
-    return survey.Add(entry, content);
+    return inventory.Add(entry, content);
   }));
-  return survey;
+  return inventory;
 }
 
-absl::Status Survey::Add(const tar::Entry& entry, const tar::Source& content) {
+absl::Status Inventory::Add(const tar::Entry& entry, const tar::Source& content) {
   if (S_ISLNK(entry.mode)) files_[entry.path].symlink = entry.symlink;
   if (files_.contains(entry.hardlink)) files_[entry.path] = files_[entry.hardlink];
   if (entry.size == 0) return absl::OkStatus();
@@ -83,7 +83,7 @@ absl::Status Survey::Add(const tar::Entry& entry, const tar::Source& content) {
 }
 
 // A path in a binary is only a flag's default.
-void Survey::Search(std::string_view text, bool binary) {
+void Inventory::Search(std::string_view text, bool binary) {
   speaks_csi_ = speaks_csi_ || Locate(text, "csi.v1") != std::string::npos;
   constexpr std::string_view kFolder = "docker/plugins/";
   for (size_t at = 0; !binary && (at = Locate(text, kFolder)) != std::string::npos;) {
@@ -93,7 +93,7 @@ void Survey::Search(std::string_view text, bool binary) {
   }
 }
 
-const Survey::File* Survey::Follow(const std::string& path) const {
+const Inventory::File* Inventory::Follow(const std::string& path) const {
   std::deque<std::string> ahead = absl::StrSplit(path, '/', absl::SkipEmpty());
   std::vector<std::string> behind;
   for (int links = 0; !ahead.empty() && links < kMaxLinks;) {
@@ -114,8 +114,8 @@ const Survey::File* Survey::Follow(const std::string& path) const {
   return nullptr;
 }
 
-absl::Status Survey::CheckProgram(const std::string& program, const std::string& search_path,
-                                  const std::string& workdir) const {
+absl::Status Inventory::CheckProgram(const std::string& program, const std::string& search_path,
+                                     const std::string& workdir) const {
   std::vector<std::string> folders = absl::StrSplit(search_path, ':');
   if (program.find('/') != std::string::npos) folders = {program.starts_with('/') ? "" : workdir};
   const File* file = nullptr;
@@ -142,7 +142,7 @@ absl::Status Survey::CheckProgram(const std::string& program, const std::string&
                                     OwnArchitecture());
 }
 
-std::optional<std::string> Survey::ShimFile(const std::string& name) const {
+std::optional<std::string> Inventory::ShimFile(const std::string& name) const {
   const auto file = shim_files_.find(absl::StrCat(kShimFolder, "/", name));
   if (file == shim_files_.end()) return std::nullopt;
   return file->second;

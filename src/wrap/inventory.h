@@ -14,9 +14,9 @@ inline constexpr char kShimFolder[] = ".csi-shim";
 bool IsInShimFolder(const std::string& path);
 
 // What one pass over a root file system has found.
-class Survey {
+class Inventory {
  public:
-  static absl::StatusOr<Survey> Of(const tar::Tree& rootfs);
+  static absl::StatusOr<Inventory> Of(const tar::Tree& rootfs);
 
   // Fails unless `program` is there, as exec would look for it, and is for this processor.
   absl::Status CheckProgram(const std::string& program, const std::string& search_path,

@@ -1,14 +1,14 @@
-#include "wrap/first_look.h"
+#include "wrap/readiness.h"
 
 #include <absl/time/clock.h>
 
 #include "admin/client.h"
 #include "base/places.h"
-#include "wrap/installed.h"
+#include "wrap/inventory.h"
 
 namespace shim::wrap {
 
-bool AwaitFirstLook(const Host& host, const std::string& plugin_id) {
+bool AwaitClusterSnapshot(const Host& host, const std::string& plugin_id) {
   const std::string state_dir =
       host.plugins + "/" + plugin_id + base::kPropagated + base::kStateFolder;
   for (int tries = 0; tries < 200; ++tries) {
