@@ -18,6 +18,16 @@ groups:
           summary: "Unused volumes are still held, as seen on {{ $labels.instance }}: {{ $value }}."
           run: csi-shim status, then csi-shim explain VOLUME
 
+      - alert: CsiShimTaskWaits
+        # A task whose cause is "start" has its volumes. Every manager reports the same waits.
+        expr: max without (instance) (csi_shim_waiting_seconds{cause!="start"}) > 60
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ or $labels.service "A create" }} waits for the volume {{ $labels.volume }}
+            on {{ or $labels.node "no node yet" }} ({{ $labels.cause }}): {{ or $labels.error $labels.engine_says }}
+          run: csi-shim explain {{ $labels.volume }}
+
       - alert: CsiShimCallHangs
         expr: csi_shim_oldest_call_seconds > 300
         labels: {severity: warning}

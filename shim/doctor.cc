@@ -20,7 +20,7 @@ absl::StatusOr<std::optional<http::Endpoint>> DockerToAsk(const Arguments& argum
 
 absl::Status RunDoctor(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const std::optional<http::Endpoint> docker, DockerToAsk(arguments));
-  const api::Findings findings = cli::Doctor(SurveyFor(arguments), docker);
+  const api::Findings findings = cli::Doctor(InventoryFor(arguments), docker);
   const auto terminal = cli::Terminal::OnStandardOutput();
   arguments.Has("--json") ? terminal.Json(findings) : cli::PrintFindings(terminal, findings);
   for (const api::Finding& finding : findings.findings()) {

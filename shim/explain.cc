@@ -6,7 +6,7 @@ namespace shim {
 namespace {
 
 absl::Status RunExplain(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const auto plugins, SurveyFor(arguments));
+  ASSIGN_OR_RETURN(const auto plugins, InventoryFor(arguments));
   ASSIGN_OR_RETURN(const auto found, cli::FindVolume(plugins, arguments.Get("VOLUME")));
   const api::Explanation explanation = cli::Explain(found, cli::ProcessesOn(found));
   const auto terminal = cli::Terminal::OnStandardOutput();

@@ -9,7 +9,7 @@ absl::Status RunRelease(const Arguments& arguments) {
   if (arguments.Has("--node-gone") && arguments.Get("--node-gone").empty()) {
     return absl::InvalidArgumentError("--node-gone needs a node's name or ID");
   }
-  ASSIGN_OR_RETURN(const auto plugins, SurveyFor(arguments));
+  ASSIGN_OR_RETURN(const auto plugins, InventoryFor(arguments));
   ASSIGN_OR_RETURN(const auto found, cli::FindVolume(plugins, arguments.Get("VOLUME")));
   const std::string& name = cli::NameOf(*found.volume);
   const api::Released released =

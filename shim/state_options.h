@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/status.h"
-#include "cli/controllers.h"
+#include "cli/nomad_controllers.h"
 #include "command.h"
 #include "os/system.h"
 
@@ -23,10 +23,10 @@ inline std::optional<std::string> NamedStateDir(const Arguments& arguments) {
   return variable;
 }
 
-inline absl::StatusOr<std::vector<cli::Plugin>> SurveyFor(const Arguments& arguments) {
+inline absl::StatusOr<std::vector<cli::Plugin>> InventoryFor(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto state_dirs, cli::StateDirs(NamedStateDir(arguments)));
   ASSIGN_OR_RETURN(auto plugins, cli::TakeInventory(state_dirs));
-  cli::Controllers(os::Environment()).AddTo(plugins);
+  cli::NomadControllers(os::Environment()).AddTo(plugins);
   return plugins;
 }
 

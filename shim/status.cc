@@ -6,7 +6,7 @@ namespace shim {
 namespace {
 
 absl::Status RunStatus(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const auto plugins, SurveyFor(arguments));
+  ASSIGN_OR_RETURN(const auto plugins, InventoryFor(arguments));
   const auto terminal = cli::Terminal::OnStandardOutput();
   arguments.Has("--json") ? terminal.Json(cli::StatusOf(plugins))
                           : cli::PrintStatus(terminal, plugins);

@@ -10,7 +10,7 @@ absl::Status RunTrace(const Arguments& arguments) {
   const std::string file = arguments.Get("--file");
   std::vector<cli::Plugin> plugins;
   if (file.empty()) {
-    ASSIGN_OR_RETURN(plugins, SurveyFor(arguments));
+    ASSIGN_OR_RETURN(plugins, InventoryFor(arguments));
   }
   const cli::TraceQuery query = {.volumes = arguments.All("--volume"),
                                  .methods = arguments.All("--method"),

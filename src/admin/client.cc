@@ -40,15 +40,15 @@ Client::Client(std::shared_ptr<const Connection> connection) : connection_(std::
 
 absl::StatusOr<std::vector<Client>> Client::AllIn(const std::string& state_dir) {
   std::vector<Client> clients;
-  for (const Seat& seat : SeatsIn(state_dir)) {
-    const absl::Status reached = os::Connect(seat.socket).status();
+  for (const SocketPaths& paths : SocketsIn(state_dir)) {
+    const absl::Status reached = os::Connect(paths.socket).status();
     if (absl::IsPermissionDenied(reached)) {
       return absl::PermissionDeniedError("only its owner may ask the shim in " + state_dir +
                                          ": run this with sudo");
     }
     if (!reached.ok() && !absl::IsDeadlineExceeded(reached)) continue;
-    ASSIGN_OR_RETURN(os::ShortPath name, os::Shorten(seat.socket));
-    Connection connection = {seat.socket, std::move(name)};
+    ASSIGN_OR_RETURN(os::ShortPath name, os::Shorten(paths.socket));
+    Connection connection = {paths.socket, std::move(name)};
     clients.push_back(Client(std::make_shared<const Connection>(std::move(connection))));
   }
   return clients;

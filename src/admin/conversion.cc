@@ -19,11 +19,11 @@ class NodeNames {
   NodeNames(const std::vector<core::NodeReport>& nodes, const std::string& host_name,
             const std::string& node_id)
       : own_(host_name) {
-    std::map<std::string, int> bearers;
-    for (const core::NodeReport& node : nodes) ++bearers[node.name];
+    std::map<std::string, int> count_by_name;
+    for (const core::NodeReport& node : nodes) ++count_by_name[node.name];
     for (const core::NodeReport& node : nodes) {
       // A host that left and joined again is listed twice. The one that is up keeps the name.
-      const bool named = !node.name.empty() && (bearers[node.name] == 1 || node.up) &&
+      const bool named = !node.name.empty() && (count_by_name[node.name] == 1 || node.up) &&
                          taken_.insert(node.name).second;
       const std::string& name = named ? node.name : node.engine_id;
       by_id_[node.engine_id] = name;
@@ -77,6 +77,7 @@ void EncodeHolds(const core::VolumeReport& report, const NodeNames& names, api::
     user.set_name(Utf8(known.name));
     user.set_node(names.Of(known.node));
     user.set_state(Utf8(known.state));
+    user.set_remedy(Utf8(known.remedy));
     if (known.since) *user.mutable_since() = StampOf(*known.since);
   }
 }
@@ -113,6 +114,45 @@ api::Call EncodeCall(const core::CallReport& report, const NodeNames& names) {
   return call;
 }
 
+api::Wait EncodeWait(const core::Wait& known) {
+  api::Wait wait;
+  wait.set_task(Utf8(known.task));
+  wait.set_service(Utf8(known.service));
+  wait.set_node(Utf8(known.node));
+  *wait.mutable_since() = StampOf(known.since);
+  wait.set_volume(Utf8(known.volume));
+  for (const std::string& volume : known.volumes) wait.add_volumes(Utf8(volume));
+  wait.set_cause(known.cause);
+  wait.set_text(Utf8(known.text));
+  wait.set_error(Utf8(known.error));
+  wait.set_engine_says(Utf8(known.engine_says));
+  wait.set_remedy(Utf8(known.remedy));
+  wait.set_host(Utf8(known.host));
+  wait.set_stuck(known.stuck);
+  return wait;
+}
+
+api::Failure EncodeFailure(const core::FailingCall& call, const NodeNames& names) {
+  api::Failure failure;
+  failure.set_method(core::Name(call.method));
+  failure.set_volume_id(Utf8(call.volume_id));
+  failure.set_name(Utf8(call.name));
+  failure.set_node(core::IsNodeCall(call.method) ? names.Own() : names.Of(call.node_id));
+  failure.set_error(Utf8(call.error));
+  *failure.mutable_since() = StampOf(call.since);
+  *failure.mutable_last() = StampOf(call.last);
+  failure.set_lasting(call.lasting);
+  return failure;
+}
+
+void EncodeAdvice(const core::Advice& known, api::Shim& shim) {
+  shim.set_controllers_need_plugin(known.controllers_need_plugin);
+  api::Advice& advice = *shim.mutable_advice();
+  advice.set_never_called(Utf8(known.never_called));
+  advice.set_node_without_plugin(Utf8(known.node_without_plugin));
+  advice.set_no_controller(Utf8(known.no_controller));
+}
+
 core::State StateNamed(const std::string& name) {
   for (const core::State state : {core::State::kPublished, core::State::kStaged}) {
     if (name == core::Name(state)) return state;
@@ -133,6 +173,11 @@ api::Report Encode(const core::Report& report, const std::string& host_name,
     }
   }
   for (const auto& call : report.calls) *message.add_calls() = EncodeCall(call, names);
+  for (const auto& wait : report.waits) *message.add_waits() = EncodeWait(wait);
+  for (const auto& call : report.failures) *message.add_failures() = EncodeFailure(call, names);
+  for (const auto& volume : report.uncreated) {
+    (*message.add_uncreated() = EncodeVolume(volume, names)).set_state("creating");
+  }
   for (const auto& notice : report.notices) *message.add_notices() = EncodeNotice(notice);
   for (const core::Creation& creation : report.orphans) {
     api::Orphan& orphan = *message.add_orphans();
@@ -161,6 +206,7 @@ api::Report Encode(const core::Report& report, const std::string& host_name,
   for (const std::string& manager : report.managers) shim.add_ask_hosts(Utf8(manager));
   shim.set_node_only(report.node_only || !report.managers.empty());
   if (report.attaches) shim.set_attaches(*report.attaches);
+  EncodeAdvice(report.advice, shim);
   return message;
 }
 

@@ -95,7 +95,7 @@ class Search {
 
 bool IsStateDir(const std::string& folder) {
   return os::Exists(sqlite::PathIn(folder)) || os::Exists(trace::DefaultPath(folder)) ||
-         os::Exists(SeatsIn(folder).front().lock);
+         os::Exists(SocketsIn(folder).front().lock);
 }
 
 std::vector<std::string> Discover(const std::string& root, const std::string& home) {
@@ -115,8 +115,8 @@ std::vector<std::string> Discover(const std::string& root, const std::string& ho
   }
   for (const auto& folder : search.KeptOpenBy("nomad", "/state.db")) search.InNomadClient(folder);
   // Last, because a path through a shim's process ends with that process.
-  for (const Seat& seat : SeatsIn("")) {
-    for (const auto& folder : search.KeptOpenBy("csi-shim", seat.lock)) search.Consider(folder);
+  for (const SocketPaths& paths : SocketsIn("")) {
+    for (const auto& folder : search.KeptOpenBy("csi-shim", paths.lock)) search.Consider(folder);
   }
   return search.found();
 }

@@ -1,9 +1,8 @@
 #include "admin/messages.h"
 
-#include <google/protobuf/stubs/common.h>
-
 #include <algorithm>
 #include <array>
+#include <boost/locale/encoding_utf.hpp>
 
 #include "base/text.h"
 
@@ -23,7 +22,7 @@ google::protobuf::Timestamp StampOf(absl::Time time) {
 }
 
 std::string Utf8(const std::string& text) {
-  return google::protobuf::internal::IsStructurallyValidUTF8(text) ? text : base::Printable(text);
+  return boost::locale::conv::utf_to_utf<char>(text) == text ? text : base::Printable(text);
 }
 
 std::string Name(Level level) {

@@ -22,13 +22,13 @@ constexpr uint64_t kEnoughRoom = 64 << 20;
 
 }  // namespace
 
-void ExaminePlugin(const std::string& socket, api::Findings& findings) {
+void ExaminePlugin(const std::string& socket, const core::Advice& advice, api::Findings& findings) {
   const rpc::Response response =
       rpc::Client(socket).Call({.method = "/csi.v1.Identity/Probe", .timeout = kProbeTimeout});
   ::csi::v1::ProbeResponse probe;
   const std::string remedy =
-      "read the plugin's log (Docker's own log, or `nomad alloc logs`); the usual causes are a "
-      "wrong token and a storage system that is out of reach";
+      absl::StrCat("read ", advice.plugin_log.empty() ? "the plugin's log" : advice.plugin_log,
+      "; the usual causes are a wrong token and a storage system that is out of reach");
   if (!response.ok()) {
     // Only the code: the message could quote a token, and has not been through the scrubber.
     Add(findings, Level::kProblem, "plugin",
@@ -83,21 +83,15 @@ void ExamineStateDir(const std::string& state_dir, api::Findings& findings) {
 }
 
 void ExaminePropagation(const std::string& mountinfo, const std::string& folder,
-                        config::EngineKind engine, api::Findings& findings) {
+                        const core::Advice& advice, api::Findings& findings) {
   const absl::StatusOr<bool> shared = os::IsShared(mountinfo, folder);
   if (shared.value_or(false)) {
     Add(findings, Level::kOk, "mounts", "mounts under " + folder + " propagate to the host");
     return;
   }
-  const std::string remedy =
-      engine == config::EngineKind::kSwarm
-          ? "set \"propagatedMount\" to \"/data/published\" in the plugin's config.json, as "
-            "`csi-shim wrap` does"
-          : "run the plugin's task with privileged = true, on a client whose data folder is on a "
-            "shared mount (mount --make-rshared /)";
   Add(findings, Level::kProblem, "mounts",
       "mounts under " + folder + " do not propagate, so containers would see an empty folder",
-      remedy);
+      advice.no_propagation.empty() ? "put it on a shared mount (mount --make-rshared)" : advice.no_propagation);
 }
 
 }  // namespace shim::admin

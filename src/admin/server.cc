@@ -23,11 +23,11 @@ namespace {
 constexpr absl::Duration kSocketCheck = absl::Seconds(2);
 constexpr absl::Duration kAskAgain = absl::Minutes(1);
 // A plugin that hangs is just when `status` is needed.
-constexpr absl::Duration kPluginPatience = absl::Seconds(1);
+constexpr absl::Duration kPluginTimeout = absl::Seconds(1);
 
 constexpr char kNoAnswerYet[] = "the plugin has not answered yet";
 
-struct Sight {
+struct Observation {
   std::optional<core::Report> report;
   std::optional<core::PluginFacts> facts;
   std::string node_id;
@@ -56,16 +56,16 @@ std::string TraceName(const config::Settings& settings) {
 
 class Server::State {
  public:
-  explicit State(Subject subject) : subject_(std::move(subject)) {
+  explicit State(Subject subject) : shim_(std::move(subject)) {
     KeepListening();
-    keeper_ = std::thread([this] {
+    listener_ = std::thread([this] {
       while (!stopping_.WaitForNotificationWithTimeout(kSocketCheck)) KeepListening();
     });
   }
 
   ~State() {
     stopping_.Notify();
-    keeper_.join();
+    listener_.join();
   }
 
  private:
@@ -81,7 +81,7 @@ class Server::State {
     listening_.reset();
     const absl::Status status = Listen();
     if (!std::exchange(failing_, !status.ok()) && failing_) {
-      subject_.trace.Write(
+      shim_.trace.Write(
           {.event = "notice",
            .reason = "status and the other commands cannot reach this shim: " + base::Why(status),
            .cause = "admin"});
@@ -89,18 +89,18 @@ class Server::State {
   }
 
   absl::Status Listen() {
-    RETURN_IF_ERROR(os::MakeFolders(subject_.settings.state_dir));
-    for (const Seat& seat : SeatsIn(subject_.settings.state_dir)) {
-      absl::StatusOr<os::Descriptor> lock = os::TryLock(seat.lock);
+    RETURN_IF_ERROR(os::MakeFolders(shim_.settings.state_dir));
+    for (const SocketPaths& paths : SocketsIn(shim_.settings.state_dir)) {
+      absl::StatusOr<os::Descriptor> lock = os::TryLock(paths.lock);
       if (absl::IsUnavailable(lock.status())) continue;
       RETURN_IF_ERROR(lock.status());
-      ASSIGN_OR_RETURN(os::ShortPath name, os::Shorten(seat.socket));
+      ASSIGN_OR_RETURN(os::ShortPath name, os::Shorten(paths.socket));
       const auto handler = [this](const std::shared_ptr<rpc::Call>& call) {
         absl::StatusOr<std::string> body = Handle(*call);
         call->Answer(body.ok() ? rpc::Success(*std::move(body)) : rpc::Failure(body.status()));
       };
       ASSIGN_OR_RETURN(auto server, rpc::Server::Listen(name.path, handler, {.owner_only = true}));
-      listening_ = {seat.socket, *std::move(lock), std::move(name), std::move(server)};
+      listening_ = {paths.socket, *std::move(lock), std::move(name), std::move(server)};
       return absl::OkStatus();
     }
     return absl::UnavailableError("too many shims share its state folder");
@@ -125,7 +125,7 @@ class Server::State {
   absl::StatusOr<T> OnLoop(const rpc::Call& call, std::function<async::Task<T>()> start) {
     const auto promise = std::make_shared<std::promise<T>>();
     std::future<T> result = promise->get_future();
-    subject_.loop.Post([&loop = subject_.loop, start = std::move(start), promise] {
+    shim_.loop.Post([&loop = shim_.loop, start = std::move(start), promise] {
       loop.executor().Spawn(Deliver(start(), promise));
     });
     while (result.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
@@ -136,56 +136,56 @@ class Server::State {
 
   // NodeGetInfo may reach the storage system, so polling must not repeat one that fails.
   async::Task<std::string> NodeId() {
-    const absl::Time now = subject_.loop.executor().Now();
+    const absl::Time now = shim_.loop.executor().Now();
     if (now - node_id_asked_ > kAskAgain) {
       node_id_asked_ = now;
-      node_id_ = subject_.plugin.NodeId();
+      node_id_ = shim_.plugin.NodeId();
     }
-    const auto node_id = co_await node_id_.Within(kPluginPatience);
+    const auto node_id = co_await node_id_.Within(kPluginTimeout);
     co_return node_id ? node_id->value_or("") : "";
   }
 
-  async::Task<Sight> Look(std::string volume_id, bool with_mounts) {
-    Sight sight = {.engine_has_called = subject_.engine_has_called(),
-                   .notices = subject_.notices()};
-    if (!subject_.core) co_return sight;
-    const auto asked_facts = subject_.plugin.Facts();
-    const auto facts = co_await asked_facts.Within(kPluginPatience);
+  async::Task<Observation> Observe(std::string volume_id, bool with_mounts) {
+    Observation seen = {.engine_has_called = shim_.engine_has_called(),
+                   .notices = shim_.notices()};
+    if (!shim_.core) co_return seen;
+    const auto asked_facts = shim_.plugin.Facts();
+    const auto facts = co_await asked_facts.Within(kPluginTimeout);
     if (facts && facts->ok()) {
-      sight.facts = **facts;
-      sight.node_id = co_await NodeId();
+      seen.facts = **facts;
+      seen.node_id = co_await NodeId();
     }
-    if (with_mounts) sight.mounts = co_await subject_.host.Mounts();
-    sight.report = subject_.core->Describe(volume_id);
-    co_return sight;
+    if (with_mounts) seen.mounts = co_await shim_.host.Mounts();
+    seen.report = shim_.core->Describe(volume_id);
+    co_return seen;
   }
 
   absl::StatusOr<std::string> Describe(const rpc::Call& call, const api::DescribeRequest& asked) {
-    const auto look = [this, id = asked.volume_id()] { return Look(id, !id.empty()); };
-    ASSIGN_OR_RETURN(Sight sight, OnLoop<Sight>(call, look));
-    if (!sight.report) {
-      sight.report = ReadLedger(subject_.settings.state_dir).value_or(core::Report{absl::Now()});
+    const auto observe = [this, id = asked.volume_id()] { return Observe(id, !id.empty()); };
+    ASSIGN_OR_RETURN(Observation seen, OnLoop<Observation>(call, observe));
+    if (!seen.report) {
+      seen.report = ReadLedger(shim_.settings.state_dir).value_or(core::Report{absl::Now()});
     }
-    std::vector<core::Notice>& notices = sight.report->notices;
-    notices.insert(notices.end(), sight.notices.begin(), sight.notices.end());
-    api::Report report = Encode(*sight.report, asked.host_name(), sight.node_id);
-    if (sight.mounts) AddMounts(report, *sight.mounts);
+    std::vector<core::Notice>& notices = seen.report->notices;
+    notices.insert(notices.end(), seen.notices.begin(), seen.notices.end());
+    api::Report report = Encode(*seen.report, asked.host_name(), seen.node_id);
+    if (seen.mounts) AddMounts(report, *seen.mounts);
 
     api::Shim& shim = *report.mutable_shims(0);
     shim.set_running(true);
     *shim.mutable_started() = StampOf(started_);
-    shim.set_trace(Utf8(TraceName(subject_.settings)));
-    shim.set_engine_has_called(sight.engine_has_called);
-    if (sight.facts) {
-      shim.set_plugin_name(Utf8(sight.facts->name));
-      shim.set_plugin_version(Utf8(sight.facts->version));
-      shim.set_controller(sight.facts->controller);
-      shim.set_stages(sight.facts->stages);
-      if (sight.facts->controller) shim.set_attaches(sight.facts->attaches);
+    shim.set_trace(Utf8(TraceName(shim_.settings)));
+    shim.set_engine_has_called(seen.engine_has_called);
+    if (seen.facts) {
+      shim.set_plugin_name(Utf8(seen.facts->name));
+      shim.set_plugin_version(Utf8(seen.facts->version));
+      shim.set_controller(seen.facts->controller);
+      shim.set_stages(seen.facts->stages);
+      if (seen.facts->controller) shim.set_attaches(seen.facts->attaches);
     } else {
       *report.add_notices() = NoticeOf("plugin", kNoAnswerYet, "read the plugin's log");
     }
-    if (const absl::Status health = subject_.trace.Health(); !health.ok()) {
+    if (const absl::Status health = shim_.trace.Health(); !health.ok()) {
       *report.add_notices() = NoticeOf("trace", "the trace loses lines: " + base::Why(health),
                                        "mend its disk; it then goes on by itself");
     }
@@ -193,28 +193,29 @@ class Server::State {
   }
 
   absl::StatusOr<std::string> Examine(const rpc::Call& call) {
-    ASSIGN_OR_RETURN(const Sight sight, OnLoop<Sight>(call, [this] { return Look("", true); }));
-    const config::Settings& settings = subject_.settings;
+    ASSIGN_OR_RETURN(const Observation seen, OnLoop<Observation>(call, [this] { return Observe("", true); }));
+    const config::Settings& settings = shim_.settings;
+    const core::Advice advice = seen.report ? seen.report->advice : core::Advice();
     api::Findings findings;
-    ExaminePlugin(settings.upstream, findings);
+    ExaminePlugin(settings.upstream, advice, findings);
     ExamineStateDir(settings.state_dir, findings);
-    if (sight.node_id.empty()) return findings.SerializeAsString();
-    if (!sight.mounts) {
+    if (seen.node_id.empty()) return findings.SerializeAsString();
+    if (!seen.mounts) {
       Add(findings, Level::kWarning, "mounts",
           "the plugin's mount table cannot be seen, so some unused stages have to be kept",
           "start the plugin through the shim: csi-shim serve -- PLUGIN");
     } else if (settings.state_dir.ends_with(base::kStateFolder)) {
       // Under either engine, that folder lies in the one where the plugin publishes.
       ASSIGN_OR_RETURN(const std::string mountinfo, os::ReadMountinfo());
-      ExaminePropagation(mountinfo, os::Parent(settings.state_dir), settings.engine, findings);
+      ExaminePropagation(mountinfo, os::Parent(settings.state_dir), advice, findings);
     }
     return findings.SerializeAsString();
   }
 
   async::Task<core::ReleaseResult> Undo(core::ReleaseOrder order) {
     core::ReleaseResult too_early = {.status = absl::UnavailableError(kNoAnswerYet)};
-    if (!subject_.core) co_return too_early;
-    const async::Future<core::ReleaseResult> result = subject_.core->Release(std::move(order));
+    if (!shim_.core) co_return too_early;
+    const async::Future<core::ReleaseResult> result = shim_.core->Release(std::move(order));
     co_return co_await result;
   }
 
@@ -230,13 +231,13 @@ class Server::State {
     return released.SerializeAsString();
   }
 
-  const Subject subject_;
+  const Subject shim_;
   const absl::Time started_ = absl::Now();
   async::Future<absl::StatusOr<std::string>> node_id_;  // This and the next only on the loop.
   absl::Time node_id_asked_ = absl::InfinitePast();
   bool failing_ = false;
   absl::Notification stopping_;
-  std::thread keeper_;
+  std::thread listener_;
   std::optional<Listening> listening_;  // Last, so that its calls end first.
 };
 

@@ -10,7 +10,7 @@
 
 namespace shim::admin {
 
-// The running shim that the admin socket tells of. All of it must outlive the server.
+// The parts of the running shim that the admin service reads. All of it must outlive the server.
 struct Subject {
   const config::Settings& settings;
   loop::Loop& loop;

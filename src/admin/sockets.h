@@ -11,17 +11,17 @@ inline constexpr char kDescribe[] = "/csishim.admin.Admin/Describe";
 inline constexpr char kExamine[] = "/csishim.admin.Admin/Examine";
 inline constexpr char kRelease[] = "/csishim.admin.Admin/Release";
 
-struct Seat {
+struct SocketPaths {
   std::string socket;
   std::string lock;
 };
 
-inline std::vector<Seat> SeatsIn(const std::string& state_dir) {
-  std::vector<Seat> seats;
+inline std::vector<SocketPaths> SocketsIn(const std::string& state_dir) {
+  std::vector<SocketPaths> all;
   for (const char* name : {"/admin", "/admin-2", "/admin-3", "/admin-4"}) {
-    seats.push_back({state_dir + name + ".sock", state_dir + name + ".lock"});
+    all.push_back({state_dir + name + ".sock", state_dir + name + ".lock"});
   }
-  return seats;
+  return all;
 }
 
 }  // namespace shim::admin

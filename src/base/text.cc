@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_format.h>
 
 #include <array>
@@ -41,6 +43,16 @@ std::string Printable(const std::string& text) {
     out += byte == '\n' ? "\\n" : byte == '\t' ? "\\t" : absl::StrFormat("\\x%02x", byte);
   }
   return out;
+}
+
+std::string Quoted(const std::string& word) {
+  const auto harmless = [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view("_-./:@,+=").find(c) != std::string::npos;
+  };
+  if (!word.empty() && std::all_of(word.begin(), word.end(), harmless)) return word;
+  if (base::Printable(word) == word) return "'" + absl::StrReplaceAll(word, {{"'", "'\\''"}}) + "'";
+  // The shell reads these escapes back as the bytes that they stand for.
+  return "$'" + base::Printable(absl::StrReplaceAll(word, {{"\\", "\\\\"}, {"'", "\\'"}})) + "'";
 }
 
 absl::Status Within(const std::string& context, const absl::Status& status) {

@@ -10,6 +10,9 @@ namespace shim::base {
 // bytes that are not UTF-8 become escapes.
 std::string Printable(const std::string& text);
 
+// One word for a shell, whatever it holds.
+std::string Quoted(const std::string& word);
+
 inline std::string Why(const absl::Status& status) { return std::string(status.message()); }
 
 // The same error, with "`context`: " in front.

@@ -2,6 +2,7 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 
 #include <set>
 
@@ -9,6 +10,7 @@
 #include "cli/terminal.h"
 #include "cli/versions.h"
 #include "docker/client.h"
+#include "engines/swarm/api/objects.h"
 
 namespace shim::cli {
 namespace {
@@ -17,13 +19,11 @@ bool IsCsiPlugin(const http::Json& plugin) {
   return absl::StrContains(http::Dump(http::At(plugin, {"Config", "Interface", "Types"})), "csi");
 }
 
-// Returns the names of the CSI plugins.
-std::set<std::string> ExaminePlugins(const docker::Client& docker, api::Findings& findings) {
-  std::set<std::string> names;
+void ExaminePlugins(const docker::Client& docker, api::Findings& findings) {
   const auto listed = docker.List("/plugins", "", [&](const http::Json& plugin) {
     if (!IsCsiPlugin(plugin)) return;
     const std::string name = http::Text(plugin, {"Name"});
-    names.insert(name);
+
     if (!http::Flag(plugin, {"Enabled"})) {
       admin::Add(findings, admin::Level::kWarning, "plugin", "the plugin " + name + " is disabled",
                  "docker plugin enable " + Quoted(name));
@@ -37,34 +37,78 @@ std::set<std::string> ExaminePlugins(const docker::Client& docker, api::Findings
     admin::Add(findings, admin::Level::kWarning, "plugin",
                "Docker does not list its plugins: " + base::Why(listed.status()), "read its log");
   }
-  return names;
 }
 
-void ExamineDriverNames(const docker::Client& docker, const std::set<std::string>& plugins,
-                        api::Findings& findings) {
-  int tagged = 0;
+// Returns the names of the cluster volumes.
+std::set<std::string> ExamineVolumes(const docker::Client& docker, api::Findings& findings) {
+  std::set<std::string> cluster;
+  std::set<std::string> local;
   const auto listed = docker.List("/volumes", "Volumes", [&](const http::Json& volume) {
-    if (!http::At(volume, {"ClusterVolume"}).is_object()) return;
-    const std::string driver = http::Text(volume, {"Driver"});
-    if (driver.find(':', driver.rfind('/') + 1) != std::string::npos) {
-      ++tagged;
-      return;
+    const std::string name = http::Text(volume, {"Name"});
+    const http::Json& record = http::At(volume, {"ClusterVolume"});
+    (record.is_object() ? cluster : local).insert(name);
+    if (!record.is_object()) return;
+    if (const std::string driver = http::Text(volume, {"Driver"});
+        swarm_api::Tagged(driver) != driver) {
+      admin::Add(findings, admin::Level::kWarning, "driver-name",
+                 absl::StrCat("the volume ", name, " names its driver ", driver,
+                              " without a tag, which Swarm does not match to a node's plugin"),
+                 "a shim replaces its record once no task runs on it; for a plugin without the "
+                 "shim, create the volume again with --driver " +
+                     Quoted(driver + ":latest"));
     }
-    const auto installed = plugins.lower_bound(driver + ":");
-    const bool known = installed != plugins.end() && installed->starts_with(driver + ":");
-    admin::Add(
-        findings, admin::Level::kProblem, "driver-name",
-        absl::StrCat("the volume ", http::Text(volume, {"Name"}), " names its driver ", driver,
-                     " without a tag, which Swarm does not match to a node's plugin"),
-        "a volume's driver cannot change, so create the volume again with --driver " +
-            Quoted(known ? *installed : driver + ":latest"));
+    if (http::At(record, {"Spec", "AccessMode", "BlockVolume"}).is_object()) {
+      admin::Add(findings, admin::Level::kWarning, "block-volume",
+                 "the volume " + name + " is a block device, so a task gets no folder from it",
+                 "unless you meant that, create it again with --type mount");
+    }
   });
   if (!listed.ok()) {
     admin::Add(findings, admin::Level::kWarning, "driver-name",
                "Docker does not list its volumes: " + base::Why(listed.status()), "read its log");
-  } else if (tagged > 0) {
-    admin::Add(findings, admin::Level::kOk, "driver-name",
-               absl::StrCat("cluster volumes that name their driver with its tag: ", tagged));
+  }
+  for (const std::string& name : local) {
+    if (!cluster.contains(name)) continue;
+    admin::Add(findings, admin::Level::kWarning, "local-volume",
+               "this host has a local volume " + name +
+                   " beside the cluster volume of that name, as `docker run -v` or a stack file's "
+                   "short syntax makes one",
+               "copy out what was written to it by mistake; its folder is under Docker's own "
+               "volumes folder");
+  }
+  return cluster;
+}
+
+// Docker makes an empty local volume for any name that is not mounted with the type "cluster".
+void ExamineMounts(const docker::Client& docker, const std::set<std::string>& cluster_volumes,
+                   api::Findings& findings) {
+  const auto listed = docker.List("/services", "", [&](const http::Json& service) {
+    const std::string name = http::Text(service, {"Spec", "Name"});
+    const std::string stack = http::Text(service, {"Spec", "Labels", "com.docker.stack.namespace"});
+    for (const http::Json& mount :
+         http::Items(service, {"Spec", "TaskTemplate", "ContainerSpec", "Mounts"})) {
+      const std::string source = http::Text(mount, {"Source"});
+      // A stack puts its own name in front of a volume that is not external.
+      const bool exact = cluster_volumes.contains(source);
+      const std::string meant(exact ? source : absl::StripPrefix(source, stack + "_"));
+      if (http::Text(mount, {"Type"}) != "volume" || !cluster_volumes.contains(meant)) continue;
+      const std::string quoted = http::Dump(meant);
+      admin::Add(
+          findings, exact ? admin::Level::kProblem : admin::Level::kWarning, "local-volume",
+          absl::StrCat("the service ", name, " mounts a local volume ", source,
+                       ", and not the cluster volume ", meant,
+                       ", so its data is on its node's own disk"),
+          absl::StrCat("copy the data out, and in the stack file give the service `volumes: "
+                       "[{type: cluster, source: ",
+                       quoted, ", target: ", http::Dump(http::At(mount, {"Target"})),
+                       http::Flag(mount, {"ReadOnly"}) ? ", read_only: true" : "",
+                       "}]` and the file `volumes: {", quoted,
+                       ": {external: true}}`; on the command line, use --mount type=cluster"));
+    }
+  });
+  if (!listed.ok()) {
+    admin::Add(findings, admin::Level::kWarning, "local-volume",
+               "Docker does not list its services: " + base::Why(listed.status()), "read its log");
   }
 }
 
@@ -87,9 +131,10 @@ bool ExamineDocker(const http::Endpoint& endpoint, bool swarm_expected, api::Fin
                "Docker is in no swarm, and only Swarm uses CSI plugins",
                "docker swarm init, or docker swarm join; under Nomad, this does not matter");
   }
-  const std::set<std::string> plugins = ExaminePlugins(docker, findings);
+  ExaminePlugins(docker, findings);
   if (http::Flag(*info, {"Swarm", "ControlAvailable"})) {
-    ExamineDriverNames(docker, plugins, findings);
+    const std::set<std::string> volumes = ExamineVolumes(docker, findings);
+    if (!volumes.empty()) ExamineMounts(docker, volumes, findings);
   }
   return true;
 }

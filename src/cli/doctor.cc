@@ -9,11 +9,19 @@
 #include "base/text.h"
 #include "cli/dockerd.h"
 #include "cli/versions.h"
+#include "cli/waits.h"
 
 namespace shim::cli {
 namespace {
 
 using admin::Add;
+
+bool RunsUnderDocker(const api::Shim& shim) { return shim.engine() == "swarm"; }
+
+// A shim without an engine gives no advice, and neither does an older one.
+std::string Or(const std::string& advice, const char* general) {
+  return advice.empty() ? general : advice;
+}
 
 void ExamineShim(const ShimReport& source, api::Findings& findings) {
   const api::Shim& shim = source.shim();
@@ -37,6 +45,11 @@ void ExamineShim(const ShimReport& source, api::Findings& findings) {
           plugin + " is " + absl::StrJoin(abilities, " and "));
     }
   }
+  if (!shim.has_advice()) {
+    Add(findings, admin::Level::kWarning, "waits",
+        "the running shim is older than this command, and does not report waiting tasks",
+        "upgrade the shim in the plugin; until then, ask the engine which tasks wait");
+  }
   const absl::StatusOr<api::Findings> own = source.client->Examine();
   if (own.ok()) return findings.MergeFrom(*own);
   Add(findings, admin::Level::kProblem, "shim", base::Why(own.status()), "read the plugin's log");
@@ -48,33 +61,26 @@ void ExamineCalled(const Plugin& plugin, const api::Shim& shim, api::Findings& f
   }
   const std::string text = "the engine has not called the shim since it started, " +
                            Age(admin::TimeOf(shim.now()) - admin::TimeOf(shim.started())) + " ago";
-  const auto has_dealt = [](const api::Volume& volume) { return !volume.steps().empty(); };
+  const auto has_steps = [](const api::Volume& volume) { return !volume.steps().empty(); };
   const auto& volumes = plugin.report.volumes();
-  // Swarm greets a plugin only once, and so says nothing to a proxy that was started again.
+  // An engine may greet a plugin only once, and so say nothing to a proxy that was started again.
   Add(findings,
-      std::any_of(volumes.begin(), volumes.end(), has_dealt) ? admin::Level::kNote
+      std::any_of(volumes.begin(), volumes.end(), has_steps) ? admin::Level::kNote
                                                              : admin::Level::kWarning,
-      "calls", text,
-      shim.engine() == "swarm"
-          ? "if the plugin was removed and created again under the same name, restart dockerd"
-      : shim.engine() == "nomad"
-          ? "let the shim listen on csi.sock in the mount_dir of the task's csi_plugin block"
-          : "point the engine at the shim's --listen socket, and not at the plugin's own");
+      "calls", text, Or(shim.advice().never_called(), "point the engine at the shim's --listen socket, and not at the plugin's own"));
 }
 
 void ExamineNodes(const Plugin& plugin, api::Findings& findings) {
-  const bool swarm = plugin.shim().engine() == "swarm";
+  const api::Shim& shim = plugin.shim();
   std::vector<std::string> managers;
   std::vector<std::string> others;
   int controllers = 0;
   for (const api::Node& node : plugin.report.nodes()) {
     if (plugin.RunsController(node)) ++controllers;
     if (!node.up() || !node.csi_id().empty()) continue;
-    (swarm && node.controller() ? managers : others).push_back(node.name());
+    (node.controller() && !plugin.RunsController(node) ? managers : others).push_back(node.name());
   }
-  const std::string install =
-      swarm ? "install and enable " + plugin.label() + " there, under the same name"
-            : "run the plugin's node job there, or keep jobs with volumes away by a constraint";
+  const std::string install = Or(shim.advice().node_without_plugin(), "run the plugin there");
   if (!managers.empty()) {
     Add(findings, admin::Level::kProblem, "nodes",
         "managers without the plugin: " + absl::StrJoin(managers, ", ") +
@@ -89,10 +95,10 @@ void ExamineNodes(const Plugin& plugin, api::Findings& findings) {
   if (managers.empty() && others.empty()) {
     Add(findings, admin::Level::kOk, "nodes", "every node that is up has the plugin");
   }
-  if (!swarm && controllers == 0 && plugin.Attaches().value_or(false)) {
+  if (managers.empty() && controllers == 0 && plugin.Attaches().value_or(false)) {
     Add(findings, admin::Level::kProblem, "nodes",
         "no healthy controller runs, so nothing can be attached",
-        "run the plugin's controller job");
+        Or(shim.advice().no_controller(), "run the plugin's controller"));
   }
 }
 
@@ -100,9 +106,9 @@ void ExamineEngine(const Plugin& plugin, api::Findings& findings) {
   const api::Shim& shim = plugin.shim();
   const auto& notices = plugin.report.notices();
   const auto about_api = [](const api::Notice& notice) { return notice.topic() == "engine-api"; };
-  if (shim.engine() == "none") {
+  if (!plugin.HasEngine()) {
     Add(findings, admin::Level::kNote, "engine", "no engine's rules apply: calls are only ordered",
-        "under Swarm or Nomad, set --engine");
+        "if a container engine calls the shim, name it with --engine");
   } else if (shim.node_only()) {
     Add(findings, admin::Level::kNote, "nodes",
         "this node cannot see the others, or what the engine holds",
@@ -129,12 +135,11 @@ void ExamineVolumes(const api::Report& report, api::Findings& findings) {
   }
 }
 
-api::Findings ExaminePlugin(const Plugin& plugin, bool version_judged, bool others_run) {
+api::Findings ExaminePlugin(const Plugin& plugin, bool version_checked, bool others_run) {
   api::Findings findings;
   const api::Shim& shim = plugin.shim();
   const bool version_hidden = shim.node_only() && shim.engine_version().empty();
-  if (!version_judged && !version_hidden &&
-      (shim.engine() == "swarm" || shim.engine() == "nomad")) {
+  if (!version_checked && !version_hidden && plugin.HasEngine() && !shim.engine().empty()) {
     ExamineVersion(shim.engine(), shim.engine_version(), findings);
   }
   for (const ShimReport& source : plugin.sources) {
@@ -150,6 +155,7 @@ api::Findings ExaminePlugin(const Plugin& plugin, bool version_judged, bool othe
     Add(findings, grave ? admin::Level::kProblem : admin::Level::kWarning, notice.topic(),
         notice.text(), notice.remedy().empty() ? "read the plugin's log" : notice.remedy());
   }
+  ExamineWaits(plugin.report, admin::TimeOf(shim.now()), findings);
   ExamineVolumes(plugin.report, findings);
   for (api::Finding& finding : *findings.mutable_findings()) finding.set_plugin(plugin.label());
   return findings;
@@ -168,23 +174,21 @@ api::Findings Doctor(const absl::StatusOr<std::vector<Plugin>>& plugins,
   const std::vector<Plugin> none;
   const std::vector<Plugin>& found = plugins.ok() ? *plugins : none;
   bool any_runs = false;
-  bool swarm_expected = found.empty();
+  bool docker_expected = found.empty();
   for (const Plugin& plugin : found) {
     any_runs |= plugin.shim().running();
-    swarm_expected |= plugin.shim().engine() == "swarm";
+    docker_expected |= RunsUnderDocker(plugin.shim());
   }
   api::Findings all;
-  const bool docker_judged = docker && ExamineDocker(*docker, swarm_expected, all);
+  const bool docker_checked = docker && ExamineDocker(*docker, docker_expected, all);
   if (!plugins.ok()) {
     Add(all, admin::Level::kProblem, "shim", base::Why(plugins.status()),
-        "for Swarm, wrap a plugin and enable it; for Nomad, put `csi-shim serve --` in front of "
-        "the "
-        "plugin's command");
+        "put the shim in front of a plugin: see csi-shim wrap --help and csi-shim serve --help");
   }
   std::set<std::string> said;  // A plugin's two shims find much the same.
   for (const Plugin& plugin : found) {
-    const bool judged = docker_judged && plugin.shim().engine() == "swarm";
-    const api::Findings own = ExaminePlugin(plugin, judged, any_runs);
+    const bool checked = docker_checked && RunsUnderDocker(plugin.shim());
+    const api::Findings own = ExaminePlugin(plugin, checked, any_runs);
     for (const api::Finding& finding : own.findings()) {
       if (said.insert(finding.SerializeAsString()).second) *all.add_findings() = finding;
     }

@@ -7,6 +7,7 @@
 
 #include "cli/busy.h"
 #include "cli/status.h"
+#include "cli/waits.h"
 
 namespace shim::cli {
 namespace {
@@ -26,37 +27,43 @@ const api::Claim* LeftBehind(const api::Volume& volume) {
   return awaited ? leaving : nullptr;
 }
 
-std::string Summary(const Plugin& plugin, const api::Volume& volume, bool busy) {
+// A user that the volume was given to, and that does not itself wait.
+const api::User* FirstStarted(const api::Explanation& explanation) {
+  const auto& waits = explanation.waits();
+  for (const api::User& user : explanation.volume().users()) {
+    const auto is_it = [&user](const api::Wait& wait) { return wait.task() == user.name(); };
+    if (user.state() == "running" || std::none_of(waits.begin(), waits.end(), is_it)) return &user;
+  }
+  return nullptr;
+}
+
+std::string Summary(const Plugin& plugin, const api::Explanation& explanation) {
   const api::Shim& shim = plugin.shim();
-  const bool sees_all = shim.sees_cluster() || shim.engine() == "none";
-  if (IsFree(volume)) return sees_all ? "is free: nothing holds it" : "is not held on this node";
+  const api::Volume& volume = explanation.volume();
+  if (volume.volume_id().empty()) return "has not been created yet";
   if (const api::Claim* old = LeftBehind(volume)) {
     return "is wanted on another node, but is still " + old->phase() + " on " + old->node();
   }
-  if (!volume.users().empty()) {
-    const api::User& user = volume.users(0);
+  if (const api::User* user = FirstStarted(explanation)) {
     const int others = volume.users_size() - 1;
-    return absl::StrCat("is in use by ", user.name(), user.node().empty() ? "" : " on ",
-                        user.node(), others > 0 ? absl::StrCat(" and ", others, " more") : "");
+    return absl::StrCat("is in use by ", user->name(), user->node().empty() ? "" : " on ",
+                        user->node(), others > 0 ? absl::StrCat(" and ", others, " more") : "");
+  }
+  if (!explanation.waits().empty()) {
+    return "is wanted by " + explanation.waits(0).task() + ", which has not started";
+  }
+  if (IsFree(volume)) {
+    const bool sees_all = shim.sees_cluster() || !plugin.HasEngine();
+    return sees_all ? "is free: nothing holds it" : "is not held on this node";
   }
   const std::string state = volume.state() == "created" ? "being attached" : volume.state();
   const std::string held = absl::StrCat(volume.uncertain() ? "may be " : "is ", state, " on ",
                                         absl::StrJoin(volume.nodes(), ", "));
-  if (busy) return held + ", and processes keep its mount busy";
+  if (!explanation.processes().empty()) return held + ", and processes keep its mount busy";
   return shim.sees_cluster() ? held + ", although no task uses it" : held;
 }
 
-api::Notice WhileUsed(const api::Shim& shim, const api::User& user) {
-  // Swarm names a task after its service, whose own name has no dot.
-  const std::string service = user.name().substr(0, user.name().find('.'));
-  return admin::NoticeOf(
-      "in-use", "it stays as it is until its users have stopped, and is then released",
-      shim.engine() == "nomad"
-          ? "to free it, stop their job: nomad job stop JOB"
-          : "to free it, scale down or remove their service: docker service rm " + Quoted(service));
-}
-
-// For what the shim's rules have not spoken of.
+// What happens next, where the shim's report does not say.
 void AddAdvice(const Found& found, api::Explanation& explanation) {
   const Plugin& plugin = *found.plugin;
   const api::Volume& volume = *found.volume;
@@ -82,7 +89,12 @@ void AddAdvice(const Found& found, api::Explanation& explanation) {
     return add(
         admin::NoticeOf("moving", "it moves as soon as " + old->node() + " has let go of it"));
   }
-  if (!volume.users().empty()) return add(WhileUsed(plugin.shim(), volume.users(0)));
+  if (const api::User* user = FirstStarted(explanation)) {
+    return add(admin::NoticeOf("in-use",
+                               "it stays as it is until its users have stopped, and is then released",
+user->remedy().empty() ? "to free it, stop the tasks that use it" : user->remedy()));
+  }
+  if (!explanation.waits().empty()) return;
   if (!explanation.calls().empty()) {
     return add(admin::NoticeOf("calls", "the calls above have to end first"));
   }
@@ -102,7 +114,7 @@ void AddElsewhere(const Found& found, api::Explanation& explanation) {
     api::Elsewhere& elsewhere = *explanation.add_elsewhere();
     elsewhere.set_host(host);
     // Only the plugin's ID is known on every node.
-    elsewhere.set_command(CommandFor("explain", volume.volume_id()));
+    elsewhere.set_command(CommandFor("explain", volume.volume_id().empty() ? volume.name() : volume.volume_id()));
     elsewhere.set_reason(reason);
   };
   for (const std::string& name : volume.nodes()) {
@@ -111,6 +123,9 @@ void AddElsewhere(const Found& found, api::Explanation& explanation) {
     if (reachable) add(name, "its mounts there, their errors and the processes on them");
   }
   for (const api::Notice& notice : explanation.next()) add(notice.host(), "the rest of the answer");
+  for (const api::Wait& wait : explanation.waits()) {
+    if (wait.error().empty()) add(wait.host(), "the plugin's calls and their errors");
+  }
   if (plugin.shim().node_only()) {
     add(plugin.HostToAsk(), "what the engine knows, which this node cannot see");
   }
@@ -130,7 +145,7 @@ std::string Since(const google::protobuf::Timestamp& stamp, absl::Time now) {
          Age(now - time) + " ago)";
 }
 
-std::vector<Row> Holders(const api::Volume& volume, absl::Time now) {
+std::vector<Row> HoldRows(const api::Volume& volume, absl::Time now) {
   std::vector<Row> rows = {{"HELD BY", "NODE", "SINCE", "DETAIL"}};
   for (const api::User& user : volume.users()) {
     rows.push_back({user.name(), user.node(), Since(user.since(), now), user.state()});
@@ -164,17 +179,22 @@ std::vector<api::Process> ProcessesOn(const Found& found) {
 api::Explanation Explain(const Found& found, const std::vector<api::Process>& processes) {
   const api::Volume& volume = *found.volume;
   api::Explanation explanation;
-  explanation.set_summary(NameOf(volume) + " " +
-                          Summary(*found.plugin, volume, !processes.empty()));
   *explanation.mutable_volume() = volume;
   explanation.mutable_processes()->Assign(processes.begin(), processes.end());
   for (const api::Call& call : found.plugin->report.calls()) {
-    if (call.volume_id() == volume.volume_id()) *explanation.add_calls() = call;
+    const bool named = !volume.volume_id().empty() || call.name() == volume.name();
+    if (named && call.volume_id() == volume.volume_id()) *explanation.add_calls() = call;
   }
+  for (const api::Wait& wait : found.plugin->report.waits()) {
+    const auto& names = wait.volumes();
+    if (std::find(names.begin(), names.end(), NameOf(volume)) == names.end()) continue;
+    *explanation.add_waits() = wait;
+  }
+  explanation.set_summary(NameOf(volume) + " " + Summary(*found.plugin, explanation));
   *explanation.mutable_next() = volume.outlook();
   AddAdvice(found, explanation);
   // Whatever is off or degraded may be what stops it.
-  if (!IsFree(volume) || !found.plugin->shim().running()) {
+  if (!IsFree(volume) || !explanation.waits().empty() || !found.plugin->shim().running()) {
     explanation.mutable_next()->MergeFrom(found.plugin->report.notices());
   }
   AddElsewhere(found, explanation);
@@ -189,11 +209,13 @@ void PrintExplanation(const Terminal& terminal, const api::Explanation& explanat
     terminal.Line({{title, Tone::kStrong}});
   };
   terminal.Line({{explanation.summary() + ".", volume.stuck() ? Tone::kBad : Tone::kStrong}});
-  terminal.Line({{"The plugin " + volume.plugin() + " knows it as " + volume.volume_id() + ".",
-                  Tone::kFaint}});
+  const std::string known =
+      volume.volume_id().empty() ? "has given it no ID" : "knows it as " + volume.volume_id();
+  terminal.Line({{"The plugin " + volume.plugin() + " " + known + ".", Tone::kFaint}});
+  PrintWaits(terminal, explanation.waits(), now);
   if (!IsFree(volume)) {
     terminal.Line();
-    terminal.Table(Holders(volume, now), "  ");
+    terminal.Table(HoldRows(volume, now), "  ");
   }
   if (!explanation.processes().empty()) {
     section("Processes on its mounts");

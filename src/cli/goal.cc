@@ -109,6 +109,9 @@ absl::Status GoalTracker::Begin(const std::vector<Plugin>& plugins) {
   }
   for (const std::string& name : goal_.volumes) {
     ASSIGN_OR_RETURN(const Found found, FindVolume(plugins, name));
+    if (found.volume->volume_id().empty()) {
+      return absl::NotFoundError("the volume \"" + name + "\" has not been created yet");
+    }
     Track(*found.plugin, *found.volume);
   }
   begun_ = true;
@@ -137,13 +140,13 @@ void GoalTracker::Track(const Plugin& plugin, const api::Volume& volume) {
 }
 
 // Why this plugin's report does not show all that the goal is about. Empty if it does.
-std::string GoalTracker::Blindness(const Plugin& plugin) const {
+std::string GoalTracker::OutOfView(const Plugin& plugin) const {
   const api::Shim& shim = plugin.shim();
   if (shim.sees_cluster()) return "";
   const bool own_node = NodeIn(plugin) == shim.node();
   const bool attaches = plugin.Attaches().value_or(true);
   if (own_node && !attaches) return "";
-  if (shim.engine() == "none") {
+  if (!plugin.HasEngine()) {
     // It is the only caller, so its ledger has every attach. It has only its own node's mounts.
     if (attaches || goal_.node.empty()) return "";
     return "without an engine, only the node " + shim.node() + " can be seen from here";
@@ -153,7 +156,7 @@ std::string GoalTracker::Blindness(const Plugin& plugin) const {
          CommandOf(goal_);
 }
 
-void GoalTracker::Judge(const Plugin& plugin, api::Waited& waited) {
+void GoalTracker::Check(const Plugin& plugin, api::Waited& waited) {
   const bool attaches = plugin.Attaches().value_or(true);
   const std::string node = NodeIn(plugin);
   std::map<std::string, Tracked>& tracked = tracked_[plugin.label()];
@@ -164,7 +167,7 @@ void GoalTracker::Judge(const Plugin& plugin, api::Waited& waited) {
       if (goal_.volumes.empty() && hold.node == node) Track(plugin, volume);
     }
   }
-  const std::string blind = Blindness(plugin);
+  const std::string out_of_view = OutOfView(plugin);
   bool held = false;
   for (const auto& [id, one] : tracked) {
     const bool deleted = !volumes.contains(id);
@@ -180,7 +183,7 @@ void GoalTracker::Judge(const Plugin& plugin, api::Waited& waited) {
       }
     }
     const bool must_attach = goal_.reattached && attaches && !deleted;
-    if (left.empty() && !blind.empty()) left = "not mounted here, but " + blind;
+    if (left.empty() && !out_of_view.empty()) left = "not mounted here, but " + out_of_view;
     if (left.empty() && must_attach && !IsAttachedOutside(volume, one.from)) {
       left = "released, but not attached to another node";
     }
@@ -193,11 +196,11 @@ void GoalTracker::Judge(const Plugin& plugin, api::Waited& waited) {
          absl::StrCat(goal_.reattached ? "detach and attach" : "detach",
                       " not waited for: the plugin ", plugin.label(), " has no attach step"));
   }
-  if (blind.empty() || (tracked.empty() && !goal_.volumes.empty())) return;
-  if (tracked.empty()) List(waited.mutable_left(), "", plugin.label(), blind);
+  if (out_of_view.empty() || (tracked.empty() && !goal_.volumes.empty())) return;
+  if (tracked.empty()) List(waited.mutable_left(), "", plugin.label(), out_of_view);
   // An API may come back, but a node's view never widens.
-  const bool for_good = plugin.shim().node_only() || plugin.shim().engine() == "none";
-  if (for_good && !held) waited.set_error(admin::Utf8(blind));
+  const bool for_good = plugin.shim().node_only() || !plugin.HasEngine();
+  if (for_good && !held) waited.set_error(admin::Utf8(out_of_view));
 }
 
 void GoalTracker::Warn(const Plugin& plugin, api::Waited& waited) const {
@@ -216,14 +219,14 @@ void GoalTracker::Warn(const Plugin& plugin, api::Waited& waited) const {
                       plugin.label() + ": while it is away, no volume can be created or moved");
 }
 
-api::Waited GoalTracker::Look(const std::vector<Plugin>& plugins) {
+api::Waited GoalTracker::Update(const std::vector<Plugin>& plugins) {
   api::Waited waited;
   stale_ = false;
   for (const Plugin& plugin : plugins) {
     Warn(plugin, waited);
     const api::Shim& shim = plugin.shim();
     const absl::Time first =
-        first_look_.emplace(plugin.label(), admin::TimeOf(shim.now())).first->second;
+        first_update_.emplace(plugin.label(), admin::TimeOf(shim.now())).first->second;
     if (!shim.sees_cluster() || admin::TimeOf(shim.seen()) >= first) continue;
     stale_ = true;
     List(waited.mutable_left(), "", plugin.label(), "its shim has not asked the engine again yet");
@@ -235,18 +238,18 @@ api::Waited GoalTracker::Look(const std::vector<Plugin>& plugins) {
     if (!stale_) waited.set_error(admin::Utf8(base::Why(status)));
     return waited;
   }
-  std::set<std::string> judged;
+  std::set<std::string> checked;
   for (const Plugin& plugin : plugins) {
     if (!plugin.shim().running()) continue;
-    judged.insert(plugin.label());
+    checked.insert(plugin.label());
     if (!plugin.shim().engine().empty()) {
-      Judge(plugin, waited);
+      Check(plugin, waited);
     } else if (goal_.volumes.empty() || tracked_.contains(plugin.label())) {
       List(waited.mutable_left(), "", plugin.label(), "the plugin has not answered yet");
     }
   }
   for (const auto& [label, volumes] : tracked_) {
-    if (judged.contains(label) || (volumes.empty() && !goal_.volumes.empty())) continue;
+    if (checked.contains(label) || (volumes.empty() && !goal_.volumes.empty())) continue;
     List(waited.mutable_left(), "", label, "its shim does not run on this host; wait on another");
   }
   if (!goal_.node.empty() && !node_known_ && waited.left().empty()) {

@@ -21,10 +21,10 @@
 namespace shim::cli {
 namespace {
 
-// As short as `nomad node status` prints one.
+// As short as an engine prints one.
 constexpr size_t kShortestNodeId = 8;
 
-absl::StatusOr<api::Report> FromLedger(const std::string& state_dir, const absl::Status& silence) {
+absl::StatusOr<api::Report> FromLedger(const std::string& state_dir, const absl::Status& no_answer) {
   absl::StatusOr<core::Report> report = admin::ReadLedger(state_dir);
   if (absl::IsPermissionDenied(report.status())) return report.status();
   if (!report.ok()) {
@@ -33,8 +33,8 @@ absl::StatusOr<api::Report> FromLedger(const std::string& state_dir, const absl:
   }
   core::Notice notice = {"shim", "no shim runs on " + state_dir + ", so only its ledger was read",
                          "enable the plugin, or start its job"};
-  if (!silence.ok()) {
-    notice.text = base::Why(silence) + "; only its ledger was read";
+  if (!no_answer.ok()) {
+    notice.text = base::Why(no_answer) + "; only its ledger was read";
     notice.remedy = "read the plugin's log";
   } else if (access(state_dir.c_str(), W_OK) != 0) {
     notice.text = "no shim answers on " + state_dir + ", which cannot be written";
@@ -64,19 +64,22 @@ void Label(api::Report& report, const std::string& label) {
   mark(report.mutable_orphans());
   mark(report.mutable_notices());
   mark(report.mutable_nodes());
+  mark(report.mutable_waits());
+  mark(report.mutable_failures());
+  mark(report.mutable_uncreated());
 }
 
-absl::StatusOr<std::vector<ShimReport>> WitnessesIn(const std::string& state_dir) {
+absl::StatusOr<std::vector<ShimReport>> ReportsIn(const std::string& state_dir) {
   ASSIGN_OR_RETURN(const auto clients, admin::Client::AllIn(state_dir));
   std::vector<ShimReport> sources;
-  absl::Status silence;
+  absl::Status no_answer;
   for (const admin::Client& client : clients) {
     absl::StatusOr<api::Report> report = client.Describe();
-    silence.Update(report.status());
+    no_answer.Update(report.status());
     if (report.ok()) sources.push_back({client, *std::move(report)});
   }
   if (sources.empty()) {
-    ASSIGN_OR_RETURN(api::Report report, FromLedger(state_dir, silence));
+    ASSIGN_OR_RETURN(api::Report report, FromLedger(state_dir, no_answer));
     sources.push_back({std::nullopt, std::move(report)});
   }
   for (ShimReport& source : sources) {
@@ -118,7 +121,7 @@ absl::Status NoSuchVolume(const std::vector<Plugin>& plugins, const std::string&
   std::vector<std::string> names;
   std::string hint;
   for (const Plugin& plugin : plugins) {
-    for (const api::Volume& volume : plugin.report.volumes()) names.push_back(NameOf(volume));
+    for (const api::Volume* volume : plugin.AllVolumes()) names.push_back(NameOf(*volume));
     if (plugin.shim().node_only()) {
       hint = "; this node knows only what it has mounted, so ask on " + plugin.HostToAsk();
     }
@@ -147,9 +150,16 @@ const api::Node* Plugin::FindNode(const std::string& name) const {
   return nullptr;
 }
 
-// Swarm calls whichever manager leads, whether or not that one has the plugin.
 bool Plugin::RunsController(const api::Node& node) const {
-  return node.controller() && node.up() && (shim().engine() != "swarm" || !node.csi_id().empty());
+  return node.controller() && node.up() &&
+         !(shim().controllers_need_plugin() && node.csi_id().empty());
+}
+
+std::vector<const api::Volume*> Plugin::AllVolumes() const {
+  std::vector<const api::Volume*> all;
+  for (const api::Volume& volume : report.volumes()) all.push_back(&volume);
+  for (const api::Volume& volume : report.uncreated()) all.push_back(&volume);
+  return all;
 }
 
 std::string Plugin::HostToAsk() const {
@@ -174,7 +184,7 @@ absl::StatusOr<std::vector<std::string>> StateDirs(const std::optional<std::stri
 absl::StatusOr<std::vector<Plugin>> TakeInventory(const std::vector<std::string>& state_dirs) {
   std::map<std::pair<std::string, std::string>, std::vector<ShimReport>> groups;
   for (const std::string& state_dir : state_dirs) {
-    ASSIGN_OR_RETURN(std::vector<ShimReport> sources, WitnessesIn(state_dir));
+    ASSIGN_OR_RETURN(std::vector<ShimReport> sources, ReportsIn(state_dir));
     // Only an engine's name for a plugin shows that two folders belong to the same one.
     const api::Shim& first = sources.front().shim();
     auto& group = groups[{LabelOf(first, state_dir), first.driver().empty() ? state_dir : ""}];
@@ -182,11 +192,11 @@ absl::StatusOr<std::vector<Plugin>> TakeInventory(const std::vector<std::string>
   }
   std::vector<Plugin> plugins;
   plugins.reserve(groups.size());
-  std::map<std::string, int> bearers;
-  for (const auto& [key, sources] : groups) ++bearers[key.first];
+  std::map<std::string, int> count_by_name;
+  for (const auto& [key, sources] : groups) ++count_by_name[key.first];
   for (auto& [key, sources] : groups) {
     const auto& [label, place] = key;
-    const bool shared = bearers[label] > 1 && sources.front().shim().driver().empty();
+    const bool shared = count_by_name[label] > 1 && sources.front().shim().driver().empty();
     for (ShimReport& source : sources) {
       Label(source.report, shared ? admin::Utf8(absl::StrCat(label, " in ", place)) : label);
     }
@@ -216,6 +226,7 @@ Plugin Join(std::vector<ShimReport> sources) {
     joined.mutable_shims()->MergeFrom(other->report.shims());
     joined.mutable_calls()->MergeFrom(other->report.calls());
     joined.mutable_orphans()->MergeFrom(other->report.orphans());
+    joined.mutable_failures()->MergeFrom(other->report.failures());
     AddNew(*joined.mutable_notices(), other->report.notices(), SameText);
   }
   return {std::move(sources), std::move(joined)};
@@ -235,9 +246,9 @@ absl::StatusOr<Found> FindVolume(const std::vector<Plugin>& plugins, const std::
   // A running shim counts before a ledger that was left behind, and then an ID before a name.
   std::map<std::pair<bool, bool>, std::vector<Found>> by_rank;
   for (const Plugin& plugin : plugins) {
-    for (const api::Volume& volume : plugin.report.volumes()) {
-      if (!IsCalled(volume, name)) continue;
-      by_rank[{plugin.shim().running(), volume.volume_id() == name}].push_back({&plugin, &volume});
+    for (const api::Volume* volume : plugin.AllVolumes()) {
+      if (!IsCalled(*volume, name)) continue;
+      by_rank[{plugin.shim().running(), volume->volume_id() == name}].push_back({&plugin, volume});
     }
   }
   if (by_rank.empty()) return NoSuchVolume(plugins, name);

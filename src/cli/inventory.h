@@ -17,18 +17,22 @@ struct ShimReport {
   const api::Shim& shim() const { return report.shims(0); }
 };
 
-// One plugin. Under Nomad, its controller and its node task each have a shim.
+// One plugin. Its controller and its node service may each have a shim.
 struct Plugin {
   std::vector<ShimReport> sources;  // The one with the best view of the cluster comes first.
   api::Report report;               // Theirs, joined.
 
   const api::Shim& shim() const { return report.shims(0); }
   const std::string& label() const { return shim().plugin(); }
+  // False where the shim applies no engine's rules, and is the plugin's only caller.
+  bool HasEngine() const { return shim().engine() != "none"; }
   // Unset where no shim here can tell.
   std::optional<bool> Attaches() const;
   // By its name, its CSI ID, or the engine's ID in full or as the engine shortens it.
   const api::Node* FindNode(const std::string& name) const;
   bool RunsController(const api::Node& node) const;
+  // With those that are not created yet.
+  std::vector<const api::Volume*> AllVolumes() const;
   // Where a shim sees the cluster, if none here ever does: "192.0.2.1", or "a host that...".
   std::string HostToAsk() const;
 };
@@ -39,7 +43,7 @@ absl::StatusOr<std::vector<std::string>> StateDirs(const std::optional<std::stri
 // Asks the shims that run, and reads the ledgers of those that do not.
 absl::StatusOr<std::vector<Plugin>> TakeInventory(const std::vector<std::string>& state_dirs);
 
-// Joins witnesses of one plugin.
+// Joins the reports of one plugin's shims.
 Plugin Join(std::vector<ShimReport> sources);
 
 bool IsCalled(const api::Volume& volume, const std::string& name);

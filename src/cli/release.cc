@@ -48,6 +48,7 @@ api::Released Release(const Found& found, const std::string& node_gone, bool dry
   api::Released all;
   all.set_volume_id(request.volume_id());
   all.set_dry_run(dry_run);
+  if (request.volume_id().empty()) return all;  // Nothing holds a volume that is not created yet.
   for (const ShimReport* source : ShimsToAsk(found)) {
     if (!source->client) {
       all.set_error("no shim answers on " + source->shim().state_dir() +

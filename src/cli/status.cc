@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "cli/waits.h"
+
 namespace shim::cli {
 namespace {
 
@@ -28,22 +30,23 @@ Words StateCell(const api::Volume& volume) {
 void PrintHeading(const Terminal& terminal, const Plugin& plugin) {
   const api::Shim& shim = plugin.shim();
   std::string about = shim.running() ? " on " + shim.node() : " (not running)";
-  if (!shim.engine().empty() && shim.engine() != "none") {
+  if (!shim.engine().empty() && plugin.HasEngine()) {
     absl::StrAppend(&about, ", ", shim.engine(), " ", shim.engine_version());
   }
   terminal.Line({{plugin.label(), Tone::kStrong}, about});
 }
 
-void PrintVolumes(const Terminal& terminal, const api::Report& report, absl::Time now) {
-  if (report.volumes().empty()) return terminal.Line({"No volumes."});
+void PrintVolumes(const Terminal& terminal, const Plugin& plugin, absl::Time now) {
   std::vector<Row> rows;
-  for (const api::Volume& volume : report.volumes()) {
+  for (const api::Volume* one : plugin.AllVolumes()) {
+    const api::Volume& volume = *one;
     std::vector<std::string> users;
     for (const api::User& user : volume.users()) users.push_back(user.name());
     rows.push_back({volume.name(), volume.volume_id(), StateCell(volume),
                     AFew({volume.nodes().begin(), volume.nodes().end()}), AFew(users),
                     volume.has_since() ? Age(now - admin::TimeOf(volume.since())) : ""});
   }
+  if (rows.empty()) return terminal.Line({"No volumes."});
   std::stable_sort(rows.begin(), rows.end(),
                    [](const Row& a, const Row& b) { return a[0].text < b[0].text; });
   rows.insert(rows.begin(), {"VOLUME", "ID", "STATE", "NODES", "USERS", "AGE"});
@@ -57,7 +60,16 @@ void PrintSection(const Terminal& terminal, const char* title, const std::vector
   terminal.Table(rows, "  ");
 }
 
-void PrintDoubts(const Terminal& terminal, const api::Report& report, absl::Time now) {
+void PrintFailures(const Terminal& terminal, const api::Report& report, absl::Time now) {
+  std::vector<Row> rows = {{"VOLUME", "NODE", "FOR", "ERROR"}};
+  for (const api::Failure& failure : OtherFailures(report)) {
+    rows.push_back({failure.volume_id().empty() ? failure.name() : failure.volume_id(),
+                    failure.node(), Age(now - admin::TimeOf(failure.since())), failure.error()});
+  }
+  PrintSection(terminal, "Calls that fail", rows);
+}
+
+void PrintUncertain(const Terminal& terminal, const api::Report& report, absl::Time now) {
   std::vector<Row> steps = {{"VOLUME", "MAY BE", "NODE", "AGE", "PATH"}};
   for (const api::Volume& volume : report.volumes()) {
     for (const api::Step& step : volume.steps()) {
@@ -91,9 +103,11 @@ void PrintStatus(const Terminal& terminal, const std::vector<Plugin>& plugins) {
     const absl::Time now = admin::TimeOf(plugin.shim().now());
     if (&plugin != plugins.data()) terminal.Line();
     PrintHeading(terminal, plugin);
-    PrintVolumes(terminal, report, now);
+    PrintVolumes(terminal, plugin, now);
+    PrintWaits(terminal, report.waits(), now);
+    PrintFailures(terminal, report, now);
     PrintCalls(terminal, {report.calls().begin(), report.calls().end()}, now);
-    PrintDoubts(terminal, report, now);
+    PrintUncertain(terminal, report, now);
     if (report.notices().empty()) continue;
     terminal.Line();
     terminal.Line({{"Off or degraded", Tone::kWarning}});

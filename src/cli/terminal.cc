@@ -91,14 +91,4 @@ std::string Age(absl::Duration duration) {
   return absl::StrCat(seconds / 86400, "d");
 }
 
-std::string Quoted(const std::string& word) {
-  const auto harmless = [](char c) {
-    return absl::ascii_isalnum(c) || std::string_view("_-./:@,+=").find(c) != std::string::npos;
-  };
-  if (!word.empty() && std::all_of(word.begin(), word.end(), harmless)) return word;
-  if (base::Printable(word) == word) return "'" + absl::StrReplaceAll(word, {{"'", "'\\''"}}) + "'";
-  // The shell reads these escapes back as the bytes that they stand for.
-  return "$'" + base::Printable(absl::StrReplaceAll(word, {{"\\", "\\\\"}, {"'", "\\'"}})) + "'";
-}
-
 }  // namespace shim::cli

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/text.h"
+
 namespace google::protobuf {
 class Message;
 }
@@ -49,7 +51,6 @@ std::string Padded(const std::string& text, size_t width);
 // "45s", "12m", "3h", "9d".
 std::string Age(absl::Duration duration);
 
-// One word for a shell, whatever it holds.
-std::string Quoted(const std::string& word);
+using base::Quoted;
 
 }  // namespace shim::cli

@@ -24,7 +24,7 @@ struct KnownFault {
 constexpr Version kAlways = {0, 0, 0};
 constexpr Version kNotYet = {9999, 0, 0};
 
-constexpr std::array<KnownFault, 10> kKnownFaults = {{
+constexpr std::array<KnownFault, 11> kKnownFaults = {{
     {"swarm",
      kAlways,
      {23, 0, 0},
@@ -39,16 +39,22 @@ constexpr std::array<KnownFault, 10> kKnownFaults = {{
      "none needed on a manager whose shim has the Docker socket: it wakes the scheduler"},
     {"swarm",
      {26, 1, 0},
-     {27, 3, 2},
+     {28, 2, 0},
      admin::Level::kProblem,
      "cannot use CSI plugins at all: \"plugin does not implement PluginAddr\" (moby#48133)",
      "upgrade Docker to 28.5 or later; no shim can mend this"},
     {"swarm",
-     {27, 3, 2},
-     {28, 2, 0},
+     {23, 0, 0},
+     {23, 0, 2},
      admin::Level::kWarning,
-     "may fail with \"plugin does not implement PluginAddr\" (moby#48133)",
-     "if its log says so, upgrade Docker to 28.5 or later"},
+     "cannot publish the volumes of a plugin that has no stage step",
+     "upgrade Docker to 28.5 or later"},
+    {"swarm",
+     {23, 0, 0},
+     {23, 0, 5},
+     admin::Level::kWarning,
+     "can send an attach that names no node, which the shim refuses",
+     "upgrade Docker to 28.5 or later"},
     {"swarm",
      {23, 0, 0},
      kNotYet,

@@ -35,7 +35,7 @@ absl::Status ReadFact(const Entry& entry, PluginFacts& facts) {
       {"names", &PluginFacts::names},       {"images", &PluginFacts::images},
       {"command", &PluginFacts::command},   {"args", &PluginFacts::args},
       {"settings", &PluginFacts::settings}, {"mounts", &PluginFacts::mounts},
-      {"devices", &PluginFacts::devices},   {"capabilities", &PluginFacts::capabilities}};
+      {"devices", &PluginFacts::devices}, {"notes", &PluginFacts::notes},   {"capabilities", &PluginFacts::capabilities}};
   if (entry.Name() == "socket-flag") {
     if (entry.kind != Entry::Kind::kString) return entry.Error("socket-flag: expected a string");
     facts.socket_flag = entry.text;

@@ -21,6 +21,7 @@ struct PluginFacts {
   std::vector<std::string> mounts;    // "HOST-PATH:PATH", with ":ro" if read-only; "tmpfs:PATH".
   std::vector<std::string> capabilities;
   std::vector<std::string> devices;  // Paths, or "all".
+  std::vector<std::string> notes;    // Sentences that `wrap` prints.
 };
 
 // The files of plugin-config/, by name.

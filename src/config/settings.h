@@ -34,8 +34,8 @@ struct Settings {
   std::string metrics;
   std::string secrets_file;
 
-  absl::Duration plugin_timeout = absl::Minutes(2);     // For the plugin's first answer.
-  absl::Duration shutdown_timeout = absl::Seconds(30);  // For calls in flight, after SIGTERM.
+  absl::Duration plugin_timeout = absl::Minutes(2);  // For the plugin's first answer.
+  std::optional<absl::Duration> shutdown_timeout;    // For calls in flight, after SIGTERM.
 
   std::string driver;  // The plugin's name in Swarm or ID in Nomad, where it cannot be found out.
   std::string docker_host;

@@ -31,7 +31,7 @@ void Forget(Steward& steward) {
   for (auto& [line, lately] : steward.recent) {
     std::erase_if(lately.last_call, [&](const auto& call) { return call.second < old; });
     std::erase_if(lately.failures, [&](const auto& failure) {
-      return failure.second.retry_at < now - kTidyInterval;
+      return !failure.second.call.IsRetried(now - kTidyInterval);
     });
   }
 }

@@ -39,6 +39,11 @@ async::Task<absl::Status> Engine::Unattached(std::string volume_id, std::string 
   co_return absl::FailedPreconditionError("the engine has not asked for a detach");
 }
 
+async::Task<std::string> Engine::OtherNameOf(std::string volume_id, std::string name) {
+  const Volume* volume = steward_.ledger.Find(volume_id);
+  co_return volume == nullptr || volume->name == name ? "" : volume->name;
+}
+
 // With no engine to ask, only this node's mounts can be checked.
 async::Task<absl::StatusOr<Clearance>> Engine::Clear(ReleaseOrder order) {
   const absl::StatusOr<std::string> here = co_await steward_.world.plugin.NodeId();

@@ -9,8 +9,11 @@ struct Traits {
   std::string name = "none";
   // The engine spreads its calls over several controllers, so this one sees only part of them.
   bool several_controllers = false;
-  // The engine is told that the plugin attaches, and the shim answers where it does not.
+  // The engine is told that the plugin attaches, even if it does not.
   bool claims_attach = false;
+  // The engine asks for the plugin's capabilities only once, even if that fails. It may then be
+  // told of more than the plugin has, and the shim answers for what is missing.
+  bool asks_once = false;
   // Unattached can say yes.
   bool vouches = true;
 };
@@ -46,6 +49,9 @@ class Engine {
 
   // OK only on fresh, positive evidence that the engine wants the volume off that node.
   virtual async::Task<absl::Status> Unattached(std::string volume_id, std::string node_id);
+
+  // The name of another volume that the engine has on that storage, or an empty one.
+  virtual async::Task<std::string> OtherNameOf(std::string volume_id, std::string name);
 
   // The engine asked for the controller's capabilities.
   virtual void Greeted() {}

@@ -72,7 +72,7 @@ void AddNotices(const Steward& steward, Report& report) {
   const std::map<std::string, Mode> modes = {
       {"unstage", repairs.unstage}, {"detach", repairs.detach}, {"attach", repairs.attach},
       {"holders", repairs.holders}, {"wake", repairs.wake},     {"replace", repairs.replace},
-      {"guard", repairs.guard}};
+      {"guard", repairs.guard},     {"query", repairs.query}};
   for (const auto& [name, mode] : modes) {
     if (mode == Mode::kOn) continue;
     report.notices.push_back(
@@ -101,6 +101,7 @@ Report Describe(const Steward& steward, const std::string& volume_id) {
   for (const auto& [name, creation] : steward.ledger.creations()) {
     if (creation.lost_at) report.orphans.push_back(creation);
   }
+  report.failures = steward.Failures();
   AddNotices(steward, report);
   steward.engine->Describe(report);
 

@@ -37,6 +37,11 @@ class Steward {
   Answer Say(const Request& request, Answer answer, const Why& why) const;
   // What `explain` gives as the volume's last error.
   void NoteError(const Request& request, const Answer& answer);
+  // Counts the call as failed, although the plugin may have answered OK.
+  void Remember(const Operation& operation, const Request& request, const Answer& answer);
+  // The calls that failed when they were last sent, and that the engine should still be retrying.
+  std::vector<FailingCall> Failures() const;
+
   // Until when Send would hold this call back, after its last failure.
   absl::Time PausedUntil(const Operation& operation, const Request& request) const;
 
@@ -76,7 +81,7 @@ class Steward {
                          std::list<Lines::Place>& places);
   async::Task<Answer> Call(Operation& operation, const Request& request, const Why& why);
   async::Task<Answer> Forgive(const Request& request, Answer answer);
-  void Remember(const Operation& operation, const Request& request, const Answer& answer);
+  async::Task<std::optional<Answer>> StandIn(const Request& request);
 };
 
 Event EventFor(std::string event, const Request& request, const Why& why);

@@ -49,6 +49,37 @@ bool ApplyMountOptions(const Options& own, const Options& defaults, Message& mes
   return changed;
 }
 
+bool MendSwarmRequest(Message& message) {
+  using Mode = v1::VolumeCapability::AccessMode;
+  bool changed = false;
+  for (v1::VolumeCapability* capability : MutableCapabilities(message)) {
+    if (!capability->has_access_mode() || capability->access_mode().mode() != Mode::UNKNOWN)
+      continue;
+    capability->mutable_access_mode()->set_mode(Mode::MULTI_NODE_SINGLE_WRITER);
+    changed = true;
+  }
+  if (auto* create = dynamic_cast<v1::CreateVolumeRequest*>(&message)) {
+    if (create->has_capacity_range() && create->capacity_range().ByteSizeLong() == 0) {
+      create->clear_capacity_range();
+      changed = true;
+    }
+    if (create->has_accessibility_requirements() &&
+        create->accessibility_requirements().ByteSizeLong() == 0) {
+      create->clear_accessibility_requirements();
+      changed = true;
+    }
+  }
+  if (auto* publish = dynamic_cast<v1::NodePublishVolumeRequest*>(&message)) {
+    const Mode::Mode mode = publish->volume_capability().access_mode().mode();
+    if (!publish->readonly() &&
+        (mode == Mode::SINGLE_NODE_READER_ONLY || mode == Mode::MULTI_NODE_READER_ONLY)) {
+      publish->set_readonly(true);
+      changed = true;
+    }
+  }
+  return changed;
+}
+
 bool AddMissingSecrets(const core::Context& secrets, Message& message) {
   if (secrets.empty()) return false;
   core::Context all = MapIn(message, "secrets");

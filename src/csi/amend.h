@@ -13,6 +13,9 @@ core::Context OptionKeysIn(const Message& message);
 bool RemoveOptionKeys(Message& message);
 // The volume's own options beat what the engine sent, which beats the defaults.
 bool ApplyMountOptions(const Options& own, const Options& defaults, Message& message);
+// Swarm sends an empty size and topology where the user gave none, no access mode for `--scope
+// multi` with sharing "none", and never asks for a read-only publish.
+bool MendSwarmRequest(Message& message);
 bool AddMissingSecrets(const core::Context& secrets, Message& message);
 
 RootAccess RootAccessFor(const Options& own, const Options& defaults, const Message& publish);

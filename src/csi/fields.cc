@@ -1,8 +1,11 @@
 #include "csi/fields.h"
 
+#include <absl/strings/str_cat.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/wire_format_lite.h>
+
+#include "base/status.h"
 
 namespace shim::csi {
 namespace {
@@ -27,20 +30,52 @@ const Field* CapabilityField(const Message& message) {
 // Stops at what is malformed, as the decoder will. CSI's messages do not nest without end.
 void CountFields(google::protobuf::io::CodedInputStream& input,
                  const google::protobuf::Descriptor& type, int& count) {
-  using Wire = google::protobuf::internal::WireFormatLite;
+  enum WireType { kVarint, kFixed64, kDelimited, kStartGroup, kEndGroup, kFixed32 };
   for (uint32_t tag = 0; count <= kMaxFields && (tag = input.ReadTag()) != 0; ++count) {
-    const Wire::WireType kind = Wire::GetTagWireType(tag);
-    if (kind == Wire::WIRETYPE_START_GROUP || kind == Wire::WIRETYPE_END_GROUP) continue;
-    const Field* field = type.FindFieldByNumber(Wire::GetTagFieldNumber(tag));
-    if (kind == Wire::WIRETYPE_LENGTH_DELIMITED && field != nullptr &&
-        field->message_type() != nullptr) {
-      const auto outer = input.ReadLengthAndPushLimit();
+    const uint32_t kind = tag & 7;
+    const Field* field = type.FindFieldByNumber(static_cast<int>(tag >> 3));
+    uint64_t number = 0;
+    int length = kind == kFixed64 ? 8 : kind == kFixed32 ? 4 : 0;
+    if (kind > kFixed32 || (kind == kVarint && !input.ReadVarint64(&number)) ||
+        (kind == kDelimited && !input.ReadVarintSizeAsInt(&length))) {
+      return;
+    }
+    if (kind == kDelimited && field != nullptr && field->message_type() != nullptr) {
+      const auto outer = input.PushLimit(length);
       CountFields(input, *field->message_type(), count);
       input.PopLimit(outer);
-    } else if (!Wire::SkipField(&input, tag)) {
+    } else if (!input.Skip(length)) {
       return;
     }
   }
+}
+
+absl::Status CheckLengths(const Message& message, const Field* within) {
+  const auto& reflection = *message.GetReflection();
+  const bool entry = message.GetDescriptor()->map_key() != nullptr;
+  std::vector<const Field*> fields;
+  reflection.ListFields(message, &fields);
+  std::string scratch;
+  for (const Field* field : fields) {
+    const bool list = field->is_repeated();
+    for (int i = 0; i < (list ? reflection.FieldSize(message, field) : 1); ++i) {
+      if (field->message_type() != nullptr) {
+        RETURN_IF_ERROR(CheckLengths(list ? reflection.GetRepeatedMessage(message, field, i)
+                                          : reflection.GetMessage(message, field),
+                                     field));
+      }
+      if (field->cpp_type() != Field::CPPTYPE_STRING) continue;
+      const size_t limit = entry && field->name() == "value" ? kMaxMapValueBytes : kMaxTextBytes;
+      const size_t size =
+          list ? reflection.GetRepeatedStringReference(message, field, i, &scratch).size()
+               : reflection.GetStringReference(message, field, &scratch).size();
+      if (size <= limit) continue;
+      return absl::InvalidArgumentError(
+          absl::StrCat(entry ? "a " + field->name() + " in " + within->name() : field->name(),
+                       " has ", size, " bytes, and the limit is ", limit));
+    }
+  }
+  return absl::OkStatus();
 }
 
 // An encoder may leave out an empty key or value. Protobuf's reflection then writes that entry
@@ -71,6 +106,8 @@ void CompleteEntries(Message& message) {
 }
 
 }  // namespace
+
+absl::Status CheckLengths(const Message& message) { return CheckLengths(message, nullptr); }
 
 bool HasTooManyFields(const std::string& bytes, const Message& type) {
   if (bytes.size() <= kMaxFields) return false;

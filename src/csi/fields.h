@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/status/status.h>
+
 #include <initializer_list>
 #include <memory>
 #include <vector>
@@ -19,6 +21,12 @@ using Names = std::initializer_list<const char*>;  // Of which a message has at 
 // A field of two bytes can take a hundred once it is decoded, so size alone does not bound memory.
 inline constexpr int kMaxFields = 100'000;
 bool HasTooManyFields(const std::string& bytes, const Message& type);
+
+// Names, IDs and paths go into the ledger, the trace and errors. CSI itself allows far less.
+inline constexpr size_t kMaxTextBytes = 16 << 10;
+inline constexpr size_t kMaxMapValueBytes = 1 << 20;
+// INVALID_ARGUMENT, with the field's name, if a text anywhere in the message is longer.
+absl::Status CheckLengths(const Message& message);
 
 // These fail, or give null, if the bytes do not decode or have too many fields.
 bool Parse(const std::string& bytes, Message& message);

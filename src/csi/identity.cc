@@ -53,6 +53,38 @@ absl::StatusOr<std::string> ReadNodeInfo(const std::string& body) {
   return info.node_id();
 }
 
+std::optional<std::string> FullIntroduction(const MethodFacts& method) {
+  if (method.name == "Probe") {
+    v1::ProbeResponse probe;
+    probe.mutable_ready()->set_value(true);
+    return probe.SerializeAsString();
+  }
+  if (method.name == "GetPluginCapabilities") {
+    v1::GetPluginCapabilitiesResponse plugin;
+    plugin.add_capabilities()->mutable_service()->set_type(
+        v1::PluginCapability::Service::CONTROLLER_SERVICE);
+    return plugin.SerializeAsString();
+  }
+  if (method.name == "ControllerGetCapabilities") {
+    v1::ControllerGetCapabilitiesResponse controller;
+    controller.add_capabilities()->mutable_rpc()->set_type(
+        v1::ControllerServiceCapability::RPC::CREATE_DELETE_VOLUME);
+    controller.add_capabilities()->mutable_rpc()->set_type(kAttachCapability);
+    return controller.SerializeAsString();
+  }
+  if (method.name != "NodeGetCapabilities") return std::nullopt;
+  v1::NodeGetCapabilitiesResponse node;
+  node.add_capabilities()->mutable_rpc()->set_type(
+      v1::NodeServiceCapability::RPC::STAGE_UNSTAGE_VOLUME);
+  return node.SerializeAsString();
+}
+
+bool SaysNotReady(const MethodFacts& method, const std::string& body) {
+  v1::ProbeResponse probe;
+  return method.name == "Probe" && Parse(body, probe) && probe.has_ready() &&
+         !probe.ready().value();
+}
+
 void ClaimAttach(std::string& body) {
   core::PluginFacts facts;
   if (!ReadControllerCapabilities(body, facts).ok() || facts.attaches) return;

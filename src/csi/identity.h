@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/ports.h"
+#include "csi/methods.h"
 
 // What a plugin says about itself. Each takes the response of the method that it is named for.
 namespace shim::csi {
@@ -14,6 +15,11 @@ absl::Status ReadPluginCapabilities(const std::string& body, core::PluginFacts& 
 absl::Status ReadControllerCapabilities(const std::string& body, core::PluginFacts& facts);
 absl::Status ReadNodeCapabilities(const std::string& body, core::PluginFacts& facts);
 absl::StatusOr<std::string> ReadNodeInfo(const std::string& body);
+
+// For Probe and the capability calls: the response of a plugin that is ready, creates volumes,
+// attaches and stages. Nothing for other methods.
+std::optional<std::string> FullIntroduction(const MethodFacts& method);
+bool SaysNotReady(const MethodFacts& method, const std::string& body);
 
 // Appends PUBLISH_UNPUBLISH_VOLUME to a controller's capabilities, unless it is among them.
 void ClaimAttach(std::string& body);

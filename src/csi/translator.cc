@@ -88,6 +88,7 @@ absl::StatusOr<core::Request> Translator::Decode(const MethodFacts& method, std:
   }
   const std::unique_ptr<Message> message = ParseRequest(method, body);
   if (message == nullptr) return Undecodable();
+  RETURN_IF_ERROR(CheckLengths(*message));
   RETURN_IF_ERROR(ParseOptions(OptionKeysIn(*message)).status());
   core::Request request = Reduce(*method.change, *message);
   request.digest = Digest(method.name, Canonical(*message));
@@ -112,6 +113,7 @@ Outgoing Translator::Encode(const core::Request& request,
       AddMissingSecrets(keyring_.LastSeen(request.volume_id), *built.message)) {
     built.as_received = false;
   }
+  if (from_swarm_ && MendSwarmRequest(*built.message)) built.as_received = false;
   std::vector<std::string> names = {request.method == Method::kCreate ? request.name
                                                                       : request.volume_id};
   names.insert(names.end(), other_names.begin(), other_names.end());
@@ -175,6 +177,7 @@ absl::StatusOr<Outgoing> Translator::Amend(const MethodFacts& method,
                                            const rpc::Request& request) const {
   const std::unique_ptr<Message> message = ParseRequest(method, request.body);
   if (message == nullptr) return Undecodable();
+  RETURN_IF_ERROR(CheckLengths(*message));
   RETURN_IF_ERROR(ParseOptions(OptionKeysIn(*message)).status());
   Outgoing out = Prepare(method, *message, defaults_, keyring_.FromFile({VolumeIn(*message)}));
   keyring_.Remember(out.volume_id, out.secrets, out.hidden);
@@ -209,7 +212,7 @@ Translator::Outline Translator::Describe(const MethodFacts* method, const std::s
   const std::unique_ptr<Message> message =
       method == nullptr ? nullptr : ParseRequest(*method, body);
   // What cannot be read cannot be taken out of an error, so the plugin's words stay out of files.
-  if (message == nullptr) return {};
+  if (message == nullptr || !CheckLengths(*message).ok()) return {};
   Outline outline{.volume_id = VolumeIn(*message)};
   if (error.empty() || (body.empty() && method->amendable)) return outline;
   Hidden hidden = HiddenIn(*message);

@@ -24,10 +24,14 @@ class Translator {
   explicit Translator(Keyring& keyring) : keyring_(keyring) {}
 
   // Before the first Encode or Amend.
-  void SetDefaults(Options defaults) { defaults_ = std::move(defaults); }
+  void SetDefaults(Options defaults, bool from_swarm = false) {
+    defaults_ = std::move(defaults);
+    from_swarm_ = from_swarm;
+  }
 
   // From the engine: a changing call. DATA_LOSS if it does not decode, and then `body` is left as
-  // it was. INVALID_ARGUMENT for a wrong volume option, RESOURCE_EXHAUSTED for too many fields.
+  // it was. INVALID_ARGUMENT for a wrong volume option or a text that is too long,
+  // RESOURCE_EXHAUSTED for too many fields.
   absl::StatusOr<core::Request> Decode(const MethodFacts& method, std::string& body,
                                        const rpc::Metadata& metadata) const;
   // To the plugin. The secrets file may know the volume by `other_names`.
@@ -53,6 +57,7 @@ class Translator {
 
  private:
   Options defaults_;
+  bool from_swarm_ = false;
   Keyring& keyring_;
 };
 

@@ -17,6 +17,23 @@ bool Undoes(const std::string& method) {
          known == core::Method::kUnpublish;
 }
 
+// The only labels that hold names. A series exists only while its task waits.
+void AddWaits(const core::Report& report, std::string& text) {
+  constexpr size_t kLongestLabel = 300;
+  Family family(text, "waiting_seconds", "gauge",
+                "How long a task, or a volume that is not created yet, has waited.");
+  std::set<Labels> added;  // A service's tasks can wait alike. The longest wait comes first.
+  for (const core::Wait& wait : report.waits) {
+    const Labels labels = {{"volume", wait.volume},
+                           {"service", wait.service},
+                           {"node", wait.node.empty() ? wait.host : wait.node},
+                           {"cause", wait.cause},
+                           {"error", wait.error.substr(0, kLongestLabel)},
+                           {"engine_says", wait.engine_says.substr(0, kLongestLabel)}};
+    if (added.insert(labels).second) family.Add(labels, absl::ToDoubleSeconds(report.now - wait.since));
+  }
+}
+
 }  // namespace
 
 void Counters::Histogram::Add(absl::Duration duration) {
@@ -70,10 +87,10 @@ void Counters::Print(std::string& text, const char* name, const char* help, cons
 std::string Counters::Text() const {
   const std::lock_guard lock(mutex_);
   std::string text;
-  const auto print = [&text](const char* name, const char* help, const Tally& tally,
+  const auto print = [&text](const char* name, const char* help, const Counts& counts,
                              const std::vector<const char*>& keys) {
     Family family(text, name, "counter", help);
-    for (const auto& [values, count] : tally) {
+    for (const auto& [values, count] : counts) {
       Labels labels;
       for (size_t i = 0; i < keys.size(); ++i) labels.emplace_back(keys[i], values[i]);
       family.Add(labels, static_cast<double>(count));
@@ -120,6 +137,8 @@ std::string Gauges(const core::Report& report) {
   for (const core::CallReport& call : report.calls) oldest = std::min(oldest, call.since);
   gauge("oldest_call_seconds", "The age of the oldest open call.",
         absl::ToDoubleSeconds(report.now - oldest));
+
+  AddWaits(report, text);
 
   std::set<std::string> topics;
   for (const core::Notice& notice : report.notices) topics.insert(notice.topic);

@@ -33,18 +33,18 @@ class Counters : public core::Trace {
     double sum = 0;
   };
   using Histograms = std::map<std::string, Histogram>;  // By method.
-  using Tally = std::map<std::vector<std::string>, int64_t>;
+  using Counts = std::map<std::vector<std::string>, int64_t>;
 
   static void Print(std::string& text, const char* name, const char* help, const Histograms& all);
 
   core::Trace& next_;
   mutable std::mutex mutex_;
-  Tally calls_;
-  Tally joins_;
-  Tally drops_;
-  Tally answers_;
-  Tally releases_;
-  Tally repairs_;
+  Counts calls_;
+  Counts joins_;
+  Counts drops_;
+  Counts answers_;
+  Counts releases_;
+  Counts repairs_;
   Histograms latency_;
   Histograms queued_;
 };

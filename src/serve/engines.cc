@@ -37,6 +37,9 @@ absl::Status Locate(config::Settings& settings) {
     settings.engine = nomad_api::IsTask(os::Environment()) ? EngineKind::kNomad : EngineKind::kNone;
     if (IsManagedPlugin(settings)) settings.engine = EngineKind::kSwarm;
   }
+  // Docker kills a plugin 10 s after it has told it to stop.
+  if (!settings.shutdown_timeout)
+    settings.shutdown_timeout = absl::Seconds(settings.engine == EngineKind::kSwarm ? 8 : 30);
   if (settings.state_dir.empty() && settings.engine == EngineKind::kNomad) {
     settings.state_dir =
         nomad_api::StateDir(os::Environment(), os::ReadMounts().value_or(core::MountTable()));

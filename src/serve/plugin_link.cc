@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "csi/identity.h"
 #include "serve/begin.h"
+#include "serve/exchange.h"
 
 namespace shim::serve {
 namespace {
@@ -28,13 +29,7 @@ PluginLink::PluginLink(async::Executor& executor, std::shared_ptr<Mailbox> mailb
       names_(std::move(names)) {}
 
 async::Future<rpc::Response> PluginLink::Exchange(rpc::Request request) {
-  async::Future<rpc::Response> future;
-  proxy_.Send(std::move(request), [mailbox = mailbox_, future](rpc::Response response) {
-    mailbox->Post([future, response = std::move(response)]() mutable {
-      future.Resolve(std::move(response));
-    });
-  });
-  return future;
+  return serve::Exchange(proxy_, mailbox_, std::move(request));
 }
 
 async::Future<core::Answer> PluginLink::Send(const core::Request& request, absl::Duration limit) {
@@ -58,7 +53,13 @@ async::Task<core::Answer> PluginLink::Carry(core::Request request, absl::Duratio
                               request.target_path + ": " + base::Why(set));
 }
 
-async::Task<std::optional<std::string>> PluginLink::Greet(absl::Duration limit) {
+void PluginLink::Forget() {
+  facts_.reset();
+  node_id_.reset();
+}
+
+async::Task<absl::StatusOr<std::string>> PluginLink::Greet(absl::Duration limit) {
+  std::string error;
   const absl::Time deadline = executor_.Now() + limit;
   while (executor_.Now() < deadline) {
     const async::Future<rpc::Response> exchange = Exchange(
@@ -69,9 +70,13 @@ async::Task<std::optional<std::string>> PluginLink::Greet(absl::Duration limit) 
       csi::ReadPluginInfo(response.body.value_or(""), facts).IgnoreError();
       co_return facts.name;
     }
+    if (response.status.code != core::Code::kDeadlineExceeded) {
+      error = translator_.Describe(&csi::MethodCalled("GetPluginInfo"), "", response.status.message)
+                  .error;
+    }
     co_await async::Sleep(kGreetingPause);
   }
-  co_return std::nullopt;
+  co_return absl::DeadlineExceededError(error);
 }
 
 async::Task<absl::StatusOr<std::string>> PluginLink::Ask(const char* method) {

@@ -21,7 +21,11 @@ class PluginLink : public core::Plugin {
   async::Future<absl::StatusOr<std::string>> NodeId() override;
 
   // Waits for the plugin's first answer, and gives its name: empty if it answered with an error.
-  async::Task<std::optional<std::string>> Greet(absl::Duration limit);
+  // If it only ever says "not now", the status has its last words.
+  async::Task<absl::StatusOr<std::string>> Greet(absl::Duration limit);
+
+  // Whatever answers next may be another plugin.
+  void Forget();
 
  private:
   async::Future<rpc::Response> Exchange(rpc::Request request);

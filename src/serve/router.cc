@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "csi/identity.h"
 #include "rpc/relay.h"
+#include "serve/exchange.h"
 
 namespace shim::serve {
 namespace {
@@ -15,14 +16,15 @@ namespace {
 constexpr size_t kSmallRequestBytes = 64 << 10;  // These are bounded by their number alone.
 constexpr size_t kMaxMethodsSeen = 256;
 
-bool IsGreeting(const csi::MethodFacts& method) {
-  return method.name == "ControllerGetCapabilities";
-}
+// Swarm gives three such calls and a create 15 s together.
+constexpr absl::Duration kIntroductionTimeout = absl::Seconds(3);
+constexpr absl::Duration kIntroductionPause = absl::Milliseconds(100);
 
-rpc::Route RouteOf(const std::string& path) {
+rpc::Route RouteOf(const std::string& path, bool asks_once) {
   const csi::MethodFacts* method = csi::FindMethod(path);
   if (method == nullptr || method->streams) return rpc::Route::kStream;
-  const bool take = method->change || method->amendable || IsGreeting(*method);
+  const bool take =
+      method->change || method->amendable || (asks_once && csi::FullIntroduction(*method));
   return take ? rpc::Route::kTake : rpc::Route::kUnary;
 }
 
@@ -61,9 +63,12 @@ struct Router::Lookups {
   bool closed = false;
 };
 
-Router::Router(std::shared_ptr<Mailbox> mailbox, const std::string& upstream,
-               const csi::Translator& translator, Observers observers)
-    : mailbox_(std::move(mailbox)),
+Router::Router(async::Executor& executor, std::shared_ptr<Mailbox> mailbox,
+               const std::string& upstream, const csi::Translator& translator, Observers observers,
+               bool asks_once)
+    : executor_(executor),
+      asks_once_(asks_once),
+      mailbox_(std::move(mailbox)),
       translator_(translator),
       lookups_(std::make_shared<Lookups>(translator, std::move(observers))),
       waiting_bytes_(std::make_shared<std::atomic<size_t>>()) {
@@ -71,7 +76,7 @@ Router::Router(std::shared_ptr<Mailbox> mailbox, const std::string& upstream,
                  rpc::ProxyHooks{.route =
                                      [this](const std::string& path) {
                                        called_ = true;
-                                       return RouteOf(path);
+                                       return RouteOf(path, asks_once_);
                                      },
                                  .take = [this](const CallPtr& call) { Take(call); },
                                  .passed = [this](const auto& call) { lookups_->Ended(call); },
@@ -89,11 +94,15 @@ void Router::Open(core::Core& core, std::string sentinel) {
   core_ = &core;
   claims_attach_ = core.ClaimsAttach();
   open_ = true;
+  if (greeted_early_) core.ControllerGreeted();
   for (const auto& [arrival, work] : std::exchange(held_, {})) work();
 }
 
 void Router::Take(const CallPtr& call) {
   const csi::MethodFacts& method = *csi::FindMethod(call->request().method);
+  if (!method.change && !method.amendable) {
+    return mailbox_->Post([this, call, &method] { executor_.Spawn(Introduce(call, method)); });
+  }
   if (!method.change && open_) return LookUp(call, method);
 
   const std::shared_ptr<void> room = Reserve(call->request().body.size());
@@ -144,13 +153,43 @@ void Router::Change(const CallPtr& call, const csi::MethodFacts& method,
   });
 }
 
-void Router::LookUp(const CallPtr& call, const csi::MethodFacts& method) {
-  if (IsGreeting(method)) {
-    mailbox_->Post([this] { core_->ControllerGreeted(); });
-    return Forward(call, call->TakeBody(), "", [claims = claims_attach_](rpc::Response& response) {
-      if (claims && response.ok() && response.body) csi::ClaimAttach(*response.body);
-    });
+async::Task<> Router::Introduce(CallPtr call, const csi::MethodFacts& method) {
+  const bool of_controller = method.name == "ControllerGetCapabilities";
+  greeted_early_ = greeted_early_ || of_controller;
+  if (of_controller && open_) core_->ControllerGreeted();
+
+  const absl::Time start = executor_.Now();
+  rpc::Response response;
+  bool answered = false;
+  while (!answered && executor_.Now() < start + kIntroductionTimeout) {
+    rpc::Request request = call->request();
+    request.timeout = start + kIntroductionTimeout - executor_.Now();
+    const async::Future<rpc::Response> exchange = Exchange(*proxy_, mailbox_, std::move(request));
+    response = co_await exchange;
+    const bool lacks_service =
+        response.status.code == core::Code::kUnimplemented && method.name != "Probe";
+    answered =
+        lacks_service || (response.ok() && !csi::SaysNotReady(method, response.body.value_or("")));
+    if (!answered) co_await async::Sleep(kIntroductionPause);
   }
+  lookups_->Ended({method.path, "", response.status, executor_.Now() - start});
+  if (!answered) {
+    response = rpc::Success(*csi::FullIntroduction(method));
+    lookups_->observers.notable(
+        {.event = "answered",
+         .method = method.name,
+         .origin = core::Origin::kEngine,
+         .code = core::Code::kOk,
+         .duration = absl::ZeroDuration(),
+         .reason = "the plugin is not ready, and the engine would never ask again",
+         .cause = "not-ready"});
+  }
+  if (of_controller && response.body && (claims_attach_ || !open_))
+    csi::ClaimAttach(*response.body);
+  call->Answer(std::move(response));
+}
+
+void Router::LookUp(const CallPtr& call, const csi::MethodFacts& method) {
   absl::StatusOr<csi::Outgoing> amended = translator_.Amend(method, call->request());
   if (absl::IsDataLoss(amended.status())) return Forward(call, call->TakeBody(), "", nullptr);
   if (!amended.ok()) return Refuse(*call, method, "bad-request", amended.status());

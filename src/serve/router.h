@@ -24,8 +24,10 @@ class Router {
     std::function<void(bool connected)> connection;
   };
 
-  Router(std::shared_ptr<Mailbox> mailbox, const std::string& upstream,
-         const csi::Translator& translator, Observers observers);
+  // An engine that `asks_once` keeps whatever its first Probe and capability calls gave it, so it
+  // is never told that they failed.
+  Router(async::Executor& executor, std::shared_ptr<Mailbox> mailbox, const std::string& upstream,
+         const csi::Translator& translator, Observers observers, bool asks_once);
   ~Router();
 
   rpc::Proxy& proxy() { return *proxy_; }
@@ -43,12 +45,15 @@ class Router {
   void WhenOpen(const CallPtr& call, std::function<void()> work);
   std::shared_ptr<void> Reserve(size_t bytes);
   void Change(const CallPtr& call, const csi::MethodFacts& method, std::shared_ptr<void> room);
+  async::Task<> Introduce(CallPtr call, const csi::MethodFacts& method);
   void LookUp(const CallPtr& call, const csi::MethodFacts& method);
   void Forward(const CallPtr& call, std::string body, std::string kept,
                std::function<void(rpc::Response&)> adjust);
   void Refuse(rpc::Call& call, const csi::MethodFacts& method, const char* cause,
               const absl::Status& why) const;
 
+  async::Executor& executor_;
+  const bool asks_once_;
   const std::shared_ptr<Mailbox> mailbox_;
   const csi::Translator& translator_;
   const std::shared_ptr<Lookups> lookups_;
@@ -60,6 +65,7 @@ class Router {
   std::atomic<bool> called_ = false;
   std::map<uint64_t, std::function<void()>> held_;
   uint64_t arrivals_ = 0;
+  bool greeted_early_ = false;
   std::optional<rpc::Proxy> proxy_;
 };
 

@@ -83,7 +83,7 @@ absl::StatusOr<int> CheckAndServe(const config::Sources& sources,
   return process::Supervise(
       {.plugin = std::move(plugin),
        .proxy = [&](pid_t child) { return exit(RunShim(sources, settings, child)); },
-       .grace = settings.shutdown_timeout});
+       .grace = *settings.shutdown_timeout});
 }
 
 }  // namespace

@@ -51,8 +51,8 @@ class Shim {
   }
 
   absl::Status Run() {
-    StopOn(SIGTERM, settings_.shutdown_timeout);
-    StopOn(SIGINT, settings_.shutdown_timeout);
+    StopOn(SIGTERM, *settings_.shutdown_timeout);
+    StopOn(SIGINT, *settings_.shutdown_timeout);
     if (supervised_) StopOn(process::kPluginEndedSignal, kGraceWithoutPlugin);
     if (!settings_.metrics.empty()) loop_.executor().Spawn(ServeMetrics());
     loop_.executor().Spawn(Start());
@@ -65,11 +65,13 @@ class Shim {
     const auto greeting = Begin(loop_.executor(), link_.Greet(settings_.plugin_timeout));
     co_await greeting.Within(kListenAtTheLatest);
     if (!greeting.ready() && !Listen()) co_return;
-    const std::optional<std::string> name = co_await greeting;
-    if (!name) {
+    const absl::StatusOr<std::string> name = co_await greeting;
+    if (!name.ok()) {
+      const std::string error = reached_ ? base::Why(name.status()) : "";
       Fail(absl::DeadlineExceededError(absl::StrCat(
           "the plugin did not ", reached_ ? "answer" : "listen", " on ", settings_.upstream,
-          " within ", absl::FormatDuration(settings_.plugin_timeout), " (plugin-timeout)")));
+          " within ", absl::FormatDuration(settings_.plugin_timeout), " (plugin-timeout)",
+          error.empty() ? "" : ": ", error)));
     } else if (admin_ || Listen()) {
       ChooseProfile(*name);
       OpenCore(*name);
@@ -134,7 +136,8 @@ class Shim {
   }
 
   void OpenCore(const std::string& plugin_name) {
-    translator_.SetDefaults(csi::ParseOptions(settings_.volume).value_or(csi::Options()));
+    translator_.SetDefaults(csi::ParseOptions(settings_.volume).value_or(csi::Options()),
+                            under_swarm_);
     core_.emplace(core::World{loop_.executor(), link_, host_, *ledger_, events_}, settings_.policy,
                   EngineFor(settings_, loop_));
     Notice("start", absl::StrCat("serving ", plugin_name.empty() ? "the plugin" : plugin_name,
@@ -149,6 +152,7 @@ class Shim {
     connected_ = connected;
     host_.ConnectionChanged();
     if (!connected && core_) core_->PluginLost();
+    if (!connected) link_.Forget();
     if (!again || stopping_) return;
     Notice("plugin", connected ? "the plugin is back" : "the connection to the plugin broke");
   }
@@ -210,6 +214,7 @@ class Shim {
   config::Sources sources_;
   config::Settings settings_;
   const bool supervised_;
+  const bool under_swarm_ = settings_.engine == config::EngineKind::kSwarm;
   bool reached_ = false;
   bool connected_ = false;
   bool stopping_ = false;
@@ -226,7 +231,8 @@ class Shim {
   const std::unique_ptr<core::LedgerStorage> ledger_ =
       sqlite::Make(loop_, settings_.state_dir, trace_);
   PluginHost host_;
-  Router router_{mailbox_, settings_.upstream, translator_, Observers()};
+  Router router_{loop_.executor(), mailbox_,    settings_.upstream,
+                 translator_,      Observers(), under_swarm_};
   PluginLink link_{loop_.executor(),
                    mailbox_,
                    router_.proxy(),

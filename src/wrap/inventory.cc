@@ -58,7 +58,20 @@ absl::StatusOr<Inventory> Inventory::Of(const tar::Tree& rootfs) {
   return inventory;
 }
 
+const Inventory::Status* Inventory::Find(const std::string& path) const {
+  const auto entry = entries_.find(path);
+  return entry == entries_.end() ? nullptr : &entry->second;
+}
+
 absl::Status Inventory::Add(const tar::Entry& entry, const tar::Source& content) {
+  const Status* linked = entry.hardlink.empty() ? nullptr : Find(entry.hardlink);
+  entries_[entry.path] =
+      linked != nullptr ? *linked : Status{entry.mode, entry.size, entry.modified};
+  // An archive need not list its folders.
+  for (size_t end = entry.path.find('/'); end != std::string::npos;
+       end = entry.path.find('/', end + 1)) {
+    entries_.try_emplace(entry.path.substr(0, end), Status{S_IFDIR});
+  }
   if (S_ISLNK(entry.mode)) files_[entry.path].symlink = entry.symlink;
   if (files_.contains(entry.hardlink)) files_[entry.path] = files_[entry.hardlink];
   if (entry.size == 0) return absl::OkStatus();

@@ -18,6 +18,14 @@ class Inventory {
  public:
   static absl::StatusOr<Inventory> Of(const tar::Tree& rootfs);
 
+  struct Status {
+    mode_t mode = 0;
+    int64_t size = 0;
+    int64_t modified = 0;
+  };
+  // Null if there is no such entry. It follows no link.
+  const Status* Find(const std::string& path) const;
+
   // Fails unless `program` is there, as exec would look for it, and is for this processor.
   absl::Status CheckProgram(const std::string& program, const std::string& search_path,
                             const std::string& workdir) const;
@@ -41,6 +49,7 @@ class Inventory {
   void Search(std::string_view text, bool binary);
   const File* Follow(const std::string& path) const;
 
+  std::map<std::string, Status> entries_;
   std::map<std::string, File> files_;  // Only links and executables.
   std::map<std::string, std::string> shim_files_;
   std::set<std::string> sockets_;

@@ -112,7 +112,7 @@ tar::Tree Plugin::Files(Progress& progress) const {
 Plugin Wrapped(const Source& source, const Recipe& recipe, const OperatorSettings& settings) {
   Plugin plugin{.config = recipe.original,
                 .rootfs = source.rootfs,
-                .bytes = source.inventory.bytes(),
+                .inventory = source.inventory,
                 .shim_files = {{kRecipeFile, RecipeText(recipe)}}};
   if (!recipe.config_text.empty()) plugin.shim_files[kConfigFile] = recipe.config_text;
   PutShimInFront(plugin.config, CanMove(recipe.original, settings, source.inventory));
@@ -126,8 +126,12 @@ Plugin Wrapped(const Source& source, const Recipe& recipe, const OperatorSetting
 }
 
 Plugin Unwrapped(const Source& source, const Recipe& recipe, std::string node_name) {
-  Plugin plugin{
-      .config = recipe.original, .rootfs = source.rootfs, .bytes = source.inventory.bytes()};
+  Plugin plugin{.config = recipe.original, .rootfs = source.rootfs, .inventory = source.inventory};
+  // Its data may be in a folder that was mounted when it was wrapped.
+  config::PluginFacts additions = recipe.additions;
+  std::erase_if(additions.settings,
+                [](const std::string& one) { return one.starts_with("CSI_SHIM_"); });
+  AddFacts(plugin.config, additions);
   OperatorSettings settings = source.settings;
   for (const OperatorSetting& setting : settings) {
     if (setting.name == config::VariableOf("node-id") && !setting.value.empty()) {

@@ -10,8 +10,9 @@ namespace shim::wrap {
 // A managed plugin, ready to be written.
 struct Plugin {
   Json config;
-  tar::Tree rootfs;                               // Its own kShimFolder is left out.
-  int64_t bytes = 0;                              // Of `rootfs`.
+  tar::Tree rootfs;          // Its own kShimFolder is left out.
+  Inventory inventory;       // Of its source.
+  bool keeps_files = false;  // `rootfs` is the folder of the plugin that it replaces.
   std::map<std::string, std::string> shim_files;  // With any of these comes the shim itself.
   KeptSettings settings;
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "wrap/engine.h"
+#include "wrap/docker_plugins.h"
 
 namespace shim::wrap {
 

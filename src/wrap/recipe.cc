@@ -145,7 +145,8 @@ std::string RecipeText(const Recipe& recipe) {
   Json json = {{"original", recipe.original},
                {"profile", recipe.profile},
                {"config", recipe.config_text},
-               {"docker_socket", recipe.docker_socket}};
+               {"docker_socket", recipe.docker_socket},
+               {"name", recipe.name}};
   for (const auto& [name, list] : kAdditions) json[name] = recipe.additions.*list;
   return http::Dump(json, 2) + "\n";
 }
@@ -167,12 +168,39 @@ absl::StatusOr<std::optional<Recipe>> RecipeOf(const Source& source) {
   return std::optional(recipe);
 }
 
-absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Options& options) {
+absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Options& options,
+                                  const Source* replaced) {
   ASSIGN_OR_RETURN(const std::optional<Recipe> carried, RecipeOf(source));
   Recipe recipe = carried.value_or(Recipe{.original = source.config});
+  if (replaced != nullptr && !carried) {
+    ASSIGN_OR_RETURN(const std::optional<Recipe> old, RecipeOf(*replaced));
+    if (old)
+      recipe = {source.config, old->profile, old->config_text, old->additions, old->docker_socket};
+  }
   RETURN_IF_ERROR(AddOptions(options, recipe));
   RETURN_IF_ERROR(base::Within("cannot wrap " + source.name, FromSource(source, options, recipe)));
+  if (replaced == nullptr) return recipe;
+
+  // Without the old plugin's folders, the new one would find its volumes empty.
+  Json planned = recipe.original;
+  AddFacts(planned, recipe.additions);
+  for (const Json& mount : http::Items(replaced->config, {"mounts"})) {
+    const std::string name = http::Text(mount, {"name"});
+    if (http::Text(mount, {"type"}) != "bind" || name == "docker-socket" ||
+        FindBy(planned["mounts"], "destination", http::Text(mount, {"destination"})) != nullptr) {
+      continue;
+    }
+    Json& kept = recipe.original["mounts"].emplace_back(mount);
+    if (FindBy(planned["mounts"], "name", name) != nullptr) kept["name"] = kept["destination"];
+  }
   return recipe;
+}
+
+std::vector<std::string> NotesOn(const Recipe& recipe) {
+  PluginFacts facts;
+  const absl::StatusOr<config::Entry> profile = config::ReadProfile(recipe.profile);
+  if (profile.ok()) config::ReadPluginFacts(*profile, facts).IgnoreError();
+  return facts.notes;
 }
 
 absl::Status CheckOptions(const Options& options) {

@@ -17,6 +17,8 @@ struct Recipe {
   std::string config_text;  // Of the --config file.
   config::PluginFacts additions;
   bool docker_socket = true;
+  // Docker refuses a plugin whose files are those of another, so they hold its name.
+  std::string name;
 };
 
 inline constexpr char kRecipeFile[] = "recipe.json";
@@ -27,7 +29,11 @@ absl::StatusOr<std::optional<Recipe>> RecipeOf(const Source& source);
 
 // An option that is not given again stays as a wrapped source has it. A source that cannot work is
 // an INVALID_ARGUMENT.
-absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Options& options);
+absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Options& options,
+                                  const Source* replaced = nullptr);
+
+// What the plugin's profile has to say to someone who wraps it.
+std::vector<std::string> NotesOn(const Recipe& recipe);
 
 // Finds the faults that need no source, before a large one is read.
 absl::Status CheckOptions(const Options& options);

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "wrap/engine.h"
+#include "wrap/docker_plugins.h"
 #include "wrap/inventory.h"
 #include "wrap/operator_settings.h"
 #include "wrap/progress.h"

@@ -1,6 +1,7 @@
 #include "wrap/swap.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/time/clock.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -22,6 +23,8 @@ using base::kPropagated;
 constexpr char kJournal[] = "/journal.json";  // There from the first change to the last.
 constexpr char kArchive[] = "/plugin.tar";    // There while it is whole and not yet installed.
 constexpr char kLock[] = "/lock";
+constexpr char kData[] =
+    "/data";  // What moves between the root file systems, numbered as in the journal.
 
 absl::Status Move(const std::string& from, const std::string& to) {
   if (rename(from.c_str(), to.c_str()) != 0) return os::Error("cannot move " + from + " to " + to);
@@ -59,7 +62,9 @@ Swap::Swap(const docker::Client& docker, Host host, std::string name, const Cons
       folder_(host_.plugins + "/csi-shim-swap-" + http::Escape(name_)) {}
 
 Swap::~Swap() {
-  if (!lock_.valid() || os::Exists(folder_ + kJournal) || os::Exists(folder_ + kPropagated)) return;
+  if (!lock_.valid() || os::Exists(folder_ + kJournal) || os::Exists(folder_ + kPropagated) ||
+      !os::List(folder_ + kData).empty())
+    return;
   std::error_code ignored;
   std::filesystem::remove_all(folder_, ignored);
 }
@@ -90,7 +95,7 @@ absl::Status Swap::Resume() {
   }
   // The old plugin may have run again since, so what was saved of it is out of date.
   unlink((folder_ + kArchive).c_str());
-  return PutBackPropagatedMount(id);
+  return PutBackData(id);
 }
 
 absl::Status Swap::CheckUnused(const std::string& id) const {
@@ -114,38 +119,56 @@ absl::Status Swap::CheckUnused(const std::string& id) const {
       ": first run, on a manager, docker node update --availability drain ", host_.name));
 }
 
-absl::Status Swap::Exchange(const Json& old, const Plugin& next) {
+absl::Status Swap::Exchange(const Json& old, const Source& installed, const Plugin& next) {
   const std::string id = http::Text(old, {"Id"});
   const bool running = http::Flag(old, {"Enabled"});
   RETURN_IF_ERROR(CheckUnused(id));
-  journal_ = {{"old_id", id},
+  RETURN_IF_ERROR(PlanData(host_.plugins + "/" + id + "/rootfs", installed, next).status());
+  journal_ = {{"format", 1},
+              {"old_id", id},
               {"enable", running || http::Flag(journal_, {"enable"})},
               {"settings", next.settings.assignments}};
   RETURN_IF_ERROR(os::WriteFile(folder_ + kJournal, http::Dump(journal_)));
 
   absl::Status saved = running ? DisablePlugin(docker_, name_) : absl::OkStatus();
-  if (saved.ok()) saved = Save(id, next);
+  if (saved.ok()) saved = Save(id, installed, next);
   if (!saved.ok()) {
     // Nothing is removed yet, so the old plugin can go on.
     unlink((folder_ + kArchive + ".part").c_str());
-    if (!PutBackPropagatedMount(id).ok() || !Finish().ok()) return Unfinished(saved);
+    if (!PutBackData(id).ok() || !Finish().ok()) return Unfinished(saved);
     return saved;
   }
   RETURN_IF_ERROR(Unfinished(RemovePlugin(docker_, name_)));
   return Unfinished(Install());
 }
 
-absl::Status Swap::Save(const std::string& id, const Plugin& next) const {
+absl::Status Swap::Save(const std::string& id, const Source& installed, Plugin next) {
   RETURN_IF_ERROR(CheckUnused(id));  // A task may have started meanwhile.
   RETURN_IF_ERROR(AwaitUnmount(host_, id));
+  const std::string rootfs = host_.plugins + "/" + id + "/rootfs";
+  ASSIGN_OR_RETURN(const DataPlan plan, PlanData(rootfs, installed, next));
+  if (next.keeps_files) next.rootfs = Without(plan.moves, next.rootfs);
+  journal_["moves"] = plan.moves;
+  RETURN_IF_ERROR(os::WriteFile(folder_ + kJournal, http::Dump(journal_)));
+
   const std::string part = folder_ + kArchive + ".part";
   ASSIGN_OR_RETURN(const os::Descriptor file, os::Open(part, O_WRONLY | O_CREAT | O_TRUNC));
-  Progress progress(console_, "Saving " + name_, next.bytes);
+  Progress progress(console_, "Saving " + name_, next.inventory.bytes());
   RETURN_IF_ERROR(tar::WriteArchive(next.Files(progress), [&](std::string_view piece) {
     return os::WriteAll(file.get(), piece, part);
   }));
   if (fsync(file.get()) != 0) return os::Error("cannot write " + part);
   RETURN_IF_ERROR(Move(part, folder_ + kArchive));
+  RETURN_IF_ERROR(os::MakeFolders(folder_ + kData));
+  for (size_t i = 0; i < plan.moves.size(); ++i) {
+    RETURN_IF_ERROR(Move(rootfs + "/" + plan.moves[i], absl::StrCat(folder_, kData, "/", i)));
+  }
+  if (!plan.data.empty()) {
+    console_.Say("Carrying over what the plugin keeps in its own root file system: " +
+                 absl::StrJoin(plan.data, ", ") +
+                 ". docker plugin rm and upgrade would delete that, so give it a folder of the "
+                 "host with --mount for any volumes.");
+  }
   const std::string propagated = host_.plugins + "/" + id + kPropagated;
   return os::Exists(propagated) ? Move(propagated, folder_ + kPropagated) : absl::OkStatus();
 }
@@ -168,7 +191,7 @@ absl::Status Swap::Install() const {
     if (plugin.is_null()) return absl::NotFoundError("Docker does not list " + name_);
   }
   RETURN_IF_ERROR(SetPlugin(docker_, name_, http::Texts(journal_, {"settings"})));
-  RETURN_IF_ERROR(PutBackPropagatedMount(http::Text(plugin, {"Id"})));
+  RETURN_IF_ERROR(PutBackData(http::Text(plugin, {"Id"})));
   // Docker does not wait for the disk, and the archive is the only other copy.
   ASSIGN_OR_RETURN(const os::Descriptor disk, os::Open(folder_, O_RDONLY));
   if (syncfs(disk.get()) != 0) return os::Error("cannot write to " + host_.plugins);
@@ -176,7 +199,14 @@ absl::Status Swap::Install() const {
   return absl::OkStatus();
 }
 
-absl::Status Swap::PutBackPropagatedMount(const std::string& id) const {
+absl::Status Swap::PutBackData(const std::string& id) const {
+  const std::vector<std::string> moves = http::Texts(journal_, {"moves"});
+  for (size_t i = 0; i < moves.size(); ++i) {
+    const std::string saved = absl::StrCat(folder_, kData, "/", i);
+    std::error_code ignored;
+    if (!std::filesystem::exists(std::filesystem::symlink_status(saved, ignored))) continue;
+    RETURN_IF_ERROR(Move(saved, host_.plugins + "/" + id + "/rootfs/" + moves[i]));
+  }
   if (!os::Exists(folder_ + kPropagated)) return absl::OkStatus();
   return Move(folder_ + kPropagated, host_.plugins + "/" + id + kPropagated);
 }

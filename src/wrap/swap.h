@@ -4,12 +4,13 @@
 
 #include "os/descriptor.h"
 #include "wrap/plugin.h"
+#include "wrap/plugin_data.h"
 
 namespace shim::wrap {
 
 // Puts another plugin in the place of an installed one. Docker can only remove and create, so all
 // that the new one needs is first saved in a folder beside Docker's plugins: its files, the
-// operator's settings, and the propagated mount with the shim's ledger.
+// operator's settings, the propagated mount with the shim's ledger, and the old root file system.
 class Swap {
  public:
   // Takes the plugin's lock, and completes a swap that was cut short after the removal.
@@ -22,7 +23,7 @@ class Swap {
   bool resumed() const { return resumed_; }
 
   // Refuses while a volume is published on this node. `old` is Docker's description.
-  absl::Status Exchange(const Json& old, const Plugin& next);
+  absl::Status Exchange(const Json& old, const Source& installed, const Plugin& next);
 
   // Enables the new plugin if the old one was enabled, and tells whether it did.
   absl::StatusOr<bool> Finish();
@@ -32,9 +33,10 @@ class Swap {
 
   absl::Status Resume();
   absl::Status CheckUnused(const std::string& id) const;
-  absl::Status Save(const std::string& id, const Plugin& next) const;
+  absl::Status Save(const std::string& id, const Source& installed, Plugin next);
   absl::Status Install() const;
-  absl::Status PutBackPropagatedMount(const std::string& id) const;
+  // Gives the plugin with this ID the propagated mount and the data that were set aside.
+  absl::Status PutBackData(const std::string& id) const;
   absl::Status Unfinished(const absl::Status& status) const;
 
   const docker::Client& docker_;

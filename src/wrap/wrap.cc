@@ -74,7 +74,7 @@ absl::Status WriteOutput(const Plugin& plugin, const std::string& output, const 
   ASSIGN_OR_RETURN(const auto scratch, os::TemporaryFolder::Make(os::Parent(target)));
   const std::string whole = scratch / "plugin";
   RETURN_IF_ERROR(os::MakeFolders(whole, 0755));
-  Progress progress(console, "Writing " + output, plugin.bytes);
+  Progress progress(console, "Writing " + output, plugin.inventory.bytes());
   RETURN_IF_ERROR(tar::WriteFolder(plugin.Files(progress), whole));
   if (rename(whole.c_str(), target.c_str()) != 0) return os::Error("cannot write " + output);
   return absl::OkStatus();
@@ -102,7 +102,7 @@ class WrapCommand {
   absl::Status Write() const {
     RETURN_IF_ERROR(CheckOutput(request_));
     ASSIGN_OR_RETURN(const Source source, ReadSource());
-    ASSIGN_OR_RETURN(const Plugin plugin, Wrap(source, source.settings));
+    ASSIGN_OR_RETURN(const Plugin plugin, Wrap(source));
     RETURN_IF_ERROR(WriteOutput(plugin, request_.output, console_));
     Tell("Set these again, as their values were left out: ", plugin.settings.kept);
     console_.Say(absl::StrCat("Wrote ", request_.output, ". Next: docker plugin create ",
@@ -120,9 +120,9 @@ class WrapCommand {
                                       "add --replace");
     }
     ASSIGN_OR_RETURN(const Source source, ReadSource());
-    ASSIGN_OR_RETURN(const Plugin plugin, Wrap(source, source.settings));
+    ASSIGN_OR_RETURN(const Plugin plugin, Wrap(source));
     RETURN_IF_ERROR(CreatePlugin(docker_, name, [&](const tar::Sink& sink) {
-      Progress progress(console_, "Creating " + name, plugin.bytes);
+      Progress progress(console_, "Creating " + name, plugin.inventory.bytes());
       return tar::WriteArchive(plugin.Files(progress), sink);
     }));
     if (absl::Status set = SetPlugin(docker_, name, plugin.settings.assignments); !set.ok()) {
@@ -144,9 +144,10 @@ class WrapCommand {
     ASSIGN_OR_RETURN(const Json old, FindPlugin(docker_, name));
     if (old.is_null()) return absl::InvalidArgumentError("no plugin " + name + " is installed");
     ASSIGN_OR_RETURN(const Source installed, ReadInstalled(host, old, Files::kAsTheyAre));
-    ASSIGN_OR_RETURN(const std::optional<Plugin> next, Replacement(installed, host));
+    ASSIGN_OR_RETURN(std::optional<Plugin> next, Replacement(installed, host));
     if (next) {
-      RETURN_IF_ERROR(swap.Exchange(old, *next));
+      next->keeps_files = !HasOtherSource(installed);
+      RETURN_IF_ERROR(swap.Exchange(old, installed, *next));
       TellSettings(*next);
     } else if (!swap.resumed()) {
       return absl::InvalidArgumentError(name + " is not wrapped");
@@ -175,18 +176,24 @@ class WrapCommand {
         text + " is no plugin folder, installed plugin or local image: docker pull it first");
   }
 
-  absl::StatusOr<Plugin> Wrap(const Source& source, const OperatorSettings& settings) const {
+  bool HasOtherSource(const Source& installed) const {
+    return !request_.name.empty() && FullName(request_.source) != installed.name;
+  }
+
+  absl::StatusOr<Plugin> Wrap(const Source& source, const Source* replaced = nullptr) const {
     static const std::map<Source::Kind, std::string> kKinds = {
         {Source::Kind::kImage, "image"},
         {Source::Kind::kInstalled, "installed plugin"},
         {Source::Kind::kFolder, "folder"}};
-    ASSIGN_OR_RETURN(const Recipe recipe, MakeRecipe(source, request_.options));
+    ASSIGN_OR_RETURN(Recipe recipe, MakeRecipe(source, request_.options, replaced));
+    recipe.name = FullName(request_.name.empty() ? source.name : request_.name);
     const bool profiled = !recipe.profile.empty() && recipe.profile != "none";
     console_.Say(absl::StrCat(
         source.inventory.ShimFile(kRecipeFile) ? "Renewing the shim of the " : "Wrapping the ",
         kKinds.at(source.kind), " ", source.name, ", with ",
         profiled ? "the profile " + recipe.profile : "no profile", "."));
-    return Wrapped(source, recipe, settings);
+    for (const std::string& note : NotesOn(recipe)) console_.Say("Note: " + note);
+    return Wrapped(source, recipe, (replaced != nullptr ? *replaced : source).settings);
   }
 
   // None if there is nothing to undo.
@@ -197,11 +204,9 @@ class WrapCommand {
       if (!recipe) return std::optional<Plugin>();
       return Unwrapped(installed, *recipe, host.name);
     }
-    if (request_.name.empty() || FullName(request_.source) == installed.name) {
-      return Wrap(installed, installed.settings);
-    }
+    if (!HasOtherSource(installed)) return Wrap(installed);
     ASSIGN_OR_RETURN(const Source other, ReadSource());
-    return Wrap(other, installed.settings);
+    return Wrap(other, &installed);
   }
 
   void Tell(const std::string& what, const std::vector<std::string>& names) const {
@@ -236,6 +241,10 @@ class WrapCommand {
           "Restart dockerd now (systemctl restart docker): until then, Swarm goes on "
           "calling the old plugin's socket.");
     }
+    if (host.autolock)
+      console_.Say(
+          "This manager then stays locked until you run docker swarm unlock. Do that before you "
+          "restart another.");
     return absl::OkStatus();
   }
 

@@ -10,6 +10,10 @@ tests:
       - {series: 'csi_shim_calls_total{instance="well", method="NodeStageVolume", code="ABORTED"}', values: 0x30 3x9}
       - {series: 'csi_shim_notice{instance="well", topic="repairs"}', values: 1x40}
       - {series: 'csi_shim_possible_orphans{instance="well"}', values: 0x40}
+      - {series: 'csi_shim_waiting_seconds{instance="well", volume="logs", cause="attach"}', values: 20x40}
+      - {series: 'csi_shim_waiting_seconds{instance="well", volume="logs", cause="start"}', values: 0+60x40}
+      - series: 'csi_shim_waiting_seconds{instance="sick", volume="data", service="db", node="b", cause="mount", error="no disk"}'
+        values: 0+60x40
       - {series: 'up{job="csi-shim", instance="sick"}', values: 0x40}
       - {series: 'csi_shim_stuck_volumes{instance="sick"}', values: 1x40}
       - {series: 'csi_shim_oldest_call_seconds{instance="sick"}', values: 0+60x40}
@@ -21,3 +25,12 @@ tests:
         eval_time: 40m
         exp_samples:
           - {labels: '{instance="sick"}', value: 6}
+          - {labels: '{}', value: 1}
+    alert_rule_test:
+      - alertname: CsiShimTaskWaits
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, volume: data, service: db, node: b, cause: mount, error: no disk}
+            exp_annotations:
+              summary: "db waits for the volume data on b (mount): no disk"
+              run: csi-shim explain data

@@ -78,6 +78,10 @@ Storage::Script Storage::ScriptFor(const Request& request) {
     if (--found->second.times == 0) scripts.erase(found);
     return script;
   }
+  if (const auto found = broken.find(request.volume_id);
+      found != broken.end() && found->second == request.method) {
+    return {.code = Code::kInternal, .takes = absl::Milliseconds(10)};
+  }
   if (!sim_.faults) return {.takes = absl::Milliseconds(10)};
   Script script = {.takes = sim_.UpTo(absl::Milliseconds(300))};
   if (kind.slow && sim_.Percent(10)) script.takes = sim_.UpTo(absl::Seconds(40));

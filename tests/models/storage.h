@@ -63,6 +63,7 @@ class Storage {
   std::map<std::string, Disk> disks;
   std::map<std::string, std::map<std::string, Mount>> mounts;  // By node and path.
   std::map<core::Method, Script> scripts;
+  std::map<std::string, core::Method> broken;  // By volume: the call that always fails.
   // Volumes for which less is promised; their users are protected all the same. A crash took
   // records of the first that a failing disk never got. The engine skipped an attach of the second.
   std::set<std::string> forgotten;

@@ -43,6 +43,7 @@ void Swarm::RemoveNode(Host& host) {
 std::string Swarm::CreateVolume(swarm::Volume volume) {
   std::string id = volume.id = NewId("v");
   volume.ours = true;
+  volume.updated = sim_.Now();
   volumes[id] = std::move(volume);
   Changed();
   return id;
@@ -70,6 +71,11 @@ void Swarm::Elect(Host& host) {
   leader = &host;
   connected_ = false;
   ++term_;
+  withheld_.clear();
+  for (const auto& [id, volume] : volumes) {
+    if (volume.availability != swarm::Availability::kActive) withheld_.insert(id);
+  }
+  for (Host& other : hosts) other.known_to_leader = !sim_.Fault(10);
   // A new scheduler counts every task that has a node, the global ones too.
   for (const auto& [id, task] : tasks) {
     if (task.progress == Progress::kAssigned || task.progress == Progress::kRunning) {
@@ -82,6 +88,7 @@ void Swarm::Elect(Host& host) {
 void Swarm::PowerOff(Host& host) {
   host.machine->PowerOff();
   host.published.clear();
+  host.rebooted = true;
   host.known.clear();
   host.containers.clear();
   sim_.Spawn(NoticeSilence(host));
@@ -157,7 +164,8 @@ bool Swarm::Orchestrate() {
                    .slot = service.spec.global ? 0 : 1,
                    .holder = service.spec.holder.has_value(),
                    .state = "running",
-                   .mounts = {service.mount}};
+                   .mounts = {service.mount},
+                   .created = sim_.Now()};
       changed = true;
     }
   }
@@ -194,7 +202,9 @@ bool Swarm::Assign(swarm::Task& task, const Host& host, bool reserve) {
                                   [&](const auto& one) { return one.second.name == mount.source; });
   if (named == volumes.end()) return false;
   swarm::Volume& volume = named->second;
-  if (volume.csi_id.empty() || volume.availability != swarm::Availability::kActive) return false;
+  if (volume.csi_id.empty() || volume.availability != swarm::Availability::kActive ||
+      withheld_.contains(volume.id))
+    return false;
   for (const std::string& id : reserving_) {
     const swarm::Task& other = tasks.at(id);
     if (other.mounts.front().volume_id != volume.id) continue;

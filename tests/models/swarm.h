@@ -29,6 +29,9 @@ class Swarm {
     std::unique_ptr<Machine> machine;
     bool listed = true;
     bool cut_off = false;
+    bool rebooted = false;        // Its bridge networks of the swarm's no longer work.
+    bool has_image = false;       // The holders'.
+    bool known_to_leader = true;  // By its CSI ID.
     // The agent's memory, which a restart loses.
     std::set<std::string> published;
     std::set<std::string> known;
@@ -70,6 +73,7 @@ class Swarm {
   std::map<std::string, Service> services;
   std::map<std::string, swarm::Task> tasks;
   std::map<std::string, swarm::Saved> saved;
+  std::map<std::string, swarm::Query> queries;  // By service. A worker's `answer` is its log.
   bool network = false;
   // Scenarios set these.
   absl::Status api_trouble;
@@ -105,6 +109,8 @@ class Swarm {
   std::set<std::string> reserving_;             // The tasks that the scheduler counts.
   std::set<std::string> helped_;                // The tasks whose volume a holder got published.
   std::map<std::string, swarm::Volume> specs_;  // Of saved records.
+  std::set<std::string>
+      withheld_;  // Volumes that were not active when the scheduler first saw them.
   bool connected_ = false;
   int term_ = 0;
 };

@@ -17,16 +17,21 @@ class SwarmApi final : public swarm::Api {
     });
   }
 
-  Reply<std::vector<swarm::Container>> Containers() override {
-    return Later<absl::StatusOr<std::vector<swarm::Container>>>(kLocal, [&host = host_] {
-      std::vector<swarm::Container> containers;
-      containers.reserve(host.containers.size());
-      for (const auto& [task, one] : host.containers) {
-        containers.push_back(
-            {task, task, {one.volume_id}, one.phase == Swarm::Container::kRunning});
-      }
-      return containers;
-    });
+  Reply<std::vector<swarm::Container>> Containers(const std::string& /*driver*/) override {
+    return Later<absl::StatusOr<std::vector<swarm::Container>>>(
+        kLocal, [&model = swarm_, &host = host_] {
+          std::vector<swarm::Container> containers;
+          containers.reserve(host.containers.size());
+          for (const auto& [task, one] : host.containers) {
+            containers.push_back(
+                {task, task, {one.volume_id}, one.phase == Swarm::Container::kRunning});
+          }
+          for (const auto& [id, query] : model.queries) {
+            if (query.by_task && query.node_id == host.node.id && host.has_image)
+              containers.push_back({.id = id, .query = true});
+          }
+          return containers;
+        });
   }
 
   Reply<bool> Runs(const std::string& id) override {
@@ -39,7 +44,51 @@ class SwarmApi final : public swarm::Api {
     });
   }
 
-  Done ProvideHolderImage() override { return Done::Ready(absl::OkStatus()); }
+  Done ProvideHolderImage() override {
+    if (host_.has_image) return Done::Ready(absl::OkStatus());
+    return Later<absl::Status>(kLocal, [&host = host_] {
+      host.has_image = true;
+      return absl::OkStatus();
+    });
+  }
+
+  Done CreateQuery(const swarm::Query& query) override {
+    return Change([query](Swarm& model) {
+      return model.queries.emplace("query-" + query.node_id, query).second
+                 ? absl::OkStatus()
+                 : absl::AlreadyExistsError(query.node_id);
+    });
+  }
+
+  Done AnswerInContainer(const std::string& id, const swarm::NodeAnswer& answer) override {
+    return Change([id, answer](Swarm& model) {
+      if (!model.queries.contains(id)) return absl::NotFoundError(id);
+      model.queries[id].answer = answer;
+      return absl::OkStatus();
+    });
+  }
+
+  Done AnswerInLabel(const swarm::Service& query, const swarm::NodeAnswer& answer) override {
+    return AnswerInContainer(query.id, answer);
+  }
+
+  Reply<swarm::NodeAnswer> ReadAnswer(const std::string& id) override {
+    return Later<absl::StatusOr<swarm::NodeAnswer>>(
+        kCluster, [&model = swarm_, id]() -> absl::StatusOr<swarm::NodeAnswer> {
+          if (!model.queries.contains(id) || !model.queries[id].answer)
+            return absl::NotFoundError(id);
+          return *model.queries[id].answer;
+        });
+  }
+
+  Done TouchNode(const std::string& id) override {
+    return Change([id](Swarm& model) {
+      Swarm::Host* host = model.FindHost(id);
+      if (host == nullptr) return absl::NotFoundError(id);
+      host->known_to_leader = true;
+      return absl::OkStatus();
+    });
+  }
 
   Reply<swarm::Cluster> Look() override {
     return Later<absl::StatusOr<swarm::Cluster>>(kCluster, [&model = swarm_] {
@@ -50,10 +99,15 @@ class SwarmApi final : public swarm::Api {
         nodes[host.node.id] = host.node;
         nodes[host.node.id].leader = &host == model.leader;
       }
-      return swarm::Cluster{
-          List(model.sim_, model.volumes, same), List(model.sim_, model.tasks, same),
-          List(model.sim_, model.services, [](const auto& entry) { return entry.second.spec; }),
-          List(model.sim_, model.saved, same), List(model.sim_, nodes, same)};
+      std::map<std::string, swarm::Service> services;
+      for (const auto& [id, service] : model.services) services[id] = service.spec;
+      for (const auto& [id, query] : model.queries) {
+        services[id] = {.id = id, .name = id, .query = query};
+        if (query.by_task) services[id].query->answer.reset();
+      }
+      return swarm::Cluster{List(model.sim_, model.volumes, same),
+                            List(model.sim_, model.tasks, same), List(model.sim_, services, same),
+                            List(model.sim_, model.saved, same), List(model.sim_, nodes, same)};
     });
   }
 
@@ -73,7 +127,6 @@ class SwarmApi final : public swarm::Api {
 
   Done CreateHolder(const swarm::Holder& holder, const std::string& volume_name) override {
     return Change([holder, volume_name](Swarm& model) {
-      model.network = true;
       const std::string name =
           (holder.writer ? "writer-" : "holder-") + holder.volume_id + "-" + holder.node_id;
       return Add(model, {{.name = name, .holder = holder},
@@ -95,6 +148,7 @@ class SwarmApi final : public swarm::Api {
   Done RemoveService(const std::string& id) override {
     return Change([id](Swarm& model) {
       model.RemoveService(id);
+      model.queries.erase(id);
       return absl::OkStatus();
     });
   }
@@ -106,7 +160,19 @@ class SwarmApi final : public swarm::Api {
     return Change([volume, availability](Swarm& model) {
       swarm::Volume* stored = model.FindVolume(volume.id);
       if (stored == nullptr) return absl::NotFoundError(volume.id);
+      if (stored->version != volume.version) return absl::AbortedError("update out of sequence");
+      ++stored->version;
       stored->availability = availability;
+      for (auto& [id, task] : model.tasks) {
+        Swarm::Host* host = model.FindHost(task.node_id);
+        if (availability != swarm::Availability::kDrain || host == nullptr ||
+            task.mounts.front().volume_id != volume.id)
+          continue;
+        if (task.progress == swarm::Progress::kRunning && host->containers.contains(id)) {
+          model.sim_.Fail("a drain of " + volume.name + " takes it from its user, " + id);
+        }
+        model.End(*host, task);
+      }
       return absl::OkStatus();
     });
   }

@@ -65,7 +65,7 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
       sim_.Tell("swarm: skips " + Name(request.method) + " " + volume.csi_id + " " +
                 request.node_id);
       if (attach && !connected_) storage_.skipped.insert(volume.csi_id);
-    } else if (attach && host == nullptr) {
+    } else if (attach && (host == nullptr || !host->known_to_leader || volume.untagged)) {
       answer = core::Refusal(core::Code::kFailedPrecondition, "no CSI ID");
     } else if (term == term_) {
       answer = co_await machine.Call(request, kSwarmDeadline);
@@ -165,7 +165,12 @@ async::Task<> Swarm::RunTasks(Host& host) {
       if (task.progress == swarm::Progress::kWaiting || task.progress == swarm::Progress::kEnded) {
         continue;
       }
-      if (!task.wanted || died) {
+      const auto service = services.find(task.service_id);
+      const bool rejected =
+          task.holder && host.published.contains(volume_id) && !host.containers.contains(id) &&
+          (!host.has_image ||
+           (host.rebooted && service != services.end() && service->second.spec.on_own_network));
+      if (!task.wanted || died || rejected) {
         End(host, task);
       } else if (task.progress == swarm::Progress::kAssigned &&
                  host.published.contains(volume_id) && !host.containers.contains(id)) {

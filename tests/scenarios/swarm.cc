@@ -1,6 +1,7 @@
 // "start swarm": the model of Swarm, with the managers a and b and the worker c.
 //
-//   > volume NAME [multi] [sharing=all|onewriter|none]
+//   > reboot a   > prune c   > old-holders   > unknown-to-leader c   > waits b
+//   > volume NAME [untagged] [multi] [sharing=all|onewriter|none]
 //   > service NAME volume=NAME [global] [readonly] [node=c]
 //   > remove NAME    > move NAME node=b    > records
 //   > elect b        > kill c              > cut-off c       > node-rm c
@@ -35,6 +36,7 @@ class SwarmStage final : public Stage {
       using enum swarm::Sharing;
       swarm_.CreateVolume(
           {.name = name,
+           .untagged = order.Has("untagged"),
            .single_node = !order.Has("multi"),
            .sharing = sharing == "all" ? kAll : (sharing == "none" ? kNone : kOneWriter)});
     } else if (order.verb == "service") {
@@ -48,6 +50,15 @@ class SwarmStage final : public Stage {
       swarm_.ReplaceTasks(ids_.at(name));
     } else if (order.verb == "records") {
       TellRecords();
+    } else if (order.verb == "waits") {
+      for (const core::Wait& wait : FindMachine(name)->shim()->Describe().waits) {
+        sim_.Tell(absl::StrCat(wait.task, " waits for ", wait.volume, ": ", wait.text,
+                               wait.error.empty() ? "" : ": ", wait.error));
+      }
+    } else if (order.verb == "old-holders") {
+      swarm_.network = true;
+      for (auto& [id, service] : swarm_.services)
+        service.spec.on_own_network = service.spec.holder.has_value();
     } else if (order.verb == "slow-starts") {
       swarm_.slow_starts = {order.Span("mount", {}), order.Span("run", {})};
     } else if (order.verb == "api") {
@@ -67,6 +78,14 @@ class SwarmStage final : public Stage {
       swarm_.Elect(*host);
     } else if (verb == "kill") {
       swarm_.PowerOff(*host);
+    } else if (verb == "reboot") {
+      swarm_.PowerOff(*host);
+      swarm_.PowerOn(*host);
+      if (host == swarm_.leader) swarm_.Elect(*host);
+    } else if (verb == "prune") {
+      host->has_image = false;
+    } else if (verb == "unknown-to-leader") {
+      host->known_to_leader = false;
     } else if (verb == "cut-off") {
       swarm_.CutOff(*host, true);
     } else if (verb == "node-rm") {

@@ -19,9 +19,9 @@ class Without final : public core::Engine {
  public:
   Without(core::Steward& owner, Method method) : Engine(owner), method_(method) {}
 
-  async::Task<Answer> Carry(core::Turn& turn, Request request) override {
-    if (request.method != method_) co_return co_await Engine::Carry(turn, request);
-    if (method_ != Method::kAttach) co_return co_await steward().Send(turn, request);
+  async::Task<Answer> Carry(core::Operation& operation, Request request) override {
+    if (request.method != method_) co_return co_await Engine::Carry(operation, request);
+    if (method_ != Method::kAttach) co_return co_await steward().Send(operation, request);
     co_return co_await steward().world.plugin.Send(request, absl::Minutes(10));
   }
 

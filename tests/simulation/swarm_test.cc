@@ -26,8 +26,14 @@ class Operator {
     swarm_.CreateVolume({.name = "local", .single_node = true, .sharing = Sharing::kAll});
     swarm_.CreateVolume({.name = "shared", .single_node = false, .sharing = Sharing::kAll});
     swarm_.CreateVolume({.name = "feed", .single_node = false, .sharing = Sharing::kOneWriter});
-    sim_.Run(absl::Seconds(5));
+    swarm_.CreateVolume({.name = "broken",
+                         .untagged = sim_.Percent(30),
+                         .single_node = true,
+                         .sharing = Sharing::kAll});
+    sim_.Run(absl::Seconds(1));
     for (const auto& [id, volume] : swarm_.volumes) csi_ids_[volume.name] = volume.csi_id;
+    storage_.broken[csi_ids_["broken"]] =
+        storage_.kind.attaches && sim_.Percent(50) ? core::Method::kAttach : core::Method::kPublish;
 
     sim_.faults = true;
     for (Swarm::Host& host : swarm_.hosts) sim_.Spawn(host.machine->Misbehave());
@@ -37,6 +43,7 @@ class Operator {
     sim_.faults = false;
     sim_.Run(absl::Minutes(3));
     ExpectTasksRun();
+    ExpectWaitsExplained();
     while (!own_.empty()) Remove(0);
     sim_.Run(absl::Minutes(6));
     if (sim_.failure().empty()) ExpectAllCreated();
@@ -81,6 +88,16 @@ class Operator {
         swarm_.Elect(host);
         continue;
       }
+      // `docker image prune -a` spares an image that a container has.
+      if (sim_.Percent(20) && host.containers.empty()) host.has_image = false;
+      const bool only_manager = &host == swarm_.leader && sim_.Percent(30);
+      if (only_manager) {
+        swarm_.PowerOff(host);
+        co_await async::Sleep(sim_.UpTo(absl::Seconds(10)));
+        swarm_.PowerOn(host);
+        swarm_.Elect(host);
+        continue;
+      }
       if (&host == swarm_.leader) {
         swarm_.Elect(&host == &swarm_.hosts.front() ? *std::next(swarm_.hosts.begin())
                                                     : swarm_.hosts.front());
@@ -98,36 +115,62 @@ class Operator {
     }
   }
 
-  // Those that no sharing mode can stand in the way of.
+  // On "shared" every task must run. On the others, sharing modes allow fewer, but one must.
   void ExpectTasksRun() {
-    std::set<std::string> leaving;
+    std::set<std::string> running;
+    std::set<std::pair<std::string, std::string>> leaving;
     for (const auto& [id, task] : swarm_.tasks) {
-      const swarm::Volume* volume = swarm_.FindVolume(task.mounts.front().volume_id);
-      const swarm::Publication* there = volume == nullptr ? nullptr : volume->On(task.node_id);
+      if (task.progress != Progress::kRunning || task.holder) continue;
+      const swarm::Mount& mount = task.mounts.front();
+      running.insert(mount.source);
       // The guard keeps the volume for a task that runs, and Swarm then starts no other there.
-      if (task.progress == Progress::kRunning && there != nullptr &&
-          there->phase == swarm::Phase::kUnmounting) {
-        leaving.insert(task.node_id);
-      }
+      const swarm::Publication* there = swarm_.FindVolume(mount.volume_id)->On(task.node_id);
+      if (there != nullptr && there->phase == swarm::Phase::kUnmounting)
+        leaving.emplace(mount.source, task.node_id);
     }
     for (const auto& [id, task] : swarm_.tasks) {
-      if (task.mounts.front().source != "shared" || task.holder || leaving.contains(task.node_id))
+      const std::string& source = task.mounts.front().source;
+      if (task.holder || task.progress == Progress::kRunning || source == "broken" ||
+          (source != "shared" && running.contains(source)) ||
+          leaving.contains({source, task.node_id}) || IsReported(csi_ids_[source]) ||
+          storage_.IsStuck(csi_ids_[source])) {
         continue;
-      if (task.progress != Progress::kRunning) {
-        sim_.Fail("a task of " + swarm_.services[task.service_id].spec.name + " never runs on " +
-                  task.node_id);
+      }
+      sim_.Fail("a task of " + swarm_.services[task.service_id].spec.name + " never runs on " +
+                task.node_id);
+    }
+  }
+
+  // On every manager, and with the plugin's error where a call fails.
+  void ExpectWaitsExplained() {
+    for (Swarm::Host& host : swarm_.hosts) {
+      if (!host.node.manager) continue;
+      const std::vector<core::Wait> waits = host.machine->shim()->Describe().waits;
+      for (const auto& [id, task] : swarm_.tasks) {
+        if (task.holder || task.progress == Progress::kRunning ||
+            sim_.Now() - task.created < absl::Seconds(20))
+          continue;
+        const std::string& service = swarm_.services[task.service_id].spec.name;
+        if (std::ranges::find(waits, service, &core::Wait::service) == waits.end()) {
+          sim_.Fail(service + " waits unexplained on " + host.node.name);
+        }
+      }
+      for (const core::Wait& wait : waits) {
+        if (wait.volume == "broken" && wait.cause == "mount" && wait.stuck && wait.error.empty()) {
+          sim_.Fail(wait.task + " waits unexplained: " + wait.text);
+        }
       }
     }
   }
 
   // Attached by a leader whose successor never saw it, or in doubt after a manager lost records.
-  bool IsReported(const swarm::Volume& volume) {
+  bool IsReported(const std::string& csi_id) {
     for (Swarm::Host& host : swarm_.hosts) {
       if (!host.node.manager) continue;
-      const core::Report report = host.machine->shim()->Describe(volume.csi_id);
+      const core::Report report = host.machine->shim()->Describe(csi_id);
       for (const core::VolumeReport& one : report.volumes) {
         for (const core::Notice& notice : one.outlook) {
-          if (notice.topic == "handover") return !storage_.Held(volume.csi_id).empty();
+          if (notice.topic == "handover") return !storage_.Held(csi_id).empty();
           if (notice.topic == "detach" && host.machine->losses > 0) return true;
         }
       }
@@ -137,18 +180,19 @@ class Operator {
 
   void ExpectAllCreated() {
     for (const auto& [id, service] : swarm_.services) sim_.Fail(service.spec.name + " is left");
-    if (!swarm_.saved.empty() || swarm_.volumes.size() != csi_ids_.size()) {
+    if (!swarm_.saved.empty() || !swarm_.queries.empty() ||
+        swarm_.volumes.size() != csi_ids_.size()) {
       sim_.Fail("the shim has left something of its own in the swarm, or lost a volume");
     }
     for (const auto& [id, volume] : swarm_.volumes) {
       if (volume.csi_id != csi_ids_[volume.name]) sim_.Fail(volume.name + " has lost its data");
       if (volume.availability != swarm::Availability::kActive)
         sim_.Fail(volume.name + " is paused");
-      if (!volume.publications.empty() && !IsReported(volume) && !storage_.IsStuck(volume.csi_id)) {
+      if (!volume.publications.empty() && !IsReported(volume.csi_id) && !storage_.IsStuck(volume.csi_id)) {
         sim_.Fail(volume.name + " is still in use on " + volume.publications.front().node_id);
       }
       const std::string held = storage_.Held(volume.csi_id);
-      if (!held.empty() && !storage_.forgotten.contains(volume.csi_id) && !IsReported(volume)) {
+      if (!held.empty() && !storage_.forgotten.contains(volume.csi_id) && !IsReported(volume.csi_id)) {
         sim_.Fail(volume.name + " is unused, but " + held);
       }
     }
@@ -178,6 +222,7 @@ TEST(SwarmWithout, Attach) { ExpectCaught(Operating({.attach = kOff}), "never ru
 TEST(SwarmWithout, Holders) { ExpectCaught(Operating({.holders = kOff}), "never runs"); }
 TEST(SwarmWithout, Wake) { ExpectCaught(Operating({.wake = kOff}), "still in use"); }
 TEST(SwarmWithout, Replace) { ExpectCaught(Operating({.replace = kOff}), "still in use"); }
+TEST(SwarmWithout, Query) { ExpectCaught(Operating({.query = kOff}), "waits unexplained"); }
 TEST(SwarmWithout, Guard) { ExpectCaught(Operating({.guard = kOff}), "takes it from its user"); }
 
 }  // namespace

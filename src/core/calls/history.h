@@ -4,6 +4,7 @@
 
 #include "core/model/records.h"
 #include "core/model/request.h"
+#include "core/model/waits.h"
 
 namespace shim::core {
 
@@ -13,6 +14,7 @@ struct Recent {
     absl::Time retry_at;
     absl::Duration pause;
     Code code = Code::kUnknown;
+    FailingCall call;
   };
 
   absl::Time touched;

@@ -9,6 +9,7 @@ namespace {
 
 constexpr absl::Duration kFirstPause = absl::Milliseconds(100);
 constexpr absl::Duration kLongestPause = absl::Seconds(3);
+constexpr absl::Duration kLastingFailure = absl::Seconds(3);
 constexpr int kEveryNode = 1 << 30;
 
 bool TouchesNode(const Request& request) {
@@ -80,16 +81,9 @@ async::Task<Answer> Steward::Call(Operation& operation, const Request& request, 
   co_await ledger.Commit(/*sync=*/true);
 
   operation.waits_for = "the plugin";
-  bool stands_in = false;
-  if (TouchesNode(request) && engine->traits().claims_attach) {
-    const absl::StatusOr<PluginFacts> facts = co_await world.plugin.Facts();
-    stands_in = facts.ok() && facts->controller && !facts->attaches;
-  }
-  Answer answer;
-  if (stands_in) {
-    Say(request, answer,
-        Why("no-attach", "the plugin has no attach step, so the shim only notes the node"));
-  } else {
+  const std::optional<Answer> stood_in = co_await StandIn(request);
+  Answer answer = stood_in.value_or(Answer());
+  if (!stood_in) {
     const absl::Time sent = Now();
     if (first) event.queued = sent - operation.since;
     world.trace.Write(event);
@@ -109,7 +103,8 @@ async::Task<Answer> Steward::Call(Operation& operation, const Request& request, 
   }
 
   steps.End(answer.code, Now());
-  Remember(operation, request, answer);
+  // A create has not succeeded until its answer has been checked.
+  if (!answer.ok() || request.method != Method::kCreate) Remember(operation, request, answer);
   RecentIn(operation.line()).last_call[PlaceOf(request)] = Now();
   creation.End(answer);
   on_debt(request.volume_id);
@@ -118,6 +113,26 @@ async::Task<Answer> Steward::Call(Operation& operation, const Request& request, 
     co_await ledger.Commit(/*sync=*/false);
   }
   co_return answer;
+}
+
+// Answers for a step that the plugin lacks, and that the engine may have been told it has.
+async::Task<std::optional<Answer>> Steward::StandIn(const Request& request) {
+  const Method method = request.method;
+  const bool stages = method == Method::kStage || method == Method::kUnstage;
+  const bool creates = method == Method::kCreate || method == Method::kDelete;
+  if (!engine->traits().asks_once || !(TouchesNode(request) || stages || creates)) {
+    co_return std::nullopt;
+  }
+  const absl::StatusOr<PluginFacts> facts = co_await world.plugin.Facts();
+  if (!facts.ok() || (stages ? facts->stages : creates ? facts->controller : facts->attaches)) {
+    co_return std::nullopt;
+  }
+  Answer answer;
+  Why why("no-attach", "the plugin has no attach step, so the shim only notes the node");
+  if (stages) why = Why("no-stage", "the plugin has no stage step");
+  if (creates) why = Why("no-controller", "the plugin has no controller, so a name is its own ID");
+  if (creates) answer.volume.id = request.name;
+  co_return Say(request, answer, why);
 }
 
 // Undoing what is already gone succeeds.
@@ -144,13 +159,42 @@ void Steward::Remember(const Operation& operation, const Request& request, const
   }
   if (answer.ok()) {
     lately.failures.erase(key);
+    // Nobody retries a step that has been undone.
+    const bool left = request.method == Method::kUnpublish;
+    std::erase_if(lately.failures, [&](const auto& failure) {
+      const auto& [method, place] = failure.first;
+      if (method == Method::kAttach) {
+        return left || (request.method == Method::kDetach && place == request.node_id);
+      }
+      return left && (method == Method::kStage || method == Method::kPublish);
+    });
     return;
   }
   Recent::Failure& failure = lately.failures[key];
+  const absl::Time since = failure.call.IsRetried(Now()) ? failure.call.since : Now();
+  failure.call = {request.method,
+                  request.volume_id,
+                  request.name,
+                  request.node_id,
+                  Name(request.method) + ": " + Describe(answer),
+                  since,
+                  Now(),
+                  Now() - since >= kLastingFailure};
   failure.code = answer.code;
   failure.pause = Doubled(failure.pause, kFirstPause, kLongestPause);
   failure.retry_at = Now() + failure.pause;
   NoteError(request, answer);
+}
+
+std::vector<FailingCall> Steward::Failures() const {
+  std::vector<FailingCall> calls;
+  for (const auto& [line, lately] : recent) {
+    for (const auto& [key, failure] : lately.failures) {
+      if (failure.call.IsRetried(Now())) calls.push_back(failure.call);
+    }
+  }
+  std::ranges::sort(calls, {}, &FailingCall::since);
+  return calls;
 }
 
 void Steward::NoteError(const Request& request, const Answer& answer) {

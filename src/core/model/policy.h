@@ -24,6 +24,7 @@ struct Repairs {
   Mode wake = Mode::kOn;     // Create and remove an object, so that the engine looks again.
   Mode replace = Mode::kOn;  // Replace an engine's record of a volume that a gone node pins.
   Mode guard = Mode::kOn;    // Refuse a call that would take a volume from its user.
+  Mode query = Mode::kOn;    // Ask another node's shim why a task waits there.
 };
 
 struct Policy {
@@ -39,6 +40,7 @@ struct Policy {
   std::optional<absl::Duration> node_gone_after;
 
   bool detach_not_found_ok = false;
+  int max_name_length = 0;                // No limit if 0.
   std::optional<bool> idempotent_create;  // Unset where nobody has checked.
   Repairs repairs;
 };

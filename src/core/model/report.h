@@ -1,7 +1,9 @@
 #pragma once
 
+#include "core/model/advice.h"
 #include "core/model/records.h"
 #include "core/model/request.h"
+#include "core/model/waits.h"
 #include "core/ports.h"
 
 // What the operator's commands learn from a running core.
@@ -22,6 +24,7 @@ struct User {
   std::string node;   // Its host's name.
   std::string state;  // The engine's word, which is "running" while it runs.
   std::optional<absl::Time> since;
+  std::string remedy;  // How to make it let go of the volume.
 };
 
 // The engine's own record that a volume is on a node, or on its way to or from it.
@@ -80,6 +83,10 @@ struct Report {
   std::vector<std::string> managers;  // On a Swarm worker: the hosts that do see the cluster.
   std::optional<bool> attaches;       // Where the engine knows, as the controller runs elsewhere.
   bool node_only = false;             // A Nomad node plugin, which never asks the API.
+  std::vector<Wait> waits;            // The longest first.
+  std::vector<FailingCall> failures;
+  std::vector<VolumeReport> uncreated;  // Known to the engine, and without an ID so far.
+  Advice advice;
 };
 
 struct ReleaseOrder {

@@ -23,9 +23,8 @@ struct FailingCall {
   std::string error;    // With the method's name, and without secrets.
   absl::Time since;
   absl::Time last;
+  bool lasting = false;  // It has failed for seconds. A single failure is ordinary.
 
-  // A single failure is ordinary.
-  bool IsLasting() const { return last - since >= absl::Seconds(3); }
   // An engine's pauses grow with the time that it has been trying, up to ten minutes.
   bool IsRetried(absl::Time now) const {
     return now - last < absl::Seconds(20) + std::min(2 * (last - since), absl::Minutes(10));

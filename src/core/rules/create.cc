@@ -1,5 +1,6 @@
 #include "core/rules/create.h"
 
+#include "absl/strings/str_cat.h"
 #include "core/engine.h"
 #include "core/rules/stage.h"
 
@@ -23,9 +24,30 @@ void Retire(Ledger& ledger, Creation creation) {
   ledger.Put(std::move(creation));
 }
 
-}  // namespace
+// Some plugins shorten names. Deleting either of the two volumes would destroy the data of both.
+async::Task<Answer> RefuseIfShared(Steward& steward, const Request& request, Answer answer) {
+  const std::string& id = answer.volume.id;
+  const std::string other = co_await steward.engine->OtherNameOf(id, request.name);
+  if (other.empty()) {
+    steward.ledger.Edit(id).name = request.name;
+    co_return answer;
+  }
+  if (const Creation* made = steward.ledger.FindCreation(request.name))
+    Retire(steward.ledger, *made);
+  steward.ledger.Edit(id).name = other;
+  const Why why("shared-disk",
+                absl::StrCat("the plugin answered with ", id, ", which holds the volume ", other,
+                             "; choose a name that differs sooner, or is shorter"));
+  co_return steward.Say(request, Refusal(Code::kAlreadyExists, "csi-shim: " + why.reason), why);
+}
 
-async::Task<Answer> Create(Steward& steward, Operation& operation, Request request) {
+async::Task<Answer> CreateOnce(Steward& steward, Operation& operation, const Request& request) {
+  if (const int limit = steward.policy.max_name_length;
+      limit > 0 && std::ssize(request.name) > limit) {
+    const Why why("bad-request", absl::StrCat("the plugin cuts names that are longer than ", limit,
+                                              " bytes (max-name-length)"));
+    co_return steward.Say(request, Refusal(Code::kInvalidArgument, "csi-shim: " + why.reason), why);
+  }
   if (const Creation* known = steward.ledger.FindCreation(request.name);
       IsRepeat(steward, known, request)) {
     const Creation made = *known;
@@ -50,7 +72,18 @@ async::Task<Answer> Create(Steward& steward, Operation& operation, Request reque
                                          exists.message);
     }
   }
-  const Answer answer = co_await steward.Send(operation, request);
+  Answer answer = co_await steward.Send(operation, request);
+  if (!answer.ok() || answer.volume.id.empty()) co_return answer;
+  co_return co_await RefuseIfShared(steward, request, std::move(answer));
+}
+
+}  // namespace
+
+async::Task<Answer> Create(Steward& steward, Operation& operation, Request request) {
+  const Answer answer = co_await CreateOnce(steward, operation, request);
+  // The plugin's own errors have been counted.
+  if (answer.ok() || answer.message.starts_with("csi-shim: "))
+    steward.Remember(operation, request, answer);
   // The engine must not learn of a volume that a restart would forget.
   co_await steward.ledger.Commit(/*sync=*/false);
   co_return answer;
@@ -99,7 +132,7 @@ void CreationChange::EndCreate(const Answer& answer) {
     creation.sealed_answer = answer.sealed;
     creation.time = steward_.Now();
     creation.hearsay = steward_.sole_controller_since > began_;
-    ledger.Edit(answer.volume.id).name = request_.name;
+    if (std::string& name = ledger.Edit(answer.volume.id).name; name.empty()) name = request_.name;
   } else if (answer.ok() || IsUncertain(answer.code)) {
     creation.lost_at = steward_.Now();
   }

@@ -71,10 +71,24 @@ class NomadEngine : public core::Engine {
 
   void Describe(core::Report& report) const override {
     report.driver = link_.deployment.plugin;
+    report.advice = {
+        .never_called =
+            "let the shim listen on csi.sock in the mount_dir of the task's csi_plugin block",
+        .node_without_plugin =
+            "run the plugin's node job there, or keep jobs with volumes away by a constraint",
+        .no_controller = "run the plugin's controller job",
+        .no_propagation =
+            "run the plugin's task with privileged = true, on a client whose data folder is on a "
+            "shared mount (mount --make-rshared /)",
+        .plugin_log = "the plugin's log (nomad alloc logs)"};
     for (core::Notice& notice : link_.Notices()) report.notices.push_back(std::move(notice));
     if (reconciler_) DescribeCluster(link_, watcher_, *reconciler_, report);
     report.node_only = link_.deployment.role == Deployment::Role::kNode;
     DescribeMounts(report);
+    for (core::VolumeReport& volume : report.volumes) {
+      for (core::User& user : volume.users)
+        user.remedy = "to free it, stop their job: nomad job stop JOB";
+    }
   }
 
   async::Task<absl::StatusOr<core::Clearance>> Clear(core::ReleaseOrder order) override {

@@ -98,9 +98,8 @@ Admission Admit(const ClusterSnapshot& snapshot, const Volume& volume, const std
       inside.counted_writer = inside.counted_writer || party.counted_writer;
     }
     if (!party.uncounted && !stranded.contains(party.node_id)) continue;
-    if (objection.empty() && volume.sharing == Sharing::kNone && party.reserves) {
-      objection = "sharing \"none\" leaves no room for a holder";
-    }
+    // There is no room for a holder. The volume is drained instead.
+    if (objection.empty() && volume.sharing == Sharing::kNone && party.reserves) continue;
     // A holder is never taken from under a task.
     const Holder holder = {volume.id, party.node_id};
     if (!objection.empty() && !(party.running && party.held)) {

@@ -19,11 +19,12 @@ class Api {
 
   // On any node.
   virtual Reply<Self> Identify() = 0;
-  // Those that have mounts and have not ended.
-  virtual Reply<std::vector<Container>> Containers() = 0;
+  // Those that have not ended, and have mounts or answer a query for that driver.
+  virtual Reply<std::vector<Container>> Containers(const std::string& driver) = 0;
   // Never says no while a start is under way.
   virtual Reply<bool> Runs(const std::string& container_id) = 0;
   virtual Done ProvideHolderImage() = 0;
+  virtual Done AnswerInContainer(const std::string& container_id, const NodeAnswer& answer) = 0;
 
   // On a manager, after Identify.
   virtual Reply<Cluster> Look() = 0;
@@ -40,6 +41,13 @@ class Api {
   virtual Done RemoveService(const std::string& id) = 0;
 
   virtual Done CreateSentinel() = 0;
+  // An update that changes nothing.
+  virtual Done TouchNode(const std::string& id) = 0;
+
+  virtual Done CreateQuery(const Query& query) = 0;
+  virtual Done AnswerInLabel(const Service& query, const NodeAnswer& answer) = 0;
+  // NOT_FOUND until the worker has answered.
+  virtual Reply<NodeAnswer> ReadAnswer(const std::string& service_id) = 0;
   // Fails if the volume has changed since `volume` was read.
   virtual Done SetAvailability(const Volume& volume, Availability availability) = 0;
   // Swarm's record only: the plugin is not called.

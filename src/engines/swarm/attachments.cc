@@ -95,12 +95,10 @@ async::Task<absl::Status> DetachFreed(core::Steward& steward, Api& api,
       steward, attachment.csi_id, attachment.csi_node, snapshot->asked, why);
   if (!answer.ok()) co_return StatusOf(answer);
   NoteSettled(steward.ledger, *snapshot, attachment);
-  // Any update makes Swarm retry at once the calls that were waiting for this.
+  // Swarm's calls that were waiting for this may be pausing for minutes.
   const std::vector<const Volume*> records = snapshot->RecordsOf(attachment.csi_id);
   for (const Volume* record : records) {
-    if (record->publications.empty()) continue;
-    const absl::StatusOr<Volume> volume = co_await api.InspectVolume(record->id);
-    if (volume.ok()) (co_await api.SetAvailability(*volume, volume->availability)).IgnoreError();
+    if (!record->publications.empty()) (co_await TouchVolume(api, record->id)).IgnoreError();
   }
   co_return absl::CancelledError("");
 }

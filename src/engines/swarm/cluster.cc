@@ -20,7 +20,7 @@ core::Access Volume::access() const {
   if (sharing == Sharing::kReadOnly) {
     return single_node ? Access::kSingleNodeReader : Access::kMultiNodeReader;
   }
-  if (single_node || sharing == Sharing::kNone) return Access::kSingleNodeWriter;
+  if (single_node) return Access::kSingleNodeWriter;
   return sharing == Sharing::kAll ? Access::kMultiNodeMultiWriter : Access::kMultiNodeSingleWriter;
 }
 

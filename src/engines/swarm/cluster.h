@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "core/model/report.h"
+#include "core/model/waits.h"
 
 // A swarm, as far as volumes are concerned. An `id` is Swarm's; a `csi_id` is the plugin's.
 namespace shim::swarm {
@@ -20,13 +21,14 @@ struct Self {
   std::vector<std::string> managers;  // Their addresses.
 };
 
-// One on this node that has cluster volumes and has not ended.
+// One on this node that has not ended, and that has cluster volumes or is a query's task.
 struct Container {
   std::string id;
   std::string name;
   std::vector<std::string> volume_ids;
   // Docker says so only once the start is over, long after the container has got its mounts.
   bool started = true;
+  bool query = false;
 
   bool Uses(const std::string& volume_id) const;
 };
@@ -58,6 +60,7 @@ struct Volume {
   std::string group;
   std::string csi_id;  // Empty until the plugin has created it.
   bool ours = false;
+  bool untagged = false;  // It names its driver "nfs", where nodes announce "nfs:latest".
   int64_t version = 0;
   absl::Time updated;
   bool single_node = true;
@@ -90,6 +93,8 @@ struct Task {
   std::string state;  // In Swarm's words.
   std::optional<absl::Time> since;
   std::vector<Mount> mounts;
+  absl::Time created;
+  std::string message;  // What Swarm says of it.
 };
 
 // A service whose one idle task makes Swarm's scheduler keep a volume on a node.
@@ -105,6 +110,22 @@ struct Holder {
   }
 };
 
+// What a node's shim tells the managers of its calls.
+struct NodeAnswer {
+  std::vector<core::FailingCall> failing;
+  std::vector<core::FailingCall> slow;  // Under way. `error` says what each waits for.
+
+  bool operator==(const NodeAnswer&) const = default;
+};
+
+// A service through which the managers ask one node's shim. See queries.h.
+struct Query {
+  std::string node_id;
+  bool by_task = false;  // That node is a worker.
+  int64_t version = 0;
+  std::optional<NodeAnswer> answer;  // A manager's.
+};
+
 struct Service {
   std::string id;
   std::string name;
@@ -112,6 +133,9 @@ struct Service {
   // Set only for services that this plugin's shims made.
   std::optional<Holder> holder;
   bool nudge = false;
+  std::optional<Query> query;
+  // A holder on a bridge network of the swarm's, which does not come back after a power cut.
+  bool on_own_network = false;
 };
 
 // A volume's record, kept in a Swarm config while it is being replaced.

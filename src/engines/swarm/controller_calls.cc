@@ -4,6 +4,7 @@
 #include "core/rules/create.h"
 #include "engines/swarm/attachments.h"
 #include "engines/swarm/notes.h"
+#include "engines/swarm/pending_attaches.h"
 #include "engines/swarm/replace.h"
 
 namespace shim::swarm {
@@ -95,7 +96,10 @@ async::Task<Answer> Create(core::Steward& steward, Watcher* watcher, core::Opera
                          {"replace", "the saved record of " + request.name + " cannot be read"});
     }
   }
-  co_return co_await core::Create(steward, operation, std::move(request));
+  const Answer answer = co_await core::Create(steward, operation, std::move(request));
+  // Its record may have to be replaced, which is best done before a task is given it.
+  if (watcher != nullptr && answer.ok()) watcher->Hurry();
+  co_return answer;
 }
 
 async::Task<Answer> Delete(core::Steward& steward, Watcher* watcher, core::Operation& operation,
@@ -114,6 +118,19 @@ async::Task<Answer> Delete(core::Steward& steward, Watcher* watcher, core::Opera
 
 async::Task<Answer> Attach(core::Steward& steward, Watcher* watcher, core::Operation& operation,
                            Request request) {
+  // Docker before 23.0.5 can send this.
+  if (request.node_id.empty()) {
+    co_return Withhold(steward, request, Code::kInvalidArgument,
+                       {"bad-request", "the attach names no node"});
+  }
+  if (watcher != nullptr) {
+    watcher->memory().attaches_asked.emplace(request.volume_id, request.node_id);
+    if (watcher->snapshot() && IsGivenUp(steward.ledger, *watcher->snapshot(), request)) {
+      const core::Why why("given-up", "not attached, as no task needs it any more");
+      steward.Keep(request.volume_id, why);
+      co_return core::Refusal(Code::kFailedPrecondition, "csi-shim: " + why.reason);
+    }
+  }
   const std::string other =
       OtherNodeHolding(steward, watcher == nullptr ? nullptr : watcher->snapshot().get(), request,
                        /*count_hearsay=*/watcher != nullptr && watcher->ChecksHearsay());

@@ -26,20 +26,23 @@ class SwarmEngine final : public core::Engine {
   core::Traits traits() const override {
     return {.name = "swarm",
             .claims_attach = steward().policy.repairs.guard != core::Mode::kOff,
+            .asks_once = true,
             .vouches = api_ != nullptr};
   }
 
   async::Task<std::optional<Answer>> Screen(const Request& request) override {
     if (watcher_ && !IsNodeCall(request.method)) watcher_->Connected();
+    if ((request.method == Method::kAttach || request.method == Method::kDetach) &&
+        request.volume_id.empty()) {
+      const core::Why why("bad-request", "the request names no volume");
+      co_return steward().Say(
+          request, core::Refusal(core::Code::kInvalidArgument, "csi-shim: " + why.reason), why);
+    }
     if (request.method != Method::kUnpublish) co_return std::nullopt;
     co_return co_await Guard(steward(), api_.get(), request);
   }
 
   async::Task<Answer> Carry(core::Operation& operation, Request request) override {
-    // The image may have been pruned. A global task's first sign on its node is one of these calls.
-    if (watcher_ && (request.method == Method::kPublish || request.method == Method::kUnpublish)) {
-      watcher_->ProvideImage();
-    }
     switch (request.method) {
       case Method::kCreate:
         return Create(steward(), watcher_.get(), operation, std::move(request));
@@ -52,7 +55,7 @@ class SwarmEngine final : public core::Engine {
       case Method::kStage:
         return node_calls_.Stage(operation, std::move(request));
       case Method::kPublish:
-        return node_calls_.Take(operation, std::move(request));
+        return Publish(operation, std::move(request));
       case Method::kUnpublish:
         return node_calls_.Unpublish(operation, std::move(request));
       default:
@@ -70,6 +73,24 @@ class SwarmEngine final : public core::Engine {
     co_return co_await Confirm(steward().ledger, *api_, snapshot, attachment);
   }
 
+  // The ledger may have missed a delete or a create that another leader made.
+  async::Task<std::string> OtherNameOf(std::string volume_id, std::string name) override {
+    const auto listed_in = [&](const ClusterSnapshot& snapshot) -> std::string {
+      for (const Volume* record : snapshot.RecordsOf(volume_id)) {
+        if (record->name != name) return record->name;
+      }
+      for (const Saved& saved : *snapshot.cluster.saved) {
+        if (saved.answer.id == volume_id && saved.name != name) return saved.name;
+      }
+      return "";
+    };
+    std::string other = co_await Engine::OtherNameOf(volume_id, name);
+    if (other.empty() && watcher_ && watcher_->snapshot()) other = listed_in(*watcher_->snapshot());
+    if (other.empty() || !watcher_) co_return other;
+    const std::shared_ptr<const ClusterSnapshot> fresh = co_await watcher_->Fresh();
+    co_return fresh ? listed_in(*fresh) : other;
+  }
+
   // Swarm asks once in each leader's term.
   void Greeted() override {
     if (watcher_) watcher_->Connected();
@@ -78,6 +99,15 @@ class SwarmEngine final : public core::Engine {
   }
 
   void Describe(core::Report& report) const override {
+    report.advice = {
+        .never_called =
+            "if the plugin was removed and created again under the same name, restart dockerd",
+        .node_without_plugin = "install and enable the plugin there, under the same name",
+        .no_propagation =
+            "set \"propagatedMount\" to \"/data/published\" in the plugin's config.json, as "
+            "`csi-shim wrap` does",
+        .plugin_log = "the plugin's lines in Docker's own log",
+        .controllers_need_plugin = true};
     if (!watcher_) {
       report.notices.push_back(
           {"engine-api",
@@ -92,7 +122,7 @@ class SwarmEngine final : public core::Engine {
                                 "the holders' image cannot be made (" +
                                     base::Why(watcher_->image_trouble()) +
                                     "), so global tasks cannot start on this node",
-                                "it is tried again at the next publish or unpublish"});
+                                "it is tried again at the next publish"});
     }
   }
 
@@ -115,6 +145,15 @@ class SwarmEngine final : public core::Engine {
   }
 
  private:
+  // The holders' image may have been pruned, and Swarm looks for it once the volume is published.
+  async::Task<Answer> Publish(core::Operation& operation, Request request) {
+    const async::Future<> image = watcher_ ? watcher_->ProvideImage() : async::Future<>::Ready({});
+    const Answer answer = co_await node_calls_.Take(operation, std::move(request));
+    if (answer.ok() && watcher_ && watcher_->trouble().ok())
+      co_await image.Within(absl::Seconds(3));
+    co_return answer;
+  }
+
   async::Task<> DoubtStoredRecords() {
     co_await steward().ledger.opened();
     steward().AnotherControllerMayHaveActed();

@@ -50,6 +50,8 @@ Verdict JudgeBy(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
       } else if (publication.phase == Phase::kDetaching && !named && !csi_node.empty()) {
         // The node has reported the volume unmounted.
       } else if (node != nullptr) {
+        if (publication.phase == Phase::kAttaching && IsNotedDetached(ledger, *record, node->id))
+          continue;
         if (!csi_node.empty()) return {Verdict::kWanted};
         if (publication.phase == Phase::kAttaching) continue;
         return Doubt("node " + node->name + " has it, and does not report its CSI ID",

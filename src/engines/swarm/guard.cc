@@ -25,6 +25,9 @@ async::Task<std::optional<Answer>> RefuseIfUsed(core::Steward& steward, Api& api
     co_return std::nullopt;
   }
   const Answer refusal = core::Refusal(core::Code::kFailedPrecondition, "csi-shim: " + why.reason);
+  // After some hours Swarm's pause between its retries overflows, and is then zero.
+  const absl::Time last = steward.RecentIn(core::VolumeLine(unpublish.volume_id)).last_error_time;
+  if (steward.Now() - last < absl::Milliseconds(50)) co_await async::Sleep(absl::Seconds(1));
   steward.NoteError(unpublish, refusal);
   co_return steward.Say(unpublish, refusal, why);
 }
@@ -34,7 +37,7 @@ async::Task<std::optional<Answer>> RefuseIfUsed(core::Steward& steward, Api& api
 async::Task<absl::Status> CheckUnused(const core::Steward& steward, Api& api,
                                       std::string volume_id) {
   const absl::Time deadline = steward.Now() + kGuardPatience;
-  const auto containers = co_await AnswerWithin(kGuardPatience, api.Containers());
+  const auto containers = co_await AnswerWithin(kGuardPatience, api.Containers(""));
   if (!containers.ok()) {
     co_return absl::FailedPreconditionError(
         "Docker does not say whether a container is using it: " + base::Why(containers.status()));

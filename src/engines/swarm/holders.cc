@@ -47,7 +47,7 @@ void PlaceHolder(ReconcilePass& pass, const Volume& volume, const Holder& holder
                           ", because Swarm does not count global tasks as writers"
                     : "placing a holder on node " + node->name +
                           ", because Swarm does not keep the volume published for " + task;
-  pass.memory.network_may_exist = true;
+
   pass.Repair("hold " + KeyOf(holder), pass.steward.policy.repairs.holders, volume.csi_id,
               {"holder", reason}, Ask([&api = pass.api, holder, name = volume.name] {
                 return api.CreateHolder(holder, name);
@@ -107,12 +107,16 @@ void Check(ReconcilePass& pass, const Service& service, const Volume& volume) {
   }
   if (holding) return;
   const std::string node = pass.NodeName(holder.node_id);
-  if (assigned && volume.On(holder.node_id) == nullptr &&
-      pass.Lasted("stranded " + service.id, kSettled)) {
+  const auto replace = [&](const std::string& because) {
     pass.Repair("dismiss " + service.id, pass.steward.policy.repairs.holders, volume.csi_id,
-                {"holder", "replacing the holder on node " + node +
-                               ", because Swarm did not publish the volume for it"},
+                {"holder", "replacing the holder on node " + node + ", because " + because},
                 Ask([&api = pass.api, id = service.id] { return api.RemoveService(id); }));
+  };
+  if (service.on_own_network && (served.empty() || !assigned)) {
+    replace("its network does not outlast a power cut");
+  } else if (assigned && volume.On(holder.node_id) == nullptr &&
+             pass.Lasted("stranded " + service.id, kSettled)) {
+    replace("Swarm did not publish the volume for it");
   } else if (!pass.Lasted("starting " + service.id, absl::Seconds(15))) {
     pass.Expect();
   } else {
@@ -177,11 +181,13 @@ void ReconcileHolders(ReconcilePass& pass) {
   });
 
   Memory& memory = pass.memory;
-  memory.network_may_exist = memory.network_may_exist || !held.empty();
-  if (memory.network_may_exist && snapshot.leads() && held.empty() && wanted.empty() &&
-      pass.Lasted("no holders", absl::Seconds(5))) {
+  const bool network_used =
+      std::ranges::any_of(*snapshot.cluster.services, &Service::on_own_network);
+  memory.network_may_exist = memory.network_may_exist || network_used;
+  if (memory.network_may_exist && snapshot.leads() && !network_used &&
+      pass.Lasted("unused network", absl::Seconds(5))) {
     pass.Repair("network", core::Mode::kOn, "",
-                {"holder", "removing the holders' network, because there are none"},
+                {"holder", "removing the holders' network, because none is on it"},
                 RemoveNetwork(pass.api, memory));
   }
 }

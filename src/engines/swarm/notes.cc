@@ -81,8 +81,10 @@ bool IsStaleDetachedNote(const ClusterSnapshot& snapshot, const std::string& key
   const Pair ids = absl::StrSplit(key.substr(kDetachedNote.size()), '/');
   const Volume* volume = snapshot.FindVolume(ids.first);
   const Node* node = snapshot.FindNode(ids.second);
-  return volume == nullptr || volume->On(ids.second) == nullptr ||
-         (node != nullptr && node->up && !node->csi_id.empty());
+  const Publication* mark = volume == nullptr ? nullptr : volume->On(ids.second);
+  if (mark == nullptr) return true;
+  const bool given_up = mark->phase == Phase::kAttaching && snapshot.UsesOf(volume->id).empty();
+  return !given_up && node != nullptr && node->up && !node->csi_id.empty();
 }
 
 }  // namespace shim::swarm

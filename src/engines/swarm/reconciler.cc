@@ -88,6 +88,12 @@ void ReconcilePass::End() {
   });
 }
 
+async::Task<absl::Status> TouchVolume(Api& api, std::string id) {
+  const absl::StatusOr<Volume> volume = co_await api.InspectVolume(id);
+  if (!volume.ok()) co_return volume.status();
+  co_return co_await api.SetAvailability(*volume, volume->availability);
+}
+
 async::Task<absl::Status> Ask(std::function<Api::Done()> call) {
   const Api::Done done = call();
   co_return co_await done;

@@ -43,6 +43,13 @@ struct Memory {
   // When Swarm last called the controller, unless it may have changed its leader since. A new
   // leader skips attaches and detaches until a create or delete has made it connect.
   std::optional<absl::Time> connected;
+
+  // Since Swarm last called, this shim has created a sentinel; and Swarm has made it without a
+  // call.
+  bool sentinel_created = false;
+  bool sentinel_unseen = false;
+  // The volumes and nodes, by their CSI IDs, of the pending attaches that Swarm has asked for.
+  std::set<std::pair<std::string, std::string>> attaches_asked;
   async::Signal look_again;
 };
 
@@ -82,5 +89,8 @@ class ReconcilePass {
 
 // A call to the API, as a change that is made only if it is started.
 async::Task<absl::Status> Ask(std::function<Api::Done()> call);
+
+// Any update of a volume makes Swarm retry its calls at once, and run its scheduler.
+async::Task<absl::Status> TouchVolume(Api& api, std::string id);
 
 }  // namespace shim::swarm

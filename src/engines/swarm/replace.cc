@@ -10,6 +10,11 @@ namespace {
 
 constexpr std::string_view kSavedNote = "swarm/saved/";  // + name = CSI ID
 
+// + Swarm's ID. A scheduler goes by a volume's availability as it first saw it, for its whole term.
+constexpr std::string_view kInactiveNote = "swarm/inactive/";
+
+// A holder is placed, and Swarm gives it the volume, well within this time.
+constexpr absl::Duration kHolderPatience = absl::Seconds(3);
 // A task that waits for the volume goes first.
 constexpr absl::Duration kUnusedFor = absl::Seconds(3);
 // Every manager must have noted the saved record before the old one goes, or after a change of
@@ -23,15 +28,60 @@ bool IsDeadMark(const core::Ledger& ledger, const ClusterSnapshot& snapshot, con
     return IsNotedDetached(ledger, volume, publication.node_id);
   }
   return publication.phase == Phase::kAttaching &&
-         CsiIdOf(ledger, snapshot, publication.node_id).empty();
+         (volume.untagged || IsNotedDetached(ledger, volume, publication.node_id) ||
+          CsiIdOf(ledger, snapshot, publication.node_id).empty());
 }
 
-bool IsPinned(const core::Ledger& ledger, const ClusterSnapshot& snapshot, const Volume& volume) {
-  return !volume.publications.empty() && snapshot.UsesOf(volume.id).empty() &&
-         std::all_of(
-             volume.publications.begin(), volume.publications.end(),
-             [&](const Publication& one) { return IsDeadMark(ledger, snapshot, volume, one); }) &&
-         ledger.Steps(volume.csi_id, core::State::kAttached).empty();
+// Why the volume needs a new record and can be given one, or an empty text.
+std::string ReasonToReplace(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
+                            const Volume& volume) {
+  const auto is_dead = [&](const Publication& one) {
+    return IsDeadMark(ledger, snapshot, volume, one);
+  };
+  // Swarm never attaches an untagged volume, so its tasks wait in vain.
+  const auto stays = [&](const Use& use) {
+    return !volume.untagged || use.task->progress == Progress::kRunning;
+  };
+  if (!std::ranges::all_of(volume.publications, is_dead) ||
+      std::ranges::any_of(snapshot.UsesOf(volume.id), stays) ||
+      !ledger.Steps(volume.csi_id, core::State::kAttached).empty()) {
+    return "";
+  }
+  if (volume.untagged) return "names its driver without a tag";
+  if (!volume.publications.empty()) {
+    return "node " + NodeName(ledger, snapshot, volume.publications.front().node_id) +
+           " keeps \"in use\" for good";
+  }
+  const bool withheld = ledger.notes().contains(std::string(kInactiveNote) + volume.id);
+  return withheld && !snapshot.WaitingFor(volume).empty()
+             ? "the scheduler still takes for paused or drained"
+             : "";
+}
+
+// The task that has the volume to itself, and for which Swarm will never publish it.
+const Task* StrandedTask(const ClusterSnapshot& snapshot, const Volume& volume) {
+  const std::vector<Use>& uses = snapshot.UsesOf(volume.id);
+  if (volume.sharing != Sharing::kNone || uses.size() != 1) return nullptr;
+  const Task& task = *uses.front().task;
+  if (task.holder || !task.wanted || task.progress != Progress::kAssigned ||
+      volume.On(task.node_id) != nullptr) {
+    return nullptr;
+  }
+  // A new leader counts a global task too, and then keeps its holder out.
+  const bool has_holder =
+      std::ranges::any_of(*snapshot.cluster.services, [&](const Service& service) {
+        return service.holder == Holder{volume.id, task.node_id};
+      });
+  return uses.front().reserves || has_holder ? &task : nullptr;
+}
+
+// The drain fails if the record has changed, as it would have before any task could start.
+async::Task<absl::Status> DrainBriefly(Api& api, Volume volume) {
+  const absl::Status drained = co_await api.SetAvailability(volume, Availability::kDrain);
+  if (!drained.ok()) co_return drained;
+  const absl::StatusOr<Volume> now = co_await api.InspectVolume(volume.id);
+  if (!now.ok()) co_return now.status();
+  co_return co_await api.SetAvailability(*now, Availability::kActive);
 }
 
 // The volume is paused, so no task can be given it after this check.
@@ -41,7 +91,8 @@ async::Task<absl::Status> RemoveOld(const core::Ledger& ledger, Api& api,
   if (!restorable.ok()) co_return restorable;
   const absl::StatusOr<Volume> volume = co_await api.InspectVolume(saved.volume_id);
   if (!volume.ok()) co_return volume.status();
-  if (volume->availability == Availability::kActive || !IsPinned(ledger, *snapshot, *volume)) {
+  if (volume->availability == Availability::kActive ||
+      ReasonToReplace(ledger, *snapshot, *volume).empty()) {
     co_return absl::CancelledError("");
   }
   co_return co_await api.RemoveRecord(saved.volume_id);
@@ -61,13 +112,13 @@ void Continue(ReconcilePass& pass, const Saved& saved) {
   const std::string key = "replace " + saved.config_id;
   const auto step = [&](const std::string& what, async::Task<absl::Status> change) {
     pass.Repair(key + " " + what, core::Mode::kOn, csi_id,
-                {"replace", "replacing Swarm's record of " + saved.name + ": " + what},
+                {"replace", "mending Swarm's record of " + saved.name + ": " + what},
                 std::move(change));
   };
   const auto set = [&api](const Volume& volume, Availability availability) {
     return Ask([&api, volume, availability] { return api.SetAvailability(volume, availability); });
   };
-  const bool noted_everywhere = pass.Lasted(key, kSavedFor);
+  const bool noted_everywhere = pass.snapshot.managers() == 1 || pass.Lasted(key, kSavedFor);
   // One step at a time, each on a look that began after the last.
   if (pass.IsRepairing(key)) return pass.Expect();
 
@@ -82,18 +133,28 @@ void Continue(ReconcilePass& pass, const Saved& saved) {
                                   volume->csi_id + "; its data is still in " + csi_id,
                               "its old record is in: docker config inspect " + saved.config_id});
   }
-  if (volume->id == saved.volume_id && IsPinned(ledger, pass.snapshot, *volume) &&
-      pass.steward.policy.repairs.replace == core::Mode::kOn) {
-    if (!noted_everywhere || !ledger.IsKept()) return;
-    if (volume->availability == Availability::kActive) {
-      return step("pausing the old one", set(*volume, Availability::kPause));
+  const core::Repairs& repairs = pass.steward.policy.repairs;
+  const bool old = volume->id == saved.volume_id;
+  const bool active = volume->availability == Availability::kActive;
+  if (old && repairs.replace == core::Mode::kOn &&
+      !ReasonToReplace(ledger, pass.snapshot, *volume).empty()) {
+    if (!pass.snapshot.UsesOf(volume->id).empty()) {
+      return step("draining the old one", set(*volume, Availability::kDrain));
     }
+    if ((!noted_everywhere && !volume->untagged) || !ledger.IsKept()) return;
+    if (active) return step("pausing the old one", set(*volume, Availability::kPause));
+    if (!noted_everywhere) return;
     return step("removing the old one", RemoveOld(ledger, api, pass.shared_snapshot, saved));
   }
-  // An operator's own change to the old record stands, unless it looks like the shim's pause.
-  const Availability left =
-      volume->id == saved.volume_id ? Availability::kPause : Availability::kActive;
-  if (volume->availability == left && left != saved.availability) {
+  if (const Task* task = StrandedTask(pass.snapshot, *volume); task != nullptr && old && active) {
+    return pass.Repair(
+        key + " drain", repairs.wake, csi_id,
+        {"wake", "draining " + saved.name + " for a moment, so that Swarm replaces " +
+                     pass.snapshot.NameOf(*task) + ", for which it does not publish it"},
+        DrainBriefly(api, *volume));
+  }
+  // An operator's own change stands, unless it looks like one of the shim's.
+  if (active != old && volume->availability != saved.availability) {
     return step("restoring its availability", set(*volume, saved.availability));
   }
   step("discarding the saved copy", Ask([&api, saved] { return api.Discard(saved); }));
@@ -113,6 +174,46 @@ void NoteSaved(ReconcilePass& pass) {
     // A list can leave one out, so only one that keeps doing so is believed.
     const bool created = !pass.snapshot.RecordsOf(ledger.notes().at(key)).empty();
     if (pass.Lasted(key, created ? kSettled : absl::Minutes(1))) ledger.Note(key, std::nullopt);
+  }
+}
+
+void NoteInactive(ReconcilePass& pass) {
+  core::Ledger& ledger = pass.steward.ledger;
+  const bool leads = pass.snapshot.leads();
+  for (const std::string& id : ledger.NoteKeys(kInactiveNote)) {
+    const Volume* volume = pass.snapshot.FindVolume(id);
+    const bool stale = volume == nullptr ? pass.Lasted("removed " + id, kSettled)
+                                         : !leads && volume->availability == Availability::kActive;
+    if (stale) ledger.Note(std::string(kInactiveNote) + id, std::nullopt);
+  }
+  if (leads && pass.memory.connected && pass.Lasted("leading", kSettled)) return;
+  for (const Volume* volume : pass.snapshot.volumes()) {
+    if (volume->availability != Availability::kActive)
+      ledger.Note(std::string(kInactiveNote) + volume->id, "");
+  }
+}
+
+void Begin(ReconcilePass& pass, const Volume& volume) {
+  const core::Ledger& ledger = pass.steward.ledger;
+  const core::Repairs& repairs = pass.steward.policy.repairs;
+  const std::string key = "save " + volume.id;
+  const auto save = [&](core::Mode mode, const core::Why& why) {
+    pass.Repair(key, mode, volume.csi_id, why,
+                Ask([&api = pass.api, id = volume.id] { return api.Save(id); }));
+  };
+  const bool active = volume.availability == Availability::kActive;
+  if (const std::string reason = ReasonToReplace(ledger, pass.snapshot, volume); !reason.empty()) {
+    const bool urgent = volume.untagged;
+    if (!urgent && volume.publications.empty() && !active) return;  // The operator wants it so.
+    if ((!urgent && !pass.Lasted(key, kUnusedFor)) || !ledger.IsKept()) return;
+    save(repairs.replace, {"replace", "replacing Swarm's record of " + volume.name + ", which " +
+                                          reason + ": saving it"});
+  } else if (const Task* task = StrandedTask(pass.snapshot, volume); task != nullptr && active) {
+    const bool counted = pass.snapshot.UsesOf(volume.id).front().reserves;
+    if (!pass.Lasted("alone " + task->id, counted ? kSettled : kHolderPatience)) return;
+    save(repairs.wake,
+         {"wake", "saving Swarm's record of " + volume.name + ", which it does not publish for " +
+                      pass.snapshot.NameOf(*task)});
   }
 }
 
@@ -137,6 +238,7 @@ void ExplainUnknownNodes(ReconcilePass& pass, const Volume& volume) {
 void ReconcileRecords(ReconcilePass& pass) {
   const core::Ledger& ledger = pass.steward.ledger;
   NoteSaved(pass);
+  NoteInactive(pass);
   for (const Saved& saved : *pass.snapshot.cluster.saved) {
     if (saved.readable) {
       Continue(pass, saved);
@@ -150,15 +252,7 @@ void ReconcileRecords(ReconcilePass& pass) {
   }
   for (const Volume* volume : pass.snapshot.volumes()) {
     ExplainUnknownNodes(pass, *volume);
-    if (!IsPinned(ledger, pass.snapshot, *volume) || IsBeingReplaced(ledger, volume->name))
-      continue;
-    const std::string key = "save " + volume->id;
-    if (!pass.Lasted(key, kUnusedFor) || !ledger.IsKept()) continue;
-    pass.Repair(key, pass.steward.policy.repairs.replace, volume->csi_id,
-                {"replace", "replacing Swarm's record of " + volume->name + ", which node " +
-                                pass.NodeName(volume->publications.front().node_id) +
-                                " keeps \"in use\" for good: saving it"},
-                Ask([&api = pass.api, id = volume->id] { return api.Save(id); }));
+    if (!IsBeingReplaced(ledger, volume->name)) Begin(pass, *volume);
   }
 }
 

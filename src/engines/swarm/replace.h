@@ -2,11 +2,15 @@
 
 #include "engines/swarm/reconciler.h"
 
-// Swarm never takes a removed node off a volume's record, so the volume stays "in use" for good.
-// Only a new record clears that. Each step is chosen from what the cluster shows, so any leader can
-// finish what another began: save, pause, remove, create, restore its availability, discard.
+// The repairs that change Swarm's record of a volume. The record is first saved in a config, and
+// each step is chosen from what the cluster shows, so any leader can finish what another began.
 namespace shim::swarm {
 
+// Replaces a record that Swarm would keep "in use" for good, or would never give to a task: save,
+// pause, remove, create, restore its availability, discard.
+//
+// Also drains a volume for a moment, if Swarm has forgotten to publish it for its only task and
+// there is no room for a holder. Swarm then replaces that task.
 void ReconcileRecords(ReconcilePass& pass);
 
 // Whether this manager has seen a saved record with that name, or for that storage.

@@ -13,10 +13,18 @@ constexpr absl::Duration kUsualWait = absl::Seconds(20);
 
 void AddUsers(const core::Ledger& ledger, const ClusterSnapshot& snapshot, const Volume& volume,
               core::VolumeReport& report) {
+  int own = 0;
   for (const Use& use : snapshot.UsesOf(volume.id)) {
     const Task& task = *use.task;
-    report.users.push_back({snapshot.NameOf(task), NodeName(ledger, snapshot, task.node_id),
-                            task.wanted ? task.state : "stopping", task.since});
+    const std::string service = snapshot.ServiceOf(task);
+    // Removing a holder frees nothing, so the user's own tasks come first.
+    report.users.insert(
+        task.holder ? report.users.end() : report.users.begin() + own++,
+        {snapshot.NameOf(task), NodeName(ledger, snapshot, task.node_id),
+         task.wanted ? task.state : "stopping", task.since,
+         task.holder || service.empty()
+             ? "none needed: it ends by itself"
+             : "to free it, scale down or remove their service: docker service rm " + service});
   }
 }
 
@@ -51,6 +59,19 @@ void AddCluster(const core::Ledger& ledger, const ClusterSnapshot& snapshot, cor
                             .controller = node.manager,
                             .self = node.id == snapshot.self.node_id});
   }
+  for (const Volume& volume : *snapshot.cluster.volumes) {
+    if (!IsUncreated(volume)) continue;
+    report.uncreated.push_back({.volume = {.changed = volume.updated},
+                                .engine_name = volume.name,
+                                .engine_id = volume.id});
+  }
+  // Swarm stops retrying a create when its record is removed.
+  std::erase_if(report.failures, [&](const core::FailingCall& call) {
+    return call.method == core::Method::kCreate &&
+           std::ranges::find(report.uncreated, call.name, &core::VolumeReport::engine_name) ==
+               report.uncreated.end();
+  });
+
   // A volume that another leader deleted.
   std::erase_if(report.volumes, [&](const core::VolumeReport& one) {
     return one.volume.steps.empty() && snapshot.RecordsOf(one.volume.id).empty();
@@ -101,7 +122,7 @@ bool IsHeldUnseen(const core::Steward& steward, const Volume& volume, const Node
 
 }  // namespace
 
-void FindWaits(ReconcilePass& pass) {
+void FindDelays(ReconcilePass& pass) {
   for (const Volume* volume : pass.snapshot.volumes()) {
     for (const Publication& publication : volume->publications) {
       const Node* node = pass.snapshot.FindNode(publication.node_id);
@@ -138,7 +159,11 @@ void FindWaits(ReconcilePass& pass) {
 void Describe(const core::Ledger& ledger, const Watcher& watcher, core::Report& report) {
   report.engine_version = watcher.self().version;
   report.driver = watcher.self().driver;
-  if (!watcher.trouble().ok()) {
+  if (watcher.last_asked() == absl::InfinitePast()) {
+    report.notices.push_back(
+        {"starting", "the Docker API has not answered yet, so repairs have not begun",
+         "wait a few seconds; Docker answers only after its plugins have started"});
+  } else if (!watcher.trouble().ok()) {
     report.notices.push_back({"engine-api",
                               "the Docker API fails (" + base::Why(watcher.trouble()) +
                                   "): calls pass in order, and repairs pause",
@@ -148,6 +173,8 @@ void Describe(const core::Ledger& ledger, const Watcher& watcher, core::Report& 
   if (watcher.trouble().ok()) report.seen = watcher.last_asked();
   if (snapshot != nullptr) AddCluster(ledger, *snapshot, report);
   if (!watcher.self().manager && !watcher.self().node_id.empty()) AddWorker(watcher, report);
+  report.waits = watcher.Waits();
+
   const Findings& findings = watcher.findings();
   if (const auto general = findings.find(""); general != findings.end()) {
     for (const Finding& finding : general->second) report.notices.push_back(finding.notice);

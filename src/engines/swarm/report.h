@@ -5,7 +5,7 @@
 namespace shim::swarm {
 
 // Finds the volumes that wait for a node, which only that node or the operator can change.
-void FindWaits(ReconcilePass& pass);
+void FindDelays(ReconcilePass& pass);
 
 // Adds the watcher's view to what the ledger tells.
 void Describe(const core::Ledger& ledger, const Watcher& watcher, core::Report& report);

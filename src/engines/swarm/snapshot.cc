@@ -98,6 +98,15 @@ std::vector<Use> ClusterSnapshot::WaitingFor(const Volume& volume) const {
   return uses;
 }
 
+int ClusterSnapshot::managers() const {
+  return static_cast<int>(std::ranges::count_if(*cluster.nodes, &Node::manager));
+}
+
+std::string ClusterSnapshot::ServiceOf(const Task& task) const {
+  const Service* service = Lookup(services_, task.service_id);
+  return service == nullptr ? "" : service->name;
+}
+
 std::string ClusterSnapshot::NameOf(const Task& task) const {
   const Service* service = Lookup(services_, task.service_id);
   if (service == nullptr) return task.id + " (of a removed service)";

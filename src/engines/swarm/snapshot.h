@@ -37,6 +37,9 @@ class ClusterSnapshot {
   // Of tasks that ask for the volume and are not assigned yet.
   std::vector<Use> WaitingFor(const Volume& volume) const;
   std::string NameOf(const Task& task) const;
+  // Its service's name, or an empty one if that has been removed.
+  std::string ServiceOf(const Task& task) const;
+  int managers() const;
 
   const Self self;
   const Cluster cluster;

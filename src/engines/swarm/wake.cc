@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
+
 namespace shim::swarm {
 namespace {
 
@@ -19,7 +21,10 @@ async::Task<absl::Status> Nudge(Api& api) {
 async::Task<absl::Status> WakeLeader(core::Plugin& plugin, Api& api, Memory& memory) {
   const absl::StatusOr<core::PluginFacts> facts = co_await plugin.Facts();
   if (!facts.ok()) co_return facts.status();
-  if (facts->controller) co_return co_await api.CreateSentinel();
+  if (facts->controller) {
+    memory.sentinel_created = true;
+    co_return co_await api.CreateSentinel();
+  }
   memory.connected = absl::InfiniteFuture();
   co_return absl::CancelledError("");
 }
@@ -62,9 +67,18 @@ void ReconcileSentinel(ReconcilePass& pass) {
       pass.Expect();
       continue;
     }
+    if (!volume.csi_id.empty() && pass.memory.sentinel_created) pass.memory.sentinel_unseen = true;
     pass.Repair("unwake " + volume.id, core::Mode::kOn, "",
                 {"wake", "removing the volume " + volume.name + ", which has done its work"},
                 Ask([&api, id = volume.id] { return api.RemoveRecord(id); }));
+  }
+  if (!pass.snapshot.leads()) pass.memory.sentinel_created = pass.memory.sentinel_unseen = false;
+  if (pass.memory.sentinel_unseen) {
+    return pass.Keep(
+        "",
+        {"plugin",
+         "Swarm does not call the plugin: it skips attaches, and makes up the IDs of new volumes",
+         "restart dockerd on this node, and create again any volume whose ID is its name"});
   }
   // The first volume's create connects Swarm anyway.
   if (listed || pass.memory.connected || pass.snapshot.volumes().empty()) return;
@@ -74,6 +88,27 @@ void ReconcileSentinel(ReconcilePass& pass) {
                "creating a volume that the shim answers for itself, because a new leader skips "
                "attaches and detaches until a create makes it connect to the plugin"},
               WakeLeader(pass.steward.world.plugin, api, pass.memory));
+}
+
+void ReconcileGroups(ReconcilePass& pass) {
+  const ClusterSnapshot& snapshot = pass.snapshot;
+  for (const Task& task : *snapshot.cluster.tasks) {
+    // With a message, the scheduler has found a reason of its own.
+    if (task.progress != Progress::kWaiting || !task.wanted ||
+        absl::StrContains(task.message, "no suitable node"))
+      continue;
+    for (const Mount& mount : task.mounts) {
+      if (!mount.source.starts_with("group:")) continue;
+      const auto member =
+          std::ranges::find(snapshot.volumes(), mount.source.substr(6), &Volume::group);
+      if (member == snapshot.volumes().end() || !pass.Lasted("group " + task.id, kSettled))
+        continue;
+      pass.Repair("group " + task.id, pass.steward.policy.repairs.wake, (*member)->csi_id,
+                  {"wake", "updating the volume without changing it, so that the scheduler tries " +
+                               snapshot.NameOf(task) + " again"},
+                  TouchVolume(pass.api, (*member)->id));
+    }
+  }
 }
 
 void ReconcileNudge(ReconcilePass& pass) {

@@ -12,4 +12,8 @@ void ReconcileSentinel(ReconcilePass& pass);
 // Docker 23 and 24 free a volume only in a scheduler pass that has a task to place.
 void ReconcileNudge(ReconcilePass& pass);
 
+// The scheduler never forgets a removed volume. It may pick one for a task that asks for a group,
+// and then tries again only after the next change.
+void ReconcileGroups(ReconcilePass& pass);
+
 }  // namespace shim::swarm

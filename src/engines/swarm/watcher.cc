@@ -6,6 +6,7 @@
 #include "engines/swarm/attachments.h"
 #include "engines/swarm/holders.h"
 #include "engines/swarm/notes.h"
+#include "engines/swarm/pending_attaches.h"
 #include "engines/swarm/replace.h"
 #include "engines/swarm/report.h"
 #include "engines/swarm/wake.h"
@@ -73,14 +74,45 @@ void Watcher::Hurry() {
   memory_.look_again.Notify();
 }
 
-void Watcher::ProvideImage() {
-  if (steward_.policy.repairs.holders != core::Mode::kOn) return;
-  if (!std::exchange(providing_image_, true)) steward_.world.executor.Spawn(AwaitImage());
+void Watcher::Connected() {
+  memory_.connected = steward_.Now();
+  memory_.sentinel_created = memory_.sentinel_unseen = false;
+}
+
+std::vector<core::Wait> Watcher::Waits(std::set<std::string>* nodes_asked) const {
+  if (!snapshot_) return {};
+  std::optional<NodeAnswer> own;
+  return waiting_.List(*snapshot_, steward_.Now(),
+                       [&](const Node& node) -> absl::StatusOr<const NodeAnswer*> {
+                         if (nodes_asked != nullptr) nodes_asked->insert(node.id);
+                         if (node.id != self_.node_id) return queries_.AnswerOf(node);
+                         if (!own) own = queries_.OwnAnswer();
+                         return &*own;
+                       });
+}
+
+async::Future<> Watcher::ProvideImage() {
+  const core::Repairs& repairs = steward_.policy.repairs;
+  if (image_provided_.ready() &&
+      (repairs.holders == core::Mode::kOn || repairs.query == core::Mode::kOn)) {
+    image_provided_ = {};
+    steward_.world.executor.Spawn(AwaitImage());
+  }
+  return image_provided_;
 }
 
 async::Task<> Watcher::AwaitImage() {
   image_trouble_ = co_await api_.ProvideHolderImage();
-  providing_image_ = false;
+  image_provided_.Resolve();
+}
+
+// A holder that is rejected for want of its image lets go of a volume that a task may be starting
+// on. Where a volume is mounted already, no call tells of the holder's coming.
+bool Watcher::NeedsImage() const {
+  return !steward_.Failures().empty() ||
+         std::ranges::any_of(steward_.ledger.volumes(), [](const auto& entry) {
+           return StateOf(entry.second) >= core::State::kStaged;
+         });
 }
 
 async::Task<> Watcher::Watch() {
@@ -100,6 +132,10 @@ async::Task<> Watcher::Watch() {
     } else {
       findings_.clear();
       memory_.sightings.clear();
+      memory_.sentinel_created = memory_.sentinel_unseen = false;
+      // A manager is about to ask.
+      if (!self_.manager && !steward_.Failures().empty())
+        next = std::min(next, asked + absl::Seconds(1));
     }
     looked_.Notify();
     // A manager that gets no calls would otherwise never sync what it has noted.
@@ -111,15 +147,17 @@ async::Task<> Watcher::Watch() {
 
 async::Task<absl::Status> Watcher::Look(absl::Time asked) {
   const absl::StatusOr<Self> self = co_await api_.Identify();
-  // A holder that is rejected for want of its image lets go of a volume that a task is starting on.
-  if (self.ok() && !self->node_id.empty() && self_.node_id.empty()) ProvideImage();
+  if (self.ok() && !self->node_id.empty() && (self_.node_id.empty() || NeedsImage()))
+    ProvideImage();
   if (self.ok()) self_ = *self;
   if (!self.ok() || !self->manager) {
     snapshot_ = nullptr;
     containers_.clear();
     if (!self.ok() || self->node_id.empty()) co_return self.status();
-    const absl::StatusOr<std::vector<Container>> containers = co_await api_.Containers();
+    const absl::StatusOr<std::vector<Container>> containers =
+        co_await api_.Containers(self->driver);
     if (containers.ok()) containers_ = *containers;
+    queries_.Answer(containers_);
     co_return containers.status();
   }
   // Swarm may drop this node's CSI ID while its plugin is swapped, and until dockerd restarts.
@@ -148,11 +186,20 @@ absl::Time Watcher::RunRules() {
   ReconcilePass pass(steward_, api_, memory_, snapshot_);
   ReconcileNotes(pass);
   ReconcileAttachments(pass);
+  ReconcilePendingAttaches(pass);
   ReconcileSentinel(pass);
   ReconcileHolders(pass);
   ReconcileNudge(pass);
   ReconcileRecords(pass);
-  FindWaits(pass);
+  ReconcileGroups(pass);
+  FindDelays(pass);
+
+  waiting_.NoteRejections(*snapshot_);
+  std::set<std::string> nodes_asked;
+  for (const core::Wait& wait : Waits(&nodes_asked)) {
+    if (!wait.host.empty() && steward_.Now() - wait.since < absl::Seconds(10)) pass.Expect();
+  }
+  queries_.Reconcile(pass, nodes_asked);
   pass.End();
   if (snapshot_->leads()) TraceNew(steward_.world.trace, findings_, pass.findings);
   findings_ = std::move(pass.findings);

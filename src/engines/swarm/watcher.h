@@ -1,6 +1,8 @@
 #pragma once
 
+#include "engines/swarm/queries.h"
 #include "engines/swarm/reconciler.h"
+#include "engines/swarm/waits.h"
 
 namespace shim::swarm {
 
@@ -25,18 +27,21 @@ class Watcher {
   async::Task<std::shared_ptr<const ClusterSnapshot>> Fresh();
   void Hurry();
 
-  // Makes the holders' image in the background, unless this node has it.
-  void ProvideImage();
+  // Makes the holders' image, unless this node has it.
+  async::Future<> ProvideImage();
   const absl::Status& image_trouble() const { return image_trouble_; }
 
   // Swarm has called the controller.
-  void Connected() { memory_.connected = steward_.Now(); }
+  void Connected();
+  // Empty without a snapshot.
+  std::vector<core::Wait> Waits(std::set<std::string>* nodes_asked = nullptr) const;
   Memory& memory() { return memory_; }
 
  private:
   async::Task<> Watch();
   async::Task<absl::Status> Look(absl::Time asked);
   async::Task<> AwaitImage();
+  bool NeedsImage() const;
   absl::Time RunRules();
   void SetTrouble(const absl::Status& status);
 
@@ -52,7 +57,9 @@ class Watcher {
   absl::Time last_seen_;
   absl::Time last_asked_ = absl::InfinitePast();
   absl::Status image_trouble_;
-  bool providing_image_ = false;
+  async::Future<> image_provided_ = async::Future<>::Ready({});
+  WaitingTasks waiting_;
+  Queries queries_{steward_, api_};
   bool hurried_ = false;
   async::Signal looked_;
 };

@@ -25,12 +25,12 @@ inline std::string Data(const std::string& fields = "") {
   return R"( volumes { volume_id: "vol-1" name: "data" )" + fields + "}";
 }
 
-inline ShimReport WitnessOf(const std::string& text) {
+inline ShimReport ShimReportOf(const std::string& text) {
   ShimReport source;
   EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &source.report)) << text;
   return source;
 }
 
-inline std::vector<Plugin> Seen(const std::string& text) { return {Join({WitnessOf(text)})}; }
+inline std::vector<Plugin> Seen(const std::string& text) { return {Join({ShimReportOf(text)})}; }
 
 }  // namespace shim::cli

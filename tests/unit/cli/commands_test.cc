@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "cli/busy.h"
-#include "cli/controllers.h"
+#include "cli/nomad_controllers.h"
 #include "cli/doctor.h"
 #include "cli/explain.h"
 #include "cli/timeline.h"
@@ -53,8 +53,8 @@ TEST(Terminal, ACommandToPasteHoldsItsOperandAsOneWord) {
 
 TEST(TakeInventory, JoinsAControllersLedgerWithItsNodes) {
   const Plugin plugin = Join(
-      {WitnessOf("shims { node: 'a' }" + Data("steps { state: 'staged' node: 'a' path: '/s' }")),
-       WitnessOf(kOnManager + Data("steps { state: 'attached' node: 'a' uncertain: true }"))});
+      {ShimReportOf("shims { node: 'a' }" + Data("steps { state: 'staged' node: 'a' path: '/s' }")),
+       ShimReportOf(kOnManager + Data("steps { state: 'attached' node: 'a' uncertain: true }"))});
   EXPECT_TRUE(plugin.shim().sees_cluster());
   ASSERT_EQ(plugin.report.volumes_size(), 1);
   EXPECT_EQ(plugin.report.volumes(0).state(), "staged");
@@ -88,10 +88,10 @@ TEST(TakeInventory, ANomadNodeLearnsOfItsControllersOnlyWithTheOperatorsAddress)
   });
   const std::string report = "shims { engine: 'nomad' driver: 'nfs' node_only: true }";
   std::vector<Plugin> plugins = Seen(report);
-  Controllers({}).AddTo(plugins);
+  NomadControllers({}).AddTo(plugins);
   EXPECT_EQ(plugins[0].Attaches(), std::nullopt);
 
-  Controllers controllers({{"NOMAD_ADDR", nomad.url()}, {"NOMAD_TOKEN", "secret"}});
+  NomadControllers controllers({{"NOMAD_ADDR", nomad.url()}, {"NOMAD_TOKEN", "secret"}});
   for (int round = 0; round < 3; ++round) controllers.AddTo(plugins = Seen(report));
   EXPECT_EQ(plugins[0].Attaches(), false);
   EXPECT_EQ(plugins[0].HostToAsk(), "big");
@@ -150,7 +150,7 @@ TEST(Busy, FindsProcessesByTheMountAndNotByThePath) {
   runs("6", "other", "8:1 /v10 /data", "fd/3", "/data/file");
   runs("7", "other-disk", "8:2 /v1 /data", "fd/3", "/data/file");
   const ShimReport source =
-      WitnessOf(Data("steps { path: '/data/published/abc' mount { device: '8:1' root: '/v1' } }"));
+      ShimReportOf(Data("steps { path: '/data/published/abc' mount { device: '8:1' root: '/v1' } }"));
   std::vector<std::string> found;
   for (const api::Process& one : ProcessesOn(source.report.volumes(0), proc.path())) {
     found.push_back(std::to_string(one.pid()) + " " + one.use() + " " + one.path());

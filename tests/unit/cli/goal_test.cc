@@ -21,7 +21,7 @@ std::string With(const std::string& text, const char* from, const char* to) {
 
 // The error, or else why it goes on waiting, or else "done".
 std::string Verdict(GoalTracker& waiting, const std::string& report) {
-  const api::Waited waited = waiting.Look(Seen(report));
+  const api::Waited waited = waiting.Update(Seen(report));
   if (!waited.error().empty()) return "error: " + waited.error();
   return waited.left().empty() ? "done" : waited.left(0).reason();
 }
@@ -66,7 +66,7 @@ TEST(GoalTracker, WithoutAnAttachStepOnlyTheUnmountIsWaitedFor) {
   const std::string nfs = With(kOnManager, "attaches: true", "attaches: false");
   GoalTracker waiting({.node = "b", .reattached = true});
   EXPECT_EQ(Verdict(waiting, nfs + Data(Claim("b", "unmounting"))), "not yet unmounted on b");
-  const api::Waited waited = waiting.Look(Seen(nfs + Data(Claim("b", "detaching"))));
+  const api::Waited waited = waiting.Update(Seen(nfs + Data(Claim("b", "detaching"))));
   EXPECT_TRUE(waited.left().empty());
   ASSERT_EQ(waited.skipped_size(), 1);
   EXPECT_THAT(waited.skipped(0).reason(), HasSubstr("has no attach step"));
@@ -97,7 +97,7 @@ TEST(GoalTracker, AMistypedNameIsAnErrorAsSoonAsThatIsKnown) {
   EXPECT_THAT(Verdict(for_node, With(kOnManager, "sees_cluster: true", "")), HasSubstr("API"));
   EXPECT_EQ(Verdict(for_node, kOnManager), "error: the cluster has no node \"c\"");
   EXPECT_THAT(
-      GoalTracker({.node = "c"}).Look(Seen("shims { running: true engine: 'none' }")).warnings(),
+      GoalTracker({.node = "c"}).Update(Seen("shims { running: true engine: 'none' }")).warnings(),
       ElementsAre(HasSubstr("could not be checked")));
 }
 
@@ -113,11 +113,11 @@ TEST(GoalTracker, AWorkerWaitsForItsUnmountAndThenNamesTheManager) {
 }
 
 TEST(GoalTracker, WarnsOnlyOfTheNodeWithTheOnlyController) {
-  EXPECT_THAT(GoalTracker({.node = "a"}).Look(Seen(kOnManager)).warnings(),
+  EXPECT_THAT(GoalTracker({.node = "a"}).Update(Seen(kOnManager)).warnings(),
               ElementsAre(HasSubstr("runs the only controller of disks")));
-  EXPECT_TRUE(GoalTracker({.node = "b"}).Look(Seen(kOnManager)).warnings().empty());
+  EXPECT_TRUE(GoalTracker({.node = "b"}).Update(Seen(kOnManager)).warnings().empty());
   const std::string second = "nodes { name: 'c' csi_id: 'i-c' up: true controller: true }";
-  EXPECT_TRUE(GoalTracker({.node = "a"}).Look(Seen(kOnManager + second)).warnings().empty());
+  EXPECT_TRUE(GoalTracker({.node = "a"}).Update(Seen(kOnManager + second)).warnings().empty());
 }
 
 }  // namespace

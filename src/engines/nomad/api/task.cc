@@ -55,7 +55,7 @@ core::EngineFactory Factory(const config::Settings& settings, loop::Loop& loop) 
       .role = folder.role,
       .process = absl::StrCat(access.allocation, "/", absl::Hex(random()), absl::Hex(random())),
       .watch_interval = settings.watch_interval,
-      .shutdown_timeout = settings.shutdown_timeout};
+      .shutdown_timeout = settings.shutdown_timeout.value_or(absl::ZeroDuration())};
   return nomad::Factory(MakeClient(loop, std::move(access)), deployment);
 }
 

@@ -14,8 +14,8 @@ constexpr char kDockerSocket[] = "/var/run/docker.sock";
 // What a change was decided on grows old while it waits behind others.
 constexpr std::chrono::seconds kQueuePatience(5);
 
-// Runs a Session's calls off the loop. Looks, changes, the guard and the slow import of an image
-// each have their own thread, so that none waits for another.
+// Runs a Session's calls off the loop. Snapshots, changes, the guard, queries and the slow import
+// of an image each have their own thread, so that none waits for another.
 class ThreadedApi final : public swarm::Api {
  public:
   ThreadedApi(absl::StatusOr<http::Endpoint> endpoint, std::string driver, loop::Loop& loop)
@@ -23,12 +23,13 @@ class ThreadedApi final : public swarm::Api {
         looks_(loop),
         changes_(loop),
         guard_(loop),
-        images_(loop) {}
+        images_(loop),
+        queries_(loop) {}
   ~ThreadedApi() override { session_.Cancel(); }
 
   Reply<swarm::Self> Identify() override { return On(looks_, &Session::Identify); }
-  Reply<std::vector<swarm::Container>> Containers() override {
-    return On(guard_, &Session::Containers);
+  Reply<std::vector<swarm::Container>> Containers(const std::string& driver) override {
+    return On(guard_, &Session::Containers, driver);
   }
   Reply<bool> Runs(const std::string& id) override { return On(guard_, &Session::Runs, id); }
   Done ProvideHolderImage() override { return On(images_, &Session::ProvideHolderImage); }
@@ -49,6 +50,19 @@ class ThreadedApi final : public swarm::Api {
   Reply<std::string> CreateNudge() override { return On(changes_, &Session::CreateNudge); }
   Done RemoveService(const std::string& id) override {
     return On(changes_, &Session::RemoveService, id);
+  }
+  Done TouchNode(const std::string& id) override { return On(changes_, &Session::TouchNode, id); }
+  Done CreateQuery(const swarm::Query& query) override {
+    return On(changes_, &Session::CreateQuery, query);
+  }
+  Done AnswerInLabel(const swarm::Service& query, const swarm::NodeAnswer& answer) override {
+    return On(queries_, &Session::AnswerInLabel, query, answer);
+  }
+  Done AnswerInContainer(const std::string& id, const swarm::NodeAnswer& answer) override {
+    return On(queries_, &Session::AnswerInContainer, id, answer);
+  }
+  Reply<swarm::NodeAnswer> ReadAnswer(const std::string& id) override {
+    return On(queries_, &Session::ReadAnswer, id);
   }
   Done CreateSentinel() override { return On(changes_, &Session::CreateSentinel); }
   Done SetAvailability(const swarm::Volume& volume, swarm::Availability availability) override {
@@ -91,6 +105,7 @@ class ThreadedApi final : public swarm::Api {
   loop::Worker changes_;
   loop::Worker guard_;
   loop::Worker images_;
+  loop::Worker queries_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <absl/strings/escaping.h>
 
+#include "engines/swarm/api/answers.h"
 #include "engines/swarm/api/specs.h"
 
 namespace shim::swarm_api {
@@ -103,6 +104,7 @@ Read<swarm::Volume> ReadVolume(const Json& volume, const std::string& driver) {
       .group = Text(record, {"Spec", "Group"}),
       .csi_id = Text(record, {"Info", "VolumeID"}),
       .ours = Tagged(Text(volume, {"Driver"})) == driver,
+      .untagged = Tagged(Text(volume, {"Driver"})) != Text(volume, {"Driver"}),
       .version = http::Number(record, {"Version", "Index"}),
       .updated = TimeOf(At(record, {"UpdatedAt"})).value_or(absl::UnixEpoch()),
       .single_node = Text(record, {"Spec", "AccessMode", "Scope"}) != "multi",
@@ -142,7 +144,10 @@ Read<swarm::Task> ReadTask(const Json& task, const std::string& /*driver*/) {
       .holder = Text(task, {"Spec", "ContainerSpec", "Labels", kRoleLabel}) == "holder",
       .state = Text(task, {"Status", "State"}),
       .since = TimeOf(At(task, {"Status", "Timestamp"})),
-      .mounts = MountsOf(task)};
+      .mounts = MountsOf(task),
+      .created = TimeOf(At(task, {"CreatedAt"})).value_or(absl::UnixEpoch()),
+      .message = Text(task, {"Status", "Err"})};
+  if (read.message.empty()) read.message = Text(task, {"Status", "Message"});
   if (read.id.empty()) return Lacks("a task without an ID");
   if (read.mounts.empty()) return std::nullopt;
   return read;
@@ -162,6 +167,12 @@ Read<swarm::Service> ReadService(const Json& service, const std::string& driver)
   if (Text(labels, {kRoleLabel}) == "holder") {
     read.holder = {Text(labels, {kVolumeLabel}), Text(labels, {kNodeLabel}),
                    Text(labels, {kWriterLabel}) == "true"};
+    read.on_own_network = !Items(service, {"Spec", "TaskTemplate", "Networks"}).empty();
+  }
+  if (Text(labels, {kRoleLabel}) == "query") {
+    read.query = {Text(labels, {kNodeLabel}), http::Number(mode, {"Replicated", "Replicas"}) > 0,
+                  http::Number(service, {"Version", "Index"}),
+                  DecodeAnswer(Text(labels, {kAnswerLabel}))};
   }
   return read;
 }
@@ -193,7 +204,7 @@ Read<swarm::Saved> ReadSaved(const Json& config, const std::string& driver) {
   return read;
 }
 
-Read<swarm::Container> ReadContainer(const Json& container, const std::string& /*driver*/) {
+Read<swarm::Container> ReadContainer(const Json& container, const std::string& driver) {
   const std::vector<std::string> names = http::Texts(container, {"Names"});
   const std::string id = Text(container, {"Id"});
   const std::string state = Text(container, {"State"});
@@ -206,7 +217,11 @@ Read<swarm::Container> ReadContainer(const Json& container, const std::string& /
     read.volume_ids.push_back(swarm::VolumeAt(Text(mount, {"Source"})));
   }
   std::erase(read.volume_ids, "");
-  if (read.volume_ids.empty() || state == "exited" || state == "dead") return std::nullopt;
+  const Json& labels = At(container, {"Labels"});
+  read.query = Text(labels, {kRoleLabel}) == "query" && Text(labels, {kDriverLabel}) == driver &&
+               Text(labels, {kFormatLabel}) == kFormat;
+  if ((read.volume_ids.empty() && !read.query) || state == "exited" || state == "dead")
+    return std::nullopt;
   return read;
 }
 

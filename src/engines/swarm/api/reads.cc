@@ -1,5 +1,7 @@
 // The calls of a Session that change nothing.
+#include "absl/strings/str_split.h"
 #include "base/status.h"
+#include "engines/swarm/api/answers.h"
 #include "engines/swarm/api/session.h"
 #include "engines/swarm/api/specs.h"
 #include "os/mounts.h"
@@ -76,7 +78,7 @@ absl::StatusOr<swarm::Self> Session::Identify() {
   return *self_;
 }
 
-absl::StatusOr<std::vector<swarm::Container>> Session::Containers() const {
+absl::StatusOr<std::vector<swarm::Container>> Session::Containers(const std::string& driver) const {
   const std::string filters = docker::Filters({{"status", "created"},
                                                {"status", "running"},
                                                {"status", "paused"},
@@ -84,8 +86,8 @@ absl::StatusOr<std::vector<swarm::Container>> Session::Containers() const {
   const std::string query = http::Query({{"all", "1"}, {"filters", filters}});
   ASSIGN_OR_RETURN(const http::Response reply, docker_.Send({.target = "/containers/json" + query,
                                                              .timeout = kContainersTimeout}));
-  return ReadList<swarm::Container>(reply.body, "",
-                                    [](const http::Json& one) { return ReadContainer(one, ""); });
+  return ReadList<swarm::Container>(
+      reply.body, "", [&](const http::Json& one) { return ReadContainer(one, driver); });
 }
 
 // Unlike the list, this waits for the container's lock, which dockerd holds throughout a start.
@@ -98,6 +100,20 @@ absl::StatusOr<bool> Session::Runs(const std::string& container_id) const {
   const http::Json& running = http::At(json, {"State", "Running"});
   if (!running.is_boolean()) return absl::DataLossError("Docker gave no state for it");
   return running.get<bool>();
+}
+
+absl::StatusOr<swarm::NodeAnswer> Session::ReadAnswer(const std::string& service_id) const {
+  // Docker cuts a line into entries of 16 KiB, and this many hold a whole answer. The log of a node
+  // that is cut off never ends.
+  ASSIGN_OR_RETURN(
+      const http::Response log,
+      docker_.Send({.target = "/services/" + http::Escape(service_id) + "/logs?stdout=1&tail=20",
+                    .timeout = kContainersTimeout}));
+  absl::StatusOr<swarm::NodeAnswer> latest = absl::NotFoundError("it has not answered");
+  for (const absl::string_view line : absl::StrSplit(log.body, '\n')) {
+    if (auto answer = DecodeAnswer(std::string(line))) latest = *std::move(answer);
+  }
+  return latest;
 }
 
 template <typename T>

@@ -19,9 +19,11 @@ class Session {
   void Cancel() const { docker_.Cancel(); }
 
   absl::StatusOr<swarm::Self> Identify();
-  absl::StatusOr<std::vector<swarm::Container>> Containers() const;
+  absl::StatusOr<std::vector<swarm::Container>> Containers(const std::string& driver) const;
   absl::StatusOr<bool> Runs(const std::string& container_id) const;
   absl::Status ProvideHolderImage() const;
+  absl::Status AnswerInContainer(const std::string& container_id,
+                                 const swarm::NodeAnswer& answer) const;
   absl::StatusOr<swarm::Cluster> Look();
 
   absl::StatusOr<swarm::Volume> InspectVolume(const std::string& id) const;
@@ -33,6 +35,10 @@ class Session {
   absl::StatusOr<std::string> CreateNudge() const;
   absl::Status RemoveService(const std::string& id) const;
   absl::Status CreateSentinel() const;
+  absl::Status TouchNode(const std::string& id) const;
+  absl::Status CreateQuery(const swarm::Query& query) const;
+  absl::Status AnswerInLabel(const swarm::Service& query, const swarm::NodeAnswer& answer) const;
+  absl::StatusOr<swarm::NodeAnswer> ReadAnswer(const std::string& service_id) const;
   absl::Status SetAvailability(const swarm::Volume& volume, swarm::Availability availability) const;
   absl::Status RemoveRecord(const std::string& id) const;
 

@@ -4,6 +4,9 @@
 #include <absl/strings/str_cat.h>
 #include <zlib.h>
 
+#include "engines/swarm/api/answers.h"
+#include "engines/swarm/api/objects.h"
+
 namespace shim::swarm_api {
 namespace {
 
@@ -15,11 +18,7 @@ std::string Mark(const std::string& driver) {
   return absl::StrCat(absl::Hex(sum, absl::kZeroPad8));
 }
 
-Json Labels(const std::string& driver, const std::string& role) {
-  return {{kRoleLabel, role}, {kDriverLabel, driver}, {kFormatLabel, kFormat}};
-}
-
-Json IdleService(const std::string& name, const Json& labels, const std::string& node_id) {
+Json Service(const std::string& name, const Json& labels, const std::string& node_id) {
   constexpr int64_t kSecond = 1'000'000'000;
   const Json container = {{"Image", kHolderImage},     {"Args", {"hold"}},
                           {"Labels", labels},          {"User", "65534:65534"},
@@ -37,18 +36,33 @@ Json IdleService(const std::string& name, const Json& labels, const std::string&
 
 }  // namespace
 
+Json Labels(const std::string& driver, const std::string& role) {
+  return {{kRoleLabel, role}, {kDriverLabel, driver}, {kFormatLabel, kFormat}};
+}
+
 std::string NetworkName(const std::string& driver) { return "csi-shim-holders-" + Mark(driver); }
 
-// A service cannot use the network "none". This one has no way out, and the host has no address in
-// it.
-Json NetworkSpec(const std::string& driver) {
-  return {{"Name", NetworkName(driver)},
-          {"Driver", "bridge"},
-          {"Scope", "swarm"},
-          {"Internal", true},
-          {"CheckDuplicate", true},
-          {"Options", {{"com.docker.network.bridge.inhibit_ipv4", "true"}}},
-          {"Labels", Labels(driver, "holder")}};
+Json TaskSpec(const std::string& name, const std::string& driver, const std::string& role,
+              const std::string& node_id) {
+  Json labels = Labels(driver, role);
+  labels[kNodeLabel] = node_id;
+  Json spec = Service(name, labels, node_id);
+  Json& task = spec["TaskTemplate"];
+  task["ContainerSpec"]["Image"] = kTaskImage;
+  task["ContainerSpec"]["TTY"] = true;  // Its log is then plain text.
+  task["LogDriver"] = {{"Name", "json-file"}, {"Options", {{"max-size", "1m"}, {"max-file", "2"}}}};
+  return spec;
+}
+
+Json QuerySpec(const std::string& driver, const swarm::Query& query) {
+  Json spec = TaskSpec(absl::StrCat("csi-shim-query-", Mark(driver), "-", query.node_id), driver,
+                       "query", query.node_id);
+  spec["Mode"]["Replicated"]["Replicas"] = query.by_task ? 1 : 0;
+  Json& container = spec["TaskTemplate"]["ContainerSpec"];
+  container["Args"] = {"hold", "--print", absl::StrCat("/", kAnswerFile)};
+  container["ReadOnly"] = false;  // Docker would not copy the answer in.
+  if (query.answer) spec["Labels"][kAnswerLabel] = EncodeAnswer(*query.answer);
+  return spec;
 }
 
 Json HolderSpec(const std::string& driver, const swarm::Holder& holder,
@@ -58,20 +72,19 @@ Json HolderSpec(const std::string& driver, const swarm::Holder& holder,
   labels[kNodeLabel] = holder.node_id;
   labels[kWriterLabel] = holder.writer ? "true" : "false";
   Json spec =
-      IdleService(absl::StrCat(holder.writer ? "csi-shim-writer-" : "csi-shim-holder-",
-                               holder.volume_id.substr(0, 16), "-", holder.node_id.substr(0, 16)),
-                  labels, holder.node_id);
+      Service(absl::StrCat(holder.writer ? "csi-shim-writer-" : "csi-shim-holder-",
+                           holder.volume_id.substr(0, 16), "-", holder.node_id.substr(0, 16)),
+              labels, holder.node_id);
   const Json mount = {{"Type", "cluster"},
                       {"Source", volume_name},
                       {"Target", "/volume"},
                       {"ReadOnly", !holder.writer}};
   spec["TaskTemplate"]["ContainerSpec"]["Mounts"] = Json::array({mount});
-  spec["TaskTemplate"]["Networks"] = Json::array({{{"Target", NetworkName(driver)}}});
   return spec;
 }
 
 Json NudgeSpec(const std::string& driver) {
-  return IdleService("csi-shim-nudge-" + Mark(driver), Labels(driver, "nudge"), "none");
+  return Service("csi-shim-nudge-" + Mark(driver), Labels(driver, "nudge"), "none");
 }
 
 Json SentinelSpec(const std::string& driver) {
@@ -95,7 +108,7 @@ Json RestoredSpec(const Json& volume) {
   // The scheduler never gives out a volume that it first saw paused or drained.
   spec["Availability"] = "active";
   return {{"Name", http::At(volume, {"Name"})},
-          {"Driver", http::At(volume, {"Driver"})},
+          {"Driver", Tagged(http::Text(volume, {"Driver"}))},
           {"DriverOpts", http::At(volume, {"Options"})},
           {"Labels", http::At(volume, {"Labels"})},
           {"ClusterVolumeSpec", spec}};

@@ -13,13 +13,24 @@ inline constexpr char kFormatLabel[] = "csi-shim.format";
 inline constexpr char kVolumeLabel[] = "csi-shim.volume";
 inline constexpr char kNodeLabel[] = "csi-shim.node";
 inline constexpr char kWriterLabel[] = "csi-shim.writer";
+inline constexpr char kAnswerLabel[] = "csi-shim.answer";
 inline constexpr char kFormat[] = "1";
 
 // Swarm tries to pull before it uses a local image. No registry can answer on this port.
 inline constexpr char kHolderImage[] = "localhost:0/csi-shim-holder:1";
 
+// The same program, in a version that can also be the task of a query or of `verify`. Holders keep
+// to the first name, which a node with an older shim has too.
+inline constexpr char kTaskImage[] = "localhost:0/csi-shim-holder:2";
+inline constexpr char kAnswerFile[] = "answer";  // In the root folder of a query's container.
+
+http::Json Labels(const std::string& driver, const std::string& role);
+// Of the network that holders used to be on.
 std::string NetworkName(const std::string& driver);
-http::Json NetworkSpec(const std::string& driver);
+// A service with one task of the shim's own on one node. It has no privileges.
+http::Json TaskSpec(const std::string& name, const std::string& driver, const std::string& role,
+                    const std::string& node_id);
+http::Json QuerySpec(const std::string& driver, const swarm::Query& query);
 http::Json HolderSpec(const std::string& driver, const swarm::Holder& holder,
                       const std::string& volume_name);
 http::Json NudgeSpec(const std::string& driver);

@@ -1,7 +1,10 @@
 // The calls of a Session that change something.
+#include <sys/stat.h>
+
 #include "base/status.h"
 #include "base/text.h"
 #include "docker/own_image.h"
+#include "engines/swarm/api/answers.h"
 #include "engines/swarm/api/session.h"
 #include "engines/swarm/api/specs.h"
 
@@ -15,18 +18,53 @@ absl::Status OrGone(const absl::Status& status) {
 }  // namespace
 
 absl::Status Session::ProvideHolderImage() const {
-  absl::Status status = docker_.Get("/images/" + std::string(kHolderImage) + "/json").status();
+  const std::string image = absl::StrCat("/images/", kTaskImage);
+  absl::Status status = docker_.Get(image + "/json").status();
+  if (absl::IsNotFound(status))
+    status = docker::ImportOwnImage(docker_, kTaskImage, {{kRoleLabel, "holder"}});
+  RETURN_IF_ERROR(status);
+  status = docker_.Get(absl::StrCat("/images/", kHolderImage, "/json")).status();
   if (!absl::IsNotFound(status)) return status;
-  return docker::ImportOwnImage(docker_, kHolderImage, {{kRoleLabel, "holder"}});
+  return docker_.Post(image + "/tag" + http::Query({{"repo", kHolderImage}})).status();
+}
+
+absl::Status Session::AnswerInContainer(const std::string& container_id,
+                                        const swarm::NodeAnswer& answer) const {
+  const tar::Tree file = [text = EncodeAnswer(answer) + "\n"](const tar::Visitor& visit) {
+    return visit({.path = kAnswerFile, .mode = S_IFREG | 0644, .size = std::ssize(text)},
+                 tar::TextSource(text));
+  };
+  return docker_
+      .Send({.method = "PUT",
+             .target = "/containers/" + http::Escape(container_id) + "/archive?path=%2F",
+             .headers = {{"Content-Type", "application/x-tar"}},
+             .upload = [&file](const http::Sink& sink) { return tar::WriteArchive(file, sink); }})
+      .status();
+}
+
+absl::Status Session::CreateQuery(const swarm::Query& query) const {
+  return docker_.Post("/services/create", QuerySpec(driver_, query)).status();
+}
+
+absl::Status Session::AnswerInLabel(const swarm::Service& query,
+                                    const swarm::NodeAnswer& answer) const {
+  swarm::Query answered = *query.query;
+  answered.answer = answer;
+  const std::string target =
+      absl::StrCat("/services/", http::Escape(query.id), "/update?version=", answered.version);
+  return docker_.Post(target, QuerySpec(driver_, answered)).status();
+}
+
+absl::Status Session::TouchNode(const std::string& id) const {
+  const std::string target = "/nodes/" + http::Escape(id);
+  ASSIGN_OR_RETURN(const http::Json node, docker_.Get(target));
+  const int64_t version = http::Number(node, {"Version", "Index"});
+  return docker_.Post(absl::StrCat(target, "/update?version=", version), http::At(node, {"Spec"}))
+      .status();
 }
 
 absl::Status Session::CreateHolder(const swarm::Holder& holder,
                                    const std::string& volume_name) const {
-  const absl::Status network =
-      docker_.Get("/networks/" + NetworkName(driver_) + "?scope=swarm").status();
-  if (absl::IsNotFound(network)) {
-    RETURN_IF_ERROR(docker_.Post("/networks/create", NetworkSpec(driver_)).status());
-  }
   return docker_.Post("/services/create", HolderSpec(driver_, holder, volume_name)).status();
 }
 

@@ -9,9 +9,9 @@ namespace shim::cli {
 // A Nomad node plugin's shim has no token, so it cannot know where its controllers run or whether
 // they attach. The operator's own NOMAD_ADDR and NOMAD_TOKEN can tell; without them nothing is
 // asked.
-class Controllers {
+class NomadControllers {
  public:
-  explicit Controllers(std::map<std::string, std::string> environment)
+  explicit NomadControllers(std::map<std::string, std::string> environment)
       : environment_(std::move(environment)) {}
 
   // Adds that to the plugins that lack it. Nomad is asked once for each.

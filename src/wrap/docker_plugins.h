@@ -35,6 +35,7 @@ struct Host {
   std::string name;
   bool in_swarm = false;
   bool manager = false;
+  bool autolock = false;
 };
 absl::StatusOr<Host> FindHost(const docker::Client& docker);
 

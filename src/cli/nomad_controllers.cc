@@ -1,4 +1,4 @@
-#include "cli/controllers.h"
+#include "cli/nomad_controllers.h"
 
 #include "engines/nomad/api/session.h"
 
@@ -41,7 +41,7 @@ api::Report AskNomad(const nomad_api::Session& nomad, const api::Shim& shim) {
 
 }  // namespace
 
-void Controllers::AddTo(std::vector<Plugin>& plugins) {
+void NomadControllers::AddTo(std::vector<Plugin>& plugins) {
   for (Plugin& plugin : plugins) {
     const api::Shim& shim = plugin.shim();
     if (shim.engine() != "nomad" || !shim.node_only() || shim.driver().empty()) continue;

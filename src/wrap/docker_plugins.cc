@@ -1,4 +1,4 @@
-#include "wrap/engine.h"
+#include "wrap/docker_plugins.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
@@ -116,7 +116,9 @@ absl::StatusOr<Host> FindHost(const docker::Client& docker) {
                 .process = process,
                 .name = http::Text(info, {"Name"}),
                 .in_swarm = http::Text(info, {"Swarm", "LocalNodeState"}) != "inactive",
-                .manager = http::Flag(info, {"Swarm", "ControlAvailable"})};
+                .manager = http::Flag(info, {"Swarm", "ControlAvailable"}),
+                .autolock = http::Flag(
+                    info, {"Swarm", "Cluster", "Spec", "EncryptionConfig", "AutoLockManagers"})};
   }
   return absl::FailedPreconditionError("cannot read the installed plugins in " + root +
                                        ": run this as root on " + http::Text(info, {"Name"}));

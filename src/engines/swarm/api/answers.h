@@ -1,0 +1,12 @@
+#pragma once
+
+#include "engines/swarm/cluster.h"
+
+// A node's answer to a query, as one line of JSON with a format version.
+namespace shim::swarm_api {
+
+std::string EncodeAnswer(const swarm::NodeAnswer& answer);
+// Nothing for a line that is cut short, or in another format.
+std::optional<swarm::NodeAnswer> DecodeAnswer(const std::string& line);
+
+}  // namespace shim::swarm_api

@@ -1,0 +1,159 @@
+#include "engines/swarm/obstacles.h"
+
+#include <absl/strings/match.h>
+
+namespace shim::swarm {
+namespace {
+
+using core::Method;
+
+std::string NodeName(const ClusterSnapshot& snapshot, const std::string& id) {
+  const Node* node = snapshot.FindNode(id);
+  return node == nullptr ? id : node->name;
+}
+
+// Why the volume's access mode keeps the task out while `other` has it. Empty if it does not.
+std::string Conflict(const Volume& volume, const Task& task, const Mount& mount, const Use& other) {
+  if (volume.sharing == Sharing::kNone) return "its sharing \"none\" allows only one task";
+  if (volume.sharing == Sharing::kOneWriter && mount.writes && other.writes) {
+    return "its sharing \"onewriter\" allows only one writer";
+  }
+  // A task without a node could join the other, unless the scheduler says that it cannot.
+  const bool elsewhere = task.node_id.empty() ? absl::StrContains(task.message, "volume")
+                                              : task.node_id != other.task->node_id;
+  return volume.single_node && elsewhere ? "its scope \"single\" allows only one node" : "";
+}
+
+std::optional<Obstacle> Busy(const ClusterSnapshot& snapshot, const Volume& volume,
+                             const Task& task, const Mount& mount) {
+  std::optional<Obstacle> busy;
+  for (const Use& other : snapshot.UsesOf(volume.id)) {
+    const std::string conflict = Conflict(volume, task, mount, other);
+    if (other.task == &task || conflict.empty()) continue;
+    const std::string user = snapshot.NameOf(*other.task);
+    busy = {volume.name, "busy",
+            "it is in use by " + user + " on " + NodeName(snapshot, other.task->node_id) + ", and " +
+                conflict,
+            "stop " + user + ", or give each task a volume of its own"};
+    if (!other.task->holder) break;  // A holder only stands for a user's task.
+  }
+  return busy;
+}
+
+// The scheduler's reasons not to give out a volume.
+std::optional<Obstacle> Withheld(const ClusterSnapshot& snapshot, const Volume& volume,
+                                 const Task& task, const Mount& mount) {
+  if (volume.csi_id.empty()) return NotCreated(snapshot, volume);
+  if (volume.availability != Availability::kActive) {
+    const std::string word = volume.availability == Availability::kPause ? "pause" : "drain";
+    return Obstacle{volume.name, "availability", "its availability is \"" + word + "\"",
+                    "docker volume update --availability active " + volume.id};
+  }
+  if (volume.sharing == Sharing::kReadOnly && mount.writes) {
+    return Obstacle{volume.name, "read-only", "its sharing is \"readonly\", and the mount is not",
+                    "add readonly to the service's mount"};
+  }
+  return Busy(snapshot, volume, task, mount);
+}
+
+Obstacle NodeDown(const Volume& volume, const Node& node) {
+  return {volume.name, "node-down", "node " + node.name + " has it and is down",
+          "bring that node back; or, once it is off for good: docker node rm --force " + node.id};
+}
+
+// A node that has to let go of the volume first.
+std::optional<Obstacle> Leaving(const ClusterSnapshot& snapshot, const Volume& volume,
+                                const Publication& there) {
+  const Node* node = snapshot.FindNode(there.node_id);
+  if (node != nullptr && !node->up) return NodeDown(volume, *node);
+  const std::string name = NodeName(snapshot, there.node_id);
+  if (node != nullptr && there.phase == Phase::kUnmounting) {
+    return Obstacle{.volume = volume.name,
+                    .cause = "unmount",
+                    .text = "node " + name + " has not unmounted it",
+                    .record = &volume,
+                    .methods = {Method::kUnpublish, Method::kUnstage},
+                    .caller = node};
+  }
+  if (there.phase != Phase::kDetaching) return std::nullopt;
+  return Obstacle{.volume = volume.name,
+                  .cause = "detach",
+                  .text = "it is not yet detached from node " + name,
+                  .record = &volume,
+                  .methods = {Method::kDetach},
+                  .caller = snapshot.leader()};
+}
+
+// The first step that the volume has not taken on its way to the task's node.
+std::optional<Obstacle> NextStep(const ClusterSnapshot& snapshot, const Volume& volume,
+                                 const Node& node) {
+  if (!node.up) return NodeDown(volume, node);
+  const Publication* here = volume.On(node.id);
+  if (here != nullptr && here->phase == Phase::kInUse) {
+    return Obstacle{.volume = volume.name,
+                    .cause = "mount",
+                    .text = "node " + node.name + " has yet to mount it and prepare the task",
+                    .record = &volume,
+                    .methods = {Method::kStage, Method::kPublish},
+                    .caller = &node};
+  }
+  if (node.csi_id.empty()) {
+    return Obstacle{volume.name, "no-plugin", "node " + node.name + " does not report the plugin",
+                    "install and enable " + snapshot.self.driver +
+                        " there, or keep the service away with a constraint"};
+  }
+  for (const Publication& there : volume.publications) {
+    if (&there != here && !volume.single_node) continue;
+    if (std::optional<Obstacle> leaving = Leaving(snapshot, volume, there)) return leaving;
+  }
+  if (here == nullptr) {
+    return Obstacle{volume.name, "unpublished",
+                    "Swarm has not asked for it to be attached to node " + node.name};
+  }
+  return Obstacle{.volume = volume.name,
+                  .cause = "attach",
+                  .text = "it is not yet attached to node " + node.name,
+                  .record = &volume,
+                  .methods = {Method::kAttach},
+                  .caller = snapshot.leader(),
+                  .target = &node};
+}
+
+}  // namespace
+
+Obstacle NotCreated(const ClusterSnapshot& snapshot, const Volume& volume) {
+  return {.volume = volume.name,
+          .cause = "create",
+          .text = "the plugin has not created it",
+          .record = &volume,
+          .methods = {Method::kCreate},
+          .caller = snapshot.leader()};
+}
+
+std::optional<Obstacle> FindObstacle(const ClusterSnapshot& snapshot, const Task& task,
+                                     const Mount& mount,
+                                     const std::vector<const Volume*>& candidates) {
+  if (candidates.empty()) {
+    return Obstacle{mount.source, "no-volume", "no cluster volume has that name or group",
+                    "create the volume, or correct the service's mount: docker volume ls --cluster"};
+  }
+  if (!mount.volume_id.empty()) {
+    const Volume& volume = *candidates.front();
+    const Node* node = snapshot.FindNode(task.node_id);
+    if (!volume.ours || node == nullptr) return std::nullopt;
+    std::optional<Obstacle> step = NextStep(snapshot, volume, *node);
+    // Swarm gives a global task its volume without asking who else has it.
+    if (!step || step->cause != "unpublished") return step;
+    return Busy(snapshot, volume, task, mount).value_or(*step);
+  }
+  std::optional<Obstacle> first;
+  for (const Volume* volume : candidates) {
+    std::optional<Obstacle> obstacle = Withheld(snapshot, *volume, task, mount);
+    if (!obstacle) return std::nullopt;
+    if (!volume->ours) obstacle->caller = nullptr;  // Another plugin's shim sees those calls.
+    if (!first) first = std::move(obstacle);
+  }
+  return first;
+}
+
+}  // namespace shim::swarm

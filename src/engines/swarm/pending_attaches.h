@@ -1,0 +1,16 @@
+#pragma once
+
+#include "engines/swarm/reconciler.h"
+
+namespace shim::swarm {
+
+// Swarm marks a volume "pending-publish" on a node until an attach succeeds, even after its task
+// has gone. This gets an attach sent that Swarm does not send, and gives up one that no task needs:
+// the volume is detached, and the mark then counts as dead, so that its record is replaced.
+void ReconcilePendingAttaches(ReconcilePass& pass);
+
+// Whether that attach has been given up, so that it must not be sent again.
+bool IsGivenUp(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
+               const core::Request& attach);
+
+}  // namespace shim::swarm
