@@ -21,12 +21,14 @@ struct SampleSwitch {
   const char* help;
 };
 
-constexpr std::array<SampleSwitch, 10> kSampleSwitches = {{
+constexpr std::array<SampleSwitch, 11> kSampleSwitches = {{
     {"--lax", &sample::Options::lax, "Carry out calls that are out of order, and only log them"},
     {"--make-staging", &sample::Options::make_staging, "Create a missing staging folder"},
     {"--device-names", &sample::Options::device_names,
      "Pick device names as a cloud does, so that two controllers can collide"},
     {"--not-idempotent", &sample::Options::not_idempotent, "Make a new volume for every create"},
+    {"--short-names", &sample::Options::short_names,
+     "Go by only the first 16 bytes of a volume's name"},
     {"--no-attach", &sample::Options::no_attach, "Have no attach step"},
     {"--no-stage", &sample::Options::no_stage, "Have no stage step"},
     {"--no-mounts", &sample::Options::no_mounts, "Only keep records, as it does without root"},

@@ -19,11 +19,14 @@ bool IsCsiPlugin(const http::Json& plugin) {
   return absl::StrContains(http::Dump(http::At(plugin, {"Config", "Interface", "Types"})), "csi");
 }
 
-void ExaminePlugins(const docker::Client& docker, api::Findings& findings) {
+// Returns the names of the CSI plugins.
+std::set<std::string> ExaminePlugins(const docker::Client& docker, api::Findings& findings) {
+  std::set<std::string> names;
   const auto listed = docker.List("/plugins", "", [&](const http::Json& plugin) {
     if (!IsCsiPlugin(plugin)) return;
     const std::string name = http::Text(plugin, {"Name"});
 
+    names.insert(name);
     if (!http::Flag(plugin, {"Enabled"})) {
       admin::Add(findings, admin::Level::kWarning, "plugin", "the plugin " + name + " is disabled",
                  "docker plugin enable " + Quoted(name));
@@ -37,10 +40,13 @@ void ExaminePlugins(const docker::Client& docker, api::Findings& findings) {
     admin::Add(findings, admin::Level::kWarning, "plugin",
                "Docker does not list its plugins: " + base::Why(listed.status()), "read its log");
   }
+  return names;
 }
 
 // Returns the names of the cluster volumes.
-std::set<std::string> ExamineVolumes(const docker::Client& docker, api::Findings& findings) {
+std::set<std::string> ExamineVolumes(const docker::Client& docker,
+                                     const std::set<std::string>& plugins,
+                                     api::Findings& findings) {
   std::set<std::string> cluster;
   std::set<std::string> local;
   const auto listed = docker.List("/volumes", "Volumes", [&](const http::Json& volume) {
@@ -50,12 +56,15 @@ std::set<std::string> ExamineVolumes(const docker::Client& docker, api::Findings
     if (!record.is_object()) return;
     if (const std::string driver = http::Text(volume, {"Driver"});
         swarm_api::Tagged(driver) != driver) {
+      const auto installed = plugins.lower_bound(driver + ":");
+      const bool known = installed != plugins.end() && installed->starts_with(driver + ":");
       admin::Add(findings, admin::Level::kWarning, "driver-name",
                  absl::StrCat("the volume ", name, " names its driver ", driver,
                               " without a tag, which Swarm does not match to a node's plugin"),
-                 "a shim replaces its record once no task runs on it; for a plugin without the "
-                 "shim, create the volume again with --driver " +
-                     Quoted(driver + ":latest"));
+                 "the shim of " + driver +
+                     ":latest mends that once no task runs on it; for any other plugin, create the "
+                     "volume again with --driver " +
+                     Quoted(known ? *installed : driver + ":latest"));
     }
     if (http::At(record, {"Spec", "AccessMode", "BlockVolume"}).is_object()) {
       admin::Add(findings, admin::Level::kWarning, "block-volume",
@@ -131,9 +140,9 @@ bool ExamineDocker(const http::Endpoint& endpoint, bool swarm_expected, api::Fin
                "Docker is in no swarm, and only Swarm uses CSI plugins",
                "docker swarm init, or docker swarm join; under Nomad, this does not matter");
   }
-  ExaminePlugins(docker, findings);
+  const std::set<std::string> plugins = ExaminePlugins(docker, findings);
   if (http::Flag(*info, {"Swarm", "ControlAvailable"})) {
-    const std::set<std::string> volumes = ExamineVolumes(docker, findings);
+    const std::set<std::string> volumes = ExamineVolumes(docker, plugins, findings);
     if (!volumes.empty()) ExamineMounts(docker, volumes, findings);
   }
   return true;

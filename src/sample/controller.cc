@@ -49,11 +49,13 @@ absl::Status Create(const Scene& scene, const pb::CreateVolumeRequest& request,
   if (least < 0 || most < 0 || (most > 0 && least > most)) {
     return absl::OutOfRangeError("no capacity fits the range");
   }
-  absl::StatusOr<Disk> disk = scene.backend.FindNamed(Kind::kVolume, request.name());
+  const std::string name =
+      request.name().substr(0, scene.options.short_names ? 16 : std::string::npos);
+  absl::StatusOr<Disk> disk = scene.backend.FindNamed(Kind::kVolume, name);
   if (!disk.ok() || scene.options.not_idempotent) {
     ASSIGN_OR_RETURN(const std::string from,
                      SourceFolder(scene.backend, request.volume_content_source()));
-    disk = Disk{.name = request.name(), .capacity = least > 0 ? least : most};
+    disk = Disk{.name = name, .capacity = least > 0 ? least : most};
     if (disk->capacity == 0) disk->capacity = kDefaultCapacity;
     RETURN_IF_ERROR(scene.backend.Create(Kind::kVolume, *disk, from));
   } else if (disk->capacity < least || (most > 0 && disk->capacity > most)) {

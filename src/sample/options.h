@@ -16,6 +16,7 @@ struct Options {
   bool make_staging = false;  // Creates the staging folder, which is the engine's job.
   bool device_names = false;  // Picks a device name before an attach, and takes it after.
   bool not_idempotent = false;
+  bool short_names = false;
   bool no_attach = false;
   bool no_stage = false;
   bool no_mounts = false;

@@ -31,13 +31,9 @@ jq() { gojq "$@"; }
 
 now_ms() { echo $((${EPOCHREALTIME/[.,]/} / 1000)); }
 
-# The times in the tests are those of an idle machine, and PATIENCE=1 holds them to that. Else the
-# tests wait longer, since compilers and other tests share the processor with them.
-patience=${PATIENCE:-3}
-
 # within SECONDS "WHAT" COMMAND...: waits until COMMAND succeeds, and says how long that took.
 within() {
-  local limit=$(($1 * patience)) what=$2 start
+  local limit=$1 what=$2 start
   start=$(now_ms)
   until "${@:3}" >/dev/null 2>&1; do
     (($(now_ms) - start < limit * 1000)) || fail "not within $limit s: $what"
@@ -66,7 +62,10 @@ quietly() {
 not() { ! "$@"; }
 
 # equals EXPECTED COMMAND...
-equals() { [[ $("${@:2}") == "$1" ]]; }
+equals() {
+  local output
+  output=$("${@:2}") && [[ $output == "$1" ]]
+}
 
 # prints PATTERN COMMAND...
 prints() {

@@ -72,7 +72,7 @@ put system/gc
 write plain-again plain 'nodes=n[12]'
 write locked-again@team locked 'nodes=n[12]'
 within 30 "after the purge, the blocked job runs on another node" runs plain-again
-((SECONDS - purged <= 30 * patience)) || fail "that was over 30 s after the purge"
+((SECONDS - purged <= 30)) || fail "that was over 30 s after the purge"
 equals "$plain" registration plain || fail "the registration has changed: $(registration plain)"
 within 10 "it has the old records" has_all_records plain plain
 

@@ -80,8 +80,8 @@ runs_on() { equals "$2" tasks "$1" Running; }
 
 own_objects() {
   local kind
-  for kind in service config; do docker "$kind" ls -q --filter label=csi-shim.role; done
-  docker volume ls --cluster | grep '^csi-shim-' || true
+  for kind in service config; do docker "$kind" ls -q --filter label=csi-shim.role || return; done
+  docker volume ls --cluster | sed -n '/^csi-shim-/p'
 }
 
 state_dir() {
@@ -94,7 +94,14 @@ traced() { prints "$3" trace_of "$1" "$2"; }
 # calls PLUGIN JQ-FILTER: the plugin's own log of calls.
 calls() { jq -rc "$2" "$common/$1/calls.jsonl"; }
 
-mounts_on() { on "$1" grep -E 'propagated-mount/[a-z0-9]{25}' /proc/self/mountinfo || true; }
+# expect_no_calls PLUGIN JQ-CONDITION WHAT
+expect_no_calls() {
+  local found
+  found=$(calls "$1" "select($2)") || fail "the calls of $1 cannot be read"
+  [[ -z $found ]] || fail "$3: $found"
+}
+
+mounts_on() { on "$1" cat /proc/self/mountinfo | sed -nE '/propagated-mount\/[a-z0-9]{25}/p'; }
 
 # hold_starts NODE: while $common/hold-starts exists, a container that starts there gets its mounts,
 # makes $common/start-held and waits.

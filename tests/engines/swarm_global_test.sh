@@ -30,8 +30,8 @@ within 15 "it is rolled back" runs_version 1 "a b"
 # A task can be quicker than its holder.
 holder_on() { on "$1" docker ps -q --filter label=csi-shim.role=holder; }
 within 15 "its holder runs" prints . holder_on b
-on b docker inspect "$(holder_on b)" | jq -e '.[0] | .HostConfig.ReadonlyRootfs and
-  ([.NetworkSettings.Networks[].Gateway] == [""])' >/dev/null || fail "the holder has a way out"
+on b docker inspect "$(holder_on b)" | jq -e '.[0] | .HostConfig.ReadonlyRootfs and .Config.User == "65534:65534"' >/dev/null ||
+  fail "the holder has privileges"
 join c worker
 within 15 "it runs on a node that joins" runs_version 1 "a b c"
 docker node update --availability drain c >/dev/null
@@ -62,7 +62,7 @@ prints '^[ab]$' tasks writers Running || fail "writers run on: $(tasks writers R
 docker service rm writers readers job >/dev/null
 within 15 'the volume reads "created"' reads created single-writer
 within 15 "the holders are gone" equals "" own_objects
-[[ -z $(calls wrapped 'select(.violation)') ]] || fail "calls out of order: $(calls wrapped 'select(.violation)')"
+expect_no_calls wrapped .violation "calls out of order"
 
 say "the manual's stack file"
 create_volume db-data wrapped --scope single --sharing none
@@ -113,4 +113,4 @@ within 20 "and its end frees the volume" reads created starting-data
 
 within 15 "the stack's volumes read \"created\"" reads created shared
 within 15 "its database's too" reads created db-data
-within 15 "the holders' network is gone" equals "" docker network ls -q --filter label=csi-shim.role
+within 15 "nothing of the shim's is left" equals "" own_objects

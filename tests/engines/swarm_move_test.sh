@@ -33,7 +33,7 @@ within 20 "without the shim, it is mounted on both nodes" mounted_twice bare
 within 20 "through the shim, the new node has to wait" traced a wrapped 'before a has let go'
 rm "$common"/{wrapped,bare}/faults
 within 30 "and gets it once the old one has let go" runs_on wrapped-db b
-! mounted_twice wrapped || fail "it was mounted on both nodes"
+expect_no_calls wrapped .two_nodes "it was mounted on both nodes"
 
 say "a task is assigned while its node is letting the volume go"
 for plugin in wrapped bare; do

@@ -90,5 +90,4 @@ for volume in "${!folder[@]}"; do
   within 10 "and is detached" equals "" attached wrapped "$volume"
 done
 within 15 "nothing of the shim's is left" equals "" own_objects
-equals 0 jq -s 'map(select(.two_nodes)) | length' "$common/wrapped/calls.jsonl" ||
-  fail "a volume was with two nodes"
+expect_no_calls wrapped .two_nodes "a volume was with two nodes"

@@ -37,7 +37,9 @@ within 10 'the volume reads "created" again' reads created wrapped-data
 [[ -z ${SHOW_TRACE:-} ]] || on a csi-shim trace --state-dir "$(state_dir a wrapped)"
 docker volume rm wrapped-data >/dev/null
 within 10 "docker volume rm, without --force, has deleted it" not test -e "$folder"
-[[ -z $(mounts_on a)$(mounts_on b) ]] || fail "mounts are left: $(mounts_on a) $(mounts_on b)"
-[[ -z $(calls wrapped 'select(.violation)') ]] || fail "calls out of order: $(calls wrapped 'select(.violation)')"
-! traced a wrapped '"event":"repair"' || fail "the shim changed something in a swarm that needed nothing"
+for node in a b; do equals "" mounts_on $node || fail "mounts are left on $node: $(mounts_on $node)"; done
+expect_no_calls wrapped .violation "calls out of order"
+# A slow start makes the manager ask the node why.
+repairs=$(trace_of a wrapped | jq -c 'select(.event == "repair" and .cause != "query")')
+[[ -z $repairs ]] || fail "the shim changed something in a swarm that needed nothing: $repairs"
 say "no mount is left, and no call was out of order"

@@ -108,5 +108,5 @@ for volume in "${volumes[@]}"; do
   (($(tail -n 1 "$common/noted/$volume") <= $(wc -l <"$records"))) || fail "$volume lost its last records"
 done
 within 20 "nothing of the shim's is left" equals "" own_objects
-! prints true calls wrapped .two_nodes || fail "a volume was with two live nodes"
+expect_no_calls wrapped .two_nodes "a volume was with two live nodes"
 say "$(cat "$common"/wrapped/volumes/*/records | wc -l) records, none lost"

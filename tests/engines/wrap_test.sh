@@ -18,7 +18,7 @@ has_ledger() { [[ -n $(find "$plugins/$(field "$1" .Id)/propagated-mount/.csi-sh
 refuses() {
   local before output status=0
   before=$(docker plugin ls -q)
-  output=$(wrap "${@:3}" 2>&1) || status=$?
+  output=$(wrap "${@:3}" 2>&1 >/dev/null) || status=$?
   [[ $status == "$1" && $output =~ $2 && $output != *$'\n'* ]] || fail "wrap ${*:3}: $status, $output"
   check "wrap ${*:3} changed the plugins" equals "$before" docker plugin ls -q
 }
@@ -45,6 +45,11 @@ docker plugin enable from-image
 within 10 "the shim runs in it" has_ledger from-image
 check "it has Docker's socket" prints /var/run/docker.sock field from-image .Config.Mounts
 check "no container is left" equals "" docker ps -aq
+
+say "one folder under two names"
+wrap sample --output /common/twin -- sample-plugin
+wrap /common/twin --name twin-1
+wrap /common/twin --name twin-2
 
 say "a large image"
 truncate -s 101M "$common/bin/ballast"
@@ -115,8 +120,23 @@ check "the swap lost nothing" kept
 within 10 "the shim runs in it" has_ledger $name
 check "no token is in its config.json" not prints hush config
 
+say "--replace with a new version, twice, of a plugin that keeps a volume in its root file system"
+rootfs() { echo "$plugins/$(field $name .Id)/rootfs"; }
+mkdir -p "$(rootfs)/var/lib/volumes/db"
+echo rows >"$(rootfs)/var/lib/volumes/db/table"
+chown 999:999 "$(rootfs)/var/lib/volumes/db/table"
+has_rows() { equals "999 5" stat -c '%u %s' "$(rootfs)/var/lib/volumes/db/table"; }
+refuses 1 "keeps data in /var/lib/volumes.*--mount /srv:/var/lib/volumes" $name --replace --mount /srv:/var/lib/volumes
+for version in 2 3; do
+  echo $version >"$folder/rootfs/version"
+  check "it names the folder" prints "Carrying over.* /var" wrap /common/folder --name $name --replace
+  check "version $version is installed" equals $version cat "$(rootfs)/version"
+  check "the volume is there" has_rows
+done
+
 say "--undo"
 wrap $name --undo
 check "the swap back lost nothing" kept
+check "nor its volume" has_rows
 check "the plugin is as it was" equals "$own_config" config
 say passed

@@ -14,7 +14,7 @@
 #include "os/mounts.h"
 #include "os/socket.h"
 #include "process/program.h"
-#include "wrap/installed.h"
+#include "wrap/inventory.h"
 #include "wrap/plugin_config.h"
 
 namespace shim::fuzz {
@@ -79,7 +79,7 @@ void Mounts(const std::string& input) {
 
 void Archive(const std::string& input) {
   size_t total = 0;
-  const auto survey = wrap::Survey::Of([&](const tar::Visitor& visit) {
+  const auto survey = wrap::Inventory::Of([&](const tar::Visitor& visit) {
     return tar::ReadArchive(tar::TextSource(input),
                             [&](const tar::Entry& entry, const auto& content) {
                               MUST_HOLD(StaysInside(entry.path) && StaysInside(entry.hardlink));

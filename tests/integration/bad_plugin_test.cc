@@ -34,6 +34,45 @@ TEST_F(BadPlugin, ACallThatHangsIsGivenUpAndLeftUncertain) {
   EXPECT_TRUE(Eventually([&] { return fake.Received("ControllerUnpublishVolume").size() >= 2; }));
 }
 
+TEST_F(BadPlugin, OneThatNeverIntroducesItselfIsQuoted) {
+  shim.reset();
+  fake.Fails("GetPluginInfo", Code::kUnavailable, "the array is offline");
+  EXPECT_THAT(RunToEnd(ServeCommand({"--plugin-timeout", "2s"})).errors,
+              testing::HasSubstr("the array is offline"));
+}
+
+TEST_F(BadPlugin, OneThatIsReplacedIsAskedAgainWhatItIs) {
+  const auto status = [&] {
+    return RunToEnd(Shim({"status", "--json", "--state-dir", state})).out;
+  };
+  fake.Answers("GetPluginInfo", "name: 'old.example'");
+  ASSERT_THAT(status(), testing::HasSubstr("old.example"));
+  fake.Stop();
+  ASSERT_TRUE(Traces("the connection to the plugin broke"));
+  fake.Answers("GetPluginInfo", "name: 'new.example'");
+  fake.Listen();
+  EXPECT_TRUE(Eventually([&] { return status().find("new.example") != std::string::npos; }));
+}
+
+TEST_F(BadPlugin, ATextPastItsLimitIsRefusedInEveryCallThatIsDecoded) {
+  const std::string huge(50 << 20, 'n');
+  EXPECT_THAT(engine.Create(huge), HasCode(Code::kInvalidArgument, "name has 52428800 bytes"));
+  const std::string text = "'" + huge.substr(0, (16 << 10) + 1) + "'";
+  const std::map<std::string, std::string> requests = {
+      {"DeleteVolume", "volume_id: " + text},
+      {"ControllerPublishVolume", "volume_id: 'v' node_id: " + text},
+      {"NodeUnpublishVolume", "volume_id: 'v' target_path: " + text},
+      {"NodeStageVolume", "volume_capability { mount { mount_flags: " + text + " } }"},
+      {"CreateSnapshot", Entry("parameters", "key", huge.substr(0, 2 << 20))},
+      {"ValidateVolumeCapabilities", "volume_id: " + text}};
+  for (const auto& [method, request] : requests) {
+    EXPECT_THAT(engine.Call(method, request), HasCode(Code::kInvalidArgument, "the limit is"))
+        << method;
+    EXPECT_THAT(fake.Received(method), testing::IsEmpty());
+  }
+  EXPECT_OK(engine.Publish("v"));
+}
+
 TEST_F(BadPlugin, OneThatDiesInACallLeavesItUncertain) {
   StartShim();
   fake.Hangs("NodePublishVolume");

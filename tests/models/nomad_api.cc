@@ -5,6 +5,7 @@
 
 #include "engines/nomad/engine.h"
 #include "engines/nomad/names.h"
+#include "core/engine.h"
 #include "models/nomad.h"
 
 namespace shim::sim {

@@ -1,6 +1,6 @@
 // "start swarm": the model of Swarm, with the managers a and b and the worker c.
 //
-//   > reboot a   > prune c   > old-holders   > unknown-to-leader c   > waits b
+//   > power-cut a   > prune c   > old-holders   > unknown-to-leader c   > waits b
 //   > volume NAME [untagged] [multi] [sharing=all|onewriter|none]
 //   > service NAME volume=NAME [global] [readonly] [node=c]
 //   > remove NAME    > move NAME node=b    > records
@@ -78,7 +78,7 @@ class SwarmStage final : public Stage {
       swarm_.Elect(*host);
     } else if (verb == "kill") {
       swarm_.PowerOff(*host);
-    } else if (verb == "reboot") {
+    } else if (verb == "power-cut") {
       swarm_.PowerOff(*host);
       swarm_.PowerOn(*host);
       if (host == swarm_.leader) swarm_.Elect(*host);

@@ -16,11 +16,17 @@ async::Task<absl::Status> Reintroduce(Api& api, std::string node_id, std::string
   co_return co_await TouchVolume(api, volume_id);
 }
 
+bool AttachFailsWith(const core::Steward& steward, const Volume& volume, const Node& node,
+                     core::Code code) {
+  const auto recent = steward.recent.find(core::VolumeLine(volume.csi_id));
+  if (recent == steward.recent.end()) return false;
+  const auto attach = recent->second.failures.find({core::Method::kAttach, node.csi_id});
+  return attach != recent->second.failures.end() && attach->second.code == code;
+}
+
 // Some plugins know only their own node, and say NOT_FOUND to both calls for any other.
-bool IsUnknownToPlugin(core::Steward& steward, const Volume& volume, const Node& node) {
-  const auto& failures = steward.RecentIn(core::VolumeLine(volume.csi_id)).failures;
-  const auto attach = failures.find({core::Method::kAttach, node.csi_id});
-  return attach != failures.end() && attach->second.code == core::Code::kNotFound &&
+bool IsUnknownToPlugin(const core::Steward& steward, const Volume& volume, const Node& node) {
+  return AttachFailsWith(steward, volume, node, core::Code::kNotFound) &&
          steward.ledger.Find(volume.csi_id, core::State::kAttached, node.csi_id) == nullptr;
 }
 
@@ -85,6 +91,10 @@ void ReconcilePendingAttaches(ReconcilePass& pass) {
           HasJustAttached(steward.ledger, *volume, *node)) {
         continue;
       }
+      // This is CSI's answer for a volume that another node has, so it is not known to be free.
+      if (volume->single_node &&
+          AttachFailsWith(steward, *volume, *node, core::Code::kFailedPrecondition))
+        continue;
       const core::Why why(
           "given-up", "detaching from node " + node->name +
                           ", because its attach has not succeeded and no task needs it any more");

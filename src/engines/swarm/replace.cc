@@ -58,21 +58,27 @@ std::string ReasonToReplace(const core::Ledger& ledger, const ClusterSnapshot& s
              : "";
 }
 
-// The task that has the volume to itself, and for which Swarm will never publish it.
+// A task for which Swarm will never publish the volume, where no holder can help and no task runs.
 const Task* StrandedTask(const ClusterSnapshot& snapshot, const Volume& volume) {
   const std::vector<Use>& uses = snapshot.UsesOf(volume.id);
-  if (volume.sharing != Sharing::kNone || uses.size() != 1) return nullptr;
-  const Task& task = *uses.front().task;
-  if (task.holder || !task.wanted || task.progress != Progress::kAssigned ||
-      volume.On(task.node_id) != nullptr) {
+  const auto is_live = [&](const Publication& one) {
+    return snapshot.FindNode(one.node_id) != nullptr;
+  };
+  const auto waits = [&](const Use& use) {
+    return !use.task->holder && use.task->wanted && use.task->progress == Progress::kAssigned;
+  };
+  if (uses.empty() || !std::ranges::all_of(uses, waits) ||
+      std::ranges::any_of(volume.publications, is_live)) {
     return nullptr;
   }
-  // A new leader counts a global task too, and then keeps its holder out.
-  const bool has_holder =
+  // A new leader counts global tasks too, and may then keep their holder out.
+  const bool holder_waits =
       std::ranges::any_of(*snapshot.cluster.services, [&](const Service& service) {
-        return service.holder == Holder{volume.id, task.node_id};
+        return service.holder && service.holder->volume_id == volume.id;
       });
-  return uses.front().reserves || has_holder ? &task : nullptr;
+  const bool no_room =
+      volume.sharing == Sharing::kNone && std::ranges::any_of(uses, &Use::reserves);
+  return no_room || holder_waits ? uses.front().task : nullptr;
 }
 
 // The drain fails if the record has changed, as it would have before any task could start.
@@ -209,7 +215,7 @@ void Begin(ReconcilePass& pass, const Volume& volume) {
     save(repairs.replace, {"replace", "replacing Swarm's record of " + volume.name + ", which " +
                                           reason + ": saving it"});
   } else if (const Task* task = StrandedTask(pass.snapshot, volume); task != nullptr && active) {
-    const bool counted = pass.snapshot.UsesOf(volume.id).front().reserves;
+    const bool counted = volume.sharing == Sharing::kNone && task->slot != 0;
     if (!pass.Lasted("alone " + task->id, counted ? kSettled : kHolderPatience)) return;
     save(repairs.wake,
          {"wake", "saving Swarm's record of " + volume.name + ", which it does not publish for " +

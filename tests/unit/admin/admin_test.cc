@@ -125,8 +125,8 @@ TEST(AdminExamining, AFolderThatDoesNotPropagateIsAProblem) {
   const std::string table =
       "1 0 8:1 / / rw shared:1 - ext4 /dev/a rw\n2 1 8:1 /x /private rw - ext4 /dev/a rw\n";
   api::Findings findings;
-  ExaminePropagation(table, "/data/published", config::EngineKind::kSwarm, findings);
-  ExaminePropagation(table, "/private/csi", config::EngineKind::kNomad, findings);
+  ExaminePropagation(table, "/data/published", {}, findings);
+  ExaminePropagation(table, "/private/csi", {.no_propagation = "run it privileged"}, findings);
   EXPECT_EQ(findings.findings(0).level(), "ok");
   EXPECT_EQ(findings.findings(1).level(), "problem");
   EXPECT_THAT(findings.findings(1).remedy(), HasSubstr("privileged"));

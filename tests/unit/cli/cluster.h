@@ -11,7 +11,7 @@ namespace shim::cli {
 inline constexpr char kOnManager[] = R"(
   shims { plugin: "disks" running: true node: "a" node_id: "i-a" engine: "swarm" sees_cluster: true
           engine_version: "28.5.2" controller: true attaches: true now { seconds: 100 }
-          seen { seconds: 100 } }
+          seen { seconds: 100 } controllers_need_plugin: true }
   nodes { name: "a" engine_id: "aaaaaaaaaaaa" csi_id: "i-a" up: true controller: true self: true }
   nodes { name: "b" engine_id: "bbbbbbbbbbbb" csi_id: "i-b" up: true })";
 

@@ -100,7 +100,8 @@ TEST(TakeInventory, ANomadNodeLearnsOfItsControllersOnlyWithTheOperatorsAddress)
 
 TEST(Explain, NamesTheUserAndTheHostThatKnowsMore) {
   const api::Explanation explanation = Explained(
-      kOnManager + Data("nodes: 'b' users { name: 'db.1' node: 'b' } claims { node: 'b' }"));
+      kOnManager + Data("nodes: 'b' users { name: 'db.1' node: 'b' remedy: 'docker service rm db' } "
+"claims { node: 'b' }"));
   EXPECT_EQ(explanation.summary(), "data is in use by db.1 on b");
   EXPECT_THAT(explanation.next(0).remedy(), testing::EndsWith("docker service rm db"));
   ASSERT_EQ(explanation.elsewhere_size(), 1);

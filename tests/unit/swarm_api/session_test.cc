@@ -123,7 +123,7 @@ TEST_F(SessionTest, FindsContainersByTheFolderThatTheyMount) {
     {"Id": "2", "Names": ["/new"], "State": "created", "Mounts": [{"Source": "/p/propagated-mount/abc"}]},
     {"Id": "3", "Names": ["/old"], "State": "exited", "Mounts": [{"Source": "/p/propagated-mount/abc"}]},
     {"Id": "4", "Names": ["/plain"], "State": "running", "Mounts": []}])");
-  const std::vector<swarm::Container> containers = session_.Containers().value();
+  const std::vector<swarm::Container> containers = session_.Containers("").value();
   ASSERT_EQ(containers.size(), 2);
   EXPECT_EQ(containers[0].name, "db.1");
   EXPECT_TRUE(containers[0].Uses("abc"));

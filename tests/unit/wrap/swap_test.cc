@@ -30,6 +30,22 @@ class SwapTest : public WrapTest {
     Put(Home() + "/rootfs/data", "data");
   }
 
+  // To the plugin in `source_`, as for a new version.
+  absl::Status Upgrade(const Options& options = {}) {
+    return Do({.action = Action::kReplace,
+               .source = source_,
+               .name = "own",
+               .options = options,
+               .environment = {{"DOCKER_HOST", server_.url()}}});
+  }
+
+  // As Docker and a plugin that keeps its volumes in its root file system leave it.
+  void PutVolume() const {
+    ASSERT_TRUE(os::MakeFolders(Home() + "/rootfs/run/docker/plugins").ok());
+    Put(Home() + "/rootfs/var/lib/volumes/db/rows", "rows");
+    Put(Home() + "/rootfs/bin/old-tool", "stale");
+  }
+
   absl::Status Swap(Action action) {
     return Do({.action = action, .source = "own", .environment = {{"DOCKER_HOST", server_.url()}}});
   }
@@ -100,6 +116,39 @@ class SwapTest : public WrapTest {
   test::FakeHttpServer server_{[this](const HttpCall& call) { return Handle(call); },
                                folder_ / "docker.sock"};
 };
+
+TEST_F(SwapTest, ANewVersionGetsTheOldOnesDataWhereverTheSwapIsCutShort) {
+  for (int changes = 1; changes <= 6; ++changes) {
+    SCOPED_TRACE(changes);
+    Reinstall();
+    PutVolume();
+    changes_left_ = changes;
+    EXPECT_EQ(Upgrade().ok(), changes == 6);
+    changes_left_ = 1000;
+    ASSERT_EQ(Upgrade(), absl::OkStatus());
+    ExpectWhole(/*wrapped=*/true);
+    EXPECT_EQ(Slurp(Home() + "/rootfs/var/lib/volumes/db/rows"), "rows");
+    EXPECT_FALSE(os::Exists(Home() + "/rootfs/bin/old-tool"));
+  }
+}
+
+TEST_F(SwapTest, AMountThatWouldHideDataIsRefused) {
+  PutVolume();
+  const std::string id = plugin_["Id"];
+  const absl::Status status = Upgrade({.mounts = {"/srv/volumes:/var/lib/volumes/"}});
+  EXPECT_THAT(std::string(status.message()), HasSubstr("keeps data in /var/lib/volumes"));
+  EXPECT_THAT(std::string(status.message()), HasSubstr("--mount /srv/volumes:/var/lib/volumes"));
+  EXPECT_EQ(plugin_["Id"], id);
+  ExpectWhole(/*wrapped=*/false);
+}
+
+TEST_F(SwapTest, AMountOutlastsAnUpgradeAndAnUndo) {
+  ASSERT_EQ(Upgrade({.mounts = {"/srv/volumes:/volumes"}}), absl::OkStatus());
+  ASSERT_EQ(Upgrade(), absl::OkStatus());
+  ASSERT_EQ(Swap(Action::kUndo), absl::OkStatus());
+  ASSERT_EQ(Upgrade(), absl::OkStatus());
+  EXPECT_THAT(http::Dump(plugin_["Config"]), HasSubstr("/srv/volumes"));
+}
 
 TEST_F(SwapTest, NothingIsLostWhereverItIsCutShort) {
   for (int changes = 1; changes <= 5; ++changes) {  // Disable, remove, create, set, enable.
