@@ -2,6 +2,7 @@
 
 #include <iostream>
 
+#include "base/log.h"
 #include "base/text.h"
 
 namespace shim {
@@ -38,7 +39,7 @@ const std::map<std::string, Command>& Commands() { return Registered(); }
 
 int Exit(const absl::Status& status) {
   if (status.ok()) return 0;
-  std::cerr << "csi-shim: " + base::Printable(base::Why(status)) + "\n";
+  base::Log(base::Why(status));
   return absl::IsInvalidArgument(status) ? 2 : 1;
 }
 

@@ -57,13 +57,13 @@ api::Notice EncodeNotice(const core::Notice& notice) {
 void EncodeHolds(const core::VolumeReport& report, const NodeNames& names, api::Volume& volume) {
   for (const core::Step& held : report.volume.steps) {
     if (!core::IsHeld(held)) continue;
-    const bool attach = held.state == core::State::kAttached;
+    const bool attach = held.level == core::Level::kAttached;
     api::Step& step = *volume.add_steps();
-    step.set_state(core::Name(held.state));
+    step.set_state(core::Name(held.level));
     step.set_node(attach ? names.Of(held.place) : names.Own());
     if (!attach) step.set_path(Utf8(held.place));
     *step.mutable_since() = StampOf(held.since);
-    step.set_uncertain(held.uncertain);
+    step.set_uncertain(held.uncertain());
     step.set_hearsay(held.hearsay);
   }
   constexpr std::array kPhases = {"attaching", "in-use", "unmounting", "detaching"};
@@ -153,11 +153,11 @@ void EncodeAdvice(const core::Advice& known, api::Shim& shim) {
   advice.set_no_controller(Utf8(known.no_controller));
 }
 
-core::State StateNamed(const std::string& name) {
-  for (const core::State state : {core::State::kPublished, core::State::kStaged}) {
+core::Level LevelNamed(const std::string& name) {
+  for (const core::Level state : {core::Level::kPublished, core::Level::kStaged}) {
     if (name == core::Name(state)) return state;
   }
-  return core::State::kAttached;
+  return core::Level::kAttached;
 }
 
 }  // namespace
@@ -216,7 +216,8 @@ absl::StatusOr<core::Report> ReadLedger(const std::string& state_dir) {
   const bool rebooted = records.boot_id != os::BootId();
   for (core::Volume& volume : records.volumes) {
     for (core::Step& step : volume.steps) {
-      step.uncertain |= records.behind || (rebooted && step.state != core::State::kAttached);
+      if (records.behind || (rebooted && step.level != core::Level::kAttached))
+        step.Apply(core::StepEvent::kDoubted);
     }
     report.volumes.push_back({.volume = std::move(volume)});
   }
@@ -232,21 +233,21 @@ absl::StatusOr<core::Report> ReadLedger(const std::string& state_dir) {
 }
 
 void Summarize(api::Volume& volume, const std::string& own_node) {
-  core::State state = core::State::kCreated;
+  core::Level state = core::Level::kCreated;
   std::set<std::string> nodes;
   volume.set_uncertain(false);
   for (const api::Step& step : volume.steps()) {
-    state = std::max(state, StateNamed(step.state()));
+    state = std::max(state, LevelNamed(step.state()));
     nodes.insert(step.node());
     if (step.uncertain()) volume.set_uncertain(true);
   }
   for (const api::Claim& claim : volume.claims()) {
     if (!claim.node().empty()) nodes.insert(claim.node());
-    if (claim.phase() != "attaching") state = std::max(state, core::State::kAttached);
+    if (claim.phase() != "attaching") state = std::max(state, core::Level::kAttached);
   }
   for (const api::User& user : volume.users()) {
     // Another node's ledger is out of sight, but a task runs only once its volume is published.
-    if (user.state() == "running" && user.node() != own_node) state = core::State::kPublished;
+    if (user.state() == "running" && user.node() != own_node) state = core::Level::kPublished;
     if (!volume.has_since() && user.has_since()) *volume.mutable_since() = user.since();
   }
   volume.set_state(core::Name(state));

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/locale/encoding_utf.hpp>
 
 #include "base/text.h"
 
@@ -22,7 +21,7 @@ google::protobuf::Timestamp StampOf(absl::Time time) {
 }
 
 std::string Utf8(const std::string& text) {
-  return boost::locale::conv::utf_to_utf<char>(text) == text ? text : base::Printable(text);
+  return base::IsUtf8(text) ? text : base::Printable(text);
 }
 
 std::string Name(Level level) {

@@ -1,10 +1,11 @@
 #include "base/text.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/str_replace.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
 
 #include <array>
+#include <boost/locale/encoding_utf.hpp>
 
 namespace shim::base {
 namespace {
@@ -54,6 +55,8 @@ std::string Quoted(const std::string& word) {
   // The shell reads these escapes back as the bytes that they stand for.
   return "$'" + base::Printable(absl::StrReplaceAll(word, {{"\\", "\\\\"}, {"'", "\\'"}})) + "'";
 }
+
+bool IsUtf8(const std::string& text) { return boost::locale::conv::utf_to_utf<char>(text) == text; }
 
 absl::Status Within(const std::string& context, const absl::Status& status) {
   return status.ok() ? status : absl::Status(status.code(), context + ": " + Why(status));

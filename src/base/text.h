@@ -10,6 +10,8 @@ namespace shim::base {
 // bytes that are not UTF-8 become escapes.
 std::string Printable(const std::string& text);
 
+bool IsUtf8(const std::string& text);
+
 // One word for a shell, whatever it holds.
 std::string Quoted(const std::string& word);
 

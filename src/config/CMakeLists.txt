@@ -12,3 +12,6 @@ foreach(file IN LISTS files)
 endforeach()
 file(CONFIGURE OUTPUT built_in.inc CONTENT "@entries@" @ONLY)
 target_include_directories(shim_config PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
+# With NDEBUG, toml++ turns its assertions into assumptions, and bad input into undefined behaviour.
+set_source_files_properties(document.cc PROPERTIES COMPILE_OPTIONS -UNDEBUG SKIP_PRECOMPILE_HEADERS ON)

@@ -5,7 +5,6 @@
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
-#include <boost/locale/encoding_utf.hpp>
 #include <map>
 #include <numeric>
 #include <set>
@@ -83,19 +82,6 @@ absl::StatusOr<int64_t> ParseSize(const std::string& text) {
     return absl::InvalidArgumentError("expected a whole size, such as 512KiB or 8MiB");
   }
   return count << shift->second;
-}
-
-std::string DecodeText(const std::string& bytes) {
-  if (bytes.starts_with("\xEF\xBB\xBF")) return bytes.substr(3);
-  const bool little = bytes.starts_with("\xFF\xFE");
-  if (!little && !bytes.starts_with("\xFE\xFF")) return bytes;
-  std::u16string units;
-  for (size_t i = 2; i + 1 < bytes.size(); i += 2) {
-    const auto high = static_cast<unsigned char>(bytes[little ? i + 1 : i]);
-    const auto low = static_cast<unsigned char>(bytes[little ? i : i + 1]);
-    units.push_back(static_cast<char16_t>(high << 8 | low));
-  }
-  return boost::locale::conv::utf_to_utf<char>(units);
 }
 
 std::string Nearest(const std::string& word, const std::vector<std::string>& choices) {

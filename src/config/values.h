@@ -19,9 +19,6 @@ absl::StatusOr<bool> ParseBool(const std::string& text);
 // "4096", "8M", "8 MiB", "8MB". All units are powers of 1,024, as they are for Docker.
 absl::StatusOr<int64_t> ParseSize(const std::string& text);
 
-// A text file's content as UTF-8 with no byte order mark, also if Windows saved it as UTF-16.
-std::string DecodeText(const std::string& bytes);
-
 // The choice that takes the fewest edits to reach. `choices` must not be empty.
 std::string Nearest(const std::string& word, const std::vector<std::string>& choices);
 

@@ -1,114 +1,115 @@
 #include "core/core.h"
 
-#include "core/calls/dispatcher.h"
-#include "core/engine.h"
+#include "core/ledger/creation_change.h"
 #include "core/reconcile/cleanup_loop.h"
-#include "core/rules/create.h"
 #include "core/rules/release.h"
 #include "core/status.h"
 
 namespace shim::core {
 namespace {
 
-constexpr absl::Duration kTidyInterval = absl::Minutes(1);
-constexpr absl::Duration kRecentMemory = absl::Minutes(15);
+constexpr absl::Duration kExpiryInterval = absl::Minutes(1);
 // A node never hears that a volume was deleted, so it forgets one that it has let go.
-constexpr absl::Duration kVisitorMemory = absl::Hours(24);
-
-void Forget(Steward& steward) {
-  const absl::Time now = steward.Now();
-  ExpireCreations(steward.ledger, now);
-  std::vector<std::string> visitors;
-  for (const auto& [id, volume] : steward.ledger.volumes()) {
-    if (volume.name.empty() && volume.steps.empty() && now - volume.changed > kVisitorMemory) {
-      visitors.push_back(id);
-    }
-  }
-  for (const std::string& id : visitors) steward.ledger.Erase(id);
-  const absl::Time old = now - kRecentMemory;
-  std::erase_if(steward.said, [&](const auto& entry) { return entry.second.second < old; });
-  std::erase_if(steward.recent, [&](const auto& entry) { return entry.second.touched < old; });
-  for (auto& [line, lately] : steward.recent) {
-    std::erase_if(lately.last_call, [&](const auto& call) { return call.second < old; });
-    std::erase_if(lately.failures, [&](const auto& failure) {
-      return !failure.second.call.IsRetried(now - kTidyInterval);
-    });
-  }
-}
+constexpr absl::Duration kNodeMemory = absl::Hours(24);
 
 }  // namespace
 
+// Each part depends only on those above it, and on `engine`, which is made last.
 struct Core::Parts {
-  Parts(const World& world, const Policy& policy) : steward(world, policy) {}
+  Parts(const World& outside, const Policy& limits, const EngineFactory& make_engine)
+      : world(outside), policy(limits) {
+    caller.before_call = std::bind_front(&Dispatcher::ForgetAnswers, &dispatcher);
+    caller.after_call = stages.on_owed = std::bind_front(&CleanupLoop::Consider, &cleanup);
+    dispatcher.before_stage_reply = std::bind_front(&StageRule::Acknowledge, &stages);
+    engine = make_engine({world.executor, world.plugin, world.host, policy, ledger, operations,
+                          history, tracer, caller, creates, stages, attaches});
+    world.executor.Spawn(Expire());
+  }
 
-  async::Task<> Tidy() {
+  async::Task<> Expire() {
     while (true) {
-      co_await async::Sleep(kTidyInterval);
-      Forget(steward);
+      co_await async::Sleep(kExpiryInterval);
+      ExpireCreations(ledger);
+      ledger.EraseIdle([this](const Volume& volume) {
+        return volume.name.empty() && ledger.Now() - volume.changed > kNodeMemory;
+      });
+      tracer.Expire();
+      history.Expire();
       dispatcher.Expire();
     }
   }
 
   async::Task<> Finish(async::Future<> finished) {
     co_await engine->Finish();
-    steward.finishing = true;
+    operations.stopping = true;
     do {
-      while (!steward.operations.empty()) co_await steward.idle.Wait();
-      co_await steward.ledger.Commit(/*sync=*/true);
-    } while (!steward.operations.empty());
+      co_await operations.AwaitEmpty();
+      co_await ledger.Commit(/*sync=*/true);
+    } while (!operations.all().empty());
     finished.Resolve();
   }
 
   async::Task<> Release(ReleaseOrder order, async::Future<ReleaseResult> result) {
-    ReleaseResult outcome = co_await core::Release(steward, std::move(order));
+    ReleaseResult outcome = co_await releases.Release(std::move(order));
     result.Resolve(std::move(outcome));
   }
 
-  Steward steward;
-  Dispatcher dispatcher{steward};
-  CleanupLoop cleanup{steward};
+  const World world;
+  const Policy policy;
   std::unique_ptr<Engine> engine;
+  Ledger ledger{world, policy};
+  OperationTable operations{ledger};
+  CallHistory history{ledger};
+  Tracer tracer{world.executor, world.trace};
+  PluginCaller caller{world, policy, ledger, operations, history, tracer, engine};
+  Dispatcher dispatcher{world.executor, policy, ledger, operations, tracer, engine};
+  const CreateRule creates{policy, ledger, history, tracer, caller, engine};
+  StageRule stages{world.host, policy, ledger, history, tracer, caller, engine};
+  const AttachRule attaches{world.plugin, policy, ledger, operations, history,
+                            tracer,       caller, stages, engine};
+  const ReleaseRule releases{world.host, ledger, operations, history, caller, stages, engine};
+  CleanupLoop cleanup{world.executor, world.host, ledger, operations, history, stages, attaches};
 };
 
 Core::Core(const World& world, const Policy& policy, const EngineFactory& engine)
-    : parts_(std::make_unique<Parts>(world, policy)) {
-  Steward& steward = parts_->steward;
-  steward.on_change = [this](const Operation& operation) {
-    parts_->dispatcher.ForgetAnswers(operation);
-  };
-  steward.on_debt = [this](const std::string& id) { parts_->cleanup.Consider(id); };
-  parts_->engine = engine ? engine(steward) : std::make_unique<Engine>(steward);
-  steward.engine = parts_->engine.get();
-  world.executor.Spawn(parts_->Tidy());
-}
+    : parts_(std::make_unique<Parts>(world, policy, engine)) {}
 
-Core::~Core() { parts_->steward.world.executor.Stop(); }
+Core::~Core() {
+  parts_->world.executor.Stop();
+  parts_->engine.reset();
+}
 
 CallerId Core::Accept(Request request, std::function<void(const Answer&)> reply) {
   return parts_->dispatcher.Accept(std::move(request), std::move(reply));
 }
 
 void Core::CallerLeft(CallerId caller) { parts_->dispatcher.CallerLeft(caller); }
-
 void Core::PluginLost() { parts_->dispatcher.PluginLost(); }
-
 void Core::ControllerGreeted() { parts_->engine->Greeted(); }
-
 bool Core::ClaimsAttach() const { return parts_->engine->traits().claims_attach; }
 
 async::Future<> Core::Finish() {
   async::Future<> finished;
-  parts_->steward.world.executor.Spawn(parts_->Finish(finished));
+  parts_->world.executor.Spawn(parts_->Finish(finished));
   return finished;
 }
 
 Report Core::Describe(const std::string& volume_id) const {
-  return core::Describe(parts_->steward, volume_id);
+  const Parts& core = *parts_;
+  return Status{core.policy, core.ledger, core.operations, core.history, core.stages, *core.engine}
+      .Describe(volume_id);
+}
+
+std::vector<std::string> Core::NamesOf(const std::string& volume_id) const {
+  std::vector<std::string> names = parts_->engine->NamesOf(volume_id);
+  if (const Volume* volume = parts_->ledger.Find(volume_id)) names.push_back(volume->name);
+  std::erase(names, "");
+  return names;
 }
 
 async::Future<ReleaseResult> Core::Release(ReleaseOrder order) {
   async::Future<ReleaseResult> result;
-  parts_->steward.world.executor.Spawn(parts_->Release(std::move(order), result));
+  parts_->world.executor.Spawn(parts_->Release(std::move(order), result));
   return result;
 }
 

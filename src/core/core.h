@@ -3,19 +3,13 @@
 #include <functional>
 #include <memory>
 
+#include "core/calls/dispatcher.h"
 #include "core/model/policy.h"
 #include "core/model/report.h"
 #include "core/ports.h"
+#include "core/services.h"
 
 namespace shim::core {
-
-class Engine;
-class Steward;
-
-// Makes an engine's rules. An empty factory stands for an engine of which nothing is known.
-using EngineFactory = std::function<std::unique_ptr<Engine>(Steward&)>;
-
-using CallerId = uint64_t;
 
 // Every decision of the shim. It lives on the executor's thread, and its owner runs the executor
 // after calling in. Destroying it stops the executor.
@@ -41,6 +35,10 @@ class Core {
 
   // `volume_id` narrows the volumes to one.
   Report Describe(const std::string& volume_id = "") const;
+  // What else a volume is called: its IDs and names in the engine, and the name it was created
+  // with.
+  std::vector<std::string> NamesOf(const std::string& volume_id) const;
+
   async::Future<ReleaseResult> Release(ReleaseOrder order);
 
  private:

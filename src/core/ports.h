@@ -50,6 +50,10 @@ class LedgerStorage {
   // All or nothing. A failure makes the next Open say `behind`, until a write has succeeded.
   // DATA_LOSS means that the ledger was set aside: the core then writes all that it knows.
   virtual async::Future<absl::Status> Write(Changes changes) = 0;
+
+  // While there is a gap, calls have passed that are not written yet, and an Open by any other
+  // process says `behind`. This does not wait behind a write, and needs no Open.
+  virtual async::Future<> SetGap(bool gap) = 0;
 };
 
 enum class Origin { kEngine, kShim };

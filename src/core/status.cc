@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "core/engine.h"
-#include "core/rules/stage.h"
 
 namespace shim::core {
 namespace {
@@ -17,58 +15,56 @@ std::string In(absl::Duration wait) {
              : "in " + absl::FormatDuration(absl::Trunc(wait, absl::Seconds(1)));
 }
 
-std::optional<Notice> OutlookOf(const Steward& steward, const Volume& volume, const Step& step) {
-  if (step.debt == Debt::kNone || !IsHeld(step)) return std::nullopt;
-  if (!steward.ledger.IsKept()) {
+std::optional<Notice> OutlookOf(const Status& core, const Volume& volume, const Step& step) {
+  if (!step.needs_cleanup() || !IsHeld(step)) return std::nullopt;
+  if (!core.ledger.IsKept()) {
     return Notice{"ledger", "its release is paused while the ledger cannot be kept"};
   }
-  if (step.state == State::kAttached) {
-    if (!step.undone) return std::nullopt;
+  if (step.level == Level::kAttached) {
+    if (!step.undone()) return std::nullopt;
     return Notice{"settle", "it was detached from node " + step.place +
                                 ", but a lost attach may still land; the last repeat of the "
                                 "detach is due " +
-                                In(step.may_land_until - steward.Now())};
+                                In(step.may_land_until - core.ledger.Now())};
   }
-  if (StateOf(volume) == State::kPublished) {
+  if (LevelOf(volume) == Level::kPublished) {
     return Notice{"owed-unstage", "it will be unstaged after its last unpublish"};
   }
-  if (step.debt == Debt::kAbandoned) {
+  if (step.unacknowledged()) {
     return Notice{"abandoned-stage",
                   "no caller heard of its stage; unless the engine retries, the "
                   "unstage is due " +
-                      In(AbandonedAt(steward, volume.id) - steward.Now())};
+                      In(core.stages.AbandonedAt(volume.id) - core.ledger.Now())};
   }
   return Notice{"owed-unstage", "an unstage is owed, and is retried until it succeeds"};
 }
 
-VolumeReport ReportOn(const Steward& steward, const Volume& volume) {
+VolumeReport ReportOn(const Status& core, const Volume& volume) {
   VolumeReport report = {.volume = volume};
-  if (const auto known = steward.recent.find(VolumeLine(volume.id));
-      known != steward.recent.end()) {
-    report.last_error = known->second.last_error;
-    report.last_error_time = known->second.last_error_time;
-  }
+  report.last_error = core.history.Of(volume.id).last_error;
+  report.last_error_time = core.history.Of(volume.id).last_error_time;
   bool failing = false;
   for (const Step& step : volume.steps) {
-    if (const auto notice = OutlookOf(steward, volume, step)) {
+    if (const auto notice = OutlookOf(core, volume, step)) {
       report.outlook.push_back(*notice);
-      failing = failing || (steward.Now() - step.since > kStuckAfter && !report.last_error.empty());
+      failing =
+          failing || (core.ledger.Now() - step.since > kStuckAfter && !report.last_error.empty());
     }
   }
-  report.stuck = failing && StateOf(volume) != State::kPublished;
+  report.stuck = failing && LevelOf(volume) != Level::kPublished;
   std::erase_if(report.volume.steps, [](const Step& step) { return !IsHeld(step); });
   return report;
 }
 
-void AddNotices(const Steward& steward, Report& report) {
-  if (const absl::Status& trouble = steward.ledger.trouble(); !trouble.ok()) {
+void AddNotices(const Status& core, Report& report) {
+  if (const absl::Status& trouble = core.ledger.trouble(); !trouble.ok()) {
     report.notices.push_back({"ledger",
                               "the ledger cannot be kept (" + base::Why(trouble) +
                                   "): calls pass in order, and releases that need it pause",
                               "mend the state folder's disk, or let the other shim end; the ledger "
                               "then catches up by itself"});
   }
-  const Repairs& repairs = steward.policy.repairs;
+  const Repairs& repairs = core.policy.repairs;
   const std::map<std::string, Mode> modes = {
       {"unstage", repairs.unstage}, {"detach", repairs.detach}, {"attach", repairs.attach},
       {"holders", repairs.holders}, {"wake", repairs.wake},     {"replace", repairs.replace},
@@ -83,27 +79,28 @@ void AddNotices(const Steward& steward, Report& report) {
 
 }  // namespace
 
-Report Describe(const Steward& steward, const std::string& volume_id) {
-  Report report = {.now = steward.Now(), .engine = steward.engine->traits().name};
+Report Status::Describe(const std::string& volume_id) const {
+  Report report = {
+      .now = ledger.Now(), .engine = engine.traits().name, .advice = engine.traits().advice};
   if (volume_id.empty()) {
-    for (const auto& [id, volume] : steward.ledger.volumes()) {
-      report.volumes.push_back(ReportOn(steward, volume));
+    for (const auto& [id, volume] : ledger.volumes()) {
+      report.volumes.push_back(ReportOn(*this, volume));
     }
-  } else if (const Volume* volume = steward.ledger.Find(volume_id)) {
-    report.volumes.push_back(ReportOn(steward, *volume));
+  } else if (const Volume* volume = ledger.Find(volume_id)) {
+    report.volumes.push_back(ReportOn(*this, *volume));
   }
-  for (const Operation* operation : steward.operations) {
+  for (const Operation* operation : operations.all()) {
     const Request& request = operation->request;
     report.calls.push_back({request.method, request.volume_id, request.name, request.node_id,
                             operation->origin, operation->since,
                             static_cast<int>(operation->callers.size()), operation->waits_for});
   }
-  for (const auto& [name, creation] : steward.ledger.creations()) {
+  for (const auto& [name, creation] : ledger.creations()) {
     if (creation.lost_at) report.orphans.push_back(creation);
   }
-  report.failures = steward.Failures();
-  AddNotices(steward, report);
-  steward.engine->Describe(report);
+  report.failures = history.Failures();
+  AddNotices(*this, report);
+  engine.Describe(report);
 
   std::erase_if(report.volumes, [&](const VolumeReport& one) {
     return !volume_id.empty() && one.volume.id != volume_id;

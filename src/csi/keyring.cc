@@ -72,44 +72,15 @@ core::Context Keyring::LastSeen(const std::string& volume_id) {
   return found == by_volume_.end() ? core::Context() : found->second->secrets;
 }
 
-void Keyring::Refresh() {
-  if (path_.empty()) return;
-  struct stat file {};
-  stat(path_.c_str(), &file);  // A missing file has version zero.
-  const std::array<int64_t, 4> version = {static_cast<int64_t>(file.st_ino), file.st_size,
-                                          file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
-  if (std::exchange(file_version_, version) == version) return;
-  absl::StatusOr<config::Secrets> read = config::ReadSecrets(path_);
-  file_health_ = read.status();
-  if (read.ok()) file_ = *std::move(read);
-}
-
-core::Context Keyring::FromFile(const std::vector<std::string>& names) {
-  const std::lock_guard lock(mutex_);
-  Refresh();
-  return file_.For(names).secrets.value_or(core::Context());
-}
-
-bool Keyring::FileNamesVolumes() {
-  const std::lock_guard lock(mutex_);
-  Refresh();
-  return !file_.volumes.empty();
-}
-
-absl::Status Keyring::FileHealth() {
-  const std::lock_guard lock(mutex_);
-  Refresh();
-  return file_health_;
-}
-
 void Keyring::AddHidden(const std::string& volume_id, Hidden& hidden) {
   const std::lock_guard lock(mutex_);
   if (const auto found = by_volume_.find(volume_id); found != by_volume_.end()) {
     hidden.insert(found->second->hidden.begin(), found->second->hidden.end());
   }
   for (const core::Context& secrets : latest_) HideSecrets(secrets, hidden);
-  HideAll(file_.all, hidden);
-  for (const auto& [name, volume] : file_.volumes) HideAll(volume, hidden);
+  const std::shared_ptr<const config::Secrets> file = file_.contents();
+  HideAll(file->all, hidden);
+  for (const auto& [name, volume] : file->volumes) HideAll(volume, hidden);
 }
 
 }  // namespace shim::csi

@@ -10,6 +10,7 @@
 
 #include "config/secrets.h"
 #include "csi/scrub.h"
+#include "csi/secrets_file.h"
 
 namespace shim::csi {
 
@@ -19,17 +20,18 @@ inline constexpr size_t kMaxKeyringBytes = 32 << 20;
 // memory only, and the volumes that were called longest ago make room. Safe on any thread.
 class Keyring {
  public:
-  explicit Keyring(std::string secrets_file) : path_(std::move(secrets_file)) {}
+  explicit Keyring(std::string secrets_file) : file_(std::move(secrets_file)) {}
 
   // `volume_id` may be empty.
   void Remember(const std::string& volume_id, const core::Context& secrets, const Hidden& hidden);
   void Forget(const std::string& volume_id);
   core::Context LastSeen(const std::string& volume_id);
 
-  // These read the file again if it has changed. One that has gone bad leaves the last good one.
-  core::Context FromFile(const std::vector<std::string>& names);
-  bool FileNamesVolumes();
-  absl::Status FileHealth();
+  core::Context FromFile(const std::vector<std::string>& names) const {
+    return file_.contents()->For(names).secrets.value_or(core::Context());
+  }
+  bool FileNamesVolumes() const { return !file_.contents()->volumes.empty(); }
+  absl::Status FileHealth() const { return file_.health(); }
 
   // Adds what is known of the volume, the file's secrets, and the latest of any call.
   void AddHidden(const std::string& volume_id, Hidden& hidden);
@@ -43,18 +45,13 @@ class Keyring {
   };
 
   void Drop(const std::string& volume_id);
-  void Refresh();
 
-  const std::string path_;
+  const SecretsFile file_;
   std::mutex mutex_;
   std::list<Seen> seen_;  // The latest first.
   absl::flat_hash_map<std::string, std::list<Seen>::iterator> by_volume_;
   size_t bytes_ = 0;
   std::list<core::Context> latest_;
-
-  config::Secrets file_;
-  std::array<int64_t, 4> file_version_{-1};
-  absl::Status file_health_;
 };
 
 }  // namespace shim::csi

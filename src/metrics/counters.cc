@@ -120,10 +120,10 @@ std::string Gauges(const core::Report& report) {
       .Add({{"engine", report.engine}, {"driver", report.driver}}, 1);
 
   Family by_state(text, "volumes", "gauge", "Volumes by the furthest step that the ledger holds.");
-  for (const core::State state : {core::State::kCreated, core::State::kAttached,
-                                  core::State::kStaged, core::State::kPublished}) {
+  for (const core::Level state : {core::Level::kCreated, core::Level::kAttached,
+                                  core::Level::kStaged, core::Level::kPublished}) {
     by_state.Add({{"state", core::Name(state)}},
-                 volumes([state](const auto& one) { return core::StateOf(one.volume) == state; }));
+                 volumes([state](const auto& one) { return core::LevelOf(one.volume) == state; }));
   }
   gauge("stuck_volumes", "Unused volumes that are held longer than a release should take.",
         volumes([](const auto& one) { return one.stuck; }));

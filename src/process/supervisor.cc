@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <optional>
 
+#include "base/log.h"
 #include "base/status.h"
 #include "process/memory.h"
 
@@ -28,8 +29,6 @@ std::string HowItEnded(int status) {
   return WIFSIGNALED(status) ? absl::StrCat("was killed by signal ", WTERMSIG(status))
                              : absl::StrCat("exited with status ", WEXITSTATUS(status));
 }
-
-void Say(const std::string& line) { std::fprintf(stderr, "csi-shim: %s\n", line.c_str()); }
 
 class Supervisor {
  public:
@@ -80,7 +79,7 @@ class Supervisor {
       stop_signal_ = SIGTERM;
     }
     if (stop_signal_ != 0) return StopPlugin();
-    Say("the proxy " + HowItEnded(status) + ": starting it again");
+    base::Log("the proxy " + HowItEnded(status) + ": starting it again");
     const bool lasted = Uptime() - started_ > kLongestPause;
     pause_ = lasted ? absl::ZeroDuration()
                     : std::clamp(2 * pause_, absl::Milliseconds(10), kLongestPause);
@@ -92,7 +91,7 @@ class Supervisor {
     const int code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     const bool as_asked = stop_signal_ != 0 && (code == 0 || code == 128 + stop_signal_);
     if (!as_asked && !status_) {
-      Say("the plugin " + HowItEnded(status));
+      base::Log("the plugin " + HowItEnded(status));
       status_ = code;
     }
     if (stop_signal_ == 0) stop_signal_ = SIGTERM;

@@ -15,7 +15,10 @@
 #include <vector>
 
 #ifdef ABSL_HAVE_THREAD_SANITIZER
+#include <absl/strings/str_cat.h>
 #include <sanitizer/tsan_interface.h>
+
+#include "base/log.h"
 #endif
 
 namespace shim::rpc {
@@ -29,7 +32,7 @@ void StartGrpc() {
     // Its other lines can quote metadata and messages.
     gpr_set_log_function([](gpr_log_func_args* line) {
       if (!absl::StartsWithIgnoreCase(line->message, "assertion")) return;
-      std::fprintf(stderr, "gRPC: %s:%d: %s\n", line->file, line->line, line->message);
+      base::Log(absl::StrCat("gRPC: ", line->file, ":", line->line, ": ", line->message));
     });
     // Debian's Abseil keeps a graph of all locks by default, which gRPC pays for on every call.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);

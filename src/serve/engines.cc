@@ -4,8 +4,11 @@
 #include <unistd.h>
 
 #include "base/places.h"
+#include "core/generic_engine.h"
 #include "engines/nomad/api/task.h"
+#include "engines/nomad/names.h"
 #include "engines/swarm/api/client.h"
+#include "engines/swarm/engine.h"
 #include "os/file.h"
 #include "os/mounts.h"
 #include "os/system.h"
@@ -55,7 +58,7 @@ absl::Status Locate(config::Settings& settings) {
 core::EngineFactory EngineFor(const config::Settings& settings, loop::Loop& loop) {
   if (settings.engine == EngineKind::kSwarm) return swarm_api::Factory(settings, loop);
   if (settings.engine == EngineKind::kNomad) return nomad_api::Factory(settings, loop);
-  return {};
+  return core::GenericFactory({swarm::kLayout, nomad::kLayout});
 }
 
 }  // namespace shim::serve

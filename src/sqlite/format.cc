@@ -32,21 +32,44 @@ CREATE TABLE creations (
 CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 )";
 
-// In the order of core::State and core::Debt.
+// In the order of core::Level.
 constexpr std::array<std::string_view, 4> kStates = {"created", "attached", "staged", "published"};
-constexpr std::array<std::string_view, 3> kDebts = {"none", "abandoned", "asked"};
 
-template <typename Enum, size_t N>
-absl::StatusOr<Enum> Named(const std::array<std::string_view, N>& words, const std::string& word) {
-  const auto found = std::find(words.begin(), words.end(), word);
-  if (found == words.end()) return absl::DataLossError("a step has an unknown state or debt");
-  return static_cast<Enum>(found - words.begin());
-}
+// A core::StepState is stored in three columns. These are in the order of the states.
+struct StoredState {
+  bool uncertain;
+  std::string_view debt;
+  bool undone;
+};
+constexpr std::array<StoredState, 7> kStoredStates = {{{true, "abandoned", false},
+                                                       {false, "abandoned", false},
+                                                       {false, "none", false},
+                                                       {true, "none", false},
+                                                       {false, "asked", false},
+                                                       {true, "asked", false},
+                                                       {true, "asked", true}}};
 
 absl::Time TimeOf(int64_t nanos) {
   if (nanos == std::numeric_limits<int64_t>::max()) return absl::InfiniteFuture();
   if (nanos == std::numeric_limits<int64_t>::min()) return absl::InfinitePast();
   return absl::FromUnixNanos(nanos);
+}
+
+absl::StatusOr<core::Step> StepIn(const Row& row) {
+  const auto* level = std::ranges::find(kStates, row.Text(2));
+  const auto* state = std::ranges::find_if(kStoredStates, [&](const StoredState& one) {
+    return row.Number(9) != 0 ? one.undone
+                              : one.uncertain == (row.Number(6) != 0) && one.debt == row.Text(7);
+  });
+  if (level == kStates.end() || state == kStoredStates.end())
+    return absl::DataLossError("a step has an unknown state or debt");
+  return core::Step{.level = static_cast<core::Level>(level - kStates.begin()),
+                    .place = row.Text(3),
+                    .staging_path = row.Text(4),
+                    .since = TimeOf(row.Number(5)),
+                    .state = static_cast<core::StepState>(state - kStoredStates.begin()),
+                    .may_land_until = TimeOf(row.Number(8)),
+                    .hearsay = row.Number(10) != 0};
 }
 
 Value Flag(bool set) { return static_cast<int64_t>(set); }
@@ -60,24 +83,15 @@ absl::Status LoadVolumes(Database& database, std::vector<core::Volume>& volumes)
     return absl::OkStatus();
   }));
   auto owner = volumes.begin();
-  return database.Query(
-      "SELECT * FROM steps ORDER BY volume_id, position", [&](const Row& row) -> absl::Status {
-        const std::string id = row.Text(0);
-        while (owner != volumes.end() && owner->id != id) ++owner;
-        if (owner == volumes.end()) return absl::DataLossError("a step belongs to no volume");
-        ASSIGN_OR_RETURN(const auto state, Named<core::State>(kStates, row.Text(2)));
-        ASSIGN_OR_RETURN(const auto debt, Named<core::Debt>(kDebts, row.Text(7)));
-        owner->steps.push_back({.state = state,
-                                .place = row.Text(3),
-                                .staging_path = row.Text(4),
-                                .since = TimeOf(row.Number(5)),
-                                .uncertain = row.Number(6) != 0,
-                                .debt = debt,
-                                .may_land_until = TimeOf(row.Number(8)),
-                                .undone = row.Number(9) != 0,
-                                .hearsay = row.Number(10) != 0});
-        return absl::OkStatus();
-      });
+  return database.Query("SELECT * FROM steps ORDER BY volume_id, position",
+                        [&](const Row& row) -> absl::Status {
+                          const std::string id = row.Text(0);
+                          while (owner != volumes.end() && owner->id != id) ++owner;
+                          if (owner == volumes.end())
+                            return absl::DataLossError("a step belongs to no volume");
+                          ASSIGN_OR_RETURN(owner->steps.emplace_back(), StepIn(row));
+                          return absl::OkStatus();
+                        });
 }
 
 absl::Status LoadCreations(Database& database, std::vector<core::Creation>& creations) {
@@ -103,12 +117,12 @@ absl::Status Put(Database& database, const std::string& id,
                    {id, volume->name, absl::ToUnixNanos(volume->changed), Flag(volume->unstaged)}));
   int64_t position = 0;
   for (const core::Step& step : volume->steps) {
+    const StoredState& state = kStoredStates.at(static_cast<size_t>(step.state));
     RETURN_IF_ERROR(database.Run(
         "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        {id, position++, kStates.at(static_cast<size_t>(step.state)), step.place, step.staging_path,
-         absl::ToUnixNanos(step.since), Flag(step.uncertain),
-         kDebts.at(static_cast<size_t>(step.debt)), absl::ToUnixNanos(step.may_land_until),
-         Flag(step.undone), Flag(step.hearsay)}));
+        {id, position++, kStates.at(static_cast<size_t>(step.level)), step.place, step.staging_path,
+         absl::ToUnixNanos(step.since), Flag(state.uncertain), state.debt,
+         absl::ToUnixNanos(step.may_land_until), Flag(state.undone), Flag(step.hearsay)}));
   }
   return absl::OkStatus();
 }

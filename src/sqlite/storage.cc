@@ -12,7 +12,7 @@ constexpr absl::Duration kScrubAfter = absl::Seconds(30);
 class DiskLedger : public core::LedgerStorage {
  public:
   DiskLedger(loop::Loop& loop, const std::string& state_dir, core::Trace& trace)
-      : loop_(loop), trace_(trace), store_(state_dir), worker_(loop) {}
+      : loop_(loop), trace_(trace), store_(state_dir), worker_(loop), gap_worker_(loop) {}
 
   using Opened = absl::StatusOr<std::shared_ptr<const core::Records>>;
 
@@ -33,6 +33,13 @@ class DiskLedger : public core::LedgerStorage {
       absl::Status status = store_.Write(changes);
       Tell();
       return status;
+    });
+  }
+
+  async::Future<> SetGap(bool gap) override {
+    return gap_worker_.Do([this, gap] {
+      store_.SetGap(gap);
+      return std::monostate();
     });
   }
 
@@ -66,6 +73,7 @@ class DiskLedger : public core::LedgerStorage {
   bool scrub_due_ = false;
   Store store_;
   loop::Worker worker_;
+  loop::Worker gap_worker_;
 };
 
 }  // namespace

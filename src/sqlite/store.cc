@@ -1,5 +1,6 @@
 #include "sqlite/store.h"
 
+#include <absl/random/random.h>
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <fcntl.h>
@@ -29,6 +30,17 @@ PRAGMA secure_delete = ON;
 // It exists while no write is missing. Removing a file is the one thing that a full disk allows.
 std::string MarkerIn(const std::string& state_dir) { return state_dir + "/ledger.complete"; }
 
+// Each stands for a process that has let calls pass, and could neither write them nor fail to.
+constexpr char kGapPrefix[] = "ledger.gap-";
+
+std::vector<std::string> GapsIn(const std::string& state_dir) {
+  std::vector<std::string> gaps;
+  for (const std::string& name : os::List(state_dir)) {
+    if (name.starts_with(kGapPrefix)) gaps.push_back(absl::StrCat(state_dir, "/", name));
+  }
+  return gaps;
+}
+
 absl::Status RefuseNewer(const std::string& path, int64_t format) {
   if (format <= kFormat) return absl::OkStatus();
   return absl::FailedPreconditionError(
@@ -52,8 +64,22 @@ absl::StatusOr<core::Records> Read(const std::string& state_dir) {
   ASSIGN_OR_RETURN(const int64_t format, FormatOf(*database));
   RETURN_IF_ERROR(RefuseNewer(path, format));
   ASSIGN_OR_RETURN(core::Records records, format == 0 ? core::Records() : Load(*database));
-  records.behind = format == 0 || !os::Exists(MarkerIn(state_dir));
+  records.behind = format == 0 || !os::Exists(MarkerIn(state_dir)) || !GapsIn(state_dir).empty();
   return records;
+}
+
+Store::Store(std::string state_dir)
+    : folder_(std::move(state_dir)),
+      path_(PathIn(folder_)),
+      gap_(absl::StrCat(folder_, "/", kGapPrefix,
+                        absl::Hex(absl::Uniform<uint64_t>(absl::BitGen())))) {}
+
+void Store::SetGap(bool gap) const {
+  if (!gap) {
+    unlink(gap_.c_str());
+  } else if (os::Open(gap_, O_WRONLY | O_CREAT).ok()) {
+    os::SyncFolder(folder_).IgnoreError();
+  }
 }
 
 absl::StatusOr<core::Records> Store::Open() {
@@ -70,7 +96,9 @@ absl::StatusOr<core::Records> Store::Start() {
   ASSIGN_OR_RETURN(const bool is_new, Connect());
   if (is_new && news_.empty()) MarkComplete();
   ASSIGN_OR_RETURN(core::Records records, Load(*database_));
-  complete_ = os::Exists(MarkerIn(folder_));
+  others_gaps_ = GapsIn(folder_);
+  std::erase(others_gaps_, gap_);
+  complete_ = os::Exists(MarkerIn(folder_)) && others_gaps_.empty();
   records.behind = !complete_;
   return records;
 }
@@ -104,6 +132,7 @@ absl::Status Store::Apply(const core::Changes& changes) {
   // The marker must not reach the disk before the write that it vouches for.
   if (changes.sync || !complete_) RETURN_IF_ERROR(database_->SyncLog());
   if (!complete_) MarkComplete();
+  for (const std::string& gap : std::exchange(others_gaps_, {})) unlink(gap.c_str());
   return absl::OkStatus();
 }
 

@@ -14,10 +14,13 @@ std::string PathIn(const std::string& state_dir);
 // and Write keep the promises of core::LedgerStorage.
 class Store {
  public:
-  explicit Store(std::string state_dir) : folder_(std::move(state_dir)), path_(PathIn(folder_)) {}
+  explicit Store(std::string state_dir);
 
   absl::StatusOr<core::Records> Open();
   absl::Status Write(const core::Changes& changes);
+
+  // Safe on another thread, since the first may hang in a write.
+  void SetGap(bool gap) const;
 
   // Empties the log, whose old pages still hold what was deleted.
   absl::Status Scrub();
@@ -36,6 +39,8 @@ class Store {
 
   const std::string folder_;
   const std::string path_;
+  const std::string gap_;
+  std::vector<std::string> others_gaps_;  // To be removed once a write has made up for them.
   os::Descriptor lock_;
   std::unique_ptr<Database> database_;  // Null after a failure.
   bool complete_ = false;

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "trace/entry.h"
 #include "trace/files.h"
@@ -41,14 +42,14 @@ void Log(const core::Event& event) {
   if (event.event != "notice" && event.event != "repair" && event.event != "kept" && !own_failure) {
     return;
   }
-  std::string line = "csi-shim: " + event.event;
+  std::string line = event.event;
   for (const std::string* word : {&event.method, &event.volume_id, &event.name}) {
     if (!word->empty()) line += " " + *word;
   }
   for (const std::string* text : {&event.reason, &event.error}) {
     if (!text->empty()) line += ": " + *text;
   }
-  os::WriteAll(STDERR_FILENO, base::Printable(line) + "\n", "the log").IgnoreError();
+  base::Log(line);
 }
 
 core::Event TraceNotice(std::string text) {

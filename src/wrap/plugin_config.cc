@@ -135,8 +135,9 @@ std::string LastPart(const std::string& path) { return path.substr(path.rfind('/
 
 }  // namespace
 
-absl::StatusOr<Json> ParsePluginConfig(const std::string& bytes, const std::string& file_name) {
-  const std::string text = config::DecodeText(bytes);
+absl::StatusOr<Json> ParsePluginConfig(const std::string& text, const std::string& file_name) {
+  if (!base::IsUtf8(text))
+    return absl::InvalidArgumentError(file_name + ": not valid JSON: save it as UTF-8");
   const absl::StatusOr<Json> json = http::ParseJson(text);
   if (!json.ok()) return absl::InvalidArgumentError(file_name + ": " + base::Why(json.status()));
   return Normaliser{file_name, KeyLines(text)}.Config(*json);

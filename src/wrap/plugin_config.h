@@ -15,7 +15,7 @@ inline constexpr char kPublishedFolder[] = "/data/published";
 
 // Gives each key one spelling ("propagatedMount") and leaves out nulls. An unknown key or a value
 // of the wrong type is an INVALID_ARGUMENT with its line.
-absl::StatusOr<Json> ParsePluginConfig(const std::string& bytes, const std::string& file_name);
+absl::StatusOr<Json> ParsePluginConfig(const std::string& text, const std::string& file_name);
 
 // The same for one that Docker has accepted: keys that only a newer Docker knows are kept.
 absl::StatusOr<Json> NormalPluginConfig(const Json& config);

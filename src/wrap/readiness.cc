@@ -11,7 +11,8 @@ namespace shim::wrap {
 bool AwaitClusterSnapshot(const Host& host, const std::string& plugin_id) {
   const std::string state_dir =
       host.plugins + "/" + plugin_id + base::kPropagated + base::kStateFolder;
-  for (int tries = 0; tries < 200; ++tries) {
+  // The shim's first request to Docker can take 10 s to fail, and its list of the cluster longer.
+  for (const absl::Time end = absl::Now() + absl::Minutes(1); absl::Now() < end;) {
     const std::vector<admin::Client> shims =
         admin::Client::AllIn(state_dir).value_or(std::vector<admin::Client>());
     for (const admin::Client& shim : shims) {

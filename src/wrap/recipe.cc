@@ -60,7 +60,7 @@ absl::Status AddOptions(const Options& options, Recipe& recipe) {
   recipe.docker_socket = options.docker_socket.value_or(recipe.docker_socket);
   if (!options.config_file.empty()) {
     ASSIGN_OR_RETURN(const std::string bytes, config::ReadConfigFile(options.config_file));
-    recipe.config_text = config::DecodeText(bytes);
+    recipe.config_text = bytes;
     ASSIGN_OR_RETURN(const config::Entry document,
                      config::ParseDocument(bytes, options.config_file));
     PluginFacts facts;

@@ -49,7 +49,7 @@ within 5 "and takes Swarm's names" says a "pgdata +ControllerUnpublishVolume +OK
 create_volume cache disks
 start_service cache cache true --constraint node.hostname==b
 docker volume create --driver disks:latest --scope single --sharing none raw >/dev/null
-within 10 "doctor warns of a block volume" says a "warning +the volume raw is a block device" doctor finds a driver without its tag" says a "problem +the volume untagged .*--driver disks:latest" doctor
+within 10 "doctor warns of a block volume" says a "warning +the volume raw is a block device" doctor
 within 30 "cache runs on b" runs_on cache b
 on b docker plugin disable --force disks >/dev/null
 within 10 "a disabled plugin's ledger is still read" says b "disks:latest \(not running\).*$id" status

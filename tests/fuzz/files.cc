@@ -9,6 +9,7 @@
 #include "config/settings.h"
 #include "csi/options.h"
 #include "engines/nomad/api/task.h"
+#include "engines/nomad/names.h"
 #include "fuzz/targets.h"
 #include "http/endpoint.h"
 #include "os/mounts.h"
@@ -71,7 +72,7 @@ void Mounts(const std::string& input) {
   for (const core::Mount& mount : *table) {
     MUST_HOLD(core::IsMounted(*table, mount.path));
     os::IsShared(input, mount.path).IgnoreError();
-    for (const std::string& publish : core::PublishesOf(*table, mount.path, {})) {
+    for (const std::string& publish : core::PublishesOf(*table, {nomad::kLayout}, mount.path, {})) {
       MUST_HOLD(publish != mount.path);
     }
   }
@@ -79,14 +80,14 @@ void Mounts(const std::string& input) {
 
 void Archive(const std::string& input) {
   size_t total = 0;
-  const auto survey = wrap::Inventory::Of([&](const tar::Visitor& visit) {
+  const auto inventory = wrap::Inventory::Of([&](const tar::Visitor& visit) {
     return tar::ReadArchive(tar::TextSource(input),
                             [&](const tar::Entry& entry, const auto& content) {
                               MUST_HOLD(StaysInside(entry.path) && StaysInside(entry.hardlink));
                               return visit(entry, UpToAMegabyte(content, total));
                             });
   });
-  if (survey.ok()) survey->CheckProgram("plugin", "/bin:/usr/bin", "/").IgnoreError();
+  if (inventory.ok()) inventory->CheckProgram("plugin", "/bin:/usr/bin", "/").IgnoreError();
 }
 
 }  // namespace shim::fuzz

@@ -144,7 +144,7 @@ std::string Site::LedgerState(const std::string& id) const {
   const core::Records records = sqlite::Read(state).value_or(core::Records());
   for (const core::Volume& volume : records.volumes) {
     if (volume.id != id) continue;
-    return core::Name(core::StateOf(volume)) + (core::IsUncertain(volume) ? "?" : "");
+    return core::Name(core::LevelOf(volume)) + (core::IsUncertain(volume) ? "?" : "");
   }
   return "unknown";
 }

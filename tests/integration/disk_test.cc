@@ -211,7 +211,7 @@ TEST_P(ClockJump, NeitherStallsAReleaseNorCausesOne) {
       for (core::Step& step : volume.steps) {
         step.since -= jump;
         if (step.may_land_until != absl::UnixEpoch()) step.may_land_until -= jump;
-        step.uncertain = step.state == core::State::kPublished;
+        if (step.level == core::Level::kPublished) step.state = core::StepState::kUncertain;
       }
       changes.volumes[volume.id] = volume;
     }

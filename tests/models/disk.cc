@@ -38,16 +38,18 @@ async::Future<absl::Status> Disk::Write(core::Changes changes) {
 }
 
 async::Task<> Disk::Land(core::Changes changes, int life, async::Future<absl::Status> done) {
-  const absl::Duration takes =
-      sim_.faults ? sim_.UpTo(absl::Milliseconds(30)) : absl::Milliseconds(1);
-  co_await async::Sleep(takes);
+  const absl::Time began = sim_.Now();
+  const bool stalls = sim_.Fault(1) && sim_.Percent(20);
+  co_await async::Sleep(sim_.faults ? sim_.UpTo(absl::Milliseconds(stalls ? 6000 : 30))
+                                    : absl::Milliseconds(1));
+  while (hangs) co_await async::Sleep(absl::Seconds(1));
   if (life != life_) co_return;
   behind_ = full;
   if (full) {
     done.Resolve(absl::ResourceExhaustedError("the disk is full"));
     co_return;
   }
-  kept_until_ = sim_.Now() - takes;
+  kept_until_ = began;
   written_.Apply(changes);
   unsynced_.push_back(std::move(changes));
   if (unsynced_.back().sync) {

@@ -16,14 +16,23 @@ class Disk final : public core::LedgerStorage {
   async::Future<absl::StatusOr<std::shared_ptr<const core::Records>>> Open() override;
   async::Future<absl::Status> Write(core::Changes changes) override;
 
-  void Crash() { ++life_; }
+  async::Future<> SetGap(bool gap) override {
+    gap_ = gap;
+    return async::Future<>::Ready({});
+  }
+
+  void Crash() {
+    ++life_;
+    behind_ = std::exchange(gap_, false) || behind_;
+  }
   void PowerOff();
   void Wipe();
-  bool behind() const { return behind_; }
+  bool behind() const { return behind_ || gap_; }
   absl::Time kept_until() const { return kept_until_; }
   bool HasNote(const std::string& key) const { return written_.notes.contains(key); }
 
   bool full = false;
+  bool hangs = false;
 
  private:
   struct Contents {
@@ -42,6 +51,7 @@ class Disk final : public core::LedgerStorage {
   Contents synced_;
   std::vector<core::Changes> unsynced_;
   bool behind_ = false;
+  bool gap_ = false;
   absl::Time kept_until_;
   int life_ = 0;
 };

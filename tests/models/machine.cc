@@ -2,7 +2,10 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "core/generic_engine.h"
 #include "core/ledger/step_change.h"
+#include "engines/nomad/names.h"
+#include "engines/swarm/engine.h"
 
 namespace shim::sim {
 namespace {
@@ -10,6 +13,12 @@ namespace {
 async::Task<> GiveUpAfter(absl::Duration limit, async::Future<core::Answer> answer) {
   co_await answer.Within(limit);
   answer.Resolve(core::Refusal(core::Code::kDeadlineExceeded, "no answer in time"));
+}
+
+template <typename T>
+async::Task<> ResolveAfter(absl::Duration delay, async::Future<T> future, T value) {
+  co_await async::Sleep(delay);
+  future.Resolve(std::move(value));
 }
 
 }  // namespace
@@ -21,7 +30,7 @@ Machine::Machine(Sim& sim, Storage& storage, std::string node, const core::Polic
       sim_(sim),
       storage_(storage),
       policy_(limits),
-      rules_(std::move(rules)) {}
+      rules_(rules ? std::move(rules) : core::GenericFactory({swarm::kLayout, nomad::kLayout})) {}
 
 Machine::~Machine() {
   if (process_) sim_.Leave(process_->executor);
@@ -45,7 +54,9 @@ void Machine::Crash() {
   }
   losses += disk.behind() ? 1 : 0;
   for (const auto& [subject, time] : touched_) {
-    if (disk.behind() && time >= disk.kept_until()) storage_.forgotten.insert(subject);
+    if (!disk.behind() || time < disk.kept_until()) continue;
+    storage_.Excuse(subject, kLostRecords);
+    stale_.insert(subject);
   }
   storage_.Disconnect(this);
   disk.Crash();
@@ -102,11 +113,30 @@ std::string Machine::Recorded(const std::string& volume_id) {
   std::string steps;
   for (const core::VolumeReport& one : shim()->Describe(volume_id).volumes) {
     for (const core::Step& step : one.volume.steps) {
-      absl::StrAppend(&steps, steps.empty() ? "" : ", ", Name(step.state), " ", step.place,
-                      step.uncertain ? " (uncertain)" : "");
+      absl::StrAppend(&steps, steps.empty() ? "" : ", ", Name(step.level), " ", step.place,
+                      step.uncertain() ? " (uncertain)" : "");
     }
   }
   return steps;
+}
+
+void Machine::ExpectNothingRecorded(const std::string& volume_id) {
+  const std::string steps = Recorded(volume_id);
+  if (steps.empty()) return;
+  sim_.Fail(absl::StrCat(volume_id, " is unused, but ", steps, " by the ledger on ", name),
+            stale_.contains(volume_id) ? kLostRecords : storage_.ExcuseToKeep(volume_id));
+}
+
+async::Task<> Machine::ReleaseAtRandom() {
+  while (true) {
+    co_await async::Sleep(sim_.UpTo(absl::Minutes(2)));
+    if (!sim_.faults) co_return;
+    if (!process_ || storage_.disks.empty()) continue;
+    const std::string& id =
+        std::next(storage_.disks.begin(), sim_.Below(storage_.disks.size()))->first;
+    sim_.Tell("operator: releases " + id + " on " + name);
+    shim()->Release({.volume_id = id});
+  }
 }
 
 async::Future<core::Answer> Machine::Send(const core::Request& request, absl::Duration limit) {
@@ -125,7 +155,12 @@ async::Future<absl::StatusOr<std::string>> Machine::NodeId() {
 }
 
 async::Future<std::shared_ptr<const core::MountTable>> Machine::Mounts() {
-  return decltype(Mounts())::Ready(sees_mounts ? storage_.Table(name) : nullptr);
+  std::shared_ptr<const core::MountTable> table =
+      storage_.mounts_hidden ? nullptr : storage_.Table(name);
+  if (!sim_.Fault(10)) return decltype(Mounts())::Ready(table);
+  decltype(Mounts()) late;
+  process_->executor.Spawn(ResolveAfter(sim_.UpTo(absl::Seconds(2)), late, std::move(table)));
+  return late;
 }
 
 async::Future<absl::Status> Machine::MakeFolder(const std::string& /*path*/) {
@@ -136,9 +171,16 @@ async::Future<absl::Status> Machine::RemoveFolder(const std::string& path) {
   return MakeFolder(path);
 }
 
+async::Task<> Machine::CheckStale(std::string volume_id) {
+  if (Recorded(volume_id).empty()) stale_.erase(volume_id);
+  co_return;
+}
+
 void Machine::Write(const core::Event& event) {
   traced_.Notify();
   touched_[event.volume_id] = touched_[event.name] = sim_.Now();
+  if (event.event == "done" && stale_.contains(event.volume_id))
+    process_->executor.Spawn(CheckStale(event.volume_id));
   if (!sim_.telling) return;
   const bool sent = event.event == "call" || event.event == "done";
   std::string line = name + ":";

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "core/core.h"
 #include "models/disk.h"
 #include "models/storage.h"
@@ -28,10 +30,15 @@ class Machine final : core::Plugin, core::Host, core::Trace {
 
   // The steps that its ledger holds for that volume, in words; empty if there are none.
   std::string Recorded(const std::string& volume_id);
+  // Fails the run unless that is empty.
+  void ExpectNothingRecorded(const std::string& volume_id);
+
+  // Under faults: an operator runs `release` on any volume, now and then.
+  async::Task<> ReleaseAtRandom();
 
   const std::string name;
   Disk disk;
-  bool sees_mounts = true;
+
   int losses = 0;  // Power cuts, and crashes while the ledger was behind.
 
  private:
@@ -50,6 +57,7 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   async::Future<absl::Status> MakeFolder(const std::string& path) override;
   async::Future<absl::Status> RemoveFolder(const std::string& path) override;
   void Write(const core::Event& event) override;
+  async::Task<> CheckStale(std::string volume_id);
 
   Sim& sim_;
   Storage& storage_;
@@ -60,6 +68,7 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   int boots_ = 0;
   int lives_ = 0;
   std::map<std::string, absl::Time> touched_;  // By a volume's ID or name.
+  std::set<std::string> stale_;                // Volumes whose undoing the ledger may have lost.
   async::Signal traced_;
 };
 

@@ -94,7 +94,7 @@ void Nomad::Purge(Host& host) {
     for (const Host& target : hosts) {
       if (!host.machine->disk.HasNote("unnoted " + id + " " + target.node.name)) continue;
       sim_.Tell("the only record of the attach of " + id + " to " + target.node.name + " is gone");
-      storage_.forgotten.insert(id);
+      storage_.Excuse(id, kLostNote);
     }
   }
 }
@@ -221,7 +221,7 @@ void Nomad::Fence(Allocation& allocation) {
   allocation.exposed = allocation.fenced = true;
   storage_.StopUser(allocation.host->node.name,
                     NodeRequest(core::Method::kPublish, allocation).target_path);
-  storage_.forgotten.insert(allocation.csi_id);
+  storage_.Excuse(allocation.csi_id, kNomadsOrder);
 }
 
 // The client and the watcher both call this, and nothing keeps them apart.
@@ -253,7 +253,7 @@ async::Task<bool> Nomad::Release(Allocation& allocation) {
       detach = detach && IsOver(other);
       if (other.state == "lost" && host.machine->powered()) Fence(other);
       // Nomad does not wait for the other's unmount.
-      if (detach && !volume->unmounted.contains(id)) storage_.forgotten.insert(allocation.csi_id);
+      if (detach && !volume->unmounted.contains(id)) storage_.Excuse(allocation.csi_id, kNomadsOrder);
     }
   }
   if (detach && !host.listed) {

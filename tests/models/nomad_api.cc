@@ -5,7 +5,6 @@
 
 #include "engines/nomad/engine.h"
 #include "engines/nomad/names.h"
-#include "core/engine.h"
 #include "models/nomad.h"
 
 namespace shim::sim {
@@ -248,11 +247,11 @@ class NomadApi final : public nomad::Api {
 };
 
 core::EngineFactory Nomad::RulesFor(Host& host) {
-  return [this, &host](core::Steward& steward) {
+  return [this, &host](const core::Services& core) {
     const nomad::Deployment site = {.plugin = "model",
                                     .role = nomad::Deployment::Role::kMonolith,
                                     .process = absl::StrCat(host.node.name, "/", ++index_)};
-    return nomad::Factory(std::make_shared<NomadApi>(*this, host), site)(steward);
+    return nomad::Factory(std::make_shared<NomadApi>(*this, host), site)(core);
   };
 }
 

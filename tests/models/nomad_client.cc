@@ -68,7 +68,7 @@ async::Task<bool> Nomad::Mount(Allocation& allocation) {
     const Answer answer = co_await host.machine->Call(request, absl::Minutes(2));
     // A detach that is still on its way may come between this allocation's end and its unmount.
     if (detaching_.contains(allocation.csi_id + host.node.name)) {
-      storage_.forgotten.insert(allocation.csi_id);
+      storage_.Excuse(allocation.csi_id, kNomadsOrder);
     }
     if (!answer.ok()) co_return false;
   }

@@ -2,6 +2,7 @@
 
 #include <list>
 #include <random>
+#include <set>
 #include <string>
 
 #include "async/future.h"
@@ -38,6 +39,12 @@ class Sim {
   std::string TakeStory();
 
   void Fail(const std::string& why);
+  // The same, unless there is an `excuse`: a cause for which less is promised. That is counted.
+  void Fail(const std::string& why, const std::string& excuse) {
+    if (excuse.empty()) return Fail(why);
+    if (waived_.insert(excuse).second) Tell("waived, as " + excuse + ": " + why);
+  }
+  const std::set<std::string>& waived() const { return waived_; }
   const std::string& failure() const { return failure_; }
 
   bool faults = false;
@@ -57,6 +64,7 @@ class Sim {
   int64_t steps_ = 0;
   std::vector<Line> story_;
   std::string failure_;
+  std::set<std::string> waived_;
 };
 
 }  // namespace shim::sim

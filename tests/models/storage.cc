@@ -1,5 +1,7 @@
 #include "models/storage.h"
 
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
@@ -86,6 +88,8 @@ Storage::Script Storage::ScriptFor(const Request& request) {
   Script script = {.takes = sim_.UpTo(absl::Milliseconds(300))};
   if (kind.slow && sim_.Percent(10)) script.takes = sim_.UpTo(absl::Seconds(40));
   if (sim_.Percent(4)) script.code = Code::kInternal;
+  script.works_anyway = script.code == Code::kInternal && request.method != Method::kCreate &&
+                        request.method != Method::kDelete && sim_.Percent(5);
   if (sim_.Percent(4)) {
     script.code = Code::kUnavailable;
     script.lands_after = sim_.UpTo(absl::Seconds(sim_.Percent(50) ? 1 : 15));
@@ -104,10 +108,10 @@ bool Storage::IsBusy(const Work& work) {
     const bool same_volume = theirs.volume_id == request.volume_id && !request.volume_id.empty();
     const bool same_node =
         MovesDisk(request) && MovesDisk(theirs) && theirs.node_id == request.node_id;
-    if (other->caller != nullptr &&
-        (other->caller == work.caller ? same_volume || same_node
-                                      : same_node && !shims_may_overlap)) {
-      sim_.Fail(Words(request) + " overlaps " + Words(theirs));
+    const bool same_shim = other->caller == work.caller;
+    if (other->caller != nullptr && (same_node || (same_shim && same_volume))) {
+      sim_.Fail(Words(request) + " overlaps " + Words(theirs),
+                !same_shim && shims_may_overlap ? kNoLease : "");
     }
     if (!same_volume || IsNodeCall(theirs.method) != IsNodeCall(request.method) ||
         (IsNodeCall(request.method) && other->node != work.node)) {
@@ -133,14 +137,22 @@ async::Task<> Storage::Carry(std::shared_ptr<Work> work, async::Future<Answer> a
     co_await async::Sleep(*script.lands_after);
   }
   working_.remove(work);
-  if (work->cancelled || (script.code != Code::kOk && !script.lands_after)) co_return;
+  const absl::Cleanup end_excuses = [&] { EndExcuses(request.volume_id); };
+  const bool misreported = script.works_anyway && !script.lands_after;
+  if (work->cancelled || (script.code != Code::kOk && !script.lands_after && !misreported))
+    co_return;
+  if (misreported) {
+    excuses_[request.volume_id] = kFalseError;
+    work->late = true;
+  }
 
   const bool mounts_it = request.method == Method::kStage || request.method == Method::kPublish;
   bool shims_fault = false;
   const std::string objection = Objection(*work, shims_fault);
-  if (shims_fault && work->caller != nullptr && !forgotten.contains(request.volume_id) &&
-      !(mounts_it && skipped.contains(request.volume_id))) {
-    sim_.Fail(Words(request) + " is out of order: " + objection);
+  if (shims_fault && work->caller != nullptr) {
+    sim_.Fail(Words(request) + " is out of order: " + objection,
+              mounts_it && skipped.contains(request.volume_id) ? kSkippedAttach
+                                                               : ExcuseToKeep(request.volume_id));
   }
   // No plugin can mount what is not there.
   if (!objection.empty() && (kind.strict || work->late || (mounts_it && !shims_fault))) {
@@ -148,7 +160,9 @@ async::Task<> Storage::Carry(std::shared_ptr<Work> work, async::Future<Answer> a
     co_return;
   }
   if (script.lands_after) sim_.Tell("the lost " + Words(request) + " lands");
-  answer.Resolve(Apply(*work));
+  const Answer done = Apply(*work);
+  if (work->unrecorded && !done.volume.id.empty()) disks[done.volume.id].unrecorded = true;
+  answer.Resolve(done);
 }
 
 void Storage::CheckUsers(const Work& work) {
@@ -261,14 +275,30 @@ std::shared_ptr<const core::MountTable> Storage::Table(const std::string& node) 
   return table;
 }
 
-bool Storage::IsStuck(const std::string& volume_id) const {
-  if (!kind.strict || !forgotten.contains(volume_id)) return false;
-  for (const auto& [node, table] : mounts) {
-    for (const auto& [path, mount] : table) {
-      if (mount.volume_id == volume_id && mount.late) return true;
-    }
-  }
-  return false;
+void Storage::Excuse(const std::string& subject, const char* cause) {
+  for (auto& [id, disk] : disks) disk.unrecorded = disk.unrecorded || disk.name == subject;
+  for (const auto& work : working_)
+    work->unrecorded = work->unrecorded || work->request.name == subject;
+  excuses_[subject] = cause;
+  EndExcuses(subject);
+}
+
+void Storage::EndExcuses(const std::string& volume_id) {
+  if (!excuses_.contains(volume_id) && !skipped.contains(volume_id)) return;
+  const auto is_about_it = [&](const auto& work) { return work->request.volume_id == volume_id; };
+  if (!Held(volume_id).empty() || std::ranges::any_of(working_, is_about_it)) return;
+  excuses_.erase(volume_id);
+  skipped.erase(volume_id);
+}
+
+std::string Storage::ExcuseToKeep(const std::string& volume_id) const {
+  if (const auto excuse = excuses_.find(volume_id); excuse != excuses_.end()) return excuse->second;
+  return mounts_hidden ? kHiddenMounts : "";
+}
+
+std::string Storage::ExcuseToBlock(const std::string& volume_id) const {
+  return mounts_hidden || absl::StrContains(Held(volume_id), "mounted") ? ExcuseToKeep(volume_id)
+                                                                        : "";
 }
 
 std::string Storage::Held(const std::string& volume_id) const {

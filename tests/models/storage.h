@@ -7,6 +7,16 @@
 
 namespace shim::sim {
 
+// The causes for which less is promised. A volume's users are protected all the same.
+inline constexpr char kLostRecords[] = "a crash took records that a failing disk never got";
+inline constexpr char kFalseError[] = "the plugin gave a final error for work that it did";
+inline constexpr char kSkippedAttach[] = "a new leader skipped the attach";
+inline constexpr char kHiddenMounts[] = "the mount table is hidden";
+inline constexpr char kNomadsOrder[] =
+    "Nomad detached before an ended or lost allocation had unmounted";
+inline constexpr char kLostNote[] = "the only record of an attach was purged with its controller";
+inline constexpr char kNoLease[] = "two shims had no lease to order their attaches";
+
 struct PluginKind {
   bool attaches = true;
   bool stages = true;
@@ -25,6 +35,7 @@ class Storage {
   struct Disk {
     std::string name;
     std::set<std::string> attached;
+    bool unrecorded = false;  // A crash took the record of its create.
   };
   struct Mount {
     std::string volume_id;
@@ -38,6 +49,7 @@ class Storage {
     absl::Duration takes;
     std::optional<absl::Duration> lands_after;  // It fails, and does its work later all the same.
     int times = 1;
+    bool works_anyway = false;  // In spite of a final error.
   };
 
   Storage(Sim& sim, PluginKind sort) : kind(sort), sim_(sim) {}
@@ -56,18 +68,20 @@ class Storage {
   std::shared_ptr<const core::MountTable> Table(const std::string& node);
   // What is attached or mounted, in words; empty if nothing is.
   std::string Held(const std::string& volume_id) const;
-  // A lost stage has landed that no ledger knows of any more, and the plugin refuses the detach.
-  bool IsStuck(const std::string& volume_id) const;
+  // The cause lasts until nothing of the volume is held or under way. `subject` may be a name.
+  void Excuse(const std::string& subject, const char* cause);
+  // Why a shim may leave the volume held, or an empty text.
+  std::string ExcuseToKeep(const std::string& volume_id) const;
+  // The same, but only while a mount is left for which the plugin or the shim refuses the detach.
+  std::string ExcuseToBlock(const std::string& volume_id) const;
 
   const PluginKind kind;
   std::map<std::string, Disk> disks;
   std::map<std::string, std::map<std::string, Mount>> mounts;  // By node and path.
   std::map<core::Method, Script> scripts;
   std::map<std::string, core::Method> broken;  // By volume: the call that always fails.
-  // Volumes for which less is promised; their users are protected all the same. A crash took
-  // records of the first that a failing disk never got. The engine skipped an attach of the second.
-  std::set<std::string> forgotten;
-  std::set<std::string> skipped;
+  std::set<std::string> skipped;  // Volumes whose attach the engine skipped, until they are free.
+  bool mounts_hidden = false;
   // Attaches from different shims to one node may overlap: the engine has no store for a lease.
   bool shims_may_overlap = false;
 
@@ -78,6 +92,7 @@ class Storage {
     core::Request request;
     bool late = false;
     bool cancelled = false;
+    bool unrecorded = false;
   };
 
   struct User {
@@ -88,6 +103,7 @@ class Storage {
   };
 
   async::Task<> Carry(std::shared_ptr<Work> work, async::Future<core::Answer> answer);
+  void EndExcuses(const std::string& volume_id);
   Script ScriptFor(const core::Request& request);
   bool IsBusy(const Work& work);
   std::string Objection(const Work& work, bool& shims_fault);
@@ -99,6 +115,7 @@ class Storage {
   Sim& sim_;
   std::list<std::shared_ptr<Work>> working_;
   std::vector<User> users_;
+  std::map<std::string, std::string> excuses_;  // By volume.
   int made_ = 0;
 };
 

@@ -20,8 +20,8 @@ Swarm::Host& Swarm::AddNode(const std::string& name, bool manager) {
   Host& host = hosts.emplace_back();
   host.node = {.id = "id-" + name, .name = name, .csi_id = name, .up = true, .manager = manager};
   host.machine = std::make_unique<Machine>(
-      sim_, storage_, name, options_.policy, [this, &host](core::Steward& steward) {
-        return swarm::MakeEngine(steward, options_.api ? ApiOf(host) : nullptr, absl::Seconds(2));
+      sim_, storage_, name, options_.policy, [this, &host](const core::Services& core) {
+        return swarm::MakeEngine(core, options_.api ? ApiOf(host) : nullptr, absl::Seconds(2));
       });
   host.machine->Start();
   if (leader == nullptr) leader = &host;
@@ -78,6 +78,7 @@ void Swarm::Elect(Host& host) {
   for (Host& other : hosts) other.known_to_leader = !sim_.Fault(10);
   // A new scheduler counts every task that has a node, the global ones too.
   for (const auto& [id, task] : tasks) {
+    inherited_.insert(id);
     if (task.progress == Progress::kAssigned || task.progress == Progress::kRunning) {
       reserving_.insert(id);
     }

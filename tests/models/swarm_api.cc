@@ -90,7 +90,7 @@ class SwarmApi final : public swarm::Api {
     });
   }
 
-  Reply<swarm::Cluster> Look() override {
+  Reply<swarm::Cluster> Poll() override {
     return Later<absl::StatusOr<swarm::Cluster>>(kCluster, [&model = swarm_] {
       const auto same = [](const auto& entry) { return entry.second; };
       std::map<std::string, swarm::Node> nodes;

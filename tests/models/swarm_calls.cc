@@ -170,7 +170,11 @@ async::Task<> Swarm::RunTasks(Host& host) {
           task.holder && host.published.contains(volume_id) && !host.containers.contains(id) &&
           (!host.has_image ||
            (host.rebooted && service != services.end() && service->second.spec.on_own_network));
-      if (!task.wanted || died || rejected) {
+      absl::Time& restart_at = restart_at_[task.service_id + host.node.id];
+      if (died && !task.holder) restart_at = sim_.Now() + absl::Seconds(5);
+      if (task.wanted && task.progress == swarm::Progress::kAssigned && sim_.Now() < restart_at) {
+        changed = true;
+      } else if (!task.wanted || died || rejected) {
         End(host, task);
       } else if (task.progress == swarm::Progress::kAssigned &&
                  host.published.contains(volume_id) && !host.containers.contains(id)) {
@@ -237,10 +241,13 @@ void Swarm::CheckSharing(const swarm::Task& started) {
            (task.mounts.front().writes || volume.sharing == swarm::Sharing::kNone) &&
            (task.slot != 0 || helped_.contains(task.id));
   };
-  if (term_ > 0 || volume.sharing == swarm::Sharing::kAll || !counts(started)) return;
+  if (volume.sharing == swarm::Sharing::kAll || !counts(started)) return;
   for (const auto& [id, task] : tasks) {
     if (id != started.id && counts(task)) {
-      sim_.Fail("a holder has let in one user too many: " + volume.name + " on " + started.node_id);
+      sim_.Fail("a holder has let in one user too many: " + volume.name + " on " + started.node_id,
+                inherited_.contains(id) || inherited_.contains(started.id)
+                    ? "a new leader counted the tasks afresh"
+                    : "");
     }
   }
 }

@@ -14,7 +14,7 @@ class Calls final : public Stage {
  public:
   Calls(Sim& sim, Storage& storage, const core::Policy& policy, const Order& start)
       : sim_(sim), machine_(sim, storage, "a", policy, RulesFor(start)) {
-    machine_.sees_mounts = !start.Has("mounts-hidden");
+    storage.mounts_hidden = start.Has("mounts-hidden");
     for (int i = 1; i <= std::stoi(start.Value("volumes", "0")); ++i) {
       storage.disks["vol-" + std::to_string(i)].name = "made-before";
     }
@@ -52,7 +52,7 @@ class Calls final : public Stage {
  private:
   static core::EngineFactory RulesFor(const Order& start) {
     if (!start.Has("swarm")) return {};
-    return [](core::Steward& steward) { return swarm::MakeEngine(steward, nullptr, {}); };
+    return [](const core::Services& core) { return swarm::MakeEngine(core, nullptr, {}); };
   }
 
   async::Task<> Call(core::Request request, Order order) {

@@ -103,6 +103,7 @@ class Player {
       machine->Start();
     } else if (order.verb == "disk") {
       machine->disk.full = order.Has("full");
+      machine->disk.hangs = order.Has("hangs");
     } else if (order.verb == "status") {
       Status(*machine);
     } else if (order.verb == "release") {
@@ -120,7 +121,7 @@ class Player {
       const std::string& id = one.volume.id;
       const std::string held = storage_->Held(id);
       sim_.Tell(absl::StrCat(
-          id, " is ", Name(StateOf(one.volume)), IsUncertain(one.volume) ? ", uncertain" : "",
+          id, " is ", Name(LevelOf(one.volume)), IsUncertain(one.volume) ? ", uncertain" : "",
           one.stuck ? ", stuck" : "", "; in truth ", held.empty() ? "free" : held));
       for (const core::Notice& notice : one.outlook) sim_.Tell("  " + notice.text);
     }

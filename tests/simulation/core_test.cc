@@ -3,7 +3,8 @@
 #include <absl/strings/str_cat.h>
 #include <gtest/gtest.h>
 
-#include "core/engine.h"
+#include "core/generic_engine.h"
+#include "engines/nomad/names.h"
 #include "models/machine.h"
 #include "simulation/runs.h"
 
@@ -14,15 +15,19 @@ using core::Answer;
 using core::Method;
 using core::Request;
 
-// Takes out the rules for one method.
-class Without final : public core::Engine {
- public:
-  Without(core::Steward& owner, Method method) : Engine(owner), method_(method) {}
+constexpr char kLostAnswer[] = "a power cut or a failing disk took the record of a create's answer";
 
-  async::Task<Answer> Carry(core::Operation& operation, Request request) override {
-    if (request.method != method_) co_return co_await Engine::Carry(operation, request);
-    if (method_ != Method::kAttach) co_return co_await steward().Send(operation, request);
-    co_return co_await steward().world.plugin.Send(request, absl::Minutes(10));
+// Takes out the rules for one method.
+class Without final : public core::GenericEngine {
+ public:
+  Without(const core::Services& services, Method method)
+      : GenericEngine(services, {.layouts = {nomad::kLayout}}), method_(method) {}
+
+  async::Task<Answer> Handle(core::Operation& operation, Request request) override {
+    if (request.method != method_) co_return co_await GenericEngine::Handle(operation, request);
+    if (method_ == Method::kAttach || method_ == Method::kDetach)
+      co_return co_await core_.plugin.Send(request, absl::Minutes(10));
+    co_return co_await core_.caller.Send(operation, request);
   }
 
  private:
@@ -36,19 +41,21 @@ struct Sabotage {
   absl::Duration faults_for = absl::Minutes(5);
 };
 
-class Impatient {
+class ImpatientEngine {
  public:
-  Impatient(Sim& sim, const Sabotage& sabotage)
+  ImpatientEngine(Sim& sim, const Sabotage& sabotage)
       : sim_(sim),
         sabotage_(sabotage),
         storage_(sim, PluginKind::Any(sim)),
         machine_(sim, storage_, "a", sabotage.policy, RulesFor(sabotage)) {}
-  ~Impatient() { sim_.Stop(); }
+  ~ImpatientEngine() { sim_.Stop(); }
 
   void Run() {
     sim_.faults = true;
+    storage_.mounts_hidden = sim_.Percent(10);
     machine_.Start();
     sim_.Spawn(machine_.Misbehave());
+    sim_.Spawn(machine_.ReleaseAtRandom());
     sim_.Spawn(Reboot());
     for (; living_ < 4; ++living_) sim_.Spawn(Live("name-" + std::to_string(living_)));
     sim_.Run(sabotage_.faults_for);
@@ -57,11 +64,13 @@ class Impatient {
     if (!sim_.failure().empty()) return;
     if (living_ > 0) sim_.Fail("the engine is still retrying");
     for (const auto& [id, disk] : storage_.disks) {
-      if (storage_.forgotten.contains(id) || storage_.forgotten.contains(disk.name)) continue;
-      const std::string held = storage_.Held(id) + machine_.Recorded(id);
-      if (!held.empty()) sim_.Fail(absl::StrCat(id, " is unused, but ", held));
+      const std::string held = storage_.Held(id);
+      if (!held.empty())
+        sim_.Fail(absl::StrCat(id, " is unused, but ", held), storage_.ExcuseToKeep(id));
+      machine_.ExpectNothingRecorded(id);
       if (!given_.contains(id) && !IsListedAsOrphan(disk.name)) {
-        sim_.Fail(absl::StrCat(id, " was made for ", disk.name, ", and nobody knows of it"));
+        sim_.Fail(absl::StrCat(id, " was made for ", disk.name, ", and nobody knows of it"),
+                  disk.unrecorded ? kLostRecords : "");
       }
     }
   }
@@ -69,8 +78,8 @@ class Impatient {
  private:
   static core::EngineFactory RulesFor(const Sabotage& sabotage) {
     if (!sabotage.rules_for) return {};
-    return [method = *sabotage.rules_for](core::Steward& steward) {
-      return std::make_unique<Without>(steward, method);
+    return [method = *sabotage.rules_for](const core::Services& core) {
+      return std::make_unique<Without>(core, method);
     };
   }
 
@@ -119,8 +128,8 @@ class Impatient {
       // As if the answer had been lost on its way.
       const Answer again = co_await Ask(create);
       given_.insert(again.volume.id);
-      if (again.volume.id != made.volume.id && losses == machine_.losses) {
-        sim_.Fail(name + " was made twice");
+      if (again.volume.id != made.volume.id) {
+        sim_.Fail(name + " was made twice", losses == machine_.losses ? "" : kLostAnswer);
       }
       if (!storage_.disks.contains(again.volume.id)) sim_.Fail(name + " is a deleted volume");
       do {
@@ -145,13 +154,19 @@ class Impatient {
     if (answer.ok() && storage_.kind.stages) answer = co_await Ask(stage, 1 + sim_.Below(3));
     if (answer.ok()) co_await Share(stage);
     if (!storage_.kind.attaches) co_return;
-    // What a failing disk made the shim forget, an operator cleans up.
-    do {
-      if (storage_.forgotten.contains(id) && storage_.kind.stages) {
+    for (int rounds = 0; true; ++rounds) {
+      answer = co_await Ask(core::DetachRequest(id, "a"), 5);
+      if (answer.ok()) co_return;
+      // An operator cleans up what the shim cannot know of.
+      if (const std::string excuse = storage_.ExcuseToBlock(id);
+          !excuse.empty() && storage_.kind.stages && rounds > 0) {
+        sim_.Fail(id + " needs an unstage by hand", excuse);
+        for (const char* user : {"1", "2", "3"})
+          co_await Ask(
+              core::UnpublishRequest(id, absl::StrCat("/csi/per-alloc/", user, "/", id, "/rw")));
         co_await Ask(core::UnstageRequest(id, staging));
       }
-      answer = co_await Ask(core::DetachRequest(id, "a"), 5);
-    } while (!answer.ok());
+    }
   }
 
   async::Task<> Share(Request stage) {
@@ -191,33 +206,33 @@ class Impatient {
 };
 
 Run Impatiently(const Sabotage& sabotage) {
-  return [sabotage](Sim& sim) { Impatient(sim, sabotage).Run(); };
+  return [sabotage](Sim& sim) { ImpatientEngine(sim, sabotage).Run(); };
 }
 
-TEST(Core, KeepsOrderAndReleasesEverything) { ExpectNoFailure(Impatiently({}), 1'000'000); }
+const Caps kCaps = {
+    {kLostRecords, 100}, {kFalseError, 100}, {kHiddenMounts, 100}, {kLostAnswer, 100}};
 
-TEST(CoreWithout, OrderOfAttaches) { ExpectCaught(Impatiently({Method::kAttach}), "overlaps"); }
+void ExpectCaught(const Sabotage& sabotage, const std::string& reason) {
+  sim::ExpectCaught(Impatiently(sabotage), Impatiently({.faults_for = sabotage.faults_for}),
+                    reason);
+}
 
+TEST(Core, KeepsOrderAndReleasesEverything) { ExpectNoFailure(Impatiently({}), 1'000'000, kCaps); }
+
+TEST(CoreWithout, OrderOfAttaches) { ExpectCaught({Method::kAttach}, "overlaps"); }
 TEST(CoreWithout, PuttingOffAnUnstage) {
-  ExpectCaught(Impatiently({Method::kUnstage}), "NodeUnstageVolume.*takes it from its user");
+  ExpectCaught({Method::kUnstage}, "NodeUnstageVolume.*takes it from its user");
 }
-
-TEST(CoreWithout, MemoryOfCreates) { ExpectCaught(Impatiently({Method::kCreate}), "made twice"); }
-
+TEST(CoreWithout, MemoryOfCreates) { ExpectCaught({Method::kCreate}, "made twice"); }
 TEST(CoreWithout, UnstagingBeforeADetach) {
-  ExpectCaught(Impatiently({Method::kDetach}), "ControllerUnpublishVolume.*out of order");
+  ExpectCaught({Method::kDetach}, "ControllerUnpublishVolume.*out of order");
 }
+TEST(CoreWithout, ALedger) { ExpectCaught({.forgetful = true}, "made twice|nobody knows"); }
 
 // Only a volume's last attach can stay behind, so many short runs find it sooner.
 TEST(CoreWithout, SettlingLostAttaches) {
-  Sabotage brief = {.faults_for = absl::Seconds(5)};
-  ExpectNoFailure(Impatiently(brief), 200'000);
-  brief.policy.settle_time = absl::ZeroDuration();
-  ExpectCaught(Impatiently(brief), "unused, but attached");
-}
-
-TEST(CoreWithout, ALedger) {
-  ExpectCaught(Impatiently({.forgetful = true}), "made twice|nobody knows");
+  ExpectCaught({.policy = {.settle_time = absl::ZeroDuration()}, .faults_for = absl::Seconds(5)},
+               "unused, but attached");
 }
 
 }  // namespace

@@ -31,7 +31,11 @@ class NomadOperator {
     sim_.Run(absl::Seconds(5));
 
     sim_.faults = true;
-    for (Nomad::Host& host : nomad_.hosts) sim_.Spawn(host.machine->Misbehave());
+    storage_.mounts_hidden = sim_.Percent(10);
+    for (Nomad::Host& host : nomad_.hosts) {
+      sim_.Spawn(host.machine->Misbehave());
+      sim_.Spawn(host.machine->ReleaseAtRandom());
+    }
     sim_.Spawn(Deploy());
     if (sim_.Percent(70)) sim_.Spawn(Break());
     sim_.Run(absl::Minutes(4));
@@ -96,9 +100,8 @@ class NomadOperator {
 
   void ExpectJobsRun() {
     for (const auto& [name, job] : nomad_.jobs) {
-      if (storage_.IsStuck(originals_[job.volume].csi_id)) continue;
       if (job.allocation.empty() || nomad_.allocations[job.allocation].state != "running") {
-        sim_.Fail(name + " never runs");
+        sim_.Fail(name + " never runs", storage_.ExcuseToBlock(originals_[job.volume].csi_id));
       }
     }
   }
@@ -111,24 +114,20 @@ class NomadOperator {
       if (volume.spec != original.spec || volume.secret != original.secret) {
         sim_.Fail(name.id + " is not registered as it was");
       }
-      const std::string held = storage_.Held(original.csi_id);
-      if (!volume.holders.empty() && !storage_.IsStuck(original.csi_id)) {
-        sim_.Fail(name.id + " is still claimed");
-      }
-      if (!held.empty() && !storage_.forgotten.contains(original.csi_id)) {
-        sim_.Fail(name.id + " is unused, but " + held);
-      }
+      const std::string& id = original.csi_id;
+      if (!volume.holders.empty())
+        sim_.Fail(name.id + " is still claimed", storage_.ExcuseToBlock(id));
+      if (const std::string held = storage_.Held(id); !held.empty())
+        sim_.Fail(name.id + " is unused, but " + held, storage_.ExcuseToKeep(id));
       for (Nomad::Host& host : nomad_.hosts) {
-        const std::string shown = host.listed ? host.machine->Recorded(original.csi_id) : "";
-        if (!shown.empty() && !storage_.forgotten.contains(original.csi_id)) {
-          sim_.Fail(absl::StrCat(host.node.name, " shows ", name.id, " as ", shown));
-        }
+        if (host.listed) host.machine->ExpectNothingRecorded(id);
       }
     }
     for (const auto& [path, variable] : nomad_.variables) {
       const auto noted = variable.items.find("volume_id");
-      if (noted != variable.items.end() && storage_.IsStuck(noted->second)) continue;
-      if (!path.ends_with("/acting")) sim_.Fail("the Variable " + path + " is left over");
+      if (path.ends_with("/acting")) continue;
+      sim_.Fail("the Variable " + path + " is left over",
+                noted == variable.items.end() ? "" : storage_.ExcuseToBlock(noted->second));
     }
   }
 
@@ -145,21 +144,22 @@ Run UnderNomad(const core::Repairs& repairs, bool has_api = true) {
 
 using core::Mode;
 
-TEST(Nomad, EveryVolumeComesFree) { ExpectNoFailure(UnderNomad({}), 3'000'000); }
+const Caps kCaps = {{kLostRecords, 100}, {kFalseError, 100},  {kHiddenMounts, 100},
+                    {kNoLease, 100},     {kNomadsOrder, 100}, {kLostNote, 100}};
 
-TEST(NomadWithout, Leases) { ExpectCaught(UnderNomad({}, /*has_api=*/false), "overlaps"); }
-TEST(NomadWithout, Wake) {
-  ExpectCaught(UnderNomad({.wake = Mode::kOff}), "still claimed|never runs");
+void ExpectCaught(const core::Repairs& repairs, const std::string& reason) {
+  sim::ExpectCaught(UnderNomad(repairs), UnderNomad({}), reason);
 }
-TEST(NomadWithout, Replace) {
-  ExpectCaught(UnderNomad({.replace = Mode::kOff}), "still claimed|never runs");
+
+TEST(Nomad, EveryVolumeComesFree) { ExpectNoFailure(UnderNomad({}), 3'000'000, kCaps); }
+
+TEST(NomadWithout, Leases) {
+  sim::ExpectCaught(UnderNomad({}, /*has_api=*/false), UnderNomad({}), "overlaps");
 }
-TEST(NomadWithout, Detach) {
-  ExpectCaught(UnderNomad({.detach = Mode::kOff}), "but attached|never runs");
-}
-TEST(NomadWithout, Guard) {
-  ExpectCaught(UnderNomad({.guard = Mode::kOff}), "lost its disk|takes it from");
-}
+TEST(NomadWithout, Wake) { ExpectCaught({.wake = Mode::kOff}, "still claimed|never runs"); }
+TEST(NomadWithout, Replace) { ExpectCaught({.replace = Mode::kOff}, "still claimed|never runs"); }
+TEST(NomadWithout, Detach) { ExpectCaught({.detach = Mode::kOff}, "but attached|never runs"); }
+TEST(NomadWithout, Guard) { ExpectCaught({.guard = Mode::kOff}, "lost its disk|takes it from"); }
 
 }  // namespace
 }  // namespace shim::sim

@@ -21,7 +21,8 @@ std::string StoryOf(const Run& run, uint64_t seed) {
 
 }  // namespace
 
-void ExpectNoFailure(const Run& run, int64_t steps) {
+void ExpectNoFailure(const Run& run, int64_t steps, const Caps& caps) {
+  std::map<std::string, int64_t> waived;
   const int64_t first = NumberIn("SEED", 1);
   const bool only_one = std::getenv("SEED") != nullptr && std::getenv("STEPS") == nullptr;
   int64_t done = 0;
@@ -30,19 +31,28 @@ void ExpectNoFailure(const Run& run, int64_t steps) {
     Sim sim(seed);
     run(sim);
     done += sim.steps();
+    for (const std::string& excuse : sim.waived()) ++waived[excuse];
     ASSERT_EQ(sim.failure(), "") << StoryOf(run, seed) << "To see it again: SEED=" << seed;
     if (!only_one) continue;
     std::cout << StoryOf(run, seed);
     return;
   }
   std::cout << done << " steps in " << seed - first << " runs\n";
+  for (const auto& [excuse, runs] : waived) {
+    std::cout << "  " << runs << " waived a check, as " << excuse << "\n";
+    EXPECT_LE(runs * 100, (caps.contains(excuse) ? caps.at(excuse) : 0) * (seed - first)) << excuse;
+  }
 }
 
-void ExpectCaught(const Run& run, const std::string& reason) {
+void ExpectCaught(const Run& without, const Run& with, const std::string& reason) {
   for (uint64_t seed = 1; seed <= 3000; ++seed) {
-    Sim sim(seed);
-    run(sim);
-    if (testing::Matches(testing::ContainsRegex(reason))(sim.failure())) return;
+    Sim broken(seed);
+    without(broken);
+    if (!testing::Matches(testing::ContainsRegex(reason))(broken.failure())) continue;
+    Sim whole(seed);
+    with(whole);
+    ASSERT_EQ(whole.failure(), "") << "seed " << seed << " fails with the rule too";
+    if (whole.waived().empty()) return;
   }
   ADD_FAILURE() << "no seed failed with: " << reason;
 }

@@ -1,6 +1,7 @@
 // Swarm's rules, while services come and go, leaders change and nodes die.
 #include "models/swarm.h"
 
+#include <absl/strings/match.h>
 #include <gtest/gtest.h>
 
 #include "simulation/runs.h"
@@ -10,6 +11,9 @@ namespace {
 
 using swarm::Progress;
 using swarm::Sharing;
+
+constexpr char kGuarded[] = "the guard keeps the volume for another task on that node";
+constexpr char kReported[] = "no leader's shim saw the attach, and status says how to undo it";
 
 class Operator {
  public:
@@ -36,7 +40,11 @@ class Operator {
         storage_.kind.attaches && sim_.Percent(50) ? core::Method::kAttach : core::Method::kPublish;
 
     sim_.faults = true;
-    for (Swarm::Host& host : swarm_.hosts) sim_.Spawn(host.machine->Misbehave());
+    storage_.mounts_hidden = sim_.Percent(10);
+    for (Swarm::Host& host : swarm_.hosts) {
+      sim_.Spawn(host.machine->Misbehave());
+      sim_.Spawn(host.machine->ReleaseAtRandom());
+    }
     sim_.Spawn(Deploy());
     if (!steady_) sim_.Spawn(Break());
     sim_.Run(absl::Minutes(4));
@@ -131,14 +139,24 @@ class Operator {
     for (const auto& [id, task] : swarm_.tasks) {
       const std::string& source = task.mounts.front().source;
       if (task.holder || task.progress == Progress::kRunning || source == "broken" ||
-          (source != "shared" && running.contains(source)) ||
-          leaving.contains({source, task.node_id}) || IsReported(csi_ids_[source]) ||
-          storage_.IsStuck(csi_ids_[source])) {
+          (source != "shared" && (running.contains(source) || IsRefused(task)))) {
         continue;
       }
-      sim_.Fail("a task of " + swarm_.services[task.service_id].spec.name + " never runs on " +
-                task.node_id);
+      sim_.Fail(
+          "a task of " + swarm_.services[task.service_id].spec.name + " never runs on " +
+              task.node_id,
+          leaving.contains({source, task.node_id}) ? kGuarded : ExcuseToBlock(csi_ids_[source]));
     }
+  }
+
+  // Global tasks that the sharing mode does not allow side by side on one node all wait, and the
+  // shim says so.
+  bool IsRefused(const swarm::Task& task) {
+    const core::Report report =
+        swarm_.leader->machine->shim()->Describe(csi_ids_[task.mounts.front().source]);
+    return std::ranges::any_of(report.volumes.at(0).outlook, [](const core::Notice& notice) {
+      return absl::StrContains(notice.text, "allows only one");
+    });
   }
 
   // On every manager, and with the plugin's error where a call fails.
@@ -164,18 +182,18 @@ class Operator {
   }
 
   // Attached by a leader whose successor never saw it, or in doubt after a manager lost records.
-  bool IsReported(const std::string& csi_id) {
+  std::string ExcuseToBlock(const std::string& csi_id) {
     for (Swarm::Host& host : swarm_.hosts) {
-      if (!host.node.manager) continue;
+      if (!host.node.manager || storage_.Held(csi_id).empty()) continue;
       const core::Report report = host.machine->shim()->Describe(csi_id);
       for (const core::VolumeReport& one : report.volumes) {
         for (const core::Notice& notice : one.outlook) {
-          if (notice.topic == "handover") return !storage_.Held(csi_id).empty();
-          if (notice.topic == "detach" && host.machine->losses > 0) return true;
+          if (notice.topic == "handover" || (notice.topic == "detach" && host.machine->losses > 0))
+            return kReported;
         }
       }
     }
-    return false;
+    return storage_.ExcuseToBlock(csi_id);
   }
 
   void ExpectAllCreated() {
@@ -188,12 +206,13 @@ class Operator {
       if (volume.csi_id != csi_ids_[volume.name]) sim_.Fail(volume.name + " has lost its data");
       if (volume.availability != swarm::Availability::kActive)
         sim_.Fail(volume.name + " is paused");
-      if (!volume.publications.empty() && !IsReported(volume.csi_id) && !storage_.IsStuck(volume.csi_id)) {
-        sim_.Fail(volume.name + " is still in use on " + volume.publications.front().node_id);
-      }
-      const std::string held = storage_.Held(volume.csi_id);
-      if (!held.empty() && !storage_.forgotten.contains(volume.csi_id) && !IsReported(volume.csi_id)) {
-        sim_.Fail(volume.name + " is unused, but " + held);
+      const std::string excuse = ExcuseToBlock(volume.csi_id);
+      if (!volume.publications.empty())
+        sim_.Fail(volume.name + " is still in use on " + volume.publications.front().node_id,
+                  excuse);
+      if (const std::string held = storage_.Held(volume.csi_id); !held.empty()) {
+        sim_.Fail(volume.name + " is unused, but " + held,
+                  excuse.empty() ? storage_.ExcuseToKeep(volume.csi_id) : excuse);
       }
     }
   }
@@ -212,18 +231,24 @@ Run Operating(const core::Repairs& repairs) {
 
 constexpr core::Mode kOff = core::Mode::kOff;
 
-TEST(Swarm, EveryVolumeReturnsToCreated) { ExpectNoFailure(Operating({}), 2'000'000); }
+const Caps kCaps = {{kLostRecords, 100},   {kFalseError, 100}, {kHiddenMounts, 100},
+                    {kSkippedAttach, 100}, {kNoLease, 100},    {kGuarded, 100},
+                    {kReported, 100}};
 
-TEST(SwarmWithout, Unstage) { ExpectCaught(Operating({.unstage = kOff}), "out of order"); }
-TEST(SwarmWithout, Detach) {
-  ExpectCaught(Operating({.detach = kOff}), "still in use|but attached");
+void ExpectCaught(const core::Repairs& repairs, const std::string& reason) {
+  sim::ExpectCaught(Operating(repairs), Operating({}), reason);
 }
-TEST(SwarmWithout, Attach) { ExpectCaught(Operating({.attach = kOff}), "never runs"); }
-TEST(SwarmWithout, Holders) { ExpectCaught(Operating({.holders = kOff}), "never runs"); }
-TEST(SwarmWithout, Wake) { ExpectCaught(Operating({.wake = kOff}), "still in use"); }
-TEST(SwarmWithout, Replace) { ExpectCaught(Operating({.replace = kOff}), "still in use"); }
-TEST(SwarmWithout, Query) { ExpectCaught(Operating({.query = kOff}), "waits unexplained"); }
-TEST(SwarmWithout, Guard) { ExpectCaught(Operating({.guard = kOff}), "takes it from its user"); }
+
+TEST(Swarm, EveryVolumeReturnsToCreated) { ExpectNoFailure(Operating({}), 2'000'000, kCaps); }
+
+TEST(SwarmWithout, Unstage) { ExpectCaught({.unstage = kOff}, "out of order"); }
+TEST(SwarmWithout, Detach) { ExpectCaught({.detach = kOff}, "still in use|but attached"); }
+TEST(SwarmWithout, Attach) { ExpectCaught({.attach = kOff}, "never runs"); }
+TEST(SwarmWithout, Holders) { ExpectCaught({.holders = kOff}, "never runs"); }
+TEST(SwarmWithout, Wake) { ExpectCaught({.wake = kOff}, "still in use"); }
+TEST(SwarmWithout, Replace) { ExpectCaught({.replace = kOff}, "still in use"); }
+TEST(SwarmWithout, Query) { ExpectCaught({.query = kOff}, "waits unexplained"); }
+TEST(SwarmWithout, Guard) { ExpectCaught({.guard = kOff}, "takes it from its user"); }
 
 }  // namespace
 }  // namespace shim::sim

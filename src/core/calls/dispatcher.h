@@ -1,9 +1,13 @@
 #pragma once
 
-#include "core/core.h"
-#include "core/steward.h"
+#include <unordered_map>
+
+#include "core/calls/engine.h"
+#include "core/calls/tracer.h"
 
 namespace shim::core {
+
+using CallerId = uint64_t;
 
 // Takes the engine's calls: joins repeats, queues the rest, and keeps a success that nobody waited
 // for until the retry comes.
@@ -11,7 +15,15 @@ class Dispatcher {
  public:
   static constexpr absl::Duration kAnswerLife = absl::Minutes(1);
 
-  explicit Dispatcher(Steward& steward) : steward_(steward) {}
+  Dispatcher(async::Executor& executor, const Policy& policy, Ledger& ledger,
+             OperationTable& operations, const Tracer& tracer,
+             const std::unique_ptr<Engine>& engine)
+      : executor_(executor),
+        policy_(policy),
+        ledger_(ledger),
+        operations_(operations),
+        tracer_(tracer),
+        engine_(engine) {}
 
   CallerId Accept(Request request, std::function<void(const Answer&)> reply);
   void CallerLeft(CallerId caller);
@@ -20,22 +32,30 @@ class Dispatcher {
   void PluginLost();
   void Expire();
 
+  // Runs just before the callers hear that their stage has succeeded.
+  std::function<async::Task<>(const Operation&)> before_stage_reply;
+
  private:
   struct Kept {
     Method method;
     std::string digest;
     Answer answer;
-    std::vector<std::string> lines;
+    std::vector<std::string> keys;
     absl::Time sent;
     absl::Time ended;
   };
 
-  Operation* Twin(const Request& request) const;
+  Operation* FindEqual(const Request& request) const;
   async::Task<> Serve(std::unique_ptr<Operation> operation);
   async::Task<Answer> Decide(Operation& operation);
   std::optional<Answer> TakeKept(const Operation& operation);
 
-  Steward& steward_;
+  async::Executor& executor_;
+  const Policy& policy_;
+  Ledger& ledger_;
+  OperationTable& operations_;
+  const Tracer& tracer_;
+  const std::unique_ptr<Engine>& engine_;
   CallerId last_caller_ = 0;
   std::unordered_map<CallerId, Operation*> callers_;
   std::list<Kept> kept_;

@@ -4,35 +4,36 @@
 
 namespace shim::core {
 
-Lines::Place::Place(Lines& lines, std::string name, Operation& operation, int room, int size)
-    : lines_(lines), name_(std::move(name)), operation_(operation), room_(room), size_(size) {
-  std::list<Place*>& line = lines_.lines_[name_];
-  position_ = line.insert(line.end(), this);
-  Serve(line);
+KeyedQueue::Ticket::Ticket(KeyedQueue& queue, std::string key, Operation& operation, int room,
+                           int size)
+    : queue_(queue), key_(std::move(key)), operation_(operation), room_(room), size_(size) {
+  std::list<Ticket*>& tickets = queue_.queues_[key_];
+  position_ = tickets.insert(tickets.end(), this);
+  Serve(tickets);
 }
 
-Lines::Place::~Place() {
-  const auto line = lines_.lines_.find(name_);
-  line->second.erase(position_);
-  if (line->second.empty()) {
-    lines_.lines_.erase(line);
+KeyedQueue::Ticket::~Ticket() {
+  const auto tickets = queue_.queues_.find(key_);
+  tickets->second.erase(position_);
+  if (tickets->second.empty()) {
+    queue_.queues_.erase(tickets);
   } else {
-    Serve(line->second);
+    Serve(tickets->second);
   }
 }
 
-const std::list<Lines::Place*>& Lines::In(const std::string& name) const {
-  static const std::list<Place*> nobody;
-  const auto line = lines_.find(name);
-  return line == lines_.end() ? nobody : line->second;
+const std::list<KeyedQueue::Ticket*>& KeyedQueue::In(const std::string& key) const {
+  static const std::list<Ticket*> none;
+  const auto tickets = queues_.find(key);
+  return tickets == queues_.end() ? none : tickets->second;
 }
 
-void Lines::Serve(const std::list<Place*>& line) {
+void KeyedQueue::Serve(const std::list<Ticket*>& tickets) {
   int64_t taken = 0;
-  for (Place* place : line) {
-    taken += place->size_;
-    if (taken > place->room_) return;
-    if (!std::exchange(place->served_, true)) place->operation_.Wake();
+  for (Ticket* ticket : tickets) {
+    taken += ticket->size_;
+    if (taken > ticket->room_) return;
+    if (!std::exchange(ticket->served_, true)) ticket->operation_.Wake();
   }
 }
 

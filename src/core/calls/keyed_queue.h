@@ -8,40 +8,40 @@ namespace shim::core {
 
 class Operation;
 
-// Waiting lines by name: one for each volume, node and so on. First come, first served. A line
-// exists only while someone is in it.
-class Lines {
+// One first-in, first-out queue for each key: a volume, a node and so on. A queue exists only while
+// it is not empty.
+class KeyedQueue {
  public:
-  // A place in one line, held until it is destroyed. The line serves as many from its front as
-  // fit its `room`, and wakes a place's turn when it does.
-  class Place {
+  // A position in one queue, held until it is destroyed. The queue serves as many tickets from its
+  // front as fit its `room`, and wakes their operations.
+  class Ticket {
    public:
-    Place(Lines& lines, std::string name, Operation& operation, int room = 1, int size = 1);
-    Place(const Place&) = delete;
-    Place& operator=(const Place&) = delete;
-    ~Place();
+    Ticket(KeyedQueue& queue, std::string key, Operation& operation, int room = 1, int size = 1);
+    Ticket(const Ticket&) = delete;
+    Ticket& operator=(const Ticket&) = delete;
+    ~Ticket();
 
     bool served() const { return served_; }
-    const std::string& name() const { return name_; }
+    const std::string& key() const { return key_; }
     Operation& operation() const { return operation_; }
 
    private:
-    friend class Lines;
-    Lines& lines_;
-    std::string name_;
+    friend class KeyedQueue;
+    KeyedQueue& queue_;
+    std::string key_;
     Operation& operation_;
     int room_;
     int size_;
     bool served_ = false;
-    std::list<Place*>::iterator position_;
+    std::list<Ticket*>::iterator position_;
   };
 
-  const std::list<Place*>& In(const std::string& name) const;
+  const std::list<Ticket*>& In(const std::string& key) const;
 
  private:
-  static void Serve(const std::list<Place*>& line);
+  static void Serve(const std::list<Ticket*>& tickets);
 
-  std::unordered_map<std::string, std::list<Place*>> lines_;
+  std::unordered_map<std::string, std::list<Ticket*>> queues_;
 };
 
 }  // namespace shim::core

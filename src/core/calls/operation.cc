@@ -2,27 +2,25 @@
 
 #include <algorithm>
 
-#include "core/steward.h"
-
 namespace shim::core {
 
-std::string VolumeLine(const std::string& volume_id) { return "volume " + volume_id; }
+std::string VolumeKey(const std::string& volume_id) { return "volume " + volume_id; }
 
-std::vector<std::string> LinesOf(const Request& request, const Ledger& ledger) {
-  std::vector<std::string> lines;
-  const auto add = [&lines](const std::string& line) {
-    if (std::find(lines.begin(), lines.end(), line) == lines.end()) lines.push_back(line);
+std::vector<std::string> QueueKeysOf(const Request& request, const Ledger& ledger) {
+  std::vector<std::string> keys;
+  const auto add = [&keys](const std::string& key) {
+    if (std::find(keys.begin(), keys.end(), key) == keys.end()) keys.push_back(key);
   };
   switch (request.method) {
     case Method::kCreate:
       add("name " + request.name);
       if (const Creation* made = ledger.FindCreation(request.name);
           made != nullptr && !made->volume_id.empty()) {
-        add(VolumeLine(made->volume_id));
+        add(VolumeKey(made->volume_id));
       }
       break;
     case Method::kDelete:
-      add(VolumeLine(request.volume_id));
+      add(VolumeKey(request.volume_id));
       if (const Volume* volume = ledger.Find(request.volume_id);
           volume != nullptr && !volume->name.empty()) {
         add("name " + volume->name);
@@ -30,7 +28,7 @@ std::vector<std::string> LinesOf(const Request& request, const Ledger& ledger) {
       break;
     case Method::kCreateSnapshot:
       add("snapshot name " + request.name);
-      add(VolumeLine(request.volume_id));
+      add(VolumeKey(request.volume_id));
       break;
     case Method::kCreateGroupSnapshot:
       add("group name " + request.name);
@@ -42,45 +40,50 @@ std::vector<std::string> LinesOf(const Request& request, const Ledger& ledger) {
       add("group " + request.name);
       break;
     default:
-      add(VolumeLine(request.volume_id));
+      add(VolumeKey(request.volume_id));
   }
-  for (const std::string& id : request.source_volumes) add(VolumeLine(id));
+  for (const std::string& id : request.source_volumes) add(VolumeKey(id));
   for (const std::string& id : request.source_snapshots) add("snapshot " + id);
-  return lines;
+  return keys;
 }
 
-Operation::Operation(Steward& steward, Request subject, Origin from)
-    : request(std::move(subject)), origin(from), since(steward.Now()), steward_(steward) {
-  listed_ = steward.operations.insert(steward.operations.end(), this);
-  // All at once, so that no two turns stand in different orders in two lines.
-  for (std::string& line : LinesOf(request, steward.ledger)) {
-    places_.emplace_back(steward.lines, std::move(line), *this);
+async::Task<> OperationTable::AwaitEmpty() {
+  while (!all_.empty()) co_await emptied_.Wait();
+}
+
+Operation::Operation(OperationTable& table, Request subject, Origin from)
+    : request(std::move(subject)), origin(from), since(table.ledger_.Now()), table_(table) {
+  listed_ = table.all_.insert(table.all_.end(), this);
+  // All at once, so that no two operations stand in different orders in two queues.
+  for (std::string& key : QueueKeysOf(request, table.ledger_)) {
+    tickets_.emplace_back(table.queue, std::move(key), *this);
   }
 }
 
 Operation::~Operation() {
-  steward_.operations.erase(listed_);
-  if (steward_.operations.empty()) steward_.idle.Notify();
+  table_.all_.erase(listed_);
+  if (table_.all_.empty()) table_.emptied_.Notify();
 }
 
-bool Operation::IsUp() const {
-  return std::all_of(places_.begin(), places_.end(),
-                     [](const Lines::Place& place) { return place.served(); });
+bool Operation::IsReady() const {
+  return std::all_of(tickets_.begin(), tickets_.end(),
+                     [](const KeyedQueue::Ticket& ticket) { return ticket.served(); });
 }
 
 async::Task<> Operation::Wait() {
-  for (const Lines::Place& place : places_)
-    co_await WaitFor(place, "an earlier call on its volume");
+  for (const KeyedQueue::Ticket& ticket : tickets_)
+    co_await WaitFor(ticket, "an earlier call on its volume");
 }
 
-async::Task<> Operation::WaitFor(const Lines::Place& place, std::string what) {
+async::Task<> Operation::WaitFor(const KeyedQueue::Ticket& ticket, std::string what) {
   waits_for = std::move(what);
-  while (!place.served() && !IsUnwanted()) co_await wake_.Wait();
+  while (!ticket.served() && !IsUnwanted()) co_await wake_.Wait();
 }
 
 async::Task<> Operation::WaitUntil(absl::Time time, std::string what) {
   waits_for = std::move(what);
-  while (steward_.Now() < time && !IsUnwanted()) co_await wake_.Wait(time - steward_.Now());
+  while (table_.ledger_.Now() < time && !IsUnwanted())
+    co_await wake_.Wait(time - table_.ledger_.Now());
 }
 
 }  // namespace shim::core

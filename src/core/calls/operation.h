@@ -2,19 +2,36 @@
 
 #include <functional>
 #include <list>
-#include <map>
 
+#include "async/future.h"
 #include "core/calls/keyed_queue.h"
-#include "core/ports.h"
+#include "core/ledger/ledger.h"
 
 namespace shim::core {
 
-class Ledger;
-class Steward;
+// The queues that a request waits in: one for each volume, name or snapshot that it touches.
+std::vector<std::string> QueueKeysOf(const Request& request, const Ledger& ledger);
+std::string VolumeKey(const std::string& volume_id);
 
-// The lines that a request waits in: one for each volume, name or snapshot that it touches.
-std::vector<std::string> LinesOf(const Request& request, const Ledger& ledger);
-std::string VolumeLine(const std::string& volume_id);
+// All operations that wait or run.
+class OperationTable {
+ public:
+  explicit OperationTable(const Ledger& ledger) : ledger_(ledger) {}
+
+  const std::list<Operation*>& all() const { return all_; }
+  bool IsIdle(const std::string& volume_id) const { return queue.In(VolumeKey(volume_id)).empty(); }
+  async::Task<> AwaitEmpty();
+
+  KeyedQueue queue;
+  bool stopping = false;  // The shim begins no more work of its own.
+
+ private:
+  friend class Operation;
+
+  const Ledger& ledger_;
+  std::list<Operation*> all_;
+  async::Signal emptied_;
+};
 
 // The right to change a volume, for one call of the engine or one piece of the shim's own work.
 // Making it joins the queue; destroying it lets the next one in. Hold it only while calling the
@@ -22,23 +39,24 @@ std::string VolumeLine(const std::string& volume_id);
 class Operation {
  public:
   // `subject` says which volume, and is what `status` shows.
-  Operation(Steward& steward, Request subject, Origin origin);
+  Operation(OperationTable& table, Request subject, Origin origin);
   Operation(const Operation&) = delete;
   Operation& operator=(const Operation&) = delete;
   ~Operation();
 
-  bool IsUp() const;
+  // It is at the front of all its queues.
+  bool IsReady() const;
   // Every caller has left, and nothing was sent yet.
   bool IsUnwanted() const { return origin == Origin::kEngine && !started && callers.empty(); }
 
-  // These end early if the turn becomes unwanted.
+  // These end early if the operation becomes unwanted.
   async::Task<> Wait();
-  async::Task<> WaitFor(const Lines::Place& place, std::string what);
+  async::Task<> WaitFor(const KeyedQueue::Ticket& ticket, std::string what);
   async::Task<> WaitUntil(absl::Time time, std::string what);
   void Wake() { wake_.Notify(); }
 
-  const std::list<Lines::Place>& places() const { return places_; }
-  const std::string& line() const { return places_.front().name(); }
+  const std::list<KeyedQueue::Ticket>& tickets() const { return tickets_; }
+  const std::string& key() const { return tickets_.front().key(); }
 
   const Request request;
   const Origin origin;
@@ -50,9 +68,9 @@ class Operation {
   std::map<uint64_t, std::function<void(const Answer&)>> callers;
 
  private:
-  Steward& steward_;
+  OperationTable& table_;
   async::Signal wake_;
-  std::list<Lines::Place> places_;
+  std::list<KeyedQueue::Ticket> tickets_;
   std::list<Operation*>::iterator listed_;
 };
 

@@ -9,6 +9,7 @@ namespace shim::core {
 namespace {
 
 constexpr absl::Duration kLedgerRetry = absl::Milliseconds(500);
+constexpr absl::Duration kGapTimeout = absl::Milliseconds(100);
 // Engines send a volume's calls back to back, so an outcome can share the next intent's write.
 constexpr absl::Duration kLinger = absl::Milliseconds(2);
 
@@ -30,7 +31,7 @@ void AddKeys(const Map& map, std::set<std::string>& keys) {
 }  // namespace
 
 Ledger::Ledger(const World& world, const Policy& policy) : world_(world), policy_(policy) {
-  world_.executor.Spawn(Keep());
+  world_.executor.Spawn(Run());
 }
 
 const Volume* Ledger::Find(const std::string& id) const {
@@ -38,16 +39,16 @@ const Volume* Ledger::Find(const std::string& id) const {
   return found == volumes_.end() ? nullptr : &found->second;
 }
 
-const Step* Ledger::Find(const std::string& id, State state, const std::string& place) const {
+const Step* Ledger::Find(const std::string& id, Level level, const std::string& place) const {
   const Volume* volume = Find(id);
-  return volume == nullptr ? nullptr : volume->Find(state, place);
+  return volume == nullptr ? nullptr : volume->Find(level, place);
 }
 
-std::vector<Step> Ledger::Steps(const std::string& id, State state) const {
+std::vector<Step> Ledger::Steps(const std::string& id, Level level) const {
   std::vector<Step> steps;
   if (const Volume* volume = Find(id)) {
     std::copy_if(volume->steps.begin(), volume->steps.end(), std::back_inserter(steps),
-                 [state](const Step& step) { return step.state == state; });
+                 [level](const Step& step) { return step.level == level; });
   }
   return steps;
 }
@@ -63,19 +64,19 @@ Volume& Ledger::Edit(const std::string& id) {
 
 void Ledger::Put(const std::string& id, Step step) {
   Volume& volume = Edit(id);
-  if (Step* known = volume.Find(step.state, step.place)) {
+  if (Step* known = volume.Find(step.level, step.place)) {
     *known = std::move(step);
   } else {
     volume.steps.push_back(std::move(step));
   }
 }
 
-void Ledger::Drop(const std::string& id, State state, const std::string& place) {
-  if (!open_) dropped_unread_[{id, state, place}] = world_.executor.Now();
-  if (Find(id, state, place) == nullptr) return;
+void Ledger::Drop(const std::string& id, Level level, const std::string& place) {
+  if (!open_) dropped_unread_[{id, level, place}] = world_.executor.Now();
+  if (Find(id, level, place) == nullptr) return;
   std::vector<Step>& steps = Edit(id).steps;
   std::erase_if(steps,
-                [&](const Step& step) { return step.state == state && step.place == place; });
+                [&](const Step& step) { return step.level == level && step.place == place; });
   steps.shrink_to_fit();
 }
 
@@ -83,6 +84,14 @@ void Ledger::Erase(const std::string& id) {
   dirty_volumes_.insert(id);
   volumes_.erase(id);
   edited_.Notify();
+}
+
+void Ledger::EraseIdle(const std::function<bool(const Volume&)>& is_over) {
+  std::vector<std::string> ids;
+  for (const auto& [id, volume] : volumes_) {
+    if (volume.steps.empty() && is_over(volume)) ids.push_back(id);
+  }
+  for (const std::string& id : ids) Erase(id);
 }
 
 const Creation* Ledger::FindCreation(const std::string& name) const {
@@ -102,13 +111,16 @@ void Ledger::EraseCreation(const std::string& name) {
   edited_.Notify();
 }
 
-std::vector<std::string> Ledger::NoteKeys(std::string_view prefix) const {
-  std::vector<std::string> keys;
-  for (auto note = notes_.lower_bound(std::string(prefix));
-       note != notes_.end() && note->first.starts_with(prefix); ++note) {
-    keys.push_back(note->first.substr(prefix.size()));
+void Ledger::AnotherControllerMayHaveActed() {
+  sole_controller_since_ = Now();
+  for (auto& [id, volume] : volumes_) {
+    for (Step& step : volume.steps) {
+      if (step.level == Level::kAttached && !std::exchange(step.hearsay, true)) Edit(id);
+    }
   }
-  return keys;
+  for (auto& [name, creation] : creations_) {
+    if (!std::exchange(creation.hearsay, true)) Put(creation);
+  }
 }
 
 void Ledger::Note(const std::string& key, const std::optional<std::string>& value) {
@@ -128,9 +140,15 @@ async::Task<> Ledger::Read() {
 }
 
 async::Task<> Ledger::Commit(bool sync) {
-  wants_sync_ = wants_sync_ || (sync && IsDirty());
+  wants_sync_ = wants_sync_ || (sync && (IsDirty() || unsynced_));
   if (IsDirty() && !std::exchange(awaited_, true)) edited_.Notify();
-  co_await Await(writes_begun_ + (IsDirty() ? 1 : 0));
+  const uint64_t write = writes_begun_ + (IsDirty() ? 1 : 0);
+  co_await Await(write);
+  if (!sync || (open_ && writes_ended_ >= write && trouble_.ok())) co_return;
+  // The caller goes on unrecorded, so after a crash the stored records must not be trusted.
+  if (std::exchange(gap_until_write_, writes_begun_ + (IsDirty() ? 1 : 0))) co_return;
+  const async::Future<> marked = world_.storage.SetGap(true);
+  co_await marked.Within(kGapTimeout);
 }
 
 async::Task<> Ledger::Await(uint64_t write) {
@@ -145,7 +163,7 @@ async::Task<> Ledger::Await(uint64_t write) {
   }
 }
 
-async::Task<> Ledger::Keep() {
+async::Task<> Ledger::Run() {
   while (!open_) {
     const auto records = co_await world_.storage.Open();
     if (records.ok()) TakeIn(**records);
@@ -164,6 +182,10 @@ async::Task<> Ledger::Keep() {
     const absl::Status status = co_await world_.storage.Write(changes);
     ++writes_ended_;
     SetTrouble(status);
+    if (status.ok() && gap_until_write_ && writes_ended_ >= *gap_until_write_) {
+      gap_until_write_.reset();
+      world_.storage.SetGap(false);
+    }
     if (status.ok()) continue;
     PutBack(changes, absl::IsDataLoss(status));
     co_await async::Sleep(kLedgerRetry);
@@ -187,9 +209,9 @@ void Ledger::TakeIn(const Records& records) {
       Volume& volume = volumes_[stored.id];
       if (volume.name.empty()) volume.name = stored.name;
       for (Step& step : recovered.steps) {
-        const auto dropped = dropped_unread_.find({stored.id, step.state, step.place});
+        const auto dropped = dropped_unread_.find({stored.id, step.level, step.place});
         const bool undone = dropped != dropped_unread_.end() && dropped->second >= step.since;
-        if (!undone && volume.Find(step.state, step.place) == nullptr) {
+        if (!undone && volume.Find(step.level, step.place) == nullptr) {
           volume.steps.push_back(std::move(step));
         }
       }
@@ -212,7 +234,7 @@ void Ledger::TakeIn(const Records& records) {
 }
 
 bool Ledger::IsDirty() const {
-  return dirty_boot_id_ || !dirty_volumes_.empty() || !dirty_creations_.empty() ||
+  return wants_sync_ || dirty_boot_id_ || !dirty_volumes_.empty() || !dirty_creations_.empty() ||
          !dirty_notes_.empty();
 }
 
@@ -221,6 +243,7 @@ Changes Ledger::TakeChanges() {
                      .creations = Entries(std::exchange(dirty_creations_, {}), creations_),
                      .notes = Entries(std::exchange(dirty_notes_, {}), notes_),
                      .sync = std::exchange(wants_sync_, false)};
+  unsynced_ = !changes.sync;
   if (std::exchange(dirty_boot_id_, false)) changes.boot_id = world_.host.BootId();
   return changes;
 }

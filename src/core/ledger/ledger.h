@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <set>
 #include <tuple>
 #include <unordered_map>
@@ -21,24 +22,25 @@ class Ledger {
 
   const Volumes& volumes() const { return volumes_; }
   const Volume* Find(const std::string& id) const;
-  const Step* Find(const std::string& id, State state, const std::string& place) const;
+  const Step* Find(const std::string& id, Level level, const std::string& place) const;
   // Copies, so that the caller may wait or edit while it goes through them.
-  std::vector<Step> Steps(const std::string& id, State state) const;
+  std::vector<Step> Steps(const std::string& id, Level level) const;
   // Makes the record if there is none. The reference must not be kept across a wait.
   Volume& Edit(const std::string& id);
   void Put(const std::string& id, Step step);
-  void Drop(const std::string& id, State state, const std::string& place);
+  void Drop(const std::string& id, Level level, const std::string& place);
   void Erase(const std::string& id);
+  // Erases the volumes that hold no step, and that `is_over` chooses.
+  void EraseIdle(const std::function<bool(const Volume&)>& is_over);
 
   const std::map<std::string, Creation>& creations() const { return creations_; }
   const Creation* FindCreation(const std::string& name) const;
   void Put(Creation creation);
   void EraseCreation(const std::string& name);
 
-  const std::map<std::string, std::string>& notes() const { return notes_; }
-  // What follows `prefix` in the keys that start with it.
-  std::vector<std::string> NoteKeys(std::string_view prefix) const;
-  void Note(const std::string& key, const std::optional<std::string>& value);
+  // What this shim knows of attaches and creates is from now on only hearsay.
+  void AnotherControllerMayHaveActed();
+  absl::Time sole_controller_since() const { return sole_controller_since_; }
 
   // Wait for the first attempt to read the ledger, and for the edits so far to be written. Both
   // give up at once on a ledger in trouble, and after kPatience on a slow one.
@@ -46,7 +48,7 @@ class Ledger {
   async::Task<> Commit(bool sync);
   static constexpr absl::Duration kPatience = absl::Seconds(2);
 
-  // Why the ledger is not being kept; OK while it is.
+  // Reason the ledger is not being kept; OK while it is.
   const absl::Status& trouble() const { return trouble_; }
   bool IsKept() const { return open_ && trouble_.ok(); }
 
@@ -54,7 +56,11 @@ class Ledger {
   async::Future<> opened() const { return opened_; }
 
  private:
-  async::Task<> Keep();
+  template <typename T>
+  friend class Notes;
+
+  void Note(const std::string& key, const std::optional<std::string>& value);
+  async::Task<> Run();
   async::Task<> Await(uint64_t write);
   void TakeIn(const Records& records);
   Changes TakeChanges();
@@ -73,9 +79,12 @@ class Ledger {
   std::set<std::string> dirty_notes_;
   bool dirty_boot_id_ = false;
   bool wants_sync_ = false;
+  bool unsynced_ = false;                    // A power cut would lose the last write.
+  std::optional<uint64_t> gap_until_write_;  // The one that records all the calls that have passed.
+  absl::Time sole_controller_since_ = absl::InfinitePast();
   bool awaited_ = false;  // Someone waits for the next write.
   // Steps undone before the ledger could be read, which its records must not bring back.
-  std::map<std::tuple<std::string, State, std::string>, absl::Time> dropped_unread_;
+  std::map<std::tuple<std::string, Level, std::string>, absl::Time> dropped_unread_;
 
   bool open_ = false;
   absl::Status trouble_;

@@ -11,22 +11,19 @@ Volume Recover(Volume volume, const Restart& restart) {
   for (Step& step : volume.steps) {
     step.since = std::min(step.since, restart.now);
     step.may_land_until = std::min(step.may_land_until, restart.now + restart.settle_time);
-    if (restart.rebooted && step.state != State::kAttached) {
-      step.uncertain = true;
+    if (restart.rebooted && step.level != Level::kAttached) {
+      step.Apply(StepEvent::kDoubted);
       step.may_land_until = absl::UnixEpoch();
     }
     // The engine repeats a detach that a crash cut short, but a power cut may also have taken the
     // outcome of one that was answered.
-    if (restart.rebooted && step.state == State::kAttached && step.debt == Debt::kAsked)
-      step.undone = true;
+    if (restart.rebooted && step.level == Level::kAttached && step.needs_cleanup())
+      step.state = StepState::kUndone;
     if (!restart.behind) continue;
-    // The engine may have taken the step again unrecorded, so no debt stands on the ledger alone.
-    step.uncertain = true;
-    step.undone = false;
-    step.hearsay = step.state == State::kAttached;
-    if (step.debt != Debt::kNone) {
-      step.debt = step.state == State::kStaged ? Debt::kAbandoned : Debt::kNone;
-    }
+    // The engine may have taken the step again unrecorded, so the ledger alone justifies no undo.
+    const bool idle_stage = step.level == Level::kStaged && step.needs_cleanup();
+    step.state = idle_stage ? StepState::kTaking : StepState::kUncertain;
+    step.hearsay = step.level == Level::kAttached;
   }
   return volume;
 }

@@ -3,36 +3,23 @@
 namespace shim::core {
 namespace {
 
-State StateTouchedBy(Method method) {
+Level LevelTouchedBy(Method method) {
   switch (method) {
     case Method::kAttach:
     case Method::kDetach:
-      return State::kAttached;
+      return Level::kAttached;
     case Method::kStage:
     case Method::kUnstage:
-      return State::kStaged;
+      return Level::kStaged;
     case Method::kPublish:
     case Method::kUnpublish:
-      return State::kPublished;
+      return Level::kPublished;
     default:
-      return State::kCreated;
+      return Level::kCreated;
   }
 }
 
 }  // namespace
-
-std::string PlaceOf(const Request& request) {
-  switch (StateTouchedBy(request.method)) {
-    case State::kAttached:
-      return request.node_id;
-    case State::kStaged:
-      return request.staging_path;
-    case State::kPublished:
-      return request.target_path;
-    default:
-      return "";
-  }
-}
 
 StepChange::StepChange(Ledger& ledger, const Policy& policy, const Request& request, Origin origin,
                        absl::Time now)
@@ -47,38 +34,39 @@ StepChange::StepChange(Ledger& ledger, const Policy& policy, const Request& requ
       known_volume_(ledger.Find(request.volume_id) != nullptr) {
   if (request.volume_id.empty()) return;
   if (request.method == Method::kDetach && place_.empty()) {
-    for (Step& step : ledger.Steps(request.volume_id, State::kAttached)) {
-      step.uncertain = true;
+    for (Step& step : ledger.Steps(request.volume_id, Level::kAttached)) {
+      step.Apply(StepEvent::kDoubted);
       ledger.Put(request.volume_id, step);
     }
   }
   if (place_.empty()) return;
-  state_ = StateTouchedBy(request.method);
-  if (const Step* known = ledger.Find(request.volume_id, state_, place_)) before_ = *known;
+  level_ = LevelTouchedBy(request.method);
+  if (const Step* known = ledger.Find(request.volume_id, level_, place_)) before_ = *known;
 
-  Step step = before_.value_or(Step{.state = state_, .place = place_, .since = now});
-  step.uncertain = true;
+  Step step = before_.value_or(Step{.level = level_, .place = place_, .since = now});
   if (undoes_) {
+    step.Apply(StepEvent::kDoubted);
     // The mount table tells whether an unpublish happened. For the others, only a repeat does.
-    if (state_ != State::kPublished) step.debt = Debt::kAsked;
+    if (level_ != Level::kPublished) step.Apply(StepEvent::kUndoOwed);
   } else {
-    const bool relied_on = before_ && before_->debt == Debt::kNone;
-    step.debt = state_ == State::kStaged && !relied_on ? Debt::kAbandoned : Debt::kNone;
-    if (std::exchange(step.undone, false)) step.since = now;
+    const bool relied_on = before_ && !before_->needs_cleanup();
+    if (step.undone()) step.since = now;
+    step.state =
+        level_ == Level::kStaged && !relied_on ? StepState::kTaking : StepState::kUncertain;
     step.may_land_until = now + policy.call_timeout + policy.settle_time;
-    if (state_ == State::kPublished) step.staging_path = request.staging_path;
-    if (state_ != State::kAttached) ledger.Edit(request.volume_id).unstaged = false;
+    if (level_ == Level::kPublished) step.staging_path = request.staging_path;
+    if (level_ != Level::kAttached) ledger.Edit(request.volume_id).unstaged = false;
   }
   ledger.Put(request.volume_id, std::move(step));
 }
 
 void StepChange::End(Code code, absl::Time now) {
   if (request_.method == Method::kDetach && place_.empty() && code == Code::kOk) {
-    for (const Step& step : ledger_.Steps(request_.volume_id, State::kAttached)) {
+    for (const Step& step : ledger_.Steps(request_.volume_id, Level::kAttached)) {
       EndUndoing(step, code);
     }
   }
-  const Step* step = ledger_.Find(request_.volume_id, state_, place_);
+  const Step* step = ledger_.Find(request_.volume_id, level_, place_);
   if (step == nullptr) return;
   if (undoes_) {
     EndUndoing(*step, code);
@@ -93,7 +81,8 @@ void StepChange::EndTaking(Step step, Code code, absl::Time now) {
   } else if (IsUncertain(code)) {
     step.may_land_until = now + policy_.settle_time;
   } else if (code == Code::kOk) {
-    step.uncertain = step.hearsay = false;
+    step.Apply(StepEvent::kConfirmed);
+    step.hearsay = false;
     step.may_land_until = absl::UnixEpoch();
   } else {
     // A definite answer also settles an earlier call that was lost: it is not at work any more.
@@ -106,24 +95,23 @@ void StepChange::EndTaking(Step step, Code code, absl::Time now) {
 void StepChange::EndUndoing(Step step, Code code) {
   if (code != Code::kOk) {
     if (IsUncertain(code)) return;
-    if (origin_ == Origin::kShim && step.state == State::kStaged) {
-      step.uncertain = !before_ || before_->uncertain;
+    if (origin_ == Origin::kShim && step.level == Level::kStaged) {
+      if (before_) step.state = After(before_->state, StepEvent::kUndoOwed);
       before_ = step;
     }
     return Restore();
   }
-  if (step.state == State::kStaged) ledger_.Edit(request_.volume_id).unstaged = true;
-  if (step.state == State::kPublished || step.may_land_until <= began_) {
-    return ledger_.Drop(request_.volume_id, step.state, step.place);
+  if (step.level == Level::kStaged) ledger_.Edit(request_.volume_id).unstaged = true;
+  if (step.level == Level::kPublished || step.may_land_until <= began_) {
+    return ledger_.Drop(request_.volume_id, step.level, step.place);
   }
-  step.undone = true;
-  step.debt = Debt::kAsked;
+  step.state = StepState::kUndone;
   ledger_.Put(request_.volume_id, std::move(step));
 }
 
 void StepChange::Restore() {
   if (before_) return ledger_.Put(request_.volume_id, *before_);
-  ledger_.Drop(request_.volume_id, state_, place_);
+  ledger_.Drop(request_.volume_id, level_, place_);
   // An ID that only ever drew an error is no volume to list.
   if (!known_volume_ && ledger_.IsKept() && ledger_.Find(request_.volume_id)->steps.empty()) {
     ledger_.Erase(request_.volume_id);

@@ -4,11 +4,8 @@
 
 namespace shim::core {
 
-// The node or path that a call is about; empty if it is about the whole volume.
-std::string PlaceOf(const Request& request);
-
 // What one call does to the ledger's steps. Making it notes the intent, which leaves the step
-// uncertain; End notes the outcome. Calls that take or undo no step leave the book alone.
+// uncertain; End notes the outcome. Calls that take or undo no step change nothing.
 class StepChange {
  public:
   StepChange(Ledger& ledger, const Policy& policy, const Request& request, Origin origin,
@@ -25,7 +22,7 @@ class StepChange {
   const Request& request_;
   Origin origin_;
   absl::Time began_;
-  State state_ = State::kCreated;
+  Level level_ = Level::kCreated;
   bool undoes_ = false;
   std::string place_;
   bool known_volume_;

@@ -12,25 +12,11 @@ bool IsAtOrBelow(const std::string& path, const std::string& folder) {
          (folder == "/" || path.size() == folder.size() || path[folder.size()] == '/');
 }
 
-// Engines keep a plugin's paths side by side, under the same last components:
-//   Swarm  BASE/staged/ID                     BASE/published/ID
-//   Nomad  BASE/staging/[NAMESPACE/]ID/MODE   BASE/per-alloc/ALLOCATION/ID/MODE
+// A layout below one base folder.
 struct Layout {
   std::string stagings;
   std::string publishes;
   int components = 0;
-
-  static std::optional<Layout> Of(const std::string& staging_path) {
-    if (const size_t at = staging_path.find("/staging/"); at != std::string::npos) {
-      const std::string base = staging_path.substr(0, at);
-      return Layout{base + "/staging", base + "/per-alloc", 2};
-    }
-    if (const size_t at = staging_path.find("/staged/"); at != std::string::npos) {
-      const std::string base = staging_path.substr(0, at);
-      return Layout{base + "/staged", base + "/published", 1};
-    }
-    return std::nullopt;
-  }
 
   std::string Tail(const std::string& path) const {
     size_t at = path.size();
@@ -61,18 +47,9 @@ class Covered {
   std::unordered_map<int, const Mount*> by_id_;
 };
 
-}  // namespace
-
-bool IsMounted(const MountTable& table, const std::string& path) {
-  return !path.empty() && std::any_of(table.begin(), table.end(), [&](const Mount& mount) {
-    return IsAtOrBelow(mount.path, path);
-  });
-}
-
-std::vector<std::string> PublishesOf(const MountTable& table, const std::string& staging_path,
+std::vector<std::string> PublishesIn(const MountTable& table, const std::optional<Layout>& layout,
+                                     const std::string& staging_path,
                                      const std::set<std::string>& foreign) {
-  if (staging_path.empty()) return {};
-  const std::optional<Layout> layout = Layout::Of(staging_path);
   const Covered covered(table);
   std::vector<const Mount*> staged;
   std::set<std::string> other_tails;
@@ -108,6 +85,44 @@ std::vector<std::string> PublishesOf(const MountTable& table, const std::string&
     if (accounted_for.insert(covered(*mount)).second) paths.push_back(mount->path);
   }
   return paths;
+}
+
+}  // namespace
+
+bool IsMounted(const MountTable& table, const std::string& path) {
+  return !path.empty() && std::ranges::any_of(table, [&](const Mount& mount) {
+    return IsAtOrBelow(mount.path, path);
+  });
+}
+
+std::vector<std::string> PathLayout::BasesOf(const std::string& staging_path) const {
+  const std::string folder = "/" + std::string(stagings) + "/";
+  const size_t tail = Layout{.components = tail_components}.Tail(staging_path).size();
+  const std::string_view head =
+      std::string_view(staging_path).substr(0, staging_path.size() - tail + 1);
+  std::vector<std::string> bases;
+  for (size_t at = head.find(folder); at != std::string::npos; at = head.find(folder, at + 1)) {
+    bases.emplace(bases.begin(), head.substr(0, at));
+  }
+  return bases;
+}
+
+// Where a path can be read in several ways, the one that keeps the volume counts.
+std::vector<std::string> PublishesOf(const MountTable& table,
+                                     const std::vector<PathLayout>& layouts,
+                                     const std::string& staging_path,
+                                     const std::set<std::string>& foreign) {
+  if (staging_path.empty()) return {};
+  std::optional<std::vector<std::string>> most;
+  for (const PathLayout& layout : layouts) {
+    for (const std::string& base : layout.BasesOf(staging_path)) {
+      const Layout here = {base + "/" + std::string(layout.stagings),
+                           base + "/" + std::string(layout.publishes), layout.tail_components};
+      std::vector<std::string> paths = PublishesIn(table, here, staging_path, foreign);
+      if (!most || paths.size() > most->size()) most = std::move(paths);
+    }
+  }
+  return most ? *most : PublishesIn(table, std::nullopt, staging_path, foreign);
 }
 
 }  // namespace shim::core

@@ -6,36 +6,45 @@
 
 namespace shim::core {
 
-const Step* Volume::Find(State state, const std::string& place) const {
+const Step* Volume::Find(Level level, const std::string& place) const {
   for (const Step& step : steps) {
-    if (step.state == state && step.place == place) return &step;
+    if (step.level == level && step.place == place) return &step;
   }
   return nullptr;
 }
 
-Step* Volume::Find(State state, const std::string& place) {
-  return const_cast<Step*>(std::as_const(*this).Find(state, place));
+Step* Volume::Find(Level level, const std::string& place) {
+  return const_cast<Step*>(std::as_const(*this).Find(level, place));
 }
 
-// A stage that lands late shows in the mount table. An attach shows nowhere, so it still counts.
-bool IsHeld(const Step& step) { return !step.undone || step.state == State::kAttached; }
-
-State StateOf(const Volume& volume) {
-  State furthest = State::kCreated;
+Level LevelOf(const Volume& volume) {
+  Level furthest = Level::kCreated;
   for (const Step& step : volume.steps) {
-    if (IsHeld(step)) furthest = std::max(furthest, step.state);
+    if (IsHeld(step)) furthest = std::max(furthest, step.level);
   }
   return furthest;
 }
 
 bool IsUncertain(const Volume& volume) {
   return std::any_of(volume.steps.begin(), volume.steps.end(),
-                     [](const Step& step) { return IsHeld(step) && step.uncertain; });
+                     [](const Step& step) { return IsHeld(step) && step.uncertain(); });
 }
 
-std::string Name(State state) {
-  constexpr std::array kNames = {"created", "attached", "staged", "published"};
-  return kNames.at(static_cast<size_t>(state));
+bool IsFrom(const Step& publish, const std::string& staging_path) {
+  return publish.staging_path.empty() || publish.staging_path == staging_path;
+}
+
+bool IsUnstageOwed(const Volume& volume, const Step& stage) {
+  return stage.level == Level::kStaged && stage.needs_cleanup() &&
+         std::ranges::none_of(volume.steps, [&](const Step& step) {
+           return step.level == Level::kPublished && !step.uncertain() && IsFrom(step, stage.place);
+         });
+}
+
+bool OwesUnstage(const Volume* volume) {
+  return volume != nullptr && std::ranges::any_of(volume->steps, [volume](const Step& step) {
+           return IsUnstageOwed(*volume, step);
+         });
 }
 
 }  // namespace shim::core

@@ -7,35 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "core/model/step.h"
+
 namespace shim::core {
-
-// In the order in which they are taken. A step is never kCreated.
-enum class State { kCreated, kAttached, kStaged, kPublished };
-
-// Why the shim has to undo a step that no call of the engine will.
-enum class Debt {
-  kNone,
-  kAbandoned,  // No caller was told that the step was taken.
-  kAsked,      // The engine asked for its undoing, or is known to forget that.
-};
-
-// One attach, stage or publish that is held, or may be.
-struct Step {
-  State state = State::kAttached;
-  std::string place;         // The node's CSI ID for an attach, else the path.
-  std::string staging_path;  // Of a publish.
-  absl::Time since;
-  bool uncertain = false;
-  Debt debt = Debt::kNone;
-  // Until then, a call whose outcome was lost may still take this step.
-  absl::Time may_land_until = absl::UnixEpoch();
-  // Undone, and on record only because that lost call may bring it back.
-  bool undone = false;
-  // An attach that another controller made, or may since have undone.
-  bool hearsay = false;
-
-  bool operator==(const Step&) const = default;
-};
 
 struct Volume {
   std::string id;
@@ -44,16 +18,20 @@ struct Volume {
   absl::Time changed;
   bool unstaged = false;  // This node saw it unstaged, and no stage since.
 
-  Step* Find(State state, const std::string& place);
-  const Step* Find(State state, const std::string& place) const;
+  Step* Find(Level level, const std::string& place);
+  const Step* Find(Level level, const std::string& place) const;
   bool operator==(const Volume&) const = default;
 };
 
 // The furthest step held, and whether any step's outcome is unknown.
-State StateOf(const Volume& volume);
+Level LevelOf(const Volume& volume);
 bool IsUncertain(const Volume& volume);
-bool IsHeld(const Step& step);
-std::string Name(State state);
+// Whether a publish comes from that stage. One that is older than the ledger may come from any.
+bool IsFrom(const Step& publish, const std::string& staging_path);
+// Whether the shim has to undo this stage, and the ledger shows no publish that is sure to need it.
+bool IsUnstageOwed(const Volume& volume, const Step& stage);
+// Whether that holds for any stage. `volume` may be null.
+bool OwesUnstage(const Volume* volume);
 
 // A CreateVolume, by name.
 struct Creation {

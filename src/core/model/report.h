@@ -97,7 +97,7 @@ struct ReleaseOrder {
 
 struct ReleaseResult {
   std::vector<std::string> steps;  // In words: what was done, or in a dry run would be.
-  absl::Status status;             // Why it stopped, naming the user if there is one.
+  absl::Status status;             // Reason it stopped, naming the user if there is one.
 };
 
 }  // namespace shim::core

@@ -59,6 +59,22 @@ std::string Describe(const Answer& answer) {
   return answer.message.empty() ? code : code + ": " + answer.message;
 }
 
+std::string PlaceOf(const Request& request) {
+  switch (request.method) {
+    case Method::kAttach:
+    case Method::kDetach:
+      return request.node_id;
+    case Method::kStage:
+    case Method::kUnstage:
+      return request.staging_path;
+    case Method::kPublish:
+    case Method::kUnpublish:
+      return request.target_path;
+    default:
+      return "";
+  }
+}
+
 Request DetachRequest(const std::string& volume_id, const std::string& node_id) {
   return {.method = Method::kDetach, .volume_id = volume_id, .node_id = node_id};
 }

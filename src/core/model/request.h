@@ -105,6 +105,7 @@ struct Answer {
   // A create's whole answer, encrypted so that only the same request opens it. Where it is set in
   // an answer without a wire, it is what the engine gets.
   std::string sealed;
+  bool from_shim = false;  // The plugin did not give it.
 
   bool ok() const { return code == Code::kOk; }
 };
@@ -116,6 +117,19 @@ bool IsUncertain(Code code);
 
 // "FAILED_PRECONDITION: the message".
 std::string Describe(const Answer& answer);
+
+// Why the shim does something by itself.
+struct Reason {
+  Reason() = default;
+  Reason(std::string kind, std::string words) : cause(std::move(kind)), text(std::move(words)) {}
+
+  std::string
+      cause;  // One of a few fixed words, fit for a metric's label. Empty for the engine's calls.
+  std::string text;
+};
+
+// The node or path that a call is about; empty if it is about the whole volume.
+std::string PlaceOf(const Request& request);
 
 Request DetachRequest(const std::string& volume_id, const std::string& node_id);
 Request UnstageRequest(const std::string& volume_id, const std::string& staging_path);

@@ -1,21 +1,30 @@
 #pragma once
 
-#include "core/steward.h"
+#include "core/rules/stage.h"
 
 namespace shim::core {
 
-// How long the engine's word that a volume is unused can be acted on.
-constexpr absl::Duration kEvidenceLife = absl::Seconds(10);
+// What has to happen around a detach: this node's stages go first, and a lost attach must not land
+// after it. Whether the detach is sent at all is up to DetachGate.
+struct AttachRule {
+  // The engine's detach.
+  async::Task<Answer> Detach(Operation& operation, Request request) const;
+  // The shim's own, in an operation of its own.
+  async::Task<Answer> DetachUnused(std::string volume_id, std::string node_id, Reason why) const;
+  // The shim's own attach. It is not sent unless `wanted` says so just before.
+  async::Task<Answer> AttachIf(Request request, Reason why, std::function<bool()> wanted) const;
+  // Detaches again wherever an attach that was lost may have landed after its detach.
+  async::Task<> RepeatDetaches(std::string volume_id) const;
 
-// The engine's detach.
-async::Task<Answer> Detach(Steward& steward, Operation& operation, Request request);
-
-// The shim's own detach, in a turn of its own, on evidence that was asked for at `asked`. It is
-// not sent if that has grown old, or a call about that node has ended since.
-async::Task<Answer> DetachUnused(Steward& steward, std::string volume_id, std::string node_id,
-                                 absl::Time asked, Why why);
-
-// Detaches again wherever an attach that was lost may have landed after its detach.
-async::Task<> RepeatDetaches(Steward& steward, std::string volume_id);
+  Plugin& plugin;
+  const Policy& policy;
+  const Ledger& ledger;
+  OperationTable& operations;
+  const CallHistory& history;
+  Tracer& tracer;
+  PluginCaller& caller;
+  StageRule& stages;
+  const std::unique_ptr<Engine>& engine;
+};
 
 }  // namespace shim::core

@@ -56,11 +56,10 @@ bool HasWord(const std::string& text, const std::string& word) {
 
 // Whether anything was detached. CSI asks a plugin to name the node in its refusal, which finds
 // attachments that no shim has noted.
-async::Task<bool> ClearTheWay(Link& link, Watcher& watcher, core::Operation& operation,
-                              const std::string& refusal) {
-  core::Steward& steward = link.steward;
+async::Task<bool> ClearTheWay(Link& link, Watcher& watcher, const core::AttachRule& attaches,
+                              core::Operation& operation, const std::string& refusal) {
   const std::string& volume_id = operation.request.volume_id;
-  if (steward.policy.repairs.detach == core::Mode::kOff || link.IsStalled()) co_return false;
+  if (link.policy.repairs.detach == core::Mode::kOff || link.IsStalled()) co_return false;
   const auto evidence = co_await GatherEvidence(link, watcher, volume_id);
   if (!evidence.ok()) co_return false;
   std::vector<Attachment> suspects = evidence->state.attachments;
@@ -75,26 +74,28 @@ async::Task<bool> ClearTheWay(Link& link, Watcher& watcher, core::Operation& ope
     return one.node != operation.request.node_id;
   };
   if (std::none_of(suspects.begin(), suspects.end(), elsewhere)) {
-    steward.Keep(volume_id,
-                 core::Why("stale-attachment",
-                           "an attach is refused, and no other attachment is known; if a node that "
-                           "is gone has it, run release with --node-gone and its CSI ID"));
+    link.tracer.Kept(
+        volume_id,
+        core::Reason("stale-attachment",
+                     "an attach is refused, and no other attachment is known; if a node that "
+                     "is gone has it, run release with --node-gone and its CSI ID"));
   }
   bool detached = false;
   const Membership members = watcher.MembershipOf(evidence->nodes);
   for (const Attachment& suspect : suspects) {
     if (!elsewhere(suspect)) continue;
-    core::Why why = WhyDetach(members, suspect);
+    core::Reason why = WhyDetach(members, suspect);
     const absl::Status unused = co_await CheckUnused(link, members, evidence->state, suspect.node);
     if (!unused.ok()) {
-      steward.Keep(volume_id, core::Why(why.cause, "an attach is refused, and the volume stays " +
-                                                       ("where it is: " + base::Why(unused))));
+      link.tracer.Kept(volume_id,
+                       core::Reason(why.cause, "an attach is refused, and the volume stays " +
+                                                   ("where it is: " + base::Why(unused))));
       continue;
     }
-    why.reason += ", and an attach elsewhere is refused";
-    if (!steward.May(steward.policy.repairs.detach, volume_id, why)) continue;
+    why.text += ", and an attach elsewhere is refused";
+    if (!link.tracer.Permits(link.policy.repairs.detach, volume_id, why)) continue;
     const Answer answer =
-        co_await steward.Send(operation, core::DetachRequest(volume_id, suspect.node), why);
+        co_await attaches.caller.Send(operation, core::DetachRequest(volume_id, suspect.node), why);
     detached = detached || answer.ok();
   }
   co_return detached;
@@ -102,61 +103,55 @@ async::Task<bool> ClearTheWay(Link& link, Watcher& watcher, core::Operation& ope
 
 }  // namespace
 
-async::Task<Answer> Attach(Link& link, Watcher& watcher, core::Operation& operation,
-                           core::Request request) {
-  core::Steward& steward = link.steward;
-  Answer answer = co_await steward.Send(operation, request);
+async::Task<Answer> Attach(Link& link, Watcher& watcher, const core::AttachRule& attaches,
+                           core::Operation& operation, core::Request request) {
+  Answer answer = co_await attaches.caller.Send(operation, request);
   const absl::Time first_answer = link.Now();
   bool looked = false;
-  while (!answer.ok() && !operation.callers.empty() && !steward.finishing) {
-    core::Why why("attach-retry", "this error would fail the allocation, and may pass");
+  while (!answer.ok() && !operation.callers.empty() && !link.operations.stopping) {
+    core::Reason why("attach-retry", "this error would fail the allocation, and may pass");
     bool cleared = false;
     if (MayMeanAttachedElsewhere(request, answer.code) && !std::exchange(looked, true)) {
-      cleared = co_await ClearTheWay(link, watcher, operation, answer.message);
+      cleared = co_await ClearTheWay(link, watcher, attaches, operation, answer.message);
     }
     if (cleared) {
-      why.reason = "the attachment that was in its way is undone";
+      why.text = "the attachment that was in its way is undone";
     } else if (link.Now() - first_answer >= RetryTimeFor(answer.code)) {
       break;
     }
-    why.still_holds = [&operation] { return !operation.callers.empty(); };
-    answer = co_await steward.Send(operation, request, why);
+    const core::SendOptions options = {why, [&operation] { return !operation.callers.empty(); }};
+    answer = co_await attaches.caller.SendWith(operation, request, options);
   }
   co_return answer;
 }
 
-async::Task<Answer> Detach(Link& link, Watcher& watcher, core::Operation& operation,
-                           core::Request request) {
-  core::Steward& steward = link.steward;
+async::Task<Answer> Detach(Link& link, Watcher& watcher, const core::AttachRule& attaches,
+                           core::Operation& operation, core::Request request) {
   operation.waits_for = "its allocation to end";
-  while (steward.policy.repairs.guard == core::Mode::kOn && !link.IsStalled() &&
+  while (link.policy.repairs.guard == core::Mode::kOn && !link.IsStalled() &&
          !operation.IsUnwanted()) {
     const auto found = co_await FindOccupant(link, watcher, request.volume_id, request.node_id);
     const std::optional<Occupant> occupant = found.value_or(std::nullopt);
     if (occupant && occupant->shares_storage) {
-      const core::Why why("guard", "left attached, because " + Mention(occupant->allocation) +
-                                       " uses it there under another registration");
-      co_return steward.Say(request, Answer(), why);
+      const core::Reason why("guard", "left attached, because " + Mention(occupant->allocation) +
+                                          " uses it there under another registration");
+      co_return link.tracer.Answered(request, Answer(), why);
     }
     if (!occupant || link.Now() - operation.since >= kStatusLag) break;
     co_await async::Sleep(kStatusPoll);
   }
-  co_return co_await core::Detach(steward, operation, request);
+  co_return co_await attaches.Detach(operation, request);
 }
 
-async::Task<absl::Status> DetachFrom(Link& link, std::string volume_id, std::string node,
-                                     core::Why why) {
-  why.still_holds = [&link] { return !link.steward.finishing; };
-  core::Operation operation(link.steward, core::DetachRequest(volume_id, node),
-                            core::Origin::kShim);
-  co_await operation.Wait();
-  const Answer answer = co_await link.steward.Send(operation, operation.request, why);
+async::Task<absl::Status> DetachFrom(const core::AttachRule& attaches, std::string volume_id,
+                                     std::string node, core::Reason why) {
+  const Answer answer = co_await attaches.DetachUnused(volume_id, node, why);
   if (answer.ok()) co_return absl::OkStatus();
   co_return absl::UnavailableError("cannot detach it from node " + node + ": " +
                                    core::Describe(answer));
 }
 
-core::Why WhyDetach(const Membership& members, const Attachment& attachment) {
+core::Reason WhyDetach(const Membership& members, const Attachment& attachment) {
   const std::string name = members.NameOf(attachment.node_id, attachment.node);
   if (members.Of(attachment.node_id, attachment.node) == Presence::kGone) {
     return {"node-gone", "node " + name + " is gone"};

@@ -16,11 +16,11 @@ constexpr absl::Duration kTimeToEnd = absl::Seconds(2);
 constexpr absl::Duration kTimeForDetach = absl::Seconds(1);
 
 // The mount table also shows what is older than the ledger.
-async::Task<bool> IsAnythingMounted(core::Steward& steward) {
-  for (const auto& [id, volume] : steward.ledger.volumes()) {
-    if (core::StateOf(volume) >= core::State::kStaged) co_return true;
+async::Task<bool> IsAnythingMounted(const core::Ledger& ledger, core::Host& host) {
+  for (const auto& [id, volume] : ledger.volumes()) {
+    if (core::LevelOf(volume) >= core::Level::kStaged) co_return true;
   }
-  const std::shared_ptr<const core::MountTable> table = co_await steward.world.host.Mounts();
+  const std::shared_ptr<const core::MountTable> table = co_await host.Mounts();
   co_return table&& std::any_of(table->begin(), table->end(), [](const core::Mount& mount) {
     return mount.path.find("/per-alloc/") != std::string::npos;
   });
@@ -46,7 +46,7 @@ async::Task<> Drain::Follow(OwnTask task) {
 async::Task<> Drain::OutlastUsers() {
   if (link_.deployment.role == Deployment::Role::kController) co_return;
   const absl::Time told = link_.Now();
-  bool mounted = co_await IsAnythingMounted(link_.steward);
+  bool mounted = co_await IsAnythingMounted(ledger_, host_);
   // Lets the news of a drain catch up with the signal.
   if (mounted) co_await async::Sleep(3 * kNodePause);
   const bool known = told < known_until_;
@@ -55,7 +55,7 @@ async::Task<> Drain::OutlastUsers() {
   absl::Duration allowed = link_.deployment.shutdown_timeout;
   if (task_) allowed = std::min(allowed, task_->kill_timeout);
   allowed = std::max(allowed - kTimeToEnd, absl::ZeroDuration());
-  link_.steward.world.trace.Write(
+  link_.tracer.Write(
       {.event = "notice",
        .reason = std::string(known ? "this node drains" : "this node may be draining") +
                  ", so the shim serves until nothing is mounted, for at most " +
@@ -65,7 +65,7 @@ async::Task<> Drain::OutlastUsers() {
   const absl::Time limit = told + allowed;
   while (mounted && link_.Now() < limit) {
     co_await async::Sleep(kDrainPoll);
-    mounted = co_await IsAnythingMounted(link_.steward);
+    mounted = co_await IsAnythingMounted(ledger_, host_);
   }
   if (link_.deployment.role != Deployment::Role::kNode) {
     co_await async::Sleep(std::clamp(limit - link_.Now(), absl::ZeroDuration(), kTimeForDetach));

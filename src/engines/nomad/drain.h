@@ -7,7 +7,8 @@ namespace shim::nomad {
 // A drain can stop the plugin before its users, which then cannot unmount.
 class Drain {
  public:
-  explicit Drain(Link& link) : link_(link) {}
+  Drain(Link& link, const core::Ledger& ledger, core::Host& host)
+      : link_(link), ledger_(ledger), host_(host) {}
 
   // Keeps up with the node, because a task's identity ends as soon as the task is told to stop.
   async::Task<> Follow(OwnTask task);
@@ -18,6 +19,8 @@ class Drain {
 
  private:
   Link& link_;
+  const core::Ledger& ledger_;
+  core::Host& host_;
   std::optional<OwnTask> task_;
   bool draining_ = false;
   absl::Time known_until_ = absl::InfinitePast();

@@ -1,8 +1,11 @@
 #include "engines/nomad/engine.h"
 
 #include "base/text.h"
+#include "core/generic_engine.h"
+#include "core/ledger/creation_change.h"
 #include "engines/nomad/controller_calls.h"
 #include "engines/nomad/drain.h"
+#include "engines/nomad/names.h"
 #include "engines/nomad/node_calls.h"
 #include "engines/nomad/node_leases.h"
 #include "engines/nomad/release.h"
@@ -17,34 +20,48 @@ using core::Method;
 constexpr absl::Duration kStartRetry = absl::Seconds(2);
 constexpr absl::Duration kLongestStartRetry = absl::Seconds(16);
 
-class NomadEngine : public core::Engine {
+core::Traits NomadTraits() {
+  return {.name = "nomad",
+          .layouts = {kLayout},
+          .several_controllers = true,
+          .advice = {
+              .never_called =
+                  "let the shim listen on csi.sock in the mount_dir of the task's csi_plugin block",
+              .node_without_plugin =
+                  "run the plugin's node job there, or keep jobs with volumes away by a constraint",
+              .no_controller = "run the plugin's controller job",
+              .no_propagation = "run the plugin's task with privileged = true, on a client whose "
+                                "data folder is on a shared mount (mount --make-rshared /)",
+              .plugin_log = "the plugin's log (nomad alloc logs)"}};
+}
+
+class NomadEngine : public core::GenericEngine {
  public:
-  NomadEngine(core::Steward& steward, std::shared_ptr<Api> api, Deployment deployment)
-      : Engine(steward), api_(std::move(api)), link_(steward, *api_, std::move(deployment)) {
+  NomadEngine(const core::Services& services, std::shared_ptr<Api> api, Deployment deployment)
+      : GenericEngine(services, NomadTraits()),
+        api_(std::move(api)),
+        link_(services, *api_, std::move(deployment)) {
     link_.Spawn(FindOwnTask());
     if (link_.deployment.role != Deployment::Role::kNode) link_.Spawn(Start());
   }
 
-  core::Traits traits() const override { return {.name = "nomad", .several_controllers = true}; }
-
-  async::Task<Answer> Carry(core::Operation& operation, core::Request request) override {
+  async::Task<Answer> Handle(core::Operation& operation, core::Request request) override {
     if (request.method == Method::kAttach)
-      co_return co_await Attach(link_, watcher_, operation, request);
+      co_return co_await Attach(link_, watcher_, core_.attaches, operation, request);
     if (request.method == Method::kDetach)
-      co_return co_await Detach(link_, watcher_, operation, request);
+      co_return co_await Detach(link_, watcher_, core_.attaches, operation, request);
     if (core::IsNodeCall(request.method)) {
       const std::optional<Answer> refusal = co_await node_calls_.Prepare(operation, request);
       if (refusal) co_return *refusal;
     }
-    const Answer answer = co_await Engine::Carry(operation, request);
+    const Answer answer = co_await GenericEngine::Handle(operation, request);
     if (request.method == Method::kDelete && answer.ok() && reconciler_) {
       link_.Spawn(Forget(request.volume_id));
     }
     co_return answer;
   }
 
-  async::Task<absl::Status> TakeLease(core::Operation& operation,
-                                      const core::Request& request) override {
+  async::Task<> TakeLease(core::Operation& operation, const core::Request& request) override {
     return leases_.Begin(operation, request);
   }
 
@@ -52,15 +69,32 @@ class NomadEngine : public core::Engine {
     leases_.End(request, answer);
   }
 
-  async::Task<absl::Status> Unattached(std::string volume_id, std::string node_id) override {
-    const auto evidence = co_await GatherEvidence(link_, watcher_, volume_id);
+  async::Task<absl::Status> CheckDetach(const core::Operation& operation,
+                                        const core::Detach& detach) override {
+    if (detach.asker == core::Detach::Asker::kEngine)
+      co_return co_await guard_.CheckDetach(operation, detach);
+    if (absl::Status held = leases_.CheckHeld(detach.node_id); !held.ok()) co_return held;
+    const auto evidence = co_await nomad::CheckDetach(link_, watcher_, detach);
     if (!evidence.ok()) co_return evidence.status();
-    const Attachment there = {.node = node_id};
-    if (IsClaimed(evidence->state, there, evidence->nodes)) {
-      co_return absl::FailedPreconditionError("Nomad may have a claim on that node");
+    leases_.KeepNoteIfClaimed(detach.node_id, *evidence);
+    co_return leases_.CheckHeld(detach.node_id);
+  }
+
+  bool HasEvidence() const override {
+    return watcher_.IsFresh() && link_.Trouble(Need::kLeases).ok();
+  }
+
+  std::vector<std::string> NamesOf(const std::string& volume_id) const override {
+    std::vector<std::string> names;
+    for (const Volume& volume : watcher_.snapshot()->Of(volume_id).registrations)
+      names.insert(names.end(), {volume.name.ToString(), volume.name.id});
+    if (const core::Volume* known = core_.ledger.Find(volume_id);
+        known != nullptr && names.empty()) {
+      core::Report report = {.volumes = {{.volume = *known}}};
+      DescribeMounts(report);
+      names.push_back(report.volumes.front().engine_name);
     }
-    const Membership members = watcher_.MembershipOf(evidence->nodes);
-    co_return co_await CheckUnused(link_, members, evidence->state, node_id);
+    return names;
   }
 
   async::Task<> Finish() override {
@@ -71,16 +105,7 @@ class NomadEngine : public core::Engine {
 
   void Describe(core::Report& report) const override {
     report.driver = link_.deployment.plugin;
-    report.advice = {
-        .never_called =
-            "let the shim listen on csi.sock in the mount_dir of the task's csi_plugin block",
-        .node_without_plugin =
-            "run the plugin's node job there, or keep jobs with volumes away by a constraint",
-        .no_controller = "run the plugin's controller job",
-        .no_propagation =
-            "run the plugin's task with privileged = true, on a client whose data folder is on a "
-            "shared mount (mount --make-rshared /)",
-        .plugin_log = "the plugin's log (nomad alloc logs)"};
+
     for (core::Notice& notice : link_.Notices()) report.notices.push_back(std::move(notice));
     if (reconciler_) DescribeCluster(link_, watcher_, *reconciler_, report);
     report.node_only = link_.deployment.role == Deployment::Role::kNode;
@@ -97,32 +122,44 @@ class NomadEngine : public core::Engine {
       co_return absl::FailedPreconditionError(
           "only a shim with the plugin's controller can detach");
     }
-    leases_.Declare(order.volume_id, order.dry_run ? "" : order.node_gone);
-    co_return co_await nomad::Clear(link_, watcher_, order);
+
+    co_return co_await nomad::Clear(link_, watcher_, core_.attaches, order);
   }
 
   async::Task<absl::Status> Released(core::ReleaseOrder order) override {
-    leases_.Declare(order.volume_id, "");
     if (link_.deployment.role == Deployment::Role::kNode) co_return absl::OkStatus();
-    co_return co_await EndClaims(link_, watcher_, order);
+    co_return co_await EndClaims(link_, watcher_, core_.attaches, order);
   }
 
  private:
   async::Task<> Start() {
-    absl::StatusOr<core::PluginFacts> facts = co_await steward().world.plugin.Facts();
+    absl::StatusOr<core::PluginFacts> facts = co_await core_.plugin.Facts();
     while (!facts.ok() || link_.deployment.plugin.empty()) {
       co_await async::Sleep(kStartRetry);
-      facts = co_await steward().world.plugin.Facts();
+      facts = co_await core_.plugin.Facts();
     }
     link_.attaches = facts->controller && facts->attaches;
-    reconciler_.emplace(link_, watcher_);
+    reconciler_.emplace(link_, watcher_, core_.attaches);
     link_.Spawn(watcher_.Run());
     link_.Spawn(reconciler_->Run());
     link_.Spawn(CheckRightToRepair());
     while (true) {
+      const std::shared_ptr<const ClusterSnapshot> before = watcher_.snapshot();
       co_await watcher_.NextSnapshot(absl::InfiniteDuration());
       co_await leases_.Reconcile();
+      ForgetDeleted(*before, *watcher_.snapshot());
     }
+  }
+
+  // The delete may have gone through another controller. Nomad lists a new volume only after its
+  // create.
+  void ForgetDeleted(const ClusterSnapshot& before, const ClusterSnapshot& now) {
+    core_.ledger.EraseIdle([&](const core::Volume& volume) {
+      return now.Of(volume.id).registrations.empty() && core_.operations.IsIdle(volume.id) &&
+             (before.Of(volume.id).registrations.empty()
+                  ? now.asked - volume.changed > core::kCreateMemory
+                  : volume.changed < now.asked);
+    });
   }
 
   async::Task<> FindOwnTask() {
@@ -148,7 +185,7 @@ class NomadEngine : public core::Engine {
 
   // So that `doctor` can tell before a node dies.
   async::Task<> CheckRightToRepair() {
-    const core::Repairs& repairs = steward().policy.repairs;
+    const core::Repairs& repairs = core_.policy.repairs;
     if (repairs.wake != core::Mode::kOn && repairs.replace != core::Mode::kOn) co_return;
     absl::Duration pause;
     while (true) {
@@ -170,18 +207,20 @@ class NomadEngine : public core::Engine {
   const std::shared_ptr<Api> api_;
   Link link_;
   Watcher watcher_{link_};
-  NodeLeases leases_{link_, watcher_};
-  NodeCalls node_calls_{steward()};
-  Drain drain_{link_};
+  NodeLeases leases_{link_, watcher_, core_.ledger, core_.history};
+  Guard guard_{link_, watcher_};
+  NodeCalls node_calls_{core_};
+  Drain drain_{link_, core_.ledger, core_.host};
   std::optional<Reconciler> reconciler_;  // Once the plugin's ID is known; never on a node plugin.
 };
 
 }  // namespace
 
 core::EngineFactory Factory(std::shared_ptr<Api> api, Deployment deployment) {
-  return [api = std::move(api), deployment = std::move(deployment)](core::Steward& steward) {
-    return std::make_unique<NomadEngine>(steward, api, deployment);
-  };
+  return
+      [api = std::move(api), deployment = std::move(deployment)](const core::Services& services) {
+        return std::make_unique<NomadEngine>(services, api, deployment);
+      };
 }
 
 }  // namespace shim::nomad

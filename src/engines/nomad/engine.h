@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/core.h"
+#include "core/services.h"
 #include "engines/nomad/api.h"
 #include "engines/nomad/deployment.h"
 

@@ -2,11 +2,17 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+
 namespace shim::nomad {
 namespace {
 
-// While the API does not answer, the last view holds Nomad's own detach back this long.
+// While the API does not answer, the last snapshot holds Nomad's own detach back this long.
 constexpr absl::Duration kLastWordLife = absl::Seconds(20);
+
+constexpr absl::Duration kDetachFreshness = absl::Seconds(2);
+// Longer than the longest pause between Nomad's retries.
+constexpr absl::Duration kRetryWindow = absl::Minutes(2);
 
 bool AsksFor(const Allocation& allocation, const VolumeState& state) {
   return std::any_of(
@@ -115,8 +121,52 @@ async::Task<absl::StatusOr<std::optional<Occupant>>> FindOccupant(Link& link, Wa
   co_return std::nullopt;
 }
 
+async::Task<absl::StatusOr<VolumeEvidence>> CheckDetach(Link& link, Watcher& watcher,
+                                                        const core::Detach& detach) {
+  auto evidence = co_await GatherEvidence(link, watcher, detach.volume_id);
+  if (!evidence.ok()) co_return evidence;
+  const Membership members = watcher.MembershipOf(evidence->nodes, detach.node_gone);
+  const absl::Status unused = co_await CheckUnused(link, members, evidence->state, detach.node_id);
+  if (!unused.ok()) co_return unused;
+  co_return evidence;
+}
+
+async::Task<absl::Status> Guard::CheckDetach(const core::Operation& operation,
+                                             const core::Detach& detach) {
+  const core::Mode mode = link_.policy.repairs.guard;
+  if (mode == core::Mode::kOff) co_return absl::OkStatus();
+  const auto occupant = co_await FindOccupant(link_, watcher_, detach.volume_id, detach.node_id);
+  absl::Status objection;
+  if (!occupant.ok()) {
+    objection = CheckStillMeant(operation, detach);
+  } else if (occupant->has_value()) {
+    objection = absl::FailedPreconditionError(
+        "not detached while " + Mention((*occupant)->allocation) + " uses it on that node");
+  }
+  if (objection.ok()) {
+    doubted_.erase({detach.volume_id, detach.node_id});
+    co_return objection;
+  }
+  const core::Reason why("guard", base::Why(objection));
+  co_return link_.tracer.Permits(mode, detach.volume_id, why) ? objection : absl::OkStatus();
+}
+
+// A controller that has lost the API may be cut off, while Nomad attaches the volume anew through
+// another. Only a controller that Nomad still reaches gets the retry.
+absl::Status Guard::CheckStillMeant(const core::Operation& operation, const core::Detach& detach) {
+  const absl::Time now = link_.Now();
+  const bool had_api = !watcher_.snapshot()->nodes.empty();
+  if (!had_api || now - operation.since < kDetachFreshness) return absl::OkStatus();
+  std::erase_if(doubted_, [&](const auto& entry) { return now - entry.second > kRetryWindow; });
+  const absl::Time refused =
+      doubted_.try_emplace({detach.volume_id, detach.node_id}, now).first->second;
+  if (operation.since >= refused) return absl::OkStatus();
+  return absl::UnavailableError(
+      "not detached until Nomad asks again: the call has waited, and its API does not answer");
+}
+
 async::Task<absl::Status> CheckNoneStopping(Link& link, const Watcher& watcher) {
-  // The view would still show these if the list below were to leave them out.
+  // The snapshot would still show these if the list below were to leave them out.
   for (const auto& [id, state] : watcher.snapshot()->volumes) {
     for (const Volume& volume : state.registrations) {
       for (const Allocation& claim : volume.claims) {

@@ -10,11 +10,10 @@ constexpr absl::Duration kRenewalRetry = absl::Milliseconds(500);
 // For clocks that run at different speeds, and for a call on its way.
 constexpr absl::Duration kLeaseMargin = absl::Seconds(2);
 // Keeps a server that does not block from being asked without a pause.
-constexpr absl::Duration kShortestLook = absl::Milliseconds(20);
+constexpr absl::Duration kShortestPoll = absl::Milliseconds(20);
 
 Items Beat(const Link& link) {
-  return Encode(Holder{link.deployment.process, link.own_node_id},
-                link.Now() - link.steward.started);
+  return Encode(Holder{link.deployment.process, link.own_node_id}, link.Now() - link.started);
 }
 
 }  // namespace
@@ -42,13 +41,13 @@ async::Task<absl::Status> Lease::Take(std::function<bool()> wanted, absl::Durati
       if (!absl::IsAborted(written.status())) co_return written.status();
     }
     const Block block = {last.index,
-                         std::clamp(unchanged_since + kLife - link_.Now(), kShortestLook, poll)};
+                         std::clamp(unchanged_since + kLife - link_.Now(), kShortestPoll, poll)};
     const auto read = co_await link_.api.ReadVariable(path_, block);
     link_.Report(Need::kLeases, read.status());
     if (!read.ok()) co_return read.status();
     holder_node_ = HolderOf(*read).node_id;
     if (read->index == last.index) {
-      co_await async::Sleep(kShortestLook);
+      co_await async::Sleep(kShortestPoll);
     } else {
       last = *read;
       unchanged_since = link_.Now();

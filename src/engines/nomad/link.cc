@@ -51,11 +51,11 @@ void Link::Report(Need need, const absl::Status& status) {
   const absl::Status now = absl::IsAborted(status) ? absl::OkStatus() : status;
   troubles_[need] = now;
   if (now.code() == before.code()) return;
-  steward.world.trace.Write(
-      {.event = "notice",
-       .reason = now.ok() ? std::string("the shim can ") + WordingOf(need).ability + " again"
-                          : NoticeOf(need, now).text,
-       .cause = kApiTopic});
+  tracer.Write({.event = "notice",
+                .reason = now.ok()
+                              ? std::string("the shim can ") + WordingOf(need).ability + " again"
+                              : NoticeOf(need, now).text,
+                .cause = kApiTopic});
 }
 
 absl::Status Link::Trouble(Need need) const {

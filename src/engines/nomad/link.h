@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/steward.h"
+#include "core/services.h"
 #include "engines/nomad/deployment.h"
 #include "engines/nomad/names.h"
 
@@ -12,11 +12,16 @@ enum class Need { kWatching, kLeases, kNotes, kRepairs, kEvaluating };
 // What all of Nomad's rules share: the way to the API, and how well that has been working.
 class Link {
  public:
-  Link(core::Steward& core, Api& nomad, Deployment where)
-      : steward(core), api(nomad), deployment(std::move(where)) {}
+  Link(const core::Services& core, Api& nomad, Deployment where)
+      : executor(core.executor),
+        policy(core.policy),
+        operations(core.operations),
+        tracer(core.tracer),
+        api(nomad),
+        deployment(std::move(where)) {}
 
-  absl::Time Now() const { return steward.Now(); }
-  void Spawn(async::Task<> task) const { steward.world.executor.Spawn(std::move(task)); }
+  absl::Time Now() const { return executor.Now(); }
+  void Spawn(async::Task<> task) const { executor.Spawn(std::move(task)); }
   Paths paths() const { return Paths(deployment.plugin); }
 
   // Notes how a call went, and traces the change. Losing a compare-and-set is no trouble.
@@ -27,7 +32,11 @@ class Link {
   // The API hangs, so the engine's calls should not wait for it.
   bool IsStalled() const { return absl::IsDeadlineExceeded(Trouble(Need::kLeases)); }
 
-  core::Steward& steward;
+  async::Executor& executor;
+  const core::Policy& policy;
+  const core::OperationTable& operations;
+  core::Tracer& tracer;
+  const absl::Time started = Now();
   Api& api;
   Deployment deployment;
   std::string own_node_id;  // Empty until the API has told it.

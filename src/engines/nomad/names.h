@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "core/model/mounts.h"
 #include "engines/nomad/api.h"
 
 // What the shim calls the things that it keeps in Nomad.
@@ -12,6 +13,9 @@ inline constexpr char kHomeNamespace[] = "default";
 
 // The CSI ID of the sentinel. The shim answers for it, so the plugin never hears of it.
 inline constexpr char kWakeVolume[] = "csi-shim-wake";
+
+// BASE/staging/[NAMESPACE/]ID/MODE and BASE/per-alloc/ALLOCATION/ID/MODE
+inline constexpr core::PathLayout kLayout = {"staging", "per-alloc", 2};
 
 // Any text as a short name that is safe in a Variable's path and as a folder's name.
 std::string Key(const std::string& text);

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "core/steward.h"
+#include "core/services.h"
 
 namespace shim::nomad {
 
@@ -10,7 +10,7 @@ namespace shim::nomad {
 // namespace. So two volumes can be given one path, and only one of them is ever unstaged.
 class NodeCalls {
  public:
-  explicit NodeCalls(core::Steward& steward);
+  explicit NodeCalls(const core::Services& core);
 
   // Before each call to the node: gives it the right staging path, and sees to it that a publish
   // finds its stage, and that a stage does not outlast its publishes. An answer ends the call.
@@ -26,13 +26,21 @@ class NodeCalls {
   async::Task<> OweSharedStage(const core::Request& unpublish);
   void Consider(const std::string& volume_id);
   async::Task<> Resume();
-  async::Task<> Tend(std::string volume_id);
+  async::Task<> WatchIdle(std::string volume_id);
   async::Task<bool> UnstageIdle(const std::string& volume_id);
   bool IsIdle(const std::string& volume_id) const;
   bool IsAnothers(const std::string& path, const std::string& volume_id) const;
 
-  core::Steward& steward_;
-  std::set<std::string> tended_;
+  async::Executor& executor_;
+  core::Host& host_;
+  const core::Policy& policy_;
+  const core::Ledger& ledger_;
+  core::OperationTable& operations_;
+  const core::CallHistory& history_;
+  core::Tracer& tracer_;
+  core::PluginCaller& caller_;
+  core::StageRule& stages_;
+  std::set<std::string> watched_;
   std::set<std::string> apart_;                   // The volumes that were moved.
   std::map<std::string, std::string> staged_at_;  // The volume that was last given each path.
 };

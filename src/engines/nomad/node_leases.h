@@ -5,52 +5,48 @@
 
 namespace shim::nomad {
 
-// What surrounds each attach and detach: the node's lease, the last look at who uses the volume,
-// and the note that tells the other controllers.
+// What surrounds each attach and detach: the node's lease, and the note that tells the other
+// controllers.
 //
 // Nomad writes a claim before it asks for the attach. So if there is no claim while the lease is
 // held, any attach that matters comes after the detach.
 class NodeLeases {
  public:
-  NodeLeases(Link& link, Watcher& watcher) : link_(link), watcher_(watcher) {}
+  NodeLeases(Link& link, Watcher& watcher, core::Ledger& ledger, const core::CallHistory& history)
+      : link_(link), watcher_(watcher), ledger_(ledger), history_(history) {}
 
-  // An error stops a detach. An attach is never stopped.
-  async::Task<absl::Status> Begin(core::Operation& operation, const core::Request& request);
+  // It goes on without the lease if the store does not answer.
+  async::Task<> Begin(core::Operation& operation, const core::Request& request);
+  // In between, for the shim's own detach: an error unless the lease is held.
+  absl::Status CheckHeld(const std::string& node) const;
+  void KeepNoteIfClaimed(const std::string& node, const VolumeEvidence& evidence);
   void End(const core::Request& request, const core::Answer& answer);
   // Until every lease has been returned.
   async::Task<> Finish();
-
-  // The operator's word, for the detaches of the release that is under way.
-  void Declare(const std::string& volume_id, const std::string& node_gone);
 
   // Drops from the ledger what another controller has detached, and writes the notes that are late.
   async::Task<> Reconcile();
 
  private:
-  struct Visit {
-    Visit(Link& link, std::string path) : lease(link, std::move(path)) {}
+  struct LeasedCall {
+    LeasedCall(Link& link, std::string path) : lease(link, std::move(path)) {}
 
     Lease lease;
+    absl::Status taken;
     std::optional<Attachment> note;  // As it stands in the store.
     bool keep_note = false;
     async::Future<> over;
   };
 
-  async::Task<> ReadNote(const core::Request& request, Visit& visit);
-  async::Task<> NoteAttach(const core::Request& request, Visit& visit);
-  async::Task<absl::Status> VetOwnDetach(const core::Operation& operation,
-                                         const core::Request& request, Visit& visit);
-  async::Task<absl::Status> VetNomadsDetach(const core::Operation& operation,
-                                            const core::Request& request);
-  absl::Status CheckStillMeant(const core::Operation& operation, const core::Request& request);
-  async::Task<> Conclude(core::Request request, bool ok, std::shared_ptr<Visit> visit);
+  async::Task<> ReadNote(const core::Request& request, LeasedCall& call);
+  async::Task<> NoteAttach(const core::Request& request, LeasedCall& call);
+  async::Task<> Conclude(core::Request request, bool ok, std::shared_ptr<LeasedCall> call);
 
   Link& link_;
   Watcher& watcher_;
-  std::map<std::string, std::shared_ptr<Visit>> visits_;                // By node.
-  std::map<std::string, std::pair<std::string, absl::Time>> declared_;  // By volume.
-  // When a detach that could not be checked was first refused, by volume and node.
-  std::map<std::pair<std::string, std::string>, absl::Time> doubted_;
+  core::Ledger& ledger_;
+  const core::CallHistory& history_;
+  std::map<std::string, std::shared_ptr<LeasedCall>> calls_;  // By node.
 };
 
 }  // namespace shim::nomad

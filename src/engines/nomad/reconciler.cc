@@ -24,19 +24,19 @@ constexpr int kWakesToTry = 3;
 // These take longer than Nomad waits for an unmount.
 constexpr int kWakesBeforeDetaching = 12;
 constexpr absl::Duration kFirstRepairPause = absl::Seconds(1);
-constexpr absl::Duration kLongestRepairPause = absl::Seconds(16);
+constexpr core::RepairScheduler::Pacing kPacing = {absl::Seconds(2), absl::Seconds(16),
+                                                   absl::Seconds(16), kFirstRepairPause};
 constexpr absl::Duration kHandOverLimit = absl::Seconds(3);
 
 async::Task<absl::Status> Await(Done done) { co_return co_await done; }
 
-async::Task<absl::Status> Release(Link& link, Watcher& watcher, Attachment attachment,
-                                  core::Why why) {
-  const auto evidence = co_await GatherEvidence(link, watcher, attachment.volume_id);
+// The gate decides. This check only spares the node's lease while the volume is plainly in use.
+async::Task<absl::Status> Release(Link& link, Watcher& watcher, const core::AttachRule& attaches,
+                                  Attachment attachment, core::Reason why) {
+  const core::Detach detach = {core::Detach::Asker::kShim, attachment.volume_id, attachment.node};
+  const auto evidence = co_await CheckDetach(link, watcher, detach);
   if (!evidence.ok()) co_return evidence.status();
-  const Membership members = watcher.MembershipOf(evidence->nodes);
-  const absl::Status unused = co_await CheckUnused(link, members, evidence->state, attachment.node);
-  if (!unused.ok()) co_return unused;
-  co_return co_await DetachFrom(link, attachment.volume_id, attachment.node, why);
+  co_return co_await DetachFrom(attaches, attachment.volume_id, attachment.node, why);
 }
 
 async::Task<absl::Status> Resume(Link& link, std::string path, bool discard) {
@@ -61,17 +61,21 @@ async::Task<absl::Status> RemoveOwn(Link& link, const Watcher& watcher, VolumeNa
 
 }  // namespace
 
-Reconciler::Reconciler(Link& link, Watcher& watcher)
-    : link_(link), watcher_(watcher), lease_(link, link.paths().Acting()) {}
+Reconciler::Reconciler(Link& link, Watcher& watcher, const core::AttachRule& attaches)
+    : link_(link),
+      watcher_(watcher),
+      lease_(link, link.paths().Acting()),
+      attaches_(attaches),
+      scheduler_(link.executor, kPacing) {}
 
 async::Task<> Reconciler::Run() {
   const std::function<bool()> wanted = [this] { return !stopping_; };
   while (!stopping_) {
     const absl::Status taken = co_await lease_.Take(wanted, Lease::kLife);
     if (taken.ok()) {
-      link_.steward.world.trace.Write({.event = "notice",
-                                       .reason = "this shim now makes the plugin's repairs",
-                                       .cause = "acting"});
+      link_.tracer.Write({.event = "notice",
+                          .reason = "this shim now makes the plugin's repairs",
+                          .cause = "acting"});
     }
     last_snapshot_.reset();
     while (lease_.IsHeld() && !stopping_) {
@@ -79,18 +83,15 @@ async::Task<> Reconciler::Run() {
       if (lease_.IsHeld() && !stopping_ && watcher_.IsFresh()) co_await Pass();
     }
     co_await lease_.Return();
-    std::erase_if(cases_, [](const auto& entry) { return !entry.second.busy; });
+    scheduler_.ForgetFindings();
+    findings_.clear();
     co_await async::Sleep(kFirstRepairPause);
   }
 }
 
 async::Task<> Reconciler::Finish() {
   stopping_ = true;
-  const absl::Time limit = link_.Now() + kHandOverLimit;
-  const auto busy = [](const auto& entry) { return entry.second.busy; };
-  while (link_.Now() < limit && std::any_of(cases_.begin(), cases_.end(), busy)) {
-    co_await attempted_.Wait(limit - link_.Now());
-  }
+  co_await scheduler_.AwaitIdle(kHandOverLimit);
   co_await lease_.Return();
 }
 
@@ -100,11 +101,12 @@ async::Task<> Reconciler::Pass() {
   // Without the notes, a claim on a node that is only down could pass for one that was leaked.
   if (!snapshot->has_notes) co_return;
   // A claim that blocked a job may have ended unseen: the last shim died before it told the
-  // scheduler, or Nomad released a purged node's claim between two rounds.
+  // scheduler, or Nomad released a purged node's claim between two passes.
   const auto has_left = [&](const auto& node) { return !snapshot->nodes.contains(node.first); };
   const bool missed = !last_snapshot_ || std::any_of(last_snapshot_->nodes.begin(),
                                                      last_snapshot_->nodes.end(), has_left);
   last_snapshot_ = snapshot;
+  scheduler_.BeginPass(link_.Now());
   for (const auto& [id, state] : snapshot->volumes) {
     const bool woken_in_vain = ConsiderClaims(id, state, members);
     ConsiderAttachments(state, members, woken_in_vain);
@@ -113,18 +115,17 @@ async::Task<> Reconciler::Pass() {
     }
   }
   for (const VolumeName& name : snapshot->own_volumes) {
-    Case* repair = Due("own " + name.ToString(), "", kLeftoverGrace);
-    if (repair != nullptr) Start(*repair, RemoveOwn(link_, watcher_, name));
+    const std::string key = "own " + name.ToString();
+    if (IsDue(key, "", kLeftoverGrace)) Start(key, RemoveOwn(link_, watcher_, name));
   }
   co_await ConsiderSaved();
   co_await ConsiderLeases();
-  CloseCases();
+  EndPass();
   if (link_.attaches) co_await Adopt(*snapshot);
 }
 
 bool Reconciler::ConsiderClaims(const std::string& volume_id, const VolumeState& state,
                                 const Membership& members) {
-  core::Steward& steward = link_.steward;
   bool any_in_vain = false;
   for (const Volume& volume : state.registrations) {
     Verdict verdict = Judge(volume, state.attachments, members, link_.attaches);
@@ -133,25 +134,25 @@ bool Reconciler::ConsiderClaims(const std::string& volume_id, const VolumeState&
     std::string key = absl::StrCat("claim ", volume.name.ToString(), " ", verdict.kind);
     for (const Allocation& claim : volume.claims)
       absl::StrAppend(&key, claim.ended ? claim.id : "");
-    Case* repair = Due(key, volume_id, pinned ? absl::ZeroDuration() : kClaimGrace);
-    cases_[key].space = volume.name.space;
+    const bool due = IsDue(key, volume_id, pinned ? absl::ZeroDuration() : kClaimGrace);
+    findings_[key].space = volume.name.space;
     const int64_t wakes =
-        verdict.kind == Verdict::Kind::kLeaked ? wakes_ - cases_[key].wakes_before : 0;
+        verdict.kind == Verdict::Kind::kLeaked ? wakes_ - findings_[key].wakes_before : 0;
     const bool in_vain = wakes >= kWakesToTry;
     any_in_vain |= wakes >= kWakesBeforeDetaching;
-    if (repair == nullptr) continue;
+    if (!due) continue;
 
     if (in_vain) verdict = Judge(volume, state.attachments, members, link_.attaches, in_vain);
     if (verdict.kind == Verdict::Kind::kKept) {
-      steward.Keep(volume_id, core::Why(verdict.notice.topic, verdict.notice.text));
+      link_.tracer.Kept(volume_id, core::Reason(verdict.notice.topic, verdict.notice.text));
     } else if (verdict.kind == Verdict::Kind::kPinned) {
-      const core::Why why("replace", verdict.notice.text);
-      if (steward.May(steward.policy.repairs.replace, volume_id, why)) {
-        Start(*repair, Replace(link_, watcher_, volume_id, volume.name, "", in_vain));
+      const core::Reason why("replace", verdict.notice.text);
+      if (link_.tracer.Permits(link_.policy.repairs.replace, volume_id, why)) {
+        Start(key, Replace(link_, watcher_, attaches_, volume_id, volume.name, "", in_vain));
       }
-    } else if (steward.May(steward.policy.repairs.wake, volume_id, WhyWake())) {
+    } else if (link_.tracer.Permits(link_.policy.repairs.wake, volume_id, WhyWake())) {
       // One wake serves all volumes.
-      if (!std::exchange(waking_, true)) Start(*repair, CountedWake(volume_id));
+      if (!std::exchange(waking_, true)) Start(key, CountedWake(volume_id));
     }
   }
   return any_in_vain;
@@ -166,24 +167,23 @@ async::Task<absl::Status> Reconciler::CountedWake(std::string volume_id) {
 
 void Reconciler::ConsiderAttachments(const VolumeState& state, const Membership& members,
                                      bool woken_in_vain) {
-  core::Steward& steward = link_.steward;
   for (const Attachment& attachment : state.attachments) {
     const bool gone = members.Of(attachment.node_id, attachment.node) == Presence::kGone;
     // Had a collected allocation's claim been on a listed node, Nomad would have released it.
     if (IsClaimed(state, attachment, members.nodes, gone || !woken_in_vain)) continue;
-    absl::Duration grace = gone ? absl::ZeroDuration() : kAttachmentGrace;
-    if (!attachment.settled) {
-      grace = std::max(grace, attachment.seen + steward.policy.settle_time - link_.Now());
-    }
+    const bool may_land =
+        !attachment.settled && link_.Now() < attachment.seen + link_.policy.settle_time;
     const std::string key = absl::StrCat("attachment ", attachment.index, gone ? " gone" : "");
-    Case* repair = Due(key, attachment.volume_id, grace);
+    const bool due =
+        IsDue(key, attachment.volume_id, gone ? absl::ZeroDuration() : kAttachmentGrace) &&
+        !may_land;
     if (gone && !state.registrations.empty()) {
-      cases_[key].space = state.registrations.front().name.space;
+      findings_[key].space = state.registrations.front().name.space;
     }
-    if (repair == nullptr) continue;
-    const core::Why why = WhyDetach(members, attachment);
-    if (steward.May(steward.policy.repairs.detach, attachment.volume_id, why)) {
-      Start(*repair, Release(link_, watcher_, attachment, why));
+    if (!due) continue;
+    const core::Reason why = WhyDetach(members, attachment);
+    if (link_.tracer.Permits(link_.policy.repairs.detach, attachment.volume_id, why)) {
+      Start(key, Release(link_, watcher_, attaches_, attachment, why));
     }
   }
 }
@@ -209,7 +209,7 @@ async::Task<> Reconciler::Adopt(const ClusterSnapshot& snapshot) {
   }
   for (const Attachment& note : notes) {
     if (!lease_.IsHeld()) break;
-    // If this fails, the next round finds the note missing again.
+    // If this fails, the next pass finds the note missing again.
     (co_await link_.api.WriteVariable(link_.paths().Attachment(note.volume_id, note.node),
                                       Encode(note), note.index))
         .IgnoreError();
@@ -220,9 +220,9 @@ async::Task<> Reconciler::ConsiderSaved() {
   const auto records = co_await link_.api.Variables(link_.paths().Saved());
   if (!records.ok()) co_return;
   for (const auto& [path, index] : *records) {
-    const bool discard = Due(absl::StrCat("record ", index), "", kLeftoverGrace) != nullptr;
-    Case* repair = Due(absl::StrCat("saved ", index), "", absl::ZeroDuration());
-    if (repair != nullptr) Start(*repair, Resume(link_, path, discard));
+    const bool discard = scheduler_.Lasted(absl::StrCat("record ", index), kLeftoverGrace);
+    const std::string key = absl::StrCat("saved ", index);
+    if (IsDue(key, "", absl::ZeroDuration())) Start(key, Resume(link_, path, discard));
   }
 }
 
@@ -231,72 +231,58 @@ async::Task<> Reconciler::ConsiderLeases() {
   const auto leases = co_await link_.api.Variables(link_.paths().Leases());
   if (!leases.ok()) co_return;
   for (const auto& [path, index] : *leases) {
-    Case* repair = Due(absl::StrCat("lease ", index), "", kLeftoverGrace);
-    if (repair != nullptr) Start(*repair, Await(link_.api.DeleteVariable(path, index)));
+    const std::string key = absl::StrCat("lease ", index);
+    if (IsDue(key, "", kLeftoverGrace)) Start(key, Await(link_.api.DeleteVariable(path, index)));
   }
 }
 
-void Reconciler::CloseCases() {
-  for (auto entry = cases_.begin(); entry != cases_.end();) {
-    Case& repair = entry->second;
-    if (std::exchange(repair.seen, false) || repair.busy) {
+void Reconciler::EndPass() {
+  for (auto entry = findings_.begin(); entry != findings_.end();) {
+    auto& [key, finding] = *entry;
+    if (std::exchange(finding.seen, false) || scheduler_.IsRunning(key)) {
       ++entry;
       continue;
     }
-    if (!repair.space.empty()) blocked_in_.insert(repair.space);
-    entry = cases_.erase(entry);
+    if (!finding.space.empty()) blocked_in_.insert(finding.space);
+    entry = findings_.erase(entry);
   }
-  if (link_.steward.policy.repairs.wake != Mode::kOn) return;
   for (const std::string& space : blocked_in_) {
-    Case* repair = Due("blocked " + space, "", absl::ZeroDuration());
-    if (repair != nullptr) Start(*repair, Evaluate(space));
+    // Each success begins a new key, so that the pauses grow only while it fails.
+    const std::string key = absl::StrCat("blocked ", space, " ", evaluations_);
+    if (link_.policy.repairs.wake == Mode::kOn && IsDue(key, "", absl::ZeroDuration()))
+      Start(key, Evaluate(space));
   }
+  scheduler_.EndPass();
 }
 
 async::Task<absl::Status> Reconciler::Evaluate(std::string space) {
   blocked_in_.erase(space);
   const bool done = co_await Unblock(link_, space);
-  if (done) {
-    cases_["blocked " + space].pause = absl::ZeroDuration();
-  } else {
-    blocked_in_.insert(space);
-  }
+  if (!done) blocked_in_.insert(space);
+  evaluations_ += done ? 1 : 0;
   co_return absl::OkStatus();
 }
 
-Reconciler::Case* Reconciler::Due(const std::string& key, const std::string& volume_id,
-                                  absl::Duration grace) {
-  const Case fresh = {.volume_id = volume_id, .due = link_.Now() + grace, .wakes_before = wakes_};
-  Case& repair = cases_.try_emplace(key, fresh).first->second;
-  repair.seen = true;
-  return !repair.busy && link_.Now() >= repair.due ? &repair : nullptr;
+bool Reconciler::IsDue(const std::string& key, const std::string& volume_id, absl::Duration grace) {
+  findings_.try_emplace(key, Finding{.volume_id = volume_id, .wakes_before = wakes_})
+      .first->second.seen = true;
+  return scheduler_.Lasted(key, grace) && scheduler_.IsDue(key);
 }
 
-void Reconciler::Start(Case& repair, async::Task<absl::Status> work) {
-  repair.busy = true;
-  link_.Spawn(Attempt(repair, std::move(work)));
-}
-
-async::Task<> Reconciler::Attempt(Case& repair, async::Task<absl::Status> work) {
-  repair.obstacle = co_await work;
-  if (!repair.obstacle.ok()) {
-    link_.steward.Keep(repair.volume_id, core::Why("repair", base::Why(repair.obstacle)));
-  }
-  // What waits for something else to end should follow it closely.
-  const bool waits = absl::IsFailedPrecondition(repair.obstacle);
-  repair.pause = waits ? kFirstRepairPause
-                       : core::Doubled(repair.pause, 2 * kFirstRepairPause, kLongestRepairPause);
-  repair.due = link_.Now() + repair.pause;
-  repair.busy = false;
-  attempted_.Notify();
+void Reconciler::Start(const std::string& key, async::Task<absl::Status> work) {
+  scheduler_.Start(key, core::Change(std::move(work)),
+                   [this, volume_id = findings_[key].volume_id](const auto& outcome) {
+                     if (!outcome.ok())
+                       link_.tracer.Kept(volume_id,
+                                         core::Reason("repair", base::Why(outcome.status())));
+                   });
 }
 
 std::vector<std::string> Reconciler::Obstacles(const std::string& volume_id) const {
   std::vector<std::string> obstacles;
-  for (const auto& [key, repair] : cases_) {
-    if (repair.volume_id == volume_id && !repair.obstacle.ok()) {
-      obstacles.push_back(base::Why(repair.obstacle));
-    }
+  for (const auto& [key, finding] : findings_) {
+    const absl::Status error = scheduler_.ErrorOf(key);
+    if (finding.volume_id == volume_id && !error.ok()) obstacles.push_back(base::Why(error));
   }
   return obstacles;
 }

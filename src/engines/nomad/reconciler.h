@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/reconcile/repair_scheduler.h"
 #include "engines/nomad/evidence.h"
 #include "engines/nomad/lease.h"
 
@@ -8,7 +9,7 @@ namespace shim::nomad {
 // The repairs that one shim makes for the whole plugin. The others stand by to take over.
 class Reconciler {
  public:
-  Reconciler(Link& link, Watcher& watcher);
+  Reconciler(Link& link, Watcher& watcher, const core::AttachRule& attaches);
 
   async::Task<> Run();
   // Lets a replacement end, and hands over.
@@ -20,15 +21,11 @@ class Reconciler {
   std::vector<std::string> Obstacles(const std::string& volume_id) const;
 
  private:
-  // Something that needs repair, from when it was first seen until it is no longer seen.
-  struct Case {
+  // What a key of the scheduler is about.
+  struct Finding {
     std::string volume_id;
     std::string space;  // Where jobs may be blocked by it.
-    absl::Time due;
     int64_t wakes_before = 0;
-    absl::Duration pause;
-    absl::Status obstacle;
-    bool busy = false;
     bool seen = false;
   };
 
@@ -41,24 +38,25 @@ class Reconciler {
   async::Task<> Adopt(const ClusterSnapshot& snapshot);
   async::Task<> ConsiderSaved();
   async::Task<> ConsiderLeases();
-  void CloseCases();
+  void EndPass();
   async::Task<absl::Status> Evaluate(std::string space);
 
-  // Notes that the case stands. Not null if it has stood for `grace`, and its pause is over.
-  Case* Due(const std::string& key, const std::string& volume_id, absl::Duration grace);
-  void Start(Case& repair, async::Task<absl::Status> work);
-  async::Task<> Attempt(Case& repair, async::Task<absl::Status> work);
+  // Notes the finding. True if it has lasted for `grace`, and its pause is over.
+  bool IsDue(const std::string& key, const std::string& volume_id, absl::Duration grace);
+  void Start(const std::string& key, async::Task<absl::Status> work);
 
   Link& link_;
   Watcher& watcher_;
   Lease lease_;
-  std::map<std::string, Case> cases_;
+  const core::AttachRule& attaches_;
+  core::RepairScheduler scheduler_;
+  std::map<std::string, Finding> findings_;
+  int64_t evaluations_ = 0;
   std::set<std::string> blocked_in_;  // Namespaces whose blocked jobs are still to be evaluated.
-  std::shared_ptr<const ClusterSnapshot> last_snapshot_;  // Of the last round in this term.
+  std::shared_ptr<const ClusterSnapshot> last_snapshot_;  // Of the last pass in this term.
   bool waking_ = false;
   int64_t wakes_ = 0;
   bool stopping_ = false;
-  async::Signal attempted_;
 };
 
 }  // namespace shim::nomad

@@ -49,6 +49,7 @@ absl::Status PlanClaims(const Volume& volume, const Verdict& verdict, core::Clea
 }  // namespace
 
 async::Task<absl::StatusOr<core::Clearance>> Clear(Link& link, Watcher& watcher,
+                                                   const core::AttachRule& attaches,
                                                    core::ReleaseOrder order) {
   const auto evidence = co_await GatherEvidence(link, watcher, order.volume_id);
   if (!evidence.ok()) co_return base::Within("Nomad cannot say who uses it", evidence.status());
@@ -70,8 +71,7 @@ async::Task<absl::StatusOr<core::Clearance>> Clear(Link& link, Watcher& watcher,
       if (!planned.ok()) co_return planned;
     }
     for (const Attachment& attachment : state.attachments) nodes.insert(attachment.node);
-    for (const core::Step& step :
-         link.steward.ledger.Steps(order.volume_id, core::State::kAttached)) {
+    for (const core::Step& step : attaches.ledger.Steps(order.volume_id, core::Level::kAttached)) {
       if (core::IsHeld(step)) nodes.insert(step.place);
     }
   }
@@ -89,7 +89,8 @@ async::Task<absl::StatusOr<core::Clearance>> Clear(Link& link, Watcher& watcher,
   co_return clearance;
 }
 
-async::Task<absl::Status> EndClaims(Link& link, Watcher& watcher, core::ReleaseOrder order) {
+async::Task<absl::Status> EndClaims(Link& link, Watcher& watcher, const core::AttachRule& attaches,
+                                    core::ReleaseOrder order) {
   const auto evidence = co_await GatherEvidence(link, watcher, order.volume_id);
   if (!evidence.ok()) co_return evidence.status();
   const Membership members = watcher.MembershipOf(evidence->nodes, order.node_gone);
@@ -99,8 +100,9 @@ async::Task<absl::Status> EndClaims(Link& link, Watcher& watcher, core::ReleaseO
     if (verdict.kind == Verdict::Kind::kLeaked) {
       status = co_await Wake(link, watcher, order.volume_id);
     } else if (verdict.kind == Verdict::Kind::kPinned) {
-      status = co_await Replace(link, watcher, order.volume_id, volume.name, order.node_gone,
-                                /*woken_in_vain=*/false);
+      status =
+          co_await Replace(link, watcher, attaches, order.volume_id, volume.name, order.node_gone,
+                           /*woken_in_vain=*/false);
     }
     if (!status.ok()) break;
   }

@@ -1,15 +1,17 @@
 #pragma once
 
-#include "core/engine.h"
+#include "core/services.h"
 #include "engines/nomad/evidence.h"
 
 // The operator's `release`, on a shim that has the plugin's controller.
 namespace shim::nomad {
 
 async::Task<absl::StatusOr<core::Clearance>> Clear(Link& link, Watcher& watcher,
+                                                   const core::AttachRule& attaches,
                                                    core::ReleaseOrder order);
 
 // Ends the claims that are left once the volume is detached.
-async::Task<absl::Status> EndClaims(Link& link, Watcher& watcher, core::ReleaseOrder order);
+async::Task<absl::Status> EndClaims(Link& link, Watcher& watcher, const core::AttachRule& attaches,
+                                    core::ReleaseOrder order);
 
 }  // namespace shim::nomad

@@ -30,7 +30,7 @@ async::Task<absl::Status> Rehearse(Link& link, const SavedVolume& saved) {
   const absl::Status registered = co_await link.api.Register(name, saved.spec, saved.withheld);
   if (!registered.ok()) co_return registered;
   const auto copy = co_await link.api.ReadVolume(name);
-  // If this fails, the acting shim removes it later.
+  // If this fails, the elected shim removes it later.
   (co_await link.api.Deregister(name, /*force=*/false)).IgnoreError();
   if (!copy.ok()) co_return copy.status();
   if (!copy->has_value() || (*copy)->spec != saved.spec ||
@@ -77,8 +77,9 @@ async::Task<absl::Status> Swap(Link& link, const Volume& judged, const SavedVolu
 
 }  // namespace
 
-async::Task<absl::Status> Replace(Link& link, Watcher& watcher, std::string volume_id,
-                                  VolumeName name, std::string declared_gone, bool woken_in_vain) {
+async::Task<absl::Status> Replace(Link& link, Watcher& watcher, const core::AttachRule& attaches,
+                                  std::string volume_id, VolumeName name, std::string declared_gone,
+                                  bool woken_in_vain) {
   const auto evidence = co_await GatherEvidence(link, watcher, volume_id);
   if (!evidence.ok()) co_return evidence.status();
   const VolumeState& state = evidence->state;
@@ -95,22 +96,22 @@ async::Task<absl::Status> Replace(Link& link, Watcher& watcher, std::string volu
 
   // `release` has done its own detaching.
   for (const std::string& node : verdict.gone_nodes) {
-    const core::Why why("node-gone", "node " + node + " is gone");
+    const core::Reason why("node-gone", "node " + node + " is gone");
     if (!declared_gone.empty() ||
-        !link.steward.May(link.steward.policy.repairs.detach, volume_id, why)) {
+        !link.tracer.Permits(link.policy.repairs.detach, volume_id, why)) {
       continue;
     }
-    const absl::Status detached = co_await DetachFrom(link, volume_id, node, why);
+    const absl::Status detached = co_await DetachFrom(attaches, volume_id, node, why);
     if (!detached.ok()) co_return detached;
   }
-  if (link.steward.finishing) co_return absl::CancelledError("the shim is stopping");
+  if (link.operations.stopping) co_return absl::CancelledError("the shim is stopping");
 
   const absl::Status swapped = co_await Swap(link, *volume, saved);
-  link.steward.Repaired(volume_id,
-                        core::Why(kReplaceCause, "replacing the registration " + name.ToString() +
-                                                     ", to end the claim of a node that is gone"),
-                        swapped);
-  if (!swapped.ok() || link.steward.policy.repairs.detach != core::Mode::kOn) co_return swapped;
+  link.tracer.Repaired(volume_id,
+                       core::Reason(kReplaceCause, "replacing the registration " + name.ToString() +
+                                                       ", to end the claim of a node that is gone"),
+                       swapped);
+  if (!swapped.ok() || link.policy.repairs.detach != core::Mode::kOn) co_return swapped;
   for (const std::string& node : verdict.gone_nodes) {
     const Attachment* note = state.AttachmentTo(node);
     if (note == nullptr || !note->settled) continue;
@@ -125,10 +126,10 @@ async::Task<absl::Status> PutBack(Link& link, SavedVolume saved) {
   if (!present.ok() || present->has_value()) co_return present.status();
   const absl::Status registered =
       co_await link.api.Register(saved.name(), saved.spec, saved.withheld);
-  link.steward.Repaired(
-      saved.withheld.csi_id,
-      core::Why(kReplaceCause, "registering " + saved.name().ToString() + " from its saved record"),
-      registered);
+  link.tracer.Repaired(saved.withheld.csi_id,
+                       core::Reason(kReplaceCause, "registering " + saved.name().ToString() +
+                                                       " from its saved record"),
+                       registered);
   if (registered.ok()) co_await Unblock(link, saved.name().space);
   co_return registered;
 }

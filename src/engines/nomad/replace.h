@@ -8,8 +8,9 @@ namespace shim::nomad {
 // Detaches the volume from the gone nodes and registers it anew. Nothing is touched unless a copy
 // under another name has shown that Nomad takes the registration back whole. OK if it turns out not
 // to be pinned. `declared_gone` is the operator's word, and may be empty.
-async::Task<absl::Status> Replace(Link& link, Watcher& watcher, std::string volume_id,
-                                  VolumeName name, std::string declared_gone, bool woken_in_vain);
+async::Task<absl::Status> Replace(Link& link, Watcher& watcher, const core::AttachRule& attaches,
+                                  std::string volume_id, VolumeName name, std::string declared_gone,
+                                  bool woken_in_vain);
 
 // Registers the volume if Nomad lacks it.
 async::Task<absl::Status> PutBack(Link& link, SavedVolume saved);

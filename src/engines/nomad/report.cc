@@ -38,12 +38,13 @@ void AddClaims(const Volume& volume, const VolumeState& state, const Membership&
 void AddAttachments(const VolumeState& state, const Membership& members,
                     core::VolumeReport& report) {
   for (const Attachment& attachment : state.attachments) {
-    if (report.volume.Find(core::State::kAttached, attachment.node) == nullptr) {
-      report.volume.steps.push_back({.state = core::State::kAttached,
-                                     .place = attachment.node,
-                                     .since = attachment.seen,
-                                     .uncertain = !attachment.settled,
-                                     .hearsay = true});
+    if (report.volume.Find(core::Level::kAttached, attachment.node) == nullptr) {
+      report.volume.steps.push_back(
+          {.level = core::Level::kAttached,
+           .place = attachment.node,
+           .since = attachment.seen,
+           .state = attachment.settled ? core::StepState::kHeld : core::StepState::kUncertain,
+           .hearsay = true});
     }
     if (IsClaimed(state, attachment, members.nodes)) continue;
     const std::string name = members.NameOf(attachment.node_id, attachment.node);
@@ -111,13 +112,12 @@ void DescribeCluster(const Link& link, const Watcher& watcher, const Reconciler&
   }
 }
 
-// BASE/staging/[NAMESPACE/]ID/MODE and BASE/per-alloc/ALLOCATION/ID/MODE
 void DescribeMounts(core::Report& report) {
   for (core::VolumeReport& one : report.volumes) {
     if (!one.engine_name.empty()) continue;
     for (const core::Step& step : one.volume.steps) {
       const std::vector<std::string> parts = absl::StrSplit(step.place, '/');
-      if (step.state == core::State::kAttached || parts.size() < 4) continue;
+      if (step.level == core::Level::kAttached || parts.size() < 4) continue;
       one.engine_name = parts[parts.size() - 2];
       if (parts[parts.size() - 4] != "per-alloc") continue;
       one.users.push_back({Mention({.id = parts[parts.size() - 3]}), "", "", step.since});

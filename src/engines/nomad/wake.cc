@@ -9,13 +9,13 @@ async::Task<absl::Status> Wake(Link& link, const Watcher& watcher, std::string v
   if (!calm.ok()) co_return base::Within("Nomad is not woken to release its claim yet", calm);
   const VolumeName sentinel = SentinelName(link.deployment.plugin);
   const absl::Status woken = co_await link.api.RegisterSentinel(sentinel, link.deployment.plugin);
-  link.steward.Repaired(volume_id, WhyWake(), woken);
-  // If this fails, the acting shim removes it later.
+  link.tracer.Repaired(volume_id, WhyWake(), woken);
+  // If this fails, the elected shim removes it later.
   if (woken.ok()) (co_await link.api.Deregister(sentinel, /*force=*/false)).IgnoreError();
   co_return base::Within("Nomad cannot be woken to release its claim", woken);
 }
 
-core::Why WhyWake() {
+core::Reason WhyWake() {
   return {"wake", "waking Nomad's claim watcher, because a claim has outlived its allocation"};
 }
 

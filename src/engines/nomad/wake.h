@@ -9,6 +9,6 @@ namespace shim::nomad {
 // since older versions would release that claim too.
 async::Task<absl::Status> Wake(Link& link, const Watcher& watcher, std::string volume_id);
 
-core::Why WhyWake();
+core::Reason WhyWake();
 
 }  // namespace shim::nomad

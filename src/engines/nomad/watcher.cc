@@ -33,8 +33,8 @@ bool CarryOver(const VolumeState& before, const std::map<std::string, Allocation
 }  // namespace
 
 async::Task<> Watcher::Run() {
-  while (!link_.steward.finishing) {
-    const absl::Status status = co_await Look();
+  while (!link_.operations.stopping) {
+    const absl::Status status = co_await Poll();
     link_.Report(Need::kWatching, status);
     if (status.ok()) changed_.Notify();
     // The other half of the interval is spent in the blocking query.
@@ -48,10 +48,10 @@ bool Watcher::IsFresh() const {
 }
 
 Membership Watcher::MembershipOf(const Nodes& nodes, const std::string& declared_gone) const {
-  return {nodes, link_.Now(), link_.steward.policy.node_gone_after, declared_gone};
+  return {nodes, link_.Now(), link_.policy.node_gone_after, declared_gone};
 }
 
-async::Task<absl::Status> Watcher::Look() {
+async::Task<absl::Status> Watcher::Poll() {
   const auto snapshot = std::make_shared<ClusterSnapshot>();
   snapshot->asked = link_.Now();
   const Block block = {std::exchange(index_, 0), link_.deployment.watch_interval / 2};

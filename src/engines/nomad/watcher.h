@@ -5,7 +5,7 @@
 
 namespace shim::nomad {
 
-// Follows Nomad's state with four lists a round, and reads only what has changed. The view says
+// Follows Nomad's state with four lists a poll, and reads only what has changed. The snapshot says
 // where to look; whatever takes a volume from a node asks afresh first.
 //
 // It never uses the event stream: before Nomad 1.11.1, sending a volume there erases its secrets.
@@ -14,7 +14,7 @@ class Watcher {
   explicit Watcher(Link& link) : link_(link) {}
 
   async::Task<> Run();
-  // Ends when the next round has succeeded, or after `limit`.
+  // Ends when the next poll has succeeded, or after `limit`.
   async::Task<> NextSnapshot(absl::Duration limit) { return changed_.Wait(limit); }
 
   std::shared_ptr<const ClusterSnapshot> snapshot() const { return snapshot_; }
@@ -28,7 +28,7 @@ class Watcher {
   async::Task<absl::StatusOr<std::vector<Attachment>>> Attachments(std::string prefix);
 
  private:
-  async::Task<absl::Status> Look();
+  async::Task<absl::Status> Poll();
   async::Task<absl::Status> AddClaims(std::vector<Volume>& volumes);
 
   Link& link_;

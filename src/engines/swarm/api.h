@@ -27,7 +27,7 @@ class Api {
   virtual Done AnswerInContainer(const std::string& container_id, const NodeAnswer& answer) = 0;
 
   // On a manager, after Identify.
-  virtual Reply<Cluster> Look() = 0;
+  virtual Reply<Cluster> Poll() = 0;
 
   // A list can leave things out. These ask for one thing, and say NOT_FOUND only if Swarm does.
   virtual Reply<Volume> InspectVolume(const std::string& id) = 0;

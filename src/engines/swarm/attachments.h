@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/rules/attach.h"
 #include "engines/swarm/evidence.h"
 #include "engines/swarm/reconciler.h"
 
@@ -7,11 +8,11 @@ namespace shim::swarm {
 
 // Brings the attachments in line with Swarm's records: notes those that another leader made, makes
 // up those that Swarm skipped, and undoes those that it dropped or that a gone node holds.
-void ReconcileAttachments(ReconcilePass& pass);
+void ReconcileAttachments(ReconcilePass& pass, const core::AttachRule& attaches);
 
 // The node, other than the attach's, that a single-node volume has to leave first; or an empty one.
-// `survey` may be null.
-std::string OtherNodeHolding(const core::Steward& steward, const ClusterSnapshot* snapshot,
+// `snapshot` may be null.
+std::string OtherNodeHolding(const core::Ledger& ledger, const ClusterSnapshot* snapshot,
                              const core::Request& attach, bool count_hearsay);
 
 // After the shim's own detach: the nodes that Swarm still names no longer count as attached.

@@ -14,26 +14,6 @@ using core::Answer;
 using core::Code;
 using core::Request;
 
-std::string SettledNote(const std::string& csi_id) { return "swarm/settled/" + csi_id; }
-
-// Swarm may retry many times a second, so the trace gets the reason only when it changes.
-Answer Withhold(core::Steward& steward, const Request& request, Code code, const core::Why& why) {
-  steward.Keep(request.volume_id, why);
-  Answer refusal = core::Refusal(code, "csi-shim: " + why.reason);
-  steward.NoteError(request, refusal);
-  return refusal;
-}
-
-std::optional<Answer> Pause(core::Steward& steward, const core::Operation& operation,
-                            const Request& request) {
-  if (steward.PausedUntil(operation, request) <= steward.Now()) return std::nullopt;
-  const core::Why why("pause", "not sent again so soon after its last failure");
-  steward.Keep(request.volume_id, why);
-  return core::Refusal(Code::kUnavailable, "csi-shim: " + why.reason +
-                                               "; the volume's last error is " +
-                                               steward.RecentIn(operation.line()).last_error);
-}
-
 // Whether the shim has detached every node for which Swarm would send a detach without a name.
 bool AreNamelessNodesDetached(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
                               const std::string& csi_id) {
@@ -51,21 +31,39 @@ bool AreNamelessNodesDetached(const core::Ledger& ledger, const ClusterSnapshot&
   return any;
 }
 
+}  // namespace
+
+// Swarm may retry many times a second, so the trace gets the reason only when it changes.
+Answer ControllerCalls::Withhold(const Request& request, Code code, const core::Reason& why) const {
+  tracer.Kept(request.volume_id, why);
+  Answer refusal = core::Refusal(code, "csi-shim: " + why.text);
+  history.NoteError(request, refusal);
+  return refusal;
+}
+
+std::optional<Answer> ControllerCalls::Pause(const Request& request) const {
+  if (history.PausedUntil(request) <= ledger.Now()) return std::nullopt;
+  const core::Reason why("pause", "not sent again so soon after its last failure");
+  tracer.Kept(request.volume_id, why);
+  return core::Refusal(Code::kUnavailable, "csi-shim: " + why.text +
+                                               "; the volume's last error is " +
+                                               history.Of(request.volume_id).last_error);
+}
+
 // To the plugin this would mean "from every node".
-async::Task<Answer> DetachNameless(core::Steward& steward, Watcher* watcher, Request request) {
-  core::Ledger& ledger = steward.ledger;
+async::Task<Answer> ControllerCalls::DetachNameless(Request request) const {
   const std::string& id = request.volume_id;
-  const absl::StatusOr<core::PluginFacts> facts = co_await steward.world.plugin.Facts();
+  const absl::StatusOr<core::PluginFacts> facts = co_await plugin.Facts();
   const bool nothing_to_do =
-      facts.ok() && !facts->attaches && ledger.Steps(id, core::State::kAttached).empty();
+      facts.ok() && !facts->attaches && ledger.Steps(id, core::Level::kAttached).empty();
   const ClusterSnapshot* snapshot = watcher == nullptr ? nullptr : watcher->snapshot().get();
-  if (nothing_to_do || ledger.notes().contains(SettledNote(id)) ||
+  if (nothing_to_do || kNamelessSettled.Has(ledger, id) ||
       (snapshot != nullptr && AreNamelessNodesDetached(ledger, *snapshot, id))) {
-    ledger.Note(SettledNote(id), std::nullopt);
-    co_return steward.Say(request, Answer(),
-                          {"node-gone", "it names no node, and the removed nodes are detached"});
+    kNamelessSettled.Erase(ledger, id);
+    co_return tracer.Answered(
+        request, Answer(), {"node-gone", "it names no node, and the removed nodes are detached"});
   }
-  co_return Withhold(steward, request, Code::kFailedPrecondition,
+  co_return Withhold(request, Code::kFailedPrecondition,
                      {"node-gone",
                       "a detach that names no node would take the volume from every node, and the "
                       "removed node is not known to be detached; if this lasts, run: csi-shim "
@@ -73,87 +71,76 @@ async::Task<Answer> DetachNameless(core::Steward& steward, Watcher* watcher, Req
                           id + " --node-gone NODE"});
 }
 
-}  // namespace
-
-async::Task<Answer> Create(core::Steward& steward, Watcher* watcher, core::Operation& operation,
-                           Request request) {
+async::Task<Answer> ControllerCalls::Create(core::Operation& operation, Request request) const {
   if (IsSentinel(request.name)) {
     Answer made = {.volume = {.id = request.name}};
-    co_return steward.Say(request, std::move(made), {"wake", "this volume is the shim's own"});
+    co_return tracer.Answered(request, std::move(made), {"wake", "this volume is the shim's own"});
   }
-  if (watcher != nullptr && IsBeingReplaced(steward.ledger, request.name)) {
+  if (watcher != nullptr && kSaved.Has(ledger, request.name)) {
     const std::shared_ptr<const ClusterSnapshot> snapshot = co_await watcher->Fresh();
     if (snapshot) {
       for (const Saved& saved : *snapshot->cluster.saved) {
         if (saved.name != request.name || !saved.readable) continue;
         Answer same = {.volume = saved.answer};
-        co_return steward.Say(request, std::move(same),
-                              {"replace", "this is the new record of a volume that exists"});
+        co_return tracer.Answered(request, std::move(same),
+                                  {"replace", "this is the new record of a volume that exists"});
       }
     }
-    if (IsBeingReplaced(steward.ledger, request.name)) {
-      co_return Withhold(steward, request, Code::kUnavailable,
+    if (kSaved.Has(ledger, request.name)) {
+      co_return Withhold(request, Code::kUnavailable,
                          {"replace", "the saved record of " + request.name + " cannot be read"});
     }
   }
-  const Answer answer = co_await core::Create(steward, operation, std::move(request));
+  const Answer answer = co_await creates.Create(operation, std::move(request));
   // Its record may have to be replaced, which is best done before a task is given it.
   if (watcher != nullptr && answer.ok()) watcher->Hurry();
   co_return answer;
 }
 
-async::Task<Answer> Delete(core::Steward& steward, Watcher* watcher, core::Operation& operation,
-                           Request request) {
-  if (IsSentinel(request.volume_id)) {
-    co_return steward.Say(request, Answer(), {"wake", "this volume is the shim's own"});
+std::optional<Answer> ControllerCalls::ScreenDelete(const Request& request) const {
+  if (IsSentinel(request.volume_id))
+    return tracer.Answered(request, Answer(), {"wake", "this volume is the shim's own"});
+  for (const std::string& name : kSaved.Keys(ledger)) {
+    if (watcher == nullptr || kSaved.Get(ledger, name) != request.volume_id) continue;
+    return Withhold(request, Code::kUnavailable,
+                    {"replace", "not deleted while a saved record could bring it back"});
   }
-  if (watcher != nullptr && HasSavedRecord(steward.ledger, request.volume_id)) {
-    co_return Withhold(steward, request, Code::kUnavailable,
-                       {"replace", "not deleted while a saved record could bring it back"});
-  }
-  const Answer answer = co_await core::Delete(steward, operation, request);
-  if (answer.ok()) steward.ledger.Note(SettledNote(request.volume_id), std::nullopt);
-  co_return answer;
+  kNamelessSettled.Erase(ledger, request.volume_id);
+  return std::nullopt;
 }
 
-async::Task<Answer> Attach(core::Steward& steward, Watcher* watcher, core::Operation& operation,
-                           Request request) {
+async::Task<Answer> ControllerCalls::Attach(core::Operation& operation, Request request) const {
   // Docker before 23.0.5 can send this.
   if (request.node_id.empty()) {
-    co_return Withhold(steward, request, Code::kInvalidArgument,
+    co_return Withhold(request, Code::kInvalidArgument,
                        {"bad-request", "the attach names no node"});
   }
   if (watcher != nullptr) {
-    watcher->memory().attaches_asked.emplace(request.volume_id, request.node_id);
-    if (watcher->snapshot() && IsGivenUp(steward.ledger, *watcher->snapshot(), request)) {
-      const core::Why why("given-up", "not attached, as no task needs it any more");
-      steward.Keep(request.volume_id, why);
-      co_return core::Refusal(Code::kFailedPrecondition, "csi-shim: " + why.reason);
+    watcher->state().attaches_asked.emplace(request.volume_id, request.node_id);
+    if (watcher->snapshot() && IsGivenUp(ledger, *watcher->snapshot(), request)) {
+      const core::Reason why("given-up", "not attached, as no task needs it any more");
+      tracer.Kept(request.volume_id, why);
+      co_return core::Refusal(Code::kFailedPrecondition, "csi-shim: " + why.text);
     }
   }
   const std::string other =
-      OtherNodeHolding(steward, watcher == nullptr ? nullptr : watcher->snapshot().get(), request,
+      OtherNodeHolding(ledger, watcher == nullptr ? nullptr : watcher->snapshot().get(), request,
                        /*count_hearsay=*/watcher != nullptr && watcher->ChecksHearsay());
   if (!other.empty()) {
-    const core::Why why("one-node", "not attached to another node before " + other +
-                                        " has let go of it, as it is a single-node volume");
-    if (steward.May(steward.policy.repairs.guard, request.volume_id, why)) {
-      co_return Withhold(steward, request, Code::kFailedPrecondition, why);
+    const core::Reason why("one-node", "not attached to another node before " + other +
+                                           " has let go of it, as it is a single-node volume");
+    if (tracer.Permits(policy.repairs.guard, request.volume_id, why)) {
+      co_return Withhold(request, Code::kFailedPrecondition, why);
     }
   }
-  if (const std::optional<Answer> paused = Pause(steward, operation, request)) co_return *paused;
-  co_return co_await steward.Send(operation, std::move(request));
+  if (const std::optional<Answer> paused = Pause(request)) co_return *paused;
+  co_return co_await attaches.caller.Send(operation, std::move(request));
 }
 
-async::Task<Answer> Detach(core::Steward& steward, Watcher* watcher, core::Operation& operation,
-                           Request request) {
-  if (request.node_id.empty()) co_return co_await DetachNameless(steward, watcher, request);
-  if (const std::optional<Answer> paused = Pause(steward, operation, request)) co_return *paused;
-  co_return co_await core::Detach(steward, operation, std::move(request));
-}
-
-void NoteNamelessDetachSettled(core::Ledger& ledger, const std::string& csi_id) {
-  ledger.Note(SettledNote(csi_id), "");
+async::Task<Answer> ControllerCalls::Detach(core::Operation& operation, Request request) const {
+  if (request.node_id.empty()) co_return co_await DetachNameless(request);
+  if (const std::optional<Answer> paused = Pause(request)) co_return *paused;
+  co_return co_await attaches.Detach(operation, std::move(request));
 }
 
 }  // namespace shim::swarm

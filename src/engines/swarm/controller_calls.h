@@ -1,24 +1,37 @@
 #pragma once
 
+#include "core/rules/attach.h"
+#include "core/rules/create.h"
 #include "engines/swarm/watcher.h"
 
-// Swarm's calls to the controller service. `watcher` is null without the Docker API.
-//
-// An attach or detach is never kept waiting for its turn to be retried. Swarm handles one volume at
-// a time, and afterwards writes the whole record back as it was before the call: a node's report
-// that it has let go, made meanwhile, is lost.
 namespace shim::swarm {
 
-async::Task<core::Answer> Create(core::Steward& steward, Watcher* watcher,
-                                 core::Operation& operation, core::Request request);
-async::Task<core::Answer> Delete(core::Steward& steward, Watcher* watcher,
-                                 core::Operation& operation, core::Request request);
-async::Task<core::Answer> Attach(core::Steward& steward, Watcher* watcher,
-                                 core::Operation& operation, core::Request request);
-async::Task<core::Answer> Detach(core::Steward& steward, Watcher* watcher,
-                                 core::Operation& operation, core::Request request);
+// Swarm's calls to the controller service.
+//
+// An attach or detach never waits in the shim for its next try. Swarm handles one volume at a time,
+// and afterwards writes the whole record back as it was before the call: a node's report that it
+// has let go, made meanwhile, is lost.
+struct ControllerCalls {
+  async::Task<core::Answer> Create(core::Operation& operation, core::Request request) const;
+  // Gives the answer to a delete that must not reach the plugin.
+  std::optional<core::Answer> ScreenDelete(const core::Request& request) const;
+  async::Task<core::Answer> Attach(core::Operation& operation, core::Request request) const;
+  async::Task<core::Answer> Detach(core::Operation& operation, core::Request request) const;
 
-// The operator has named the volume's gone node, so the next detach without a node is settled.
-void NoteNamelessDetachSettled(core::Ledger& ledger, const std::string& csi_id);
+  core::Plugin& plugin;
+  const core::Policy& policy;
+  core::Ledger& ledger;
+  core::CallHistory& history;
+  core::Tracer& tracer;
+  const core::CreateRule& creates;
+  const core::AttachRule& attaches;
+  Watcher* watcher;  // Null without the Docker API.
+
+ private:
+  core::Answer Withhold(const core::Request& request, core::Code code,
+                        const core::Reason& why) const;
+  std::optional<core::Answer> Pause(const core::Request& request) const;
+  async::Task<core::Answer> DetachNameless(core::Request request) const;
+};
 
 }  // namespace shim::swarm

@@ -1,10 +1,12 @@
 #include "engines/swarm/engine.h"
 
 #include "base/text.h"
+#include "core/generic_engine.h"
 #include "engines/swarm/attachments.h"
 #include "engines/swarm/controller_calls.h"
 #include "engines/swarm/guard.h"
 #include "engines/swarm/node_calls.h"
+#include "engines/swarm/notes.h"
 #include "engines/swarm/release.h"
 #include "engines/swarm/report.h"
 
@@ -15,43 +17,51 @@ using core::Answer;
 using core::Method;
 using core::Request;
 
-class SwarmEngine final : public core::Engine {
- public:
-  SwarmEngine(core::Steward& owner, std::unique_ptr<Api> api, absl::Duration watch_interval)
-      : Engine(owner),
-        api_(std::move(api)),
-        watcher_(api_ ? std::make_unique<Watcher>(owner, *api_, watch_interval) : nullptr),
-        node_calls_(owner, api_.get()) {}
+core::Traits TraitsFor(const core::Policy& policy) {
+  return {
+      .name = "swarm",
+      .layouts = {kLayout},
+      .claims_attach = policy.repairs.guard != core::Mode::kOff,
+      .asks_once = true,
+      .advice = {
+          .never_called =
+              "if the plugin was removed and created again under the same name, restart dockerd",
+          .node_without_plugin = "install and enable the plugin there, under the same name",
+          .no_propagation = "set \"propagatedMount\" to \"/data/published\" in the plugin's "
+                            "config.json, as `csi-shim wrap` does",
+          .plugin_log = "the plugin's lines in Docker's own log",
+          .controllers_need_plugin = true}};
+}
 
-  core::Traits traits() const override {
-    return {.name = "swarm",
-            .claims_attach = steward().policy.repairs.guard != core::Mode::kOff,
-            .asks_once = true,
-            .vouches = api_ != nullptr};
-  }
+class SwarmEngine final : public core::GenericEngine {
+ public:
+  SwarmEngine(const core::Services& services, std::unique_ptr<Api> api,
+              absl::Duration watch_interval)
+      : GenericEngine(services, TraitsFor(services.policy)),
+        api_(std::move(api)),
+        watcher_(api_ ? std::make_unique<Watcher>(services, *api_, watch_interval) : nullptr) {}
 
   async::Task<std::optional<Answer>> Screen(const Request& request) override {
     if (watcher_ && !IsNodeCall(request.method)) watcher_->Connected();
     if ((request.method == Method::kAttach || request.method == Method::kDetach) &&
         request.volume_id.empty()) {
-      const core::Why why("bad-request", "the request names no volume");
-      co_return steward().Say(
-          request, core::Refusal(core::Code::kInvalidArgument, "csi-shim: " + why.reason), why);
+      co_return core_.tracer.Refused(request, core::Code::kInvalidArgument,
+                                     {"bad-request", "the request names no volume"});
     }
     if (request.method != Method::kUnpublish) co_return std::nullopt;
-    co_return co_await Guard(steward(), api_.get(), request);
+    co_return co_await guard_.BeforeUnpublish(request);
   }
 
-  async::Task<Answer> Carry(core::Operation& operation, Request request) override {
+  async::Task<Answer> Handle(core::Operation& operation, Request request) override {
     switch (request.method) {
       case Method::kCreate:
-        return Create(steward(), watcher_.get(), operation, std::move(request));
+        return controller_calls_.Create(operation, std::move(request));
       case Method::kDelete:
-        return Delete(steward(), watcher_.get(), operation, std::move(request));
+        return Delete(operation, std::move(request));
       case Method::kAttach:
-        return Attach(steward(), watcher_.get(), operation, std::move(request));
+        return controller_calls_.Attach(operation, std::move(request));
       case Method::kDetach:
-        return Detach(steward(), watcher_.get(), operation, std::move(request));
+        return controller_calls_.Detach(operation, std::move(request));
       case Method::kStage:
         return node_calls_.Stage(operation, std::move(request));
       case Method::kPublish:
@@ -59,18 +69,44 @@ class SwarmEngine final : public core::Engine {
       case Method::kUnpublish:
         return node_calls_.Unpublish(operation, std::move(request));
       default:
-        return Engine::Carry(operation, std::move(request));
+        return GenericEngine::Handle(operation, std::move(request));
     }
   }
 
-  async::Task<absl::Status> Unattached(std::string volume_id, std::string node_id) override {
-    if (!watcher_) co_return absl::UnavailableError("there is no Docker API to ask");
-    const std::shared_ptr<const ClusterSnapshot> snapshot = co_await watcher_->Fresh();
-    if (!snapshot || !snapshot->leads() || !watcher_->memory().connected) {
-      co_return absl::UnavailableError("this node is not known to lead the swarm");
+  async::Task<absl::Status> CheckDetach(const core::Operation& operation,
+                                        const core::Detach& detach) override {
+    if (detach.asker != core::Detach::Asker::kShim)
+      co_return co_await GenericEngine::CheckDetach(operation, detach);
+    // This node undoes the attach that it made for itself.
+    if (operation.request.method == Method::kUnpublish) {
+      if (guard_.mode != core::Mode::kOn) co_return absl::OkStatus();
+      co_return co_await guard_.CheckUnused(VolumeAt(operation.request.target_path));
     }
-    const Attachment attachment = {volume_id, node_id};
-    co_return co_await Confirm(steward().ledger, *api_, snapshot, attachment);
+    if (!watcher_) co_return absl::UnavailableError("there is no Docker API to ask");
+    std::shared_ptr<const ClusterSnapshot> snapshot = watcher_->snapshot();
+    if (snapshot && snapshot->leads() &&
+        (core_.executor.Now() - snapshot->asked > core::kEvidenceLife / 2 ||
+         !core_.history.QuietSince(detach.volume_id, detach.node_id, snapshot->asked))) {
+      snapshot = co_await watcher_->Fresh();
+    }
+    const Attachment attachment = {detach.volume_id, detach.node_id};
+    co_return co_await swarm::CheckDetach(core_.ledger, watcher_->state(), *api_, snapshot,
+                                          attachment);
+  }
+
+  bool HasEvidence() const override { return api_ != nullptr; }
+
+  std::vector<std::string> NamesOf(const std::string& volume_id) const override {
+    std::vector<std::string> names;
+    if (watcher_ && watcher_->snapshot()) {
+      for (const Volume* record : watcher_->snapshot()->RecordsOf(volume_id))
+        names.insert(names.end(), {record->id, record->name});
+    }
+    for (const core::Level level : {core::Level::kStaged, core::Level::kPublished}) {
+      for (const core::Step& step : core_.ledger.Steps(volume_id, level))
+        names.push_back(VolumeAt(step.place));
+    }
+    return names;
   }
 
   // The ledger may have missed a delete or a create that another leader made.
@@ -84,7 +120,7 @@ class SwarmEngine final : public core::Engine {
       }
       return "";
     };
-    std::string other = co_await Engine::OtherNameOf(volume_id, name);
+    std::string other = co_await GenericEngine::OtherNameOf(volume_id, name);
     if (other.empty() && watcher_ && watcher_->snapshot()) other = listed_in(*watcher_->snapshot());
     if (other.empty() || !watcher_) co_return other;
     const std::shared_ptr<const ClusterSnapshot> fresh = co_await watcher_->Fresh();
@@ -94,20 +130,11 @@ class SwarmEngine final : public core::Engine {
   // Swarm asks once in each leader's term.
   void Greeted() override {
     if (watcher_) watcher_->Connected();
-    steward().AnotherControllerMayHaveActed();
-    if (!steward().ledger.opened().ready()) steward().world.executor.Spawn(DoubtStoredRecords());
+    core_.ledger.AnotherControllerMayHaveActed();
+    if (!core_.ledger.opened().ready()) core_.executor.Spawn(DoubtStoredRecords());
   }
 
   void Describe(core::Report& report) const override {
-    report.advice = {
-        .never_called =
-            "if the plugin was removed and created again under the same name, restart dockerd",
-        .node_without_plugin = "install and enable the plugin there, under the same name",
-        .no_propagation =
-            "set \"propagatedMount\" to \"/data/published\" in the plugin's config.json, as "
-            "`csi-shim wrap` does",
-        .plugin_log = "the plugin's lines in Docker's own log",
-        .controllers_need_plugin = true};
     if (!watcher_) {
       report.notices.push_back(
           {"engine-api",
@@ -116,7 +143,7 @@ class SwarmEngine final : public core::Engine {
            "wrap the plugin again, with the socket"});
       return;
     }
-    swarm::Describe(steward().ledger, *watcher_, report);
+    swarm::Describe(core_.ledger, *watcher_, report);
     if (!watcher_->image_trouble().ok()) {
       report.notices.push_back({"holder",
                                 "the holders' image cannot be made (" +
@@ -127,24 +154,30 @@ class SwarmEngine final : public core::Engine {
   }
 
   async::Task<absl::StatusOr<core::Clearance>> Clear(core::ReleaseOrder order) override {
-    if (!watcher_) return Engine::Clear(std::move(order));
-    return swarm::Clear(steward(), *watcher_, *api_, std::move(order));
+    if (!watcher_) return GenericEngine::Clear(std::move(order));
+    return swarm::Clear(core_.ledger, *watcher_, guard_, std::move(order));
   }
 
   async::Task<absl::Status> Released(core::ReleaseOrder order) override {
-    core::Ledger& ledger = steward().ledger;
+    core::Ledger& ledger = core_.ledger;
     if (watcher_) watcher_->Hurry();
     if (order.node_gone.empty()) co_return absl::OkStatus();
     if (const ClusterSnapshot* snapshot = watcher_ ? watcher_->snapshot().get() : nullptr) {
       NoteSettled(ledger, *snapshot,
                   {order.volume_id, GoneCsiNode(ledger, *snapshot, order), true});
     } else {
-      NoteNamelessDetachSettled(ledger, order.volume_id);
+      kNamelessSettled.Set(ledger, order.volume_id);
     }
     co_return absl::OkStatus();
   }
 
  private:
+  async::Task<Answer> Delete(core::Operation& operation, Request request) {
+    if (const std::optional<Answer> answer = controller_calls_.ScreenDelete(request))
+      co_return *answer;
+    co_return co_await GenericEngine::Handle(operation, std::move(request));
+  }
+
   // The holders' image may have been pruned, and Swarm looks for it once the volume is published.
   async::Task<Answer> Publish(core::Operation& operation, Request request) {
     const async::Future<> image = watcher_ ? watcher_->ProvideImage() : async::Future<>::Ready({});
@@ -155,20 +188,26 @@ class SwarmEngine final : public core::Engine {
   }
 
   async::Task<> DoubtStoredRecords() {
-    co_await steward().ledger.opened();
-    steward().AnotherControllerMayHaveActed();
+    co_await core_.ledger.opened();
+    core_.ledger.AnotherControllerMayHaveActed();
   }
 
   const std::unique_ptr<Api> api_;
   const std::unique_ptr<Watcher> watcher_;
-  NodeCalls node_calls_;
+  const Guard guard_{
+      core_.executor, core_.host,   api_ ? core_.policy.repairs.guard : core::Mode::kOff,
+      core_.history,  core_.tracer, api_.get()};
+  const ControllerCalls controller_calls_{core_.plugin,   core_.policy,  core_.ledger,
+                                          core_.history,  core_.tracer,  core_.creates,
+                                          core_.attaches, watcher_.get()};
+  NodeCalls node_calls_{core_, guard_};
 };
 
 }  // namespace
 
-std::unique_ptr<core::Engine> MakeEngine(core::Steward& steward, std::unique_ptr<Api> api,
+std::unique_ptr<core::Engine> MakeEngine(const core::Services& services, std::unique_ptr<Api> api,
                                          absl::Duration watch_interval) {
-  return std::make_unique<SwarmEngine>(steward, std::move(api), watch_interval);
+  return std::make_unique<SwarmEngine>(services, std::move(api), watch_interval);
 }
 
 }  // namespace shim::swarm

@@ -5,8 +5,6 @@
 namespace shim::swarm {
 namespace {
 
-constexpr std::string_view kRecordNote = "swarm/record/";  // + CSI ID = Swarm's ID
-
 Verdict Doubt(std::string text, std::string remedy) {
   return {Verdict::kInDoubt, {"detach", std::move(text), std::move(remedy)}};
 }
@@ -28,11 +26,9 @@ const Node* ListedNode(const core::Ledger& ledger, const ClusterSnapshot& snapsh
 
 bool IsNotedRecord(const core::Ledger& ledger, const std::vector<const Volume*>& records,
                    const std::string& csi_id) {
-  const auto note = ledger.notes().find(std::string(kRecordNote) + csi_id);
-  for (const Volume* record : records) {
-    if (note == ledger.notes().end() || note->second == record->id) return true;
-  }
-  return false;
+  const std::optional<std::string> noted = kRecords.Get(ledger, csi_id);
+  return std::ranges::any_of(records,
+                             [&](const Volume* record) { return !noted || *noted == record->id; });
 }
 
 Verdict JudgeBy(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
@@ -50,7 +46,9 @@ Verdict JudgeBy(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
       } else if (publication.phase == Phase::kDetaching && !named && !csi_node.empty()) {
         // The node has reported the volume unmounted.
       } else if (node != nullptr) {
-        if (publication.phase == Phase::kAttaching && IsNotedDetached(ledger, *record, node->id))
+        const bool unneeded = attachment.ignore_pending && snapshot.UsesOf(record->id).empty();
+        if (publication.phase == Phase::kAttaching &&
+            (unneeded || IsNotedDetached(ledger, *record, node->id)))
           continue;
         if (!csi_node.empty()) return {Verdict::kWanted};
         if (publication.phase == Phase::kAttaching) continue;
@@ -94,9 +92,17 @@ Verdict Judge(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
   return JudgeBy(ledger, snapshot, snapshot.RecordsOf(attachment.csi_id), attachment);
 }
 
-async::Task<absl::Status> Confirm(const core::Ledger& ledger, Api& api,
-                                  std::shared_ptr<const ClusterSnapshot> snapshot,
-                                  Attachment attachment) {
+async::Task<absl::Status> CheckDetach(const core::Ledger& ledger, const ReconcilerState& state,
+                                      Api& api, std::shared_ptr<const ClusterSnapshot> snapshot,
+                                      Attachment attachment) {
+  if (!snapshot || !snapshot->leads())
+    co_return absl::UnavailableError("this node is not known to lead the swarm");
+  attachment.given_up = state.down_too_long.contains(attachment.csi_node);
+  // Swarm writes an attach's success to its record only after the volume's other calls.
+  const core::Step* step =
+      ledger.Find(attachment.csi_id, core::Level::kAttached, attachment.csi_node);
+  attachment.ignore_pending = step == nullptr || step->uncertain() || step->hearsay;
+
   const std::vector<const Volume*> listed = snapshot->RecordsOf(attachment.csi_id);
   std::vector<Volume> inspected;
   inspected.reserve(listed.size());
@@ -112,26 +118,18 @@ async::Task<absl::Status> Confirm(const core::Ledger& ledger, Api& api,
   for (const std::string& node_id : nodes) {
     if (snapshot->FindNode(node_id) != nullptr) continue;
     const absl::StatusOr<Node> node = co_await api.InspectNode(node_id);
-    if (node.ok()) co_return absl::CancelledError("node " + node->name + " is still in the swarm");
+    if (node.ok())
+      co_return absl::FailedPreconditionError("node " + node->name + " is still in the swarm");
     if (!absl::IsNotFound(node.status())) co_return node.status();
   }
-  if (JudgeBy(ledger, *snapshot, records, attachment).frees()) co_return absl::OkStatus();
-  co_return absl::CancelledError("Swarm's record has it on that node");
-}
-
-void NoteRecord(core::Ledger& ledger, const Volume& volume) {
-  const std::string key = std::string(kRecordNote) + volume.csi_id;
-  if (!ledger.notes().contains(key)) ledger.Note(key, volume.id);
-}
-
-void ForgetRecord(core::Ledger& ledger, const std::string& csi_id) {
-  ledger.Note(std::string(kRecordNote) + csi_id, std::nullopt);
-}
-
-void ForgetUnattachedRecords(core::Ledger& ledger) {
-  for (const std::string& csi_id : ledger.NoteKeys(kRecordNote)) {
-    if (ledger.Steps(csi_id, core::State::kAttached).empty()) ForgetRecord(ledger, csi_id);
-  }
+  const Verdict verdict = JudgeBy(ledger, *snapshot, records, attachment);
+  if (!verdict.frees())
+    co_return absl::FailedPreconditionError("Swarm's record has it on that node");
+  // Until it has connected, Swarm may mark the volume published without a call that would queue
+  // behind this one.
+  if (verdict.kind != Verdict::kGone && !state.connected)
+    co_return absl::UnavailableError("Swarm has not connected to the plugin yet");
+  co_return absl::OkStatus();
 }
 
 }  // namespace shim::swarm

@@ -3,6 +3,7 @@
 #include "core/ledger/ledger.h"
 #include "core/model/report.h"
 #include "engines/swarm/api.h"
+#include "engines/swarm/reconciler.h"
 #include "engines/swarm/snapshot.h"
 
 // Whether Swarm still needs a volume on a node that it is attached to.
@@ -28,20 +29,17 @@ struct Attachment {
   std::string csi_node;
   // The operator has said that its node is gone, in person or through node-gone-after.
   bool given_up = false;
+  // An attach that is pending for no task does not count.
+  bool ignore_pending = false;
 };
 
 Verdict Judge(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
               const Attachment& attachment);
 
-// Asks Swarm again about each thing that a verdict to free rests on. CANCELLED if it has changed.
-async::Task<absl::Status> Confirm(const core::Ledger& ledger, Api& api,
-                                  std::shared_ptr<const ClusterSnapshot> snapshot,
-                                  Attachment attachment);
-
-// Which of Swarm's records an attached volume belongs to. After `docker volume rm --force` and a
-// new create, the new record knows nothing of the nodes that still have the old one mounted.
-void NoteRecord(core::Ledger& ledger, const Volume& volume);
-void ForgetRecord(core::Ledger& ledger, const std::string& csi_id);
-void ForgetUnattachedRecords(core::Ledger& ledger);
+// For DetachGate, about a detach that the leader's shim wants. It asks Swarm again about each thing
+// that a verdict to free rests on, since a list can leave things out.
+async::Task<absl::Status> CheckDetach(const core::Ledger& ledger, const ReconcilerState& state,
+                                      Api& api, std::shared_ptr<const ClusterSnapshot> snapshot,
+                                      Attachment attachment);
 
 }  // namespace shim::swarm

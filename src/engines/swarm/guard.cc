@@ -17,27 +17,25 @@ async::Task<absl::StatusOr<T>> AnswerWithin(absl::Duration limit, Api::Reply<T> 
   co_return *std::move(answer);
 }
 
-async::Task<std::optional<Answer>> RefuseIfUsed(core::Steward& steward, Api& api,
-                                                const Request& unpublish, std::string outcome) {
-  const absl::Status unused = co_await CheckUnused(steward, api, VolumeAt(unpublish.target_path));
-  const core::Why why("guard", outcome + ": " + base::Why(unused));
-  if (unused.ok() || !steward.May(steward.policy.repairs.guard, unpublish.volume_id, why)) {
+async::Task<std::optional<Answer>> RefuseIfUsed(const Guard& guard, const Request& unpublish,
+                                                std::string outcome) {
+  const absl::Status unused = co_await guard.CheckUnused(VolumeAt(unpublish.target_path));
+  const core::Reason why("guard", outcome + ": " + base::Why(unused));
+  if (unused.ok() || !guard.tracer.Permits(guard.mode, unpublish.volume_id, why))
     co_return std::nullopt;
-  }
-  const Answer refusal = core::Refusal(core::Code::kFailedPrecondition, "csi-shim: " + why.reason);
   // After some hours Swarm's pause between its retries overflows, and is then zero.
-  const absl::Time last = steward.RecentIn(core::VolumeLine(unpublish.volume_id)).last_error_time;
-  if (steward.Now() - last < absl::Milliseconds(50)) co_await async::Sleep(absl::Seconds(1));
-  steward.NoteError(unpublish, refusal);
-  co_return steward.Say(unpublish, refusal, why);
+  const absl::Time last = guard.history.Of(unpublish.volume_id).last_error_time;
+  if (guard.executor.Now() - last < absl::Milliseconds(50)) co_await async::Sleep(absl::Seconds(1));
+  const Answer refusal = guard.tracer.Refused(unpublish, core::Code::kFailedPrecondition, why);
+  guard.history.NoteError(unpublish, refusal);
+  co_return refusal;
 }
 
 }  // namespace
 
-async::Task<absl::Status> CheckUnused(const core::Steward& steward, Api& api,
-                                      std::string volume_id) {
-  const absl::Time deadline = steward.Now() + kGuardPatience;
-  const auto containers = co_await AnswerWithin(kGuardPatience, api.Containers(""));
+async::Task<absl::Status> Guard::CheckUnused(std::string volume_id) const {
+  const absl::Time deadline = executor.Now() + kGuardPatience;
+  const auto containers = co_await AnswerWithin(kGuardPatience, api->Containers(""));
   if (!containers.ok()) {
     co_return absl::FailedPreconditionError(
         "Docker does not say whether a container is using it: " + base::Why(containers.status()));
@@ -47,7 +45,7 @@ async::Task<absl::Status> CheckUnused(const core::Steward& steward, Api& api,
     // One that was never started, or failed to, stays in the list for as long as its task does.
     absl::StatusOr<bool> runs = true;
     if (!container.started)
-      runs = co_await AnswerWithin(deadline - steward.Now(), api.Runs(container.id));
+      runs = co_await AnswerWithin(deadline - executor.Now(), api->Runs(container.id));
     if (runs.ok() && !*runs) continue;
     co_return absl::FailedPreconditionError(
         "the container " + container.name +
@@ -56,18 +54,16 @@ async::Task<absl::Status> CheckUnused(const core::Steward& steward, Api& api,
   co_return absl::OkStatus();
 }
 
-async::Task<std::optional<Answer>> Guard(core::Steward& steward, Api* api,
-                                         const Request& unpublish) {
-  if (api == nullptr || steward.policy.repairs.guard == core::Mode::kOff) co_return std::nullopt;
-  co_return co_await RefuseIfUsed(steward, *api, unpublish, "not unpublished");
+async::Task<std::optional<Answer>> Guard::BeforeUnpublish(const Request& unpublish) const {
+  if (mode == core::Mode::kOff) co_return std::nullopt;
+  co_return co_await RefuseIfUsed(*this, unpublish, "not unpublished");
 }
 
-async::Task<std::optional<Answer>> GuardAgain(core::Steward& steward, Api* api,
-                                              const Request& unpublish) {
-  if (api == nullptr || steward.policy.repairs.guard != core::Mode::kOn) co_return std::nullopt;
+async::Task<std::optional<Answer>> Guard::AfterUnpublish(const Request& unpublish) const {
+  if (mode != core::Mode::kOn) co_return std::nullopt;
   // If the plugin has left the folder, a container that starts now would write to the root disk.
-  (co_await steward.world.host.RemoveFolder(unpublish.target_path)).IgnoreError();
-  co_return co_await RefuseIfUsed(steward, *api, unpublish, "unpublished, but kept on this node");
+  (co_await host.RemoveFolder(unpublish.target_path)).IgnoreError();
+  co_return co_await RefuseIfUsed(*this, unpublish, "unpublished, but kept on this node");
 }
 
 }  // namespace shim::swarm

@@ -1,21 +1,28 @@
-// Keeps a volume for the containers on this node.
 #pragma once
 
-#include "core/steward.h"
+#include "core/calls/history.h"
+#include "core/calls/tracer.h"
 #include "engines/swarm/api.h"
 
 namespace shim::swarm {
 
-// An error if a container uses that volume here, or may.
-async::Task<absl::Status> CheckUnused(const core::Steward& steward, Api& api,
-                                      std::string volume_id);
+// Keeps a volume for the containers on this node.
+struct Guard {
+  // An error if a container uses that volume here, or may. `volume_id` is Swarm's.
+  async::Task<absl::Status> CheckUnused(std::string volume_id) const;
 
-// These give a refusal, or nothing if the call may go on. `api` may be null.
-async::Task<std::optional<core::Answer>> Guard(core::Steward& steward, Api* api,
-                                               const core::Request& unpublish);
-// After the plugin has unpublished: a container may have taken the mount in between. It keeps its
-// own copy of that, and comes to no harm as long as the volume stays staged and attached.
-async::Task<std::optional<core::Answer>> GuardAgain(core::Steward& steward, Api* api,
-                                                    const core::Request& unpublish);
+  // These give a refusal, or nothing if the call may go on.
+  async::Task<std::optional<core::Answer>> BeforeUnpublish(const core::Request& unpublish) const;
+  // A container may have taken the mount in between. It keeps its own copy of that, and comes to no
+  // harm as long as the volume stays staged and attached.
+  async::Task<std::optional<core::Answer>> AfterUnpublish(const core::Request& unpublish) const;
+
+  const async::Executor& executor;
+  core::Host& host;
+  core::Mode mode;
+  core::CallHistory& history;
+  core::Tracer& tracer;
+  Api* api;  // Null without the Docker API, and `mode` is then off.
+};
 
 }  // namespace shim::swarm

@@ -48,14 +48,14 @@ void PlaceHolder(ReconcilePass& pass, const Volume& volume, const Holder& holder
                     : "placing a holder on node " + node->name +
                           ", because Swarm does not keep the volume published for " + task;
 
-  pass.Repair("hold " + KeyOf(holder), pass.steward.policy.repairs.holders, volume.csi_id,
+  pass.Repair("hold " + KeyOf(holder), pass.policy.repairs.holders, volume.csi_id,
               {"holder", reason}, Ask([&api = pass.api, holder, name = volume.name] {
                 return api.CreateHolder(holder, name);
               }));
 }
 
 // A task that is missing from the list has ended only if Swarm says so when asked.
-async::Task<absl::Status> RemoveAfter(Api& api, std::set<std::string> tasks, std::string service) {
+core::Repair RemoveAfter(Api& api, std::set<std::string> tasks, std::string service) {
   for (const std::string& id : tasks) {
     const absl::StatusOr<Task> task = co_await api.InspectTask(id);
     if (absl::IsNotFound(task.status())) continue;
@@ -64,13 +64,14 @@ async::Task<absl::Status> RemoveAfter(Api& api, std::set<std::string> tasks, std
       co_return absl::FailedPreconditionError("task " + id + " has not ended");
     }
   }
-  co_return co_await api.RemoveService(service);
+  co_return co_await core::Change(api.RemoveService(service));
 }
 
-async::Task<absl::Status> RemoveNetwork(Api& api, Memory& memory) {
+core::Repair RemoveNetwork(Api& api, ReconcilerState& state) {
   const absl::Status status = co_await api.RemoveHolderNetwork();
-  memory.network_may_exist = !status.ok() && !absl::IsNotFound(status);
-  co_return absl::IsNotFound(status) ? absl::CancelledError("") : status;
+  state.network_may_exist = !status.ok() && !absl::IsNotFound(status);
+  if (state.network_may_exist) co_return status;
+  co_return status.ok() ? core::Outcome::kChanged : core::Outcome::kUnchanged;
 }
 
 void Dismiss(ReconcilePass& pass, const Service& service, const Volume* volume) {
@@ -85,12 +86,12 @@ void Dismiss(ReconcilePass& pass, const Service& service, const Volume* volume) 
   pass.Repair("dismiss " + service.id, core::Mode::kOn, volume == nullptr ? "" : volume->csi_id,
               {"holder", "removing the holder on node " + pass.NodeName(holder.node_id) +
                              ", because no task needs it any more"},
-              RemoveAfter(pass.api, pass.memory.served[holder], service.id));
+              RemoveAfter(pass.api, pass.state.served[holder], service.id));
 }
 
 void Check(ReconcilePass& pass, const Service& service, const Volume& volume) {
   const Holder& holder = *service.holder;
-  std::set<std::string>& served = pass.memory.served[holder];
+  std::set<std::string>& served = pass.state.served[holder];
   served.clear();
   bool holding = false;
   bool assigned = false;
@@ -108,7 +109,7 @@ void Check(ReconcilePass& pass, const Service& service, const Volume& volume) {
   if (holding) return;
   const std::string node = pass.NodeName(holder.node_id);
   const auto replace = [&](const std::string& because) {
-    pass.Repair("dismiss " + service.id, pass.steward.policy.repairs.holders, volume.csi_id,
+    pass.Repair("dismiss " + service.id, pass.policy.repairs.holders, volume.csi_id,
                 {"holder", "replacing the holder on node " + node + ", because " + because},
                 Ask([&api = pass.api, id = service.id] { return api.RemoveService(id); }));
   };
@@ -175,20 +176,20 @@ void ReconcileHolders(ReconcilePass& pass) {
       Dismiss(pass, service, volume);
     }
   }
-  std::erase_if(pass.memory.served, [&](const auto& entry) {
+  std::erase_if(pass.state.served, [&](const auto& entry) {
     const auto found = held.find(entry.first.volume_id);
     return found == held.end() || !found->second.contains(entry.first);
   });
 
-  Memory& memory = pass.memory;
+  ReconcilerState& state = pass.state;
   const bool network_used =
       std::ranges::any_of(*snapshot.cluster.services, &Service::on_own_network);
-  memory.network_may_exist = memory.network_may_exist || network_used;
-  if (memory.network_may_exist && snapshot.leads() && !network_used &&
+  state.network_may_exist = state.network_may_exist || network_used;
+  if (state.network_may_exist && snapshot.leads() && !network_used &&
       pass.Lasted("unused network", absl::Seconds(5))) {
     pass.Repair("network", core::Mode::kOn, "",
                 {"holder", "removing the holders' network, because none is on it"},
-                RemoveNetwork(pass.api, memory));
+                RemoveNetwork(pass.api, state));
   }
 }
 

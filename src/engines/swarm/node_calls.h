@@ -1,15 +1,24 @@
 #pragma once
 
-#include "core/steward.h"
+#include "core/services.h"
 #include "engines/swarm/api.h"
+#include "engines/swarm/guard.h"
 
 namespace shim::swarm {
 
 // Swarm's calls to the node service.
 class NodeCalls {
  public:
-  // `api` may be null.
-  NodeCalls(core::Steward& steward, Api* api) : steward_(steward), api_(api) {}
+  NodeCalls(const core::Services& core, const Guard& guard)
+      : plugin_(core.plugin),
+        host_(core.host),
+        policy_(core.policy),
+        ledger_(core.ledger),
+        history_(core.history),
+        tracer_(core.tracer),
+        caller_(core.caller),
+        stages_(core.stages),
+        guard_(guard) {}
 
   async::Task<core::Answer> Stage(core::Operation& operation, core::Request request);
   // Sends a publish or a stage, and makes up for an attach that Swarm skipped.
@@ -23,14 +32,22 @@ class NodeCalls {
   bool MayStillLand(const std::string& csi_id) const;
   void Settle(const std::string& csi_id);
   async::Task<core::Answer> SendAside(core::Operation& operation, core::Request request,
-                                      core::Why why);
-  async::Task<core::Answer> UnstageAfter(core::Operation& operation, const std::string& id,
-                                         const std::string& staging_path);
+                                      core::Reason why);
+  async::Task<core::Answer> UnstageAfter(core::Operation& operation, core::Request unstage,
+                                         core::Reason why);
   async::Task<std::vector<std::string>> StagingPathsOf(const core::Request& unpublish);
-  async::Task<std::string> UnrecordedStage(const core::Request& unpublish);
+  async::Task<std::optional<std::string>> UnrecordedStage(const core::Request& unpublish);
 
-  core::Steward& steward_;
-  Api* api_;
+  core::Plugin& plugin_;
+  core::Host& host_;
+  const core::Policy& policy_;
+  core::Ledger& ledger_;
+  core::CallHistory& history_;
+  core::Tracer& tracer_;
+  core::PluginCaller& caller_;
+  core::StageRule& stages_;
+  const Guard& guard_;
+  const absl::Time started_ = ledger_.Now();
   std::map<std::string, core::Context> contexts_;  // Of attaches that Swarm skipped, by CSI ID.
   std::map<std::string, absl::Time> lost_at_;      // Of this node's own attaches, by CSI ID.
 };

@@ -2,89 +2,75 @@
 
 #include <absl/strings/str_split.h>
 
-#include <algorithm>
+#include "core/ledger/creation_change.h"
 
 namespace shim::swarm {
 namespace {
 
-constexpr std::string_view kNodeNote = "swarm/node/";          // + node = "CSI ID\nname"
-constexpr std::string_view kDetachedNote = "swarm/detached/";  // + volume/node
-
-using Pair = std::pair<std::string, std::string>;
-
-Pair NotedNode(const core::Ledger& ledger, const std::string& node_id) {
-  const auto note = ledger.notes().find(std::string(kNodeNote) + node_id);
-  if (note == ledger.notes().end()) return {};
-  const size_t end = note->second.rfind('\n');
-  return {note->second.substr(0, end), note->second.substr(end + 1)};
-}
-
-std::string DetachedKey(const Volume& volume, const std::string& node_id) {
-  return std::string(kDetachedNote) + volume.id + "/" + node_id;
+bool IsStillDetached(const ClusterSnapshot& snapshot, const std::string& key) {
+  const std::pair<std::string, std::string> ids = absl::StrSplit(key, '/');
+  const Volume* volume = snapshot.FindVolume(ids.first);
+  const Node* node = snapshot.FindNode(ids.second);
+  const Publication* mark = volume == nullptr ? nullptr : volume->On(ids.second);
+  if (mark == nullptr) return false;
+  const bool given_up = mark->phase == Phase::kAttaching && snapshot.UsesOf(volume->id).empty();
+  return given_up || node == nullptr || !node->up || node->csi_id.empty();
 }
 
 }  // namespace
 
-void NoteNodes(core::Ledger& ledger, const ClusterSnapshot& snapshot) {
+NodeNote NodeNote::Decode(const std::string& text) {
+  const size_t end = text.rfind('\n');
+  return {text.substr(0, end), text.substr(end + 1)};
+}
+
+void ReconcileNotes(ReconcilePass& pass) {
+  core::Ledger& ledger = pass.ledger;
+  const ClusterSnapshot& snapshot = pass.snapshot;
   for (const Node& node : *snapshot.cluster.nodes) {
-    NoteNode(ledger, node);
+    if (!node.csi_id.empty()) kNodes.Set(ledger, node.id, {node.csi_id, node.name});
   }
-}
-
-void NoteNode(core::Ledger& ledger, const Node& node) {
-  if (node.csi_id.empty()) return;
-  ledger.Note(std::string(kNodeNote) + node.id, node.csi_id + "\n" + node.name);
-}
-
-bool IsNotedNode(const core::Ledger& ledger, const std::string& node_id) {
-  return !NotedNode(ledger, node_id).first.empty();
-}
-
-bool IsStaleNodeNote(const ClusterSnapshot& snapshot, const std::string& key) {
-  if (!key.starts_with(kNodeNote)) return false;
-  const std::string node_id = key.substr(kNodeNote.size());
-  return snapshot.FindNode(node_id) == nullptr &&
-         std::none_of(snapshot.volumes().begin(), snapshot.volumes().end(),
-                      [&](const Volume* volume) { return volume->On(node_id) != nullptr; });
+  for (const std::string& id : kNodes.Keys(ledger)) {
+    const auto names_it = [&id](const Volume* volume) { return volume->On(id) != nullptr; };
+    if (snapshot.FindNode(id) == nullptr && std::ranges::none_of(snapshot.volumes(), names_it) &&
+        pass.Lasted("removed " + id, absl::Hours(1))) {
+      kNodes.Erase(ledger, id);
+    }
+  }
+  for (const std::string& key : kDetached.Keys(ledger)) {
+    if (!IsStillDetached(snapshot, key)) kDetached.Erase(ledger, key);
+  }
+  for (const std::string& csi_id : kRecords.Keys(ledger)) {
+    if (ledger.Steps(csi_id, core::Level::kAttached).empty()) kRecords.Erase(ledger, csi_id);
+  }
+  // A volume that another leader deleted.
+  ledger.EraseIdle([&](const core::Volume& volume) {
+    return snapshot.RecordsOf(volume.id).empty() &&
+           pass.Lasted("deleted " + volume.id, core::kCreateMemory);
+  });
 }
 
 std::string CsiIdOf(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
                     const std::string& node_id) {
   const Node* node = snapshot.FindNode(node_id);
-  return node != nullptr && !node->csi_id.empty() ? node->csi_id : NotedNode(ledger, node_id).first;
+  return node != nullptr && !node->csi_id.empty()
+             ? node->csi_id
+             : kNodes.Get(ledger, node_id).value_or(NodeNote()).csi_id;
 }
 
 std::vector<std::string> NodesKnownAs(const core::Ledger& ledger, const std::string& csi_node) {
-  std::vector<std::string> ids = ledger.NoteKeys(kNodeNote);
+  std::vector<std::string> ids = kNodes.Keys(ledger);
   std::erase_if(ids,
-                [&](const std::string& id) { return NotedNode(ledger, id).first != csi_node; });
+                [&](const std::string& id) { return kNodes.Get(ledger, id)->csi_id != csi_node; });
   return ids;
 }
 
 std::string NodeName(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
                      const std::string& node_id) {
   const Node* node = snapshot.FindNode(node_id);
-  const std::string name = node != nullptr ? node->name : NotedNode(ledger, node_id).second;
+  const std::string name =
+      node != nullptr ? node->name : kNodes.Get(ledger, node_id).value_or(NodeNote()).name;
   return name.empty() ? node_id : name;
-}
-
-void NoteDetached(core::Ledger& ledger, const Volume& volume, const std::string& node_id) {
-  ledger.Note(DetachedKey(volume, node_id), "");
-}
-
-bool IsNotedDetached(const core::Ledger& ledger, const Volume& volume, const std::string& node_id) {
-  return ledger.notes().contains(DetachedKey(volume, node_id));
-}
-
-bool IsStaleDetachedNote(const ClusterSnapshot& snapshot, const std::string& key) {
-  if (!key.starts_with(kDetachedNote)) return false;
-  const Pair ids = absl::StrSplit(key.substr(kDetachedNote.size()), '/');
-  const Volume* volume = snapshot.FindVolume(ids.first);
-  const Node* node = snapshot.FindNode(ids.second);
-  const Publication* mark = volume == nullptr ? nullptr : volume->On(ids.second);
-  if (mark == nullptr) return true;
-  const bool given_up = mark->phase == Phase::kAttaching && snapshot.UsesOf(volume->id).empty();
-  return !given_up && node != nullptr && node->up && !node->csi_id.empty();
 }
 
 }  // namespace shim::swarm

@@ -1,16 +1,42 @@
 #pragma once
 
-#include "core/ledger/ledger.h"
-#include "engines/swarm/snapshot.h"
+#include "core/ledger/notes.h"
+#include "engines/swarm/reconciler.h"
 
-// What Swarm forgets about a node when it is removed, and every manager's ledger therefore notes.
+// All that Swarm's rules keep in the ledger besides its steps.
 namespace shim::swarm {
 
-void NoteNodes(core::Ledger& ledger, const ClusterSnapshot& snapshot);
-void NoteNode(core::Ledger& ledger, const Node& node);
-bool IsNotedNode(const core::Ledger& ledger, const std::string& node_id);
-// Whether a note is about a node that neither the cluster nor any volume's record names.
-bool IsStaleNodeNote(const ClusterSnapshot& snapshot, const std::string& key);
+// What Swarm forgets about a node when it is removed.
+struct NodeNote {
+  std::string csi_id;
+  std::string name;
+
+  std::string Encode() const { return csi_id + "\n" + name; }
+  static NodeNote Decode(const std::string& text);
+};
+
+// By node.
+inline constexpr core::Notes<NodeNote> kNodes("swarm/node/");
+// By "volume/node": the shim has detached it, although Swarm's record still names that node.
+inline constexpr core::Notes<core::Mark> kDetached("swarm/detached/");
+// By CSI ID: Swarm's ID of the record that the volume was attached for. After `docker volume rm
+// --force` and a new create, the new record knows nothing of the nodes that have the old one
+// mounted.
+inline constexpr core::Notes<std::string> kRecords("swarm/record/");
+// By a volume's name: the CSI ID in its saved record.
+inline constexpr core::Notes<std::string> kSaved("swarm/saved/");
+// By volume: it was not active when the scheduler may first have seen it, and that goes by its
+// first sight for its whole term.
+inline constexpr core::Notes<core::Mark> kInactive("swarm/inactive/");
+// By CSI ID: the operator has named its gone node, so the next detach without a node is settled.
+inline constexpr core::Notes<core::Mark> kNamelessSettled("swarm/settled/");
+// By CSI ID: the CSI ID of this node, which has attached the volume for itself.
+inline constexpr core::Notes<std::string> kOwnAttaches("swarm/own-attach/");
+// By CSI ID: from before that attach is sent until its outcome is known.
+inline constexpr core::Notes<core::Mark> kLostOwnAttaches("swarm/own-attach-lost/");
+
+// Notes the nodes, and erases the notes about nodes and attachments that are out of date.
+void ReconcileNotes(ReconcilePass& pass);
 
 // As the node reports it, or last did. Empty if it never has.
 std::string CsiIdOf(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
@@ -21,9 +47,13 @@ std::vector<std::string> NodesKnownAs(const core::Ledger& ledger, const std::str
 std::string NodeName(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
                      const std::string& node_id);
 
-// The shim has detached the volume from that node, although Swarm's record still names it.
-void NoteDetached(core::Ledger& ledger, const Volume& volume, const std::string& node_id);
-bool IsNotedDetached(const core::Ledger& ledger, const Volume& volume, const std::string& node_id);
-bool IsStaleDetachedNote(const ClusterSnapshot& snapshot, const std::string& key);
+inline void NoteDetached(core::Ledger& ledger, const Volume& volume, const std::string& node_id) {
+  kDetached.Set(ledger, volume.id + "/" + node_id);
+}
+
+inline bool IsNotedDetached(const core::Ledger& ledger, const Volume& volume,
+                            const std::string& node_id) {
+  return kDetached.Has(ledger, volume.id + "/" + node_id);
+}
 
 }  // namespace shim::swarm

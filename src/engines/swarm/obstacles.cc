@@ -32,8 +32,8 @@ std::optional<Obstacle> Busy(const ClusterSnapshot& snapshot, const Volume& volu
     if (other.task == &task || conflict.empty()) continue;
     const std::string user = snapshot.NameOf(*other.task);
     busy = {volume.name, "busy",
-            "it is in use by " + user + " on " + NodeName(snapshot, other.task->node_id) + ", and " +
-                conflict,
+            "it is in use by " + user + " on " + NodeName(snapshot, other.task->node_id) +
+                ", and " + conflict,
             "stop " + user + ", or give each task a volume of its own"};
     if (!other.task->holder) break;  // A holder only stands for a user's task.
   }
@@ -134,8 +134,9 @@ std::optional<Obstacle> FindObstacle(const ClusterSnapshot& snapshot, const Task
                                      const Mount& mount,
                                      const std::vector<const Volume*>& candidates) {
   if (candidates.empty()) {
-    return Obstacle{mount.source, "no-volume", "no cluster volume has that name or group",
-                    "create the volume, or correct the service's mount: docker volume ls --cluster"};
+    return Obstacle{
+        mount.source, "no-volume", "no cluster volume has that name or group",
+        "create the volume, or correct the service's mount: docker volume ls --cluster"};
   }
   if (!mount.volume_id.empty()) {
     const Volume& volume = *candidates.front();

@@ -13,11 +13,11 @@ constexpr absl::Duration kUnwantedFor = absl::Seconds(3);
 }  // namespace
 
 NodeAnswer Queries::OwnAnswer() const {
-  NodeAnswer answer = {.failing = steward_.Failures()};
+  NodeAnswer answer = {.failing = history_.Failures()};
   // The answer is written again whenever it changes, so it leaves out what always does.
   for (core::FailingCall& call : answer.failing) call.since = call.last = absl::UnixEpoch();
-  for (const core::Operation* operation : steward_.operations) {
-    if (steward_.Now() - operation->since < kSlowCall) continue;
+  for (const core::Operation* operation : operations_.all()) {
+    if (executor_.Now() - operation->since < kSlowCall) continue;
     const core::Request& request = operation->request;
     answer.slow.push_back({request.method, request.volume_id, request.name, request.node_id,
                            Name(request.method) + " waits for " + operation->waits_for});
@@ -28,10 +28,10 @@ NodeAnswer Queries::OwnAnswer() const {
 absl::StatusOr<const NodeAnswer*> Queries::AnswerOf(const Node& node) const {
   const auto open = open_.find(node.id);
   if (open != open_.end() && open->second.answer) return &*open->second.answer;
-  if (steward_.policy.repairs.query != core::Mode::kOn) {
+  if (policy_.repairs.query != core::Mode::kOn) {
     return absl::UnavailableError("repair-query is not on, so " + node.name + " is not asked");
   }
-  if (open == open_.end() || steward_.Now() - open->second.since < kAnswerTimeout) {
+  if (open == open_.end() || executor_.Now() - open->second.since < kAnswerTimeout) {
     return absl::UnavailableError("the shim on " + node.name + " is being asked");
   }
   return absl::UnavailableError("the shim on " + node.name +
@@ -60,11 +60,11 @@ void Queries::Reconcile(ReconcilePass& pass, const std::set<std::string>& wanted
           {"query", "removing the service " + service.name + ", as no task waits for that node"},
           Ask([&api = api_, id = service.id] { return api.RemoveService(id); }));
     } else if (query.by_task && busy_.insert(service.id).second) {
-      steward_.world.executor.Spawn(Read(service.id, query.node_id));
+      executor_.Spawn(Read(service.id, query.node_id));
     } else if (!query.by_task && query.node_id == self) {
       const NodeAnswer own = OwnAnswer();
       if (query.answer == own || !busy_.insert(service.id).second) continue;
-      steward_.world.executor.Spawn(Write(service.id, own, api_.AnswerInLabel(service, own)));
+      executor_.Spawn(Write(service.id, own, api_.AnswerInLabel(service, own)));
     }
   }
   open_ = std::move(open);
@@ -74,7 +74,7 @@ void Queries::Reconcile(ReconcilePass& pass, const std::set<std::string>& wanted
     if (open_.contains(node_id) || (node_id == self && pass.snapshot.managers() == 1)) continue;
     const Query query = {node_id, !node.manager};
     pass.Repair(
-        "query " + node_id, steward_.policy.repairs.query, "",
+        "query " + node_id, policy_.repairs.query, "",
         {"query", "creating a service that asks the shim on " + node.name + " about its calls"},
         Ask([&api = api_, query] { return api.CreateQuery(query); }));
   }
@@ -90,8 +90,7 @@ void Queries::Answer(const std::vector<Container>& containers) {
     const auto last = written_.find(container.id);
     if ((last != written_.end() && last->second == own) || !busy_.insert(container.id).second)
       continue;
-    steward_.world.executor.Spawn(
-        Write(container.id, own, api_.AnswerInContainer(container.id, own)));
+    executor_.Spawn(Write(container.id, own, api_.AnswerInContainer(container.id, own)));
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/services.h"
 #include "engines/swarm/reconciler.h"
 
 namespace shim::swarm {
@@ -12,7 +13,12 @@ namespace shim::swarm {
 // copies the answer into the container, which prints it, and the managers read the task's log.
 class Queries {
  public:
-  Queries(core::Steward& steward, Api& api) : steward_(steward), api_(api) {}
+  Queries(const core::Services& core, Api& api)
+      : executor_(core.executor),
+        policy_(core.policy),
+        operations_(core.operations),
+        history_(core.history),
+        api_(api) {}
 
   // This node's own answer.
   NodeAnswer OwnAnswer() const;
@@ -33,7 +39,10 @@ class Queries {
   async::Task<> Read(std::string service_id, std::string node_id);
   async::Task<> Write(std::string id, NodeAnswer answer, Api::Done done);
 
-  core::Steward& steward_;
+  async::Executor& executor_;
+  const core::Policy& policy_;
+  const core::OperationTable& operations_;
+  const core::CallHistory& history_;
   Api& api_;
   std::map<std::string, Open> open_;           // By node.
   std::map<std::string, NodeAnswer> written_;  // By container.

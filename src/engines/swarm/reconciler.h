@@ -1,8 +1,9 @@
 #pragma once
 
-#include <set>
-
-#include "core/steward.h"
+#include "core/calls/history.h"
+#include "core/calls/tracer.h"
+#include "core/model/report.h"
+#include "core/reconcile/repair_scheduler.h"
 #include "engines/swarm/api.h"
 #include "engines/swarm/snapshot.h"
 
@@ -10,6 +11,9 @@ namespace shim::swarm {
 
 // Swarm acts on a change within a second, so what outlasts this is not just in passing.
 constexpr absl::Duration kSettled = absl::Milliseconds(1200);
+
+inline constexpr core::RepairScheduler::Pacing kPacing = {absl::Milliseconds(250),
+                                                          absl::Seconds(30), absl::Minutes(30)};
 
 struct Finding {
   core::Notice notice;
@@ -21,74 +25,63 @@ struct Finding {
 // By the volume's CSI ID; those about the whole cluster are under an empty one.
 using Findings = std::map<std::string, std::vector<Finding>>;
 
-// What the rules carry from one round to the next. All of it may be lost.
-struct Memory {
-  struct Sighting {
-    absl::Time first;
-    absl::Time last;
-  };
-  struct Errand {
-    bool running = false;
-    absl::Time not_before = absl::InfinitePast();
-    absl::Duration pause;
-    absl::Time last_wanted;
-    std::string error;
-  };
-
-  std::map<std::string, Sighting> sightings;
-  std::map<std::string, Errand> errands;
+// What the rules carry from one pass to the next. All of it may be lost.
+struct ReconcilerState {
+  core::RepairScheduler scheduler;
   std::map<Holder, std::set<std::string>> served;  // The tasks that each holder was seen to serve.
   bool network_may_exist = true;
-
   // When Swarm last called the controller, unless it may have changed its leader since. A new
   // leader skips attaches and detaches until a create or delete has made it connect.
   std::optional<absl::Time> connected;
-
   // Since Swarm last called, this shim has created a sentinel; and Swarm has made it without a
   // call.
   bool sentinel_created = false;
   bool sentinel_unseen = false;
   // The volumes and nodes, by their CSI IDs, of the pending attaches that Swarm has asked for.
   std::set<std::pair<std::string, std::string>> attaches_asked;
-  async::Signal look_again;
+  std::set<std::string> down_too_long;  // The CSI IDs of the nodes that node-gone-after gives up.
+  async::Signal changed;  // A repair has changed something, so the next snapshot is due.
 };
 
-// One survey, and what the rules make of it. Every manager runs the rules, so that each can explain
-// a volume, but only the leader's change anything.
-class ReconcilePass {
- public:
-  ReconcilePass(core::Steward& owner, Api& docker, Memory& kept,
-                std::shared_ptr<const ClusterSnapshot> seen);
+// One snapshot, and what the rules make of it. Every manager runs the rules, so that each can
+// explain a volume, but only the leader's change anything.
+struct ReconcilePass {
+  // Whether every pass for `duration` has asked about this key.
+  bool Lasted(const std::string& key, absl::Duration duration) {
+    return state.scheduler.Lasted(key, duration);
+  }
 
-  // Whether every round for `duration` has asked about this key.
-  bool Lasted(const std::string& key, absl::Duration duration);
-
-  // Starts a change. One with the same key is not started again before it has ended and a later
-  // look still calls for it, and then after ever longer pauses.
+  // Starts a repair, if `mode` and the scheduler allow it.
   void Repair(const std::string& key, core::Mode mode, const std::string& csi_id,
-              const core::Why& why, async::Task<absl::Status> change);
-  bool IsRepairing(const std::string& key) const;
+              const core::Reason& why, core::Repair repair);
 
+  // Says why a volume is kept, or a task waits.
   void Keep(const std::string& csi_id, core::Notice notice, bool stuck = true);
-  // Something is on its way, and the next look should not wait for long.
-  void Expect() { next_look = std::min(next_look, snapshot.asked + absl::Seconds(1)); }
+
+  // Something is on its way, and the next snapshot should not wait for long.
+  void Expect() { next_snapshot = std::min(next_snapshot, snapshot.asked + absl::Seconds(1)); }
 
   std::string NodeName(const std::string& node_id) const;
 
-  // Forgets what this round did not ask about.
-  void End();
-
-  core::Steward& steward;
+  const core::Policy& policy;
+  core::Ledger& ledger;
+  const core::CallHistory& history;
+  const core::Tracer& tracer;
   Api& api;
-  Memory& memory;
+  ReconcilerState& state;
   const std::shared_ptr<const ClusterSnapshot> shared_snapshot;
+  const bool may_repair;
   const ClusterSnapshot& snapshot = *shared_snapshot;
   Findings findings;
-  absl::Time next_look = absl::InfiniteFuture();
+  absl::Time next_snapshot = absl::InfiniteFuture();
 };
 
-// A call to the API, as a change that is made only if it is started.
-async::Task<absl::Status> Ask(std::function<Api::Done()> call);
+// A repair that is one call to the API. The call is made only if the repair is started.
+core::Repair Ask(std::function<Api::Done()> call);
+
+// The outcome of a repair that is a call to the plugin. Those are in the trace already, and so is
+// the shim's own reason not to send one.
+absl::StatusOr<core::Outcome> OutcomeOf(const core::Answer& answer);
 
 // Any update of a volume makes Swarm retry its calls at once, and run its scheduler.
 async::Task<absl::Status> TouchVolume(Api& api, std::string id);

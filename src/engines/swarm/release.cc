@@ -73,7 +73,7 @@ absl::StatusOr<Clearance> ClearOnManager(const core::Ledger& ledger,
       clearance.stages = clearance.publishes = false;
   }
   if (!gone.empty()) clearance.nodes.push_back(gone);
-  for (const core::Step& step : ledger.Steps(id, core::State::kAttached)) {
+  for (const core::Step& step : ledger.Steps(id, core::Level::kAttached)) {
     if (step.place == gone) continue;
     const Verdict verdict = Judge(ledger, snapshot, {id, step.place});
     const Node* self = snapshot.FindNode(snapshot.self.node_id);
@@ -95,16 +95,15 @@ absl::StatusOr<Clearance> ClearOnManager(const core::Ledger& ledger,
 
 }  // namespace
 
-async::Task<absl::StatusOr<Clearance>> Clear(core::Steward& steward, Watcher& watcher, Api& api,
-                                             core::ReleaseOrder order) {
-  const std::vector<core::Step> publishes =
-      steward.ledger.Steps(order.volume_id, core::State::kPublished);
+async::Task<absl::StatusOr<Clearance>> Clear(const core::Ledger& ledger, Watcher& watcher,
+                                             const Guard& guard, core::ReleaseOrder order) {
+  const std::vector<core::Step> publishes = ledger.Steps(order.volume_id, core::Level::kPublished);
   for (const core::Step& publish : publishes) {
-    const absl::Status unused = co_await CheckUnused(steward, api, VolumeAt(publish.place));
+    const absl::Status unused = co_await guard.CheckUnused(VolumeAt(publish.place));
     if (!unused.ok()) co_return unused;
   }
   const std::shared_ptr<const ClusterSnapshot> snapshot = co_await watcher.Fresh();
-  if (snapshot) co_return ClearOnManager(steward.ledger, *snapshot, order);
+  if (snapshot) co_return ClearOnManager(ledger, *snapshot, order);
   const Self& self = watcher.self();
   if (self.manager || !watcher.trouble().ok()) {
     co_return base::Within(

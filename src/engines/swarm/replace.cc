@@ -8,11 +8,6 @@
 namespace shim::swarm {
 namespace {
 
-constexpr std::string_view kSavedNote = "swarm/saved/";  // + name = CSI ID
-
-// + Swarm's ID. A scheduler goes by a volume's availability as it first saw it, for its whole term.
-constexpr std::string_view kInactiveNote = "swarm/inactive/";
-
 // A holder is placed, and Swarm gives it the volume, well within this time.
 constexpr absl::Duration kHolderPatience = absl::Seconds(3);
 // A task that waits for the volume goes first.
@@ -44,7 +39,7 @@ std::string ReasonToReplace(const core::Ledger& ledger, const ClusterSnapshot& s
   };
   if (!std::ranges::all_of(volume.publications, is_dead) ||
       std::ranges::any_of(snapshot.UsesOf(volume.id), stays) ||
-      !ledger.Steps(volume.csi_id, core::State::kAttached).empty()) {
+      !ledger.Steps(volume.csi_id, core::Level::kAttached).empty()) {
     return "";
   }
   if (volume.untagged) return "names its driver without a tag";
@@ -52,7 +47,7 @@ std::string ReasonToReplace(const core::Ledger& ledger, const ClusterSnapshot& s
     return "node " + NodeName(ledger, snapshot, volume.publications.front().node_id) +
            " keeps \"in use\" for good";
   }
-  const bool withheld = ledger.notes().contains(std::string(kInactiveNote) + volume.id);
+  const bool withheld = kInactive.Has(ledger, volume.id);
   return withheld && !snapshot.WaitingFor(volume).empty()
              ? "the scheduler still takes for paused or drained"
              : "";
@@ -91,32 +86,32 @@ async::Task<absl::Status> DrainBriefly(Api& api, Volume volume) {
 }
 
 // The volume is paused, so no task can be given it after this check.
-async::Task<absl::Status> RemoveOld(const core::Ledger& ledger, Api& api,
-                                    std::shared_ptr<const ClusterSnapshot> snapshot, Saved saved) {
+core::Repair RemoveOld(const core::Ledger& ledger, Api& api,
+                       std::shared_ptr<const ClusterSnapshot> snapshot, Saved saved) {
   const absl::Status restorable = co_await api.CheckRestorable(saved);
   if (!restorable.ok()) co_return restorable;
   const absl::StatusOr<Volume> volume = co_await api.InspectVolume(saved.volume_id);
   if (!volume.ok()) co_return volume.status();
   if (volume->availability == Availability::kActive ||
       ReasonToReplace(ledger, *snapshot, *volume).empty()) {
-    co_return absl::CancelledError("");
+    co_return core::Outcome::kUnchanged;
   }
-  co_return co_await api.RemoveRecord(saved.volume_id);
+  co_return co_await core::Change(api.RemoveRecord(saved.volume_id));
 }
 
-async::Task<absl::Status> CreateNew(Api& api, Saved saved) {
+core::Repair CreateNew(Api& api, Saved saved) {
   const absl::StatusOr<Volume> old = co_await api.InspectVolume(saved.volume_id);
-  if (old.ok()) co_return absl::CancelledError("");
+  if (old.ok()) co_return core::Outcome::kUnchanged;
   if (!absl::IsNotFound(old.status())) co_return old.status();
-  co_return co_await api.Restore(saved);
+  co_return co_await core::Change(api.Restore(saved));
 }
 
 void Continue(ReconcilePass& pass, const Saved& saved) {
   Api& api = pass.api;
-  const core::Ledger& ledger = pass.steward.ledger;
+  const core::Ledger& ledger = pass.ledger;
   const std::string& csi_id = saved.answer.id;
   const std::string key = "replace " + saved.config_id;
-  const auto step = [&](const std::string& what, async::Task<absl::Status> change) {
+  const auto step = [&](const std::string& what, core::Repair change) {
     pass.Repair(key + " " + what, core::Mode::kOn, csi_id,
                 {"replace", "mending Swarm's record of " + saved.name + ": " + what},
                 std::move(change));
@@ -125,8 +120,8 @@ void Continue(ReconcilePass& pass, const Saved& saved) {
     return Ask([&api, volume, availability] { return api.SetAvailability(volume, availability); });
   };
   const bool noted_everywhere = pass.snapshot.managers() == 1 || pass.Lasted(key, kSavedFor);
-  // One step at a time, each on a look that began after the last.
-  if (pass.IsRepairing(key)) return pass.Expect();
+  // One step at a time, each on a snapshot that began after the last.
+  if (pass.state.scheduler.IsBusy(key)) return pass.Expect();
 
   const std::vector<Volume>& volumes = *pass.snapshot.cluster.volumes;
   const auto volume = std::find_if(volumes.begin(), volumes.end(),
@@ -139,7 +134,7 @@ void Continue(ReconcilePass& pass, const Saved& saved) {
                                   volume->csi_id + "; its data is still in " + csi_id,
                               "its old record is in: docker config inspect " + saved.config_id});
   }
-  const core::Repairs& repairs = pass.steward.policy.repairs;
+  const core::Repairs& repairs = pass.policy.repairs;
   const bool old = volume->id == saved.volume_id;
   const bool active = volume->availability == Availability::kActive;
   if (old && repairs.replace == core::Mode::kOn &&
@@ -157,7 +152,7 @@ void Continue(ReconcilePass& pass, const Saved& saved) {
         key + " drain", repairs.wake, csi_id,
         {"wake", "draining " + saved.name + " for a moment, so that Swarm replaces " +
                      pass.snapshot.NameOf(*task) + ", for which it does not publish it"},
-        DrainBriefly(api, *volume));
+        core::Change(DrainBriefly(api, *volume)));
   }
   // An operator's own change stands, unless it looks like one of the shim's.
   if (active != old && volume->availability != saved.availability) {
@@ -167,43 +162,41 @@ void Continue(ReconcilePass& pass, const Saved& saved) {
 }
 
 void NoteSaved(ReconcilePass& pass) {
-  core::Ledger& ledger = pass.steward.ledger;
-  const std::vector<std::string> noted = ledger.NoteKeys(kSavedNote);
-  std::set<std::string> stale(noted.begin(), noted.end());
+  core::Ledger& ledger = pass.ledger;
+  std::vector<std::string> stale = kSaved.Keys(ledger);
   for (const Saved& saved : *pass.snapshot.cluster.saved) {
-    ledger.Note(std::string(kSavedNote) + saved.name, saved.answer.id);
-    ForgetRecord(ledger, saved.answer.id);
-    stale.erase(saved.name);
+    kSaved.Set(ledger, saved.name, saved.answer.id);
+    kRecords.Erase(ledger, saved.answer.id);
+    std::erase(stale, saved.name);
   }
   for (const std::string& name : stale) {
-    const std::string key = std::string(kSavedNote) + name;
     // A list can leave one out, so only one that keeps doing so is believed.
-    const bool created = !pass.snapshot.RecordsOf(ledger.notes().at(key)).empty();
-    if (pass.Lasted(key, created ? kSettled : absl::Minutes(1))) ledger.Note(key, std::nullopt);
+    const bool created = !pass.snapshot.RecordsOf(*kSaved.Get(ledger, name)).empty();
+    if (pass.Lasted("discarded " + name, created ? kSettled : absl::Minutes(1)))
+      kSaved.Erase(ledger, name);
   }
 }
 
 void NoteInactive(ReconcilePass& pass) {
-  core::Ledger& ledger = pass.steward.ledger;
+  core::Ledger& ledger = pass.ledger;
   const bool leads = pass.snapshot.leads();
-  for (const std::string& id : ledger.NoteKeys(kInactiveNote)) {
+  for (const std::string& id : kInactive.Keys(ledger)) {
     const Volume* volume = pass.snapshot.FindVolume(id);
     const bool stale = volume == nullptr ? pass.Lasted("removed " + id, kSettled)
                                          : !leads && volume->availability == Availability::kActive;
-    if (stale) ledger.Note(std::string(kInactiveNote) + id, std::nullopt);
+    if (stale) kInactive.Erase(ledger, id);
   }
-  if (leads && pass.memory.connected && pass.Lasted("leading", kSettled)) return;
+  if (leads && pass.state.connected && pass.Lasted("leading", kSettled)) return;
   for (const Volume* volume : pass.snapshot.volumes()) {
-    if (volume->availability != Availability::kActive)
-      ledger.Note(std::string(kInactiveNote) + volume->id, "");
+    if (volume->availability != Availability::kActive) kInactive.Set(ledger, volume->id);
   }
 }
 
 void Begin(ReconcilePass& pass, const Volume& volume) {
-  const core::Ledger& ledger = pass.steward.ledger;
-  const core::Repairs& repairs = pass.steward.policy.repairs;
+  const core::Ledger& ledger = pass.ledger;
+  const core::Repairs& repairs = pass.policy.repairs;
   const std::string key = "save " + volume.id;
-  const auto save = [&](core::Mode mode, const core::Why& why) {
+  const auto save = [&](core::Mode mode, const core::Reason& why) {
     pass.Repair(key, mode, volume.csi_id, why,
                 Ask([&api = pass.api, id = volume.id] { return api.Save(id); }));
   };
@@ -224,7 +217,7 @@ void Begin(ReconcilePass& pass, const Volume& volume) {
 }
 
 void ExplainUnknownNodes(ReconcilePass& pass, const Volume& volume) {
-  const core::Ledger& ledger = pass.steward.ledger;
+  const core::Ledger& ledger = pass.ledger;
   for (const Publication& publication : volume.publications) {
     const std::string& node_id = publication.node_id;
     if (pass.snapshot.FindNode(node_id) != nullptr || IsNotedDetached(ledger, volume, node_id) ||
@@ -242,7 +235,7 @@ void ExplainUnknownNodes(ReconcilePass& pass, const Volume& volume) {
 }  // namespace
 
 void ReconcileRecords(ReconcilePass& pass) {
-  const core::Ledger& ledger = pass.steward.ledger;
+  const core::Ledger& ledger = pass.ledger;
   NoteSaved(pass);
   NoteInactive(pass);
   for (const Saved& saved : *pass.snapshot.cluster.saved) {
@@ -258,19 +251,8 @@ void ReconcileRecords(ReconcilePass& pass) {
   }
   for (const Volume* volume : pass.snapshot.volumes()) {
     ExplainUnknownNodes(pass, *volume);
-    if (!IsBeingReplaced(ledger, volume->name)) Begin(pass, *volume);
+    if (!kSaved.Has(ledger, volume->name)) Begin(pass, *volume);
   }
-}
-
-bool IsBeingReplaced(const core::Ledger& ledger, const std::string& name) {
-  return ledger.notes().contains(std::string(kSavedNote) + name);
-}
-
-bool HasSavedRecord(const core::Ledger& ledger, const std::string& csi_id) {
-  for (const std::string& name : ledger.NoteKeys(kSavedNote)) {
-    if (ledger.notes().at(std::string(kSavedNote) + name) == csi_id) return true;
-  }
-  return false;
 }
 
 }  // namespace shim::swarm

@@ -13,8 +13,4 @@ namespace shim::swarm {
 // there is no room for a holder. Swarm then replaces that task.
 void ReconcileRecords(ReconcilePass& pass);
 
-// Whether this manager has seen a saved record with that name, or for that storage.
-bool IsBeingReplaced(const core::Ledger& ledger, const std::string& name);
-bool HasSavedRecord(const core::Ledger& ledger, const std::string& csi_id);
-
 }  // namespace shim::swarm

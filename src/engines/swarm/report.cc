@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "engines/swarm/notes.h"
+#include "engines/swarm/pending_attaches.h"
 
 namespace shim::swarm {
 namespace {
@@ -45,7 +46,7 @@ void AddSteps(const core::Ledger& ledger, const ClusterSnapshot& snapshot, const
   }
   if (snapshot.leads()) return;
   std::erase_if(report.volume.steps, [&](const core::Step& step) {
-    return step.state == core::State::kAttached && !csi_nodes.contains(step.place);
+    return step.level == core::Level::kAttached && !csi_nodes.contains(step.place);
   });
 }
 
@@ -96,7 +97,7 @@ void AddWorker(const Watcher& watcher, core::Report& report) {
   report.nodes.push_back({.engine_id = self.node_id, .name = self.name, .up = true, .self = true});
   for (core::VolumeReport& one : report.volumes) {
     for (const core::Step& step : one.volume.steps) {
-      if (step.state != core::State::kAttached) one.engine_id = VolumeAt(step.place);
+      if (step.level != core::Level::kAttached) one.engine_id = VolumeAt(step.place);
     }
     for (const Container& container : watcher.containers()) {
       if (container.started && container.Uses(one.engine_id))
@@ -106,18 +107,15 @@ void AddWorker(const Watcher& watcher, core::Report& report) {
 }
 
 // CSI's answer for a volume that another node has, where the shim knows of no such node.
-bool IsHeldUnseen(const core::Steward& steward, const Volume& volume, const Node& node) {
-  const auto recent = steward.recent.find(core::VolumeLine(volume.csi_id));
-  if (recent == steward.recent.end()) return false;
-  for (const Publication& other : volume.publications) {
-    if (other.node_id != node.id && other.phase != Phase::kAttaching) return false;
-  }
-  const auto failure = recent->second.failures.find({core::Method::kAttach, node.csi_id});
-  const std::vector<core::Step> known = steward.ledger.Steps(volume.csi_id, core::State::kAttached);
-  return failure != recent->second.failures.end() &&
-         failure->second.code == core::Code::kFailedPrecondition &&
-         std::all_of(known.begin(), known.end(),
-                     [&](const core::Step& step) { return step.place == node.csi_id; });
+bool IsHeldUnseen(const ReconcilePass& pass, const Volume& volume, const Node& node) {
+  const auto is_known = [&](const Publication& other) {
+    return other.node_id != node.id && other.phase != Phase::kAttaching;
+  };
+  const auto is_elsewhere = [&](const core::Step& step) { return step.place != node.csi_id; };
+  return AttachError(pass.history, volume, node) == core::Code::kFailedPrecondition &&
+         std::ranges::none_of(volume.publications, is_known) &&
+         std::ranges::none_of(pass.ledger.Steps(volume.csi_id, core::Level::kAttached),
+                              is_elsewhere);
 }
 
 }  // namespace
@@ -126,7 +124,7 @@ void FindDelays(ReconcilePass& pass) {
   for (const Volume* volume : pass.snapshot.volumes()) {
     for (const Publication& publication : volume->publications) {
       const Node* node = pass.snapshot.FindNode(publication.node_id);
-      if (node == nullptr || IsNotedDetached(pass.steward.ledger, *volume, node->id)) continue;
+      if (node == nullptr || IsNotedDetached(pass.ledger, *volume, node->id)) continue;
       if (!node->up) {
         pass.Keep(
             volume->csi_id,
@@ -138,7 +136,7 @@ void FindDelays(ReconcilePass& pass) {
         pass.Keep(volume->csi_id,
                   {"unmount", "node " + node->name + " has not unmounted it", "", node->name},
                   /*stuck=*/user == nullptr || user->progress != Progress::kRunning);
-      } else if (IsHeldUnseen(pass.steward, *volume, *node) &&
+      } else if (IsHeldUnseen(pass, *volume, *node) &&
                  pass.Lasted("unseen " + volume->id, kUsualWait)) {
         const Task* user = pass.snapshot.UserOn(volume->id, node->id);
         // Swarm goes on asking for an attach after its task has gone.

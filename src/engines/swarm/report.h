@@ -7,7 +7,7 @@ namespace shim::swarm {
 // Finds the volumes that wait for a node, which only that node or the operator can change.
 void FindDelays(ReconcilePass& pass);
 
-// Adds the watcher's view to what the ledger tells.
+// Adds the watcher's snapshot to what the ledger tells.
 void Describe(const core::Ledger& ledger, const Watcher& watcher, core::Report& report);
 
 }  // namespace shim::swarm

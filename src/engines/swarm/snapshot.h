@@ -14,7 +14,7 @@ struct Use {
   bool reserves = false;
 };
 
-// One look at the cluster, indexed. It never changes, so a task may keep it across a wait.
+// One reading of the cluster, indexed. It never changes, so a task may keep it across a wait.
 class ClusterSnapshot {
  public:
   ClusterSnapshot(Self who, Cluster lists, absl::Time time);

@@ -18,15 +18,15 @@ async::Task<absl::Status> Nudge(Api& api) {
   co_return co_await api.RemoveService(*id);
 }
 
-async::Task<absl::Status> WakeLeader(core::Plugin& plugin, Api& api, Memory& memory) {
+core::Repair WakeLeader(core::Plugin& plugin, Api& api, ReconcilerState& state) {
   const absl::StatusOr<core::PluginFacts> facts = co_await plugin.Facts();
   if (!facts.ok()) co_return facts.status();
   if (facts->controller) {
-    memory.sentinel_created = true;
-    co_return co_await api.CreateSentinel();
+    state.sentinel_created = true;
+    co_return co_await core::Change(api.CreateSentinel());
   }
-  memory.connected = absl::InfiniteFuture();
-  co_return absl::CancelledError("");
+  state.connected = absl::InfiniteFuture();
+  co_return core::Outcome::kUnchanged;
 }
 
 // A running task, of any plugin, that a scheduler pass would take its volume from.
@@ -57,7 +57,7 @@ bool IsLeftPublished(const ClusterSnapshot& snapshot, const Volume& volume,
 
 }  // namespace
 
-void ReconcileSentinel(ReconcilePass& pass) {
+void ReconcileSentinel(ReconcilePass& pass, core::Plugin& plugin) {
   Api& api = pass.api;
   bool listed = false;
   for (const Volume& volume : *pass.snapshot.cluster.volumes) {
@@ -67,13 +67,13 @@ void ReconcileSentinel(ReconcilePass& pass) {
       pass.Expect();
       continue;
     }
-    if (!volume.csi_id.empty() && pass.memory.sentinel_created) pass.memory.sentinel_unseen = true;
+    if (!volume.csi_id.empty() && pass.state.sentinel_created) pass.state.sentinel_unseen = true;
     pass.Repair("unwake " + volume.id, core::Mode::kOn, "",
                 {"wake", "removing the volume " + volume.name + ", which has done its work"},
                 Ask([&api, id = volume.id] { return api.RemoveRecord(id); }));
   }
-  if (!pass.snapshot.leads()) pass.memory.sentinel_created = pass.memory.sentinel_unseen = false;
-  if (pass.memory.sentinel_unseen) {
+  if (!pass.snapshot.leads()) pass.state.sentinel_created = pass.state.sentinel_unseen = false;
+  if (pass.state.sentinel_unseen) {
     return pass.Keep(
         "",
         {"plugin",
@@ -81,13 +81,13 @@ void ReconcileSentinel(ReconcilePass& pass) {
          "restart dockerd on this node, and create again any volume whose ID is its name"});
   }
   // The first volume's create connects Swarm anyway.
-  if (listed || pass.memory.connected || pass.snapshot.volumes().empty()) return;
+  if (listed || pass.state.connected || pass.snapshot.volumes().empty()) return;
   if (!pass.snapshot.leads()) return;
-  pass.Repair("wake", pass.steward.policy.repairs.wake, "",
+  pass.Repair("wake", pass.policy.repairs.wake, "",
               {"wake",
                "creating a volume that the shim answers for itself, because a new leader skips "
                "attaches and detaches until a create makes it connect to the plugin"},
-              WakeLeader(pass.steward.world.plugin, api, pass.memory));
+              WakeLeader(plugin, api, pass.state));
 }
 
 void ReconcileGroups(ReconcilePass& pass) {
@@ -103,10 +103,10 @@ void ReconcileGroups(ReconcilePass& pass) {
           std::ranges::find(snapshot.volumes(), mount.source.substr(6), &Volume::group);
       if (member == snapshot.volumes().end() || !pass.Lasted("group " + task.id, kSettled))
         continue;
-      pass.Repair("group " + task.id, pass.steward.policy.repairs.wake, (*member)->csi_id,
+      pass.Repair("group " + task.id, pass.policy.repairs.wake, (*member)->csi_id,
                   {"wake", "updating the volume without changing it, so that the scheduler tries " +
                                snapshot.NameOf(task) + " again"},
-                  TouchVolume(pass.api, (*member)->id));
+                  core::Change(TouchVolume(pass.api, (*member)->id)));
     }
   }
 }
@@ -115,7 +115,7 @@ void ReconcileNudge(ReconcilePass& pass) {
   Api& api = pass.api;
   const ClusterSnapshot& snapshot = pass.snapshot;
   for (const Service& service : *snapshot.cluster.services) {
-    if (!service.nudge || pass.IsRepairing("nudge")) continue;
+    if (!service.nudge || pass.state.scheduler.IsBusy("nudge")) continue;
     pass.Repair("unnudge", core::Mode::kOn, "",
                 {"wake", "removing the service " + service.name + ", which was left behind"},
                 Ask([&api, id = service.id] { return api.RemoveService(id); }));
@@ -148,20 +148,21 @@ void ReconcileNudge(ReconcilePass& pass) {
                        "volume of the global task " +
                        task,
                    "wrap that volume's plugin too, or stop " + task});
-      } else if (const auto& seen = pass.memory.sightings;
-                 newest == nullptr || seen.at(key).first > seen.at(newest_key).first) {
+      } else if (const core::RepairScheduler& scheduler = pass.state.scheduler;
+                 newest == nullptr ||
+                 scheduler.FirstFound(key) > scheduler.FirstFound(newest_key)) {
         newest = volume;
         newest_key = key;
       }
     }
   }
   if (newest == nullptr) return;
-  pass.Repair(newest_key, pass.steward.policy.repairs.wake, newest->csi_id,
+  pass.Repair(newest_key, pass.policy.repairs.wake, newest->csi_id,
               {"wake",
                "creating and removing a service that cannot be placed, because Swarm "
                "keeps " +
                    newest->name + " published for no task until its scheduler runs"},
-              Nudge(api));
+              core::Change(Nudge(api)));
 }
 
 }  // namespace shim::swarm

@@ -18,20 +18,7 @@ constexpr absl::Duration kShortestInterval = absl::Milliseconds(400);
 constexpr absl::Duration kShortOutage = absl::Seconds(30);
 constexpr absl::Duration kLookPatience = absl::Seconds(8);
 
-void ReconcileNotes(ReconcilePass& pass) {
-  core::Ledger& ledger = pass.steward.ledger;
-  NoteNodes(ledger, pass.snapshot);
-  std::vector<std::string> stale;
-  for (const auto& [key, value] : ledger.notes()) {
-    if (IsStaleDetachedNote(pass.snapshot, key) ||
-        (IsStaleNodeNote(pass.snapshot, key) && pass.Lasted(key, absl::Hours(1)))) {
-      stale.push_back(key);
-    }
-  }
-  for (const std::string& key : stale) ledger.Note(key, std::nullopt);
-}
-
-void TraceNew(core::Trace& trace, const Findings& before, const Findings& now) {
+void TraceNew(const core::Tracer& trace, const Findings& before, const Findings& now) {
   for (const auto& [csi_id, findings] : now) {
     const auto known = before.find(csi_id);
     for (const Finding& finding : findings) {
@@ -49,19 +36,19 @@ void TraceNew(core::Trace& trace, const Findings& before, const Findings& now) {
 
 }  // namespace
 
-Watcher::Watcher(core::Steward& steward, Api& api, absl::Duration interval)
-    : steward_(steward), api_(api), interval_(interval), last_seen_(steward.Now()) {
-  steward.world.executor.Spawn(Watch());
+Watcher::Watcher(const core::Services& core, Api& api, absl::Duration interval)
+    : core_(core), api_(api), interval_(interval), last_seen_(core.executor.Now()) {
+  core.executor.Spawn(Watch());
 }
 
 bool Watcher::ChecksHearsay() const {
-  return steward_.Now() - last_seen_ < kShortOutage + interval_;
+  return core_.executor.Now() - last_seen_ < kShortOutage + interval_;
 }
 
 async::Task<std::shared_ptr<const ClusterSnapshot>> Watcher::Fresh() {
-  const absl::Time since = steward_.Now();
+  const absl::Time since = core_.executor.Now();
   while (last_asked_ <= since) {
-    const absl::Duration left = since + kLookPatience - steward_.Now();
+    const absl::Duration left = since + kLookPatience - core_.executor.Now();
     if (left <= absl::ZeroDuration()) co_return nullptr;
     Hurry();
     co_await looked_.Wait(left);
@@ -71,18 +58,18 @@ async::Task<std::shared_ptr<const ClusterSnapshot>> Watcher::Fresh() {
 
 void Watcher::Hurry() {
   hurried_ = true;
-  memory_.look_again.Notify();
+  state_.changed.Notify();
 }
 
 void Watcher::Connected() {
-  memory_.connected = steward_.Now();
-  memory_.sentinel_created = memory_.sentinel_unseen = false;
+  state_.connected = core_.executor.Now();
+  state_.sentinel_created = state_.sentinel_unseen = false;
 }
 
 std::vector<core::Wait> Watcher::Waits(std::set<std::string>* nodes_asked) const {
   if (!snapshot_) return {};
   std::optional<NodeAnswer> own;
-  return waiting_.List(*snapshot_, steward_.Now(),
+  return waiting_.List(*snapshot_, core_.executor.Now(),
                        [&](const Node& node) -> absl::StatusOr<const NodeAnswer*> {
                          if (nodes_asked != nullptr) nodes_asked->insert(node.id);
                          if (node.id != self_.node_id) return queries_.AnswerOf(node);
@@ -92,11 +79,11 @@ std::vector<core::Wait> Watcher::Waits(std::set<std::string>* nodes_asked) const
 }
 
 async::Future<> Watcher::ProvideImage() {
-  const core::Repairs& repairs = steward_.policy.repairs;
+  const core::Repairs& repairs = core_.policy.repairs;
   if (image_provided_.ready() &&
       (repairs.holders == core::Mode::kOn || repairs.query == core::Mode::kOn)) {
     image_provided_ = {};
-    steward_.world.executor.Spawn(AwaitImage());
+    core_.executor.Spawn(AwaitImage());
   }
   return image_provided_;
 }
@@ -109,43 +96,43 @@ async::Task<> Watcher::AwaitImage() {
 // A holder that is rejected for want of its image lets go of a volume that a task may be starting
 // on. Where a volume is mounted already, no call tells of the holder's coming.
 bool Watcher::NeedsImage() const {
-  return !steward_.Failures().empty() ||
-         std::ranges::any_of(steward_.ledger.volumes(), [](const auto& entry) {
-           return StateOf(entry.second) >= core::State::kStaged;
+  return !core_.history.Failures().empty() ||
+         std::ranges::any_of(core_.ledger.volumes(), [](const auto& entry) {
+           return LevelOf(entry.second) >= core::Level::kStaged;
          });
 }
 
 async::Task<> Watcher::Watch() {
-  co_await steward_.ledger.Read();
-  while (!steward_.finishing) {
-    const absl::Time asked = steward_.Now();
+  co_await core_.ledger.Read();
+  while (!core_.operations.stopping) {
+    const absl::Time asked = core_.executor.Now();
     hurried_ = false;
-    const absl::Status status = co_await Look(asked);
+    const absl::Status status = co_await Poll(asked);
     last_asked_ = asked;
     SetTrouble(status);
     if (!snapshot_ || !snapshot_->leads()) {
-      if (memory_.connected < asked) memory_.connected.reset();
+      if (state_.connected < asked) state_.connected.reset();
     }
     absl::Time next = asked + interval_;
     if (snapshot_) {
       next = std::min(next, RunRules());
     } else {
       findings_.clear();
-      memory_.sightings.clear();
-      memory_.sentinel_created = memory_.sentinel_unseen = false;
+      state_.scheduler.ForgetFindings();
+      state_.sentinel_created = state_.sentinel_unseen = false;
       // A manager is about to ask.
-      if (!self_.manager && !steward_.Failures().empty())
+      if (!self_.manager && !core_.history.Failures().empty())
         next = std::min(next, asked + absl::Seconds(1));
     }
     looked_.Notify();
     // A manager that gets no calls would otherwise never sync what it has noted.
-    co_await steward_.ledger.Commit(/*sync=*/true);
-    if (!hurried_) co_await memory_.look_again.Wait(next - steward_.Now());
-    co_await async::Sleep(asked + std::min(interval_, kShortestInterval) - steward_.Now());
+    co_await core_.ledger.Commit(/*sync=*/true);
+    if (!hurried_) co_await state_.changed.Wait(next - core_.executor.Now());
+    co_await async::Sleep(asked + std::min(interval_, kShortestInterval) - core_.executor.Now());
   }
 }
 
-async::Task<absl::Status> Watcher::Look(absl::Time asked) {
+async::Task<absl::Status> Watcher::Poll(absl::Time asked) {
   const absl::StatusOr<Self> self = co_await api_.Identify();
   if (self.ok() && !self->node_id.empty() && (self_.node_id.empty() || NeedsImage()))
     ProvideImage();
@@ -161,16 +148,12 @@ async::Task<absl::Status> Watcher::Look(absl::Time asked) {
     co_return containers.status();
   }
   // Swarm may drop this node's CSI ID while its plugin is swapped, and until dockerd restarts.
-  if (!IsNotedNode(steward_.ledger, self->node_id)) {
-    const auto asking = steward_.world.plugin.NodeId();
+  if (!kNodes.Has(core_.ledger, self->node_id)) {
+    const auto asking = core_.plugin.NodeId();
     const auto csi_id = co_await asking.Within(interval_);
-    Node node;
-    node.id = self->node_id;
-    node.name = self->name;
-    if (csi_id && csi_id->ok()) node.csi_id = **csi_id;
-    NoteNode(steward_.ledger, node);
+    if (csi_id && csi_id->ok()) kNodes.Set(core_.ledger, self->node_id, {**csi_id, self->name});
   }
-  const absl::StatusOr<Cluster> cluster = co_await api_.Look();
+  const absl::StatusOr<Cluster> cluster = co_await api_.Poll();
   snapshot_ = nullptr;
   if (!cluster.ok()) co_return cluster.status();
   auto snapshot = std::make_shared<ClusterSnapshot>(*self, *cluster, asked);
@@ -183,11 +166,14 @@ async::Task<absl::Status> Watcher::Look(absl::Time asked) {
 }
 
 absl::Time Watcher::RunRules() {
-  ReconcilePass pass(steward_, api_, memory_, snapshot_);
+  ReconcilePass pass = {
+      core_.policy, core_.ledger, core_.history, core_.tracer,
+      api_,         state_,       snapshot_,     snapshot_->leads() && !core_.operations.stopping};
+  state_.scheduler.BeginPass(snapshot_->asked);
   ReconcileNotes(pass);
-  ReconcileAttachments(pass);
-  ReconcilePendingAttaches(pass);
-  ReconcileSentinel(pass);
+  ReconcileAttachments(pass, core_.attaches);
+  ReconcilePendingAttaches(pass, core_.attaches);
+  ReconcileSentinel(pass, core_.plugin);
   ReconcileHolders(pass);
   ReconcileNudge(pass);
   ReconcileRecords(pass);
@@ -197,18 +183,18 @@ absl::Time Watcher::RunRules() {
   waiting_.NoteRejections(*snapshot_);
   std::set<std::string> nodes_asked;
   for (const core::Wait& wait : Waits(&nodes_asked)) {
-    if (!wait.host.empty() && steward_.Now() - wait.since < absl::Seconds(10)) pass.Expect();
+    if (!wait.host.empty() && core_.executor.Now() - wait.since < absl::Seconds(10)) pass.Expect();
   }
   queries_.Reconcile(pass, nodes_asked);
-  pass.End();
-  if (snapshot_->leads()) TraceNew(steward_.world.trace, findings_, pass.findings);
+  state_.scheduler.EndPass();
+  if (snapshot_->leads()) TraceNew(core_.tracer, findings_, pass.findings);
   findings_ = std::move(pass.findings);
-  return pass.next_look;
+  return std::min(pass.next_snapshot, state_.scheduler.next_due());
 }
 
 void Watcher::SetTrouble(const absl::Status& status) {
   if (status.code() != trouble_.code()) {
-    steward_.world.trace.Write(
+    core_.tracer.Write(
         {.event = "notice",
          .error = base::Why(status),
          .reason = status.ok() ? "the Docker API answers"

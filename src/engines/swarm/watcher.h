@@ -6,15 +6,15 @@
 
 namespace shim::swarm {
 
-// Looks at the cluster every few seconds, and runs the rules on what it sees.
+// Polls the cluster every few seconds, and runs the rules on what it sees.
 class Watcher {
  public:
-  Watcher(core::Steward& steward, Api& api, absl::Duration interval);
+  Watcher(const core::Services& core, Api& api, absl::Duration interval);
 
-  // Why the last look failed. A worker sees only itself, which is no failure.
+  // Why the last poll failed. A worker sees only itself, which is no failure.
   const absl::Status& trouble() const { return trouble_; }
   const Self& self() const { return self_; }
-  // Null unless this is a manager and its last look succeeded.
+  // Null unless this is a manager and its last poll succeeded.
   const std::shared_ptr<const ClusterSnapshot>& snapshot() const { return snapshot_; }
   // Only a worker asks for them: a manager has the tasks.
   const std::vector<Container>& containers() const { return containers_; }
@@ -23,7 +23,7 @@ class Watcher {
   // Whether the ledger's hearsay is being checked against the cluster, short outages aside.
   bool ChecksHearsay() const;
 
-  // Waits for a look that starts after now, and gives survey(), or null if that takes too long.
+  // Waits for a poll that starts after now, and gives snapshot(), or null if that takes too long.
   async::Task<std::shared_ptr<const ClusterSnapshot>> Fresh();
   void Hurry();
 
@@ -35,20 +35,20 @@ class Watcher {
   void Connected();
   // Empty without a snapshot.
   std::vector<core::Wait> Waits(std::set<std::string>* nodes_asked = nullptr) const;
-  Memory& memory() { return memory_; }
+  ReconcilerState& state() { return state_; }
 
  private:
   async::Task<> Watch();
-  async::Task<absl::Status> Look(absl::Time asked);
+  async::Task<absl::Status> Poll(absl::Time asked);
   async::Task<> AwaitImage();
   bool NeedsImage() const;
   absl::Time RunRules();
   void SetTrouble(const absl::Status& status);
 
-  core::Steward& steward_;
+  const core::Services core_;
   Api& api_;
   const absl::Duration interval_;
-  Memory memory_;
+  ReconcilerState state_{{core_.executor, kPacing}};
   absl::Status trouble_ = absl::UnavailableError("it has not answered yet");
   Self self_;
   std::vector<Container> containers_;
@@ -59,7 +59,7 @@ class Watcher {
   absl::Status image_trouble_;
   async::Future<> image_provided_ = async::Future<>::Ready({});
   WaitingTasks waiting_;
-  Queries queries_{steward_, api_};
+  Queries queries_{core_, api_};
   bool hurried_ = false;
   async::Signal looked_;
 };

@@ -11,7 +11,7 @@
 namespace shim::admin {
 namespace {
 
-using core::State;
+using core::Level;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
@@ -86,8 +86,8 @@ TEST_F(Discovery, TellsAStoppedPluginsNameFromItsPlace) {
 TEST(AdminEncoding, NodesGoByTheOperatorsNames) {
   const core::Volume volume = {.id = "vol-1",
                                .steps = {{.place = "i-1"},
-                                         {.place = "i-gone", .uncertain = true},
-                                         {.state = State::kStaged, .place = "/s"}}};
+                                         {.place = "i-gone", .state = core::StepState::kUncertain},
+                                         {.level = Level::kStaged, .place = "/s"}}};
   const api::Report report =
       Encode({.nodes = {{"id-old", "b", "i-2", false},
                         {"id-1", "a", "i-1", true, true, true},

@@ -45,10 +45,14 @@ TEST(Settings, FlagsBeatVariablesBeatTheFileBeatsTheProfile) {
   EXPECT_EQ(LoadFile(file, sources)->policy.queue_limit, 3);
 }
 
+TEST(Settings, AFileThatIsNotUtf8IsRefusedWithTheRemedy) {
+  EXPECT_THAT(Refusal(LoadFile(Utf16("call-timeout = \"90s\"\n"))), HasSubstr("UTF-8"));
+}
+
 TEST(Settings, AFileReadsTheSameHoweverItWasSaved) {
   const std::string clean = "call-timeout = \"90s\"\nrepair-wake = \"off\"\n";
   for (const std::string& text :
-       {clean, absl::StrReplaceAll(clean, {{"\n", "\r\n"}}), "\xEF\xBB\xBF" + clean, Utf16(clean),
+       {clean, absl::StrReplaceAll(clean, {{"\n", "\r\n"}}), "\xEF\xBB\xBF" + clean,
         std::string("Call_Timeout = '1m30s'\n[Repair]\nwake = false"),
         std::string("call-timeout = ' 1.5 min '  # Slow.\nrepair.wake = 'No'\n")}) {
     const absl::StatusOr<Settings> settings = LoadFile(text);

@@ -13,6 +13,35 @@ MountTable With(MountTable mounts) {
   return mounts;
 }
 
+std::vector<std::string> PublishesOf(const MountTable& table, const std::string& staging_path,
+                                     const std::set<std::string>& foreign) {
+  return core::PublishesOf(table, {{"staged", "published", 1}, {"staging", "per-alloc", 2}},
+                           staging_path, foreign);
+}
+
+TEST(PublishesOf, IsNotMisledByAFolderCalledStaging) {
+  for (const std::string base : {"/srv/staging/csi", "/srv/staging", "/data/staged"}) {
+    for (const char* space : {"", "/default", "/staging"}) {
+      const std::string stage = base + "/staging" + space + "/db/rw";
+      const std::string publish = base + "/per-alloc/1/db/rw";
+      EXPECT_THAT(
+          PublishesOf(With({{2, 1, "8:16", "/", stage}, {3, 1, "8:16", "/", publish}}), stage, {}),
+          ElementsAre(publish))
+          << stage;
+      EXPECT_THAT(PublishesOf(With({{3, 1, "0:5", "/sdb", publish}}), stage, {}),
+                  ElementsAre(publish))
+          << stage;
+      EXPECT_THAT(PublishesOf(With({{2, 1, "8:16", "/", stage}}), stage, {}), IsEmpty()) << stage;
+    }
+  }
+}
+
+TEST(PathLayout, GivesTheBaseNearestThePathsEndFirst) {
+  EXPECT_THAT(
+      (PathLayout{"staging", "per-alloc", 2}).BasesOf("/srv/staging/csi/staging/staging/rw"),
+      ElementsAre("/srv/staging/csi", "/srv"));
+}
+
 TEST(IsMounted, TakesWholeComponents) {
   const MountTable table = With({{2, 1, "8:16", "/", "/data/staged/abc/inner"}});
   EXPECT_TRUE(IsMounted(table, "/data/staged/abc"));

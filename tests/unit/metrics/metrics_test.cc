@@ -55,7 +55,8 @@ TEST(MetricsCounters, CountCallsJoinsAndReleasesAndPassThemOn) {
 }
 
 TEST(MetricsGauges, TellWhatHoldsAndKeepNamesAsText) {
-  const core::Volume staged = {.steps = {{.state = core::State::kStaged, .uncertain = true}}};
+  const core::Volume staged = {
+      .steps = {{.level = core::Level::kStaged, .state = core::StepState::kUncertain}}};
   const std::string text = Gauges({.now = absl::FromUnixSeconds(100),
                                    .engine = "swarm",
                                    .driver = "a\"} 1\nb\\",

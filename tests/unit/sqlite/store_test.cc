@@ -18,8 +18,8 @@
 namespace shim::sqlite {
 namespace {
 
-using core::Debt;
-using core::State;
+using core::Level;
+using core::StepState;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
@@ -31,12 +31,14 @@ core::Records Sample() {
   const core::Volume one = {
       "vol-1",
       "data",
-      {{.state = State::kAttached, .place = "n1", .since = Second(3), .hearsay = true},
-       {.state = State::kStaged, .place = "/staged", .since = Second(4), .debt = Debt::kAsked},
-       {State::kPublished, "/published", "/staged", Second(5), true}},
+      {{.level = Level::kAttached, .place = "n1", .since = Second(3), .hearsay = true},
+       {.level = Level::kStaged,
+        .place = "/staged",
+        .since = Second(4),
+        .state = StepState::kUndoDue},
+       {Level::kPublished, "/published", "/staged", Second(5), StepState::kUncertain}},
       Second(1)};
-  const core::Step lost = {State::kAttached, "n2",      "",  Second(6), true,
-                           Debt::kAbandoned, Second(7), true};
+  const core::Step lost = {Level::kAttached, "n2", "", Second(6), StepState::kUndone, Second(7)};
   return {"boot-1",
           {one, {"vol-2", "", {lost}, Second(2), true}},
           {{"data", "digest-1", "vol-1", std::string("\0\xff", 2), Second(8), false, {}, true},

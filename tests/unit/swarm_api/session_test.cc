@@ -24,11 +24,11 @@ class SessionTest : public testing::Test {
     ASSERT_THAT(replies_[path], HasSubstr(from));
     Set(path, absl::StrReplaceAll(replies_[path], {{from, to}}));
   }
-  absl::StatusOr<swarm::Cluster> Look() {
+  absl::StatusOr<swarm::Cluster> Poll() {
     const absl::StatusOr<swarm::Self> self = session_.Identify();
-    return self.ok() ? session_.Look() : self.status();
+    return self.ok() ? session_.Poll() : self.status();
   }
-  std::string LookError() { return Look().status().ToString(); }
+  std::string LookError() { return Poll().status().ToString(); }
   Json LastBody() { return Json::parse(server_.calls().back().body); }
 
   std::mutex mutex_;
@@ -50,7 +50,7 @@ class SessionTest : public testing::Test {
 
 TEST_F(SessionTest, ALargeSwarmTakesSixRequestsARound) {
   for (const auto& [path, reply] : test::SwarmReplies(1000, 100)) Set(path, reply);
-  const absl::StatusOr<swarm::Cluster> first = Look();
+  const absl::StatusOr<swarm::Cluster> first = Poll();
   ASSERT_TRUE(first.ok()) << first.status();
   EXPECT_EQ(first->volumes->size(), 1000);
   EXPECT_EQ(first->tasks->size(), 1000);
@@ -58,7 +58,7 @@ TEST_F(SessionTest, ALargeSwarmTakesSixRequestsARound) {
   EXPECT_EQ(server_.calls().size(), 6);
 
   Replace("/nodes", "host-99", "renamed");
-  const absl::StatusOr<swarm::Cluster> second = Look();
+  const absl::StatusOr<swarm::Cluster> second = Poll();
   EXPECT_EQ(server_.calls().size(), 12);
   EXPECT_EQ(second->volumes, first->volumes) << "an unchanged list was read again";
   EXPECT_EQ(second->nodes->at(99).name, "renamed");
@@ -81,7 +81,7 @@ TEST_F(SessionTest, TellsItsOwnVolumesFromOthers) {
     {"Name": "b", "Driver": "disk:2", "ClusterVolume": {"ID": "2"}},
     {"Name": "c", "Driver": "host:5000/disk", "ClusterVolume": {"ID": "3"}}]})");
   const auto ours = [](bool is) { return testing::Field(&swarm::Volume::ours, is); };
-  EXPECT_THAT(*Look()->volumes, ElementsAre(ours(true), ours(false), ours(false)));
+  EXPECT_THAT(*Poll()->volumes, ElementsAre(ours(true), ours(false), ours(false)));
   EXPECT_EQ(Tagged("host:5000/disk"), "host:5000/disk:latest");
 }
 
@@ -102,7 +102,7 @@ TEST_F(SessionTest, AReplyThatIsNotWholeFailsTheLookEveryTime) {
     Set(path, reply);
     for (int i = 0; i < 2; ++i) {
       const absl::Status status = fresh.Identify().status();
-      EXPECT_THAT((status.ok() ? fresh.Look().status() : status).ToString(), HasSubstr(error))
+      EXPECT_THAT((status.ok() ? fresh.Poll().status() : status).ToString(), HasSubstr(error))
           << reply;
     }
     Set(path, good);
@@ -112,7 +112,7 @@ TEST_F(SessionTest, AReplyThatIsNotWholeFailsTheLookEveryTime) {
 TEST_F(SessionTest, WordsThatItDoesNotKnowKeepTheVolume) {
   Replace("/tasks", R"({"State":"running"})", R"({"State":"dozing"})");
   Replace("/volumes", "published", "half-published");
-  const absl::StatusOr<swarm::Cluster> cluster = Look();
+  const absl::StatusOr<swarm::Cluster> cluster = Poll();
   EXPECT_EQ(cluster->tasks->front().progress, swarm::Progress::kRunning);
   EXPECT_EQ(cluster->volumes->front().publications.front().phase, swarm::Phase::kInUse);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "config/settings.h"
-#include "core/core.h"
+#include "core/services.h"
 #include "engines/nomad/api/access.h"
 #include "engines/nomad/deployment.h"
 #include "loop/loop.h"

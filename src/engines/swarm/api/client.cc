@@ -20,20 +20,20 @@ class ThreadedApi final : public swarm::Api {
  public:
   ThreadedApi(absl::StatusOr<http::Endpoint> endpoint, std::string driver, loop::Loop& loop)
       : session_(std::move(endpoint), std::move(driver)),
-        looks_(loop),
+        polls_(loop),
         changes_(loop),
         guard_(loop),
         images_(loop),
         queries_(loop) {}
   ~ThreadedApi() override { session_.Cancel(); }
 
-  Reply<swarm::Self> Identify() override { return On(looks_, &Session::Identify); }
+  Reply<swarm::Self> Identify() override { return On(polls_, &Session::Identify); }
   Reply<std::vector<swarm::Container>> Containers(const std::string& driver) override {
     return On(guard_, &Session::Containers, driver);
   }
   Reply<bool> Runs(const std::string& id) override { return On(guard_, &Session::Runs, id); }
   Done ProvideHolderImage() override { return On(images_, &Session::ProvideHolderImage); }
-  Reply<swarm::Cluster> Look() override { return On(looks_, &Session::Look); }
+  Reply<swarm::Cluster> Poll() override { return On(polls_, &Session::Poll); }
   Reply<swarm::Volume> InspectVolume(const std::string& id) override {
     return On(changes_, &Session::InspectVolume, id);
   }
@@ -101,7 +101,7 @@ class ThreadedApi final : public swarm::Api {
   }
 
   Session session_;
-  loop::Worker looks_;
+  loop::Worker polls_;
   loop::Worker changes_;
   loop::Worker guard_;
   loop::Worker images_;
@@ -111,7 +111,7 @@ class ThreadedApi final : public swarm::Api {
 }  // namespace
 
 core::EngineFactory Factory(const config::Settings& settings, loop::Loop& loop) {
-  return [settings, &loop](core::Steward& steward) {
+  return [settings, &loop](const core::Services& services) {
     std::unique_ptr<swarm::Api> api;
     std::map<std::string, std::string> environment = os::Environment();
     const std::string host =
@@ -120,7 +120,7 @@ core::EngineFactory Factory(const config::Settings& settings, loop::Loop& loop) 
       api = std::make_unique<ThreadedApi>(docker::FindEndpoint(host, environment), settings.driver,
                                           loop);
     }
-    return swarm::MakeEngine(steward, std::move(api), settings.watch_interval);
+    return swarm::MakeEngine(services, std::move(api), settings.watch_interval);
   };
 }
 

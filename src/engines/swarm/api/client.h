@@ -1,7 +1,7 @@
 #pragma once
 
 #include "config/settings.h"
-#include "core/core.h"
+#include "core/services.h"
 #include "loop/loop.h"
 
 namespace shim::swarm_api {

@@ -3,9 +3,9 @@
 #include "engines/swarm/cluster.h"
 #include "http/json.h"
 
-// Docker's JSON as the rules' plain view. An object that lacks what decisions rest on is an error,
-// and a word that is not known reads as the one that keeps the volume. An empty result is an object
-// that is of no concern.
+// Docker's JSON as the rules' plain structs. An object that lacks what decisions rest on is an
+// error, and a word that is not known reads as the one that keeps the volume. An empty result is an
+// object that is of no concern.
 namespace shim::swarm_api {
 
 template <typename T>

@@ -132,7 +132,7 @@ absl::Status Session::Refresh(const std::string& target, Reader<T> read,
 
 // Nodes come last, so that every node that the other lists name has been seen or is gone, and
 // because that list fails on a node that is no manager, where the first is merely empty.
-absl::StatusOr<swarm::Cluster> Session::Look() {
+absl::StatusOr<swarm::Cluster> Session::Poll() {
   const auto only = [](const std::string& key, const std::string& value) {
     return http::Query({{"filters", docker::Filters({{key, value}})}});
   };

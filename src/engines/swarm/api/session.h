@@ -8,7 +8,7 @@
 
 namespace shim::swarm_api {
 
-// The calls of swarm::Api, blocking. Identify and Look belong to one thread; the others may be
+// The calls of swarm::Api, blocking. Identify and Poll belong to one thread; the others may be
 // called from any, and those for a manager only after Identify has succeeded.
 class Session {
  public:
@@ -24,7 +24,7 @@ class Session {
   absl::Status ProvideHolderImage() const;
   absl::Status AnswerInContainer(const std::string& container_id,
                                  const swarm::NodeAnswer& answer) const;
-  absl::StatusOr<swarm::Cluster> Look();
+  absl::StatusOr<swarm::Cluster> Poll();
 
   absl::StatusOr<swarm::Volume> InspectVolume(const std::string& id) const;
   absl::StatusOr<swarm::Node> InspectNode(const std::string& id) const;

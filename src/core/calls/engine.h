@@ -1,0 +1,84 @@
+#pragma once
+
+#include "core/calls/operation.h"
+#include "core/model/report.h"
+
+namespace shim::core {
+
+// What never changes about an engine.
+struct Traits {
+  std::string name = "none";
+  std::vector<PathLayout> layouts;
+  // The engine spreads its calls over several controllers, so this one sees only part of them.
+  bool several_controllers = false;
+  // The engine is told that the plugin attaches, even if it does not.
+  bool claims_attach = false;
+  // The engine asks for the plugin's capabilities only once, even if that fails. It may then be
+  // told of more than the plugin has, and the shim answers for what is missing.
+  bool asks_once = false;
+  Advice advice;
+};
+
+// A detach that is about to be sent.
+struct Detach {
+  enum class Asker { kEngine, kShim, kOperator };
+
+  Asker asker = Asker::kEngine;
+  std::string volume_id;
+  std::string node_id;
+  std::string node_gone;  // As in ReleaseOrder.
+};
+
+// What the operator's `release` may undo.
+struct Clearance {
+  std::vector<std::string> nodes;  // Detach from these.
+  bool stages = false;             // Unstage here, if nothing is published.
+  bool publishes = false;          // Unpublish here first.
+  std::vector<std::string> steps;  // What the engine's rules do besides, in words.
+};
+
+// All that the core asks of an engine's rules. An engine derives from GenericEngine, which has the
+// defaults.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  virtual const Traits& traits() const = 0;
+
+  // May refuse a call without making it wait. Asked when its operation is ready, and on arrival if
+  // that is earlier.
+  virtual async::Task<std::optional<Answer>> Screen(const Request& request) = 0;
+  // Carries out a call whose operation is ready.
+  virtual async::Task<Answer> Handle(Operation& operation, Request request) = 0;
+
+  // Around each attach and detach, the shim's own too, once no other is under way here for that
+  // node. The first must end in bounded time, and early if the operation becomes unwanted.
+  virtual async::Task<> TakeLease(Operation& operation, const Request& request) = 0;
+  virtual void ReturnLease(const Request& request, const Answer& answer) = 0;
+
+  // For DetachGate. A detach that the engine did not ask for needs fresh, positive evidence that
+  // nothing on that node uses the volume.
+  virtual async::Task<absl::Status> CheckDetach(const Operation& operation,
+                                                const Detach& detach) = 0;
+  // Whether such evidence is to be had.
+  virtual bool HasEvidence() const = 0;
+
+  // The name of another volume that the engine has on that storage, or an empty one.
+  virtual async::Task<std::string> OtherNameOf(std::string volume_id, std::string name) = 0;
+  // The engine's IDs and names of a volume, as far as they are at hand.
+  virtual std::vector<std::string> NamesOf(const std::string& volume_id) const = 0;
+
+  // The engine asked for the controller's capabilities.
+  virtual void Greeted() = 0;
+  // After SIGTERM. Calls are served until this ends.
+  virtual async::Task<> Finish() = 0;
+
+  // Adds what the engine's API tells. `report.volumes` is sorted afterwards.
+  virtual void Describe(Report& report) const = 0;
+  // For `release`: what may be undone, or an error that names the volume's user.
+  virtual async::Task<absl::StatusOr<Clearance>> Clear(ReleaseOrder order) = 0;
+  // After those steps were undone, unless it is a dry run.
+  virtual async::Task<absl::Status> Released(ReleaseOrder order) = 0;
+};
+
+}  // namespace shim::core

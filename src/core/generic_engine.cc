@@ -1,0 +1,75 @@
+#include "core/generic_engine.h"
+
+namespace shim::core {
+
+async::Task<Answer> GenericEngine::Handle(Operation& operation, Request request) {
+  switch (request.method) {
+    case Method::kCreate:
+      return core_.creates.Create(operation, std::move(request));
+    case Method::kDelete:
+      return Delete(operation, std::move(request));
+    case Method::kDetach:
+      return core_.attaches.Detach(operation, std::move(request));
+    case Method::kUnstage:
+      return core_.stages.Unstage(operation, std::move(request));
+    case Method::kPublish:
+      return core_.stages.Publish(operation, std::move(request));
+    case Method::kUnpublish:
+      return core_.stages.Unpublish(operation, std::move(request));
+    default:
+      return core_.caller.Send(operation, std::move(request));
+  }
+}
+
+async::Task<Answer> GenericEngine::Delete(Operation& operation, Request request) {
+  co_await core_.stages.SendOwedUnstages(operation, request.volume_id, Grace::kNone);
+  co_return co_await core_.caller.Send(operation, request);
+}
+
+async::Task<absl::Status> GenericEngine::CheckDetach(const Operation& /*operation*/,
+                                                     const Detach& detach) {
+  if (detach.asker == Detach::Asker::kEngine) co_return absl::OkStatus();
+  if (detach.asker == Detach::Asker::kOperator) {
+    // The steps before this one may have taken long.
+    const ReleaseOrder order = {detach.volume_id, detach.node_gone};
+    const absl::StatusOr<Clearance> clearance = co_await Clear(order);
+    if (!clearance.ok() || std::ranges::count(clearance->nodes, detach.node_id) > 0)
+      co_return clearance.status();
+    co_return absl::AbortedError("the engine is at work on it; try again");
+  }
+  const Step* step = core_.ledger.Find(detach.volume_id, Level::kAttached, detach.node_id);
+  if (step != nullptr && step->undone()) co_return absl::OkStatus();
+  co_return absl::FailedPreconditionError("the engine has not asked for a detach");
+}
+
+async::Task<std::string> GenericEngine::OtherNameOf(std::string volume_id, std::string name) {
+  const Volume* volume = core_.ledger.Find(volume_id);
+  co_return volume == nullptr || volume->name == name ? "" : volume->name;
+}
+
+// With no engine to ask, only this node's mounts can be checked.
+async::Task<absl::StatusOr<Clearance>> GenericEngine::Clear(ReleaseOrder order) {
+  const absl::StatusOr<std::string> here = co_await core_.plugin.NodeId();
+  if (!order.node_gone.empty() && order.node_gone != here.value_or(""))
+    co_return Clearance{.nodes = {order.node_gone}};
+  Clearance clearance = {.stages = true};
+  for (const Step& step : core_.ledger.Steps(order.volume_id, Level::kAttached)) {
+    if (!step.undone() && step.place != here.value_or("")) {
+      co_return absl::FailedPreconditionError(
+          "it is attached to node " + step.place +
+          ", and nothing here can tell whether it is used there; if that node is gone for good, "
+          "add --node-gone " +
+          step.place);
+    }
+    clearance.nodes.push_back(step.place);
+  }
+  co_return clearance;
+}
+
+EngineFactory GenericFactory(std::vector<PathLayout> layouts) {
+  return [layouts = std::move(layouts)](const Services& services) {
+    return std::make_unique<GenericEngine>(services, Traits{.layouts = layouts});
+  };
+}
+
+}  // namespace shim::core

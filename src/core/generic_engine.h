@@ -1,0 +1,47 @@
+#pragma once
+
+#include "core/services.h"
+
+namespace shim::core {
+
+// The rules for an engine of which nothing is known: it is the only caller, and means what it says.
+// Other engines derive from this one, and override what differs.
+class GenericEngine : public Engine {
+ public:
+  GenericEngine(const Services& services, Traits traits)
+      : core_(services), traits_(std::move(traits)) {}
+
+  const Traits& traits() const final { return traits_; }
+  async::Task<std::optional<Answer>> Screen(const Request& /*request*/) override {
+    co_return std::nullopt;
+  }
+  async::Task<Answer> Handle(Operation& operation, Request request) override;
+  async::Task<> TakeLease(Operation& /*operation*/, const Request& /*request*/) override {
+    co_return;
+  }
+  void ReturnLease(const Request& /*request*/, const Answer& /*answer*/) override {}
+  async::Task<absl::Status> CheckDetach(const Operation& operation, const Detach& detach) override;
+  bool HasEvidence() const override { return true; }
+  async::Task<std::string> OtherNameOf(std::string volume_id, std::string name) override;
+  std::vector<std::string> NamesOf(const std::string& /*volume_id*/) const override { return {}; }
+  void Greeted() override {}
+  async::Task<> Finish() override { co_return; }
+  void Describe(Report& /*report*/) const override {}
+  async::Task<absl::StatusOr<Clearance>> Clear(ReleaseOrder order) override;
+  async::Task<absl::Status> Released(ReleaseOrder /*order*/) override {
+    co_return absl::OkStatus();
+  }
+
+ protected:
+  const Services core_;
+
+ private:
+  async::Task<Answer> Delete(Operation& operation, Request request);
+
+  const Traits traits_;
+};
+
+// For an engine without rules of its own, whose paths may have any of these layouts.
+EngineFactory GenericFactory(std::vector<PathLayout> layouts);
+
+}  // namespace shim::core

@@ -1,0 +1,28 @@
+#include "core/model/step.h"
+
+#include <array>
+
+namespace shim::core {
+
+StepState After(StepState state, StepEvent event) {
+  using enum StepState;
+  // clang-format off
+  constexpr std::array<std::array<StepState, 4>, 7> kNext = {{
+      //                     doubted     confirmed        acknowledged  undo owed
+      /* taking         */ {kTaking,    kUnacknowledged, kUncertain,   kUndoing},
+      /* unacknowledged */ {kTaking,    kUnacknowledged, kHeld,        kUndoDue},
+      /* held           */ {kUncertain, kHeld,           kHeld,        kUndoDue},
+      /* uncertain      */ {kUncertain, kHeld,           kUncertain,   kUndoing},
+      /* undo due       */ {kUndoing,   kUndoDue,        kHeld,        kUndoDue},
+      /* undoing        */ {kUndoing,   kUndoDue,        kUncertain,   kUndoing},
+      /* undone         */ {kUndone,    kUndone,         kUndone,      kUndone}}};
+  // clang-format on
+  return kNext.at(static_cast<size_t>(state)).at(static_cast<size_t>(event));
+}
+
+std::string Name(Level level) {
+  constexpr std::array kNames = {"created", "attached", "staged", "published"};
+  return kNames.at(static_cast<size_t>(level));
+}
+
+}  // namespace shim::core

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "core/rules/attach.h"
+#include "core/rules/create.h"
+
+namespace shim::core {
+
+// The parts of the core that an engine is built from. An engine hands each of its rules the ones
+// that it needs.
+struct Services {
+  async::Executor& executor;
+  Plugin& plugin;
+  Host& host;
+  const Policy& policy;
+  Ledger& ledger;
+  OperationTable& operations;
+  CallHistory& history;
+  Tracer& tracer;
+  PluginCaller& caller;
+  const CreateRule& creates;
+  StageRule& stages;
+  const AttachRule& attaches;
+};
+
+using EngineFactory = std::function<std::unique_ptr<Engine>(const Services&)>;
+
+}  // namespace shim::core
