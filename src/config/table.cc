@@ -194,7 +194,7 @@ std::vector<Row> ServingRows() {
       Setting("docker-host", &Settings::docker_host, Text("URL"), "",
               "Docker's API; DOCKER_HOST or /var/run/docker.sock if not given"),
       Setting("watch-interval", &Settings::watch_interval, Span(absl::Milliseconds(10)), "2s",
-              "The pause between two looks at the engine"),
+              "The pause between two polls of the engine's API"),
   };
 }
 
@@ -209,7 +209,7 @@ std::vector<Row> PolicyRows() {
       Setting("max-in-flight", &Policy::max_in_flight, Count(0, 1000000), "0",
               "How many changing calls the plugin gets at once; 0 is no cap"),
       Setting("queue-limit", &Policy::queue_limit, Count(1, 1000000), "4096",
-              "How many calls may wait for their turn"),
+              "How many changing calls may wait or be under way"),
       Setting("call-timeout", &Policy::call_timeout, Span(absl::Milliseconds(10)), "10m",
               "When a call that the plugin does not answer is given up"),
       Setting("settle-time", &Policy::settle_time, Span(absl::ZeroDuration()), "1m",

@@ -159,12 +159,6 @@ class Shim {
 
   std::vector<std::string> NamesOf(const std::string& volume_id) {
     return keyring_.FileNamesVolumes() ? core_->NamesOf(volume_id) : std::vector<std::string>();
-    for (const core::VolumeReport& known : core_->Describe(volume_id).volumes) {
-      for (const std::string& name : {known.engine_id, known.engine_name, known.volume.name}) {
-        if (!name.empty()) names.push_back(name);
-      }
-    }
-    return names;
   }
 
   Router::Observers Observers() {

@@ -32,6 +32,8 @@ holder_on() { on "$1" docker ps -q --filter label=csi-shim.role=holder; }
 within 15 "its holder runs" prints . holder_on b
 on b docker inspect "$(holder_on b)" | jq -e '.[0] | .HostConfig.ReadonlyRootfs and .Config.User == "65534:65534"' >/dev/null ||
   fail "the holder has privileges"
+advice=$(on a csi-shim explain shared | grep -o 'docker service rm .*' | sort -u)
+[[ $advice == "docker service rm agent" ]] || fail "explain advises: $advice"
 join c worker
 within 15 "it runs on a node that joins" runs_version 1 "a b c"
 docker node update --availability drain c >/dev/null

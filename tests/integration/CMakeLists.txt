@@ -1,4 +1,4 @@
-shim_test(integration . harness)
+shim_test(integration . harness shim_wrap)
 add_dependencies(integration_test csi-shim)
 if(SHIM_SANITIZE)
   target_compile_definitions(integration_test PRIVATE SANITIZED)

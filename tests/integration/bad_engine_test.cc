@@ -1,8 +1,12 @@
 // An engine's API that hangs, drips or leaves things out is no evidence, and holds up no call.
 #include <absl/strings/str_cat.h>
 
+#include <filesystem>
+#include <future>
+
 #include "harness/site.h"
 #include "support/fake_http.h"
+#include "wrap/readiness.h"
 
 namespace shim::harness {
 namespace {
@@ -45,7 +49,7 @@ struct ApiFault {
   std::string path;
   std::function<void(HttpReply&)> spoil;
   bool removed;        // The truth behind it.
-  std::string notice;  // What the trace then says. If nothing, the test waits for many rounds.
+  std::string notice;  // What the trace then says. If nothing, the test waits for many polls.
 };
 
 void PrintTo(const ApiFault& fault, std::ostream* out) { *out << fault.name; }
@@ -57,18 +61,18 @@ class BadEngine : public Site, public testing::WithParamInterface<ApiFault> {
   HttpReply Answer(const HttpCall& call) {
     const Phase now = phase;
     HttpReply reply = DockerSays(call, now == kMended || (now == kFaulty && GetParam().removed));
-    rounds += call.path.ends_with("/nodes") ? 1 : 0;
+    polls += call.path.ends_with("/nodes") ? 1 : 0;
     if (now == kFaulty && call.path.ends_with(GetParam().path)) GetParam().spoil(reply);
     return reply;
   }
 
-  bool SeesRounds(int more) {
-    return Eventually([this, enough = rounds + more] { return rounds >= enough; });
+  bool SeesPolls(int more) {
+    return Eventually([this, enough = polls + more] { return polls >= enough; });
   }
 
   enum Phase { kWell, kFaulty, kMended };
   std::atomic<Phase> phase = kWell;
-  std::atomic<int> rounds = 0;
+  std::atomic<int> polls = 0;
   test::FakeHttpServer docker{[this](const HttpCall& call) { return Answer(call); },
                               Path("docker.sock")};
 };
@@ -78,17 +82,56 @@ TEST_P(BadEngine, ReleasesNothingUntilItIsMended) {
   StartShim({"--engine", "swarm", "--driver", "sample", "--docker-host", docker.url(),
              "--watch-interval", "100ms"});
   ASSERT_OK(engine.Attach(engine.NewVolume("data"), "n2"));
-  ASSERT_TRUE(SeesRounds(3));
+  ASSERT_TRUE(SeesPolls(3));
 
   phase = kFaulty;
   const std::string other = engine.VolumeInUse("other");
   EXPECT_OK(engine.Unpublish(other));
   EXPECT_OK(engine.Detach(other));
-  EXPECT_TRUE(GetParam().notice.empty() ? SeesRounds(20) : Traces(GetParam().notice));
+  EXPECT_TRUE(GetParam().notice.empty() ? SeesPolls(20) : Traces(GetParam().notice));
   EXPECT_EQ(PluginState("vol-1"), "attached");
 
   phase = kMended;
   EXPECT_TRUE(Eventually([&] { return PluginState("vol-1") == "created"; }));
+}
+
+// `wrap --replace` asks the new shim this before it tells the operator to restart dockerd.
+class NewlyWrapped : public Site {
+ protected:
+  ~NewlyWrapped() override { shim.reset(); }
+
+  void Start(const std::string& docker_host) {
+    StartPlugin();
+    StartShim({"--engine", "swarm", "--driver", "sample", "--docker-host", docker_host});
+    std::filesystem::create_directories(Path("plugins/id/propagated-mount"));
+    std::filesystem::create_symlink(state, Path("plugins/id/propagated-mount/.csi-shim"));
+  }
+  bool AwaitSnapshot() const {
+    return wrap::AwaitClusterSnapshot({.plugins = Path("plugins")}, "id");
+  }
+};
+
+TEST_F(NewlyWrapped, AnApiThatHasNotAnsweredYetIsWaitedFor) {
+  std::atomic<bool> answers = false;
+  const test::FakeHttpServer docker(
+      [&](const HttpCall& call) {
+        Eventually([&] { return answers.load(); });
+        return DockerSays(call, /*removed=*/false);
+      },
+      Path("docker.sock"));
+  Start(docker.url());
+  std::future<bool> seen = std::async([this] { return AwaitSnapshot(); });
+  EXPECT_THAT(RunToEnd(Shim({"status", "--state-dir", state})).out,
+              testing::HasSubstr("the Docker API has not answered yet"));
+  answers = true;
+  EXPECT_TRUE(seen.get());
+}
+
+TEST_F(NewlyWrapped, AnApiThatFailsIsNot) {
+  const test::FakeHttpServer docker([](const HttpCall&) { return HttpReply{.status = 500}; },
+                                    Path("docker.sock"));
+  Start(docker.url());
+  EXPECT_FALSE(AwaitSnapshot());
 }
 
 std::function<void(HttpReply&)> Saying(const std::string& body) {

@@ -2,13 +2,16 @@
 // output.
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <csignal>
 #include <filesystem>
 
 #include "csi/fields.h"
+#include "csi/secrets_file.h"
 #include "harness/site.h"
 
 namespace shim::harness {
@@ -137,6 +140,32 @@ TEST_F(Secrets, ReachThePluginAndNothingElse) {
   ASSERT_EQ(shim->Stop(SIGTERM), 0);
   EXPECT_THAT(shim->Out() + shim->Errors(), Not(HasSubstr(kMark)));
   ExpectUnmarkedFiles();
+}
+
+TEST_F(Secrets, ASecretsFileThatHangsHoldsUpNoCall) {
+  const std::string file = Path("secrets.toml");
+  Write("secrets.toml", "[secrets]\ntoken = 'first'");
+  StartPlugin();
+  StartShim({"--secrets-file", file});
+  ASSERT_EQ(mkfifo(Path("pipe").c_str(), 0600), 0);
+  std::filesystem::rename(Path("pipe"), file);
+  // A pipe opens for writing only once it has a reader, which then waits for bytes.
+  absl::StatusOr<os::Descriptor> writer;
+  ASSERT_TRUE(Eventually([&] { return (writer = os::Open(file, O_WRONLY | O_NONBLOCK)).ok(); }));
+  EXPECT_EQ(PluginState(engine.VolumeInUse("data")), "published");
+  EXPECT_EQ(shim->Stop(SIGTERM), 0);
+}
+
+TEST_F(Secrets, ASecretsFileIsReadAgainAndKeepsItsLastGoodContents) {
+  Write("secrets.toml", "[secrets]\ntoken = 'first'");
+  const csi::SecretsFile file(Path("secrets.toml"));
+  const auto token = [&] { return file.contents()->all.secrets.value().at("token"); };
+  EXPECT_EQ(token(), "first");
+  Write("secrets.toml", "[secrets]\ntoken = 'second'");
+  ASSERT_TRUE(Eventually([&] { return token() == "second"; }));
+  Write("secrets.toml", "[secrets");
+  ASSERT_TRUE(Eventually([&] { return !file.health().ok(); }));
+  EXPECT_EQ(token(), "second");
 }
 
 TEST_F(Secrets, ASecretsFileThatIsWrongIsNotQuoted) {

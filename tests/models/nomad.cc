@@ -110,10 +110,11 @@ void Nomad::RestartClient(Host& host) {
   host.users.clear();
 }
 
-void Nomad::CreateVolume(const nomad::VolumeName& name, bool single_node, bool secret) {
+void Nomad::CreateVolume(const nomad::VolumeName& name, bool single_node, bool secret,
+                         const std::string& csi_id) {
   Volume& volume = volumes[name];
   volume.name = name;
-  volume.csi_id = absl::StrCat("vol-", storage_.disks.size() + 1);
+  volume.csi_id = csi_id.empty() ? absl::StrCat("vol-", storage_.disks.size() + 1) : csi_id;
   volume.spec = absl::StrCat(volume.csi_id, single_node ? " single" : " multi");
   volume.single_node = single_node;
   volume.secret = secret;
@@ -121,6 +122,11 @@ void Nomad::CreateVolume(const nomad::VolumeName& name, bool single_node, bool s
   storage_.disks[volume.csi_id].name = name.ToString();
   Wrote(&volume);
   volume.created = volume.modified;
+}
+
+void Nomad::Deregister(const nomad::VolumeName& name) {
+  volumes.erase(name);
+  Wrote(nullptr);
 }
 
 void Nomad::Run(const std::string& name, Job job) { Place(name, jobs[name] = std::move(job)); }
@@ -253,7 +259,8 @@ async::Task<bool> Nomad::Release(Allocation& allocation) {
       detach = detach && IsOver(other);
       if (other.state == "lost" && host.machine->powered()) Fence(other);
       // Nomad does not wait for the other's unmount.
-      if (detach && !volume->unmounted.contains(id)) storage_.Excuse(allocation.csi_id, kNomadsOrder);
+      if (detach && !volume->unmounted.contains(id))
+        storage_.Excuse(allocation.csi_id, kNomadsOrder);
     }
   }
   if (detach && !host.listed) {

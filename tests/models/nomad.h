@@ -72,7 +72,10 @@ class Nomad {
   // The client forgets who uses which staging path.
   void RestartClient(Host& host);
 
-  void CreateVolume(const nomad::VolumeName& name, bool single_node, bool secret);
+  // `csi_id` is of a disk that exists. Without it, one is made.
+  void CreateVolume(const nomad::VolumeName& name, bool single_node, bool secret,
+                    const std::string& csi_id = "");
+  void Deregister(const nomad::VolumeName& name);
   void Run(const std::string& name, Job job);
   void Stop(const std::string& name);
   // Removes the allocations that have ended, as `system gc` does.

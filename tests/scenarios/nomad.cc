@@ -1,7 +1,7 @@
 // "start nomad [current] [no-api] [no-secrets-file]": the model of Nomad, with the nodes a, b and
 // c.
 //
-//   > volume ID[@NAMESPACE] [multi] [secret]
+//   > volume ID[@NAMESPACE] [multi] [secret]     > create ID on=a     > delete ID on=b
 //   > run JOB volume=ID[@NAMESPACE] [node=c] [linger=10s] [once]      > stop JOB
 //   > kill c    > cut-off c    > reconnect c    > purge c    > collect    > restart-client c
 //   > drain c   > terminate c (the shim gets SIGTERM)
@@ -45,6 +45,10 @@ class NomadStage final : public Stage {
     const std::string name = order.Word(0);
     if (order.verb == "volume") {
       nomad_.CreateVolume(VolumeNamed(name), !order.Has("multi"), order.Has("secret"));
+    } else if (order.verb == "create") {
+      sim_.Spawn(Create(*FindMachine(order.Value("on")), name));
+    } else if (order.verb == "delete") {
+      sim_.Spawn(Delete(*FindMachine(order.Value("on")), name));
     } else if (order.verb == "run") {
       nomad_.Run(name, {VolumeNamed(order.Value("volume")), order.Value("node"),
                         order.Span("linger", absl::ZeroDuration()), !order.Has("once")});
@@ -85,6 +89,19 @@ class NomadStage final : public Stage {
       return false;
     }
     return true;
+  }
+
+  async::Task<> Create(Machine& controller, std::string name) {
+    const core::Request request = {.method = core::Method::kCreate, .name = name};
+    const core::Answer made = co_await controller.Call(request, absl::Minutes(1));
+    nomad_.CreateVolume(VolumeNamed(name), /*single_node=*/true, /*secret=*/false, made.volume.id);
+  }
+
+  async::Task<> Delete(Machine& controller, std::string name) {
+    const core::Request request = {.method = core::Method::kDelete,
+                                   .volume_id = nomad_.volumes.at(VolumeNamed(name)).csi_id};
+    co_await controller.Call(request, absl::Minutes(1));
+    nomad_.Deregister(VolumeNamed(name));
   }
 
   async::Task<> Terminate(Nomad::Host& host) {

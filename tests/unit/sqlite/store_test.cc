@@ -120,6 +120,27 @@ TEST_F(LedgerStore, EveryFieldComesBack) {
   EXPECT_FALSE(records->behind);
 }
 
+TEST_F(LedgerStore, AGapMakesTheNextShimDistrustItUntilThatHasWritten) {
+  WriteSample();
+  Store(folder.path()).SetGap(true);
+  EXPECT_TRUE(Store(folder.path()).Open().value().behind);
+  EXPECT_TRUE(Store(folder.path()).Open().value().behind);
+  WriteSample();
+  EXPECT_FALSE(Store(folder.path()).Open().value().behind);
+}
+
+TEST_F(LedgerStore, AShimThatIsLockedOutCanMarkAGap) {
+  Store first(folder.path());
+  ASSERT_TRUE(first.Open().ok());
+  Store second(folder.path());
+  ASSERT_FALSE(second.Open().ok());
+  second.SetGap(true);
+  ASSERT_EQ(first.Write(Writing(Sample())), absl::OkStatus());
+  EXPECT_TRUE(Read(folder.path()).value().behind);
+  second.SetGap(false);
+  EXPECT_FALSE(Read(folder.path()).value().behind);
+}
+
 TEST_F(LedgerStore, NamesAndTimesOfAnyKindComeBack) {
   const std::string odd("'); DROP TABLE steps; --\n\0\xff", 27);
   const core::Volume volume = {

@@ -28,7 +28,7 @@ class SessionTest : public testing::Test {
     const absl::StatusOr<swarm::Self> self = session_.Identify();
     return self.ok() ? session_.Poll() : self.status();
   }
-  std::string LookError() { return Poll().status().ToString(); }
+  std::string PollError() { return Poll().status().ToString(); }
   Json LastBody() { return Json::parse(server_.calls().back().body); }
 
   std::mutex mutex_;
@@ -48,7 +48,7 @@ class SessionTest : public testing::Test {
   Session session_{http::ParseEndpoint(server_.url()), "disk"};
 };
 
-TEST_F(SessionTest, ALargeSwarmTakesSixRequestsARound) {
+TEST_F(SessionTest, ALargeSwarmTakesSixRequestsAPoll) {
   for (const auto& [path, reply] : test::SwarmReplies(1000, 100)) Set(path, reply);
   const absl::StatusOr<swarm::Cluster> first = Poll();
   ASSERT_TRUE(first.ok()) << first.status();
@@ -71,7 +71,7 @@ TEST_F(SessionTest, SpeaksToTheOldestAndNewestEngines) {
       oldest_version_ = oldest;
       newest_version_ = newest;
     }
-    EXPECT_EQ(LookError(), "OK") << newest;
+    EXPECT_EQ(PollError(), "OK") << newest;
   }
 }
 
@@ -85,7 +85,7 @@ TEST_F(SessionTest, TellsItsOwnVolumesFromOthers) {
   EXPECT_EQ(Tagged("host:5000/disk"), "host:5000/disk:latest");
 }
 
-TEST_F(SessionTest, AReplyThatIsNotWholeFailsTheLookEveryTime) {
+TEST_F(SessionTest, AReplyThatIsNotWholeFailsThePollEveryTime) {
   const std::vector<std::array<std::string, 3>> cases = {
       {"/volumes", R"({"Volumes": [], "Warnings": ["no leader"]})", "no leader"},
       {"/volumes", "{}", "DATA_LOSS"},

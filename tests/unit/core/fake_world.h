@@ -1,0 +1,74 @@
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include "core/ports.h"
+
+namespace shim::core {
+
+// A plugin and a disk that succeed at once and keep what they were asked, on node "here".
+class FakeWorld : public testing::Test, Plugin, Host, LedgerStorage, Trace {
+ protected:
+  ~FakeWorld() override { executor.Stop(); }
+
+  void Pass(absl::Duration time) {
+    const absl::Time end = executor.Now() + time;
+    executor.Run(executor.Now());
+    while (executor.NextTimer() <= end) executor.Run(executor.NextTimer());
+    executor.Run(end);
+  }
+
+  async::Executor executor{absl::FromUnixSeconds(1'000'000)};
+  const World world = {executor, *this, *this, *this, *this};
+  const Policy policy;
+
+  std::vector<Method> sent;
+  std::map<Method, async::Future<Answer>> slow_answers;  // The test resolves these.
+  std::vector<Changes> writes;
+  std::optional<async::Future<absl::Status>> slow_write;
+  bool marked_gap = false;
+
+ private:
+  template <typename T>
+  static async::Future<T> Ready(T value) {
+    return async::Future<T>::Ready(std::move(value));
+  }
+
+  async::Future<Answer> Send(const Request& request, absl::Duration /*limit*/) override {
+    sent.push_back(request.method);
+    return slow_answers.contains(request.method) ? slow_answers[request.method] : Ready(Answer());
+  }
+  async::Future<absl::StatusOr<PluginFacts>> Facts() override {
+    return Ready<absl::StatusOr<PluginFacts>>(PluginFacts{"fake", "1", true, true, true});
+  }
+  async::Future<absl::StatusOr<std::string>> NodeId() override {
+    return Ready<absl::StatusOr<std::string>>(std::string("here"));
+  }
+
+  std::string BootId() override { return ""; }
+  async::Future<std::shared_ptr<const MountTable>> Mounts() override {
+    return Ready(std::make_shared<const MountTable>());
+  }
+  async::Future<absl::Status> MakeFolder(const std::string& /*path*/) override {
+    return Ready(absl::OkStatus());
+  }
+  async::Future<absl::Status> RemoveFolder(const std::string& /*path*/) override {
+    return Ready(absl::OkStatus());
+  }
+
+  async::Future<absl::StatusOr<std::shared_ptr<const Records>>> Open() override {
+    return Ready<absl::StatusOr<std::shared_ptr<const Records>>>(std::make_shared<const Records>());
+  }
+  async::Future<absl::Status> Write(Changes changes) override {
+    writes.push_back(std::move(changes));
+    return slow_write.value_or(Ready(absl::OkStatus()));
+  }
+  async::Future<> SetGap(bool gap) override {
+    marked_gap = gap;
+    return async::Future<>::Ready({});
+  }
+
+  void Write(const Event& /*event*/) override {}
+};
+
+}  // namespace shim::core
