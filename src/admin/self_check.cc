@@ -26,8 +26,8 @@ void ExaminePlugin(const std::string& socket, const core::Advice& advice, api::F
   const rpc::Response response =
       rpc::Client(socket).Call({.method = "/csi.v1.Identity/Probe", .timeout = kProbeTimeout});
   ::csi::v1::ProbeResponse probe;
-  const std::string remedy =
-      absl::StrCat("read ", advice.plugin_log.empty() ? "the plugin's log" : advice.plugin_log,
+  const std::string remedy = absl::StrCat(
+      "read ", advice.plugin_log.empty() ? "the plugin's log" : advice.plugin_log,
       "; the usual causes are a wrong token and a storage system that is out of reach");
   if (!response.ok()) {
     // Only the code: the message could quote a token, and has not been through the scrubber.
@@ -91,7 +91,8 @@ void ExaminePropagation(const std::string& mountinfo, const std::string& folder,
   }
   Add(findings, Level::kProblem, "mounts",
       "mounts under " + folder + " do not propagate, so containers would see an empty folder",
-      advice.no_propagation.empty() ? "put it on a shared mount (mount --make-rshared)" : advice.no_propagation);
+      advice.no_propagation.empty() ? "put it on a shared mount (mount --make-rshared)"
+                                    : advice.no_propagation);
 }
 
 }  // namespace shim::admin

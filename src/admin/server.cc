@@ -146,8 +146,7 @@ class Server::State {
   }
 
   async::Task<Observation> Observe(std::string volume_id, bool with_mounts) {
-    Observation seen = {.engine_has_called = shim_.engine_has_called(),
-                   .notices = shim_.notices()};
+    Observation seen = {.engine_has_called = shim_.engine_has_called(), .notices = shim_.notices()};
     if (!shim_.core) co_return seen;
     const auto asked_facts = shim_.plugin.Facts();
     const auto facts = co_await asked_facts.Within(kPluginTimeout);
@@ -193,7 +192,8 @@ class Server::State {
   }
 
   absl::StatusOr<std::string> Examine(const rpc::Call& call) {
-    ASSIGN_OR_RETURN(const Observation seen, OnLoop<Observation>(call, [this] { return Observe("", true); }));
+    ASSIGN_OR_RETURN(const Observation seen,
+                     OnLoop<Observation>(call, [this] { return Observe("", true); }));
     const config::Settings& settings = shim_.settings;
     const core::Advice advice = seen.report ? seen.report->advice : core::Advice();
     api::Findings findings;
@@ -212,16 +212,16 @@ class Server::State {
     return findings.SerializeAsString();
   }
 
-  async::Task<core::ReleaseResult> Undo(core::ReleaseOrder order) {
+  async::Task<core::ReleaseResult> Undo(core::ReleaseRequest release) {
     core::ReleaseResult too_early = {.status = absl::UnavailableError(kNoAnswerYet)};
     if (!shim_.core) co_return too_early;
-    const async::Future<core::ReleaseResult> result = shim_.core->Release(std::move(order));
+    const async::Future<core::ReleaseResult> result = shim_.core->Release(std::move(release));
     co_return co_await result;
   }
 
-  absl::StatusOr<std::string> Release(const rpc::Call& call, const core::ReleaseOrder& order) {
+  absl::StatusOr<std::string> Release(const rpc::Call& call, const core::ReleaseRequest& release) {
     ASSIGN_OR_RETURN(const core::ReleaseResult result,
-                     OnLoop<core::ReleaseResult>(call, [this, order] { return Undo(order); }));
+                     OnLoop<core::ReleaseResult>(call, [this, release] { return Undo(release); }));
     api::Released released;
     for (const std::string& step : result.steps) released.add_steps(Utf8(step));
     if (!result.status.ok()) {

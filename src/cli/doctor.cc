@@ -67,7 +67,9 @@ void ExamineCalled(const Plugin& plugin, const api::Shim& shim, api::Findings& f
   Add(findings,
       std::any_of(volumes.begin(), volumes.end(), has_steps) ? admin::Level::kNote
                                                              : admin::Level::kWarning,
-      "calls", text, Or(shim.advice().never_called(), "point the engine at the shim's --listen socket, and not at the plugin's own"));
+      "calls", text,
+      Or(shim.advice().never_called(),
+         "point the engine at the shim's --listen socket, and not at the plugin's own"));
 }
 
 void ExamineNodes(const Plugin& plugin, api::Findings& findings) {

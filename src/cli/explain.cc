@@ -90,9 +90,9 @@ void AddAdvice(const Found& found, api::Explanation& explanation) {
         admin::NoticeOf("moving", "it moves as soon as " + old->node() + " has let go of it"));
   }
   if (const api::User* user = FirstStarted(explanation)) {
-    return add(admin::NoticeOf("in-use",
-                               "it stays as it is until its users have stopped, and is then released",
-user->remedy().empty() ? "to free it, stop the tasks that use it" : user->remedy()));
+    return add(admin::NoticeOf(
+        "in-use", "it stays as it is until its users have stopped, and is then released",
+        user->remedy().empty() ? "to free it, stop the tasks that use it" : user->remedy()));
   }
   if (!explanation.waits().empty()) return;
   if (!explanation.calls().empty()) {
@@ -114,7 +114,8 @@ void AddElsewhere(const Found& found, api::Explanation& explanation) {
     api::Elsewhere& elsewhere = *explanation.add_elsewhere();
     elsewhere.set_host(host);
     // Only the plugin's ID is known on every node.
-    elsewhere.set_command(CommandFor("explain", volume.volume_id().empty() ? volume.name() : volume.volume_id()));
+    elsewhere.set_command(
+        CommandFor("explain", volume.volume_id().empty() ? volume.name() : volume.volume_id()));
     elsewhere.set_reason(reason);
   };
   for (const std::string& name : volume.nodes()) {

@@ -24,7 +24,8 @@ namespace {
 // As short as an engine prints one.
 constexpr size_t kShortestNodeId = 8;
 
-absl::StatusOr<api::Report> FromLedger(const std::string& state_dir, const absl::Status& no_answer) {
+absl::StatusOr<api::Report> FromLedger(const std::string& state_dir,
+                                       const absl::Status& no_answer) {
   absl::StatusOr<core::Report> report = admin::ReadLedger(state_dir);
   if (absl::IsPermissionDenied(report.status())) return report.status();
   if (!report.ok()) {

@@ -21,7 +21,8 @@ std::vector<Group> GroupsOf(const Waits& waits) {
   std::map<std::vector<std::string>, size_t> positions;
   for (const api::Wait& wait : waits) {
     const auto [position, is_new] = positions.try_emplace(
-        {wait.service(), wait.node(), wait.volume(), wait.text(), wait.engine_says()}, groups.size());
+        {wait.service(), wait.node(), wait.volume(), wait.text(), wait.engine_says()},
+        groups.size());
     if (is_new) {
       groups.push_back({&wait});
     } else {

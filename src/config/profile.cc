@@ -32,10 +32,15 @@ bool HasImage(const PluginFacts& facts, const std::string& plugin) {
 
 absl::Status ReadFact(const Entry& entry, PluginFacts& facts) {
   static const std::map<std::string, std::vector<std::string> PluginFacts::*> kLists = {
-      {"names", &PluginFacts::names},       {"images", &PluginFacts::images},
-      {"command", &PluginFacts::command},   {"args", &PluginFacts::args},
-      {"settings", &PluginFacts::settings}, {"mounts", &PluginFacts::mounts},
-      {"devices", &PluginFacts::devices}, {"notes", &PluginFacts::notes},   {"capabilities", &PluginFacts::capabilities}};
+      {"names", &PluginFacts::names},
+      {"images", &PluginFacts::images},
+      {"command", &PluginFacts::command},
+      {"args", &PluginFacts::args},
+      {"settings", &PluginFacts::settings},
+      {"mounts", &PluginFacts::mounts},
+      {"devices", &PluginFacts::devices},
+      {"notes", &PluginFacts::notes},
+      {"capabilities", &PluginFacts::capabilities}};
   if (entry.Name() == "socket-flag") {
     if (entry.kind != Entry::Kind::kString) return entry.Error("socket-flag: expected a string");
     facts.socket_flag = entry.text;

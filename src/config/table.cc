@@ -146,7 +146,7 @@ T& FieldOf(Settings& settings, T VolumeDefaults::*field) {
 }
 
 template <typename Field, typename T>
-Row Setting(const char* name, Field field, const Kind<T>& kind, const char* fallback,
+Row Setting(const std::string& name, Field field, const Kind<T>& kind, const char* fallback,
             const char* help) {
   return {{name, kind.label, fallback, help},
           [field, parse = kind.parse](const std::string& text, Settings& settings) -> absl::Status {
@@ -224,22 +224,11 @@ std::vector<Row> PolicyRows() {
               "Whether the plugin gives the same volume when CreateVolume is sent again"),
       Setting("max-name-length", &Policy::max_name_length, Count(0, 1000000), "0",
               "The longest volume name that the plugin tells apart from others; 0 is no limit"),
-      Setting("repair-unstage", &Repairs::unstage, Switch(), "on",
-              "Unstage what the engine leaves staged"),
-      Setting("repair-detach", &Repairs::detach, Switch(), "on",
-              "Detach what the engine leaves attached"),
-      Setting("repair-attach", &Repairs::attach, Switch(), "on",
-              "Make up for an attach that Swarm skipped"),
-      Setting("repair-holders", &Repairs::holders, Switch(), "on",
-              "Reserve volumes for the tasks that Swarm reserves none for"),
-      Setting("repair-wake", &Repairs::wake, Switch(), "on",
-              "Create and remove an object, so that the engine looks at its volumes again"),
-      Setting("repair-replace", &Repairs::replace, Switch(), "on",
-              "Replace the engine's record of a volume that a gone node pins"),
-      Setting("repair-guard", &Repairs::guard, Switch(), "on",
-              "Refuse a call that would take a volume from its user"),
-      Setting("repair-query", &Repairs::query, Switch(), "on",
-              "Create a service that asks another node's shim why a task waits there"),
+  };
+}
+
+std::vector<Row> VolumeRows() {
+  return {
       Setting("volume-fs-type", &VolumeDefaults::fs_type, Text("TYPE"), "",
               "The file system of volumes that name none"),
       Setting("volume-mount-flags", &VolumeDefaults::mount_flags, Text("LIST"), "",
@@ -257,6 +246,10 @@ const std::vector<Row>& Table() {
   static const std::vector<Row> kRows = [] {
     std::vector<Row> rows = ServingRows();
     for (Row& row : PolicyRows()) rows.push_back(std::move(row));
+    for (const core::RepairSetting& repair : core::kRepairSettings)
+      rows.push_back(
+          Setting(std::string("repair-") + repair.name, repair.mode, Switch(), "on", repair.help));
+    for (Row& row : VolumeRows()) rows.push_back(std::move(row));
     return rows;
   }();
   return kRows;

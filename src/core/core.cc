@@ -49,8 +49,8 @@ struct Core::Parts {
     finished.Resolve();
   }
 
-  async::Task<> Release(ReleaseOrder order, async::Future<ReleaseResult> result) {
-    ReleaseResult outcome = co_await releases.Release(std::move(order));
+  async::Task<> Release(ReleaseRequest release, async::Future<ReleaseResult> result) {
+    ReleaseResult outcome = co_await releases.Release(std::move(release));
     result.Resolve(std::move(outcome));
   }
 
@@ -85,7 +85,7 @@ CallerId Core::Accept(Request request, std::function<void(const Answer&)> reply)
 
 void Core::CallerLeft(CallerId caller) { parts_->dispatcher.CallerLeft(caller); }
 void Core::PluginLost() { parts_->dispatcher.PluginLost(); }
-void Core::ControllerGreeted() { parts_->engine->Greeted(); }
+void Core::ControllerConnected() { parts_->engine->OnConnect(); }
 bool Core::ClaimsAttach() const { return parts_->engine->traits().claims_attach; }
 
 async::Future<> Core::Finish() {
@@ -107,9 +107,9 @@ std::vector<std::string> Core::NamesOf(const std::string& volume_id) const {
   return names;
 }
 
-async::Future<ReleaseResult> Core::Release(ReleaseOrder order) {
+async::Future<ReleaseResult> Core::Release(ReleaseRequest release) {
   async::Future<ReleaseResult> result;
-  parts_->world.executor.Spawn(parts_->Release(std::move(order), result));
+  parts_->world.executor.Spawn(parts_->Release(std::move(release), result));
   return result;
 }
 

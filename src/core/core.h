@@ -25,7 +25,7 @@ class Core {
   // The connection to the plugin broke, so it may have lost what it said before.
   void PluginLost();
   // The engine asked for the controller's capabilities.
-  void ControllerGreeted();
+  void ControllerConnected();
   // Whether to tell the engine that a plugin attaches although it does not. Fixed for good.
   bool ClaimsAttach() const;
 
@@ -39,7 +39,7 @@ class Core {
   // with.
   std::vector<std::string> NamesOf(const std::string& volume_id) const;
 
-  async::Future<ReleaseResult> Release(ReleaseOrder order);
+  async::Future<ReleaseResult> Release(ReleaseRequest release);
 
  private:
   struct Parts;

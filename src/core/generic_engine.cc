@@ -31,10 +31,9 @@ async::Task<absl::Status> GenericEngine::CheckDetach(const Operation& /*operatio
   if (detach.asker == Detach::Asker::kEngine) co_return absl::OkStatus();
   if (detach.asker == Detach::Asker::kOperator) {
     // The steps before this one may have taken long.
-    const ReleaseOrder order = {detach.volume_id, detach.node_gone};
-    const absl::StatusOr<Clearance> clearance = co_await Clear(order);
-    if (!clearance.ok() || std::ranges::count(clearance->nodes, detach.node_id) > 0)
-      co_return clearance.status();
+    const ReleaseRequest release = {detach.volume_id, detach.node_gone};
+    const absl::StatusOr<ReleasePlan> plan = co_await PlanRelease(release);
+    if (!plan.ok() || std::ranges::count(plan->nodes, detach.node_id) > 0) co_return plan.status();
     co_return absl::AbortedError("the engine is at work on it; try again");
   }
   const Step* step = core_.ledger.Find(detach.volume_id, Level::kAttached, detach.node_id);
@@ -48,12 +47,12 @@ async::Task<std::string> GenericEngine::OtherNameOf(std::string volume_id, std::
 }
 
 // With no engine to ask, only this node's mounts can be checked.
-async::Task<absl::StatusOr<Clearance>> GenericEngine::Clear(ReleaseOrder order) {
+async::Task<absl::StatusOr<ReleasePlan>> GenericEngine::PlanRelease(ReleaseRequest release) {
   const absl::StatusOr<std::string> here = co_await core_.plugin.NodeId();
-  if (!order.node_gone.empty() && order.node_gone != here.value_or(""))
-    co_return Clearance{.nodes = {order.node_gone}};
-  Clearance clearance = {.stages = true};
-  for (const Step& step : core_.ledger.Steps(order.volume_id, Level::kAttached)) {
+  if (!release.node_gone.empty() && release.node_gone != here.value_or(""))
+    co_return ReleasePlan{.nodes = {release.node_gone}};
+  ReleasePlan plan = {.stages = true};
+  for (const Step& step : core_.ledger.Steps(release.volume_id, Level::kAttached)) {
     if (!step.undone() && step.place != here.value_or("")) {
       co_return absl::FailedPreconditionError(
           "it is attached to node " + step.place +
@@ -61,9 +60,9 @@ async::Task<absl::StatusOr<Clearance>> GenericEngine::Clear(ReleaseOrder order) 
           "add --node-gone " +
           step.place);
     }
-    clearance.nodes.push_back(step.place);
+    plan.nodes.push_back(step.place);
   }
-  co_return clearance;
+  co_return plan;
 }
 
 EngineFactory GenericFactory(std::vector<PathLayout> layouts) {

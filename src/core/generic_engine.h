@@ -12,7 +12,7 @@ class GenericEngine : public Engine {
       : core_(services), traits_(std::move(traits)) {}
 
   const Traits& traits() const final { return traits_; }
-  async::Task<std::optional<Answer>> Screen(const Request& /*request*/) override {
+  async::Task<std::optional<Answer>> Precheck(const Request& /*request*/) override {
     co_return std::nullopt;
   }
   async::Task<Answer> Handle(Operation& operation, Request request) override;
@@ -24,11 +24,11 @@ class GenericEngine : public Engine {
   bool HasEvidence() const override { return true; }
   async::Task<std::string> OtherNameOf(std::string volume_id, std::string name) override;
   std::vector<std::string> NamesOf(const std::string& /*volume_id*/) const override { return {}; }
-  void Greeted() override {}
+  void OnConnect() override {}
   async::Task<> Finish() override { co_return; }
   void Describe(Report& /*report*/) const override {}
-  async::Task<absl::StatusOr<Clearance>> Clear(ReleaseOrder order) override;
-  async::Task<absl::Status> Released(ReleaseOrder /*order*/) override {
+  async::Task<absl::StatusOr<ReleasePlan>> PlanRelease(ReleaseRequest release) override;
+  async::Task<absl::Status> Released(ReleaseRequest /*release*/) override {
     co_return absl::OkStatus();
   }
 

@@ -64,12 +64,9 @@ void AddNotices(const Status& core, Report& report) {
                               "mend the state folder's disk, or let the other shim end; the ledger "
                               "then catches up by itself"});
   }
-  const Repairs& repairs = core.policy.repairs;
-  const std::map<std::string, Mode> modes = {
-      {"unstage", repairs.unstage}, {"detach", repairs.detach}, {"attach", repairs.attach},
-      {"holders", repairs.holders}, {"wake", repairs.wake},     {"replace", repairs.replace},
-      {"guard", repairs.guard},     {"query", repairs.query}};
-  for (const auto& [name, mode] : modes) {
+  for (const RepairSetting& repair : kRepairSettings) {
+    const std::string name = repair.name;
+    const Mode mode = core.policy.repairs.*repair.mode;
     if (mode == Mode::kOn) continue;
     report.notices.push_back(
         {"repairs", "the repair \"" + name + (mode == Mode::kOff ? "\" is off" : "\" only reports"),

@@ -53,7 +53,7 @@ absl::StatusOr<std::string> ReadNodeInfo(const std::string& body) {
   return info.node_id();
 }
 
-std::optional<std::string> FullIntroduction(const MethodFacts& method) {
+std::optional<std::string> FullCapabilities(const MethodFacts& method) {
   if (method.name == "Probe") {
     v1::ProbeResponse probe;
     probe.mutable_ready()->set_value(true);

@@ -18,7 +18,7 @@ absl::StatusOr<std::string> ReadNodeInfo(const std::string& body);
 
 // For Probe and the capability calls: the response of a plugin that is ready, creates volumes,
 // attaches and stages. Nothing for other methods.
-std::optional<std::string> FullIntroduction(const MethodFacts& method);
+std::optional<std::string> FullCapabilities(const MethodFacts& method);
 bool SaysNotReady(const MethodFacts& method, const std::string& body);
 
 // Appends PUBLISH_UNPUBLISH_VOLUME to a controller's capabilities, unless it is among them.

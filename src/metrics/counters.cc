@@ -30,7 +30,8 @@ void AddWaits(const core::Report& report, std::string& text) {
                            {"cause", wait.cause},
                            {"error", wait.error.substr(0, kLongestLabel)},
                            {"engine_says", wait.engine_says.substr(0, kLongestLabel)}};
-    if (added.insert(labels).second) family.Add(labels, absl::ToDoubleSeconds(report.now - wait.since));
+    if (added.insert(labels).second)
+      family.Add(labels, absl::ToDoubleSeconds(report.now - wait.since));
   }
 }
 

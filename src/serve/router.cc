@@ -17,14 +17,14 @@ constexpr size_t kSmallRequestBytes = 64 << 10;  // These are bounded by their n
 constexpr size_t kMaxMethodsSeen = 256;
 
 // Swarm gives three such calls and a create 15 s together.
-constexpr absl::Duration kIntroductionTimeout = absl::Seconds(3);
-constexpr absl::Duration kIntroductionPause = absl::Milliseconds(100);
+constexpr absl::Duration kHandshakeTimeout = absl::Seconds(3);
+constexpr absl::Duration kHandshakePause = absl::Milliseconds(100);
 
 rpc::Route RouteOf(const std::string& path, bool asks_once) {
   const csi::MethodFacts* method = csi::FindMethod(path);
   if (method == nullptr || method->streams) return rpc::Route::kStream;
   const bool take =
-      method->change || method->amendable || (asks_once && csi::FullIntroduction(*method));
+      method->change || method->amendable || (asks_once && csi::FullCapabilities(*method));
   return take ? rpc::Route::kTake : rpc::Route::kUnary;
 }
 
@@ -94,14 +94,14 @@ void Router::Open(core::Core& core, std::string sentinel) {
   core_ = &core;
   claims_attach_ = core.ClaimsAttach();
   open_ = true;
-  if (greeted_early_) core.ControllerGreeted();
+  if (connected_early_) core.ControllerConnected();
   for (const auto& [arrival, work] : std::exchange(held_, {})) work();
 }
 
 void Router::Take(const CallPtr& call) {
   const csi::MethodFacts& method = *csi::FindMethod(call->request().method);
   if (!method.change && !method.amendable) {
-    return mailbox_->Post([this, call, &method] { executor_.Spawn(Introduce(call, method)); });
+    return mailbox_->Post([this, call, &method] { executor_.Spawn(Handshake(call, method)); });
   }
   if (!method.change && open_) return LookUp(call, method);
 
@@ -137,7 +137,11 @@ void Router::Change(const CallPtr& call, const csi::MethodFacts& method,
   std::string body = call->TakeBody();
   absl::StatusOr<core::Request> request =
       translator_.Decode(method, body, call->request().metadata);
-  if (absl::IsDataLoss(request.status())) return Forward(call, std::move(body), "", nullptr);
+  // The plugin may make sense of it, but no detach passes without the gate.
+  if (absl::IsDataLoss(request.status()) && method.name != "ControllerUnpublishVolume")
+    return Forward(call, std::move(body), "", nullptr);
+  if (absl::IsDataLoss(request.status()))
+    request = absl::InvalidArgumentError(request.status().message());
   if (!request.ok()) return Refuse(*call, method, "bad-request", request.status());
 
   // The room is taken for as long as the core keeps the bytes, which can outlast the caller.
@@ -153,28 +157,28 @@ void Router::Change(const CallPtr& call, const csi::MethodFacts& method,
   });
 }
 
-async::Task<> Router::Introduce(CallPtr call, const csi::MethodFacts& method) {
+async::Task<> Router::Handshake(CallPtr call, const csi::MethodFacts& method) {
   const bool of_controller = method.name == "ControllerGetCapabilities";
-  greeted_early_ = greeted_early_ || of_controller;
-  if (of_controller && open_) core_->ControllerGreeted();
+  connected_early_ = connected_early_ || of_controller;
+  if (of_controller && open_) core_->ControllerConnected();
 
   const absl::Time start = executor_.Now();
   rpc::Response response;
   bool answered = false;
-  while (!answered && executor_.Now() < start + kIntroductionTimeout) {
+  while (!answered && executor_.Now() < start + kHandshakeTimeout) {
     rpc::Request request = call->request();
-    request.timeout = start + kIntroductionTimeout - executor_.Now();
+    request.timeout = start + kHandshakeTimeout - executor_.Now();
     const async::Future<rpc::Response> exchange = Exchange(*proxy_, mailbox_, std::move(request));
     response = co_await exchange;
     const bool lacks_service =
         response.status.code == core::Code::kUnimplemented && method.name != "Probe";
     answered =
         lacks_service || (response.ok() && !csi::SaysNotReady(method, response.body.value_or("")));
-    if (!answered) co_await async::Sleep(kIntroductionPause);
+    if (!answered) co_await async::Sleep(kHandshakePause);
   }
   lookups_->Ended({method.path, "", response.status, executor_.Now() - start});
   if (!answered) {
-    response = rpc::Success(*csi::FullIntroduction(method));
+    response = rpc::Success(*csi::FullCapabilities(method));
     lookups_->observers.notable(
         {.event = "answered",
          .method = method.name,

@@ -45,7 +45,7 @@ class Router {
   void WhenOpen(const CallPtr& call, std::function<void()> work);
   std::shared_ptr<void> Reserve(size_t bytes);
   void Change(const CallPtr& call, const csi::MethodFacts& method, std::shared_ptr<void> room);
-  async::Task<> Introduce(CallPtr call, const csi::MethodFacts& method);
+  async::Task<> Handshake(CallPtr call, const csi::MethodFacts& method);
   void LookUp(const CallPtr& call, const csi::MethodFacts& method);
   void Forward(const CallPtr& call, std::string body, std::string kept,
                std::function<void(rpc::Response&)> adjust);
@@ -65,7 +65,7 @@ class Router {
   std::atomic<bool> called_ = false;
   std::map<uint64_t, std::function<void()>> held_;
   uint64_t arrivals_ = 0;
-  bool greeted_early_ = false;
+  bool connected_early_ = false;
   std::optional<rpc::Proxy> proxy_;
 };
 

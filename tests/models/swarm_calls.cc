@@ -40,7 +40,7 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
   bool done = true;
   if (volume.csi_id.empty()) {
     if (machine.shim() == nullptr) co_return false;
-    if (!std::exchange(connected_, true)) machine.shim()->ControllerGreeted();
+    if (!std::exchange(connected_, true)) machine.shim()->ControllerConnected();
     const core::Request create = {.method = Method::kCreate, .name = volume.name};
     const core::Answer answer = co_await machine.Call(create, kSwarmDeadline);
     volume.csi_id = answer.volume.id;

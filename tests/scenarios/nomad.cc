@@ -12,7 +12,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
-#include "scenarios/stage.h"
+#include "scenarios/fixture.h"
 
 namespace shim::sim {
 namespace {
@@ -22,9 +22,9 @@ nomad::VolumeName VolumeNamed(const std::string& text) {
   return {parts.second.empty() ? "default" : parts.second, parts.first};
 }
 
-class NomadStage final : public Stage {
+class NomadFixture final : public Fixture {
  public:
-  NomadStage(Sim& sim, Storage& storage, const core::Policy& policy, const Order& start)
+  NomadFixture(Sim& sim, Storage& storage, const core::Policy& policy, const Command& start)
       : sim_(sim),
         storage_(storage),
         nomad_(sim, storage, {.current = start.Has("current"), .policy = policy}) {
@@ -41,31 +41,31 @@ class NomadStage final : public Stage {
     return host == nullptr ? nullptr : host->machine.get();
   }
 
-  bool Do(const Order& order) override {
-    const std::string name = order.Word(0);
-    if (order.verb == "volume") {
-      nomad_.CreateVolume(VolumeNamed(name), !order.Has("multi"), order.Has("secret"));
-    } else if (order.verb == "create") {
-      sim_.Spawn(Create(*FindMachine(order.Value("on")), name));
-    } else if (order.verb == "delete") {
-      sim_.Spawn(Delete(*FindMachine(order.Value("on")), name));
-    } else if (order.verb == "run") {
-      nomad_.Run(name, {VolumeNamed(order.Value("volume")), order.Value("node"),
-                        order.Span("linger", absl::ZeroDuration()), !order.Has("once")});
-    } else if (order.verb == "stop") {
+  bool Do(const Command& command) override {
+    const std::string name = command.Word(0);
+    if (command.verb == "volume") {
+      nomad_.CreateVolume(VolumeNamed(name), !command.Has("multi"), command.Has("secret"));
+    } else if (command.verb == "create") {
+      sim_.Spawn(Create(*FindMachine(command.Value("on")), name));
+    } else if (command.verb == "delete") {
+      sim_.Spawn(Delete(*FindMachine(command.Value("on")), name));
+    } else if (command.verb == "run") {
+      nomad_.Run(name, {VolumeNamed(command.Value("volume")), command.Value("node"),
+                        command.Span("linger", absl::ZeroDuration()), !command.Has("once")});
+    } else if (command.verb == "stop") {
       nomad_.Stop(name);
-    } else if (order.verb == "collect") {
+    } else if (command.verb == "collect") {
       nomad_.Collect();
-    } else if (order.verb == "api") {
+    } else if (command.verb == "api") {
       nomad_.api_down = name == "silent";
-    } else if (order.verb == "secrets-file") {
+    } else if (command.verb == "secrets-file") {
       nomad_.secrets_file = true;
-    } else if (order.verb == "crash-while-replacing") {
+    } else if (command.verb == "crash-while-replacing") {
       sim_.Spawn(CrashWhileReplacing());
-    } else if (order.verb == "records") {
+    } else if (command.verb == "records") {
       TellRecords();
     } else {
-      return Befall(order.verb, nomad_.FindHost(name));
+      return Befall(command.verb, nomad_.FindHost(name));
     }
     return true;
   }
@@ -133,8 +133,8 @@ class NomadStage final : public Stage {
   Nomad nomad_;
 };
 
-const bool kNomadStage = RegisterStage(
-    "nomad", [](auto&&... arguments) { return std::make_unique<NomadStage>(arguments...); });
+const bool kNomad = RegisterFixture(
+    "nomad", [](auto&&... arguments) { return std::make_unique<NomadFixture>(arguments...); });
 
 }  // namespace
 }  // namespace shim::sim

@@ -1,12 +1,13 @@
-// Each .txt file below this folder is a story: orders after ">", and under each what then happens,
-// with the time in seconds. REWRITE=1 writes what happens now into the files; read the difference.
+// Each .txt file below this folder is a story: commands after ">", and under each what then
+// happens, with the time in seconds. REWRITE=1 writes what happens now into the files; read the
+// difference.
 #include <gmock/gmock.h>
 
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 
-#include "scenarios/stage.h"
+#include "scenarios/fixture.h"
 
 namespace shim::sim {
 namespace {

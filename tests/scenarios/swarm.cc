@@ -10,14 +10,14 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "scenarios/stage.h"
+#include "scenarios/fixture.h"
 
 namespace shim::sim {
 namespace {
 
-class SwarmStage final : public Stage {
+class SwarmFixture final : public Fixture {
  public:
-  SwarmStage(Sim& sim, Storage& storage, const core::Policy& policy, const Order& start)
+  SwarmFixture(Sim& sim, Storage& storage, const core::Policy& policy, const Command& start)
       : sim_(sim), swarm_(sim, storage, {start.Has("docker-23"), !start.Has("no-api"), policy}) {
     for (const char* name : {"a", "b", "c"}) swarm_.AddNode(name, /*manager=*/name[0] != 'c');
     sim.Run(absl::Milliseconds(500));
@@ -28,45 +28,45 @@ class SwarmStage final : public Stage {
     return host == nullptr ? nullptr : host->machine.get();
   }
 
-  bool Do(const Order& order) override {
-    const std::string name = order.Word(0);
-    const std::string node = order.Value("node").empty() ? "" : "id-" + order.Value("node");
-    if (order.verb == "volume") {
-      const std::string sharing = order.Value("sharing", "all");
+  bool Do(const Command& command) override {
+    const std::string name = command.Word(0);
+    const std::string node = command.Value("node").empty() ? "" : "id-" + command.Value("node");
+    if (command.verb == "volume") {
+      const std::string sharing = command.Value("sharing", "all");
       using enum swarm::Sharing;
       swarm_.CreateVolume(
           {.name = name,
-           .untagged = order.Has("untagged"),
-           .single_node = !order.Has("multi"),
+           .untagged = command.Has("untagged"),
+           .single_node = !command.Has("multi"),
            .sharing = sharing == "all" ? kAll : (sharing == "none" ? kNone : kOneWriter)});
-    } else if (order.verb == "service") {
-      ids_[name] = swarm_.CreateService({{.name = name, .global = order.Has("global")},
-                                         {order.Value("volume"), "", !order.Has("readonly")},
+    } else if (command.verb == "service") {
+      ids_[name] = swarm_.CreateService({{.name = name, .global = command.Has("global")},
+                                         {command.Value("volume"), "", !command.Has("readonly")},
                                          node});
-    } else if (order.verb == "remove") {
+    } else if (command.verb == "remove") {
       swarm_.RemoveService(ids_.at(name));
-    } else if (order.verb == "move") {
+    } else if (command.verb == "move") {
       swarm_.services.at(ids_.at(name)).only_on = node;
       swarm_.ReplaceTasks(ids_.at(name));
-    } else if (order.verb == "records") {
+    } else if (command.verb == "records") {
       TellRecords();
-    } else if (order.verb == "waits") {
+    } else if (command.verb == "waits") {
       for (const core::Wait& wait : FindMachine(name)->shim()->Describe().waits) {
         sim_.Tell(absl::StrCat(wait.task, " waits for ", wait.volume, ": ", wait.text,
                                wait.error.empty() ? "" : ": ", wait.error));
       }
-    } else if (order.verb == "old-holders") {
+    } else if (command.verb == "old-holders") {
       swarm_.network = true;
       for (auto& [id, service] : swarm_.services)
         service.spec.on_own_network = service.spec.holder.has_value();
-    } else if (order.verb == "slow-starts") {
-      swarm_.slow_starts = {order.Span("mount", {}), order.Span("run", {})};
-    } else if (order.verb == "api") {
+    } else if (command.verb == "slow-starts") {
+      swarm_.slow_starts = {command.Span("mount", {}), command.Span("run", {})};
+    } else if (command.verb == "api") {
       swarm_.api_trouble = name == "works"    ? absl::OkStatus()
                            : name == "silent" ? absl::DeadlineExceededError("no answer")
                                               : absl::UnavailableError("connection refused");
     } else {
-      return Befall(order.verb, swarm_.FindHost("id-" + name));
+      return Befall(command.verb, swarm_.FindHost("id-" + name));
     }
     return true;
   }
@@ -122,8 +122,8 @@ class SwarmStage final : public Stage {
   std::map<std::string, std::string> ids_;
 };
 
-const bool kSwarmStage = RegisterStage(
-    "swarm", [](auto&&... arguments) { return std::make_unique<SwarmStage>(arguments...); });
+const bool kSwarm = RegisterFixture(
+    "swarm", [](auto&&... arguments) { return std::make_unique<SwarmFixture>(arguments...); });
 
 }  // namespace
 }  // namespace shim::sim

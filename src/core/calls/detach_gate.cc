@@ -22,7 +22,7 @@ async::Task<absl::Status> DetachGate::Check(const Operation& operation,
   const absl::Status mounts = CheckMounts(ledger.Find(detach.volume_id), detach.asker);
   if (!mounts.ok()) {
     const absl::StatusOr<std::string> here = co_await plugin.NodeId();
-    if (here.ok() && *here == detach.node_id) co_return mounts;
+    if (!here.ok() || detach.node_id.empty() || *here == detach.node_id) co_return mounts;
   }
 
   const absl::Time asked = ledger.Now();

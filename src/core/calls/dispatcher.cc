@@ -82,7 +82,7 @@ async::Task<> Dispatcher::Serve(std::unique_ptr<Operation> operation) {
 async::Task<Answer> Dispatcher::Decide(Operation& operation) {
   Engine& engine = *engine_;
   std::optional<Answer> answer;
-  if (!operation.IsReady()) answer = co_await engine.Screen(operation.request);
+  if (!operation.IsReady()) answer = co_await engine.Precheck(operation.request);
   if (answer) co_return *answer;
   co_await operation.Wait();
   co_await ledger_.Read();
@@ -90,7 +90,7 @@ async::Task<Answer> Dispatcher::Decide(Operation& operation) {
 
   answer = TakeKept(operation);
   ForgetAnswers(operation);
-  if (!answer) answer = co_await engine.Screen(operation.request);
+  if (!answer) answer = co_await engine.Precheck(operation.request);
   if (!answer) answer = co_await engine.Handle(operation, operation.request);
   co_return *answer;
 }

@@ -26,11 +26,11 @@ struct Detach {
   Asker asker = Asker::kEngine;
   std::string volume_id;
   std::string node_id;
-  std::string node_gone;  // As in ReleaseOrder.
+  std::string node_gone;  // As in ReleaseRequest.
 };
 
 // What the operator's `release` may undo.
-struct Clearance {
+struct ReleasePlan {
   std::vector<std::string> nodes;  // Detach from these.
   bool stages = false;             // Unstage here, if nothing is published.
   bool publishes = false;          // Unpublish here first.
@@ -47,7 +47,7 @@ class Engine {
 
   // May refuse a call without making it wait. Asked when its operation is ready, and on arrival if
   // that is earlier.
-  virtual async::Task<std::optional<Answer>> Screen(const Request& request) = 0;
+  virtual async::Task<std::optional<Answer>> Precheck(const Request& request) = 0;
   // Carries out a call whose operation is ready.
   virtual async::Task<Answer> Handle(Operation& operation, Request request) = 0;
 
@@ -69,16 +69,16 @@ class Engine {
   virtual std::vector<std::string> NamesOf(const std::string& volume_id) const = 0;
 
   // The engine asked for the controller's capabilities.
-  virtual void Greeted() = 0;
+  virtual void OnConnect() = 0;
   // After SIGTERM. Calls are served until this ends.
   virtual async::Task<> Finish() = 0;
 
   // Adds what the engine's API tells. `report.volumes` is sorted afterwards.
   virtual void Describe(Report& report) const = 0;
   // For `release`: what may be undone, or an error that names the volume's user.
-  virtual async::Task<absl::StatusOr<Clearance>> Clear(ReleaseOrder order) = 0;
+  virtual async::Task<absl::StatusOr<ReleasePlan>> PlanRelease(ReleaseRequest release) = 0;
   // After those steps were undone, unless it is a dry run.
-  virtual async::Task<absl::Status> Released(ReleaseOrder order) = 0;
+  virtual async::Task<absl::Status> Released(ReleaseRequest release) = 0;
 };
 
 }  // namespace shim::core

@@ -65,8 +65,10 @@ async::Task<> PluginCaller::QueueFor(Operation& operation, const Request& reques
 async::Task<std::optional<Answer>> PluginCaller::PassGate(Operation& operation,
                                                           const Request& request,
                                                           const SendOptions& options) {
-  Detach detach = {options.why.cause.empty() ? Detach::Asker::kEngine : Detach::Asker::kShim,
-                   request.volume_id, request.node_id};
+  const bool forwarded = operation.origin == Origin::kEngine &&
+                         operation.request.method == Method::kDetach && options.why.cause.empty();
+  Detach detach = {forwarded ? Detach::Asker::kEngine : Detach::Asker::kShim, request.volume_id,
+                   request.node_id};
   if (options.release != nullptr) {
     detach.asker = Detach::Asker::kOperator;
     detach.node_gone = options.release->node_gone;
@@ -97,7 +99,7 @@ async::Task<Answer> PluginCaller::Call(Operation& operation, const Request& requ
   co_await ledger_.Commit(/*sync=*/true);
 
   operation.waits_for = "the plugin";
-  std::optional<Answer> answer = co_await StandIn(request);
+  std::optional<Answer> answer = co_await Emulate(request);
   if (!answer) {
     const absl::Time sent = ledger_.Now();
     if (first) event.queued = sent - operation.since;
@@ -131,7 +133,7 @@ async::Task<Answer> PluginCaller::Call(Operation& operation, const Request& requ
 }
 
 // Answers for a step that the plugin lacks, and that the engine may have been told it has.
-async::Task<std::optional<Answer>> PluginCaller::StandIn(const Request& request) {
+async::Task<std::optional<Answer>> PluginCaller::Emulate(const Request& request) {
   const Method method = request.method;
   const bool stages = method == Method::kStage || method == Method::kUnstage;
   const bool creates = method == Method::kCreate || method == Method::kDelete;

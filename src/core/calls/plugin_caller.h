@@ -10,7 +10,7 @@ struct SendOptions {
   Reason why;  // Empty for the engine's own call.
   // Asked just before the call is sent. Not for detaches, which the gate decides.
   std::function<bool()> wanted;
-  const ReleaseOrder* release = nullptr;  // Set if the operator asks for it.
+  const ReleaseRequest* release = nullptr;  // Set if the operator asks for it.
 };
 
 // The one way to the plugin.
@@ -42,7 +42,7 @@ class PluginCaller {
   async::Task<std::optional<Answer>> PassGate(Operation& operation, const Request& request,
                                               const SendOptions& options);
   async::Task<Answer> Call(Operation& operation, const Request& request, const Reason& why);
-  async::Task<std::optional<Answer>> StandIn(const Request& request);
+  async::Task<std::optional<Answer>> Emulate(const Request& request);
   async::Task<Answer> AcceptIfGone(const Request& request, Answer answer);
 
   const World world_;

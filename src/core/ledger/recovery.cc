@@ -21,8 +21,7 @@ Volume Recover(Volume volume, const Restart& restart) {
       step.state = StepState::kUndone;
     if (!restart.behind) continue;
     // The engine may have taken the step again unrecorded, so the ledger alone justifies no undo.
-    const bool idle_stage = step.level == Level::kStaged && step.needs_cleanup();
-    step.state = idle_stage ? StepState::kTaking : StepState::kUncertain;
+    step.Reopen();
     step.hearsay = step.level == Level::kAttached;
   }
   return volume;

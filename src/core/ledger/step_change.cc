@@ -49,10 +49,9 @@ StepChange::StepChange(Ledger& ledger, const Policy& policy, const Request& requ
     // The mount table tells whether an unpublish happened. For the others, only a repeat does.
     if (level_ != Level::kPublished) step.Apply(StepEvent::kUndoOwed);
   } else {
-    const bool relied_on = before_ && !before_->needs_cleanup();
+    if (!before_) step.state = StepState::kUndone;
     if (step.undone()) step.since = now;
-    step.state =
-        level_ == Level::kStaged && !relied_on ? StepState::kTaking : StepState::kUncertain;
+    step.Reopen();
     step.may_land_until = now + policy.call_timeout + policy.settle_time;
     if (level_ == Level::kPublished) step.staging_path = request.staging_path;
     if (level_ != Level::kAttached) ledger.Edit(request.volume_id).unstaged = false;

@@ -2,6 +2,7 @@
 
 #include <absl/time/time.h>
 
+#include <array>
 #include <optional>
 
 namespace shim::core {
@@ -17,15 +18,36 @@ enum class Mode { kOn, kReport, kOff };
 
 // Each kind of thing that the shim does unasked.
 struct Repairs {
-  Mode unstage = Mode::kOn;  // Unstage what the engine leaves staged.
-  Mode detach = Mode::kOn;   // Detach what the engine leaves attached.
-  Mode attach = Mode::kOn;   // Make up for an attach that Swarm skipped.
-  Mode holders = Mode::kOn;  // Reserve volumes for tasks that Swarm does not.
-  Mode wake = Mode::kOn;     // Create and remove an object, so that the engine looks again.
-  Mode replace = Mode::kOn;  // Replace an engine's record of a volume that a gone node pins.
-  Mode guard = Mode::kOn;    // Refuse a call that would take a volume from its user.
-  Mode query = Mode::kOn;    // Ask another node's shim why a task waits there.
+  Mode unstage = Mode::kOn;
+  Mode detach = Mode::kOn;
+  Mode attach = Mode::kOn;
+  Mode holders = Mode::kOn;
+  Mode wake = Mode::kOn;
+  Mode replace = Mode::kOn;
+  Mode guard = Mode::kOn;
+  Mode query = Mode::kOn;
 };
+
+// Each is the setting repair-NAME.
+struct RepairSetting {
+  const char* name;
+  Mode Repairs::*mode;
+  const char* help;
+};
+
+constexpr auto kRepairSettings = std::to_array<RepairSetting>({
+    {"unstage", &Repairs::unstage, "Unstage what the engine leaves staged"},
+    {"detach", &Repairs::detach, "Detach what the engine leaves attached"},
+    {"attach", &Repairs::attach, "Make up for an attach that Swarm skipped"},
+    {"holders", &Repairs::holders, "Reserve volumes for the tasks that Swarm reserves none for"},
+    {"wake", &Repairs::wake,
+     "Create and remove an object, so that the engine looks at its volumes again"},
+    {"replace", &Repairs::replace,
+     "Replace the engine's record of a volume when the engine cannot use or free it"},
+    {"guard", &Repairs::guard, "Refuse a call that would take a volume from its user"},
+    {"query", &Repairs::query,
+     "Create a service that asks another node's shim why a task waits there"},
+});
 
 struct Policy {
   Order order = Order::kNode;

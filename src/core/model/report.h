@@ -89,7 +89,7 @@ struct Report {
   Advice advice;
 };
 
-struct ReleaseOrder {
+struct ReleaseRequest {
   std::string volume_id;
   std::string node_gone;  // The operator's word that this node is gone: a name or either ID.
   bool dry_run = false;

@@ -7,15 +7,15 @@ namespace shim::core {
 StepState After(StepState state, StepEvent event) {
   using enum StepState;
   // clang-format off
-  constexpr std::array<std::array<StepState, 4>, 7> kNext = {{
-      //                     doubted     confirmed        acknowledged  undo owed
-      /* taking         */ {kTaking,    kUnacknowledged, kUncertain,   kUndoing},
-      /* unacknowledged */ {kTaking,    kUnacknowledged, kHeld,        kUndoDue},
-      /* held           */ {kUncertain, kHeld,           kHeld,        kUndoDue},
-      /* uncertain      */ {kUncertain, kHeld,           kUncertain,   kUndoing},
-      /* undo due       */ {kUndoing,   kUndoDue,        kHeld,        kUndoDue},
-      /* undoing        */ {kUndoing,   kUndoDue,        kUncertain,   kUndoing},
-      /* undone         */ {kUndone,    kUndone,         kUndone,      kUndone}}};
+  constexpr std::array<std::array<StepState, 5>, 7> kNext = {{
+      //                     doubted     confirmed        acknowledged  undo owed  abandoned
+      /* staging        */ {kStaging,   kUnacknowledged, kUncertain,   kUndoing,  kStaging},
+      /* unacknowledged */ {kStaging,   kUnacknowledged, kHeld,        kUndoDue,  kUnacknowledged},
+      /* held           */ {kUncertain, kHeld,           kHeld,        kUndoDue,  kUnacknowledged},
+      /* uncertain      */ {kUncertain, kHeld,           kUncertain,   kUndoing,  kStaging},
+      /* undo due       */ {kUndoing,   kUndoDue,        kHeld,        kUndoDue,  kUndoDue},
+      /* undoing        */ {kUndoing,   kUndoDue,        kUncertain,   kUndoing,  kUndoing},
+      /* undone         */ {kUndone,    kUndone,         kUndone,      kUndone,   kUndone}}};
   // clang-format on
   return kNext.at(static_cast<size_t>(state)).at(static_cast<size_t>(event));
 }

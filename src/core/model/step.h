@@ -13,7 +13,7 @@ std::string Name(Level level);
 
 // What the shim knows of a step. docs/architecture.md has the diagram.
 enum class StepState {
-  kTaking,          // A stage that may be held, and whose success no caller has heard of.
+  kStaging,         // A stage that may be held, and whose success no caller has heard of.
   kUnacknowledged,  // A stage that is held, and whose success no caller has heard of.
   kHeld,            // The plugin has confirmed it, and the engine relies on it.
   kUncertain,       // A call is under way, its outcome was lost, or the node has rebooted.
@@ -27,6 +27,7 @@ enum class StepEvent {
   kConfirmed,     // The plugin or the mount table says that it is held.
   kAcknowledged,  // The engine has heard of it, or uses it.
   kUndoOwed,      // The engine has asked for its undoing, or is known to forget that.
+  kAbandoned,     // The engine has left a stage without a publish, and may yet come back for it.
 };
 
 StepState After(StepState state, StepEvent event);
@@ -44,6 +45,12 @@ struct Step {
   bool hearsay = false;
 
   void Apply(StepEvent event) { state = After(state, event); }
+
+  // It may have been taken again: a call to take it is sent, or the ledger has missed writes.
+  void Reopen() {
+    state =
+        level == Level::kStaged && needs_cleanup() ? StepState::kStaging : StepState::kUncertain;
+  }
 
   bool uncertain() const { return state == After(state, StepEvent::kDoubted); }
   bool unacknowledged() const { return state <= StepState::kUnacknowledged; }

@@ -10,7 +10,9 @@ Repair Change(async::Task<absl::Status> change) {
   co_return Outcome::kChanged;
 }
 
-Repair Change(const async::Future<absl::Status>& change) { return Change(change.operator co_await()); }
+Repair Change(const async::Future<absl::Status>& change) {
+  return Change(change.operator co_await());
+}
 
 void RepairScheduler::BeginPass(absl::Time seen) {
   ++pass_;

@@ -8,7 +8,7 @@ namespace {
 async::Task<> UnstageBefore(const AttachRule& rule, Operation& operation, const Request& detach) {
   if (rule.ledger.Steps(detach.volume_id, Level::kStaged).empty()) co_return;
   const absl::StatusOr<std::string> here = co_await rule.plugin.NodeId();
-  if (here.ok() && *here == detach.node_id)
+  if (detach.node_id.empty() || (here.ok() && *here == detach.node_id))
     co_await rule.stages.AbandonIdleStages(detach.volume_id);
   co_await rule.stages.SendOwedUnstages(operation, detach.volume_id, Grace::kNone);
 }

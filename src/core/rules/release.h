@@ -4,9 +4,9 @@
 
 namespace shim::core {
 
-// The operator's `release`: undoes, in CSI's order, what the engine's rules clear.
+// The operator's `release`: undoes, in CSI's order, what the engine's rules allow.
 struct ReleaseRule {
-  async::Task<ReleaseResult> Release(ReleaseOrder order) const;
+  async::Task<ReleaseResult> Release(ReleaseRequest release) const;
 
   Host& host;
   Ledger& ledger;

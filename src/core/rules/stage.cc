@@ -96,7 +96,7 @@ async::Task<> StageRule::AbandonIdleStages(std::string volume_id) {
   for (Step& stage : ledger_.Steps(volume_id, Level::kStaged)) {
     if (!table || stage.needs_cleanup() || FindPublish(table.get(), volume_id, stage.place))
       continue;
-    stage.state = stage.uncertain() ? StepState::kTaking : StepState::kUnacknowledged;
+    stage.Apply(StepEvent::kAbandoned);
     ledger_.Put(volume_id, std::move(stage));
     on_owed(volume_id);
   }

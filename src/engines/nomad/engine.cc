@@ -116,19 +116,20 @@ class NomadEngine : public core::GenericEngine {
     }
   }
 
-  async::Task<absl::StatusOr<core::Clearance>> Clear(core::ReleaseOrder order) override {
+  async::Task<absl::StatusOr<core::ReleasePlan>> PlanRelease(
+      core::ReleaseRequest release) override {
     if (link_.deployment.role == Deployment::Role::kNode) {
-      if (order.node_gone.empty()) co_return core::Clearance{.stages = true};
+      if (release.node_gone.empty()) co_return core::ReleasePlan{.stages = true};
       co_return absl::FailedPreconditionError(
           "only a shim with the plugin's controller can detach");
     }
 
-    co_return co_await nomad::Clear(link_, watcher_, core_.attaches, order);
+    co_return co_await nomad::PlanRelease(link_, watcher_, core_.attaches, release);
   }
 
-  async::Task<absl::Status> Released(core::ReleaseOrder order) override {
+  async::Task<absl::Status> Released(core::ReleaseRequest release) override {
     if (link_.deployment.role == Deployment::Role::kNode) co_return absl::OkStatus();
-    co_return co_await EndClaims(link_, watcher_, core_.attaches, order);
+    co_return co_await EndClaims(link_, watcher_, core_.attaches, release);
   }
 
  private:

@@ -33,45 +33,46 @@ std::string DeclaredCsiId(const VolumeState& state, const Membership& members) {
 }
 
 // Adds what has to be done about one registration's claims.
-absl::Status PlanClaims(const Volume& volume, const Verdict& verdict, core::Clearance& clearance) {
+absl::Status PlanClaims(const Volume& volume, const Verdict& verdict, core::ReleasePlan& plan) {
   if (verdict.kind == Verdict::Kind::kKept) {
     return absl::FailedPreconditionError(
         verdict.notice.text + (verdict.notice.remedy.empty() ? "" : "; ") + verdict.notice.remedy);
   }
   if (verdict.kind == Verdict::Kind::kLeaked) {
-    clearance.steps.push_back("wake Nomad to release its claim on " + volume.name.ToString());
+    plan.steps.push_back("wake Nomad to release its claim on " + volume.name.ToString());
   } else if (verdict.kind == Verdict::Kind::kPinned) {
-    clearance.steps.push_back("replace the registration " + volume.name.ToString());
+    plan.steps.push_back("replace the registration " + volume.name.ToString());
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-async::Task<absl::StatusOr<core::Clearance>> Clear(Link& link, Watcher& watcher,
-                                                   const core::AttachRule& attaches,
-                                                   core::ReleaseOrder order) {
-  const auto evidence = co_await GatherEvidence(link, watcher, order.volume_id);
+async::Task<absl::StatusOr<core::ReleasePlan>> PlanRelease(Link& link, Watcher& watcher,
+                                                           const core::AttachRule& attaches,
+                                                           core::ReleaseRequest release) {
+  const auto evidence = co_await GatherEvidence(link, watcher, release.volume_id);
   if (!evidence.ok()) co_return base::Within("Nomad cannot say who uses it", evidence.status());
   const VolumeState& state = evidence->state;
-  const Membership members = watcher.MembershipOf(evidence->nodes, order.node_gone);
+  const Membership members = watcher.MembershipOf(evidence->nodes, release.node_gone);
 
-  const absl::Status no_user = CheckNoUser(state, members, !order.node_gone.empty());
+  const absl::Status no_user = CheckNoUser(state, members, !release.node_gone.empty());
   if (!no_user.ok()) co_return no_user;
 
   // An allocation that waits for the gone node's attachment to end already has a claim.
   const bool only_gone_node = !CheckNoUser(state, members, /*only_on_gone=*/false).ok();
-  core::Clearance clearance = {.stages = !only_gone_node};
+  core::ReleasePlan plan = {.stages = !only_gone_node};
   std::set<std::string> nodes;
   if (link.attaches) nodes.insert(DeclaredCsiId(state, members));
   if (!only_gone_node) {
     for (const Volume& volume : state.registrations) {
       const Verdict verdict = Judge(volume, state.attachments, members, link.attaches);
-      const absl::Status planned = PlanClaims(volume, verdict, clearance);
+      const absl::Status planned = PlanClaims(volume, verdict, plan);
       if (!planned.ok()) co_return planned;
     }
     for (const Attachment& attachment : state.attachments) nodes.insert(attachment.node);
-    for (const core::Step& step : attaches.ledger.Steps(order.volume_id, core::Level::kAttached)) {
+    for (const core::Step& step :
+         attaches.ledger.Steps(release.volume_id, core::Level::kAttached)) {
       if (core::IsHeld(step)) nodes.insert(step.place);
     }
   }
@@ -84,25 +85,25 @@ async::Task<absl::StatusOr<core::Clearance>> Clear(Link& link, Watcher& watcher,
       continue;
     const absl::Status unused = co_await CheckUnused(link, members, state, node);
     if (!unused.ok()) co_return unused;
-    clearance.nodes.push_back(node);
+    plan.nodes.push_back(node);
   }
-  co_return clearance;
+  co_return plan;
 }
 
 async::Task<absl::Status> EndClaims(Link& link, Watcher& watcher, const core::AttachRule& attaches,
-                                    core::ReleaseOrder order) {
-  const auto evidence = co_await GatherEvidence(link, watcher, order.volume_id);
+                                    core::ReleaseRequest release) {
+  const auto evidence = co_await GatherEvidence(link, watcher, release.volume_id);
   if (!evidence.ok()) co_return evidence.status();
-  const Membership members = watcher.MembershipOf(evidence->nodes, order.node_gone);
+  const Membership members = watcher.MembershipOf(evidence->nodes, release.node_gone);
   absl::Status status;
   for (const Volume& volume : evidence->state.registrations) {
     const Verdict verdict = Judge(volume, evidence->state.attachments, members, link.attaches);
     if (verdict.kind == Verdict::Kind::kLeaked) {
-      status = co_await Wake(link, watcher, order.volume_id);
+      status = co_await Wake(link, watcher, release.volume_id);
     } else if (verdict.kind == Verdict::Kind::kPinned) {
-      status =
-          co_await Replace(link, watcher, attaches, order.volume_id, volume.name, order.node_gone,
-                           /*woken_in_vain=*/false);
+      status = co_await Replace(link, watcher, attaches, release.volume_id, volume.name,
+                                release.node_gone,
+                                /*woken_in_vain=*/false);
     }
     if (!status.ok()) break;
   }

@@ -41,7 +41,7 @@ class SwarmEngine final : public core::GenericEngine {
         api_(std::move(api)),
         watcher_(api_ ? std::make_unique<Watcher>(services, *api_, watch_interval) : nullptr) {}
 
-  async::Task<std::optional<Answer>> Screen(const Request& request) override {
+  async::Task<std::optional<Answer>> Precheck(const Request& request) override {
     if (watcher_ && !IsNodeCall(request.method)) watcher_->Connected();
     if ((request.method == Method::kAttach || request.method == Method::kDetach) &&
         request.volume_id.empty()) {
@@ -128,7 +128,7 @@ class SwarmEngine final : public core::GenericEngine {
   }
 
   // Swarm asks once in each leader's term.
-  void Greeted() override {
+  void OnConnect() override {
     if (watcher_) watcher_->Connected();
     core_.ledger.AnotherControllerMayHaveActed();
     if (!core_.ledger.opened().ready()) core_.executor.Spawn(DoubtStoredRecords());
@@ -153,20 +153,21 @@ class SwarmEngine final : public core::GenericEngine {
     }
   }
 
-  async::Task<absl::StatusOr<core::Clearance>> Clear(core::ReleaseOrder order) override {
-    if (!watcher_) return GenericEngine::Clear(std::move(order));
-    return swarm::Clear(core_.ledger, *watcher_, guard_, std::move(order));
+  async::Task<absl::StatusOr<core::ReleasePlan>> PlanRelease(
+      core::ReleaseRequest release) override {
+    if (!watcher_) return GenericEngine::PlanRelease(std::move(release));
+    return swarm::PlanRelease(core_.ledger, *watcher_, guard_, std::move(release));
   }
 
-  async::Task<absl::Status> Released(core::ReleaseOrder order) override {
+  async::Task<absl::Status> Released(core::ReleaseRequest release) override {
     core::Ledger& ledger = core_.ledger;
     if (watcher_) watcher_->Hurry();
-    if (order.node_gone.empty()) co_return absl::OkStatus();
+    if (release.node_gone.empty()) co_return absl::OkStatus();
     if (const ClusterSnapshot* snapshot = watcher_ ? watcher_->snapshot().get() : nullptr) {
       NoteSettled(ledger, *snapshot,
-                  {order.volume_id, GoneCsiNode(ledger, *snapshot, order), true});
+                  {release.volume_id, GoneCsiNode(ledger, *snapshot, release), true});
     } else {
-      kNamelessSettled.Set(ledger, order.volume_id);
+      kNamelessSettled.Set(ledger, release.volume_id);
     }
     co_return absl::OkStatus();
   }

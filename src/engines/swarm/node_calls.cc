@@ -61,7 +61,7 @@ async::Task<bool> NodeCalls::AttachHere(core::Operation& operation, const Reques
                           .wire = request.wire};
   kOwnAttaches.Set(ledger_, attach.volume_id, *here);
   kLostOwnAttaches.Set(ledger_, attach.volume_id);
-  const Answer answer = co_await SendAside(operation, attach, why);
+  const Answer answer = co_await SendWithoutKeepingStep(operation, attach, why);
   if (core::IsUncertain(answer.code)) {
     lost_at_[attach.volume_id] = ledger_.Now();
   } else {
@@ -85,7 +85,7 @@ async::Task<Answer> NodeCalls::DetachHere(core::Operation& operation, const std:
     co_return refusal;
   }
   Settle(csi_id);
-  const Answer answer = co_await SendAside(operation, detach, why);
+  const Answer answer = co_await SendWithoutKeepingStep(operation, detach, why);
   // A plugin that will not do it here leaves it to the leader.
   if (!answer.ok() && answer.from_shim) history_.NoteError(detach, answer);
   if (core::IsUncertain(answer.code) || (!answer.ok() && answer.from_shim)) co_return answer;
@@ -106,8 +106,8 @@ void NodeCalls::Settle(const std::string& csi_id) {
 }
 
 // Leaves no step behind: this node would never hear of the leader's detach.
-async::Task<Answer> NodeCalls::SendAside(core::Operation& operation, Request request,
-                                         core::Reason why) {
+async::Task<Answer> NodeCalls::SendWithoutKeepingStep(core::Operation& operation, Request request,
+                                                      core::Reason why) {
   core::Ledger& ledger = ledger_;
   const bool known =
       ledger.Find(request.volume_id, core::Level::kAttached, request.node_id) != nullptr;

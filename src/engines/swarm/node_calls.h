@@ -31,8 +31,8 @@ class NodeCalls {
   async::Task<core::Answer> DetachHere(core::Operation& operation, const std::string& csi_id);
   bool MayStillLand(const std::string& csi_id) const;
   void Settle(const std::string& csi_id);
-  async::Task<core::Answer> SendAside(core::Operation& operation, core::Request request,
-                                      core::Reason why);
+  async::Task<core::Answer> SendWithoutKeepingStep(core::Operation& operation,
+                                                   core::Request request, core::Reason why);
   async::Task<core::Answer> UnstageAfter(core::Operation& operation, core::Request unstage,
                                          core::Reason why);
   async::Task<std::vector<std::string>> StagingPathsOf(const core::Request& unpublish);

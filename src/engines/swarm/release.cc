@@ -9,13 +9,13 @@
 namespace shim::swarm {
 namespace {
 
-using core::Clearance;
+using core::ReleasePlan;
 
 absl::Status Held(const std::string& why) { return absl::FailedPreconditionError(why); }
 
 // What Swarm itself still has to do, or an error if it is in use.
 absl::Status CheckRecord(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
-                         const Volume& record, const std::string& gone, Clearance& clearance) {
+                         const Volume& record, const std::string& gone, ReleasePlan& plan) {
   const auto is_gone = [&](const std::string& node_id) {
     const Node* node = snapshot.FindNode(node_id);
     return node == nullptr ||
@@ -35,10 +35,9 @@ absl::Status CheckRecord(const core::Ledger& ledger, const ClusterSnapshot& snap
   for (const Publication& publication : record.publications) {
     const Node* node = snapshot.FindNode(publication.node_id);
     if (node == nullptr) {
-      clearance.steps.emplace_back(
-          "leave the shim to replace Swarm's record, once no task uses it");
+      plan.steps.emplace_back("leave the shim to replace Swarm's record, once no task uses it");
     } else if (is_gone(node->id)) {
-      clearance.steps.push_back("leave to you: docker node rm --force " + node->id);
+      plan.steps.push_back("leave to you: docker node rm --force " + node->id);
     } else if (!node->up) {
       return Held("node " + node->name +
                   " has it and is down, but may still be writing; if it is " +
@@ -48,62 +47,63 @@ absl::Status CheckRecord(const core::Ledger& ledger, const ClusterSnapshot& snap
                   record.csi_id);
     } else if (publication.phase != Phase::kAttaching &&
                snapshot.UserOn(record.id, node->id) == nullptr) {
-      clearance.steps.push_back("leave Swarm to release it from node " + node->name +
-                                ", where no task uses it");
+      plan.steps.push_back("leave Swarm to release it from node " + node->name +
+                           ", where no task uses it");
     }
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Clearance> ClearOnManager(const core::Ledger& ledger,
-                                         const ClusterSnapshot& snapshot,
-                                         const core::ReleaseOrder& order) {
-  const std::string& id = order.volume_id;
-  const std::string gone = GoneCsiNode(ledger, snapshot, order);
+absl::StatusOr<ReleasePlan> PlanOnManager(const core::Ledger& ledger,
+                                          const ClusterSnapshot& snapshot,
+                                          const core::ReleaseRequest& release) {
+  const std::string& id = release.volume_id;
+  const std::string gone = GoneCsiNode(ledger, snapshot, release);
   const Node* named = snapshot.NodeWithCsiId(gone);
   const std::vector<const Volume*> records = snapshot.RecordsOf(id);
-  Clearance clearance = {.stages = true, .publishes = true};
+  ReleasePlan plan = {.stages = true, .publishes = true};
   for (const Volume* record : records) {
     if (named != nullptr && named->up && record->On(named->id) != nullptr) {
       return Held("node " + named->name + " is not gone: Swarm hears from it");
     }
-    RETURN_IF_ERROR(CheckRecord(ledger, snapshot, *record, gone, clearance));
+    RETURN_IF_ERROR(CheckRecord(ledger, snapshot, *record, gone, plan));
     // Swarm would give its next task here a folder on the root disk.
-    if (record->On(snapshot.self.node_id) != nullptr)
-      clearance.stages = clearance.publishes = false;
+    if (record->On(snapshot.self.node_id) != nullptr) plan.stages = plan.publishes = false;
   }
-  if (!gone.empty()) clearance.nodes.push_back(gone);
+  if (!gone.empty()) plan.nodes.push_back(gone);
   for (const core::Step& step : ledger.Steps(id, core::Level::kAttached)) {
     if (step.place == gone) continue;
     const Verdict verdict = Judge(ledger, snapshot, {id, step.place});
     const Node* self = snapshot.FindNode(snapshot.self.node_id);
-    if (verdict.frees() || (step.place == self->csi_id && clearance.publishes)) {
-      clearance.nodes.push_back(step.place);
+    if (verdict.frees() || (step.place == self->csi_id && plan.publishes)) {
+      plan.nodes.push_back(step.place);
     } else if (verdict.kind == Verdict::kInDoubt) {
       return Held(verdict.notice.text + "; " + verdict.notice.remedy);
     }
   }
-  if (snapshot.leads()) return clearance;
-  if (!gone.empty() || !clearance.steps.empty()) {
+  if (snapshot.leads()) return plan;
+  if (!gone.empty() || !plan.steps.empty()) {
     const std::string leader =
         snapshot.leader() == nullptr ? "the leader" : snapshot.leader()->name;
     return Held("only the leader detaches: run the same command on " + leader);
   }
-  clearance.nodes.clear();
-  return clearance;
+  plan.nodes.clear();
+  return plan;
 }
 
 }  // namespace
 
-async::Task<absl::StatusOr<Clearance>> Clear(const core::Ledger& ledger, Watcher& watcher,
-                                             const Guard& guard, core::ReleaseOrder order) {
-  const std::vector<core::Step> publishes = ledger.Steps(order.volume_id, core::Level::kPublished);
+async::Task<absl::StatusOr<ReleasePlan>> PlanRelease(const core::Ledger& ledger, Watcher& watcher,
+                                                     const Guard& guard,
+                                                     core::ReleaseRequest release) {
+  const std::vector<core::Step> publishes =
+      ledger.Steps(release.volume_id, core::Level::kPublished);
   for (const core::Step& publish : publishes) {
     const absl::Status unused = co_await guard.CheckUnused(VolumeAt(publish.place));
     if (!unused.ok()) co_return unused;
   }
   const std::shared_ptr<const ClusterSnapshot> snapshot = co_await watcher.Fresh();
-  if (snapshot) co_return ClearOnManager(ledger, *snapshot, order);
+  if (snapshot) co_return PlanOnManager(ledger, *snapshot, release);
   const Self& self = watcher.self();
   if (self.manager || !watcher.trouble().ok()) {
     co_return base::Within(
@@ -111,19 +111,19 @@ async::Task<absl::StatusOr<Clearance>> Clear(const core::Ledger& ledger, Watcher
         watcher.trouble().ok() ? absl::DeadlineExceededError("it is silent") : watcher.trouble());
   }
   const bool in_swarm = !self.node_id.empty();
-  if (in_swarm && (!order.node_gone.empty() || !publishes.empty())) {
+  if (in_swarm && (!release.node_gone.empty() || !publishes.empty())) {
     co_return Held(
         "this node is a worker, and cannot tell whether Swarm needs it: run the same "
         "command on the manager " +
         (self.managers.empty() ? "" : self.managers.front()));
   }
-  co_return Clearance{.stages = true, .publishes = !in_swarm};
+  co_return ReleasePlan{.stages = true, .publishes = !in_swarm};
 }
 
 std::string GoneCsiNode(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
-                        const core::ReleaseOrder& order) {
-  const std::string& word = order.node_gone;
-  for (const Volume* record : snapshot.RecordsOf(order.volume_id)) {
+                        const core::ReleaseRequest& release) {
+  const std::string& word = release.node_gone;
+  for (const Volume* record : snapshot.RecordsOf(release.volume_id)) {
     for (const Publication& publication : record->publications) {
       const std::string& node_id = publication.node_id;
       std::string csi_node = CsiIdOf(ledger, snapshot, node_id);

@@ -7,11 +7,12 @@
 // The operator's `release`, where the Docker API is at hand.
 namespace shim::swarm {
 
-async::Task<absl::StatusOr<core::Clearance>> Clear(const core::Ledger& ledger, Watcher& watcher,
-                                                   const Guard& guard, core::ReleaseOrder order);
+async::Task<absl::StatusOr<core::ReleasePlan>> PlanRelease(const core::Ledger& ledger,
+                                                           Watcher& watcher, const Guard& guard,
+                                                           core::ReleaseRequest release);
 
 // The CSI ID of the node that the operator means by a name or either ID.
 std::string GoneCsiNode(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
-                        const core::ReleaseOrder& order);
+                        const core::ReleaseRequest& release);
 
 }  // namespace shim::swarm

@@ -4,9 +4,9 @@
 #include <sstream>
 
 #include "cli/busy.h"
-#include "cli/nomad_controllers.h"
 #include "cli/doctor.h"
 #include "cli/explain.h"
+#include "cli/nomad_controllers.h"
 #include "cli/timeline.h"
 #include "cli/versions.h"
 #include "cluster.h"
@@ -99,9 +99,10 @@ TEST(TakeInventory, ANomadNodeLearnsOfItsControllersOnlyWithTheOperatorsAddress)
 }
 
 TEST(Explain, NamesTheUserAndTheHostThatKnowsMore) {
-  const api::Explanation explanation = Explained(
-      kOnManager + Data("nodes: 'b' users { name: 'db.1' node: 'b' remedy: 'docker service rm db' } "
-"claims { node: 'b' }"));
+  const api::Explanation explanation =
+      Explained(kOnManager +
+                Data("nodes: 'b' users { name: 'db.1' node: 'b' remedy: 'docker service rm db' } "
+                     "claims { node: 'b' }"));
   EXPECT_EQ(explanation.summary(), "data is in use by db.1 on b");
   EXPECT_THAT(explanation.next(0).remedy(), testing::EndsWith("docker service rm db"));
   ASSERT_EQ(explanation.elsewhere_size(), 1);
@@ -150,8 +151,8 @@ TEST(Busy, FindsProcessesByTheMountAndNotByThePath) {
   runs("5", "idle", "8:1 /v1 /data", "cwd", "/");
   runs("6", "other", "8:1 /v10 /data", "fd/3", "/data/file");
   runs("7", "other-disk", "8:2 /v1 /data", "fd/3", "/data/file");
-  const ShimReport source =
-      ShimReportOf(Data("steps { path: '/data/published/abc' mount { device: '8:1' root: '/v1' } }"));
+  const ShimReport source = ShimReportOf(
+      Data("steps { path: '/data/published/abc' mount { device: '8:1' root: '/v1' } }"));
   std::vector<std::string> found;
   for (const api::Process& one : ProcessesOn(source.report.volumes(0), proc.path())) {
     found.push_back(std::to_string(one.pid()) + " " + one.use() + " " + one.path());

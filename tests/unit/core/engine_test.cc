@@ -91,6 +91,19 @@ TEST_F(AttachedVolume, StaysWhenTheEnginesOwnDetachWouldTakeItFromItsUser) {
   EXPECT_THAT(sent, ElementsAre(Method::kAttach));
 }
 
+TEST_F(AttachedVolume, StaysWhileItsUnstageFailsOnANodeThatMayBeMeant) {
+  slow_answers[Method::kUnstage] = async::Future<Answer>::Ready({.code = Code::kInternal});
+  Call({.method = Method::kStage, .volume_id = "v", .staging_path = "/staged"});
+  Call(DetachRequest("v", "here"));
+  ASSERT_THAT(sent, Contains(Method::kUnstage));
+
+  Call(DetachRequest("v", /*node_id=*/""));
+  node_id = absl::UnavailableError("NodeGetInfo fails");
+  Call(DetachRequest("v", "here"));
+  Pass(absl::Minutes(1));
+  EXPECT_THAT(sent, Not(Contains(Method::kDetach)));
+}
+
 // A report covers the whole cluster, and names are looked up for every changing call.
 TEST_F(AttachedVolume, HasItsNamesLookedUpWithoutAReport) {
   EXPECT_THAT(core.NamesOf("v"), ElementsAre("db"));

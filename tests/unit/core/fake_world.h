@@ -27,6 +27,7 @@ class FakeWorld : public testing::Test, Plugin, Host, LedgerStorage, Trace {
   std::vector<Changes> writes;
   std::optional<async::Future<absl::Status>> slow_write;
   bool marked_gap = false;
+  absl::StatusOr<std::string> node_id = "here";
 
  private:
   template <typename T>
@@ -41,9 +42,7 @@ class FakeWorld : public testing::Test, Plugin, Host, LedgerStorage, Trace {
   async::Future<absl::StatusOr<PluginFacts>> Facts() override {
     return Ready<absl::StatusOr<PluginFacts>>(PluginFacts{"fake", "1", true, true, true});
   }
-  async::Future<absl::StatusOr<std::string>> NodeId() override {
-    return Ready<absl::StatusOr<std::string>>(std::string("here"));
-  }
+  async::Future<absl::StatusOr<std::string>> NodeId() override { return Ready(node_id); }
 
   std::string BootId() override { return ""; }
   async::Future<std::shared_ptr<const MountTable>> Mounts() override {

@@ -13,14 +13,15 @@ using enum StepState;
 using enum StepEvent;
 
 const std::map<StepState, std::string> kStates = {
-    {kTaking, "Taking"},   {kUnacknowledged, "Unacknowledged"},
+    {kStaging, "Staging"}, {kUnacknowledged, "Unacknowledged"},
     {kHeld, "Held"},       {kUncertain, "Uncertain"},
     {kUndoDue, "UndoDue"}, {kUndoing, "Undoing"},
     {kUndone, "Undone"}};
 const std::map<StepEvent, std::string> kEvents = {{kDoubted, "doubted"},
                                                   {kConfirmed, "confirmed"},
                                                   {kAcknowledged, "acknowledged"},
-                                                  {kUndoOwed, "undo owed"}};
+                                                  {kUndoOwed, "undo owed"},
+                                                  {kAbandoned, "abandoned"}};
 
 TEST(StepState, TheManualsDiagramHasEveryChange) {
   std::set<std::string> changes;
@@ -30,7 +31,8 @@ TEST(StepState, TheManualsDiagramHasEveryChange) {
       if (next != state) changes.insert(from + " --> " + kStates.at(next) + ": " + label);
     }
   }
-  const std::regex arrow(R"( *(\w+ --> \w+: (doubted|confirmed|acknowledged|undo owed)))");
+  const std::regex arrow(
+      R"( *(\w+ --> \w+: (doubted|confirmed|acknowledged|undo owed|abandoned)))");
   std::set<std::string> drawn;
   std::ifstream manual(SOURCE_DIR "/docs/architecture.md");
   std::smatch match;

@@ -8,7 +8,7 @@
 namespace shim::sim {
 
 // One line of a scenario: "> verb word key=value".
-struct Order {
+struct Command {
   std::string verb;
   std::vector<std::string> words;
   std::map<std::string, std::string> values;
@@ -19,23 +19,23 @@ struct Order {
   absl::Duration Span(const std::string& key, absl::Duration fallback) const;
 };
 
-// The engine of one scenario. The runner itself knows the orders for the plugin, the time and the
+// The engine of one scenario. The runner itself knows the commands for the plugin, the time and the
 // machines.
-class Stage {
+class Fixture {
  public:
-  virtual ~Stage() = default;
-  // False if it does not know the order.
-  virtual bool Do(const Order& order) = 0;
+  virtual ~Fixture() = default;
+  // False if it does not know the command.
+  virtual bool Do(const Command& command) = 0;
   // Null if there is none. An empty name is the first, or the one that leads.
   virtual Machine* FindMachine(const std::string& name) = 0;
 };
 
-// A scenario's first order is "start NAME", with switches.
-using StageMaker =
-    std::function<std::unique_ptr<Stage>(Sim&, Storage&, const core::Policy&, const Order&)>;
-bool RegisterStage(const std::string& name, StageMaker maker);
+// A scenario's first command is "start NAME", with switches.
+using FixtureMaker =
+    std::function<std::unique_ptr<Fixture>(Sim&, Storage&, const core::Policy&, const Command&)>;
+bool RegisterFixture(const std::string& name, FixtureMaker maker);
 
-// The scenario with fresh output under each order.
+// The scenario with fresh output under each command.
 std::string Play(const std::string& scenario);
 
 }  // namespace shim::sim
