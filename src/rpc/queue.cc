@@ -14,6 +14,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/log.h"
+
 #ifdef ABSL_HAVE_THREAD_SANITIZER
 #include <absl/strings/str_cat.h>
 #include <sanitizer/tsan_interface.h>
