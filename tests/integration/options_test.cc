@@ -155,10 +155,11 @@ TEST_F(MissingSecrets, TheFileFillsThemInAndIsReadAgainWhenItChanges) {
   engine.VolumeInUse("data");
   EXPECT_THAT(engine.Create("other"), HasCode(Code::kUnauthenticated));
   Write("secrets.toml", "[secrets]\ntoken = 'right'\n");
-  EXPECT_OK(engine.Create("other"));
+  EXPECT_TRUE(Eventually([&] { return engine.Create("other").code == Code::kOk; }));
   EXPECT_THAT(engine.With(Entry("secrets", "token", "own")).Create("third"),
               HasCode(Code::kUnauthenticated));
   Write("secrets.toml", "half a li");
+  ASSERT_TRUE(Traces("not valid TOML"));
   EXPECT_OK(engine.Create("third"));
 }
 

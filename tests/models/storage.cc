@@ -176,7 +176,10 @@ void Storage::CheckUsers(const Work& work) {
         (request.method == Method::kDetach &&
          (request.node_id == node || request.node_id.empty())) ||
         request.method == Method::kDelete) {
-      sim_.Fail(absl::StrCat(Words(request), " takes it from its user at ", path, " on ", node));
+      const bool unknowable = request.method == Method::kUnstage && mounts_hidden &&
+                              ExcuseToKeep(request.volume_id) == kLostRecords;
+      sim_.Fail(absl::StrCat(Words(request), " takes it from its user at ", path, " on ", node),
+                unknowable ? kUnknownPublish : "");
     }
   }
 }

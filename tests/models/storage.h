@@ -12,6 +12,8 @@ inline constexpr char kLostRecords[] = "a crash took records that a failing disk
 inline constexpr char kFalseError[] = "the plugin gave a final error for work that it did";
 inline constexpr char kSkippedAttach[] = "a new leader skipped the attach";
 inline constexpr char kHiddenMounts[] = "the mount table is hidden";
+inline constexpr char kUnknownPublish[] =
+    "the engine unstaged early, with the mount table hidden and the ledger's records lost";
 inline constexpr char kNomadsOrder[] =
     "Nomad detached before an ended or lost allocation had unmounted";
 inline constexpr char kLostNote[] = "the only record of an attach was purged with its controller";

@@ -201,6 +201,7 @@ TEST(Doctor, AsksDockerItselfEvenWhereNoShimRuns) {
                            "Config": {"Interface": {"Types": ["docker.csinode/1.0"]}}},
                           {"Name": "logs:latest", "Enabled": false}])"};
     }
+    if (call.path.ends_with("/services")) return {.body = "[]"};
     return {.body = R"({"Volumes": [{"Name": "scratch", "Driver": "local"},
                         {"Name": "data", "Driver": "host:5000/disks", "ClusterVolume": {}}]})"};
   });
