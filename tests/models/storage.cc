@@ -291,7 +291,7 @@ void Storage::EndExcuses(const std::string& volume_id) {
   const auto is_about_it = [&](const auto& work) { return work->request.volume_id == volume_id; };
   if (!Held(volume_id).empty() || std::ranges::any_of(working_, is_about_it)) return;
   excuses_.erase(volume_id);
-  skipped.erase(volume_id);
+  if (skipped.contains(volume_id) && skipped[volume_id].empty()) skipped.erase(volume_id);
 }
 
 std::string Storage::ExcuseToKeep(const std::string& volume_id) const {

@@ -14,6 +14,7 @@ inline constexpr char kSkippedAttach[] = "a new leader skipped the attach";
 inline constexpr char kHiddenMounts[] = "the mount table is hidden";
 inline constexpr char kUnknownPublish[] =
     "the engine unstaged early, with the mount table hidden and the ledger's records lost";
+inline constexpr char kRecounted[] = "a new leader counted the tasks afresh";
 inline constexpr char kNomadsOrder[] =
     "Nomad detached before an ended or lost allocation had unmounted";
 inline constexpr char kLostNote[] = "the only record of an attach was purged with its controller";
@@ -82,7 +83,9 @@ class Storage {
   std::map<std::string, std::map<std::string, Mount>> mounts;  // By node and path.
   std::map<core::Method, Script> scripts;
   std::map<std::string, core::Method> broken;  // By volume: the call that always fails.
-  std::set<std::string> skipped;  // Volumes whose attach the engine skipped, until they are free.
+  // Volumes whose attach the engine skipped, with the nodes that its record still names for that.
+  // An entry ends when no such node is left and the volume is free.
+  std::map<std::string, std::set<std::string>> skipped;
   bool mounts_hidden = false;
   // Attaches from different shims to one node may overlap: the engine has no store for a lease.
   bool shims_may_overlap = false;

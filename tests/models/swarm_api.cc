@@ -183,6 +183,9 @@ class SwarmApi final : public swarm::Api {
           model.sim_.Fail(absl::StrCat("the record ", id, " was removed under task ", task_id));
         }
       }
+      if (const swarm::Volume* volume = model.FindVolume(id);
+          volume != nullptr && model.storage_.skipped.contains(volume->csi_id))
+        model.storage_.skipped[volume->csi_id].clear();
       model.volumes.erase(id);
       return absl::OkStatus();
     });

@@ -64,7 +64,7 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
     if (!calls) {
       sim_.Tell("swarm: skips " + Name(request.method) + " " + volume.csi_id + " " +
                 request.node_id);
-      if (attach && !connected_) storage_.skipped.insert(volume.csi_id);
+      if (attach && !connected_) storage_.skipped[volume.csi_id].insert(publication.node_id);
     } else if (attach && (host == nullptr || !host->known_to_leader || volume.untagged)) {
       answer = core::Refusal(core::Code::kFailedPrecondition, "no CSI ID");
     } else if (term == term_) {
@@ -80,6 +80,9 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
   if (term != term_ || stored == nullptr) co_return false;
   stored->csi_id = volume.csi_id;
   stored->publications = after;
+  if (const auto skip = storage_.skipped.find(volume.csi_id); skip != storage_.skipped.end())
+    std::erase_if(skip->second,
+                  [&](const std::string& node) { return stored->On(node) == nullptr; });
   ++stored->version;
   Changed();
   co_return done;
@@ -245,9 +248,7 @@ void Swarm::CheckSharing(const swarm::Task& started) {
   for (const auto& [id, task] : tasks) {
     if (id != started.id && counts(task)) {
       sim_.Fail("a holder has let in one user too many: " + volume.name + " on " + started.node_id,
-                inherited_.contains(id) || inherited_.contains(started.id)
-                    ? "a new leader counted the tasks afresh"
-                    : "");
+                inherited_.contains(id) || inherited_.contains(started.id) ? kRecounted : "");
     }
   }
 }

@@ -186,8 +186,8 @@ class ImpatientEngine {
     bool unstaged = !storage_.kind.stages;
     for (const auto& [path, started] : users) {
       if (!unstaged && sim_.Fault(30)) {
-        co_await Ask(core::UnstageRequest(id, stage.staging_path));
-        unstaged = true;
+        const Answer early = co_await Ask(core::UnstageRequest(id, stage.staging_path), 20);
+        unstaged = early.ok();
       }
       co_await async::Sleep(sim_.UpTo(absl::Seconds(8)));
       storage_.StopUser("a", path);

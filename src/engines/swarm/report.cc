@@ -12,20 +12,27 @@ namespace {
 // Longer than a container's usual time to stop, and the unmount after it.
 constexpr absl::Duration kUsualWait = absl::Seconds(20);
 
+// A holder stands for the task that it keeps the volume for.
+std::string RemedyFor(const ClusterSnapshot& snapshot, const Volume& volume, const Task& task) {
+  std::string service = task.holder ? "" : snapshot.ServiceOf(task);
+  for (const Use& use : snapshot.UsesOf(volume.id)) {
+    if (task.holder && service.empty() && !use.task->holder && use.task->node_id == task.node_id)
+      service = snapshot.ServiceOf(*use.task);
+  }
+  if (service.empty()) return "none needed: it ends by itself";
+  return "to free it, scale down or remove their service: docker service rm " + service;
+}
+
 void AddUsers(const core::Ledger& ledger, const ClusterSnapshot& snapshot, const Volume& volume,
               core::VolumeReport& report) {
   int own = 0;
   for (const Use& use : snapshot.UsesOf(volume.id)) {
     const Task& task = *use.task;
-    const std::string service = snapshot.ServiceOf(task);
     // Removing a holder frees nothing, so the user's own tasks come first.
     report.users.insert(
         task.holder ? report.users.end() : report.users.begin() + own++,
         {snapshot.NameOf(task), NodeName(ledger, snapshot, task.node_id),
-         task.wanted ? task.state : "stopping", task.since,
-         task.holder || service.empty()
-             ? "none needed: it ends by itself"
-             : "to free it, scale down or remove their service: docker service rm " + service});
+         task.wanted ? task.state : "stopping", task.since, RemedyFor(snapshot, volume, task)});
   }
 }
 
