@@ -4,30 +4,20 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
-#include <array>
 #include <boost/locale/encoding_utf.hpp>
+#include <boost/locale/utf.hpp>
 
 namespace shim::base {
 namespace {
 
 // The length of the character at `at`, or 0 if it is malformed or would steer a terminal.
 size_t HarmlessLength(const std::string& text, size_t at) {
-  const auto lead = static_cast<unsigned char>(text[at]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-  if (at + length > text.size()) return 0;
-  char32_t point = lead & (0x7fU >> length);
-  for (size_t i = 1; i < length; ++i) {
-    const auto next = static_cast<unsigned char>(text[at + i]);
-    if ((next & 0xc0U) != 0x80) return 0;
-    point = point << 6U | (next & 0x3fU);
-  }
-  constexpr std::array<char32_t, 5> kLowest = {0, 0, 0xa0, 0x800, 0x10000};
-  const bool valid =
-      point >= kLowest[length] && point <= 0x10ffff && (point < 0xd800 || point > 0xdfff);
+  namespace utf = boost::locale::utf;
+  const char* next = &text[at];
+  const utf::code_point point = utf::utf_traits<char>::decode(next, text.data() + text.size());
+  const bool control = point < 0x20 || (point >= 0x7f && point < 0xa0);
   const bool steers = (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
-  return valid && !steers ? length : 0;
+  return utf::is_valid_codepoint(point) && !control && !steers ? next - &text[at] : 0;
 }
 
 }  // namespace

@@ -1,6 +1,17 @@
 #include "core/generic_engine.h"
 
 namespace shim::core {
+namespace {
+
+// A recorded stage is checked against the mount table. Without one, only a ledger that has seen
+// every call since the attach, or the unstage, shows that nothing is mounted.
+bool MayLackMounts(const Ledger& ledger, const std::string& volume_id, const Step& attach) {
+  if (!ledger.IsKept()) return true;
+  return attach.hearsay && !ledger.Find(volume_id)->unstaged &&
+         std::ranges::all_of(ledger.Steps(volume_id, Level::kStaged), &Step::undone);
+}
+
+}  // namespace
 
 async::Task<Answer> GenericEngine::Handle(Operation& operation, Request request) {
   switch (request.method) {
@@ -58,6 +69,13 @@ async::Task<absl::StatusOr<ReleasePlan>> GenericEngine::PlanRelease(ReleaseReque
           "it is attached to node " + step.place +
           ", and nothing here can tell whether it is used there; if that node is gone for good, "
           "add --node-gone " +
+          step.place);
+    }
+    if (!step.undone() && release.node_gone.empty() &&
+        MayLackMounts(core_.ledger, release.volume_id, step)) {
+      co_return absl::FailedPreconditionError(
+          "the ledger may have missed its mounts; once nothing on this node has it mounted, add "
+          "--node-gone " +
           step.place);
     }
     plan.nodes.push_back(step.place);

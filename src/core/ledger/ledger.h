@@ -48,7 +48,7 @@ class Ledger {
   async::Task<> Commit(bool sync);
   static constexpr absl::Duration kPatience = absl::Seconds(2);
 
-  // Reason the ledger is not being kept; OK while it is.
+  // Why the ledger is not being kept; OK while it is.
   const absl::Status& trouble() const { return trouble_; }
   bool IsKept() const { return open_ && trouble_.ok(); }
 

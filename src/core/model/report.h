@@ -55,7 +55,7 @@ struct CallReport {
   Origin origin = Origin::kEngine;
   absl::Time since;
   int callers = 0;
-  std::string waits_for;  // "the plugin", "its volume's turn", and so on.
+  std::string waits_for;  // "the plugin", "its node's lease", and so on.
 };
 
 struct NodeReport {
@@ -97,7 +97,7 @@ struct ReleaseRequest {
 
 struct ReleaseResult {
   std::vector<std::string> steps;  // In words: what was done, or in a dry run would be.
-  absl::Status status;             // Reason it stopped, naming the user if there is one.
+  absl::Status status;             // Why it stopped, naming the user if there is one.
 };
 
 }  // namespace shim::core

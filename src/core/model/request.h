@@ -123,8 +123,8 @@ struct Reason {
   Reason() = default;
   Reason(std::string kind, std::string words) : cause(std::move(kind)), text(std::move(words)) {}
 
-  std::string
-      cause;  // One of a few fixed words, fit for a metric's label. Empty for the engine's calls.
+  // One of a few fixed words, fit for a metric's label. Empty for the engine's calls.
+  std::string cause;
   std::string text;
 };
 

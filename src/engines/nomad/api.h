@@ -10,7 +10,7 @@
 
 #include "async/future.h"
 
-// Nomad's API, reduced to what the rules depend on. src/nomad_api speaks it over HTTP; the
+// Nomad's API, reduced to what the rules depend on. api/ speaks it over HTTP; the
 // simulator models it.
 namespace shim::nomad {
 

@@ -30,7 +30,7 @@ async::Task<absl::Status> Rehearse(Link& link, const SavedVolume& saved) {
   const absl::Status registered = co_await link.api.Register(name, saved.spec, saved.withheld);
   if (!registered.ok()) co_return registered;
   const auto copy = co_await link.api.ReadVolume(name);
-  // If this fails, the elected shim removes it later.
+  // If this fails, the reconciler removes it later.
   (co_await link.api.Deregister(name, /*force=*/false)).IgnoreError();
   if (!copy.ok()) co_return copy.status();
   if (!copy->has_value() || (*copy)->spec != saved.spec ||

@@ -10,7 +10,7 @@ async::Task<absl::Status> Wake(Link& link, const Watcher& watcher, std::string v
   const VolumeName sentinel = SentinelName(link.deployment.plugin);
   const absl::Status woken = co_await link.api.RegisterSentinel(sentinel, link.deployment.plugin);
   link.tracer.Repaired(volume_id, WhyWake(), woken);
-  // If this fails, the elected shim removes it later.
+  // If this fails, the reconciler removes it later.
   if (woken.ok()) (co_await link.api.Deregister(sentinel, /*force=*/false)).IgnoreError();
   co_return base::Within("Nomad cannot be woken to release its claim", woken);
 }
