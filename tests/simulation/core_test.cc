@@ -209,8 +209,11 @@ Run Impatiently(const Sabotage& sabotage) {
   return [sabotage](Sim& sim) { ImpatientEngine(sim, sabotage).Run(); };
 }
 
-const Caps kCaps = {
-    {kLostRecords, 100}, {kFalseError, 100}, {kHiddenMounts, 100}, {kLostAnswer, 100}};
+const Caps kCaps = {{kLostRecords, 20},
+                    {kHiddenMounts, 12},
+                    {kLostAnswer, 6},
+                    {kFalseError, 5},
+                    {kUnknownPublish, 1}};
 
 void ExpectCaught(const Sabotage& sabotage, const std::string& reason) {
   sim::ExpectCaught(Impatiently(sabotage), Impatiently({.faults_for = sabotage.faults_for}),

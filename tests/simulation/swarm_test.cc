@@ -231,9 +231,8 @@ Run Operating(const core::Repairs& repairs) {
 
 constexpr core::Mode kOff = core::Mode::kOff;
 
-const Caps kCaps = {{kLostRecords, 100},   {kFalseError, 100}, {kHiddenMounts, 100},
-                    {kSkippedAttach, 100}, {kNoLease, 100},    {kGuarded, 100},
-                    {kReported, 100}};
+const Caps kCaps = {{kNoLease, 25},   {kSkippedAttach, 20}, {kReported, 3}, {kLostRecords, 2},
+                    {kFalseError, 2}, {kHiddenMounts, 2},   {kGuarded, 2},  {kRecounted, 2}};
 
 void ExpectCaught(const core::Repairs& repairs, const std::string& reason) {
   sim::ExpectCaught(Operating(repairs), Operating({}), reason);

@@ -20,6 +20,14 @@ std::set<std::string> OtherVolumesPaths(const Ledger& ledger, const std::string&
   return paths;
 }
 
+// Whether nothing is mounted there, and the publish counts only because its outcome was lost.
+bool IsYetToLand(const Ledger& ledger, const MountTable* table, const std::string& volume_id,
+                 const std::string& target_path) {
+  const Step* step = ledger.Find(volume_id, Level::kPublished, target_path);
+  return step != nullptr && step->uncertain() && table != nullptr &&
+         !IsMounted(*table, target_path);
+}
+
 Reason ReasonToUnstage(const Step& stage) {
   if (stage.undone()) return {"settle", "a stage that was lost has landed after its unstage"};
   if (stage.unacknowledged())
@@ -39,8 +47,7 @@ async::Task<Answer> StageRule::Unstage(Operation& operation, Request request) {
   OweUnstage(request.volume_id, request.staging_path);
   co_await ledger_.Commit(/*sync=*/true);
   // After OK the engine detaches, unless it knows of another user. It knows none for this publish.
-  const Step* step = ledger_.Find(request.volume_id, Level::kPublished, *publish);
-  if (step != nullptr && step->uncertain() && table && !IsMounted(*table, *publish)) {
+  if (IsYetToLand(ledger_, table.get(), request.volume_id, *publish)) {
     co_return tracer_.Refused(
         request, Code::kUnavailable,
         Reason("unstage-put-off", "a publish that was lost may still land at " + *publish));
@@ -94,8 +101,9 @@ async::Task<> StageRule::AbandonIdleStages(std::string volume_id) {
   if (policy_.repairs.unstage != Mode::kOn) co_return;
   const std::shared_ptr<const MountTable> table = co_await host_.Mounts();
   for (Step& stage : ledger_.Steps(volume_id, Level::kStaged)) {
-    if (!table || stage.needs_cleanup() || FindPublish(table.get(), volume_id, stage.place))
-      continue;
+    if (!table || stage.needs_cleanup()) continue;
+    const std::optional<std::string> publish = FindPublish(table.get(), volume_id, stage.place);
+    if (publish && !IsYetToLand(ledger_, table.get(), volume_id, *publish)) continue;
     stage.Apply(StepEvent::kAbandoned);
     ledger_.Put(volume_id, std::move(stage));
     on_owed(volume_id);
