@@ -39,9 +39,10 @@ function(shim_part name)
 endfunction()
 
 # shim_cold(TARGET...): code that the proxy does not run for a call, so its build time counts more.
+# Only for GCC: Clang refuses a precompiled header that was made at another level.
 function(shim_cold)
   foreach(target IN LISTS ARGN)
-    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+    target_compile_options(${target} PRIVATE $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-O1>)
   endforeach()
 endfunction()
 

@@ -1,6 +1,7 @@
 #include "engines/swarm/obstacles.h"
 
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 
 namespace shim::swarm {
 namespace {
@@ -32,8 +33,8 @@ std::optional<Obstacle> Busy(const ClusterSnapshot& snapshot, const Volume& volu
     if (other.task == &task || conflict.empty()) continue;
     const std::string user = snapshot.NameOf(*other.task);
     busy = {volume.name, "busy",
-            "it is in use by " + user + " on " + NodeName(snapshot, other.task->node_id) +
-                ", and " + conflict,
+            absl::StrCat("it is in use by ", user, " on ", NodeName(snapshot, other.task->node_id),
+                         ", and ", conflict),
             "stop " + user + ", or give each task a volume of its own"};
     if (!other.task->holder) break;  // A holder only stands for a user's task.
   }
