@@ -1,5 +1,6 @@
 #include "core/model/step.h"
 
+#include <absl/strings/str_cat.h>
 #include <gmock/gmock.h>
 
 #include <fstream>
@@ -28,7 +29,7 @@ TEST(StepState, TheManualsDiagramHasEveryChange) {
   for (const auto& [state, from] : kStates) {
     for (const auto& [event, label] : kEvents) {
       const StepState next = After(state, event);
-      if (next != state) changes.insert(from + " --> " + kStates.at(next) + ": " + label);
+      if (next != state) changes.insert(absl::StrCat(from, " --> ", kStates.at(next), ": ", label));
     }
   }
   const std::regex arrow(
