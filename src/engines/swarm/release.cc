@@ -98,8 +98,14 @@ async::Task<absl::StatusOr<ReleasePlan>> PlanRelease(const core::Ledger& ledger,
                                                      core::ReleaseRequest release) {
   const std::vector<core::Step> publishes =
       ledger.Steps(release.volume_id, core::Level::kPublished);
-  for (const core::Step& publish : publishes) {
-    const absl::Status unused = co_await guard.CheckUnused(VolumeAt(publish.place));
+  // A container keeps its copy of a mount that is unpublished, so a stage alone may be in use.
+  std::set<std::string> mounted;
+  for (const core::Level level : {core::Level::kStaged, core::Level::kPublished}) {
+    for (const core::Step& step : ledger.Steps(release.volume_id, level))
+      mounted.insert(VolumeAt(step.place));
+  }
+  for (const std::string& swarm_id : mounted) {
+    const absl::Status unused = co_await guard.CheckUnused(swarm_id);
     if (!unused.ok()) co_return unused;
   }
   const std::shared_ptr<const ClusterSnapshot> snapshot = co_await watcher.Fresh();
