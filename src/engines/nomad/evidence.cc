@@ -63,7 +63,10 @@ async::Task<absl::Status> CheckUnused(Link& link, Membership members, const Volu
 
   for (const Volume& volume : state.registrations) {
     for (const Allocation& claim : volume.claims) {
-      if (claim.node_id != node_id) continue;
+      // A collected allocation's claim names no node, so it may be on this one.
+      const bool here = claim.node_id.empty() ? !link.woken_in_vain.contains(volume.csi_id)
+                                              : claim.node_id == node_id;
+      if (!here) continue;
       if (!claim.ended) co_return UsedBy(claim, name);
       co_return absl::FailedPreconditionError("Nomad may still be unmounting it on node " + name);
     }

@@ -41,6 +41,8 @@ class Link {
   Deployment deployment;
   std::string own_node_id;  // Empty until the API has told it.
   bool attaches = true;     // The plugin has an attach step.
+  // The volumes with a claim that has outlasted more wakes than an unmount can.
+  std::set<std::string> woken_in_vain;
 
  private:
   std::map<Need, absl::Status> troubles_;

@@ -84,6 +84,7 @@ async::Task<> Reconciler::Run() {
     }
     co_await lease_.Return();
     scheduler_.ForgetFindings();
+    link_.woken_in_vain.clear();
     findings_.clear();
     co_await async::Sleep(kFirstRepairPause);
   }
@@ -107,8 +108,10 @@ async::Task<> Reconciler::Pass() {
                                                      last_snapshot_->nodes.end(), has_left);
   last_snapshot_ = snapshot;
   scheduler_.BeginPass(link_.Now());
+  link_.woken_in_vain.clear();
   for (const auto& [id, state] : snapshot->volumes) {
     const bool woken_in_vain = ConsiderClaims(id, state, members);
+    if (woken_in_vain) link_.woken_in_vain.insert(id);
     ConsiderAttachments(state, members, woken_in_vain);
     for (const Volume& volume : state.registrations) {
       if (missed) blocked_in_.insert(volume.name.space);
