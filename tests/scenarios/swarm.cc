@@ -59,6 +59,11 @@ class SwarmFixture final : public Fixture {
       swarm_.network = true;
       for (auto& [id, service] : swarm_.services)
         service.spec.on_own_network = service.spec.holder.has_value();
+    } else if (command.verb == "late-holder") {
+      const swarm::Holder holder = {command.Value("id"), node};
+      swarm_.CreateService({{.name = "holder-" + holder.volume_id + "-" + node, .holder = holder},
+                            {name, "", false},
+                            node});
     } else if (command.verb == "slow-starts") {
       swarm_.slow_starts = {command.Span("mount", {}), command.Span("run", {})};
     } else if (command.verb == "api") {

@@ -106,17 +106,21 @@ void Check(ReconcilePass& pass, const Service& service, const Volume& volume) {
       served.insert(task.id);
     }
   }
-  if (holding) return;
   const std::string node = pass.NodeName(holder.node_id);
   const auto replace = [&](const std::string& because) {
     pass.Repair("dismiss " + service.id, pass.policy.repairs.holders, volume.csi_id,
                 {"holder", "replacing the holder on node " + node + ", because " + because},
                 Ask([&api = pass.api, id = service.id] { return api.RemoveService(id); }));
   };
-  if (service.on_own_network && (served.empty() || !assigned)) {
+  const Publication* there = volume.On(holder.node_id);
+  if (holding) {
+    // The guard would keep the volume for the holder itself, and no task could start with it.
+    const bool too_late = there != nullptr && there->phase == Phase::kUnmounting && served.empty();
+    if (too_late && pass.Lasted("late " + service.id, kSettled))
+      replace("it came after Swarm had begun to unpublish the volume");
+  } else if (service.on_own_network && (served.empty() || !assigned)) {
     replace("its network does not outlast a power cut");
-  } else if (assigned && volume.On(holder.node_id) == nullptr &&
-             pass.Lasted("stranded " + service.id, kSettled)) {
+  } else if (assigned && there == nullptr && pass.Lasted("stranded " + service.id, kSettled)) {
     replace("Swarm did not publish the volume for it");
   } else if (!pass.Lasted("starting " + service.id, absl::Seconds(15))) {
     pass.Expect();
