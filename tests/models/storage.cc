@@ -300,8 +300,10 @@ std::string Storage::ExcuseToKeep(const std::string& volume_id) const {
 }
 
 std::string Storage::ExcuseToBlock(const std::string& volume_id) const {
-  return mounts_hidden || absl::StrContains(Held(volume_id), "mounted") ? ExcuseToKeep(volume_id)
-                                                                        : "";
+  const std::string excuse = ExcuseToKeep(volume_id);
+  const std::string held = Held(volume_id);
+  const bool unknown_attachment = excuse == kLostNote && absl::StrContains(held, "attached");
+  return mounts_hidden || unknown_attachment || absl::StrContains(held, "mounted") ? excuse : "";
 }
 
 std::string Storage::Held(const std::string& volume_id) const {
