@@ -216,12 +216,19 @@ void Begin(ReconcilePass& pass, const Volume& volume) {
   }
 }
 
-void ExplainUnknownNodes(ReconcilePass& pass, const Volume& volume) {
-  const core::Ledger& ledger = pass.ledger;
+// Only the operator can name a removed node whose CSI ID was never seen, and only a detach needs
+// it.
+void ReviewUnknownNodes(ReconcilePass& pass, core::Plugin& plugin, const Volume& volume) {
+  core::Ledger& ledger = pass.ledger;
   for (const Publication& publication : volume.publications) {
     const std::string& node_id = publication.node_id;
     if (pass.snapshot.FindNode(node_id) != nullptr || IsNotedDetached(ledger, volume, node_id) ||
         !CsiIdOf(ledger, pass.snapshot, node_id).empty()) {
+      continue;
+    }
+    const auto facts = plugin.Facts();
+    if (facts.ready() && facts.value().ok() && !facts.value()->attaches) {
+      NoteDetached(ledger, volume, node_id);
       continue;
     }
     pass.Keep(volume.csi_id, {"detach",
@@ -234,7 +241,7 @@ void ExplainUnknownNodes(ReconcilePass& pass, const Volume& volume) {
 
 }  // namespace
 
-void ReconcileRecords(ReconcilePass& pass) {
+void ReconcileRecords(ReconcilePass& pass, core::Plugin& plugin) {
   const core::Ledger& ledger = pass.ledger;
   NoteSaved(pass);
   NoteInactive(pass);
@@ -250,7 +257,7 @@ void ReconcileRecords(ReconcilePass& pass) {
     }
   }
   for (const Volume* volume : pass.snapshot.volumes()) {
-    ExplainUnknownNodes(pass, *volume);
+    ReviewUnknownNodes(pass, plugin, *volume);
     if (!kSaved.Has(ledger, volume->name)) Begin(pass, *volume);
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/ports.h"
 #include "engines/swarm/reconciler.h"
 
 // The repairs that change Swarm's record of a volume. The record is first saved in a config, and
@@ -11,6 +12,6 @@ namespace shim::swarm {
 //
 // Also drains a volume for a moment, if Swarm has forgotten to publish it for its only task and
 // there is no room for a holder. Swarm then replaces that task.
-void ReconcileRecords(ReconcilePass& pass);
+void ReconcileRecords(ReconcilePass& pass, core::Plugin& plugin);
 
 }  // namespace shim::swarm

@@ -176,7 +176,7 @@ absl::Time Watcher::RunRules() {
   ReconcileSentinel(pass, core_.plugin);
   ReconcileHolders(pass);
   ReconcileNudge(pass);
-  ReconcileRecords(pass);
+  ReconcileRecords(pass, core_.plugin);
   ReconcileGroups(pass);
   FindDelays(pass);
 
