@@ -182,12 +182,15 @@ class Operator {
   }
 
   // Attached by a leader whose successor never saw it, or in doubt after a manager lost records.
+  // Without a removed node's CSI ID, a manager cannot even find out that the volume is free.
   std::string ExcuseToBlock(const std::string& csi_id) {
+    const bool held = !storage_.Held(csi_id).empty();
     for (Swarm::Host& host : swarm_.hosts) {
-      if (!host.node.manager || storage_.Held(csi_id).empty()) continue;
+      if (!host.node.manager) continue;
       const core::Report report = host.machine->shim()->Describe(csi_id);
       for (const core::VolumeReport& one : report.volumes) {
         for (const core::Notice& notice : one.outlook) {
+          if (!held && !absl::StrContains(notice.text, "learnt its CSI ID")) continue;
           if (notice.topic == "handover" || (notice.topic == "detach" && host.machine->losses > 0))
             return kReported;
         }
