@@ -77,6 +77,7 @@ class Swarm {
   bool network = false;
   // Scenarios set these.
   absl::Status api_trouble;
+  bool lists_no_volumes = false;
   std::optional<StartTimes> slow_starts;
 
  private:

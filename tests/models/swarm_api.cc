@@ -105,9 +105,10 @@ class SwarmApi final : public swarm::Api {
         services[id] = {.id = id, .name = id, .query = query};
         if (query.by_task) services[id].query->answer.reset();
       }
-      return swarm::Cluster{List(model.sim_, model.volumes, same),
-                            List(model.sim_, model.tasks, same), List(model.sim_, services, same),
-                            List(model.sim_, model.saved, same), List(model.sim_, nodes, same)};
+      const auto volumes = model.lists_no_volumes ? decltype(model.volumes)() : model.volumes;
+      return swarm::Cluster{List(model.sim_, volumes, same), List(model.sim_, model.tasks, same),
+                            List(model.sim_, services, same), List(model.sim_, model.saved, same),
+                            List(model.sim_, nodes, same)};
     });
   }
 

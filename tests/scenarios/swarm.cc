@@ -4,8 +4,8 @@
 //   > volume NAME [untagged] [multi] [sharing=all|onewriter|none]
 //   > service NAME volume=NAME [global] [readonly] [node=c]
 //   > remove NAME    > move NAME node=b    > records
-//   > elect b        > kill c              > cut-off c       > node-rm c
-//   > api fails|silent|works                 > slow-starts mount=1s run=2s
+//   > elect b        > kill c              > cut-off c       > node-rm c      > join d
+//   > api fails|silent|works                 > slow-starts mount=1s run=2s    > list-no-volumes
 #include "models/swarm.h"
 
 #include <absl/strings/str_cat.h>
@@ -66,6 +66,10 @@ class SwarmFixture final : public Fixture {
                             node});
     } else if (command.verb == "slow-starts") {
       swarm_.slow_starts = {command.Span("mount", {}), command.Span("run", {})};
+    } else if (command.verb == "join") {
+      swarm_.AddNode(name, /*manager=*/false);
+    } else if (command.verb == "list-no-volumes") {
+      swarm_.lists_no_volumes = true;
     } else if (command.verb == "api") {
       swarm_.api_trouble = name == "works"    ? absl::OkStatus()
                            : name == "silent" ? absl::DeadlineExceededError("no answer")

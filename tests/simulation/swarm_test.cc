@@ -14,6 +14,7 @@ using swarm::Sharing;
 
 constexpr char kGuarded[] = "the guard keeps the volume for another task on that node";
 constexpr char kReported[] = "no leader's shim saw the attach, and status says how to undo it";
+constexpr char kMissed[] = "a manager missed the detach, and status says how to end its doubt";
 
 class Operator {
  public:
@@ -181,8 +182,8 @@ class Operator {
     }
   }
 
-  // Attached by a leader whose successor never saw it, or in doubt after a manager lost records.
-  // Without a removed node's CSI ID, a manager cannot even find out that the volume is free.
+  // Attached by a leader whose successor never saw it, or in doubt after a manager lost records or
+  // was off.
   std::string ExcuseToBlock(const std::string& csi_id) {
     const bool held = !storage_.Held(csi_id).empty();
     for (Swarm::Host& host : swarm_.hosts) {
@@ -190,9 +191,9 @@ class Operator {
       const core::Report report = host.machine->shim()->Describe(csi_id);
       for (const core::VolumeReport& one : report.volumes) {
         for (const core::Notice& notice : one.outlook) {
-          if (!held && !absl::StrContains(notice.text, "learnt its CSI ID")) continue;
-          if (notice.topic == "handover" || (notice.topic == "detach" && host.machine->losses > 0))
-            return kReported;
+          const bool missed = notice.topic == "detach" && host.machine->losses > 0;
+          if (held && (missed || notice.topic == "handover")) return kReported;
+          if (missed && absl::StrContains(notice.remedy, "--node-gone")) return kMissed;
         }
       }
     }
@@ -234,8 +235,9 @@ Run Operating(const core::Repairs& repairs) {
 
 constexpr core::Mode kOff = core::Mode::kOff;
 
-const Caps kCaps = {{kNoLease, 25},   {kSkippedAttach, 20}, {kReported, 3}, {kLostRecords, 2},
-                    {kFalseError, 2}, {kHiddenMounts, 2},   {kGuarded, 2},  {kRecounted, 2}};
+const Caps kCaps = {{kNoLease, 25},    {kSkippedAttach, 20}, {kReported, 3},
+                    {kLostRecords, 2}, {kFalseError, 2},     {kHiddenMounts, 2},
+                    {kGuarded, 2},     {kRecounted, 2},      {kMissed, 2}};
 
 void ExpectCaught(const core::Repairs& repairs, const std::string& reason) {
   sim::ExpectCaught(Operating(repairs), Operating({}), reason);

@@ -78,7 +78,10 @@ absl::StatusOr<ReleasePlan> PlanOnManager(const core::Ledger& ledger,
     if (verdict.frees() || (step.place == self->csi_id && plan.publishes)) {
       plan.nodes.push_back(step.place);
     } else if (verdict.kind == Verdict::kInDoubt) {
-      return Held(verdict.notice.text + "; " + verdict.notice.remedy);
+      const std::string doubt = verdict.notice.text + "; " + verdict.notice.remedy;
+      if (gone.empty()) return Held(doubt);
+      // The operator can name only one node at a time.
+      plan.steps.push_back("leave to you: " + doubt);
     }
   }
   if (snapshot.leads()) return plan;
@@ -89,6 +92,15 @@ absl::StatusOr<ReleasePlan> PlanOnManager(const core::Ledger& ledger,
   }
   plan.nodes.clear();
   return plan;
+}
+
+// A list can leave a volume out, so only Swarm's word on that one volume shows that it is removed.
+async::Task<absl::Status> CheckListed(Api& api, const ClusterSnapshot& snapshot,
+                                      std::string swarm_id) {
+  if (snapshot.FindVolume(swarm_id) != nullptr) co_return absl::OkStatus();
+  const absl::StatusOr<Volume> volume = co_await api.InspectVolume(swarm_id);
+  if (absl::IsNotFound(volume.status())) co_return absl::OkStatus();
+  co_return absl::UnavailableError("Docker does not list it, but may still have it; try again");
 }
 
 }  // namespace
@@ -109,7 +121,13 @@ async::Task<absl::StatusOr<ReleasePlan>> PlanRelease(const core::Ledger& ledger,
     if (!unused.ok()) co_return unused;
   }
   const std::shared_ptr<const ClusterSnapshot> snapshot = co_await watcher.Fresh();
-  if (snapshot) co_return PlanOnManager(ledger, *snapshot, release);
+  if (snapshot) {
+    for (const std::string& swarm_id : mounted) {
+      const absl::Status listed = co_await CheckListed(*guard.api, *snapshot, swarm_id);
+      if (!listed.ok()) co_return listed;
+    }
+    co_return PlanOnManager(ledger, *snapshot, release);
+  }
   const Self& self = watcher.self();
   if (self.manager || !watcher.trouble().ok()) {
     co_return base::Within(
