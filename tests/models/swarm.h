@@ -31,6 +31,7 @@ class Swarm {
     bool cut_off = false;
     bool rebooted = false;        // Its bridge networks of the swarm's no longer work.
     bool has_image = false;       // The holders'.
+    absl::Duration api_delay;     // Before each request to the cluster takes effect.
     bool known_to_leader = true;  // By its CSI ID.
     // The agent's memory, which a restart loses.
     std::set<std::string> published;

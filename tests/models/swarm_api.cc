@@ -279,7 +279,7 @@ class SwarmApi final : public swarm::Api {
     const auto delay = [&sim] {
       return sim.Fault(2) ? sim.UpTo(absl::Seconds(4)) : absl::Milliseconds(5);
     };
-    co_await async::Sleep(delay());
+    co_await async::Sleep(delay() + (reach == kCluster ? host.api_delay : absl::ZeroDuration()));
     const bool silent = absl::IsDeadlineExceeded(model.api_trouble);
     if (silent) co_await async::Sleep(absl::Seconds(10));
     if (!model.api_trouble.ok()) reply.Resolve(model.api_trouble);

@@ -6,6 +6,7 @@
 //   > remove NAME    > move NAME node=b    > records
 //   > elect b        > kill c              > cut-off c       > node-rm c      > join d
 //   > api fails|silent|works                 > slow-starts mount=1s run=2s    > list-no-volumes
+//   > slow-api a by=1s
 #include "models/swarm.h"
 
 #include <absl/strings/str_cat.h>
@@ -66,6 +67,8 @@ class SwarmFixture final : public Fixture {
                             node});
     } else if (command.verb == "slow-starts") {
       swarm_.slow_starts = {command.Span("mount", {}), command.Span("run", {})};
+    } else if (command.verb == "slow-api") {
+      swarm_.FindHost("id-" + name)->api_delay = command.Span("by", {});
     } else if (command.verb == "join") {
       swarm_.AddNode(name, /*manager=*/false);
     } else if (command.verb == "list-no-volumes") {
@@ -113,6 +116,7 @@ class SwarmFixture final : public Fixture {
       for (const swarm::Publication& one : volume.publications) {
         absl::StrAppend(&line, " ", one.node_id, " ", kPhases.at(static_cast<size_t>(one.phase)));
       }
+      if (volume.availability != swarm::Availability::kActive) line += " not active,";
       sim_.Tell(volume.publications.empty() ? line + " created" : line);
     }
     for (const auto& [id, service] : swarm_.services) {

@@ -193,7 +193,9 @@ class Operator {
         for (const core::Notice& notice : one.outlook) {
           const bool missed = notice.topic == "detach" && host.machine->losses > 0;
           if (held && (missed || notice.topic == "handover")) return kReported;
-          if (missed && absl::StrContains(notice.remedy, "--node-gone")) return kMissed;
+          if ((missed && absl::StrContains(notice.text, "learnt its CSI ID")) ||
+              absl::StrContains(notice.text, "record of it was removed"))
+            return kMissed;
         }
       }
     }

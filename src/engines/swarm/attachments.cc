@@ -113,7 +113,8 @@ void Follow(ReconcilePass& pass, core::Tracer& tracer, const std::string& csi_id
             bool wanted) {
   core::Ledger& ledger = pass.ledger;
   const std::string pair = csi_id + " " + step.place;
-  const bool own = !step.hearsay && !step.undone();
+  const bool own = (!step.hearsay && !step.undone()) ||
+                   pass.state.detaches_dropped.contains({csi_id, step.place});
   if (wanted) {
     if (!own || !pass.Lasted("hand over " + pair, kHandover)) return;
     step.hearsay = true;
@@ -134,11 +135,23 @@ void Follow(ReconcilePass& pass, core::Tracer& tracer, const std::string& csi_id
             /*stuck=*/false);
 }
 
+// A follower forgets what it saw of a removed record, and must then forget that record too.
+void ForgetOldRecord(ReconcilePass& pass, const Volume& volume) {
+  const auto is_hearsay = [](const core::Step& step) { return step.hearsay; };
+  if (!pass.snapshot.leads() &&
+      kRecords.Get(pass.ledger, volume.csi_id).value_or(volume.id) != volume.id &&
+      std::ranges::all_of(pass.ledger.Steps(volume.csi_id, Level::kAttached), is_hearsay) &&
+      pass.Lasted("new record " + volume.id, kFollowerMemory)) {
+    kRecords.Set(pass.ledger, volume.csi_id, volume.id);
+  }
+}
+
 void Review(ReconcilePass& pass, const core::AttachRule& attaches, const std::string& csi_id,
             const core::Step& step) {
   const Attachment attachment = {csi_id, step.place, pass.state.down_too_long.contains(step.place)};
   const Verdict verdict = Judge(pass.ledger, pass.snapshot, attachment);
   const std::string key = "detach " + csi_id + " " + step.place;
+  if (verdict.kind == Verdict::kWanted) pass.state.detaches_dropped.erase({csi_id, step.place});
   if (!pass.snapshot.leads() && verdict.settles.empty()) {
     return Follow(pass, attaches.tracer, csi_id, step, verdict.kind == Verdict::kWanted);
   }
@@ -151,6 +164,7 @@ void Review(ReconcilePass& pass, const core::AttachRule& attaches, const std::st
   if (step.undone() || !pass.ledger.IsKept()) return;
   if (verdict.kind == Verdict::kDropped) {
     if (!pass.Lasted(key, kSettled)) return;
+    pass.state.detaches_dropped.emplace(csi_id, step.place);
     // Swarm skips detaches only while it is not connected, and a sentinel has to connect it first.
     std::optional<absl::Time>& connected = pass.state.connected;
     if (verdict.settles.empty() && connected < pass.state.scheduler.FirstFound(key))
@@ -172,6 +186,7 @@ void ReconcileAttachments(ReconcilePass& pass, const core::AttachRule& attaches)
   const core::Ledger& ledger = pass.ledger;
   pass.state.down_too_long = DownTooLong(pass);
   for (const Volume* volume : pass.snapshot.volumes()) {
+    ForgetOldRecord(pass, *volume);
     for (const Publication& publication : volume->publications)
       Adopt(pass, attaches, *volume, publication);
   }
@@ -181,6 +196,9 @@ void ReconcileAttachments(ReconcilePass& pass, const core::AttachRule& attaches)
       if (step.level == Level::kAttached) attached.emplace_back(&csi_id, step);
     }
   }
+  std::erase_if(pass.state.detaches_dropped, [&](const auto& pair) {
+    return ledger.Find(pair.first, Level::kAttached, pair.second) == nullptr;
+  });
   for (const auto& [csi_id, step] : attached) Review(pass, attaches, *csi_id, step);
 }
 

@@ -10,6 +10,9 @@ namespace {
 using core::Answer;
 using core::Request;
 
+// While an unpublish fails, Swarm's record names the node, and in this time the leader sees that.
+constexpr absl::Duration kLeaderNotices = absl::Seconds(5);
+
 }  // namespace
 
 async::Task<Answer> NodeCalls::Stage(core::Operation& operation, Request request) {
@@ -61,6 +64,7 @@ async::Task<bool> NodeCalls::AttachHere(core::Operation& operation, const Reques
                           .wire = request.wire};
   kOwnAttaches.Set(ledger_, attach.volume_id, *here);
   kLostOwnAttaches.Set(ledger_, attach.volume_id);
+  detaching_since_.erase(attach.volume_id);
   const Answer answer = co_await SendWithoutKeepingStep(operation, attach, why);
   if (core::IsUncertain(answer.code)) {
     lost_at_[attach.volume_id] = ledger_.Now();
@@ -86,9 +90,12 @@ async::Task<Answer> NodeCalls::DetachHere(core::Operation& operation, const std:
   }
   Settle(csi_id);
   const Answer answer = co_await SendWithoutKeepingStep(operation, detach, why);
-  // A plugin that will not do it here leaves it to the leader.
   if (!answer.ok() && answer.from_shim) history_.NoteError(detach, answer);
   if (core::IsUncertain(answer.code) || (!answer.ok() && answer.from_shim)) co_return answer;
+  // A plugin that will not do it here leaves it to the leader.
+  const absl::Time first_try = detaching_since_.try_emplace(csi_id, ledger_.Now()).first->second;
+  if (!answer.ok() && ledger_.Now() < first_try + kLeaderNotices) co_return answer;
+  detaching_since_.erase(csi_id);
   kOwnAttaches.Erase(ledger_, csi_id);
   co_return Answer();
 }

@@ -48,8 +48,9 @@ class NodeCalls {
   core::StageRule& stages_;
   const Guard& guard_;
   const absl::Time started_ = ledger_.Now();
-  std::map<std::string, core::Context> contexts_;  // Of attaches that Swarm skipped, by CSI ID.
-  std::map<std::string, absl::Time> lost_at_;      // Of this node's own attaches, by CSI ID.
+  std::map<std::string, core::Context> contexts_;      // Of attaches that Swarm skipped, by CSI ID.
+  std::map<std::string, absl::Time> lost_at_;          // Of this node's own attaches, by CSI ID.
+  std::map<std::string, absl::Time> detaching_since_;  // Of its own detaches that fail.
 };
 
 }  // namespace shim::swarm

@@ -106,6 +106,15 @@ core::Repair CreateNew(Api& api, Saved saved) {
   co_return co_await core::Change(api.Restore(saved));
 }
 
+// Writing the old record once more makes a former leader's pause or drain fail if it comes late.
+core::Repair Discard(Api& api, Saved saved, Volume volume) {
+  if (volume.id == saved.volume_id) {
+    const absl::Status written = co_await api.SetAvailability(volume, volume.availability);
+    if (!written.ok()) co_return written;
+  }
+  co_return co_await core::Change(api.Discard(saved));
+}
+
 void Continue(ReconcilePass& pass, const Saved& saved) {
   Api& api = pass.api;
   const core::Ledger& ledger = pass.ledger;
@@ -158,7 +167,7 @@ void Continue(ReconcilePass& pass, const Saved& saved) {
   if (active != old && volume->availability != saved.availability) {
     return step("restoring its availability", set(*volume, saved.availability));
   }
-  step("discarding the saved copy", Ask([&api, saved] { return api.Discard(saved); }));
+  step("discarding the saved copy", Discard(api, saved, *volume));
 }
 
 void NoteSaved(ReconcilePass& pass) {
