@@ -75,10 +75,11 @@ class Swarm {
   std::map<std::string, swarm::Task> tasks;
   std::map<std::string, swarm::Saved> saved;
   std::map<std::string, swarm::Query> queries;  // By service. A worker's `answer` is its log.
+  std::map<std::string, int> queries_made;      // By service. Each has a container with a new ID.
   bool network = false;
   // Scenarios set these.
   absl::Status api_trouble;
-  bool lists_no_volumes = false;
+  std::string unlisted;  // The name of a volume that the list leaves out.
   std::optional<StartTimes> slow_starts;
 
  private:

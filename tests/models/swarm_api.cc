@@ -28,7 +28,8 @@ class SwarmApi final : public swarm::Api {
           }
           for (const auto& [id, query] : model.queries) {
             if (query.by_task && query.node_id == host.node.id && host.has_image)
-              containers.push_back({.id = id, .query = true});
+              containers.push_back(
+                  {.id = id + "#" + std::to_string(model.queries_made[id]), .query = true});
           }
           return containers;
         });
@@ -54,14 +55,15 @@ class SwarmApi final : public swarm::Api {
 
   Done CreateQuery(const swarm::Query& query) override {
     return Change([query](Swarm& model) {
-      return model.queries.emplace("query-" + query.node_id, query).second
-                 ? absl::OkStatus()
-                 : absl::AlreadyExistsError(query.node_id);
+      const std::string id = "query-" + query.node_id;
+      if (!model.queries.emplace(id, query).second) return absl::AlreadyExistsError(query.node_id);
+      ++model.queries_made[id];
+      return absl::OkStatus();
     });
   }
 
-  Done AnswerInContainer(const std::string& id, const swarm::NodeAnswer& answer) override {
-    return Change([id, answer](Swarm& model) {
+  Done AnswerInContainer(const std::string& container, const swarm::NodeAnswer& answer) override {
+    return Change([id = container.substr(0, container.find('#')), answer](Swarm& model) {
       if (!model.queries.contains(id)) return absl::NotFoundError(id);
       model.queries[id].answer = answer;
       return absl::OkStatus();
@@ -105,7 +107,8 @@ class SwarmApi final : public swarm::Api {
         services[id] = {.id = id, .name = id, .query = query};
         if (query.by_task) services[id].query->answer.reset();
       }
-      const auto volumes = model.lists_no_volumes ? decltype(model.volumes)() : model.volumes;
+      auto volumes = model.volumes;
+      std::erase_if(volumes, [&](const auto& one) { return one.second.name == model.unlisted; });
       return swarm::Cluster{List(model.sim_, volumes, same), List(model.sim_, model.tasks, same),
                             List(model.sim_, services, same), List(model.sim_, model.saved, same),
                             List(model.sim_, nodes, same)};

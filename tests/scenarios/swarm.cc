@@ -5,7 +5,7 @@
 //   > service NAME volume=NAME [global] [readonly] [node=c]
 //   > remove NAME    > move NAME node=b    > records
 //   > elect b        > kill c              > cut-off c       > node-rm c      > join d
-//   > api fails|silent|works                 > slow-starts mount=1s run=2s    > list-no-volumes
+//   > api fails|silent|works                 > slow-starts mount=1s run=2s    > unlist [VOLUME]
 //   > slow-api a by=1s
 #include "models/swarm.h"
 
@@ -71,8 +71,8 @@ class SwarmFixture final : public Fixture {
       swarm_.FindHost("id-" + name)->api_delay = command.Span("by", {});
     } else if (command.verb == "join") {
       swarm_.AddNode(name, /*manager=*/false);
-    } else if (command.verb == "list-no-volumes") {
-      swarm_.lists_no_volumes = true;
+    } else if (command.verb == "unlist") {
+      swarm_.unlisted = name;
     } else if (command.verb == "api") {
       swarm_.api_trouble = name == "works"    ? absl::OkStatus()
                            : name == "silent" ? absl::DeadlineExceededError("no answer")

@@ -23,7 +23,11 @@ core::Repair WakeLeader(core::Plugin& plugin, Api& api, ReconcilerState& state) 
   if (!facts.ok()) co_return facts.status();
   if (facts->controller) {
     state.sentinel_created = true;
-    co_return co_await core::Change(api.CreateSentinel());
+    const absl::Status created = co_await api.CreateSentinel();
+    if (created.ok()) co_return core::Outcome::kChanged;
+    // A sentinel that is listed may then be an earlier one, which says nothing about this leader.
+    state.sentinel_created = state.sentinel_unseen = false;
+    co_return created;
   }
   state.connected = absl::InfiniteFuture();
   co_return core::Outcome::kUnchanged;
