@@ -58,6 +58,7 @@ class Swarm {
 
   // What befalls it. A leader that is elected again starts afresh too.
   void Elect(Host& host);
+  void Connect();  // The leader to its plugin, as it does for its first create.
   void PowerOff(Host& host);
   void PowerOn(Host& host);
   void CutOff(Host& host, bool cut_off);
@@ -79,7 +80,7 @@ class Swarm {
   bool network = false;
   // Scenarios set these.
   absl::Status api_trouble;
-  std::string unlisted;  // The name of a volume that the list leaves out.
+  std::string unlisted;  // The lists leave out this volume, or this service's tasks.
   std::optional<StartTimes> slow_starts;
 
  private:

@@ -109,7 +109,12 @@ class SwarmApi final : public swarm::Api {
       }
       auto volumes = model.volumes;
       std::erase_if(volumes, [&](const auto& one) { return one.second.name == model.unlisted; });
-      return swarm::Cluster{List(model.sim_, volumes, same), List(model.sim_, model.tasks, same),
+      auto tasks = model.tasks;
+      std::erase_if(tasks, [&](const auto& one) {
+        const auto service = services.find(one.second.service_id);
+        return service != services.end() && service->second.name == model.unlisted;
+      });
+      return swarm::Cluster{List(model.sim_, volumes, same), List(model.sim_, tasks, same),
                             List(model.sim_, services, same), List(model.sim_, model.saved, same),
                             List(model.sim_, nodes, same)};
     });

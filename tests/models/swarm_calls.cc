@@ -32,6 +32,10 @@ async::Task<> Swarm::ManageVolumes() {
   }
 }
 
+void Swarm::Connect() {
+  if (!std::exchange(connected_, true)) leader->machine->shim()->ControllerConnected();
+}
+
 // It works on a copy, and writes that back over whatever has changed meanwhile.
 async::Task<bool> Swarm::Handle(swarm::Volume volume) {
   using core::Method;
@@ -40,7 +44,7 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
   bool done = true;
   if (volume.csi_id.empty()) {
     if (machine.shim() == nullptr) co_return false;
-    if (!std::exchange(connected_, true)) machine.shim()->ControllerConnected();
+    Connect();
     const core::Request create = {.method = Method::kCreate, .name = volume.name};
     const core::Answer answer = co_await machine.Call(create, kSwarmDeadline);
     volume.csi_id = answer.volume.id;

@@ -5,8 +5,8 @@
 //   > service NAME volume=NAME [global] [readonly] [node=c]
 //   > remove NAME    > move NAME node=b    > records
 //   > elect b        > kill c              > cut-off c       > node-rm c      > join d
-//   > api fails|silent|works                 > slow-starts mount=1s run=2s    > unlist [VOLUME]
-//   > slow-api a by=1s
+//   > api fails|silent|works                 > slow-starts mount=1s run=2s    > unlist [NAME]
+//   > slow-api a by=1s                       > connect a
 #include "models/swarm.h"
 
 #include <absl/strings/str_cat.h>
@@ -88,6 +88,8 @@ class SwarmFixture final : public Fixture {
     if (host == nullptr) return false;
     if (verb == "elect") {
       swarm_.Elect(*host);
+    } else if (verb == "connect") {
+      swarm_.Connect();
     } else if (verb == "kill") {
       swarm_.PowerOff(*host);
     } else if (verb == "power-cut") {

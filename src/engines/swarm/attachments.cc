@@ -127,7 +127,8 @@ void Follow(ReconcilePass& pass, core::Tracer& tracer, const std::string& csi_id
   const core::Reason why("handover", "this manager attached it to node " + step.place +
                                          ", and Swarm released it as the leader changed, perhaps "
                                          "without a detach");
-  tracer.Kept(csi_id, why);
+  // Only once, or two such nodes would take turns in the trace.
+  if (!pass.Lasted("traced " + pair, absl::Nanoseconds(1))) tracer.Kept(csi_id, why);
   pass.Keep(csi_id,
             {why.cause, why.text,
              "if it is still attached, run on the leader: csi-shim release " + csi_id +
@@ -210,7 +211,9 @@ std::string OtherNodeHolding(const core::Ledger& ledger, const ClusterSnapshot* 
     const bool settled = ledger.Now() >= step.may_land_until;
     if (step.place == attach.node_id || (step.undone() && settled)) continue;
     // Two nodes that both wait for their attach must not wait for each other. Neither mounts it.
-    const bool in_doubt = step.hearsay || (step.uncertain() && settled);
+    // But Swarm may be about to record an attach that has just succeeded.
+    const bool in_doubt = (step.hearsay && ledger.Now() - step.since > core::kEvidenceLife) ||
+                          (step.uncertain() && settled);
     if (in_doubt && current && AwaitsAttach(*snapshot, attach.volume_id, step.place)) continue;
     if (!step.hearsay || count_hearsay) return step.place;
   }

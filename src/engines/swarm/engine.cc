@@ -75,6 +75,8 @@ class SwarmEngine final : public core::GenericEngine {
 
   async::Task<absl::Status> CheckDetach(const core::Operation& operation,
                                         const core::Detach& detach) override {
+    if (detach.asker == core::Detach::Asker::kEngine && IsFromFormerLeader(operation))
+      co_return absl::UnavailableError("it has waited, and this node is no longer known to lead");
     if (detach.asker != core::Detach::Asker::kShim)
       co_return co_await GenericEngine::CheckDetach(operation, detach);
     // This node undoes the attach that it made for itself.
@@ -129,7 +131,11 @@ class SwarmEngine final : public core::GenericEngine {
 
   // Swarm asks once in each leader's term.
   void OnConnect() override {
-    if (watcher_) watcher_->Connected();
+    if (watcher_) {
+      watcher_->Connected();
+      // A new leader may not know the nodes that the last one asked to attach to.
+      watcher_->state().attaches_asked.clear();
+    }
     core_.ledger.AnotherControllerMayHaveActed();
     if (!core_.ledger.opened().ready()) core_.executor.Spawn(DoubtStoredRecords());
   }
@@ -173,6 +179,14 @@ class SwarmEngine final : public core::GenericEngine {
   }
 
  private:
+  // Another leader may have given the volume to that node again while the call was queued.
+  bool IsFromFormerLeader(const core::Operation& operation) const {
+    if (!watcher_) return false;
+    const ClusterSnapshot* snapshot = watcher_->snapshot().get();
+    if (snapshot == nullptr) return core_.executor.Now() - operation.since > core::kEvidenceLife;
+    return snapshot->asked > operation.since && !snapshot->leads();
+  }
+
   async::Task<Answer> Delete(core::Operation& operation, Request request) {
     if (const std::optional<Answer> answer = controller_calls_.ScreenDelete(request))
       co_return *answer;

@@ -83,10 +83,14 @@ void Dismiss(ReconcilePass& pass, const Service& service, const Volume* volume) 
   if (std::none_of(tasks.begin(), tasks.end(), own)) return;
   if (volume == nullptr && pass.snapshot.UserOn(holder.volume_id, holder.node_id) != nullptr)
     return;
+  std::set<std::string> served = pass.state.served[holder];
+  for (const Task& task : tasks) {
+    if (task.progress == Progress::kAssigned) served.erase(task.id);
+  }
   pass.Repair("dismiss " + service.id, core::Mode::kOn, volume == nullptr ? "" : volume->csi_id,
               {"holder", "removing the holder on node " + pass.NodeName(holder.node_id) +
                              ", because no task needs it any more"},
-              RemoveAfter(pass.api, pass.state.served[holder], service.id));
+              RemoveAfter(pass.api, std::move(served), service.id));
 }
 
 void Check(ReconcilePass& pass, const Service& service, const Volume& volume) {
@@ -95,15 +99,16 @@ void Check(ReconcilePass& pass, const Service& service, const Volume& volume) {
   served.clear();
   bool holding = false;
   bool assigned = false;
+  bool serves_running = false;
   for (const Use& use : pass.snapshot.UsesOf(volume.id)) {
     const Task& task = *use.task;
     if (task.service_id == service.id && task.wanted) {
       assigned = true;
       holding = holding || task.progress == Progress::kRunning;
     }
-    if (task.node_id == holder.node_id && task.progress == Progress::kRunning && !use.reserves &&
-        (use.writes || !holder.writer)) {
+    if (task.node_id == holder.node_id && !use.reserves && (use.writes || !holder.writer)) {
       served.insert(task.id);
+      serves_running = serves_running || task.progress == Progress::kRunning;
     }
   }
   const std::string node = pass.NodeName(holder.node_id);
@@ -115,10 +120,10 @@ void Check(ReconcilePass& pass, const Service& service, const Volume& volume) {
   const Publication* there = volume.On(holder.node_id);
   if (holding) {
     // The guard would keep the volume for the holder itself, and no task could start with it.
-    const bool too_late = there != nullptr && there->phase == Phase::kUnmounting && served.empty();
+    const bool too_late = there != nullptr && there->phase == Phase::kUnmounting && !serves_running;
     if (too_late && pass.Lasted("late " + service.id, kSettled))
       replace("it came after Swarm had begun to unpublish the volume");
-  } else if (service.on_own_network && (served.empty() || !assigned)) {
+  } else if (service.on_own_network && (!serves_running || !assigned)) {
     replace("its network does not outlast a power cut");
   } else if (assigned && there == nullptr && pass.Lasted("stranded " + service.id, kSettled)) {
     replace("Swarm did not publish the volume for it");
