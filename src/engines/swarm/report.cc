@@ -116,7 +116,8 @@ void AddWorker(const Watcher& watcher, core::Report& report) {
 // CSI's answer for a volume that another node has, where the shim knows of no such node.
 bool IsHeldUnseen(const ReconcilePass& pass, const Volume& volume, const Node& node) {
   const auto is_known = [&](const Publication& other) {
-    return other.node_id != node.id && other.phase != Phase::kAttaching;
+    return other.node_id != node.id && other.phase != Phase::kAttaching &&
+           !IsNotedDetached(pass.ledger, volume, other.node_id);
   };
   const auto is_elsewhere = [&](const core::Step& step) { return step.place != node.csi_id; };
   return AttachError(pass.history, volume, node) == core::Code::kFailedPrecondition &&
