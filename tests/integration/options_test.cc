@@ -159,7 +159,10 @@ TEST_F(MissingSecrets, TheFileFillsThemInAndIsReadAgainWhenItChanges) {
   EXPECT_THAT(engine.With(Entry("secrets", "token", "own")).Create("third"),
               HasCode(Code::kUnauthenticated));
   Write("secrets.toml", "half a li");
-  ASSERT_TRUE(Traces("not valid TOML"));
+  ASSERT_TRUE(Eventually([&] {
+    return absl::StrContains(RunToEnd(Shim({"status", "--state-dir", state})).out,
+                             "not valid TOML");
+  }));
   EXPECT_OK(engine.Create("third"));
 }
 
