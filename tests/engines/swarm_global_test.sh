@@ -23,6 +23,7 @@ folder=$(data wrapped shared)
 start_service agent group:pool 'echo $VERSION >/data/$HOSTNAME' --mode global --env VERSION=1 \
   --update-parallelism 0 --rollback-parallelism 0
 within 15 "it runs on both nodes" runs_version 1 "a b"
+expect_no_calls wrapped '.method == "NodeUnpublishVolume"' "it was published before its holder was placed"
 docker service update --detach --no-resolve-image --env-add VERSION=2 agent >/dev/null
 within 15 "it is updated" runs_version 2 "a b"
 docker service rollback --detach agent >/dev/null

@@ -3,6 +3,7 @@
 #include "core/rules/attach.h"
 #include "core/rules/create.h"
 #include "engines/swarm/attachments.h"
+#include "engines/swarm/holders.h"
 #include "engines/swarm/notes.h"
 #include "engines/swarm/pending_attaches.h"
 #include "engines/swarm/replace.h"
@@ -13,6 +14,26 @@ namespace {
 using core::Answer;
 using core::Code;
 using core::Request;
+
+// A holder is placed well within this time.
+constexpr absl::Duration kHolderPatience = absl::Seconds(3);
+
+// Without a holder, Swarm unpublishes a global task's volume a moment after publishing it. If the
+// task started in that moment, the guard would keep the volume, and no other task there would get
+// it.
+async::Task<> AwaitHolder(const core::Ledger& ledger, Watcher& watcher, const Request& attach) {
+  const absl::Time deadline = ledger.Now() + kHolderPatience;
+  std::shared_ptr<const ClusterSnapshot> snapshot = watcher.snapshot();
+  for (bool fresh = false; snapshot && ledger.Now() < deadline; fresh = true) {
+    const Node* node = snapshot->NodeWithCsiId(attach.node_id);
+    const std::vector<const Volume*> records = snapshot->RecordsOf(attach.volume_id);
+    const Publication* mark =
+        node == nullptr || records.size() != 1 ? nullptr : records.front()->On(node->id);
+    const bool shown = mark != nullptr && mark->phase == Phase::kAttaching;
+    if (shown ? !node->up || !IsHolderDue(*snapshot, *records.front(), node->id) : fresh) break;
+    snapshot = co_await watcher.Fresh();
+  }
+}
 
 // Whether the shim has detached every node for which Swarm would send a detach without a name.
 bool AreNamelessNodesDetached(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
@@ -116,7 +137,10 @@ async::Task<Answer> ControllerCalls::Attach(core::Operation& operation, Request 
                        {"bad-request", "the attach names no node"});
   }
   if (watcher != nullptr) {
-    watcher->state().attaches_asked.emplace(request.volume_id, request.node_id);
+    const bool first =
+        watcher->state().attaches_asked.emplace(request.volume_id, request.node_id).second;
+    if (first && policy.repairs.holders == core::Mode::kOn)
+      co_await AwaitHolder(ledger, *watcher, request);
     if (watcher->snapshot() && IsGivenUp(ledger, *watcher->snapshot(), request)) {
       const core::Reason why("given-up", "not attached, as no task needs it any more");
       tracer.Kept(request.volume_id, why);

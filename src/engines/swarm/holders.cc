@@ -152,6 +152,20 @@ void Explain(ReconcilePass& pass, const Volume& volume, const std::string& node_
 
 }  // namespace
 
+bool IsHolderDue(const ClusterSnapshot& snapshot, const Volume& volume,
+                 const std::string& node_id) {
+  const auto counted_there = [&](const Use& use) {
+    return use.reserves && use.task->node_id == node_id;
+  };
+  if (std::ranges::any_of(snapshot.UsesOf(volume.id), counted_there)) return false;
+  std::set<Holder> held;
+  for (const Service& service : *snapshot.cluster.services) {
+    if (service.holder && service.holder->volume_id == volume.id) held.insert(*service.holder);
+  }
+  const Admission admission = Admit(snapshot, volume, held, {});
+  return std::ranges::find(admission.holders, node_id, &Holder::node_id) != admission.holders.end();
+}
+
 void ReconcileHolders(ReconcilePass& pass) {
   const ClusterSnapshot& snapshot = pass.snapshot;
   std::map<std::string, std::set<Holder>> held;

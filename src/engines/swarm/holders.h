@@ -8,4 +8,7 @@ namespace shim::swarm {
 // for global tasks, and for a task that was assigned while its node was letting the volume go.
 void ReconcileHolders(ReconcilePass& pass);
 
+// Whether a task on that node is to get a holder, and Swarm counts no user there yet.
+bool IsHolderDue(const ClusterSnapshot& snapshot, const Volume& volume, const std::string& node_id);
+
 }  // namespace shim::swarm
