@@ -199,6 +199,7 @@ void Ledger::TakeIn(const Records& records) {
                            .rebooted = records.boot_id != world_.host.BootId(),
                            .behind = records.behind};
   dirty_boot_id_ = restart.rebooted;
+  was_behind_ = restart.behind;
   volumes_.reserve(records.volumes.size());
   for (const Volume& stored : records.volumes) {
     Volume recovered = Recover(stored, restart);

@@ -52,6 +52,9 @@ class Ledger {
   const absl::Status& trouble() const { return trouble_; }
   bool IsKept() const { return open_ && trouble_.ok(); }
 
+  // The last run lost some of its edits, so a stored note may be out of date.
+  bool was_behind() const { return was_behind_; }
+
   // Resolves once the stored records have been taken in.
   async::Future<> opened() const { return opened_; }
 
@@ -87,6 +90,7 @@ class Ledger {
   std::map<std::tuple<std::string, Level, std::string>, absl::Time> dropped_unread_;
 
   bool open_ = false;
+  bool was_behind_ = false;
   absl::Status trouble_;
   uint64_t writes_begun_ = 0;
   uint64_t writes_ended_ = 0;

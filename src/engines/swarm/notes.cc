@@ -37,8 +37,10 @@ void ReconcileNotes(ReconcilePass& pass) {
       kNodes.Erase(ledger, id);
     }
   }
+  // The node may have been attached again unrecorded.
+  const bool stale = ledger.was_behind() && !std::exchange(pass.state.stale_notes_erased, true);
   for (const std::string& key : kDetached.Keys(ledger)) {
-    if (!IsStillDetached(snapshot, key)) kDetached.Erase(ledger, key);
+    if (stale || !IsStillDetached(snapshot, key)) kDetached.Erase(ledger, key);
   }
   for (const std::string& csi_id : kRecords.Keys(ledger)) {
     if (ledger.Steps(csi_id, core::Level::kAttached).empty()) kRecords.Erase(ledger, csi_id);
