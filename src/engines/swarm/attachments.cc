@@ -113,8 +113,7 @@ void Follow(ReconcilePass& pass, core::Tracer& tracer, const std::string& csi_id
             bool wanted) {
   core::Ledger& ledger = pass.ledger;
   const std::string pair = csi_id + " " + step.place;
-  const bool own = (!step.hearsay && !step.undone()) ||
-                   pass.state.detaches_dropped.contains({csi_id, step.place});
+  const bool own = !step.hearsay || pass.state.detaches_dropped.contains({csi_id, step.place});
   if (wanted) {
     if (!own || !pass.Lasted("hand over " + pair, kHandover)) return;
     step.hearsay = true;
