@@ -1,6 +1,7 @@
 #include "engines/swarm/pending_attaches.h"
 
 #include "core/rules/attach.h"
+#include "engines/swarm/evidence.h"
 #include "engines/swarm/notes.h"
 
 namespace shim::swarm {
@@ -72,6 +73,13 @@ void ReconcilePendingAttaches(ReconcilePass& pass, const core::AttachRule& attac
       if (volume->single_node &&
           AttachError(pass.history, *volume, *node) == core::Code::kFailedPrecondition)
         continue;
+      const Verdict verdict =
+          Judge(pass.ledger, snapshot,
+                {.csi_id = volume->csi_id, .csi_node = node->csi_id, .ignore_pending = true});
+      if (verdict.kind == Verdict::kInDoubt) {
+        pass.Keep(volume->csi_id, verdict.notice);
+        continue;
+      }
       const core::Reason why(
           "given-up", "detaching from node " + node->name +
                           ", because its attach has not succeeded and no task needs it any more");

@@ -63,7 +63,10 @@ absl::StatusOr<ReleasePlan> PlanOnManager(const core::Ledger& ledger,
   const std::vector<const Volume*> records = snapshot.RecordsOf(id);
   ReleasePlan plan = {.stages = true, .publishes = true};
   for (const Volume* record : records) {
-    if (named != nullptr && named->up && record->On(named->id) != nullptr) {
+    const Publication* mark = named != nullptr && named->up ? record->On(named->id) : nullptr;
+    // An attach that is pending for no task mounts nothing.
+    if (mark != nullptr &&
+        (mark->phase != Phase::kAttaching || !snapshot.UsesOf(record->id).empty())) {
       return Held("node " + named->name + " is not gone: Swarm hears from it");
     }
     RETURN_IF_ERROR(CheckRecord(ledger, snapshot, *record, gone, plan));
