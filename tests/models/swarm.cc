@@ -223,10 +223,13 @@ bool Swarm::Assign(swarm::Task& task, const Host& host, bool reserve) {
   if (volume.On(host.node.id) == nullptr) {
     volume.publications.push_back({host.node.id});
     for (const auto& [id, other] : tasks) {
-      if (task.holder && other.node_id == host.node.id && other.progress == Progress::kAssigned &&
-          other.mounts.front().volume_id == volume.id) {
-        helped_.insert(id);
+      if (other.node_id != host.node.id || other.progress != Progress::kAssigned ||
+          other.mounts.front().volume_id != volume.id) {
+        continue;
       }
+      // A task that still waits got nothing from an earlier holder's publication.
+      helped_.erase(id);
+      if (task.holder) helped_.insert(id);
     }
   }
   ++volume.version;

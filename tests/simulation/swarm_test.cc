@@ -186,13 +186,17 @@ class Operator {
   // was off.
   std::string ExcuseToBlock(const std::string& csi_id) {
     const bool held = !storage_.Held(csi_id).empty();
+    const bool lost = std::ranges::any_of(swarm_.hosts, [](const Swarm::Host& host) {
+      return host.node.manager && host.machine->losses > 0;
+    });
     for (Swarm::Host& host : swarm_.hosts) {
       if (!host.node.manager) continue;
       const core::Report report = host.machine->shim()->Describe(csi_id);
       for (const core::VolumeReport& one : report.volumes) {
         for (const core::Notice& notice : one.outlook) {
           const bool missed = notice.topic == "detach" && host.machine->losses > 0;
-          if (held && (missed || notice.topic == "handover")) return kReported;
+          const bool unseen = lost && absl::StrContains(notice.text, "no shim saw");
+          if (held && (missed || unseen || notice.topic == "handover")) return kReported;
           if ((missed && absl::StrContains(notice.text, "learnt its CSI ID")) ||
               absl::StrContains(notice.text, "record of it was removed"))
             return kMissed;
