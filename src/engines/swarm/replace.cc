@@ -195,6 +195,11 @@ void NoteInactive(ReconcilePass& pass) {
                                          : !leads && volume->availability == Availability::kActive;
     if (stale) kInactive.Erase(ledger, id);
   }
+  // A term can begin during the shim's own pause or drain, which no snapshot may show.
+  for (const Saved& saved : *pass.snapshot.cluster.saved) {
+    if (leads && pass.snapshot.FindVolume(saved.volume_id) != nullptr)
+      kInactive.Set(ledger, saved.volume_id);
+  }
   if (leads && pass.state.connected && pass.Lasted("leading", kSettled)) return;
   for (const Volume* volume : pass.snapshot.volumes()) {
     if (volume->availability != Availability::kActive) kInactive.Set(ledger, volume->id);
