@@ -13,6 +13,7 @@ using swarm::Progress;
 using swarm::Sharing;
 
 constexpr char kGuarded[] = "the guard keeps the volume for another task on that node";
+constexpr char kSpared[] = "freeing it would unpublish a running task's volume, and status says so";
 constexpr char kReported[] = "no leader's shim saw the attach, and status says how to undo it";
 constexpr char kMissed[] = "a manager missed the detach, and status says how to end its doubt";
 
@@ -186,16 +187,18 @@ class Operator {
   // was off.
   std::string ExcuseToBlock(const std::string& csi_id) {
     const bool held = !storage_.Held(csi_id).empty();
-    const bool lost = std::ranges::any_of(swarm_.hosts, [](const Swarm::Host& host) {
-      return host.node.manager && host.machine->losses > 0;
-    });
+    const bool unknowable = storage_.ExcuseToKeep(csi_id) == kFalseError ||
+                            std::ranges::any_of(swarm_.hosts, [](const Swarm::Host& host) {
+                              return host.node.manager && host.machine->losses > 0;
+                            });
     for (Swarm::Host& host : swarm_.hosts) {
       if (!host.node.manager) continue;
       const core::Report report = host.machine->shim()->Describe(csi_id);
       for (const core::VolumeReport& one : report.volumes) {
         for (const core::Notice& notice : one.outlook) {
           const bool missed = notice.topic == "detach" && host.machine->losses > 0;
-          const bool unseen = lost && absl::StrContains(notice.text, "no shim saw");
+          if (absl::StrContains(notice.text, "would also unpublish")) return kSpared;
+          const bool unseen = unknowable && absl::StrContains(notice.text, "no shim saw");
           if (held && (missed || unseen || notice.topic == "handover")) return kReported;
           if ((missed && absl::StrContains(notice.text, "learnt its CSI ID")) ||
               absl::StrContains(notice.text, "record of it was removed"))
@@ -241,9 +244,9 @@ Run Operating(const core::Repairs& repairs) {
 
 constexpr core::Mode kOff = core::Mode::kOff;
 
-const Caps kCaps = {{kNoLease, 25},    {kSkippedAttach, 20}, {kReported, 3},
-                    {kLostRecords, 2}, {kFalseError, 2},     {kHiddenMounts, 2},
-                    {kGuarded, 2},     {kRecounted, 2},      {kMissed, 2}};
+const Caps kCaps = {{kNoLease, 25},   {kSkippedAttach, 20}, {kReported, 3}, {kLostRecords, 2},
+                    {kFalseError, 2}, {kHiddenMounts, 2},   {kGuarded, 2},  {kRecounted, 2},
+                    {kMissed, 2},     {kSpared, 2}};
 
 void ExpectCaught(const core::Repairs& repairs, const std::string& reason) {
   sim::ExpectCaught(Operating(repairs), Operating({}), reason);

@@ -134,7 +134,8 @@ void ReconcileNudge(ReconcilePass& pass) {
       if (!IsLeftPublished(snapshot, *volume, publication)) continue;
       const std::string key = "nudge " + volume->id + " " + publication.node_id;
       if (!pass.Lasted(key, kSettled)) continue;
-      if (pass.Lasted("futile " + key, kNudgePatience)) {
+      if (!endangered) endangered = UnreservedUser(snapshot);
+      if (*endangered == nullptr && pass.Lasted("futile " + key, kNudgePatience)) {
         pass.Keep(volume->csi_id,
                   {"wake",
                    "no task uses it on node " + pass.NodeName(publication.node_id) +
@@ -142,7 +143,6 @@ void ReconcileNudge(ReconcilePass& pass) {
                        "mounted the volume twice",
                    "restart dockerd on the leader, which makes it count again"});
       }
-      if (!endangered) endangered = UnreservedUser(snapshot);
       if (*endangered != nullptr) {
         const std::string task = snapshot.NameOf(**endangered);
         pass.Keep(volume->csi_id,
