@@ -290,6 +290,7 @@ void Storage::EndExcuses(const std::string& volume_id) {
   if (!excuses_.contains(volume_id) && !skipped.contains(volume_id)) return;
   const auto is_about_it = [&](const auto& work) { return work->request.volume_id == volume_id; };
   if (!Held(volume_id).empty() || std::ranges::any_of(working_, is_about_it)) return;
+  if (!kind.attaches && is_claimed(volume_id)) return;
   excuses_.erase(volume_id);
   if (skipped.contains(volume_id) && skipped[volume_id].empty()) skipped.erase(volume_id);
 }

@@ -86,6 +86,9 @@ class Storage {
   // Volumes whose attach the engine skipped, with the nodes that its record still names for that.
   // An entry ends when no such node is left and the volume is free.
   std::map<std::string, std::set<std::string>> skipped;
+  // Whether the engine's record names a node. A plugin with no attach step has no other trace of
+  // it.
+  std::function<bool(const std::string&)> is_claimed = [](const std::string&) { return false; };
   bool mounts_hidden = false;
   // Attaches from different shims to one node may overlap: the engine has no store for a lease.
   bool shims_may_overlap = false;

@@ -12,6 +12,11 @@ using swarm::Progress;
 Swarm::Swarm(Sim& sim, Storage& storage, Options options)
     : sim_(sim), storage_(storage), options_(options) {
   storage.shims_may_overlap = true;
+  storage.is_claimed = [this](const std::string& csi_id) {
+    return std::ranges::any_of(volumes, [&](const auto& one) {
+      return one.second.csi_id == csi_id && !one.second.publications.empty();
+    });
+  };
   sim.Spawn(Control());
   sim.Spawn(ManageVolumes());
 }
