@@ -80,7 +80,7 @@ class Swarm {
   bool network = false;
   // Scenarios set these.
   absl::Status api_trouble;
-  std::string unlisted;  // The lists leave out this volume, or this service's tasks.
+  std::string unlisted;  // The lists leave out this volume or node, or this service's tasks.
   std::optional<StartTimes> slow_starts;
 
  private:

@@ -109,6 +109,7 @@ class SwarmApi final : public swarm::Api {
       }
       auto volumes = model.volumes;
       std::erase_if(volumes, [&](const auto& one) { return one.second.name == model.unlisted; });
+      std::erase_if(nodes, [&](const auto& one) { return one.second.name == model.unlisted; });
       auto tasks = model.tasks;
       std::erase_if(tasks, [&](const auto& one) {
         const auto service = services.find(one.second.service_id);

@@ -92,11 +92,31 @@ Verdict Judge(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
   return JudgeBy(ledger, snapshot, snapshot.RecordsOf(attachment.csi_id), attachment);
 }
 
+async::Task<absl::Status> CheckUnlistedNodes(const core::Ledger& ledger, Api& api,
+                                             const ClusterSnapshot& snapshot,
+                                             std::vector<const Volume*> records,
+                                             std::string csi_node) {
+  const std::vector<std::string> known = NodesKnownAs(ledger, csi_node);
+  std::set<std::string> nodes(known.begin(), known.end());
+  for (const Volume* record : records) {
+    for (const Publication& publication : record->publications) nodes.insert(publication.node_id);
+  }
+  for (const std::string& node_id : nodes) {
+    if (snapshot.FindNode(node_id) != nullptr) continue;
+    const absl::StatusOr<Node> node = co_await api.InspectNode(node_id);
+    if (node.ok())
+      co_return absl::FailedPreconditionError("node " + node->name + " is still in the swarm");
+    if (!absl::IsNotFound(node.status())) co_return node.status();
+  }
+  co_return absl::OkStatus();
+}
+
 async::Task<absl::Status> CheckDetach(const core::Ledger& ledger, const ReconcilerState& state,
                                       Api& api, std::shared_ptr<const ClusterSnapshot> snapshot,
                                       Attachment attachment) {
   if (!snapshot || !snapshot->leads())
     co_return absl::UnavailableError("this node is not known to lead the swarm");
+  const absl::Time began = ledger.Now();
   attachment.given_up = state.down_too_long.contains(attachment.csi_node);
   // Swarm writes an attach's success to its record only after the volume's other calls.
   const core::Step* step =
@@ -107,27 +127,21 @@ async::Task<absl::Status> CheckDetach(const core::Ledger& ledger, const Reconcil
   std::vector<Volume> inspected;
   inspected.reserve(listed.size());
   std::vector<const Volume*> records;
-  const std::vector<std::string> known = NodesKnownAs(ledger, attachment.csi_node);
-  std::set<std::string> nodes(known.begin(), known.end());
   for (const Volume* record : listed) {
     const absl::StatusOr<Volume> volume = co_await api.InspectVolume(record->id);
     if (!volume.ok()) co_return volume.status();
     records.push_back(&inspected.emplace_back(*volume));
-    for (const Publication& publication : volume->publications) nodes.insert(publication.node_id);
   }
-  for (const std::string& node_id : nodes) {
-    if (snapshot->FindNode(node_id) != nullptr) continue;
-    const absl::StatusOr<Node> node = co_await api.InspectNode(node_id);
-    if (node.ok())
-      co_return absl::FailedPreconditionError("node " + node->name + " is still in the swarm");
-    if (!absl::IsNotFound(node.status())) co_return node.status();
-  }
+  const absl::Status removed =
+      co_await CheckUnlistedNodes(ledger, api, *snapshot, records, attachment.csi_node);
+  if (!removed.ok()) co_return removed;
   const Verdict verdict = JudgeBy(ledger, *snapshot, records, attachment);
   if (!verdict.frees())
     co_return absl::FailedPreconditionError("Swarm's record has it on that node");
   // Until it has connected, Swarm may mark the volume published without a call that would queue
-  // behind this one.
-  if (verdict.kind != Verdict::kGone && !state.connected)
+  // behind this one. So the record must have been read after that.
+  if (verdict.kind != Verdict::kGone &&
+      (!state.connected || ledger.sole_controller_since() > began))
     co_return absl::UnavailableError("Swarm has not connected to the plugin yet");
   co_return absl::OkStatus();
 }

@@ -36,6 +36,13 @@ struct Attachment {
 Verdict Judge(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
               const Attachment& attachment);
 
+// A list can leave a node out. This fails unless Swarm confirms the removal of each unlisted node
+// that these records name, or that had that CSI ID.
+async::Task<absl::Status> CheckUnlistedNodes(const core::Ledger& ledger, Api& api,
+                                             const ClusterSnapshot& snapshot,
+                                             std::vector<const Volume*> records,
+                                             std::string csi_node);
+
 // For DetachGate, about a detach that the leader's shim wants. It asks Swarm again about each thing
 // that a verdict to free rests on, since a list can leave things out.
 async::Task<absl::Status> CheckDetach(const core::Ledger& ledger, const ReconcilerState& state,

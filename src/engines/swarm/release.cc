@@ -129,7 +129,15 @@ async::Task<absl::StatusOr<ReleasePlan>> PlanRelease(const core::Ledger& ledger,
       const absl::Status listed = co_await CheckListed(*guard.api, *snapshot, swarm_id);
       if (!listed.ok()) co_return listed;
     }
-    co_return PlanOnManager(ledger, *snapshot, release);
+    const absl::StatusOr<ReleasePlan> plan = PlanOnManager(ledger, *snapshot, release);
+    if (!plan.ok()) co_return plan;
+    const std::vector<const Volume*> records = snapshot->RecordsOf(release.volume_id);
+    for (const std::string& csi_node : plan->nodes) {
+      const absl::Status removed =
+          co_await CheckUnlistedNodes(ledger, *guard.api, *snapshot, records, csi_node);
+      if (!removed.ok()) co_return removed;
+    }
+    co_return plan;
   }
   const Self& self = watcher.self();
   if (self.manager || !watcher.trouble().ok()) {
