@@ -137,8 +137,9 @@ async::Task<Answer> ControllerCalls::Attach(core::Operation& operation, Request 
                        {"bad-request", "the attach names no node"});
   }
   if (watcher != nullptr) {
-    // Until the first poll, the ledger may lack a node that Swarm's record names.
-    if (watcher->last_asked() == absl::InfinitePast()) co_await watcher->Fresh();
+    // Until this term's first poll, the ledger may lack a node that Swarm's record names.
+    if (IsSingleNode(request.access) && watcher->last_asked() <= ledger.sole_controller_since())
+      co_await watcher->Fresh();
     const bool first =
         watcher->state().attaches_asked.emplace(request.volume_id, request.node_id).second;
     if (first && policy.repairs.holders == core::Mode::kOn)
