@@ -17,6 +17,7 @@ struct Party {
   bool running = false;
   bool held = false;
   bool attached = false;
+  bool published = false;  // Swarm's record names the node.
 
   // They have the volume, or will get it without another holder.
   bool IsInside() const { return reserves || running || held; }
@@ -40,15 +41,20 @@ std::vector<Party> PartiesOf(const ClusterSnapshot& snapshot, const Volume& volu
     party.held =
         held.contains({volume.id, task.node_id}) || held.contains({volume.id, task.node_id, true});
     const Publication* there = volume.On(task.node_id);
+    party.published = there != nullptr;
     party.attached = there != nullptr && there->phase != Phase::kAttaching;
   }
   std::vector<Party> parties;
   parties.reserve(by_node.size());
   for (auto& [node_id, party] : by_node) parties.push_back(std::move(party));
-  std::stable_sort(parties.begin(), parties.end(), [](const Party& a, const Party& b) {
-    return std::tuple(a.reserves, a.held, a.running, a.attached) >
-           std::tuple(b.reserves, b.held, b.running, b.attached);
-  });
+  const auto rank = [&volume](const Party& party) {
+    // A stranded reader lets no writer in, so it gives the one on its node no claim.
+    const bool stranded_reader = volume.sharing == Sharing::kOneWriter && !volume.single_node &&
+                                 !party.counted_writer && !party.published;
+    return std::tuple(party.reserves && !stranded_reader, party.held, party.running,
+                      party.attached);
+  };
+  std::ranges::stable_sort(parties, std::greater(), rank);
   return parties;
 }
 
