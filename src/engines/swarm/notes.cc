@@ -37,8 +37,11 @@ void ReconcileNotes(ReconcilePass& pass) {
       kNodes.Erase(ledger, id);
     }
   }
-  // The node may have been attached again unrecorded.
-  const bool stale = ledger.was_behind() && !std::exchange(pass.state.stale_notes_erased, true);
+  // A node may have been attached again, or a volume paused, unrecorded.
+  const bool stale = ledger.was_behind() && !std::exchange(pass.state.stale_notes_mended, true);
+  if (stale) {
+    for (const Volume* volume : snapshot.volumes()) kInactive.Set(ledger, volume->id);
+  }
   for (const std::string& key : kDetached.Keys(ledger)) {
     if (stale || !IsStillDetached(snapshot, key)) kDetached.Erase(ledger, key);
   }

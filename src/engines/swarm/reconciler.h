@@ -30,7 +30,7 @@ struct ReconcilerState {
   core::RepairScheduler scheduler;
   std::map<Holder, std::set<std::string>> served;  // The tasks that each holder was seen to serve.
   bool network_may_exist = true;
-  bool stale_notes_erased = false;
+  bool stale_notes_mended = false;
   // When Swarm last called the controller, unless it may have changed its leader since. A new
   // leader skips attaches and detaches until a create or delete has made it connect.
   std::optional<absl::Time> connected;
