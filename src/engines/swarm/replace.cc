@@ -15,6 +15,8 @@ constexpr absl::Duration kUnusedFor = absl::Seconds(3);
 // Every manager must have noted the saved record before the old one goes, or after a change of
 // leader the create would reach the plugin.
 constexpr absl::Duration kSavedFor = absl::Seconds(5);
+// A former leader's request has arrived by then, or never will.
+constexpr absl::Duration kLateRequest = absl::Seconds(10);
 
 // Swarm will never clear it, and nothing is attached for it.
 bool IsDeadMark(const core::Ledger& ledger, const ClusterSnapshot& snapshot, const Volume& volume,
@@ -115,7 +117,7 @@ core::Repair Discard(Api& api, Saved saved, Volume volume) {
   co_return co_await core::Change(api.Discard(saved));
 }
 
-void Continue(ReconcilePass& pass, const Saved& saved) {
+void Continue(ReconcilePass& pass, const Saved& saved, bool new_term) {
   Api& api = pass.api;
   const core::Ledger& ledger = pass.ledger;
   const std::string& csi_id = saved.answer.id;
@@ -163,6 +165,8 @@ void Continue(ReconcilePass& pass, const Saved& saved) {
                      pass.snapshot.NameOf(*task) + ", for which it does not publish it"},
         core::Change(DrainBriefly(api, *volume)));
   }
+  // Docker removes a record whatever its version, so a late removal would take it from a new user.
+  if (old && !active && new_term) return pass.Expect();
   // An operator's own change stands, unless it looks like one of the shim's.
   if (active != old && volume->availability != saved.availability) {
     return step("restoring its availability", set(*volume, saved.availability));
@@ -259,9 +263,12 @@ void ReconcileRecords(ReconcilePass& pass, core::Plugin& plugin) {
   const core::Ledger& ledger = pass.ledger;
   NoteSaved(pass);
   NoteInactive(pass);
+  const bool new_term =
+      pass.snapshot.leads() && pass.Lasted("term", absl::ZeroDuration()) &&
+      pass.snapshot.asked < pass.state.scheduler.FirstFound("term") + kLateRequest;
   for (const Saved& saved : *pass.snapshot.cluster.saved) {
     if (saved.readable) {
-      Continue(pass, saved);
+      Continue(pass, saved, new_term);
     } else {
       pass.Keep("", {"replace",
                      "the saved record of " + saved.name +
