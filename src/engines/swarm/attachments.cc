@@ -115,7 +115,9 @@ void Follow(ReconcilePass& pass, core::Tracer& tracer, const std::string& csi_id
   const std::string pair = csi_id + " " + step.place;
   const bool own = !step.hearsay || pass.state.detaches_dropped.contains({csi_id, step.place});
   if (wanted) {
-    if (!own || !pass.Lasted("hand over " + pair, kHandover)) return;
+    // The leader does not know that a lost attach may land after its detach.
+    if (!own || ledger.Now() < step.may_land_until || !pass.Lasted("hand over " + pair, kHandover))
+      return;
     step.hearsay = true;
     return ledger.Put(csi_id, std::move(step));
   }
