@@ -22,6 +22,9 @@ class GenericEngine : public Engine {
   void ReturnLease(const Request& /*request*/, const Answer& /*answer*/) override {}
   async::Task<absl::Status> CheckDetach(const Operation& operation, const Detach& detach) override;
   bool HasEvidence() const override { return true; }
+  async::Task<absl::Status> CheckUnstage(const Request& /*unstage*/) override {
+    co_return absl::OkStatus();
+  }
   async::Task<std::string> OtherNameOf(std::string volume_id, std::string name) override;
   std::vector<std::string> NamesOf(const std::string& /*volume_id*/) const override { return {}; }
   void OnConnect() override {}

@@ -6,7 +6,7 @@
 //   > remove NAME    > move NAME node=b    > records
 //   > elect b        > kill c              > cut-off c       > node-rm c      > join d
 //   > api fails|silent|works                 > slow-starts mount=1s run=2s    > unlist [NAME]
-//   > slow-api a by=1s                       > connect a
+//   > slow-api a by=1s                       > connect a     > late-stage ID node=c path=PATH
 #include "models/swarm.h"
 
 #include <absl/strings/str_cat.h>
@@ -65,6 +65,8 @@ class SwarmFixture final : public Fixture {
       swarm_.CreateService({{.name = "holder-" + holder.volume_id + "-" + node, .holder = holder},
                             {name, "", false},
                             node});
+    } else if (command.verb == "late-stage") {
+      sim_.Spawn(Stage(*FindMachine(command.Value("node")), name, command.Value("path")));
     } else if (command.verb == "slow-starts") {
       swarm_.slow_starts = {command.Span("mount", {}), command.Span("run", {})};
     } else if (command.verb == "slow-api") {
@@ -84,6 +86,15 @@ class SwarmFixture final : public Fixture {
   }
 
  private:
+  // Swarm's agent may retry a stage after it has begun to unpublish.
+  static async::Task<> Stage(Machine& machine, std::string id, std::string path) {
+    const core::Request stage = {.method = core::Method::kStage,
+                                 .volume_id = id,
+                                 .staging_path = path,
+                                 .has_publish_context = true};
+    co_await machine.Call(stage, absl::Seconds(15));
+  }
+
   bool Befall(const std::string& verb, Swarm::Host* host) {
     if (host == nullptr) return false;
     if (verb == "elect") {

@@ -62,6 +62,9 @@ class Engine {
                                                 const Detach& detach) = 0;
   // Whether such evidence is to be had.
   virtual bool HasEvidence() const = 0;
+  // Before each unstage that the core sends by itself. A container keeps its own copy of a mount
+  // that is unpublished, so the mount table does not show every user.
+  virtual async::Task<absl::Status> CheckUnstage(const Request& unstage) = 0;
 
   // The name of another volume that the engine has on that storage, or an empty one.
   virtual async::Task<std::string> OtherNameOf(std::string volume_id, std::string name) = 0;

@@ -1,5 +1,7 @@
 #include "core/rules/stage.h"
 
+#include "base/text.h"
+
 namespace shim::core {
 namespace {
 
@@ -147,6 +149,11 @@ async::Task<> StageRule::SendOwedUnstages(Operation& operation, std::string volu
                    Reason(why.cause, "not unstaged while it is published at " + *publish));
     } else if (!unasked || tracer_.Permits(policy_.repairs.unstage, volume_id, why)) {
       const Request unstage = UnstageRequest(volume_id, stage.place);
+      const absl::Status unused = co_await engine_->CheckUnstage(unstage);
+      if (!unused.ok()) {
+        tracer_.Kept(volume_id, Reason("guard", "not unstaged: " + base::Why(unused)));
+        continue;
+      }
       // Should the engine come back after all, a slow stage must not be undone for ever.
       if (unasked) history_.Edit(unstage).stage_grace = kGraceAfterAbandoning;
       co_await caller_.Send(operation, unstage, why);

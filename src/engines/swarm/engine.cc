@@ -80,10 +80,8 @@ class SwarmEngine final : public core::GenericEngine {
     if (detach.asker != core::Detach::Asker::kShim)
       co_return co_await GenericEngine::CheckDetach(operation, detach);
     // This node undoes the attach that it made for itself.
-    if (operation.request.method == Method::kUnpublish) {
-      if (guard_.mode != core::Mode::kOn) co_return absl::OkStatus();
-      co_return co_await guard_.CheckUnused(VolumeAt(operation.request.target_path));
-    }
+    if (operation.request.method == Method::kUnpublish)
+      co_return co_await AskGuard(operation.request.target_path);
     if (!watcher_) co_return absl::UnavailableError("there is no Docker API to ask");
     std::shared_ptr<const ClusterSnapshot> snapshot = watcher_->snapshot();
     if (snapshot && snapshot->leads() &&
@@ -97,6 +95,10 @@ class SwarmEngine final : public core::GenericEngine {
   }
 
   bool HasEvidence() const override { return api_ != nullptr; }
+
+  async::Task<absl::Status> CheckUnstage(const Request& unstage) override {
+    return AskGuard(unstage.staging_path);
+  }
 
   std::vector<std::string> NamesOf(const std::string& volume_id) const override {
     std::vector<std::string> names;
@@ -179,6 +181,11 @@ class SwarmEngine final : public core::GenericEngine {
   }
 
  private:
+  async::Task<absl::Status> AskGuard(std::string path) const {
+    if (guard_.mode != core::Mode::kOn) co_return absl::OkStatus();
+    co_return co_await guard_.CheckUnused(VolumeAt(path));
+  }
+
   // Another leader may have given the volume to that node again while the call was queued.
   bool IsFromFormerLeader(const core::Operation& operation) const {
     if (!watcher_) return false;
