@@ -113,11 +113,14 @@ void Follow(ReconcilePass& pass, core::Tracer& tracer, const std::string& csi_id
             bool wanted) {
   core::Ledger& ledger = pass.ledger;
   const std::string pair = csi_id + " " + step.place;
-  const bool own = !step.hearsay || pass.state.detaches_dropped.contains({csi_id, step.place});
+  // A ledger that has missed writes no longer tells whose attach it was.
+  const bool own = !step.hearsay || step.uncertain() ||
+                   pass.state.detaches_dropped.contains({csi_id, step.place});
   if (wanted) {
     // The leader does not know that a lost attach may land after its detach.
     if (!own || ledger.Now() < step.may_land_until || !pass.Lasted("hand over " + pair, kHandover))
       return;
+    step.Apply(core::StepEvent::kConfirmed);
     step.hearsay = true;
     return ledger.Put(csi_id, std::move(step));
   }
@@ -125,7 +128,7 @@ void Follow(ReconcilePass& pass, core::Tracer& tracer, const std::string& csi_id
     return ledger.Drop(csi_id, Level::kAttached, step.place);
   }
   if (!own || !pass.Lasted("doubt " + pair, kSettled)) return;
-  const core::Reason why("handover", "this manager attached it to node " + step.place +
+  const core::Reason why("handover", "this manager knew it as attached to node " + step.place +
                                          ", and Swarm released it as the leader changed, perhaps "
                                          "without a detach");
   // Only once, or two such nodes would take turns in the trace.

@@ -73,9 +73,11 @@ void ReconcilePendingAttaches(ReconcilePass& pass, const core::AttachRule& attac
       if (volume->single_node &&
           AttachError(pass.history, *volume, *node) == core::Code::kFailedPrecondition)
         continue;
-      const Verdict verdict =
-          Judge(pass.ledger, snapshot,
-                {.csi_id = volume->csi_id, .csi_node = node->csi_id, .ignore_pending = true});
+      const Verdict verdict = Judge(pass.ledger, snapshot,
+                                    {.csi_id = volume->csi_id,
+                                     .csi_node = node->csi_id,
+                                     .given_up = pass.state.down_too_long.contains(node->csi_id),
+                                     .ignore_pending = true});
       if (verdict.kind == Verdict::kInDoubt) {
         pass.Keep(volume->csi_id, verdict.notice);
         continue;
