@@ -169,11 +169,13 @@ void Review(ReconcilePass& pass, const core::AttachRule& attaches, const std::st
   if (step.undone() || !pass.ledger.IsKept()) return;
   if (verdict.kind == Verdict::kDropped) {
     if (!pass.Lasted(key, kSettled)) return;
-    pass.state.detaches_dropped.emplace(csi_id, step.place);
+    // A slow snapshot shows what happened after it was asked for.
+    const auto dropped =
+        pass.state.detaches_dropped.try_emplace({csi_id, step.place}, pass.ledger.Now());
+    const absl::Time seen = std::max(dropped.first->second, pass.state.scheduler.FirstFound(key));
     // Swarm skips detaches only while it is not connected, and a sentinel has to connect it first.
     std::optional<absl::Time>& connected = pass.state.connected;
-    if (verdict.settles.empty() && connected < pass.state.scheduler.FirstFound(key))
-      connected.reset();
+    if (verdict.settles.empty() && connected < seen) connected.reset();
     if (!connected) return pass.Expect();
   }
   const core::Reason why =
@@ -201,8 +203,8 @@ void ReconcileAttachments(ReconcilePass& pass, const core::AttachRule& attaches)
       if (step.level == Level::kAttached) attached.emplace_back(&csi_id, step);
     }
   }
-  std::erase_if(pass.state.detaches_dropped, [&](const auto& pair) {
-    return ledger.Find(pair.first, Level::kAttached, pair.second) == nullptr;
+  std::erase_if(pass.state.detaches_dropped, [&](const auto& entry) {
+    return ledger.Find(entry.first.first, Level::kAttached, entry.first.second) == nullptr;
   });
   for (const auto& [csi_id, step] : attached) Review(pass, attaches, *csi_id, step);
 }

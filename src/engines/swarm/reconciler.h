@@ -40,8 +40,8 @@ struct ReconcilerState {
   bool sentinel_unseen = false;
   // The volumes and nodes, by their CSI IDs, of the pending attaches that Swarm has asked for.
   std::set<std::pair<std::string, std::string>> attaches_asked;
-  // Likewise of the detaches that Swarm dropped while this manager led.
-  std::set<std::pair<std::string, std::string>> detaches_dropped;
+  // Likewise of the detaches that Swarm dropped while this manager led, with when that was seen.
+  std::map<std::pair<std::string, std::string>, absl::Time> detaches_dropped;
   std::set<std::string> down_too_long;  // The CSI IDs of the nodes that node-gone-after gives up.
   async::Signal changed;  // A repair has changed something, so the next snapshot is due.
 };
