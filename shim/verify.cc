@@ -9,6 +9,9 @@
 #include "engines/swarm/api/objects.h"
 #include "os/file.h"
 #include "os/system.h"
+#include "verify/engine.h"
+#include "verify/nomad_volume.h"
+#include "verify/swarm_volume.h"
 
 namespace shim {
 namespace {
@@ -36,27 +39,68 @@ absl::StatusOr<std::map<std::string, std::string>> Pairs(const Arguments& argume
   return pairs;
 }
 
-absl::Status RunVerify(const Arguments& arguments) {
-  verify::Request request = {.volume = {.driver = swarm_api::Tagged(arguments.Get("DRIVER"))},
-                             .interrupted = [] { return interrupted != 0; }};
-  ASSIGN_OR_RETURN(request.volume.parameters, Pairs(arguments, "--opt"));
-  ASSIGN_OR_RETURN(request.volume.secrets, Pairs(arguments, "--secret"));
+using Volume = std::unique_ptr<verify::ScratchVolume>;
+
+absl::StatusOr<Volume> InSwarm(const Arguments& arguments, verify::VolumeOptions options) {
+  for (const std::string option : {"--secrets-file", "--image"}) {
+    if (arguments.Has(option))
+      return absl::InvalidArgumentError(option + " is for Nomad, and the engine here is Swarm");
+  }
+  options.driver = swarm_api::Tagged(options.driver);
+  ASSIGN_OR_RETURN(auto secrets, Pairs(arguments, "--secret"));
+  ASSIGN_OR_RETURN(http::Endpoint endpoint, docker::FindEndpoint("", os::Environment()));
+  return std::make_unique<verify::SwarmVolume>(std::move(options), std::move(endpoint),
+                                               std::move(secrets));
+}
+
+absl::StatusOr<Volume> InNomad(const Arguments& arguments, verify::VolumeOptions options) {
+  if (arguments.Has("--secret"))
+    return absl::InvalidArgumentError("--secret is for Swarm: on Nomad, give --secrets-file");
+  auto environment = os::Environment();
+  verify::NomadOptions nomad = {.access = nomad_api::AccessFrom(environment),
+                                .region = environment["NOMAD_REGION"],
+                                .image = arguments.Get("--image", "busybox:1")};
+  if (!nomad.access.endpoint.ok()) {
+    return absl::InvalidArgumentError(environment["NOMAD_ADDR"].empty()
+                                          ? "set NOMAD_ADDR to the address of Nomad's API"
+                                          : base::Why(nomad.access.endpoint.status()));
+  }
+  if (const std::optional<std::string> file = arguments.Find("--secrets-file")) {
+    ASSIGN_OR_RETURN(const config::Secrets secrets, config::ReadSecrets(*file));
+    nomad.secrets = secrets.all;
+  }
+  return std::make_unique<verify::NomadVolume>(std::move(options), std::move(nomad));
+}
+
+absl::StatusOr<Volume> VolumeFor(const Arguments& arguments) {
+  verify::VolumeOptions options = {.name = verify::NewVolumeName(),
+                                   .driver = arguments.Get("DRIVER")};
+  ASSIGN_OR_RETURN(options.parameters, Pairs(arguments, "--opt"));
   const auto bytes = config::ParseSize(arguments.Get("--size", "0"));
   RETURN_IF_ERROR(base::Within("--size", bytes.status()));
-  request.volume.bytes = *bytes;
+  options.bytes = *bytes;
+  const std::string engine = arguments.Has("--engine")
+                                 ? arguments.Get("--engine")
+                                 : verify::EngineOf(options.driver, os::Environment());
+  if (engine == "swarm") return InSwarm(arguments, std::move(options));
+  if (engine == "nomad") return InNomad(arguments, std::move(options));
+  return absl::InvalidArgumentError("--engine: expected swarm or nomad");
+}
+
+absl::Status RunVerify(const Arguments& arguments) {
   const auto timeout = config::ParseDuration(arguments.Get("--timeout", "5m"));
   RETURN_IF_ERROR(base::Within("--timeout", timeout.status()));
-  request.timeout = *timeout;
-  ASSIGN_OR_RETURN(http::Endpoint endpoint, docker::FindEndpoint("", os::Environment()));
+  const verify::Request request = {.timeout = *timeout,
+                                   .interrupted = [] { return interrupted != 0; }};
+  ASSIGN_OR_RETURN(const Volume volume, VolumeFor(arguments));
 
   CatchInterrupts();
   const auto terminal = cli::Terminal::OnStandardOutput();
   const bool json = arguments.Has("--json");
-  const api::Verified verified =
-      verify::Verify(docker::Client(std::move(endpoint)), request, json ? nullptr : &terminal);
+  const api::Verified verified = verify::Verify(*volume, request, json ? nullptr : &terminal);
   if (json) terminal.Json(verified);
   if (!verified.error().empty()) return absl::FailedPreconditionError(verified.error());
-  if (!json) terminal.Line({request.volume.driver + " works."});
+  if (!json) terminal.Line({volume->options().driver + " works."});
   return absl::OkStatus();
 }
 
@@ -65,24 +109,29 @@ absl::Status RunVerifyTask(const Arguments& arguments) {
   if (arguments.Get("ACTION") == "write") return os::WriteFile(file, arguments.Get("TEXT"));
   const absl::StatusOr<std::string> text = os::ReadFile(file, 1 << 10);
   if (absl::IsNotFound(text.status()) || (text.ok() && *text != arguments.Get("TEXT"))) {
-    return absl::DataLossError("what was written is not there, so this node got other storage");
+    return absl::DataLossError(verify::kOtherStorage);
   }
   return text.status();
 }
 
-const bool kVerifyRegistered =
-    Register({.name = "verify",
-              .summary = "Prove a Swarm plugin with a scratch volume, before data depends on it",
-              .options = {{"DRIVER", "NAME", "The plugin, as docker plugin ls names it", true},
-                          {"--opt", "KEY=VALUE",
-                           "An option of the volume, as for docker volume create", false, true},
-                          {"--secret", "KEY=SECRET",
-                           "Give the plugin this Swarm secret, by its name or ID", false, true},
-                          {"--size", "SIZE", "The volume's size. Default: the plugin's own"},
-                          {"--timeout", "DURATION", "Then fail, and clean up. Default: 5m"},
-                          {"--json", "", "Print JSON"}},
-              .examples = {"csi-shim verify nfs --opt server=nas --opt share=/export"},
-              .run = [](const Arguments& arguments) { return Exit(RunVerify(arguments)); }});
+const bool kVerifyRegistered = Register(
+    {.name = "verify",
+     .summary = "Prove a plugin with a scratch volume, before data depends on it",
+     .options = {{"DRIVER", "NAME",
+                  "The plugin, as docker plugin ls or nomad plugin status names it", true},
+                 {"--opt", "KEY=VALUE", "An option of the volume in Swarm, or a parameter in Nomad",
+                  false, true},
+                 {"--secret", "KEY=SECRET", "Give the plugin this Swarm secret, by its name or ID",
+                  false, true},
+                 {"--secrets-file", "FILE", "On Nomad, the volume's secrets and mount flags"},
+                 {"--image", "IMAGE", "On Nomad, an image with sh. Default: busybox:1"},
+                 {"--engine", "swarm|nomad", "Default: the one that has the plugin"},
+                 {"--size", "SIZE", "The volume's size. Default: the plugin's own"},
+                 {"--timeout", "DURATION", "Then fail, and clean up. Default: 5m"},
+                 {"--json", "", "Print JSON"}},
+     .examples = {"csi-shim verify nfs --opt server=nas --opt share=/export",
+                  "csi-shim verify ceph --size 1G --secrets-file /etc/csi-shim/secrets.toml"},
+     .run = [](const Arguments& arguments) { return Exit(RunVerify(arguments)); }});
 
 const bool kVerifyTaskRegistered =
     Register({.name = "verify-task",

@@ -1,1 +1,1 @@
-shim_part(verify shim_cli)
+shim_part(verify shim_cli shim_csi)

@@ -1,52 +1,72 @@
 #pragma once
 
-#include "admin/messages.h"
-#include "docker/client.h"
-#include "engines/swarm/cluster.h"
+#include <absl/status/statusor.h>
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
 
 namespace shim::verify {
 
+// The file that the tasks write and read. It holds the volume's name.
+inline constexpr char kMountPoint[] = "/volume";
+inline constexpr char kFile[] = "/volume/csi-shim-verify";
+inline constexpr char kOtherStorage[] =
+    "what was written is not there, so this node got other storage";
+
 struct VolumeOptions {
-  std::string driver;  // With its tag.
+  std::string name;
+  std::string driver;  // As the engine names it.
   std::map<std::string, std::string> parameters;
-  std::map<std::string, std::string> secrets;  // A Swarm secret's name or ID, by key.
   int64_t bytes = 0;
 };
 
-// One volume in Swarm, and the one service at a time that uses it. Each call returns at once. Those
-// that ask whether something has happened give an error if it never will.
+struct Node {
+  std::string id;
+  std::string name;
+  std::string csi_id;
+};
+
+// `reason` continues "node NAME is left out, as".
+using LeaveOut = std::function<void(const std::string& node_name, const std::string& reason)>;
+
+// One volume in an engine, and the one task at a time that uses it. Each call returns at once.
+// Those that ask whether something has happened give an error if it never will.
 class ScratchVolume {
  public:
-  ScratchVolume(const docker::Client& docker, std::string name, VolumeOptions options)
-      : docker_(docker), name_(std::move(name)), options_(std::move(options)) {}
+  explicit ScratchVolume(VolumeOptions options) : options_(std::move(options)) {}
+  virtual ~ScratchVolume() = default;
 
-  absl::Status Create();
-  absl::StatusOr<bool> IsCreated();
-  // The values of its topology's segments. None if every node may reach it.
-  const std::set<std::string>& places() const { return places_; }
+  const VolumeOptions& options() const { return options_; }
+  const std::string& name() const { return options_.name; }
+
+  // Comes first and changes nothing, so it also refuses whatever is sure to fail later.
+  virtual absl::StatusOr<std::vector<Node>> UsableNodes(const LeaveOut& leave_out) = 0;
+
+  virtual absl::Status Create() = 0;
+  virtual absl::StatusOr<bool> IsCreated() = 0;
+  // Whether a usable node is inside the topology that the volume was given.
+  virtual bool Reaches(const Node& node) const = 0;
+  // Continues "it is outside the volume's topology".
+  virtual std::string TopologyAdvice() const { return ""; }
 
   // `action` is "write" or "read".
-  absl::Status StartTask(const std::string& action, const swarm::Node& node);
-  absl::StatusOr<bool> HasTaskEnded() const;
-  absl::Status RemoveTask() const;
-  absl::StatusOr<bool> IsReleased() const;
+  virtual absl::Status StartTask(const std::string& action, const Node& node) = 0;
+  virtual absl::StatusOr<bool> HasTaskEnded() = 0;
+  virtual absl::Status RemoveTask() = 0;
+  virtual absl::StatusOr<bool> IsReleased() = 0;
 
   // Takes the next step towards the volume's end, whatever state it is in.
-  absl::StatusOr<bool> IsDeleted();
+  virtual absl::StatusOr<bool> IsDeleted() = 0;
+  // The shell command that removes what is left.
+  virtual std::string RemovalCommand() const = 0;
 
-  // What this host's shim knows to be in the way, in words. `lasting` leaves out passing errors.
-  std::string Obstacle(bool lasting) const;
+  // What is known to be in the way, in words. `lasting` leaves out passing errors.
+  virtual std::string Obstacle(bool lasting) const = 0;
 
  private:
-  absl::StatusOr<http::Json> Inspect() const;
-  api::Report ShimReport() const;
-
-  const docker::Client& docker_;
-  const std::string name_;
   const VolumeOptions options_;
-  std::string csi_id_;
-  std::string service_id_;
-  std::set<std::string> places_;
 };
 
 }  // namespace shim::verify

@@ -6,7 +6,6 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "engines/swarm/api/objects.h"
 
 namespace shim::verify {
 namespace {
@@ -17,9 +16,9 @@ constexpr absl::Duration kCleanUpTimeout = absl::Minutes(2);
 
 class Verification {
  public:
-  Verification(const docker::Client& docker, const Request& request, const cli::Terminal* progress)
-      : docker_(docker), request_(request), progress_(progress) {
-    result_.set_volume(name_);
+  Verification(ScratchVolume& volume, const Request& request, const cli::Terminal* progress)
+      : volume_(volume), request_(request), progress_(progress) {
+    result_.set_volume(volume_.name());
   }
 
   api::Verified Run() {
@@ -27,71 +26,52 @@ class Verification {
     if (begun_ && !status.ok()) {
       const absl::Status cleaned = Step("clean up", "", [this] { return CleanUp(); });
       if (!cleaned.ok())
-        Warn("the volume " + name_ +
-             " is left; once you have mended the cause, run: docker volume rm " + name_);
+        Warn("the volume " + volume_.name() +
+             " is left; once you have mended the cause, run: " + volume_.RemovalCommand());
     }
     result_.set_error(admin::Utf8(base::Why(status)));
     return result_;
   }
 
  private:
-  absl::StatusOr<std::vector<swarm::Node>> UsableNodes() {
-    const std::string& driver = request_.volume.driver;
-    const absl::StatusOr<http::Json> listed = docker_.Get("/nodes");
-    RETURN_IF_ERROR(base::Within("run this on a manager of a swarm", listed.status()));
-    std::vector<swarm::Node> nodes;
-    for (const http::Json& json : http::Items(*listed)) {
-      ASSIGN_OR_RETURN(const std::optional<swarm::Node> node, swarm_api::ReadNode(json, driver));
-      if (node->leader && node->csi_id.empty()) {
-        return absl::FailedPreconditionError(
-            "the leader, " + node->name + ", does not report the plugin " + driver +
-            ": see docker plugin ls there; Swarm notices a new plugin within 20 s");
-      }
-      if (!node->up || http::Text(json, {"Spec", "Availability"}) != "active") {
-        Warn("node " + node->name + " is left out, as it is down, paused or drained");
-      } else if (node->csi_id.empty()) {
-        Warn("node " + node->name + " is left out, as it does not report the plugin");
-      } else {
-        nodes.push_back(*node);
-      }
+  absl::StatusOr<std::vector<Node>> UsableNodes() {
+    ASSIGN_OR_RETURN(std::vector<Node> nodes,
+                     volume_.UsableNodes(std::bind_front(&Verification::WarnLeftOut, this)));
+    if (nodes.empty()) {
+      return absl::FailedPreconditionError("no active node has the plugin " +
+                                           volume_.options().driver);
     }
-    if (nodes.empty())
-      return absl::FailedPreconditionError("no active node has the plugin " + driver);
-    std::ranges::sort(nodes, {}, &swarm::Node::name);
+    std::ranges::sort(nodes, {}, &Node::name);
     return nodes;
   }
 
-  // Swarm does not keep the nodes' topology, so only one that names nodes can be followed.
-  void KeepToTopology(std::vector<swarm::Node>& nodes) {
-    const auto outside = [this](const swarm::Node& node) {
-      return !volume_.places().contains(node.csi_id) && !volume_.places().contains(node.name);
-    };
-    if (std::ranges::all_of(nodes, outside)) return;
-    for (const swarm::Node& node : nodes) {
+  absl::Status KeepToTopology(std::vector<Node>& nodes) {
+    const auto outside = [this](const Node& node) { return !volume_.Reaches(node); };
+    for (const Node& node : nodes) {
       if (outside(node))
-        Warn("node " + node.name +
-             " is left out, as it is outside the volume's topology; keep services off it with a "
-             "constraint");
+        WarnLeftOut(node.name, "it is outside the volume's topology" + volume_.TopologyAdvice());
     }
     std::erase_if(nodes, outside);
+    if (!nodes.empty()) return absl::OkStatus();
+    return absl::FailedPreconditionError("no active node is inside the volume's topology");
   }
 
   absl::Status Exercise() {
-    ASSIGN_OR_RETURN(std::vector<swarm::Node> nodes, UsableNodes());
+    ASSIGN_OR_RETURN(std::vector<Node> nodes, UsableNodes());
     begun_ = true;
     const auto create = [this] {
       RETURN_IF_ERROR(volume_.Create());
       return Await([this] { return volume_.IsCreated(); });
     };
     RETURN_IF_ERROR(Step("create", "", create));
-    KeepToTopology(nodes);
+    RETURN_IF_ERROR(KeepToTopology(nodes));
     RETURN_IF_ERROR(Use("write", nodes.front()));
     if (nodes.size() > 1) nodes.erase(nodes.begin());
-    for (const swarm::Node& node : nodes) RETURN_IF_ERROR(Use("read", node));
+    for (const Node& node : nodes) RETURN_IF_ERROR(Use("read", node));
     return Step("delete", "", [this] { return Await([this] { return volume_.IsDeleted(); }); });
   }
 
-  absl::Status Use(const std::string& action, const swarm::Node& node) {
+  absl::Status Use(const std::string& action, const Node& node) {
     const auto run = [&] {
       RETURN_IF_ERROR(volume_.StartTask(action, node));
       return Await([this] { return volume_.HasTaskEnded(); });
@@ -148,28 +128,32 @@ class Verification {
     Print({{"warning ", cli::Tone::kWarning}, text});
   }
 
+  void WarnLeftOut(const std::string& node, const std::string& reason) {
+    Warn("node " + node + " is left out, as " + reason);
+  }
+
   void Print(const cli::Row& row) const {
     if (progress_ == nullptr) return;
     progress_->Line(row);
     progress_->Flush();
   }
 
-  const docker::Client& docker_;
+  ScratchVolume& volume_;
   const Request& request_;
   const cli::Terminal* progress_;
   const absl::Time deadline_ = absl::Now() + request_.timeout;
-  const std::string name_ =
-      absl::StrFormat("csi-shim-verify-%08x", absl::Uniform<uint32_t>(absl::BitGen()));
-  ScratchVolume volume_{docker_, name_, request_.volume};
   bool begun_ = false;
   api::Verified result_;
 };
 
 }  // namespace
 
-api::Verified Verify(const docker::Client& docker, const Request& request,
-                     const cli::Terminal* progress) {
-  return Verification(docker, request, progress).Run();
+std::string NewVolumeName() {
+  return absl::StrFormat("csi-shim-verify-%08x", absl::Uniform<uint32_t>(absl::BitGen()));
+}
+
+api::Verified Verify(ScratchVolume& volume, const Request& request, const cli::Terminal* progress) {
+  return Verification(volume, request, progress).Run();
 }
 
 }  // namespace shim::verify

@@ -1,19 +1,20 @@
 #pragma once
 
+#include "admin/messages.h"
 #include "cli/terminal.h"
 #include "verify/scratch_volume.h"
 
 namespace shim::verify {
 
 struct Request {
-  VolumeOptions volume;
   absl::Duration timeout;
   std::function<bool()> interrupted;
 };
 
+std::string NewVolumeName();
+
 // Takes a scratch volume through its life on every node, and then removes what is left of it. Each
 // step is printed on `progress`, if that is not null.
-api::Verified Verify(const docker::Client& docker, const Request& request,
-                     const cli::Terminal* progress);
+api::Verified Verify(ScratchVolume& volume, const Request& request, const cli::Terminal* progress);
 
 }  // namespace shim::verify

@@ -1,34 +1,49 @@
-#include "verify/scratch_volume.h"
+#include "verify/swarm_volume.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
 #include "base/status.h"
 #include "base/text.h"
-#include "cli/inventory.h"
+#include "engines/swarm/api/objects.h"
 #include "engines/swarm/api/specs.h"
+#include "verify/local_shim.h"
 
 namespace shim::verify {
 
 using http::Json;
 
-absl::StatusOr<Json> ScratchVolume::Inspect() const { return docker_.Get("/volumes/" + name_); }
+absl::StatusOr<Json> SwarmVolume::Inspect() const { return docker_.Get("/volumes/" + name()); }
 
-api::Report ScratchVolume::ShimReport() const {
-  const auto plugins =
-      cli::TakeInventory(cli::StateDirs(std::nullopt).value_or(std::vector<std::string>()));
-  if (!plugins.ok()) return {};
-  const auto own = std::ranges::find(*plugins, options_.driver, &cli::Plugin::label);
-  return own == plugins->end() ? api::Report() : own->report;
+absl::StatusOr<std::vector<Node>> SwarmVolume::UsableNodes(const LeaveOut& leave_out) {
+  const std::string& driver = options().driver;
+  const absl::StatusOr<Json> listed = docker_.Get("/nodes");
+  RETURN_IF_ERROR(base::Within("run this on a manager of a swarm", listed.status()));
+  for (const Json& json : http::Items(*listed)) {
+    ASSIGN_OR_RETURN(const std::optional<swarm::Node> node, swarm_api::ReadNode(json, driver));
+    if (node->leader && node->csi_id.empty()) {
+      return absl::FailedPreconditionError(
+          "the leader, " + node->name + ", does not report the plugin " + driver +
+          ": see docker plugin ls there; Swarm notices a new plugin within 20 s");
+    }
+    if (!node->up || http::Text(json, {"Spec", "Availability"}) != "active") {
+      leave_out(node->name, "it is down, paused or drained");
+    } else if (node->csi_id.empty()) {
+      leave_out(node->name, "it does not report the plugin");
+    } else {
+      nodes_.push_back({node->id, node->name, node->csi_id});
+    }
+  }
+  return nodes_;
 }
 
-absl::Status ScratchVolume::Create() {
+absl::Status SwarmVolume::Create() {
   Json spec = {
       {"AccessMode", {{"Scope", "single"}, {"Sharing", "none"}, {"MountVolume", Json::object()}}},
       {"Availability", "active"}};
-  if (options_.bytes > 0) spec["CapacityRange"]["RequiredBytes"] = options_.bytes;
-  for (const auto& [key, name] : options_.secrets) {
-    const absl::StatusOr<Json> secret = docker_.Get("/secrets/" + http::Escape(name));
+  if (options().bytes > 0) spec["CapacityRange"]["RequiredBytes"] = options().bytes;
+  for (const auto& [key, source] : secrets_) {
+    const absl::StatusOr<Json> secret = docker_.Get("/secrets/" + http::Escape(source));
     // The message leaves the name out, in case the secret itself was given in its place.
     if (absl::IsNotFound(secret.status())) {
       return absl::NotFoundError("--secret " + key +
@@ -38,15 +53,15 @@ absl::Status ScratchVolume::Create() {
     spec["Secrets"].push_back({{"Key", key}, {"Secret", http::Text(*secret, {"ID"})}});
   }
   return docker_
-      .Post("/volumes/create", {{"Name", name_},
-                                {"Driver", options_.driver},
-                                {"DriverOpts", options_.parameters},
-                                {"Labels", swarm_api::Labels(options_.driver, "verify")},
+      .Post("/volumes/create", {{"Name", name()},
+                                {"Driver", options().driver},
+                                {"DriverOpts", options().parameters},
+                                {"Labels", swarm_api::Labels(options().driver, "verify")},
                                 {"ClusterVolumeSpec", spec}})
       .status();
 }
 
-absl::StatusOr<bool> ScratchVolume::IsCreated() {
+absl::StatusOr<bool> SwarmVolume::IsCreated() {
   ASSIGN_OR_RETURN(const Json volume, Inspect());
   const Json& info = http::At(volume, {"ClusterVolume", "Info"});
   csi_id_ = http::Text(info, {"VolumeID"});
@@ -57,13 +72,21 @@ absl::StatusOr<bool> ScratchVolume::IsCreated() {
   return !csi_id_.empty();
 }
 
-absl::Status ScratchVolume::StartTask(const std::string& action, const swarm::Node& node) {
-  Json spec = swarm_api::TaskSpec(name_, options_.driver, "verify", node.id);
+// Swarm does not keep the nodes' topology, so only one that names nodes can be followed.
+bool SwarmVolume::Reaches(const Node& node) const {
+  const auto is_named = [this](const Node& one) {
+    return places_.contains(one.csi_id) || places_.contains(one.name);
+  };
+  return is_named(node) || std::ranges::none_of(nodes_, is_named);
+}
+
+absl::Status SwarmVolume::StartTask(const std::string& action, const Node& node) {
+  Json spec = swarm_api::TaskSpec(name(), options().driver, "verify", node.id);
   spec["TaskTemplate"]["RestartPolicy"] = {{"Condition", "none"}};
   Json& container = spec["TaskTemplate"]["ContainerSpec"];
-  container["Args"] = {"verify-task", action, "/volume/csi-shim-verify", name_};
+  container["Args"] = {"verify-task", action, kFile, name()};
   container["Mounts"] =
-      Json::array({{{"Type", "cluster"}, {"Source", name_}, {"Target", "/volume"}}});
+      Json::array({{{"Type", "cluster"}, {"Source", name()}, {"Target", kMountPoint}}});
   // As root, since the volume's root folder may be anyone's.
   container.erase("User");
   container["CapabilityAdd"] = Json::array({"CAP_DAC_OVERRIDE"});
@@ -72,7 +95,7 @@ absl::Status ScratchVolume::StartTask(const std::string& action, const swarm::No
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> ScratchVolume::HasTaskEnded() const {
+absl::StatusOr<bool> SwarmVolume::HasTaskEnded() {
   ASSIGN_OR_RETURN(
       const Json tasks,
       docker_.Get("/tasks" +
@@ -90,21 +113,21 @@ absl::StatusOr<bool> ScratchVolume::HasTaskEnded() const {
   return false;
 }
 
-absl::Status ScratchVolume::RemoveTask() const {
-  const absl::Status status = docker_.Delete("/services/" + name_);
+absl::Status SwarmVolume::RemoveTask() {
+  const absl::Status status = docker_.Delete("/services/" + name());
   return absl::IsNotFound(status) ? absl::OkStatus() : status;
 }
 
-absl::StatusOr<bool> ScratchVolume::IsReleased() const {
+absl::StatusOr<bool> SwarmVolume::IsReleased() {
   ASSIGN_OR_RETURN(const Json volume, Inspect());
   return http::Items(volume, {"ClusterVolume", "PublishStatus"}).empty();
 }
 
-absl::StatusOr<bool> ScratchVolume::IsDeleted() {
+absl::StatusOr<bool> SwarmVolume::IsDeleted() {
   RETURN_IF_ERROR(RemoveTask());
   const absl::StatusOr<Json> volume = Inspect();
   // While a shim replaces the record, the volume is missing for a moment and then comes back.
-  const std::string label = absl::StrCat(swarm_api::kVolumeLabel, "=", name_);
+  const std::string label = absl::StrCat(swarm_api::kVolumeLabel, "=", name());
   ASSIGN_OR_RETURN(
       const Json saved,
       docker_.Get("/configs" + http::Query({{"filters", docker::Filters({{"label", label}})}})));
@@ -119,33 +142,18 @@ absl::StatusOr<bool> ScratchVolume::IsDeleted() {
     return false;
   }
   // Only force removes a volume that the plugin has not made. A create under way may yet make it.
-  const api::Report report = ShimReport();
+  const api::Report report = ShimReport(options().driver);
   const bool failed =
-      std::ranges::find(report.failures(), name_, &api::Failure::name) != report.failures().end();
+      std::ranges::find(report.failures(), name(), &api::Failure::name) != report.failures().end();
   const bool waits = std::ranges::any_of(report.waits(), [&](const api::Wait& wait) {
-    return wait.volume() == name_ && !wait.error().empty();
+    return wait.volume() == name() && !wait.error().empty();
   });
   if (failed || waits) RETURN_IF_ERROR(docker_.Delete(target + "?force=1"));
   return false;
 }
 
-std::string ScratchVolume::Obstacle(bool lasting) const {
-  const api::Report report = ShimReport();
-  for (const api::Wait& wait : report.waits()) {
-    if (wait.volume() != name_ || (lasting && (!wait.stuck() || wait.error().empty()))) continue;
-    if (!wait.error().empty()) return wait.error();
-    return wait.engine_says().empty() ? wait.text()
-                                      : wait.text() + " (Swarm says: " + wait.engine_says() + ")";
-  }
-  for (const api::Failure& failure : report.failures()) {
-    if (!csi_id_.empty() && failure.volume_id() == csi_id_ && (failure.lasting() || !lasting))
-      return failure.error();
-  }
-  for (const api::Volume& volume : report.volumes()) {
-    if (!lasting && volume.name() == name_ && !volume.outlook().empty())
-      return volume.outlook(0).text();
-  }
-  return "";
+std::string SwarmVolume::Obstacle(bool lasting) const {
+  return ShimObstacle("Swarm", options(), csi_id_, lasting);
 }
 
 }  // namespace shim::verify

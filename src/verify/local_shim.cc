@@ -1,0 +1,39 @@
+#include "verify/local_shim.h"
+
+#include <absl/strings/str_cat.h>
+
+namespace shim::verify {
+
+std::vector<cli::Plugin> LocalPlugins() {
+  return cli::TakeInventory(cli::StateDirs(std::nullopt).value_or(std::vector<std::string>()))
+      .value_or(std::vector<cli::Plugin>());
+}
+
+api::Report ShimReport(const std::string& driver) {
+  const std::vector<cli::Plugin> plugins = LocalPlugins();
+  const auto own = std::ranges::find(plugins, driver, &cli::Plugin::label);
+  return own == plugins.end() ? api::Report() : own->report;
+}
+
+std::string ShimObstacle(const std::string& engine, const VolumeOptions& volume,
+                         const std::string& csi_id, bool lasting) {
+  const api::Report report = ShimReport(volume.driver);
+  for (const api::Wait& wait : report.waits()) {
+    if (wait.volume() != volume.name || (lasting && (!wait.stuck() || wait.error().empty())))
+      continue;
+    if (!wait.error().empty()) return wait.error();
+    if (wait.engine_says().empty()) return wait.text();
+    return absl::StrCat(wait.text(), " (", engine, " says: ", wait.engine_says(), ")");
+  }
+  for (const api::Failure& failure : report.failures()) {
+    if (!csi_id.empty() && failure.volume_id() == csi_id && (failure.lasting() || !lasting))
+      return failure.error();
+  }
+  for (const api::Volume& known : report.volumes()) {
+    if (!lasting && known.name() == volume.name && !known.outlook().empty())
+      return known.outlook(0).text();
+  }
+  return "";
+}
+
+}  // namespace shim::verify

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "cli/inventory.h"
+#include "verify/scratch_volume.h"
+
+// What this host's shims know. There may be none, since `verify` also runs from afar.
+namespace shim::verify {
+
+std::vector<cli::Plugin> LocalPlugins();
+
+// Empty if the plugin has no shim here.
+api::Report ShimReport(const std::string& driver);
+
+// Its part of ScratchVolume::Obstacle. `engine` is for messages, and `csi_id` may be empty.
+std::string ShimObstacle(const std::string& engine, const VolumeOptions& volume,
+                         const std::string& csi_id, bool lasting);
+
+}  // namespace shim::verify

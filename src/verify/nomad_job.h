@@ -1,0 +1,22 @@
+#pragma once
+
+#include "http/json.h"
+#include "verify/scratch_volume.h"
+
+// The batch job that writes or reads the file, and what Nomad's JSON says of its fate.
+namespace shim::verify {
+
+inline constexpr char kAccessMode[] = "single-node-writer";
+inline constexpr char kAttachmentMode[] = "file-system";
+
+// `node` is an entry of Nomad's list of nodes.
+http::Json JobSpec(const std::string& id, const std::string& action, const std::string& volume,
+                   const std::string& image, const http::Json& node);
+
+// The event that made an allocation fail, or else its latest.
+std::string AllocationWords(const http::Json& allocation);
+
+// Why an evaluation could not place the job. Empty if it could, or has not tried yet.
+std::string PlacementFailure(const http::Json& evaluation);
+
+}  // namespace shim::verify

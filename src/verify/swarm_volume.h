@@ -1,0 +1,44 @@
+#pragma once
+
+#include <set>
+
+#include "docker/client.h"
+#include "verify/scratch_volume.h"
+
+namespace shim::verify {
+
+// A cluster volume. Its tasks are services that run this program's `verify-task`.
+class SwarmVolume : public ScratchVolume {
+ public:
+  // `secrets` has a Swarm secret's name or ID for each key.
+  SwarmVolume(VolumeOptions options, http::Endpoint docker,
+              std::map<std::string, std::string> secrets)
+      : ScratchVolume(std::move(options)),
+        docker_(std::move(docker)),
+        secrets_(std::move(secrets)) {}
+
+  absl::StatusOr<std::vector<Node>> UsableNodes(const LeaveOut& leave_out) override;
+  absl::Status Create() override;
+  absl::StatusOr<bool> IsCreated() override;
+  bool Reaches(const Node& node) const override;
+  std::string TopologyAdvice() const override { return "; keep services off it with a constraint"; }
+  absl::Status StartTask(const std::string& action, const Node& node) override;
+  absl::StatusOr<bool> HasTaskEnded() override;
+  absl::Status RemoveTask() override;
+  absl::StatusOr<bool> IsReleased() override;
+  absl::StatusOr<bool> IsDeleted() override;
+  std::string RemovalCommand() const override { return "docker volume rm " + name(); }
+  std::string Obstacle(bool lasting) const override;
+
+ private:
+  absl::StatusOr<http::Json> Inspect() const;
+
+  const docker::Client docker_;
+  const std::map<std::string, std::string> secrets_;
+  std::vector<Node> nodes_;
+  std::string csi_id_;
+  std::string service_id_;
+  std::set<std::string> places_;  // The values of its topology's segments.
+};
+
+}  // namespace shim::verify
