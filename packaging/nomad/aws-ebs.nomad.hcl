@@ -1,8 +1,8 @@
 # The AWS EBS driver behind the shim, for Nomad 1.5 and later. The hosts' instance profile gives the
 # driver its rights in AWS. Give the job its rights in Nomad:
 #
-#   nomad acl policy apply -namespace default -job aws-ebs csi-shim-observe observe.policy.hcl
-#   nomad acl policy apply -namespace default -job aws-ebs csi-shim-repair repair.policy.hcl
+#   nomad acl policy apply -namespace default -job aws-ebs csi-shim-observe-aws-ebs observe.policy.hcl
+#   nomad acl policy apply -namespace default -job aws-ebs csi-shim-repair-aws-ebs repair.policy.hcl
 
 variable "image" {
   description = "The driver's image"
@@ -49,9 +49,10 @@ job "aws-ebs" {
       }
 
       csi_plugin {
-        id        = "aws-ebs"
-        type      = "controller"
-        mount_dir = "/csi"
+        id             = "aws-ebs"
+        type           = "controller"
+        mount_dir      = "/csi"
+        health_timeout = "2m"
       }
     }
   }
@@ -60,7 +61,7 @@ job "aws-ebs" {
     task "plugin" {
       driver = "docker"
 
-      # In a drain, the shim serves until nothing is mounted, or until shortly before this.
+      # In a drain, the shim stays until nothing is mounted, or until shortly before this.
       kill_timeout = "30s"
 
       config {
@@ -71,15 +72,16 @@ job "aws-ebs" {
         volumes    = ["${var.shim}:/csi-shim:ro"]
       }
 
-      # Optional: with it, the shim tells a drain from an update, and does not hold up the update.
+      # With it, the shim can unmount in a forced drain, and holds back the detach until then.
       identity {
         file = true
       }
 
       csi_plugin {
-        id        = "aws-ebs"
-        type      = "node"
-        mount_dir = "/csi"
+        id             = "aws-ebs"
+        type           = "node"
+        mount_dir      = "/csi"
+        health_timeout = "2m"
       }
     }
   }

@@ -1,4 +1,5 @@
-# csi-shim-observe: to see who uses which volume, and to order attaches across controllers.
+# For every job that runs the shim: to see who uses which volume, to order attaches across
+# controllers, and to tell them what a node has mounted.
 
 node {
   policy = "read"

@@ -1,4 +1,5 @@
-# csi-shim-repair: with csi-shim-observe, to end the claims that Nomad forgets.
+# For a job with controllers, together with observe.policy.hcl: to end the claims that Nomad
+# forgets.
 #
 # submit-job is only for waking a job that was blocked by a claim, but it also allows running any
 # job. Leave it out before Nomad 1.6, and use evaluate-job in its place from 1.11.2.

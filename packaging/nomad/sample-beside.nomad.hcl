@@ -59,9 +59,10 @@ job "beside" {
       }
 
       csi_plugin {
-        id        = "beside"
-        type      = "controller"
-        mount_dir = "/csi"
+        id             = "beside"
+        type           = "controller"
+        mount_dir      = "/csi"
+        health_timeout = "2m"
       }
     }
   }

@@ -1,8 +1,8 @@
 # The sample plugin as a monolith, for Nomad 1.5 and later. The shim reaches Nomad through the
 # task's API socket, with the task's own identity:
 #
-#   nomad acl policy apply -namespace default -job sample csi-shim-observe observe.policy.hcl
-#   nomad acl policy apply -namespace default -job sample csi-shim-repair repair.policy.hcl
+#   nomad acl policy apply -namespace default -job sample csi-shim-observe-sample observe.policy.hcl
+#   nomad acl policy apply -namespace default -job sample csi-shim-repair-sample repair.policy.hcl
 #
 # Each client names its CSI ID in its meta block, as sample_node_id.
 
@@ -51,9 +51,10 @@ job "sample" {
       }
 
       csi_plugin {
-        id        = "sample"
-        type      = "monolith"
-        mount_dir = "/csi"
+        id             = "sample"
+        type           = "monolith"
+        mount_dir      = "/csi"
+        health_timeout = "2m"
       }
     }
   }

@@ -1,7 +1,6 @@
 # The sample plugin as a controller and a node plugin on every client, for Nomad 1.4 and later.
-# The controllers reach Nomad over mutual TLS. Their token and their secrets file come from the
-# Variable nomad/jobs/sample; the node plugins need neither. Each client names its CSI ID in
-# its meta block, as sample_node_id.
+# The shims reach Nomad over mutual TLS. Their token and the controllers' secrets file come from the
+# Variable nomad/jobs/sample. Each client names its CSI ID in its meta block, as sample_node_id.
 
 variable "image" {
   description = "Any image: the shim needs nothing from it"
@@ -76,9 +75,10 @@ job "sample" {
       }
 
       csi_plugin {
-        id        = "sample"
-        type      = "controller"
-        mount_dir = "/csi"
+        id             = "sample"
+        type           = "controller"
+        mount_dir      = "/csi"
+        health_timeout = "2m"
       }
     }
   }
@@ -87,7 +87,7 @@ job "sample" {
     task "plugin" {
       driver = "docker"
 
-      # In a drain, the shim serves until nothing is mounted, or until shortly before this.
+      # In a drain, the shim stays until nothing is mounted, or until shortly before this.
       kill_timeout = "30s"
 
       config {
@@ -95,13 +95,31 @@ job "sample" {
         entrypoint   = concat(local.plugin, ["--no-controller"])
         network_mode = "host"
         privileged   = true
-        volumes      = ["${var.shim}:/csi-shim:ro", "${var.storage}:/storage"]
+        volumes = [
+          "${var.shim}:/csi-shim:ro",
+          "${var.storage}:/storage",
+          "${var.certificates}:/tls:ro",
+        ]
+      }
+
+      env {
+        NOMAD_ADDR        = "https://127.0.0.1:4646"
+        NOMAD_CACERT      = "/tls/ca.pem"
+        NOMAD_CLIENT_CERT = "/tls/cli.pem"
+        NOMAD_CLIENT_KEY  = "/tls/cli-key.pem"
+      }
+
+      template {
+        data        = "{{ with nomadVar \"nomad/jobs/sample\" }}{{ .token }}{{ end }}"
+        destination = "secrets/nomad_token"
+        change_mode = "noop"
       }
 
       csi_plugin {
-        id        = "sample"
-        type      = "node"
-        mount_dir = "/csi"
+        id             = "sample"
+        type           = "node"
+        mount_dir      = "/csi"
+        health_timeout = "2m"
       }
     }
   }

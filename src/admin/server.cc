@@ -195,10 +195,15 @@ class Server::State {
     ASSIGN_OR_RETURN(const Observation seen,
                      OnLoop<Observation>(call, [this] { return Observe("", true); }));
     const config::Settings& settings = shim_.settings;
-    const core::Advice advice = seen.report ? seen.report->advice : core::Advice();
+    const core::Report report = seen.report.value_or(core::Report());
+    const core::Advice& advice = report.advice;
     api::Findings findings;
     ExaminePlugin(settings.upstream, advice, findings);
     ExamineStateDir(settings.state_dir, findings);
+    for (const auto& [notice, warning] : report.remarks) {
+      Add(findings, warning ? Level::kWarning : Level::kNote, notice.topic, notice.text,
+          notice.remedy);
+    }
     if (seen.node_id.empty()) return findings.SerializeAsString();
     if (!seen.mounts) {
       Add(findings, Level::kWarning, "mounts",

@@ -10,6 +10,7 @@
 #include "cli/dockerd.h"
 #include "cli/versions.h"
 #include "cli/waits.h"
+#include "core/model/report.h"
 
 namespace shim::cli {
 namespace {
@@ -77,9 +78,13 @@ void ExamineNodes(const Plugin& plugin, api::Findings& findings) {
   std::vector<std::string> managers;
   std::vector<std::string> others;
   int controllers = 0;
+  std::set<std::string> killed;  // Their notices say why.
+  for (const api::Notice& notice : plugin.report.notices()) {
+    if (notice.topic() == core::kSlowStartTopic) killed.insert(notice.host());
+  }
   for (const api::Node& node : plugin.report.nodes()) {
     if (plugin.RunsController(node)) ++controllers;
-    if (!node.up() || !node.csi_id().empty()) continue;
+    if (!node.up() || !node.csi_id().empty() || killed.contains(node.name())) continue;
     (node.controller() && !plugin.RunsController(node) ? managers : others).push_back(node.name());
   }
   const std::string install = Or(shim.advice().node_without_plugin(), "run the plugin there");
@@ -94,7 +99,7 @@ void ExamineNodes(const Plugin& plugin, api::Findings& findings) {
         "nodes without the plugin, where no volume can be used: " + absl::StrJoin(others, ", "),
         install);
   }
-  if (managers.empty() && others.empty()) {
+  if (managers.empty() && others.empty() && killed.empty()) {
     Add(findings, admin::Level::kOk, "nodes", "every node that is up has the plugin");
   }
   if (managers.empty() && controllers == 0 && plugin.Attaches().value_or(false)) {
@@ -152,8 +157,9 @@ api::Findings ExaminePlugin(const Plugin& plugin, bool version_checked, bool oth
   ExamineEngine(plugin, findings);
   for (const api::Notice& notice : plugin.report.notices()) {
     // The folder of a plugin that has left this host is no reason to fail the others.
-    const bool grave =
-        shim.running() ? notice.topic() == "ledger" || notice.topic() == "plugin" : !others_run;
+    const bool grave = shim.running() ? notice.topic() == "ledger" || notice.topic() == "plugin" ||
+                                            notice.topic() == core::kSlowStartTopic
+                                      : !others_run;
     Add(findings, grave ? admin::Level::kProblem : admin::Level::kWarning, notice.topic(),
         notice.text(), notice.remedy().empty() ? "read the plugin's log" : notice.remedy());
   }

@@ -10,6 +10,7 @@
 
 #include "admin/conversion.h"
 #include "admin/discovery.h"
+#include "admin/parting_notice.h"
 #include "base/places.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -32,11 +33,15 @@ absl::StatusOr<api::Report> FromLedger(const std::string& state_dir,
     const core::Notice unread = {"ledger", base::Why(report.status())};
     report = core::Report{.now = absl::Now(), .notices = {unread}};
   }
-  core::Notice notice = {"shim", "no shim runs on " + state_dir + ", so only its ledger was read",
-                         "enable the plugin, or start its job"};
+  core::Notice notice = {
+      "shim", "no shim runs on " + state_dir + ", so only its ledger was read",
+      "unless this node is drained: enable the plugin, or start its job or unit"};
   if (!no_answer.ok()) {
     notice.text = base::Why(no_answer) + "; only its ledger was read";
     notice.remedy = "read the plugin's log";
+  } else if (const std::optional<core::Notice> parting = admin::ReadPartingNotice(state_dir)) {
+    notice.text += "; " + parting->text;
+    notice.remedy = parting->remedy;
   } else if (access(state_dir.c_str(), W_OK) != 0) {
     notice.text = "no shim answers on " + state_dir + ", which cannot be written";
     notice.remedy = "mend its disk; a shim that runs there then catches up by itself";

@@ -18,6 +18,7 @@ struct PluginFacts {
   bool controller = false;
   bool attaches = false;
   bool stages = false;
+  bool attaches_read_only = false;
 };
 
 class Plugin {

@@ -34,8 +34,11 @@ absl::Status ReadPluginCapabilities(const std::string& body, core::PluginFacts& 
 
 absl::Status ReadControllerCapabilities(const std::string& body, core::PluginFacts& facts) {
   ASSIGN_OR_RETURN(const auto all, ParseResponse<v1::ControllerGetCapabilitiesResponse>(body));
-  for (const auto& one : all.capabilities())
+  for (const auto& one : all.capabilities()) {
     facts.attaches |= one.rpc().type() == kAttachCapability;
+    facts.attaches_read_only |=
+        one.rpc().type() == v1::ControllerServiceCapability::RPC::PUBLISH_READONLY;
+  }
   return absl::OkStatus();
 }
 

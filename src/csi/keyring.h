@@ -30,6 +30,7 @@ class Keyring {
   core::Context FromFile(const std::vector<std::string>& names) const {
     return file_.contents()->For(names).secrets.value_or(core::Context());
   }
+  std::shared_ptr<const config::Secrets> File() const { return file_.contents(); }
   bool FileNamesVolumes() const { return !file_.contents()->volumes.empty(); }
   absl::Status FileHealth() const { return file_.health(); }
 

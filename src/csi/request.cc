@@ -110,6 +110,11 @@ Built Build(const core::Request& request) {
   if (const auto context = ContextFor(request)) {
     changed |= SetMap(message, "volume_context", *context);
   }
+  auto* attach = dynamic_cast<v1::ControllerPublishVolumeRequest*>(&message);
+  if (request.clear_read_only && attach != nullptr && attach->readonly()) {
+    attach->set_readonly(false);
+    changed = true;
+  }
   return {std::move(built), own_wire && !changed};
 }
 

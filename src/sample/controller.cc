@@ -101,6 +101,7 @@ absl::Status Attach(const Scene& scene, const pb::ControllerPublishVolumeRequest
                     pb::ControllerPublishVolumeResponse& answer) {
   const std::string& node = request.node_id();
   if (node.empty()) return absl::InvalidArgumentError("the node's ID is missing");
+  if (request.readonly()) return absl::InvalidArgumentError("read-only attaches are not offered");
   RETURN_IF_ERROR(CheckCapability(request.volume_capability()));
   ASSIGN_OR_RETURN(Disk volume, scene.backend.Find(Kind::kVolume, request.volume_id()));
   if (!volume.attachments.contains(node)) {

@@ -59,9 +59,14 @@ absl::Status BindMount(const Scene& scene, const std::string& from, const std::s
   return absl::OkStatus();
 }
 
-absl::Status Unmount(const Scene& scene, std::vector<Use>& uses, const std::string& path) {
-  if (!scene.options.no_mounts && FindUse(scene, uses, path) != nullptr &&
-      umount(path.c_str()) != 0) {
+// A mount outlasts its record if the volume was detached while the node's plugin was down.
+absl::Status Unmount(const Scene& scene, const Disk& volume, std::vector<Use>& uses,
+                     const std::string& path) {
+  std::error_code ignored;
+  const bool mounted =
+      FindUse(scene, uses, path) != nullptr ||
+      std::filesystem::equivalent(path, scene.backend.Folder(Kind::kVolume, volume.id), ignored);
+  if (!scene.options.no_mounts && mounted && umount(path.c_str()) != 0) {
     return absl::InternalError(os::Error("cannot unmount " + path).message());
   }
   std::erase_if(
@@ -119,14 +124,13 @@ absl::Status Stage(const Scene& scene, const pb::NodeStageVolumeRequest& request
 absl::Status Unstage(const Scene& scene, const pb::NodeUnstageVolumeRequest& request,
                      pb::NodeUnstageVolumeResponse&) {
   ASSIGN_OR_RETURN(Disk volume, FindHere(scene, request.volume_id()));
-  if (FindUse(scene, volume.stages, request.staging_target_path()) == nullptr) {
-    return absl::OkStatus();
-  }
-  if (const Use* publish = FindUse(scene, volume.publishes)) {
+  const Use* publish = FindUse(scene, volume.publishes);
+  if (publish != nullptr &&
+      FindUse(scene, volume.stages, request.staging_target_path()) != nullptr) {
     RETURN_IF_ERROR(
         scene.OutOfOrder("volume " + volume.id + " is still published at " + publish->path));
   }
-  RETURN_IF_ERROR(Unmount(scene, volume.stages, request.staging_target_path()));
+  RETURN_IF_ERROR(Unmount(scene, volume, volume.stages, request.staging_target_path()));
   return scene.backend.Save(Kind::kVolume, volume);
 }
 
@@ -157,7 +161,7 @@ absl::Status Publish(const Scene& scene, const pb::NodePublishVolumeRequest& req
 absl::Status Unpublish(const Scene& scene, const pb::NodeUnpublishVolumeRequest& request,
                        pb::NodeUnpublishVolumeResponse&) {
   ASSIGN_OR_RETURN(Disk volume, FindHere(scene, request.volume_id()));
-  RETURN_IF_ERROR(Unmount(scene, volume.publishes, request.target_path()));
+  RETURN_IF_ERROR(Unmount(scene, volume, volume.publishes, request.target_path()));
   rmdir(request.target_path().c_str());
   return scene.backend.Save(Kind::kVolume, volume);
 }

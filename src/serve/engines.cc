@@ -55,9 +55,14 @@ absl::Status Locate(config::Settings& settings) {
   return absl::OkStatus();
 }
 
-core::EngineFactory EngineFor(const config::Settings& settings, loop::Loop& loop) {
+core::EngineFactory EngineFor(const config::Settings& settings, loop::Loop& loop,
+                              csi::Keyring& keyring) {
   if (settings.engine == EngineKind::kSwarm) return swarm_api::Factory(settings, loop);
-  if (settings.engine == EngineKind::kNomad) return nomad_api::Factory(settings, loop);
+  if (settings.engine == EngineKind::kNomad) {
+    return nomad_api::Factory(settings, loop,
+                              {std::bind_front(&csi::Keyring::File, &keyring),
+                               std::bind_front(&csi::Keyring::LastSeen, &keyring)});
+  }
   return core::GenericFactory({swarm::kLayout, nomad::kLayout});
 }
 

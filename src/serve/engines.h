@@ -2,6 +2,7 @@
 
 #include "config/settings.h"
 #include "core/core.h"
+#include "csi/keyring.h"
 #include "loop/loop.h"
 
 namespace shim::serve {
@@ -10,6 +11,7 @@ namespace shim::serve {
 absl::Status Locate(config::Settings& settings);
 
 // The rules of the engine that Locate chose. They use `loop`, and own their API's threads.
-core::EngineFactory EngineFor(const config::Settings& settings, loop::Loop& loop);
+core::EngineFactory EngineFor(const config::Settings& settings, loop::Loop& loop,
+                              csi::Keyring& keyring);
 
 }  // namespace shim::serve

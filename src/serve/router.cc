@@ -76,6 +76,7 @@ Router::Router(async::Executor& executor, std::shared_ptr<Mailbox> mailbox,
                  rpc::ProxyHooks{.route =
                                      [this](const std::string& path) {
                                        called_ = true;
+                                       if (!path.ends_with("/Probe")) past_probes_ = true;
                                        return RouteOf(path, asks_once_);
                                      },
                                  .take = [this](const CallPtr& call) { Take(call); },

@@ -36,6 +36,8 @@ class Router {
   // is the ID of a volume that the shim registers with the engine and the plugin does not have.
   void Open(core::Core& core, std::string sentinel);
   bool HasBeenCalled() const { return called_; }
+  // An engine makes other calls only once a probe has found the plugin healthy.
+  bool IsPastProbes() const { return past_probes_; }
 
  private:
   using CallPtr = std::shared_ptr<rpc::Call>;
@@ -63,6 +65,7 @@ class Router {
   std::string sentinel_;
   std::atomic<bool> open_ = false;  // Publishes the three above.
   std::atomic<bool> called_ = false;
+  std::atomic<bool> past_probes_ = false;
   std::map<uint64_t, std::function<void()>> held_;
   uint64_t arrivals_ = 0;
   bool connected_early_ = false;

@@ -19,6 +19,7 @@
 #include "serve/engines.h"
 #include "serve/plugin_link.h"
 #include "serve/router.h"
+#include "serve/slow_start.h"
 #include "sqlite/storage.h"
 #include "trace/writer.h"
 
@@ -55,6 +56,7 @@ class Shim {
     StopOn(SIGINT, *settings_.shutdown_timeout);
     if (supervised_) StopOn(process::kPluginEndedSignal, kGraceWithoutPlugin);
     if (!settings_.metrics.empty()) loop_.executor().Spawn(ServeMetrics());
+    if (under_nomad_) loop_.executor().Spawn(slow_start_.Watch());
     loop_.executor().Spawn(Start());
     loop_.Run();
     return outcome_;
@@ -117,6 +119,7 @@ class Shim {
       notices.push_back({"secrets", base::Why(file),
                          "mend the secrets file; until then its last good contents are used"});
     }
+    if (slow_start_.notice()) notices.push_back(*slow_start_.notice());
     if (!metrics_.ok()) {
       notices.push_back(
           {"metrics", base::Why(metrics_.status()), "free the port, or name another"});
@@ -139,12 +142,11 @@ class Shim {
     translator_.SetDefaults(csi::ParseOptions(settings_.volume).value_or(csi::Options()),
                             under_swarm_);
     core_.emplace(core::World{loop_.executor(), link_, host_, *ledger_, events_}, settings_.policy,
-                  EngineFor(settings_, loop_));
+                  EngineFor(settings_, loop_, keyring_));
     Notice("start", absl::StrCat("serving ", plugin_name.empty() ? "the plugin" : plugin_name,
                                  " on ", settings_.listen, ", with the profile ",
                                  settings_.profile.empty() ? "none" : settings_.profile));
-    const bool under_nomad = settings_.engine == config::EngineKind::kNomad;
-    router_.Open(*core_, under_nomad ? nomad::kWakeVolume : "");
+    router_.Open(*core_, under_nomad_ ? nomad::kWakeVolume : "");
   }
 
   void ConnectionChanged(bool connected) {
@@ -208,6 +210,7 @@ class Shim {
   config::Settings settings_;
   const bool supervised_;
   const bool under_swarm_ = settings_.engine == config::EngineKind::kSwarm;
+  const bool under_nomad_ = settings_.engine == config::EngineKind::kNomad;
   bool reached_ = false;
   bool connected_ = false;
   bool stopping_ = false;
@@ -232,6 +235,7 @@ class Shim {
                    translator_,
                    host_,
                    [this](const std::string& volume_id) { return NamesOf(volume_id); }};
+  SlowStart slow_start_{loop_, settings_.state_dir, [this] { return router_.IsPastProbes(); }};
   std::optional<core::Core> core_;
   std::optional<admin::Server> admin_;  // From when the engine's socket is there.
   absl::StatusOr<std::unique_ptr<metrics::Server>> metrics_{nullptr};

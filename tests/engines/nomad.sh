@@ -2,7 +2,7 @@
 # A real Nomad cluster in the lab, with ACLs and mutual TLS, and the words that tests use about it.
 # The first node is the server, and every node is a client.
 #
-# NOMAD is the binary to test. Without it, NOMAD_VERSION (1.5.6) is fetched from conda-forge.
+# NOMAD is the binary to test. Without it, NOMAD_VERSION (1.11.3) is fetched from conda-forge.
 # shellcheck source=tests/engines/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
@@ -13,7 +13,7 @@ declare -A csi_ids
 
 find_nomad() {
   if [[ -z ${NOMAD:-} ]]; then
-    local version=${NOMAD_VERSION:-1.5.6}
+    local version=${NOMAD_VERSION:-1.11.3}
     NOMAD=$LAB_CACHE/nomad-$version/bin/nomad
     if [[ ! -x $NOMAD ]]; then
       command -v micromamba >/dev/null || skip "set NOMAD to a nomad binary, or install micromamba"
@@ -85,10 +85,13 @@ client {
   meta { sample_node_id = "${csi_ids[$node]}" }
   options = {
     "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean,consul,vault"
-    "driver.allowlist"     = "docker"
+    "driver.allowlist"     = "docker,raw_exec"
   }
 }
 telemetry { collection_interval = "1m" }
+plugin "raw_exec" {
+  config { enabled = true }
+}
 plugin "docker" {
   config {
     allow_privileged       = true
@@ -102,6 +105,15 @@ HCL
   setsid "$engines/lab" enter "$node" sh -c 'echo $$ >/run/nomad.pid; exec nomad agent -config /srv/nomad.hcl' \
     </dev/null >>"$LAB/nodes/$node/nomad.log" 2>&1 9>&- &
   disown
+}
+
+# restart_agent NODE: its allocations go on running.
+restart_agent() {
+  say "killing the agent on $1"
+  # shellcheck disable=SC2016  # The inner shell expands these.
+  on "$1" sh -c 'pid=$(cat /run/nomad.pid); kill -9 "$pid"; while kill -0 "$pid" 2>/dev/null; do sleep 0.1; done'
+  start_agent "$1"
+  within 90 "the agent is back" as_operator "$1" nomad node status -self
 }
 
 # api METHOD PATH [BODY]
@@ -122,7 +134,7 @@ holds() { api GET "$1" | jq -e "$2" >/dev/null; }
 
 # as_operator NODE COMMAND...
 as_operator() {
-  on "$1" NOMAD_ADDR=https://127.0.0.1:4646 NOMAD_CACERT=/common/tls/ca.pem "NOMAD_TOKEN=$token" \
+  on "$1" NOMAD_CLI_SHOW_HINTS=0 NOMAD_ADDR=https://127.0.0.1:4646 NOMAD_CACERT=/common/tls/ca.pem "NOMAD_TOKEN=$token" \
     NOMAD_CLIENT_CERT=/common/tls/cli.pem NOMAD_CLIENT_KEY=/common/tls/cli-key.pem "${@:2}"
 }
 
@@ -154,18 +166,21 @@ start_cluster() {
   local node
   for node in "${nodes[@]}"; do import_image "$node" busybox:1 busybox; done
   within 60 "Nomad $nomad_version has a leader" prints 4647 api GET status/leader
-  for node in "${nodes[@]:1}"; do start_agent "$node"; done
   token=$(api POST acl/bootstrap | jq -r .SecretID)
+  within 30 "and a key" holds operator/keyring/keys 'length > 0'
+  # A client that has tried to register before there was a key waits for up to 30 s.
+  if grep -q "keyring has not been initialized" "$LAB/nodes/n1/nomad.log"; then restart_agent n1; fi
+  for node in "${nodes[@]:1}"; do start_agent "$node"; done
   within 60 "$1 clients are ready" holds nodes \
     "map(select(.Status == \"ready\" and .Drivers.docker.Healthy)) | length == $1"
 }
 
 # apply_policy observe|repair [JOB]
 apply_policy() {
-  local rules
+  local rules name=csi-shim-$1${2:+-$2}
   rules=$(<"$jobs/$1.policy.hcl")
   if older_than 1.6.0; then rules=${rules//, \"submit-job\"/}; fi
-  put "acl/policy/csi-shim-$1" "$(jq -n --arg rules "$rules" --arg name "csi-shim-$1" \
+  put "acl/policy/$name" "$(jq -n --arg rules "$rules" --arg name "$name" \
     --arg job "${2:-}" '{Name: $name, Rules: $rules} +
       if $job == "" then {} else {JobACL: {Namespace: "default", JobID: $job}} end')"
 }
@@ -286,13 +301,16 @@ shim() { on "$1" csi-shim "${@:3}" --state-dir "/srv/nomad/client/csi/$2/sample/
 # traced PATTERN: whether any shim's trace has it.
 traced() { grep -qE -- "$1" "$LAB"/nodes/*/srv/nomad/client/csi/*/*/.csi-shim/trace.jsonl; }
 
-# kill_child NODE controller|node proxy|plugin: one of the two children of that task's supervisor.
+# kill_child NODE controller|node|monolith proxy|plugin: one of the two children of that task's supervisor.
 kill_child() {
   local flag=--no-node pattern='^/csi-shim serve' supervisor child
-  [[ $2 == controller ]] || flag=--no-controller
+  [[ $2 != node ]] || flag=--no-controller
+  [[ $2 != monolith ]] || flag='--node-id=[^ ]*'
   [[ $3 == proxy ]] || pattern='^/csi-shim sample-plugin'
   local inside=(--ns "$(pgrep -P "$(<"$LAB/nodes/$1/pid")")" --nslist net)
-  supervisor=$(pgrep "${inside[@]}" --oldest --full "^/csi-shim serve .* $flag\$") || return 0
+  # A container may have a network of its own, but its parent has the node's.
+  supervisor=$(pgrep --parent "$(pgrep "${inside[@]}" -d, containerd-shim)" --oldest \
+    --full "^/csi-shim serve .* $flag\$") || return 0
   child=$(pgrep --parent "$supervisor" --full "$pattern") || return 0
   say "killing the $3 of the $2 task on $1"
   kill -9 "$child" 2>/dev/null || true
@@ -302,3 +320,25 @@ acting_node() {
   local id
   id=$(api GET var/csi-shim/sample/acting | jq -er .Items.node_id) && api GET "node/$id" | jq -er .Name
 }
+
+# remedy_of NODE JQ-FILTER PATTERN: the command that starts so, from that text in the node's status.
+remedy_of() {
+  on "$1" csi-shim status --json | jq -r "$2" | grep -oE -- "$3[^;]*" | head -n 1 | grep .
+}
+
+# follow NODE JQ-FILTER PATTERN: runs that command there, as the operator would paste it.
+follow() {
+  local command
+  command=$(remedy_of "$@") || fail "no remedy starts with $3"
+  say "running: $command"
+  quietly as_operator "$1" sh -c "$command"
+}
+
+# waits NODE JQ-CONDITION: whether that node's status has such a wait.
+waits() { on "$1" csi-shim status --json | jq -e "any(.waits[]?; $2)" >/dev/null; }
+
+force_drain() { put "node/$(node_id "$1")/drain" '{"DrainSpec": {"Deadline": -1}}'; }
+make_eligible() { put "node/$(node_id "$1")/eligibility" '{"Eligibility": "eligible"}'; }
+
+# is_mounted_on NODE: whether any of the plugin's volumes is.
+is_mounted_on() { on "$1" grep -qE '/csi/[a-z]+/sample/(staging|per-alloc)/' /proc/mounts; }

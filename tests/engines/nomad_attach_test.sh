@@ -29,8 +29,10 @@ faults "ControllerPublishVolume volume=$(csi_id busy) fail=ABORTED times=1" \
 write stubborn stubborn nodes=n3
 within 30 "a job runs" runs stubborn
 stop stubborn
-storm() { (($(detaches "$(csi_id stubborn)") > 100)); }
-within 30 "a failing detach was sent over 100 times" storm
+repeats=1
+if older_than 1.6.0; then repeats=100; fi
+storm() { (($(detaches "$(csi_id stubborn)") > repeats)); }
+within 30 "a failing detach was sent over $repeats times" storm
 faults "ControllerPublishVolume volume=$(csi_id busy) fail=ABORTED times=1"
 within 30 "the detach has succeeded" is_free stubborn
 within 30 "nothing is stopping" holds allocations 'all(.DesiredStatus == "run" or .ClientStatus != "running")'

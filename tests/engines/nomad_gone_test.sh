@@ -36,19 +36,24 @@ lab down n4
 purge n4
 write early early 'nodes=n[12]'
 create_volume other # Any write to the table of volumes makes Nomad try.
-within 10 "Nomad cannot release the claim" grep -q "missing external node ID" "$LAB/nodes/n1/nomad.log"
-pinned() { is_claimed early && is_attached_to early n4 && ! runs early 'n[12]'; }
-throughout 3 "its volume stays claimed by the purged node, and attached to it" pinned
-stop early
+if older_than 1.10.0; then
+  within 10 "Nomad cannot release the claim" grep -q "missing external node ID" "$LAB/nodes/n1/nomad.log"
+fi
+pinned() { is_attached_to early n4 && ! runs early 'n[12]'; }
+throughout 3 "its volume stays attached to the purged node" pinned
+# Older versions fail an allocation that asks for its claim while the plugin is being updated.
+if older_than 1.10.0; then stop early; fi
 
 say "With the shim"
 give_controllers "observe repair" 'volumes.early.secrets = {}'
 install_plugin split with
-within 30 "the claim ends" is_unclaimed early
-write early early 'nodes=n[12]'
-within 30 "it came too late to note the node's CSI ID, and asks for it" traced "no other attachment is known"
+if older_than 1.10.0; then
+  within 30 "the claim ends" is_unclaimed early
+  write early early 'nodes=n[12]'
+fi
+within 70 "it came too late to note the node's CSI ID, and asks for it" traced "no other attachment is known"
 within 20 "the operator's word detaches the volume" shim n1 controller release early --node-gone disk-n4
-within 30 "the job runs" runs early
+within 70 "the job runs, at Nomad's next try" runs early
 stop early
 within 40 "it is free" is_free early
 
@@ -76,17 +81,23 @@ within 30 "after the purge, the blocked job runs on another node" runs plain-aga
 equals "$plain" registration plain || fail "the registration has changed: $(registration plain)"
 within 10 "it has the old records" has_all_records plain plain
 
-within 20 "the shim says what is missing for the volume with secrets" explains locked "the secret password and its mount-flags"
-if ! equals "$locked_index" created_at locked@team || ! is_attached_to locked@team n3; then
-  fail "it was changed all the same"
+if older_than 1.10.0; then
+  within 20 "the shim says what is missing for the volume with mount flags" explains locked "its mount-flags"
+  if ! equals "$locked_index" created_at locked@team || ! is_attached_to locked@team n3; then
+    fail "it was changed all the same"
+  fi
+  give_controllers "observe repair" "$secrets_file"
+  within 30 "once the secrets file has that, its job runs too" runs locked-again@team
+  within 5 "the trace shows the replacement" traced '"cause":"replace"'
+else
+  within 30 "the job whose volume has secrets runs too" runs locked-again@team
+  equals "$locked_index" created_at locked@team || fail "its registration was replaced without need"
 fi
-give_controllers "observe repair" "$secrets_file"
-within 30 "once the secrets file has that, its job runs too" runs locked-again@team
 equals "$locked" registration locked@team || fail "the registration has changed: $(registration locked@team)"
-within 5 "the trace shows the replacement" traced '"cause":"replace"'
 (($(calls '.method == "NodeStageVolume" and .fs_type == "xfs" and .mount_flags == 1') == 2)) ||
   fail "the mount flags were not restored"
 within 15 "no notes of the gone nodes are left" holds 'vars?prefix=csi-shim/sample/attached' 'length == 2'
+within 15 "nor of their mounts" holds 'vars?prefix=csi-shim/sample/mounted' 'length == 2'
 within 15 "and no saved registration" holds 'vars?prefix=csi-shim/sample/saved' 'length == 0'
 ! grep -rqa "$secret" "$LAB"/nodes/*/srv/nomad/client/csi/*/sample/.csi-shim --devices=skip ||
   fail "a secret is in the shim's files"

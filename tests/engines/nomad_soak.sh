@@ -23,14 +23,6 @@ toggle_job() {
   fi
 }
 
-restart_agent() {
-  say "killing the agent on $1"
-  # shellcheck disable=SC2016  # The inner shell expands these.
-  on "$1" sh -c 'pid=$(cat /run/nomad.pid); kill -9 "$pid"; while kill -0 "$pid" 2>/dev/null; do sleep 0.1; done'
-  start_agent "$1"
-  within 90 "the agent is back" as_operator "$1" nomad node status -self
-}
-
 # The machine comes back empty and under a new CSI ID, as one of an autoscaling group does.
 replace_node() {
   say "cutting the power of $1, and purging it"

@@ -28,9 +28,11 @@ for volume in data data@team roaming; do create_volume "$volume" "$secret"; done
 say "Without the shim"
 write one data nodes=n1
 within 30 "a job runs" runs one
-write bare@team data nodes=n1
-within 30 "a volume with the same ID in another namespace is not staged, and fails" has_failed bare@team
-stop bare@team
+if older_than 1.8.0; then
+  write bare@team data nodes=n1
+  within 30 "a volume with the same ID in another namespace is not staged, and fails" has_failed bare@team
+  stop bare@team
+fi
 stop one
 within 30 "the jobs have stopped" holds 'allocations?namespace=*' 'all(.TaskGroup != "app" or .ClientStatus != "running")'
 within 30 "Nomad's detach lacks the secret" not equals 0 calls '.code == "UNAUTHENTICATED"'
@@ -52,7 +54,7 @@ write one data nodes=n1 linger=4
 write two@team data nodes=n1
 within 45 "two volumes with one ID run side by side" both_run
 within 10 "each has its own data" has_all_records two@team data@team
-within 5 "and its own staging path" traced staged-apart
+if older_than 1.8.0; then within 5 "and its own staging path" traced staged-apart; fi
 
 cp "$jobs/terminate.sh" "$common/bin"
 as_operator n2 terminate.sh 1m >/dev/null || fail "the termination hook failed"

@@ -6,6 +6,10 @@ variable "count" { default = 1 }
 variable "nodes" { default = "." }
 variable "linger" { default = 0 }
 variable "reschedule" { default = false }
+variable "delay" { default = "5s" }
+variable "canary" { default = 0 }
+variable "edition" { default = 1 }
+variable "memory" { default = 32 }
 
 job "writer" {
   datacenters = ["dc1"]
@@ -17,7 +21,8 @@ job "writer" {
   }
 
   update {
-    max_parallel = 0
+    max_parallel = var.canary
+    canary       = var.canary
   }
 
   group "app" {
@@ -31,7 +36,7 @@ job "writer" {
     reschedule {
       attempts       = 0
       unlimited      = var.reschedule
-      delay          = "5s"
+      delay          = var.delay
       delay_function = "constant"
     }
 
@@ -46,6 +51,10 @@ job "writer" {
     task "write" {
       driver       = "docker"
       kill_timeout = "30s"
+
+      env {
+        EDITION = var.edition
+      }
 
       volume_mount {
         volume      = "data"
@@ -74,7 +83,7 @@ job "writer" {
 
       resources {
         cpu    = 20
-        memory = 32
+        memory = var.memory
       }
     }
   }

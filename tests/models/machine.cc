@@ -40,6 +40,7 @@ void Machine::Start() {
   if (process_) return;
   powered_ = true;
   ++lives_;
+  started_ = sim_.Now();
   process_ = std::make_unique<Process>(sim_.Now());
   sim_.Join(process_->executor);
   const core::World world = {process_->executor, *this, *this, disk, *this};

@@ -20,6 +20,7 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   void Crash();  // Of the shim alone. The plugin and the mounts go on.
   void PowerOff();
   core::Core* shim() { return process_ ? process_->core.get() : nullptr; }
+  absl::Duration Uptime() const { return sim_.Now() - started_; }  // Of the shim.
   bool powered() const { return powered_; }
 
   // As an engine calls: it leaves at its deadline, and gets UNAVAILABLE from a shim that is down.
@@ -67,6 +68,7 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   bool powered_ = true;
   int boots_ = 0;
   int lives_ = 0;
+  absl::Time started_;
   std::map<std::string, absl::Time> touched_;  // By a volume's ID or name.
   std::set<std::string> stale_;                // Volumes whose undoing the ledger may have lost.
   async::Signal traced_;

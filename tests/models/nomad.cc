@@ -27,7 +27,8 @@ Nomad::Host& Nomad::AddNode(const std::string& name) {
                .modified = ++index_,
                .version = options.current ? "1.11.3" : "1.5.6",
                .csi_id = name,
-               .controller = true};
+               .controller = true,
+               .node_plugin = true};
   host.machine = std::make_unique<Machine>(sim_, storage_, name, options.policy, RulesFor(host));
   host.machine->Start();
   return host;
@@ -79,7 +80,15 @@ void Nomad::Lose(Host& host) {
   host.node.status = Status::kDown;
   host.node.modified = ++index_;
   for (auto& [id, allocation] : allocations) {
-    if (allocation.host != &host || allocation.ended) continue;
+    if (allocation.host != &host) continue;
+    // Unless it is told to hold, the shim waits for the unmount only on a node that is ready.
+    const bool awaited = Claimed(allocation) != nullptr || !storage_.kind.attaches;
+    if ((allocation.ended || allocation.exposed) && awaited && !IsFencingHeld() &&
+        storage_.Held(allocation.csi_id).find("mounted on " + host.node.name) !=
+            std::string::npos) {
+      storage_.Excuse(allocation.csi_id, kNomadsOrder);
+    }
+    if (allocation.ended) continue;
     allocation.state = "lost";
     allocation.ended = allocation.told_to_stop = true;
   }
@@ -105,6 +114,33 @@ void Nomad::Drain(Host& host) {
   written_.Notify();
 }
 
+async::Task<> Nomad::ForceDrain(Host& host) {
+  sim_.Tell("operator: drains " + host.node.name + " by force");
+  host.registered = !options.current;
+  host.node.controller = host.node.node_plugin = false;
+  Drain(host);
+  for (auto& [id, allocation] : allocations) {
+    if (allocation.host == &host && !std::exchange(allocation.told_to_stop, true))
+      allocation.told = sim_.Now();
+  }
+  changed_.Notify();
+  if (core::Core* shim = host.machine->shim()) {
+    const async::Future<> finished = shim->Finish();
+    co_await finished.Within(kKillTimeout);
+  }
+  host.machine->Crash();
+  host.registered = false;
+}
+
+void Nomad::EndDrain(Host& host) {
+  sim_.Tell("operator: makes " + host.node.name + " eligible");
+  host.machine->Start();
+  host.registered = host.node.controller = host.node.node_plugin = true;
+  host.node.draining = false;
+  host.node.modified = ++index_;
+  written_.Notify();
+}
+
 void Nomad::RestartClient(Host& host) {
   sim_.Tell(host.node.name + ": Nomad's client restarts");
   host.users.clear();
@@ -116,7 +152,8 @@ void Nomad::CreateVolume(const nomad::VolumeName& name, bool single_node, bool s
   volume.name = name;
   volume.csi_id = csi_id.empty() ? absl::StrCat("vol-", storage_.disks.size() + 1) : csi_id;
   volume.spec = absl::StrCat(volume.csi_id, single_node ? " single" : " multi");
-  volume.single_node = single_node;
+  volume.single_node = volume.one_writer = single_node;
+  volume.plugin = "model";
   volume.secret = secret;
   if (secret) secret_.insert(name);
   storage_.disks[volume.csi_id].name = name.ToString();
@@ -164,6 +201,7 @@ void Nomad::Place(const std::string& name, Job& job) {
       job.blocked |= !allocations[id].host->listed;
     }
   }
+  job.placed = sim_.Now();
   if (job.blocked) return sim_.Tell("nomad: " + name + " is blocked");
   std::vector<Host*> fit;
   for (Host& host : hosts) {
@@ -178,6 +216,8 @@ void Nomad::Place(const std::string& name, Job& job) {
   allocation.host = fit[sim_.Below(fit.size())];
   allocation.id = job.allocation;
   allocation.name = name;
+  allocation.job = {job.volume.space, name};
+  allocation.since = sim_.Now();
   allocation.node_id = allocation.host->node.id;
   allocation.state = "pending";
   allocation.asks_for = {job.volume};
@@ -230,6 +270,11 @@ void Nomad::Fence(Allocation& allocation) {
   storage_.Excuse(allocation.csi_id, kNomadsOrder);
 }
 
+// The shim then has to keep the volume for a node that is cut off.
+bool Nomad::IsFencingHeld() const {
+  return options.policy.hold_down_node_detach && !options.shaky_api;
+}
+
 // The client and the watcher both call this, and nothing keeps them apart.
 async::Task<bool> Nomad::Release(Allocation& allocation) {
   Volume* volume = Claimed(allocation);
@@ -239,12 +284,16 @@ async::Task<bool> Nomad::Release(Allocation& allocation) {
   Host& host = *allocation.host;
   volume->holders[allocation.id] = true;
   // What is still mounted on a node that is down is Nomad's to answer for.
-  if (host.node.status == Status::kDown && host.machine->powered()) Fence(allocation);
+  const bool down = host.node.status == Status::kDown;
+  const bool unmounts = !down && !volume->unmounted.contains(allocation.id);
+  if ((down || allocation.state == "lost") && host.machine->powered() &&
+      (unmounts || !IsFencingHeld())) {
+    Fence(allocation);
+  }
   Wrote(volume);
   const auto mark = releasing_.insert(allocation.csi_id);
   bool done = true;
-  if (allocation.state == "lost" && host.machine->powered()) Fence(allocation);
-  if (host.node.status != Status::kDown && !volume->unmounted.contains(allocation.id)) {
+  if (unmounts) {
     allocation.exposed = true;
     storage_.StopUser(host.node.name, NodeRequest(core::Method::kPublish, allocation).target_path);
     done = co_await Unmount(allocation);
@@ -257,7 +306,7 @@ async::Task<bool> Nomad::Release(Allocation& allocation) {
       Allocation& other = allocations[id];
       if (id == allocation.id || other.host != &host) continue;
       detach = detach && IsOver(other);
-      if (other.state == "lost" && host.machine->powered()) Fence(other);
+      if (other.state == "lost" && host.machine->powered() && !IsFencingHeld()) Fence(other);
       // Nomad does not wait for the other's unmount.
       if (detach && !volume->unmounted.contains(id))
         storage_.Excuse(allocation.csi_id, kNomadsOrder);
@@ -289,7 +338,7 @@ async::Task<core::Answer> Nomad::CallController(core::Request request) {
   while (options.current && calling_) co_await changed_.Wait();
   std::vector<Host*> controllers;
   for (Host& host : hosts) {
-    if (host.IsReachable() && host.listed) controllers.push_back(&host);
+    if (host.IsReachable() && host.listed && host.node.controller) controllers.push_back(&host);
   }
   if (controllers.empty()) co_return core::Refusal(core::Code::kUnavailable, "no controller");
   calling_ = true;

@@ -12,7 +12,8 @@ class Nomad {
  public:
   struct Options {
     // As from 1.11, rather than 1.5: one controller call at a time, the namespace in the staging
-    // path, no release before the client's word, and none pinned by a purged node.
+    // path, no release before the client's word, none pinned by a purged node, and no call to a
+    // plugin that was told to stop.
     bool current = false;
     // Under faults the API fails, hangs and omits. The shim then lets Nomad's own calls through
     // unchecked, so in these runs Nomad sends none that would harm a user.
@@ -26,6 +27,7 @@ class Nomad {
     bool listed = true;
     bool cut_off = false;
     bool has_api = true;
+    bool registered = true;  // The client calls the plugin.
     int outages = 0;
     int boots = 0;
     std::map<std::string, std::set<std::string>> users;  // The client's count, by staging path.
@@ -39,6 +41,7 @@ class Nomad {
     std::string csi_id;
     absl::Duration linger;  // How long it takes to stop.
     absl::Time told;
+    std::string error;  // Why it could not be set up.
     bool collected = false;
     bool exposed = false;  // Nomad itself has begun to unmount it.
     bool fenced = false;   // Nomad itself has given its volume away.
@@ -58,7 +61,10 @@ class Nomad {
     bool reschedules = true;
     bool blocked = false;
     std::string allocation;
+    absl::Time placed;  // Or found to be blocked.
   };
+
+  static constexpr absl::Duration kKillTimeout = absl::Seconds(20);  // Of the plugin's task.
 
   Nomad(Sim& sim, Storage& storage, const Options& how);
 
@@ -69,6 +75,9 @@ class Nomad {
   void CutOff(Host& host, bool cut);
   void Purge(Host& host);
   void Drain(Host& host);
+  // Stops the plugin together with its users.
+  async::Task<> ForceDrain(Host& host);
+  void EndDrain(Host& host);
   // The client forgets who uses which staging path.
   void RestartClient(Host& host);
 
@@ -89,6 +98,7 @@ class Nomad {
   std::map<std::string, nomad::Variable> variables;
   bool secrets_file = true;  // The shims' file has every volume's secret.
   bool api_down = false;
+  std::string saw_secrets;  // The node whose controller got the creates.
 
  private:
   friend class NomadApi;
@@ -103,6 +113,7 @@ class Nomad {
   async::Task<bool> Claim(Allocation& allocation);
   async::Task<bool> Mount(Allocation& allocation);
   async::Task<bool> Unmount(Allocation& allocation);
+  async::Task<> GiveUpClaim(Allocation& allocation);
   async::Task<> Reach(const Host& host);
   async::Task<core::Answer> CallController(core::Request request);
   core::Request NodeRequest(core::Method method, const Allocation& allocation) const;
@@ -114,6 +125,7 @@ class Nomad {
   bool IsOver(const Allocation& allocation) const;
   Volume* Claimed(const Allocation& allocation);
   void Fence(Allocation& allocation);
+  bool IsFencingHeld() const;
 
   Sim& sim_;
   Storage& storage_;

@@ -28,8 +28,8 @@ class NomadApi final : public nomad::Api {
           nomad::VolumeList list = {model.volumes_index_};
           for (const auto& [name, volume] : model.volumes) {
             if ((!csi_id.empty() && volume.csi_id != csi_id) || Omits(model)) continue;
-            list.volumes.push_back(
-                {name, volume.csi_id, volume.created, volume.modified, !volume.holders.empty()});
+            list.volumes.push_back({name, volume.csi_id, volume.created, volume.modified,
+                                    !volume.holders.empty(), volume.single_node, "model"});
           }
           return list;
         },
@@ -77,7 +77,9 @@ class NomadApi final : public nomad::Api {
     return Later<absl::StatusOr<std::vector<nomad::Allocation>>>([node_id](Nomad& model) {
       std::vector<nomad::Allocation> live = {{.id = "the plugin's", .state = "running"}};
       for (const auto& [id, allocation] : model.allocations) {
-        if (allocation.ended || (!node_id.empty() && allocation.node_id != node_id)) continue;
+        if (node_id.empty() ? allocation.ended
+                            : allocation.node_id != node_id || allocation.collected)
+          continue;
         if (!Omits(model)) live.push_back(allocation);
       }
       return live;
@@ -86,7 +88,36 @@ class NomadApi final : public nomad::Api {
 
   Reply<nomad::OwnTask> ReadOwnTask() override {
     return Later<absl::StatusOr<nomad::OwnTask>>([id = host_.node.id](Nomad&) {
-      return nomad::OwnTask{id, "model", absl::Seconds(20)};
+      return nomad::OwnTask{id, "model", Nomad::kKillTimeout};
+    });
+  }
+
+  Reply<std::vector<nomad::Placement>> Placements() override {
+    return Later<absl::StatusOr<std::vector<nomad::Placement>>>([](Nomad& model) {
+      using State = nomad::Placement::State;
+      std::vector<nomad::Placement> all;
+      for (const auto& [name, job] : model.jobs) {
+        const auto last = model.allocations.find(job.allocation);
+        if (job.blocked) {
+          const nomad::Allocation none = {
+              .id = name, .job = {job.volume.space, name}, .since = job.placed};
+          all.push_back({State::kBlocked, none, "app", "no writer claim is free"});
+        } else if (last != model.allocations.end() && !last->second.collected &&
+                   (last->second.state == "pending" || !last->second.error.empty())) {
+          all.push_back({last->second.ended ? State::kFailed : State::kPending, last->second, "app",
+                         last->second.error});
+        }
+      }
+      return all;
+    });
+  }
+
+  Reply<std::optional<nomad::Job>> ReadJob(const nomad::JobName& name) override {
+    return Later<absl::StatusOr<std::optional<nomad::Job>>>([name](Nomad& model) {
+      std::optional<nomad::Job> job;
+      if (model.jobs.contains(name.id))
+        job.emplace().groups["app"].sources = {model.jobs[name.id].volume.id};
+      return job;
     });
   }
 
@@ -132,12 +163,21 @@ class NomadApi final : public nomad::Api {
     return Later<absl::Status>([](Nomad&) { return absl::OkStatus(); });
   }
 
+  absl::Status CheckAtHand(const nomad::Withheld& withheld) const override {
+    const bool none = withheld.secret_names && withheld.secret_names->empty();
+    if (none || nomad_.secrets_file || HasSeenSecrets(withheld.csi_id)) return absl::OkStatus();
+    return absl::FailedPreconditionError("the secrets file lacks its secrets");
+  }
+
+  bool HasSeenSecrets(const std::string& /*csi_id*/) const override {
+    return nomad_.saw_secrets == host_.node.name;
+  }
+
   Done Register(const Name& name, const std::string& spec,
                 const nomad::Withheld& withheld) override {
+    if (const absl::Status at_hand = CheckAtHand(withheld); !at_hand.ok())
+      return Done::Ready(at_hand);
     const bool none = withheld.secret_names && withheld.secret_names->empty();
-    if (!none && !nomad_.secrets_file) {
-      return Done::Ready(absl::FailedPreconditionError("the secrets file lacks its secrets"));
-    }
     // Where nobody saw the secrets, the operator's file is right about them.
     const auto original = nomad_.secret_.find(withheld.volume);
     const bool secret = withheld.secret_names ? !none : original != nomad_.secret_.end();
@@ -147,7 +187,8 @@ class NomadApi final : public nomad::Api {
       volume.name = name;
       volume.spec = spec;
       volume.csi_id = spec.substr(0, spec.find(' '));
-      volume.single_node = spec.ends_with("single");
+      volume.plugin = "model";
+      volume.single_node = volume.one_writer = spec.ends_with("single");
       volume.secret = secret;
       model.Wrote(&volume);
       volume.created = volume.modified;
@@ -158,7 +199,8 @@ class NomadApi final : public nomad::Api {
   Done RegisterSentinel(const Name& name, const std::string& /*plugin*/) override {
     for (const auto& [id, allocation] : nomad_.allocations) {
       if (allocation.told_to_stop && !allocation.ended && !nomad_.options.shaky_api &&
-          nomad_.sim_.Now() - allocation.told > absl::Seconds(1) && nomad_.Claimed(allocation)) {
+          !nomad_.options.current && nomad_.sim_.Now() - allocation.told > absl::Seconds(1) &&
+          nomad_.Claimed(allocation)) {
         nomad_.sim_.Fail("the shim wakes Nomad while " + allocation.name + " is stopping");
       }
     }

@@ -51,7 +51,9 @@ async::Task<bool> Nomad::Claim(Allocation& allocation) {
                                                          : core::Access::kMultiNodeMultiWriter};
     if (volume.secret) attach.secret_names = {"password"};
     const Answer answer = co_await CallController(attach);
-    if (answer.code != core::Code::kFailedPrecondition) co_return answer.ok();
+    if (answer.code == core::Code::kFailedPrecondition) continue;
+    if (!answer.ok()) allocation.error = "controller publish: " + answer.message;
+    co_return answer.ok();
   }
 }
 
@@ -63,14 +65,17 @@ async::Task<bool> Nomad::Mount(Allocation& allocation) {
     const bool mounted = storage_.mounts[host.node.name].contains(request.staging_path);
     if (method == Method::kStage && (!storage_.kind.stages || mounted)) continue;
     const Volume* volume = Claimed(allocation);
-    if (volume == nullptr || allocation.exposed || host.boots != boot) co_return false;
+    if (volume == nullptr || allocation.exposed || host.boots != boot || !host.registered)
+      co_return false;
     if (volume->single_node) request.access = core::Access::kSingleNodeWriter;
     const Answer answer = co_await host.machine->Call(request, absl::Minutes(2));
     // A detach that is still on its way may come between this allocation's end and its unmount.
     if (detaching_.contains(allocation.csi_id + host.node.name)) {
       storage_.Excuse(allocation.csi_id, kNomadsOrder);
     }
-    if (!answer.ok()) co_return false;
+    if (answer.ok()) continue;
+    allocation.error = "mounting volumes: " + answer.message;
+    co_return false;
   }
   host.users[NodeRequest(Method::kStage, allocation).staging_path].insert(allocation.id);
   co_return host.boots == boot;
@@ -78,7 +83,7 @@ async::Task<bool> Nomad::Mount(Allocation& allocation) {
 
 async::Task<bool> Nomad::Unmount(Allocation& allocation) {
   Host& host = *allocation.host;
-  if (!host.IsReachable()) co_return false;
+  if (!host.IsReachable() || !host.registered) co_return false;
   const Answer unpublished =
       co_await host.machine->Call(NodeRequest(Method::kUnpublish, allocation), absl::Minutes(2));
   if (!unpublished.ok()) co_return false;
@@ -127,11 +132,18 @@ async::Task<> Nomad::Live(Allocation& allocation) {
     sim_.Tell(absl::StrCat(node, ": ", allocation.name, mounted ? " has stopped" : " has failed"));
   }
   if (!claimed) co_return;
-  for (bool unmounted = false; !unmounted;) {
-    unmounted = co_await Unmount(allocation);
-    if (!unmounted) co_await async::Sleep(absl::Seconds(2));
+  bool unmounted = co_await Unmount(allocation);
+  // The client gives up its claim even if the unmount has failed, and tries that again by itself.
+  if (!unmounted && !options.shaky_api) sim_.Spawn(GiveUpClaim(allocation));
+  while (!unmounted) {
+    co_await async::Sleep(absl::Seconds(2));
     co_await Reach(host);
+    unmounted = co_await Unmount(allocation);
   }
+  co_await GiveUpClaim(allocation);
+}
+
+async::Task<> Nomad::GiveUpClaim(Allocation& allocation) {
   if (Volume* volume = Claimed(allocation)) volume->unmounted.insert(allocation.id);
   co_await Release(allocation);
 }

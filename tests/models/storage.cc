@@ -282,7 +282,8 @@ void Storage::Excuse(const std::string& subject, const char* cause) {
   for (auto& [id, disk] : disks) disk.unrecorded = disk.unrecorded || disk.name == subject;
   for (const auto& work : working_)
     work->unrecorded = work->unrecorded || work->request.name == subject;
-  excuses_[subject] = cause;
+  // Lost records excuse the most, and stay lost whatever else happens.
+  if (excuses_[subject] != kLostRecords) excuses_[subject] = cause;
   EndExcuses(subject);
 }
 

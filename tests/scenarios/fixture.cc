@@ -37,6 +37,7 @@ core::Policy PolicyOf(const Command& start) {
       .detach_not_found_ok = start.Has("detach-not-found-ok")};
   if (start.values.contains("node-gone-after"))
     policy.node_gone_after = start.Span("node-gone-after", {});
+  policy.hold_down_node_detach = start.Has("hold");
   if (start.Has("report-holders")) policy.repairs.holders = core::Mode::kReport;
   return policy;
 }
@@ -107,6 +108,11 @@ class Player {
     } else if (command.verb == "disk") {
       machine->disk.full = command.Has("full");
       machine->disk.hangs = command.Has("hangs");
+    } else if (command.verb == "waits") {
+      for (const core::Wait& wait : machine->shim()->Describe().waits) {
+        sim_.Tell(absl::StrCat(wait.task, " waits for ", wait.volume, ": ", wait.text,
+                               wait.error.empty() ? "" : ": ", wait.error));
+      }
     } else if (command.verb == "status") {
       Status(*machine);
     } else if (command.verb == "release") {

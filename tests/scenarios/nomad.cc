@@ -5,6 +5,7 @@
 //   > run JOB volume=ID[@NAMESPACE] [node=c] [linger=10s] [once]      > stop JOB
 //   > kill c    > cut-off c    > reconnect c    > purge c    > collect    > restart-client c
 //   > drain c   > terminate c (the shim gets SIGTERM)
+//   > force-drain c   > end-drain c   > saw-secrets b
 //   > api silent|works         > secrets-file                > records
 //   > crash-while-replacing
 #include "models/nomad.h"
@@ -83,6 +84,12 @@ class NomadFixture final : public Fixture {
       nomad_.RestartClient(*host);
     } else if (verb == "drain") {
       nomad_.Drain(*host);
+    } else if (verb == "force-drain") {
+      sim_.Spawn(nomad_.ForceDrain(*host));
+    } else if (verb == "end-drain") {
+      nomad_.EndDrain(*host);
+    } else if (verb == "saw-secrets") {
+      nomad_.saw_secrets = host->node.name;
     } else if (verb == "terminate") {
       sim_.Spawn(Terminate(*host));
     } else {

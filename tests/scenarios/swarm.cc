@@ -1,6 +1,6 @@
 // "start swarm": the model of Swarm, with the managers a and b and the worker c.
 //
-//   > power-cut a   > prune c   > old-holders   > unknown-to-leader c   > waits b
+//   > power-cut a   > prune c   > old-holders   > unknown-to-leader c
 //   > volume NAME [untagged] [multi] [sharing=all|onewriter|none]
 //   > service NAME volume=NAME [global] [readonly] [node=c]
 //   > remove NAME    > move NAME node=b    > records
@@ -51,11 +51,6 @@ class SwarmFixture final : public Fixture {
       swarm_.ReplaceTasks(ids_.at(name));
     } else if (command.verb == "records") {
       TellRecords();
-    } else if (command.verb == "waits") {
-      for (const core::Wait& wait : FindMachine(name)->shim()->Describe().waits) {
-        sim_.Tell(absl::StrCat(wait.task, " waits for ", wait.volume, ": ", wait.text,
-                               wait.error.empty() ? "" : ": ", wait.error));
-      }
     } else if (command.verb == "old-holders") {
       swarm_.network = true;
       for (auto& [id, service] : swarm_.services)

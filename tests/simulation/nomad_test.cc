@@ -14,10 +14,11 @@ class NomadOperator {
   NomadOperator(Sim& sim, const core::Repairs& repairs, bool has_api)
       : sim_(sim),
         storage_(sim, PluginKind::Any(sim)),
-        nomad_(sim, storage_,
-               {.current = sim.Percent(35),
-                .shaky_api = sim.Percent(40),
-                .policy = {.repairs = repairs}}),
+        nomad_(
+            sim, storage_,
+            {.current = sim.Percent(50),
+             .shaky_api = sim.Percent(40),
+             .policy = {.hold_down_node_detach = has_api && sim.Percent(25), .repairs = repairs}}),
         has_api_(has_api) {}
   ~NomadOperator() { sim_.Stop(); }
 
@@ -38,7 +39,10 @@ class NomadOperator {
     }
     sim_.Spawn(Deploy());
     if (sim_.Percent(70)) sim_.Spawn(Break());
-    sim_.Run(absl::Minutes(4));
+    for (int minute = 0; minute < 4; ++minute) {
+      sim_.Run(absl::Minutes(1));
+      ExpectWaitsExplained();
+    }
     sim_.faults = false;
     sim_.Run(absl::Minutes(5));
     ExpectJobsRun();
@@ -81,6 +85,12 @@ class NomadOperator {
       if (!sim_.faults) co_return;
       Nomad::Host& host = AnyOf(nomad_.hosts);
       if (!host.listed) continue;
+      if (sim_.Percent(25)) {
+        co_await nomad_.ForceDrain(host);
+        co_await async::Sleep(sim_.UpTo(absl::Seconds(40)));
+        nomad_.EndDrain(host);
+        continue;
+      }
       const bool dies = sim_.Percent(75);
       // A controller that is cut off loses its lease, and its call goes on.
       if (!dies) storage_.shims_may_overlap = true;
@@ -94,6 +104,25 @@ class NomadOperator {
         sim_.Spawn(heir.machine->Misbehave());
       } else {
         dies ? nomad_.PowerOn(host) : nomad_.CutOff(host, false);
+      }
+    }
+  }
+
+  // By each shim that has seen the cluster for long enough.
+  void ExpectWaitsExplained() {
+    for (Nomad::Host& host : nomad_.hosts) {
+      const core::Report report =
+          host.machine->shim() ? host.machine->shim()->Describe() : core::Report();
+      if (nomad_.options.shaky_api || !report.sees_cluster || host.outages > 0 ||
+          host.node.draining || host.machine->Uptime() < absl::Seconds(15)) {
+        continue;
+      }
+      for (const auto& [name, job] : nomad_.jobs) {
+        const auto last = nomad_.allocations.find(job.allocation);
+        const bool pending = last != nomad_.allocations.end() && last->second.state == "pending";
+        if ((!job.blocked && !pending) || sim_.Now() - job.placed < absl::Seconds(15)) continue;
+        if (std::ranges::count(report.waits, name, &core::Wait::service) == 0)
+          sim_.Fail(name + " waits, and the shim on " + host.node.name + " does not say so");
       }
     }
   }
@@ -127,7 +156,7 @@ class NomadOperator {
       const auto noted = variable.items.find("volume_id");
       if (path.ends_with("/acting")) continue;
       sim_.Fail("the Variable " + path + " is left over",
-                noted == variable.items.end() ? "" : storage_.ExcuseToBlock(noted->second));
+                storage_.ExcuseToBlock(noted == variable.items.end() ? "" : noted->second));
     }
   }
 

@@ -60,6 +60,8 @@ struct Policy {
   absl::Duration abandon_time = absl::Seconds(10);
   // A node that has been down this long counts as gone. Never, unless it is set.
   std::optional<absl::Duration> node_gone_after;
+  // Nomad's own detach from a node that is not ready waits until that node is back or gone.
+  bool hold_down_node_detach = false;
 
   bool detach_not_found_ok = false;
   int max_name_length = 0;                // No limit if 0.

@@ -19,6 +19,15 @@ struct Notice {
   bool operator==(const Notice&) const = default;
 };
 
+// The engine has killed the plugin before it was healthy. `host` is where.
+inline constexpr char kSlowStartTopic[] = "slow-start";
+
+// What only `doctor` says, as nothing is wrong yet.
+struct Remark {
+  Notice notice;
+  bool warning = false;
+};
+
 struct User {
   std::string name;   // A task or allocation, as the operator knows it.
   std::string node;   // Its host's name.
@@ -87,6 +96,7 @@ struct Report {
   std::vector<FailingCall> failures;
   std::vector<VolumeReport> uncreated;  // Known to the engine, and without an ID so far.
   Advice advice;
+  std::vector<Remark> remarks;
 };
 
 struct ReleaseRequest {

@@ -84,6 +84,7 @@ struct Request {
   std::optional<Context> publish_context;  // Replaces the wire's.
   std::optional<Context> volume_context;   // For an attach that has no wire.
   std::string sealed_answer;               // For kValidate: the create's answer, with its context.
+  bool clear_read_only = false;            // For kAttach.
 };
 
 struct NewVolume {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "async/future.h"
+#include "engines/nomad/deployment.h"
 
 // Nomad's API, reduced to what the rules depend on. api/ speaks it over HTTP; the
 // simulator models it.
@@ -25,15 +26,52 @@ struct VolumeName {
   }
 };
 
+struct JobName {
+  std::string space;
+  std::string id;
+
+  bool operator==(const JobName&) const = default;
+};
+
 struct Allocation {
   std::string id;
   std::string name;
+  JobName job;
   std::string node_id;  // Empty, like the name, once Nomad has collected the allocation.
   std::string state;    // The client's status, such as "pending", "running" or "lost".
   bool ended = false;   // By the client's word. Until then it may be writing.
   bool told_to_stop = false;
-  std::optional<absl::Time> since;   // When it was placed, or ended, by Nomad's clock.
-  std::vector<VolumeName> asks_for;  // Only from AllocationsOn.
+  std::optional<absl::Time> since;  // When it was placed, or ended, by Nomad's clock.
+
+  // Only from AllocationsOn.
+  std::vector<VolumeName> asks_for;
+  // The plugins of it that Nomad last killed for being slow to become healthy, and their limits.
+  std::map<std::string, absl::Duration> too_slow;
+};
+
+// A task group that should run, and that has not got as far as starting its tasks.
+struct Placement {
+  enum class State {
+    kBlocked,  // The scheduler finds no node for it.
+    kPending,  // Also after it was stopped, as its client goes on asking for the claim.
+    kFailed,   // Its volumes could not be set up, and nothing has replaced it yet.
+  };
+
+  State state = State::kBlocked;
+  Allocation allocation;  // While it is blocked, only its job and the evaluation's ID and time.
+  std::string group;
+  std::string reason;  // In Nomad's words, which may quote the plugin's.
+};
+
+struct Job {
+  struct Group {
+    int64_t count = 1;
+    std::vector<std::string> sources;    // The IDs of its CSI volumes.
+    std::vector<std::string> per_alloc;  // Those to which each allocation adds its index.
+  };
+
+  bool stopped = false;
+  std::map<std::string, Group> groups;
 };
 
 // One registration. Several may name the same storage.
@@ -43,6 +81,8 @@ struct Volume {
   uint64_t created = 0;  // Raft indexes.
   uint64_t modified = 0;
   bool claimed = false;
+  bool one_writer = false;  // By the access mode of its claims.
+  std::string plugin;
 
   // Only from ReadVolume.
   std::vector<Allocation> claims;
@@ -63,6 +103,7 @@ struct Node {
   bool draining = false;
   std::string csi_id;
   bool controller = false;
+  bool node_plugin = false;  // Like `controller`, it runs and is healthy.
 
   // When the watcher saw the status change, by this process's clock.
   absl::Time since = absl::InfinitePast();
@@ -73,10 +114,11 @@ struct OwnTask {
   std::string node_id;
   std::string plugin;
   absl::Duration kill_timeout;
+  Deployment::Role role = Deployment::Role::kUnknown;
 };
 
-// What a registration has and Nomad does not show. The values come from the secrets file, and never
-// pass through the rules.
+// What a registration has and Nomad does not show. The values come from the secrets file or
+// from calls that this process saw, and never pass through the rules.
 struct Withheld {
   VolumeName volume;  // The file may know it by this or by its CSI ID.
   std::string csi_id;
@@ -122,6 +164,9 @@ class Api {
   virtual Reply<std::vector<Allocation>> LiveAllocations() = 0;
   virtual Reply<std::vector<Allocation>> AllocationsOn(const std::string& node_id) = 0;
   virtual Reply<OwnTask> ReadOwnTask() = 0;
+  // Of all jobs, whatever volumes they have.
+  virtual Reply<std::vector<Placement>> Placements() = 0;
+  virtual Reply<std::optional<Job>> ReadJob(const JobName& name) = 0;
 
   // Paths and their indexes.
   virtual Reply<std::map<std::string, uint64_t>> Variables(const std::string& prefix) = 0;
@@ -133,7 +178,11 @@ class Api {
 
   // Changes nothing.
   virtual Done MayRegister() = 0;
-  // FAILED_PRECONDITION, with nothing sent, if the secrets file lacks something that is withheld.
+  // FAILED_PRECONDITION names what this process could not supply. It asks Nomad nothing.
+  virtual absl::Status CheckAtHand(const Withheld& withheld) const = 0;
+  // Whether a call has brought this process secrets of that volume, which another may lack.
+  virtual bool HasSeenSecrets(const std::string& csi_id) const = 0;
+  // Sends nothing unless CheckAtHand passes.
   virtual Done Register(const VolumeName& name, const std::string& spec,
                         const Withheld& withheld) = 0;
   // A registration of kWakeVolume, which is no storage.

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "core/rules/attach.h"
+#include "engines/nomad/retry.h"
 
 namespace shim::nomad {
 namespace {
@@ -13,30 +14,10 @@ namespace {
 using core::Answer;
 using core::Code;
 
-// Nomad gives a call two minutes.
-constexpr absl::Duration kRetryWhileBusy = absl::Seconds(60);
-constexpr absl::Duration kRetryWhileFailing = absl::Seconds(8);
-
 // An allocation's last status can reach the servers just after its detach.
 constexpr absl::Duration kStatusLag = absl::Seconds(2);
 constexpr absl::Duration kStatusPoll = absl::Milliseconds(200);
-
-absl::Duration RetryTimeFor(Code code) {
-  switch (code) {
-    case Code::kUnavailable:
-    case Code::kAborted:
-    case Code::kDeadlineExceeded:
-    case Code::kCancelled:
-      return kRetryWhileBusy;
-    // Plugins use these for a throttled cloud API as well as for what will never work.
-    case Code::kInternal:
-    case Code::kUnknown:
-    case Code::kResourceExhausted:
-      return kRetryWhileFailing;
-    default:
-      return absl::ZeroDuration();
-  }
-}
+constexpr absl::Duration kHeldDetachPause = absl::Seconds(1);
 
 bool MayMeanAttachedElsewhere(const core::Request& request, Code code) {
   return core::IsSingleNode(request.access) &&
@@ -60,7 +41,7 @@ async::Task<bool> ClearTheWay(Link& link, Watcher& watcher, const core::AttachRu
                               core::Operation& operation, const std::string& refusal) {
   const std::string& volume_id = operation.request.volume_id;
   if (link.policy.repairs.detach == core::Mode::kOff || link.IsStalled()) co_return false;
-  const auto evidence = co_await GatherEvidence(link, watcher, volume_id);
+  const auto evidence = co_await GatherEvidence(watcher, volume_id);
   if (!evidence.ok()) co_return false;
   std::vector<Attachment> suspects = evidence->state.attachments;
   for (const auto& [id, node] : evidence->nodes) {
@@ -105,6 +86,9 @@ async::Task<bool> ClearTheWay(Link& link, Watcher& watcher, const core::AttachRu
 
 async::Task<Answer> Attach(Link& link, Watcher& watcher, const core::AttachRule& attaches,
                            core::Operation& operation, core::Request request) {
+  // Nomad sets it for every read claim, and some plugins refuse what they have not offered.
+  const absl::StatusOr<core::PluginFacts> facts = co_await attaches.plugin.Facts();
+  request.clear_read_only = facts.ok() && !facts->attaches_read_only;
   Answer answer = co_await attaches.caller.Send(operation, request);
   const absl::Time first_answer = link.Now();
   bool looked = false;
@@ -125,19 +109,31 @@ async::Task<Answer> Attach(Link& link, Watcher& watcher, const core::AttachRule&
   co_return answer;
 }
 
-async::Task<Answer> Detach(Link& link, Watcher& watcher, const core::AttachRule& attaches,
-                           core::Operation& operation, core::Request request) {
+async::Task<Answer> Detach(Link& link, const Watcher& watcher, Guard& guard,
+                           const core::AttachRule& attaches, core::Operation& operation,
+                           core::Request request) {
+  // Nomad asks without end, and all of the plugin's attaches wait while it does. So this refusal
+  // does without the lease and the growing pause.
+  const std::shared_ptr<const ClusterSnapshot> snapshot = watcher.snapshot();
+  const absl::Status held =
+      guard.CheckNotCutOff(snapshot->Of(request.volume_id), snapshot->nodes, request.node_id);
+  if (!held.ok() && watcher.IsFresh()) {
+    if (!ReleasesWithCare(snapshot->nodes)) co_await async::Sleep(kHeldDetachPause);
+    link.tracer.Kept(request.volume_id, core::Reason("guard", base::Why(held)));
+    co_return core::Refusal(held.code(), "csi-shim: " + base::Why(held));
+  }
+
   operation.waits_for = "its allocation to end";
   while (link.policy.repairs.guard == core::Mode::kOn && !link.IsStalled() &&
          !operation.IsUnwanted()) {
-    const auto found = co_await FindOccupant(link, watcher, request.volume_id, request.node_id);
-    const std::optional<Occupant> occupant = found.value_or(std::nullopt);
-    if (occupant && occupant->shares_storage) {
-      const core::Reason why("guard", "left attached, because " + Mention(occupant->allocation) +
-                                          " uses it there under another registration");
+    const auto found = co_await guard.FindUser(request.volume_id, request.node_id);
+    const std::optional<Objection> user = found.value_or(std::nullopt);
+    if (user && user->shares_storage) {
+      const core::Reason why(
+          "guard", "left attached, because " + user->text + " under another registration");
       co_return link.tracer.Answered(request, Answer(), why);
     }
-    if (!occupant || link.Now() - operation.since >= kStatusLag) break;
+    if (!user || link.Now() - operation.since >= kStatusLag) break;
     co_await async::Sleep(kStatusPoll);
   }
   co_return co_await attaches.Detach(operation, request);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engines/nomad/evidence.h"
+#include "engines/nomad/guard.h"
 
 namespace shim::nomad {
 
@@ -10,8 +10,9 @@ async::Task<core::Answer> Attach(Link& link, Watcher& watcher, const core::Attac
                                  core::Operation& operation, core::Request request);
 
 // Nomad's detach.
-async::Task<core::Answer> Detach(Link& link, Watcher& watcher, const core::AttachRule& attaches,
-                                 core::Operation& operation, core::Request request);
+async::Task<core::Answer> Detach(Link& link, const Watcher& watcher, Guard& guard,
+                                 const core::AttachRule& attaches, core::Operation& operation,
+                                 core::Request request);
 
 // The shim's own detach, as an operation of its own. The evidence is checked under the node's
 // lease.

@@ -18,4 +18,10 @@ struct Deployment {
   absl::Duration shutdown_timeout = absl::Seconds(30);
 };
 
+inline Deployment::Role RoleNamed(const std::string& type) {
+  if (type == "controller") return Deployment::Role::kController;
+  if (type == "node") return Deployment::Role::kNode;
+  return type == "monolith" ? Deployment::Role::kMonolith : Deployment::Role::kUnknown;
+}
+
 }  // namespace shim::nomad

@@ -22,7 +22,7 @@ async::Task<bool> IsAnythingMounted(const core::Ledger& ledger, core::Host& host
   }
   const std::shared_ptr<const core::MountTable> table = co_await host.Mounts();
   co_return table&& std::any_of(table->begin(), table->end(), [](const core::Mount& mount) {
-    return mount.path.find("/per-alloc/") != std::string::npos;
+    return ParseTargetPath(mount.path).has_value();
   });
 }
 
@@ -50,6 +50,7 @@ async::Task<> Drain::OutlastUsers() {
   // Lets the news of a drain catch up with the signal.
   if (mounted) co_await async::Sleep(3 * kNodePause);
   const bool known = told < known_until_;
+  if (!mounted) co_await node_.AwaitNotes(kTimeForDetach);
   if (!mounted || (known && !draining_)) co_return;
 
   absl::Duration allowed = link_.deployment.shutdown_timeout;
@@ -63,7 +64,8 @@ async::Task<> Drain::OutlastUsers() {
        .cause = "drain"});
 
   const absl::Time limit = told + allowed;
-  while (mounted && link_.Now() < limit) {
+  node_.Hurry();
+  while ((mounted || node_.HasNotes()) && link_.Now() < limit) {
     co_await async::Sleep(kDrainPoll);
     mounted = co_await IsAnythingMounted(ledger_, host_);
   }

@@ -1,16 +1,17 @@
 #pragma once
 
-#include "engines/nomad/link.h"
+#include "engines/nomad/node_reconciler.h"
 
 namespace shim::nomad {
 
-// A drain can stop the plugin before its users, which then cannot unmount.
+// A drain can stop the plugin before its users, and Nomad then no longer calls it to unmount.
 class Drain {
  public:
-  Drain(Link& link, const core::Ledger& ledger, core::Host& host)
-      : link_(link), ledger_(ledger), host_(host) {}
+  Drain(Link& link, const core::Ledger& ledger, core::Host& host, NodeReconciler& node)
+      : link_(link), ledger_(ledger), host_(host), node_(node) {}
 
-  // Keeps up with the node, because a task's identity ends as soon as the task is told to stop.
+  // Keeps up with the node, because on older versions a task's identity ends as soon as the task is
+  // told to stop.
   async::Task<> Follow(OwnTask task);
 
   // After SIGTERM: waits until nothing is mounted or the task is about to be killed, unless the
@@ -21,6 +22,7 @@ class Drain {
   Link& link_;
   const core::Ledger& ledger_;
   core::Host& host_;
+  NodeReconciler& node_;
   std::optional<OwnTask> task_;
   bool draining_ = false;
   absl::Time known_until_ = absl::InfinitePast();

@@ -5,11 +5,15 @@
 #include "core/ledger/creation_change.h"
 #include "engines/nomad/controller_calls.h"
 #include "engines/nomad/drain.h"
+#include "engines/nomad/mount_guard.h"
 #include "engines/nomad/names.h"
 #include "engines/nomad/node_calls.h"
 #include "engines/nomad/node_leases.h"
 #include "engines/nomad/release.h"
 #include "engines/nomad/report.h"
+#include "engines/nomad/retry.h"
+#include "engines/nomad/standby.h"
+#include "engines/nomad/waits.h"
 
 namespace shim::nomad {
 namespace {
@@ -43,17 +47,15 @@ class NomadEngine : public core::GenericEngine {
         link_(services, *api_, std::move(deployment)) {
     link_.Spawn(FindOwnTask());
     if (link_.deployment.role != Deployment::Role::kNode) link_.Spawn(Start());
+    if (link_.deployment.role != Deployment::Role::kController) link_.Spawn(node_.Run());
   }
 
   async::Task<Answer> Handle(core::Operation& operation, core::Request request) override {
     if (request.method == Method::kAttach)
       co_return co_await Attach(link_, watcher_, core_.attaches, operation, request);
     if (request.method == Method::kDetach)
-      co_return co_await Detach(link_, watcher_, core_.attaches, operation, request);
-    if (core::IsNodeCall(request.method)) {
-      const std::optional<Answer> refusal = co_await node_calls_.Prepare(operation, request);
-      if (refusal) co_return *refusal;
-    }
+      co_return co_await Detach(link_, watcher_, guard_, core_.attaches, operation, request);
+    if (core::IsNodeCall(request.method)) co_return co_await HandleOnNode(operation, request);
     const Answer answer = co_await GenericEngine::Handle(operation, request);
     if (request.method == Method::kDelete && answer.ok() && reconciler_) {
       link_.Spawn(Forget(request.volume_id));
@@ -76,7 +78,7 @@ class NomadEngine : public core::GenericEngine {
     if (absl::Status held = leases_.CheckHeld(detach.node_id); !held.ok()) co_return held;
     const auto evidence = co_await nomad::CheckDetach(link_, watcher_, detach);
     if (!evidence.ok()) co_return evidence.status();
-    leases_.KeepNoteIfClaimed(detach.node_id, *evidence);
+    leases_.KeepNoteIfClaimed(detach, *evidence);
     co_return leases_.CheckHeld(detach.node_id);
   }
 
@@ -107,13 +109,12 @@ class NomadEngine : public core::GenericEngine {
     report.driver = link_.deployment.plugin;
 
     for (core::Notice& notice : link_.Notices()) report.notices.push_back(std::move(notice));
-    if (reconciler_) DescribeCluster(link_, watcher_, *reconciler_, report);
+    if (reconciler_) {
+      DescribeCluster(link_, watcher_, *reconciler_, report);
+      DescribeWaits(link_, watcher_, placements_, report);
+    }
     report.node_only = link_.deployment.role == Deployment::Role::kNode;
     DescribeMounts(report);
-    for (core::VolumeReport& volume : report.volumes) {
-      for (core::User& user : volume.users)
-        user.remedy = "to free it, stop their job: nomad job stop JOB";
-    }
   }
 
   async::Task<absl::StatusOr<core::ReleasePlan>> PlanRelease(
@@ -133,16 +134,40 @@ class NomadEngine : public core::GenericEngine {
   }
 
  private:
+  async::Task<Answer> HandleOnNode(core::Operation& operation, core::Request request) {
+    const bool mounts = request.method == Method::kStage || request.method == Method::kPublish;
+    if (mounts) {
+      // The next try may be far off, and the API has often come back together with Nomad's calls.
+      if (link_.own_node_id.empty()) co_await AskForOwnTask();
+      const absl::Status alone = co_await AwaitOtherNodes(link_, core_.ledger, operation);
+      if (!alone.ok())
+        co_return core_.tracer.Refused(request, alone.code(), {"guard", base::Why(alone)});
+      co_await node_.Announce(operation);
+    }
+    std::optional<Answer> answer = co_await node_calls_.Prepare(operation, request);
+    if (!answer) answer = co_await GenericEngine::Handle(operation, request);
+    if (mounts) {
+      answer = co_await RetryMount(core_.executor, core_.operations, core_.caller, operation,
+                                   request, *answer);
+    }
+    node_.Ended(operation);
+    co_return *std::move(answer);
+  }
+
   async::Task<> Start() {
     absl::StatusOr<core::PluginFacts> facts = co_await core_.plugin.Facts();
     while (!facts.ok() || link_.deployment.plugin.empty()) {
       co_await async::Sleep(kStartRetry);
       facts = co_await core_.plugin.Facts();
     }
+    // A task without a container learns its role from the API, with its ID.
+    if (link_.deployment.role == Deployment::Role::kNode) co_return;
     link_.attaches = facts->controller && facts->attaches;
     reconciler_.emplace(link_, watcher_, core_.attaches);
     link_.Spawn(watcher_.Run());
     link_.Spawn(reconciler_->Run());
+    link_.Spawn(StandBy(link_, watcher_, *reconciler_, core_.attaches));
+    link_.Spawn(placements_.Run());
     link_.Spawn(CheckRightToRepair());
     while (true) {
       const std::shared_ptr<const ClusterSnapshot> before = watcher_.snapshot();
@@ -166,21 +191,27 @@ class NomadEngine : public core::GenericEngine {
   async::Task<> FindOwnTask() {
     absl::Duration pause;
     while (link_.own_node_id.empty()) {
-      const auto task = co_await api_->ReadOwnTask();
-      if (task.ok()) {
-        link_.own_node_id = task->node_id;
-        if (link_.deployment.plugin.empty()) link_.deployment.plugin = task->plugin;
-        link_.Spawn(drain_.Follow(*task));
-      }
-      if (link_.deployment.plugin.empty()) {
-        const absl::Status why = task.ok() ? absl::NotFoundError("no csi_plugin") : task.status();
-        link_.Report(Need::kWatching,
-                     base::Within("the plugin's ID is not known (set driver)", why));
-      }
-      // A node plugin may well have no rights, and each refusal is a line in Nomad's log.
-      const bool optional = link_.deployment.role == Deployment::Role::kNode;
-      pause = core::Doubled(pause, kStartRetry, optional ? absl::Minutes(10) : kLongestStartRetry);
+      co_await AskForOwnTask();
+      pause = core::Doubled(pause, kStartRetry, kLongestStartRetry);
       co_await async::Sleep(pause);
+    }
+  }
+
+  async::Task<> AskForOwnTask() {
+    const auto task = co_await api_->ReadOwnTask();
+    if (!link_.own_node_id.empty()) co_return;
+    if (task.ok()) {
+      link_.own_node_id = task->node_id;
+      if (link_.deployment.plugin.empty()) link_.deployment.plugin = task->plugin;
+      if (link_.deployment.role == Deployment::Role::kUnknown) link_.deployment.role = task->role;
+      link_.Spawn(drain_.Follow(*task));
+      node_.Changed();
+    } else if (link_.deployment.role == Deployment::Role::kNode) {
+      link_.Report(Need::kMounts, task.status());
+    }
+    if (link_.deployment.plugin.empty()) {
+      const absl::Status why = task.ok() ? absl::NotFoundError("no csi_plugin") : task.status();
+      link_.Report(Need::kWatching, base::Within("the plugin's ID is not known (set driver)", why));
     }
   }
 
@@ -211,7 +242,9 @@ class NomadEngine : public core::GenericEngine {
   NodeLeases leases_{link_, watcher_, core_.ledger, core_.history};
   Guard guard_{link_, watcher_};
   NodeCalls node_calls_{core_};
-  Drain drain_{link_, core_.ledger, core_.host};
+  NodeReconciler node_{link_, core_, node_calls_};
+  Drain drain_{link_, core_.ledger, core_.host, node_};
+  Placements placements_{link_, watcher_};
   std::optional<Reconciler> reconciler_;  // Once the plugin's ID is known; never on a node plugin.
 };
 

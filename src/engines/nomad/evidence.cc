@@ -7,13 +7,6 @@
 namespace shim::nomad {
 namespace {
 
-// While the API does not answer, the last snapshot holds Nomad's own detach back this long.
-constexpr absl::Duration kLastWordLife = absl::Seconds(20);
-
-constexpr absl::Duration kDetachFreshness = absl::Seconds(2);
-// Longer than the longest pause between Nomad's retries.
-constexpr absl::Duration kRetryWindow = absl::Minutes(2);
-
 bool AsksFor(const Allocation& allocation, const VolumeState& state) {
   return std::any_of(
       state.registrations.begin(), state.registrations.end(), [&](const Volume& volume) {
@@ -25,16 +18,21 @@ absl::Status UsedBy(const Allocation& allocation, const std::string& node_name) 
   return absl::FailedPreconditionError(Mention(allocation) + " uses it on node " + node_name);
 }
 
-absl::Status StillStopping(const Allocation& allocation) {
-  return absl::FailedPreconditionError(Mention(allocation) + " is still stopping");
+absl::Status StillStopping(const Allocation& allocation, const Watcher& watcher) {
+  const Membership members = watcher.MembershipOf(watcher.snapshot()->nodes);
+  const std::string name = members.NameOf(allocation.node_id, "");
+  const bool away = members.Of(allocation.node_id, "") != Presence::kUp;
+  return absl::FailedPreconditionError(
+      Mention(allocation) + " is still stopping on node " + name +
+      (away ? ", which is not ready; bring that node back, or purge it" : ""));
 }
 
 }  // namespace
 
-async::Task<absl::StatusOr<VolumeEvidence>> GatherEvidence(Link& link, Watcher& watcher,
+async::Task<absl::StatusOr<VolumeEvidence>> GatherEvidence(Watcher& watcher,
                                                            std::string volume_id) {
-  VolumeEvidence evidence;
-  auto attachments = co_await watcher.Attachments(link.paths().Attachments(volume_id));
+  VolumeEvidence evidence = {.state = {.id = volume_id}};
+  auto attachments = co_await watcher.Attachments(volume_id);
   if (!attachments.ok()) co_return attachments.status();
   evidence.state.attachments = *std::move(attachments);
   auto registrations = co_await watcher.Registrations(volume_id);
@@ -57,8 +55,7 @@ async::Task<absl::Status> CheckUnused(Link& link, Membership members, const Volu
   if (presence == Presence::kGone) co_return absl::OkStatus();
   if (presence == Presence::kAway) {
     co_return absl::FailedPreconditionError(
-        "node " + name + " is not ready, and may still be writing; if it is gone for good, purge " +
-        "it, or run release with --node-gone " + name);
+        "node " + name + " is not ready, and may still be writing; " + DeclareGone(state.id, name));
   }
 
   for (const Volume& volume : state.registrations) {
@@ -91,91 +88,65 @@ async::Task<absl::Status> CheckUnused(Link& link, Membership members, const Volu
   co_return absl::OkStatus();
 }
 
-async::Task<absl::StatusOr<std::optional<Occupant>>> FindOccupant(Link& link, Watcher& watcher,
-                                                                  std::string volume_id,
-                                                                  std::string node) {
+async::Task<absl::StatusOr<std::optional<Mount>>> FindMount(Link& link, const Watcher& watcher,
+                                                            std::string volume_id,
+                                                            std::string node) {
   const std::shared_ptr<const ClusterSnapshot> snapshot = watcher.snapshot();
-  const bool recent = link.Now() - snapshot->asked < kLastWordLife;
-  auto registrations = co_await watcher.Registrations(volume_id);
-  const absl::Status answered = registrations.status();
-  if (!registrations.ok() && !recent) co_return answered;
-  if (!registrations.ok()) registrations = snapshot->Of(volume_id).registrations;
-  for (const Volume& volume : *registrations) {
-    for (const Allocation& claim : volume.claims) {
-      if (claim.ended) continue;
-      const auto known = snapshot->nodes.find(claim.node_id);
-      const Node before = known == snapshot->nodes.end() ? Node() : known->second;
-      const Block at_once;
-      const auto read = co_await link.api.ReadNode(claim.node_id, link.deployment.plugin, at_once);
-      const Node now = read.ok() ? read->value_or(Node()) : before;
-      if (now.status != Node::Status::kReady || (now.csi_id != node && before.csi_id != node))
-        continue;
-      Occupant occupant = {claim};
-      for (const Volume& other : *registrations) {
-        for (const Allocation& past : other.claims) {
-          occupant.shares_storage |=
-              other.name != volume.name && past.ended && past.node_id == claim.node_id;
-        }
-      }
-      co_return occupant;
-    }
-  }
-  if (!answered.ok()) co_return answered;
-  co_return std::nullopt;
+  const Block at_once;
+  const auto read = co_await link.api.ReadVariable(link.paths().Mount(volume_id, node), at_once);
+  if (read.ok() && read->index == 0) co_return std::nullopt;
+  absl::StatusOr<Mount> mount = read.ok() ? DecodeMount(*read) : read.status();
+  const Mount* last = snapshot->Of(volume_id).MountOn(node);
+  if (!read.ok() && last != nullptr && link.Now() - snapshot->asked < kLastWordLife) mount = *last;
+  if (!mount.ok()) co_return mount.status();
+
+  const auto now = co_await link.api.ReadNode(mount->node_id, link.deployment.plugin, at_once);
+  const auto known = snapshot->nodes.find(mount->node_id);
+  if (!now.ok() && known == snapshot->nodes.end()) co_return now.status();
+  if ((now.ok() ? now->value_or(Node()) : known->second).status != Node::Status::kReady)
+    co_return std::nullopt;
+  co_return *std::move(mount);
+}
+
+async::Task<absl::Status> ForgetMount(Link& link, Watcher& watcher, Mount mount,
+                                      std::string declared_gone) {
+  const std::vector<std::string> expected = {mount.node_id};
+  const auto nodes = co_await watcher.ListNodes(expected);
+  if (!nodes.ok()) co_return nodes.status();
+  const Membership members = watcher.MembershipOf(*nodes, declared_gone);
+  if (members.Of(mount.node_id, nodes->contains(mount.node_id) ? mount.node : "") !=
+      Presence::kGone)
+    co_return absl::OkStatus();
+  const Done deleted =
+      link.api.DeleteVariable(link.paths().Mount(mount.volume_id, mount.node), mount.index);
+  co_return co_await deleted;
 }
 
 async::Task<absl::StatusOr<VolumeEvidence>> CheckDetach(Link& link, Watcher& watcher,
                                                         const core::Detach& detach) {
-  auto evidence = co_await GatherEvidence(link, watcher, detach.volume_id);
+  auto evidence = co_await GatherEvidence(watcher, detach.volume_id);
   if (!evidence.ok()) co_return evidence;
   const Membership members = watcher.MembershipOf(evidence->nodes, detach.node_gone);
   const absl::Status unused = co_await CheckUnused(link, members, evidence->state, detach.node_id);
   if (!unused.ok()) co_return unused;
+  const auto mount = co_await FindMount(link, watcher, detach.volume_id, detach.node_id);
+  if (!mount.ok()) co_return mount.status();
+  if (mount->has_value()) {
+    co_return absl::FailedPreconditionError("it is still mounted on node " +
+                                            members.NameOf((*mount)->node_id, detach.node_id));
+  }
   co_return evidence;
 }
 
-async::Task<absl::Status> Guard::CheckDetach(const core::Operation& operation,
-                                             const core::Detach& detach) {
-  const core::Mode mode = link_.policy.repairs.guard;
-  if (mode == core::Mode::kOff) co_return absl::OkStatus();
-  const auto occupant = co_await FindOccupant(link_, watcher_, detach.volume_id, detach.node_id);
-  absl::Status objection;
-  if (!occupant.ok()) {
-    objection = CheckStillMeant(operation, detach);
-  } else if (occupant->has_value()) {
-    objection = absl::FailedPreconditionError(
-        "not detached while " + Mention((*occupant)->allocation) + " uses it on that node");
-  }
-  if (objection.ok()) {
-    doubted_.erase({detach.volume_id, detach.node_id});
-    co_return objection;
-  }
-  const core::Reason why("guard", base::Why(objection));
-  co_return link_.tracer.Permits(mode, detach.volume_id, why) ? objection : absl::OkStatus();
-}
-
-// A controller that has lost the API may be cut off, while Nomad attaches the volume anew through
-// another. Only a controller that Nomad still reaches gets the retry.
-absl::Status Guard::CheckStillMeant(const core::Operation& operation, const core::Detach& detach) {
-  const absl::Time now = link_.Now();
-  const bool had_api = !watcher_.snapshot()->nodes.empty();
-  if (!had_api || now - operation.since < kDetachFreshness) return absl::OkStatus();
-  std::erase_if(doubted_, [&](const auto& entry) { return now - entry.second > kRetryWindow; });
-  const absl::Time refused =
-      doubted_.try_emplace({detach.volume_id, detach.node_id}, now).first->second;
-  if (operation.since >= refused) return absl::OkStatus();
-  return absl::UnavailableError(
-      "not detached until Nomad asks again: the call has waited, and its API does not answer");
-}
-
 async::Task<absl::Status> CheckNoneStopping(Link& link, const Watcher& watcher) {
+  if (ReleasesWithCare(watcher.snapshot()->nodes)) co_return absl::OkStatus();
   // The snapshot would still show these if the list below were to leave them out.
   for (const auto& [id, state] : watcher.snapshot()->volumes) {
     for (const Volume& volume : state.registrations) {
       for (const Allocation& claim : volume.claims) {
         if (!claim.ended && claim.told_to_stop &&
             watcher.snapshot()->nodes.contains(claim.node_id)) {
-          co_return StillStopping(claim);
+          co_return StillStopping(claim, watcher);
         }
       }
     }
@@ -204,7 +175,7 @@ async::Task<absl::Status> CheckNoneStopping(Link& link, const Watcher& watcher) 
     if (!read.ok()) co_return read.status();
     if (!read->has_value()) continue;
     for (const Allocation& claim : (*read)->claims) {
-      if (!claim.ended && claim.told_to_stop) co_return StillStopping(claim);
+      if (!claim.ended && claim.told_to_stop) co_return StillStopping(claim, watcher);
     }
   }
   co_return absl::OkStatus();

@@ -21,6 +21,12 @@ Wording WordingOf(Need need) {
       return {"take leases", "calls are ordered on this controller only", "observe"};
     case Need::kNotes:
       return {"keep its notes of attachments", "a purged node may keep a volume", "observe"};
+    case Need::kMounts:
+      return {"tell the controllers what this node has mounted",
+              "a forced drain or a failed unmount can detach a volume that is still mounted",
+              "observe"};
+    case Need::kWaits:
+      return {"list the allocations that wait", "none is reported", "observe"};
     case Need::kRepairs:
       return {"register volumes", "claims that Nomad forgets are left as they are", "repair"};
     default:
@@ -36,8 +42,8 @@ core::Notice NoticeOf(Need need, const absl::Status& trouble) {
           base::Why(trouble),
       "give the task NOMAD_ADDR or an identity block; all resumes once the API answers"};
   if (absl::IsPermissionDenied(trouble)) {
-    notice.remedy = std::string("give the task a token with the policy csi-shim-") +
-                    wording.policy + ", and its certificates if Nomad asks for them";
+    notice.remedy = std::string("give the task an identity or a token that has the rights of ") +
+                    wording.policy + ".policy.hcl, and its certificates if Nomad asks for them";
   } else if (absl::IsUnimplemented(trouble)) {
     notice.remedy = "run the same version of csi-shim for all of this plugin's controllers";
   }

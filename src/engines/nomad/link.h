@@ -7,7 +7,7 @@
 namespace shim::nomad {
 
 // What the API is needed for. Each can fail by itself, for want of a right.
-enum class Need { kWatching, kLeases, kNotes, kRepairs, kEvaluating };
+enum class Need { kWatching, kLeases, kNotes, kMounts, kWaits, kRepairs, kEvaluating };
 
 // What all of Nomad's rules share: the way to the API, and how well that has been working.
 class Link {

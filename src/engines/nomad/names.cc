@@ -2,6 +2,8 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 
 #include <algorithm>
 
@@ -25,6 +27,13 @@ uint64_t StableHash(const std::string& text) {
 }
 
 }  // namespace
+
+std::optional<TargetPath> ParseTargetPath(const std::string& path) {
+  const std::vector<std::string> parts = absl::StrSplit(path, '/');
+  if (parts.size() < 5 || parts.end()[-4] != kLayout.publishes) return std::nullopt;
+  return TargetPath{absl::StrJoin(parts.begin(), parts.end() - 4, "/"), parts.end()[-3],
+                    parts.end()[-2], parts.back()};
+}
 
 std::string Key(const std::string& text) {
   if (!text.empty() && text.size() <= kLongestKey &&

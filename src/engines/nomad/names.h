@@ -17,6 +17,16 @@ inline constexpr char kWakeVolume[] = "csi-shim-wake";
 // BASE/staging/[NAMESPACE/]ID/MODE and BASE/per-alloc/ALLOCATION/ID/MODE
 inline constexpr core::PathLayout kLayout = {"staging", "per-alloc", 2};
 
+struct TargetPath {
+  std::string base;
+  std::string allocation;
+  std::string volume;  // Nomad's ID, without the namespace.
+  std::string mode;
+};
+
+// Nothing unless it has the form of a path at which Nomad publishes.
+std::optional<TargetPath> ParseTargetPath(const std::string& path);
+
 // Any text as a short name that is safe in a Variable's path and as a folder's name.
 std::string Key(const std::string& text);
 
@@ -38,6 +48,11 @@ struct Paths {
   }
   std::string Attachment(const std::string& volume_id, const std::string& node) const {
     return Attachments(volume_id) + Key(node);
+  }
+  std::string Mounts() const { return root + "mounted/"; }
+  std::string Mounts(const std::string& node) const { return Mounts() + Key(node) + "/"; }
+  std::string Mount(const std::string& volume_id, const std::string& node) const {
+    return Mounts(node) + Key(volume_id);
   }
   std::string Saved() const { return root + "saved/"; }
   std::string Saved(const VolumeName& name) const { return Saved() + Key(name.ToString()); }

@@ -2,6 +2,7 @@
 
 #include "core/rules/stage.h"
 #include "engines/nomad/names.h"
+#include "engines/nomad/retry.h"
 
 namespace shim::nomad {
 namespace {
@@ -93,7 +94,8 @@ async::Task<std::optional<core::Answer>> NodeCalls::Prepare(core::Operation& ope
   stage.method = core::Method::kStage;
   stage.target_path.clear();
   const core::Reason why("restage", "Nomad publishes it, and it is not staged");
-  const core::Answer staged = co_await caller_.Send(operation, stage, why);
+  core::Answer staged = co_await caller_.Send(operation, stage, why);
+  staged = co_await RetryMount(executor_, operations_, caller_, operation, stage, staged);
   if (staged.ok()) co_return std::nullopt;
   co_return core::Refusal(staged.code, staged.message);
 }

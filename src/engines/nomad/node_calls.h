@@ -17,10 +17,11 @@ class NodeCalls {
   async::Task<std::optional<core::Answer>> Prepare(core::Operation& operation,
                                                    core::Request& request);
 
- private:
-  // Nomad's, unless another volume was there first.
+  // The staging path: Nomad's, unless another volume was there first.
   std::string PathFor(const std::string& volume_id, const std::string& path,
                       const core::MountTable* table) const;
+
+ private:
   bool LacksStage(const std::string& volume_id, const std::string& path,
                   const core::MountTable* table) const;
   async::Task<> OweSharedStage(const core::Request& unpublish);

@@ -59,10 +59,12 @@ absl::Status NodeLeases::CheckHeld(const std::string& node) const {
 }
 
 // The note is all that ties a claim to a gone node, and says which secrets the volume has.
-void NodeLeases::KeepNoteIfClaimed(const std::string& node, const VolumeEvidence& evidence) {
-  LeasedCall& call = *calls_.at(node);
-  call.keep_note = call.note && IsClaimed(evidence.state, *call.note, evidence.nodes) &&
-                   !evidence.nodes.contains(call.note->node_id);
+void NodeLeases::KeepNoteIfClaimed(const core::Detach& detach, const VolumeEvidence& evidence) {
+  LeasedCall& call = *calls_.at(detach.node_id);
+  if (!call.note || !IsClaimed(evidence.state, *call.note, evidence.nodes)) return;
+  // It also lets Nomad's own detach pass, on whichever controller holds that back.
+  call.release_note = link_.policy.hold_down_node_detach && !detach.node_gone.empty();
+  call.keep_note = !evidence.nodes.contains(call.note->node_id);
 }
 
 async::Task<> NodeLeases::ReadNote(const core::Request& request, LeasedCall& call) {
@@ -85,7 +87,7 @@ async::Task<> NodeLeases::NoteAttach(const core::Request& request, LeasedCall& c
       node = watcher_.MembershipOf(newer).WithCsiId(note.node);
     }
     if (node != nullptr) note.node_id = node->id;
-    note.settled = false;
+    note.settled = note.released = false;
     note.secret_names = request.secret_names;
     const auto written = co_await link_.api.WriteVariable(
         link_.paths().Attachment(note.volume_id, note.node), Encode(note), note.index);
@@ -97,16 +99,19 @@ async::Task<> NodeLeases::NoteAttach(const core::Request& request, LeasedCall& c
 }
 
 void NodeLeases::End(const core::Request& request, const core::Answer& answer) {
-  link_.Spawn(Conclude(request, answer.ok(), calls_.at(request.node_id)));
+  link_.Spawn(Conclude(request, answer, calls_.at(request.node_id)));
 }
 
-async::Task<> NodeLeases::Conclude(core::Request request, bool ok,
+async::Task<> NodeLeases::Conclude(core::Request request, core::Answer answer,
                                    std::shared_ptr<LeasedCall> call) {
   const std::string path = link_.paths().Attachment(request.volume_id, request.node_id);
-  const bool detached = request.method == Method::kDetach && ok;
+  const bool detached = request.method == Method::kDetach && answer.ok();
   if (detached) kUnnoted.Erase(ledger_, NoteKey(request.volume_id, request.node_id));
 
-  if (call->note && call->note->index != 0) {
+  if (detached && call->release_note) {
+    call->note->released = true;
+    (co_await link_.api.WriteVariable(path, Encode(*call->note), call->note->index)).IgnoreError();
+  } else if (call->note && call->note->index != 0) {
     Attachment& note = *call->note;
     const Attachment* seen = watcher_.snapshot()->Of(note.volume_id).AttachmentTo(note.node);
     const bool had_time = seen != nullptr && seen->index == note.index &&
@@ -114,6 +119,7 @@ async::Task<> NodeLeases::Conclude(core::Request request, bool ok,
     if (request.method == Method::kAttach) {
       const core::Step* step = ledger_.Find(note.volume_id, Level::kAttached, note.node);
       note.settled = step == nullptr || step->may_land_until <= link_.Now();
+      note.error = answer.ok() ? "" : Name(request.method) + ": " + core::Describe(answer);
       (co_await link_.api.WriteVariable(path, Encode(note), note.index)).IgnoreError();
     } else if (detached && !call->keep_note && (note.settled || had_time)) {
       (co_await link_.api.DeleteVariable(path, note.index)).IgnoreError();

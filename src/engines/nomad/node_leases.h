@@ -19,7 +19,7 @@ class NodeLeases {
   async::Task<> Begin(core::Operation& operation, const core::Request& request);
   // In between, for the shim's own detach: an error unless the lease is held.
   absl::Status CheckHeld(const std::string& node) const;
-  void KeepNoteIfClaimed(const std::string& node, const VolumeEvidence& evidence);
+  void KeepNoteIfClaimed(const core::Detach& detach, const VolumeEvidence& evidence);
   void End(const core::Request& request, const core::Answer& answer);
   // Until every lease has been returned.
   async::Task<> Finish();
@@ -35,12 +35,14 @@ class NodeLeases {
     absl::Status taken;
     std::optional<Attachment> note;  // As it stands in the store.
     bool keep_note = false;
+    bool release_note = false;
     async::Future<> over;
   };
 
   async::Task<> ReadNote(const core::Request& request, LeasedCall& call);
   async::Task<> NoteAttach(const core::Request& request, LeasedCall& call);
-  async::Task<> Conclude(core::Request request, bool ok, std::shared_ptr<LeasedCall> call);
+  async::Task<> Conclude(core::Request request, core::Answer answer,
+                         std::shared_ptr<LeasedCall> call);
 
   Link& link_;
   Watcher& watcher_;

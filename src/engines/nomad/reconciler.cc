@@ -28,6 +28,12 @@ constexpr core::RepairScheduler::Pacing kPacing = {absl::Seconds(2), absl::Secon
                                                    absl::Seconds(16), kFirstRepairPause};
 constexpr absl::Duration kHandOverLimit = absl::Seconds(3);
 
+// Its claim may have begun and ended between the two snapshots.
+bool HasComeFree(const Volume& volume, const ClusterSnapshot& before) {
+  const Volume* earlier = before.Find(volume.name);
+  return volume.claims.empty() && (earlier == nullptr || earlier->modified != volume.modified);
+}
+
 async::Task<absl::Status> Await(Done done) { co_return co_await done; }
 
 // The gate decides. This check only spares the node's lease while the volume is plainly in use.
@@ -106,15 +112,16 @@ async::Task<> Reconciler::Pass() {
   const auto has_left = [&](const auto& node) { return !snapshot->nodes.contains(node.first); };
   const bool missed = !last_snapshot_ || std::any_of(last_snapshot_->nodes.begin(),
                                                      last_snapshot_->nodes.end(), has_left);
-  last_snapshot_ = snapshot;
+  const std::shared_ptr<const ClusterSnapshot> before = std::exchange(last_snapshot_, snapshot);
   scheduler_.BeginPass(link_.Now());
   link_.woken_in_vain.clear();
   for (const auto& [id, state] : snapshot->volumes) {
     const bool woken_in_vain = ConsiderClaims(id, state, members);
     if (woken_in_vain) link_.woken_in_vain.insert(id);
     ConsiderAttachments(state, members, woken_in_vain);
+    ConsiderMounts(state, members);
     for (const Volume& volume : state.registrations) {
-      if (missed) blocked_in_.insert(volume.name.space);
+      if (missed || HasComeFree(volume, *before)) blocked_in_.insert(volume.name.space);
     }
   }
   for (const VolumeName& name : snapshot->own_volumes) {
@@ -188,6 +195,15 @@ void Reconciler::ConsiderAttachments(const VolumeState& state, const Membership&
     if (link_.tracer.Permits(link_.policy.repairs.detach, attachment.volume_id, why)) {
       Start(key, Release(link_, watcher_, attaches_, attachment, why));
     }
+  }
+}
+
+// Only a node's own shim deletes its notes, unless that node is gone.
+void Reconciler::ConsiderMounts(const VolumeState& state, const Membership& members) {
+  for (const Mount& mount : state.mounts) {
+    const std::string key = absl::StrCat("mount ", mount.index);
+    if (members.Of(mount.node_id, "") == Presence::kGone && IsDue(key, "", kClaimGrace))
+      Start(key, ForgetMount(link_, watcher_, mount, ""));
   }
 }
 

@@ -35,6 +35,7 @@ class Reconciler {
                       const Membership& members);
   async::Task<absl::Status> CountedWake(std::string volume_id);
   void ConsiderAttachments(const VolumeState& state, const Membership& members, bool woken_in_vain);
+  void ConsiderMounts(const VolumeState& state, const Membership& members);
   async::Task<> Adopt(const ClusterSnapshot& snapshot);
   async::Task<> ConsiderSaved();
   async::Task<> ConsiderLeases();

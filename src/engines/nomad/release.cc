@@ -51,7 +51,7 @@ absl::Status PlanClaims(const Volume& volume, const Verdict& verdict, core::Rele
 async::Task<absl::StatusOr<core::ReleasePlan>> PlanRelease(Link& link, Watcher& watcher,
                                                            const core::AttachRule& attaches,
                                                            core::ReleaseRequest release) {
-  const auto evidence = co_await GatherEvidence(link, watcher, release.volume_id);
+  const auto evidence = co_await GatherEvidence(watcher, release.volume_id);
   if (!evidence.ok()) co_return base::Within("Nomad cannot say who uses it", evidence.status());
   const VolumeState& state = evidence->state;
   const Membership members = watcher.MembershipOf(evidence->nodes, release.node_gone);
@@ -76,6 +76,10 @@ async::Task<absl::StatusOr<core::ReleasePlan>> PlanRelease(Link& link, Watcher& 
       if (core::IsHeld(step)) nodes.insert(step.place);
     }
   }
+  for (const Mount& mount : watcher.snapshot()->Of(release.volume_id).mounts) {
+    if (members.Of(mount.node_id, mount.node) == Presence::kGone)
+      plan.steps.push_back("forget its mount on node " + members.NameOf(mount.node_id, mount.node));
+  }
   nodes.erase("");
   for (const std::string& node : nodes) {
     // Once woken, Nomad unmounts and detaches there by itself.
@@ -92,10 +96,15 @@ async::Task<absl::StatusOr<core::ReleasePlan>> PlanRelease(Link& link, Watcher& 
 
 async::Task<absl::Status> EndClaims(Link& link, Watcher& watcher, const core::AttachRule& attaches,
                                     core::ReleaseRequest release) {
-  const auto evidence = co_await GatherEvidence(link, watcher, release.volume_id);
+  const auto evidence = co_await GatherEvidence(watcher, release.volume_id);
   if (!evidence.ok()) co_return evidence.status();
   const Membership members = watcher.MembershipOf(evidence->nodes, release.node_gone);
   absl::Status status;
+  const std::vector<Mount> mounts = watcher.snapshot()->Of(release.volume_id).mounts;
+  for (const Mount& mount : mounts) {
+    status = co_await ForgetMount(link, watcher, mount, release.node_gone);
+    if (!status.ok()) co_return status;
+  }
   for (const Volume& volume : evidence->state.registrations) {
     const Verdict verdict = Judge(volume, evidence->state.attachments, members, link.attaches);
     if (verdict.kind == Verdict::Kind::kLeaked) {

@@ -10,21 +10,6 @@ namespace {
 
 constexpr char kReplaceCause[] = "replace";
 
-// Each attach renews its note, and a registration cannot change while it is claimed.
-Withheld WithheldOf(const Volume& volume, const VolumeState& state,
-                    const std::vector<std::string>& gone_nodes) {
-  Withheld withheld = {volume.name, volume.csi_id, std::nullopt, volume.has_mount_flags};
-  if (state.registrations.size() > 1) return withheld;  // The attach may have been another's.
-  uint64_t latest = 0;
-  for (const std::string& node : gone_nodes) {
-    const Attachment* note = state.AttachmentTo(node);
-    if (note == nullptr || note->index < latest) continue;
-    latest = note->index;
-    withheld.secret_names = note->secret_names;
-  }
-  return withheld;
-}
-
 async::Task<absl::Status> Rehearse(Link& link, const SavedVolume& saved) {
   const VolumeName name = RehearsalName(saved.name());
   const absl::Status registered = co_await link.api.Register(name, saved.spec, saved.withheld);
@@ -77,10 +62,25 @@ async::Task<absl::Status> Swap(Link& link, const Volume& judged, const SavedVolu
 
 }  // namespace
 
+// Each attach renews its note, and a registration cannot change while it is claimed.
+Withheld WithheldOf(const Volume& volume, const VolumeState& state,
+                    const std::vector<std::string>& nodes) {
+  Withheld withheld = {volume.name, volume.csi_id, std::nullopt, volume.has_mount_flags};
+  if (state.registrations.size() > 1) return withheld;  // The attach may have been another's.
+  uint64_t latest = 0;
+  for (const std::string& node : nodes) {
+    const Attachment* note = state.AttachmentTo(node);
+    if (note == nullptr || note->index < latest) continue;
+    latest = note->index;
+    withheld.secret_names = note->secret_names;
+  }
+  return withheld;
+}
+
 async::Task<absl::Status> Replace(Link& link, Watcher& watcher, const core::AttachRule& attaches,
                                   std::string volume_id, VolumeName name, std::string declared_gone,
                                   bool woken_in_vain) {
-  const auto evidence = co_await GatherEvidence(link, watcher, volume_id);
+  const auto evidence = co_await GatherEvidence(watcher, volume_id);
   if (!evidence.ok()) co_return evidence.status();
   const VolumeState& state = evidence->state;
   const auto volume = std::find_if(state.registrations.begin(), state.registrations.end(),

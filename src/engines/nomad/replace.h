@@ -5,6 +5,10 @@
 // Before Nomad 1.10, a claim on a node that is no longer listed ends only with its registration.
 namespace shim::nomad {
 
+// What a new registration would need, going by the notes of the attaches to these nodes.
+Withheld WithheldOf(const Volume& volume, const VolumeState& state,
+                    const std::vector<std::string>& nodes);
+
 // Detaches the volume from the gone nodes and registers it anew. Nothing is touched unless a copy
 // under another name has shown that Nomad takes the registration back whole. OK if it turns out not
 // to be pinned. `declared_gone` is the operator's word, and may be empty.

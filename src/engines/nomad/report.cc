@@ -4,6 +4,10 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+#include "engines/nomad/advice.h"
+#include "engines/nomad/replace.h"
+
 namespace shim::nomad {
 namespace {
 
@@ -30,7 +34,8 @@ void AddClaims(const Volume& volume, const VolumeState& state, const Membership&
     report.claims.push_back({node, PhaseOf(claim)});
     if (!claim.ended) {
       report.users.push_back({Mention(claim), members.NameOf(node, ""),
-                              claim.told_to_stop ? "stopping" : claim.state, claim.since});
+                              claim.told_to_stop ? "stopping" : claim.state, claim.since,
+                              "to free it, stop its job: " + StopJob(claim.job)});
     }
   }
 }
@@ -52,13 +57,57 @@ void AddAttachments(const VolumeState& state, const Membership& members,
                            "it is attached to node " + name + " without a claim"};
     if (members.Of(attachment.node_id, attachment.node) == Presence::kAway) {
       notice.text += ", and stays so while that node is not ready";
-      notice.remedy =
-          "if the node is gone for good, purge it, or run release with --node-gone " + name;
+      notice.remedy = DeclareGone(state.id, name);
       report.stuck = true;
     } else {
       notice.text += "; the shim detaches it once it is sure that nothing there uses it";
     }
     report.outlook.push_back(std::move(notice));
+  }
+}
+
+// Whether there is any. Such a mount is what holds the claim and the attachment.
+bool AddLeftMounts(const Link& link, const VolumeState& state, const Membership& members,
+                   core::VolumeReport& report) {
+  const size_t before = report.outlook.size();
+  for (const Mount& mount : state.mounts) {
+    const std::optional<core::Notice> left = LeftMounted(link, members, state, mount);
+    if (!left) continue;
+    report.outlook.push_back(*left);
+    report.stuck |= !left->remedy.empty();
+    if (mount.error.empty()) continue;
+    report.last_error = mount.error;
+    report.last_error_time = mount.seen;
+  }
+  return report.outlook.size() > before;
+}
+
+core::Remark OnDownNodes(const Link& link) {
+  const bool holds = link.policy.hold_down_node_detach;
+  return {{"down-node",
+           holds ? "down-node-detach is \"hold\": a volume stays on a node that is down, and its "
+                   "job waits, until that node is back or gone"
+                 : "down-node-detach is \"pass\": Nomad moves a volume from a node that is down, "
+                   "even if that node is only cut off and still writes"}};
+}
+
+// Where only a new registration ends a dead node's claim, that needs what Nomad does not show.
+void AddMissingSecrets(const Link& link, const ClusterSnapshot& snapshot, core::Report& report) {
+  if (!link.attaches || ReleasesGoneClaims(snapshot.nodes)) return;
+  for (const auto& [id, state] : snapshot.volumes) {
+    std::vector<std::string> nodes;
+    nodes.reserve(state.attachments.size());
+    for (const Attachment& attachment : state.attachments) nodes.push_back(attachment.node);
+    for (const Volume& volume : state.registrations) {
+      if (volume.claims.empty() || nodes.empty()) continue;
+      const absl::Status at_hand = link.api.CheckAtHand(WithheldOf(volume, state, nodes));
+      if (at_hand.ok()) continue;
+      report.remarks.push_back({{"secrets",
+                                 "if the node that has the volume " + volume.name.ToString() +
+                                     " dies, this controller cannot free it",
+                                 base::Why(at_hand)},
+                                /*warning=*/true});
+    }
   }
 }
 
@@ -69,7 +118,9 @@ void DescribeCluster(const Link& link, const Watcher& watcher, const Reconciler&
   const std::shared_ptr<const ClusterSnapshot> snapshot = watcher.snapshot();
   const Membership members = watcher.MembershipOf(snapshot->nodes);
   report.sees_cluster = watcher.IsFresh();
+  report.remarks.push_back(OnDownNodes(link));
   if (snapshot->nodes.empty()) return;
+  AddMissingSecrets(link, *snapshot, report);
   report.seen = snapshot->asked;
   report.engine_version = VersionOf(snapshot->nodes);
   report.attaches = link.attaches;
@@ -88,6 +139,7 @@ void DescribeCluster(const Link& link, const Watcher& watcher, const Reconciler&
     if (is_new) report.volumes.emplace_back().volume.id = id;
     core::VolumeReport& one = report.volumes[position->second];
     const size_t known_outlook = one.outlook.size();
+    const bool mounted = AddLeftMounts(link, state, members, one);
     for (const Volume& volume : state.registrations) {
       if (one.engine_id.empty() || !volume.claims.empty()) {
         one.engine_name = volume.name.id;
@@ -95,7 +147,9 @@ void DescribeCluster(const Link& link, const Watcher& watcher, const Reconciler&
       }
       AddClaims(volume, state, members, one);
       const Verdict verdict = Judge(volume, state.attachments, members, link.attaches);
-      if (verdict.kind == Verdict::Kind::kFine) continue;
+      if (verdict.kind == Verdict::Kind::kFine ||
+          (mounted && verdict.kind == Verdict::Kind::kLeaked))
+        continue;
       one.outlook.push_back(verdict.notice);
       one.stuck |= verdict.kind == Verdict::Kind::kKept || HasLongEnded(volume, members.now);
     }
@@ -119,8 +173,10 @@ void DescribeMounts(core::Report& report) {
       const std::vector<std::string> parts = absl::StrSplit(step.place, '/');
       if (step.level == core::Level::kAttached || parts.size() < 4) continue;
       one.engine_name = parts[parts.size() - 2];
-      if (parts[parts.size() - 4] != "per-alloc") continue;
-      one.users.push_back({Mention({.id = parts[parts.size() - 3]}), "", "", step.since});
+      if (const std::optional<TargetPath> target = ParseTargetPath(step.place)) {
+        one.users.push_back({Mention({.id = target->allocation}), "", "", step.since,
+                             "to free it, stop its job with nomad job stop"});
+      }
     }
   }
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/text.h"
 #include "base/version.h"
 
 namespace shim::nomad {
@@ -53,11 +54,11 @@ struct Tally {
               "it is claimed on node " + name + ", which " +
                   (listed ? "is not ready and may still be writing"
                           : "Nomad no longer lists, but whose CSI ID may still be a listed node's"),
-              "if that node is gone for good, " + std::string(listed ? "purge it, or " : "") +
-                  "run release with --node-gone " + name};
+              DeclareGone(volume_id, name)};
     }
   }
 
+  std::string volume_id;
   std::string user;
   bool leaked = false;
   std::set<std::string> gone;  // "" stands for a node whose CSI ID is not known.
@@ -72,10 +73,23 @@ const Attachment* VolumeState::AttachmentTo(const std::string& node) const {
   return found == attachments.end() ? nullptr : &*found;
 }
 
+const Mount* VolumeState::MountOn(const std::string& node) const {
+  const auto found = std::ranges::find(mounts, node, &Mount::node);
+  return found == mounts.end() ? nullptr : &*found;
+}
+
 const VolumeState& ClusterSnapshot::Of(const std::string& volume_id) const {
   static const VolumeState kNothing;
   const auto found = volumes.find(volume_id);
   return found == volumes.end() ? kNothing : found->second;
+}
+
+const Volume* ClusterSnapshot::Find(const VolumeName& name) const {
+  for (const auto& [id, state] : volumes) {
+    const auto found = std::ranges::find(state.registrations, name, &Volume::name);
+    if (found != state.registrations.end()) return &*found;
+  }
+  return nullptr;
 }
 
 Presence Membership::Of(const std::string& node_id, const std::string& csi_id) const {
@@ -145,9 +159,14 @@ std::string Mention(const Allocation& allocation) {
   return "allocation " + (allocation.name.empty() ? id : allocation.name + " (" + id + ")");
 }
 
+std::string DeclareGone(const std::string& volume_id, const std::string& node_name) {
+  return "bring that node back; or, once it is switched off: csi-shim release " +
+         base::Quoted(volume_id) + " --node-gone " + base::Quoted(node_name);
+}
+
 Verdict Judge(const Volume& volume, const std::vector<Attachment>& attachments,
               const Membership& members, bool plugin_attaches, bool woken_in_vain) {
-  Tally tally;
+  Tally tally = {volume.csi_id};
   for (const Allocation& claim : volume.claims) {
     const std::vector<Place> places = PlacesOf(claim, volume, attachments);
     for (const Place& place : places) tally.Add(claim, place, members);
@@ -189,6 +208,10 @@ std::string VersionOf(const Nodes& nodes) {
 
 bool ReleasesGoneClaims(const Nodes& nodes) {
   return base::ParseVersion(VersionOf(nodes)) >= base::Version{1, 10, 0};
+}
+
+bool ReleasesWithCare(const Nodes& nodes) {
+  return base::ParseVersion(VersionOf(nodes)) >= base::Version{1, 11, 0};
 }
 
 }  // namespace shim::nomad

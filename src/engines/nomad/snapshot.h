@@ -11,10 +11,13 @@ using Nodes = std::map<std::string, Node>;  // By Nomad's ID.
 
 // All that Nomad holds about one piece of storage.
 struct VolumeState {
+  std::string id;  // The CSI ID.
   std::vector<Volume> registrations;
   std::vector<Attachment> attachments;
+  std::vector<Mount> mounts;  // Only in a snapshot.
 
   const Attachment* AttachmentTo(const std::string& node) const;
+  const Mount* MountOn(const std::string& node) const;
 };
 
 struct ClusterSnapshot {
@@ -26,6 +29,7 @@ struct ClusterSnapshot {
 
   // Empty for a volume of which nothing is known.
   const VolumeState& Of(const std::string& volume_id) const;
+  const Volume* Find(const VolumeName& name) const;
 };
 
 enum class Presence {
@@ -58,6 +62,9 @@ bool IsClaimed(const VolumeState& state, const Attachment& attachment, const Nod
 // "allocation web.app[0] (5f3a09c1)"
 std::string Mention(const Allocation& allocation);
 
+// How the operator says that a node which is not ready will not write again.
+std::string DeclareGone(const std::string& volume_id, const std::string& node_name);
+
 // What stands between a registration and the end of those claims whose allocations have ended.
 struct Verdict {
   enum class Kind {
@@ -81,5 +88,8 @@ Verdict Judge(const Volume& volume, const std::vector<Attachment>& attachments,
 std::string VersionOf(const Nodes& nodes);
 // From 1.10, Nomad releases a claim on a node that it no longer lists, but skips the detach.
 bool ReleasesGoneClaims(const Nodes& nodes);
+// From 1.11, Nomad leaves the claim of an allocation that is still stopping, and pauses between its
+// attempts to release a claim.
+bool ReleasesWithCare(const Nodes& nodes);
 
 }  // namespace shim::nomad

@@ -9,6 +9,7 @@ namespace shim::nomad {
 namespace {
 
 constexpr char kFormat[] = "1";
+constexpr size_t kLongestError = 1000;  // Nomad limits a Variable's size.
 
 std::string ItemOf(const Variable& variable, const std::string& name) {
   const auto item = variable.items.find(name);
@@ -46,7 +47,17 @@ Items Encode(const Attachment& attachment) {
                  {"node_id", attachment.node_id},
                  {"settled", attachment.settled ? "true" : "false"}};
   PutSecretNames(attachment.secret_names, items);
+  if (!attachment.error.empty()) items["error"] = attachment.error.substr(0, kLongestError);
+  if (attachment.released) items["released"] = "true";
   return items;
+}
+
+Items Encode(const Mount& mount) {
+  return {{"format", kFormat},
+          {"volume_id", mount.volume_id},
+          {"node", mount.node},
+          {"node_id", mount.node_id},
+          {"error", mount.error.substr(0, kLongestError)}};
 }
 
 Items Encode(const SavedVolume& saved) {
@@ -72,7 +83,15 @@ absl::StatusOr<Attachment> DecodeAttachment(const Variable& variable) {
                     .node_id = ItemOf(variable, "node_id"),
                     .settled = ItemOf(variable, "settled") == "true",
                     .secret_names = SecretNamesIn(variable),
+                    .error = ItemOf(variable, "error"),
+                    .released = ItemOf(variable, "released") == "true",
                     .index = variable.index};
+}
+
+absl::StatusOr<Mount> DecodeMount(const Variable& variable) {
+  RETURN_IF_ERROR(CheckItems(variable, {"volume_id", "node", "node_id"}));
+  return Mount{ItemOf(variable, "volume_id"), ItemOf(variable, "node"), ItemOf(variable, "node_id"),
+               ItemOf(variable, "error"), variable.index};
 }
 
 absl::StatusOr<SavedVolume> DecodeSavedVolume(const Variable& variable) {

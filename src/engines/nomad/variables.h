@@ -14,8 +14,23 @@ struct Attachment {
   std::string node_id;                                   // Nomad's; empty until it is known.
   bool settled = true;                                   // No attach is on its way.
   std::optional<std::vector<std::string>> secret_names;  // Unset if no shim saw the attach.
+  std::string error;                                     // Of the last attach, if that failed.
+  bool released = false;  // The operator has detached it, and Nomad has yet to ask for that.
 
   // Not stored: the Variable's index, and when this shim first saw that.
+  uint64_t index = 0;
+  absl::Time seen;
+};
+
+// A volume is staged or published on a node, or may be. That node's shim writes it before the
+// stage, and deletes it after the unstage. Nomad detaches whether or not its unmount has succeeded.
+struct Mount {
+  std::string volume_id;
+  std::string node;     // The CSI ID.
+  std::string node_id;  // Nomad's.
+  std::string error;    // Of a call that is failing there.
+
+  // Not stored, as above.
   uint64_t index = 0;
   absl::Time seen;
 };
@@ -35,11 +50,13 @@ struct Holder {
 };
 
 Items Encode(const Attachment& attachment);
+Items Encode(const Mount& mount);
 Items Encode(const SavedVolume& saved);
 // `uptime` makes each renewal differ from the last, which is all that anyone reads in it.
 Items Encode(const Holder& holder, absl::Duration uptime);
 
 absl::StatusOr<Attachment> DecodeAttachment(const Variable& variable);
+absl::StatusOr<Mount> DecodeMount(const Variable& variable);
 absl::StatusOr<SavedVolume> DecodeSavedVolume(const Variable& variable);
 // Empty if it cannot be told. A lease in any format is honoured for as long as it is renewed.
 Holder HolderOf(const Variable& lease);

@@ -19,6 +19,7 @@ bool CarryOver(const VolumeState& before, const std::map<std::string, Allocation
       });
   if (same == before.registrations.end()) return false;
   volume.claims = same->claims;
+  volume.has_mount_flags = same->has_mount_flags;
   for (Allocation& claim : volume.claims) {
     const auto now = live.find(claim.id);
     if (now != live.end()) {
@@ -68,13 +69,9 @@ async::Task<absl::Status> Watcher::Poll() {
     }
   }
 
-  const auto attachments = co_await Attachments(link_.paths().Attachments());
-  snapshot->has_notes = attachments.ok();
-  if (attachments.ok()) {
-    for (const Attachment& one : *attachments) {
-      snapshot->volumes[one.volume_id].attachments.push_back(one);
-    }
-  }
+  const absl::Status notes = co_await AddNotes(*snapshot);
+  link_.Report(Need::kNotes, notes);
+  for (auto& [id, state] : snapshot->volumes) state.id = id;
 
   auto nodes = co_await ListNodes(std::vector<std::string>());
   if (!nodes.ok()) co_return nodes.status();
@@ -99,7 +96,9 @@ async::Task<absl::Status> Watcher::AddClaims(std::vector<Volume>& volumes) {
     // Nomad's API cannot name a volume with a slash in its ID, which must not hide all others.
     if (!read.ok() && !absl::IsNotFound(read.status())) co_return read.status();
     volume.claims.clear();
-    if (read.ok() && read->has_value()) volume.claims = (*read)->claims;
+    if (!read.ok() || !read->has_value()) continue;
+    volume.claims = (*read)->claims;
+    volume.has_mount_flags = (*read)->has_mount_flags;
   }
   co_return absl::OkStatus();
 }
@@ -164,36 +163,53 @@ async::Task<absl::StatusOr<Nodes>> Watcher::ListNodes(std::vector<std::string> e
   co_return nodes;
 }
 
-async::Task<absl::StatusOr<std::vector<Attachment>>> Watcher::Attachments(std::string prefix) {
+template <typename Note>
+async::Task<absl::StatusOr<std::vector<Note>>> Watcher::ReadNotes(
+    std::string prefix, std::vector<Note> VolumeState::*kind,
+    absl::StatusOr<Note> (*decode)(const Variable&)) {
   const std::shared_ptr<const ClusterSnapshot> before = snapshot_;
   const auto list = co_await link_.api.Variables(prefix);
-  if (!list.ok()) {
-    link_.Report(Need::kNotes, list.status());
-    co_return list.status();
-  }
+  if (!list.ok()) co_return list.status();
   // An index is that of one write, so it names one Variable.
-  std::map<uint64_t, const Attachment*> known;
+  std::map<uint64_t, const Note*> known;
   for (const auto& [id, state] : before->volumes) {
-    for (const Attachment& attachment : state.attachments) known[attachment.index] = &attachment;
+    for (const Note& note : state.*kind) known[note.index] = &note;
   }
 
-  std::vector<Attachment> attachments;
-  absl::Status unreadable;
+  std::vector<Note> notes;
   for (const auto& [path, index] : *list) {
     if (const auto same = known.find(index); same != known.end()) {
-      attachments.push_back(*same->second);
+      notes.push_back(*same->second);
       continue;
     }
     const Block at_once;
     const auto read = co_await link_.api.ReadVariable(path, at_once);
     if (!read.ok()) co_return read.status();
     if (read->index == 0) continue;
-    const absl::StatusOr<Attachment> attachment = DecodeAttachment(*read);
-    unreadable.Update(base::Within("the Variable " + path, attachment.status()));
-    if (attachment.ok()) attachments.emplace_back(*attachment).seen = link_.Now();
+    const absl::StatusOr<Note> note = decode(*read);
+    unreadable_.Update(base::Within("the Variable " + path, note.status()));
+    if (note.ok()) notes.emplace_back(*note).seen = link_.Now();
   }
-  if (prefix == link_.paths().Attachments()) link_.Report(Need::kNotes, unreadable);
-  co_return attachments;
+  co_return notes;
+}
+
+async::Task<absl::StatusOr<std::vector<Attachment>>> Watcher::Attachments(std::string volume_id) {
+  return ReadNotes(link_.paths().Attachments(volume_id), &VolumeState::attachments,
+                   DecodeAttachment);
+}
+
+async::Task<absl::Status> Watcher::AddNotes(ClusterSnapshot& snapshot) {
+  unreadable_ = absl::OkStatus();
+  const auto attachments =
+      co_await ReadNotes(link_.paths().Attachments(), &VolumeState::attachments, DecodeAttachment);
+  if (!attachments.ok()) co_return attachments.status();
+  const auto mounts = co_await ReadNotes(link_.paths().Mounts(), &VolumeState::mounts, DecodeMount);
+  if (!mounts.ok()) co_return mounts.status();
+  for (const Attachment& one : *attachments)
+    snapshot.volumes[one.volume_id].attachments.push_back(one);
+  for (const Mount& one : *mounts) snapshot.volumes[one.volume_id].mounts.push_back(one);
+  snapshot.has_notes = true;
+  co_return unreadable_;
 }
 
 std::vector<std::string> NodesOf(const VolumeState& state) {

@@ -5,7 +5,7 @@
 
 namespace shim::nomad {
 
-// Follows Nomad's state with four lists a poll, and reads only what has changed. The snapshot says
+// Follows Nomad's state with five lists a poll, and reads only what has changed. The snapshot says
 // where to look; whatever takes a volume from a node asks afresh first.
 //
 // It never uses the event stream: before Nomad 1.11.1, sending a volume there erases its secrets.
@@ -25,15 +25,21 @@ class Watcher {
   async::Task<absl::StatusOr<std::vector<Volume>>> Registrations(std::string volume_id);
   // A node in `expected` is missing only if Nomad also denies it by name.
   async::Task<absl::StatusOr<Nodes>> ListNodes(std::vector<std::string> expected);
-  async::Task<absl::StatusOr<std::vector<Attachment>>> Attachments(std::string prefix);
+  async::Task<absl::StatusOr<std::vector<Attachment>>> Attachments(std::string volume_id);
 
  private:
   async::Task<absl::Status> Poll();
   async::Task<absl::Status> AddClaims(std::vector<Volume>& volumes);
+  async::Task<absl::Status> AddNotes(ClusterSnapshot& snapshot);
+  template <typename Note>
+  async::Task<absl::StatusOr<std::vector<Note>>> ReadNotes(
+      std::string prefix, std::vector<Note> VolumeState::*kind,
+      absl::StatusOr<Note> (*decode)(const Variable&));
 
   Link& link_;
   std::shared_ptr<const ClusterSnapshot> snapshot_ = std::make_shared<ClusterSnapshot>();
   uint64_t index_ = 0;
+  absl::Status unreadable_;  // The first note of this poll that could not be decoded.
   async::Signal changed_;
 };
 

@@ -41,6 +41,15 @@ TEST(NomadRecords, NoSecretsIsNotTheSameAsUnknownSecrets) {
   }
 }
 
+TEST(NomadRecords, AMountKeepsTheStartOfALongError) {
+  const Mount noted = {"v", "i-0abc", "node-1", "busy" + std::string(70'000, '!')};
+  const absl::StatusOr<Mount> read = DecodeMount({7, Encode(noted)});
+  ASSERT_TRUE(read.ok()) << read.status();
+  EXPECT_EQ(read->node_id, "node-1");
+  EXPECT_EQ(read->error, noted.error.substr(0, 1000));
+  EXPECT_EQ(Paths("aws-ebs").Mount("v", "i-0abc"), "csi-shim/aws-ebs/mounted/i-0abc/v");
+}
+
 TEST(NomadRecords, AnotherFormatIsRefusedByName) {
   Items items = Encode(Attachment{.volume_id = "v", .node = "n"});
   items["format"] = "2";

@@ -59,9 +59,10 @@ class NomadClient : public testing::Test {
     api_.reset();
     server_.emplace(std::move(handler), folder_ / "api.sock");
     Access access = AccessFrom({{"NOMAD_SECRETS_DIR", folder_.path()}});
-    access.secrets_file = folder_ / "secrets.toml";
     access.timeout = access.list_timeout = timeout_;
-    api_ = MakeClient(loop_, access);
+    api_ =
+        MakeClient(loop_, access,
+                   {[this] { return file_; }, [this](const std::string& id) { return seen_[id]; }});
   }
   void Answer(const HttpReply& reply) {
     Serve([reply](const HttpCall&) { return reply; });
@@ -77,43 +78,37 @@ class NomadClient : public testing::Test {
   void Put(const std::string& name, const std::string& text) {
     ASSERT_TRUE(os::ReplaceFile(folder_ / name, text).ok());
   }
+  void PutSecrets(const std::string& text) {
+    file_ = std::make_shared<config::Secrets>(*config::ParseSecrets(text, "secrets.toml"));
+  }
   HttpCall Last() const { return server_->calls().back(); }
 
   const nomad::VolumeName name_ = {"team", "zookeeper[0]"};
   absl::Duration timeout_ = absl::Seconds(30);
   const os::TemporaryFolder folder_ = *os::TemporaryFolder::Make();
+  std::shared_ptr<const config::Secrets> file_ = std::make_shared<config::Secrets>();
+  std::map<std::string, std::map<std::string, std::string>> seen_;
   loop::Loop loop_;
   std::optional<test::FakeHttpServer> server_;
   std::shared_ptr<nomad::Api> api_;
 };
 
-TEST_F(NomadClient, FollowsPagesAndBlocksOnlyOnTheFirst) {
-  Serve([](const HttpCall& call) {
-    if (call.query.contains("next_token")) return Listing({Stub("c"), Stub("d", "nfs")});
-    return Listing({Stub("a"), Stub("b")}, "team.c");
-  });
+TEST_F(NomadClient, AsksForAListInOnePiece) {
+  Answer(Listing({Stub("a"), Stub("b"), Stub("c", "nfs")}));
   const auto list = Await(api_->Volumes("ebs", "", {41, absl::Seconds(1)}));
   ASSERT_TRUE(list.ok()) << list.status();
   EXPECT_EQ(list->index, 42);
-  ASSERT_EQ(list->volumes.size(), 3);
-  EXPECT_EQ(list->volumes[2].name.ToString(), "c@team");
-  HttpCall first = server_->calls().front();
-  EXPECT_EQ(first.query["namespace"], "*");
-  EXPECT_EQ(first.query["index"], "41");
-  EXPECT_EQ(first.query["wait"], "1000ms");
-  EXPECT_EQ(Last().query["next_token"], "team.c");
-  EXPECT_FALSE(Last().query.contains("index"));
+  ASSERT_EQ(list->volumes.size(), 2);
+  EXPECT_EQ(list->volumes[1].name.ToString(), "b@team");
+  EXPECT_EQ(Last().query["namespace"], "*");
+  EXPECT_EQ(Last().query["index"], "41");
+  EXPECT_EQ(Last().query["wait"], "1000ms");
+  EXPECT_FALSE(Last().query.contains("per_page"));
 }
 
 TEST_F(NomadClient, AListIsWholeOrAnError) {
-  Serve([](const HttpCall& call) {
-    return call.query.contains("next_token") ? HttpReply{500, "No cluster leader"}
-                                             : Listing(Json::array({Stub("a")}), "more");
-  });
-  EXPECT_THAT(Await(api_->Volumes("ebs", "", {})).status().ToString(), HasSubstr("No cluster"));
-
-  Answer(Listing(Json::array({Stub("a")}), "the same page"));
-  EXPECT_THAT(Await(api_->Volumes("ebs", "", {})).status().ToString(), HasSubstr("do not end"));
+  Answer(Listing(Json::array({Stub("a")}), "more"));
+  EXPECT_THAT(Await(api_->Volumes("ebs", "", {})).status().ToString(), HasSubstr("first page"));
 
   Answer({.body = "[]"});
   EXPECT_EQ(Await(api_->Nodes()).status().code(), StatusCode::kDataLoss);
@@ -235,13 +230,13 @@ TEST_F(NomadClient, RegistersEveryFieldAgainWithWhatTheSecretsFileHasNow) {
   const nomad::Volume volume = **Await(api_->ReadVolume(name_));
   const nomad::Withheld withheld = {name_, "vol-1", {{"password"}}, volume.has_mount_flags};
 
-  Put("secrets.toml", "secrets = { other = \"x\" }\n");
+  PutSecrets("secrets = { other = \"x\" }\n");
   const absl::Status refused = Await(api_->Register(name_, volume.spec, withheld));
   EXPECT_EQ(refused.code(), StatusCode::kFailedPrecondition);
   EXPECT_THAT(refused.ToString(), HasSubstr("the secret password and its mount-flags"));
   EXPECT_EQ(server_->calls().size(), 1);
 
-  Put("secrets.toml", R"([volumes."zookeeper[0]@team"]
+  PutSecrets(R"([volumes."zookeeper[0]@team"]
                          secrets = { password = "hunter2", other = "x" }
                          mount-flags = ["noatime"])");
   ASSERT_TRUE(Await(api_->Register(name_, volume.spec, withheld)).ok());
@@ -259,10 +254,22 @@ TEST_F(NomadClient, RegistersEveryFieldAgainWithWhatTheSecretsFileHasNow) {
 TEST_F(NomadClient, SecretsThatNobodySawNeedTheOperatorsWord) {
   Answer({});
   const nomad::Withheld unseen = {name_, "vol-1"};
-  Put("secrets.toml", "");
+  PutSecrets("");
   EXPECT_THAT(Await(api_->Register(name_, "{}", unseen)).ToString(), HasSubstr("secrets = {}"));
-  Put("secrets.toml", "volumes.vol-1.secrets = {}");
+  PutSecrets("volumes.vol-1.secrets = {}");
   EXPECT_TRUE(Await(api_->Register(name_, "{}", unseen)).ok());
+}
+
+TEST_F(NomadClient, SecretsThatACallHasBroughtAreAtHandUnlessTheFileHasOthers) {
+  Answer({});
+  const nomad::Withheld withheld = {name_, "vol-1", std::vector<std::string>{"password", "user"}};
+  EXPECT_FALSE(api_->CheckAtHand(withheld).ok());
+  seen_["vol-1"] = {{"password", "old"}, {"user", "me"}};
+  EXPECT_TRUE(api_->CheckAtHand(withheld).ok());
+  PutSecrets("volumes.vol-1.secrets = { password = \"new\" }");
+  ASSERT_TRUE(Await(api_->Register(name_, "{}", withheld)).ok());
+  EXPECT_EQ(Json::parse(Last().body)["Volumes"][0]["Secrets"],
+            Json::parse(R"({"password": "new", "user": "me"})"));
 }
 
 TEST_F(NomadClient, EvaluatesEachBlockedJobOnce) {

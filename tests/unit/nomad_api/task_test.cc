@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "os/file.h"
+
 namespace shim::nomad_api {
 namespace {
 
@@ -22,10 +24,24 @@ TEST(NomadTask, WithoutAContainerItsStateOutlivesTheAllocation) {
   EXPECT_EQ(StateDir({{"CSI_ENDPOINT", "unix:///srv/client/csi/plugins/5f3a/csi.sock"},
                       {"NOMAD_NAMESPACE", "default"},
                       {"NOMAD_JOB_ID", "nfs"},
+                      {"NOMAD_GROUP_NAME", "node"},
                       {"NOMAD_TASK_NAME", "plugin"}},
                      {}),
-            "/srv/client/csi/tasks/default-nfs-plugin/.csi-shim");
+            "/srv/client/csi/tasks/default-nfs-node-plugin/.csi-shim");
   EXPECT_EQ(StateDir({{"CSI_ENDPOINT", "unix:///csi/csi.sock"}}, {}), "");
+}
+
+TEST(NomadTask, WithoutAContainerItKeepsAFolderThatIsNotNamedForItsGroup) {
+  const os::TemporaryFolder client = *os::TemporaryFolder::Make();
+  const std::string earlier = client / "csi/tasks/default-nfs-plugin/.csi-shim";
+  ASSERT_TRUE(os::MakeFolders(earlier).ok());
+  EXPECT_EQ(StateDir({{"CSI_ENDPOINT", "unix://" + (client / "csi/plugins/5f3a/csi.sock")},
+                      {"NOMAD_NAMESPACE", "default"},
+                      {"NOMAD_JOB_ID", "nfs"},
+                      {"NOMAD_GROUP_NAME", "node"},
+                      {"NOMAD_TASK_NAME", "plugin"}},
+                     {}),
+            earlier);
 }
 
 TEST(NomadTask, HasNoDefaultAddress) {

@@ -17,7 +17,6 @@ struct Access {
   std::string token;
   std::string token_file;  // Read for each request, if there is no `token`.
   bool token_file_optional = false;
-  std::string secrets_file;
 
   std::string allocation;
   std::string space;

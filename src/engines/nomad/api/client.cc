@@ -12,6 +12,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "engines/nomad/api/objects.h"
+#include "engines/nomad/api/placements.h"
 #include "engines/nomad/api/session.h"
 #include "engines/nomad/names.h"
 #include "loop/worker.h"
@@ -92,6 +93,13 @@ Call VolumeCall(const std::string& verb, const char* right, std::string method,
           .query = {{"namespace", name.space}}};
 }
 
+Call BlockedIn(const std::string& space) {
+  return {.what = "list evaluations",
+          .right = kJobRights,
+          .path = "/v1/evaluations",
+          .query = {{"namespace", space}, {"status", "blocked"}}};
+}
+
 template <typename T, typename Parse>
 absl::StatusOr<std::vector<T>> ListOf(const Session& session, const Call& call, Parse parse) {
   std::vector<T> items;
@@ -119,8 +127,11 @@ absl::Status PutVolume(const Session& session, const VolumeName& name, const Jso
 
 class Client : public nomad::Api {
  public:
-  Client(loop::Loop& loop, Access access)
-      : session_(std::move(access)), calls_(loop, kMaxCalls), writes_(loop, kMaxWrites) {}
+  Client(loop::Loop& loop, Access access, KnownSecrets secrets)
+      : session_(std::move(access)),
+        secrets_(std::move(secrets)),
+        calls_(loop, kMaxCalls),
+        writes_(loop, kMaxWrites) {}
   ~Client() override { session_.Cancel(); }
 
   Reply<nomad::VolumeList> Volumes(const std::string& plugin, const std::string& csi_id,
@@ -141,8 +152,7 @@ class Client : public nomad::Api {
       nomad::VolumeList list;
       const auto add = [&](const Json& object) -> absl::Status {
         ASSIGN_OR_RETURN(nomad::Volume volume, ListedVolume(object));
-        if (http::Text(object, {"PluginID"}) == plugin &&
-            (csi_id.empty() || volume.csi_id == csi_id)) {
+        if (volume.plugin == plugin && (csi_id.empty() || volume.csi_id == csi_id)) {
           list.volumes.push_back(std::move(volume));
         }
         return absl::OkStatus();
@@ -204,6 +214,32 @@ class Client : public nomad::Api {
     });
   }
 
+  Reply<std::vector<nomad::Placement>> Placements() override {
+    return calls_.Do([this]() -> absl::StatusOr<std::vector<nomad::Placement>> {
+      const Call allocations = {
+          .what = "list allocations",
+          .right = kJobRights,
+          .path = "/v1/allocations",
+          .query = {{"namespace", "*"},
+                    {"filter", R"(ClientStatus == "pending" or (ClientStatus == "failed" and )"
+                               R"(DesiredStatus == "run" and NextAllocation == ""))"}}};
+      std::vector<nomad::Placement> all;
+      RETURN_IF_ERROR(
+          session_.List(allocations, std::bind_front(AddUnstarted, std::ref(all))).status());
+      RETURN_IF_ERROR(
+          session_.List(BlockedIn("*"), std::bind_front(AddBlocked, std::ref(all))).status());
+      return all;
+    });
+  }
+
+  Reply<std::optional<nomad::Job>> ReadJob(const nomad::JobName& name) override {
+    return Read<nomad::Job>({.what = "read the job " + base::Printable(name.id),
+                             .right = kJobRights,
+                             .path = "/v1/job/" + http::Escape(name.id),
+                             .query = {{"namespace", name.space}}},
+                            "job not found", JobOf);
+  }
+
   Reply<std::map<std::string, uint64_t>> Variables(const std::string& prefix) override {
     Call call = VariableCall("list", "list", "GET", "/v1/vars");
     call.query["prefix"] = prefix;
@@ -260,18 +296,18 @@ class Client : public nomad::Api {
     });
   }
 
+  absl::Status CheckAtHand(const nomad::Withheld& withheld) const override {
+    return Registration(withheld.volume, "{}", withheld, Supply(withheld)).status();
+  }
+
+  bool HasSeenSecrets(const std::string& csi_id) const override {
+    return !secrets_.last_seen(csi_id).empty();
+  }
+
   Done Register(const VolumeName& name, const std::string& spec,
                 const nomad::Withheld& withheld) override {
     return calls_.Do([this, name, spec, withheld]() -> absl::Status {
-      config::VolumeSecrets supplied;
-      const bool none = withheld.secret_names && withheld.secret_names->empty();
-      const std::string& file = session_.access().secrets_file;
-      if (!file.empty() && (!none || withheld.mount_flags)) {
-        const absl::StatusOr<config::Secrets> secrets = config::ReadSecrets(file);
-        if (!secrets.ok()) return absl::FailedPreconditionError(secrets.status().message());
-        supplied = secrets->For({withheld.csi_id, withheld.volume.ToString(), withheld.volume.id});
-      }
-      ASSIGN_OR_RETURN(const Json volume, Registration(name, spec, withheld, supplied));
+      ASSIGN_OR_RETURN(const Json volume, Registration(name, spec, withheld, Supply(withheld)));
       return PutVolume(session_, name, volume);
     });
   }
@@ -289,14 +325,10 @@ class Client : public nomad::Api {
 
   Done EvaluateBlocked(const std::string& space) override {
     return calls_.Do([this, space]() -> absl::Status {
-      const Call list = {.what = "list evaluations",
-                         .right = kJobRights,
-                         .path = "/v1/evaluations",
-                         .query = {{"namespace", space}, {"status", "blocked"}}};
       const auto job_of = [](const Json& object) -> absl::StatusOr<std::string> {
         return http::Text(object, {"JobID"});
       };
-      ASSIGN_OR_RETURN(const auto blocked, ListOf<std::string>(session_, list, job_of));
+      ASSIGN_OR_RETURN(const auto blocked, ListOf<std::string>(session_, BlockedIn(space), job_of));
       absl::Status status;
       for (const std::string& job : std::set(blocked.begin(), blocked.end())) {
         const Call call = {.what = "evaluate the job " + base::Printable(job),
@@ -311,6 +343,17 @@ class Client : public nomad::Api {
   }
 
  private:
+  // The file comes first, as a secret may have been changed since this process saw it.
+  config::VolumeSecrets Supply(const nomad::Withheld& withheld) const {
+    config::VolumeSecrets supplied =
+        secrets_.file()->For({withheld.csi_id, withheld.volume.ToString(), withheld.volume.id});
+    std::map<std::string, std::string> seen = secrets_.last_seen(withheld.csi_id);
+    if (seen.empty()) return supplied;
+    if (!supplied.secrets) supplied.secrets.emplace();
+    supplied.secrets->merge(seen);
+    return supplied;
+  }
+
   template <typename T, typename Parse>
   Reply<std::vector<T>> List(const Call& call, Parse parse) {
     return calls_.Do([this, call, parse] { return ListOf<T>(session_, call, parse); });
@@ -328,14 +371,15 @@ class Client : public nomad::Api {
   }
 
   const Session session_;
+  const KnownSecrets secrets_;
   Threads calls_;
   Threads writes_;
 };
 
 }  // namespace
 
-std::shared_ptr<nomad::Api> MakeClient(loop::Loop& loop, Access access) {
-  return std::make_shared<Client>(loop, std::move(access));
+std::shared_ptr<nomad::Api> MakeClient(loop::Loop& loop, Access access, KnownSecrets secrets) {
+  return std::make_shared<Client>(loop, std::move(access), std::move(secrets));
 }
 
 }  // namespace shim::nomad_api

@@ -1,12 +1,19 @@
 #pragma once
 
+#include "config/secrets.h"
 #include "engines/nomad/api.h"
 #include "engines/nomad/api/access.h"
 #include "loop/loop.h"
 
 namespace shim::nomad_api {
 
-// Nomad's API over HTTP. It is called on the loop, and resolves there.
-std::shared_ptr<nomad::Api> MakeClient(loop::Loop& loop, Access access);
+// For what Nomad does not show of a volume. Both are called on any thread.
+struct KnownSecrets {
+  std::function<std::shared_ptr<const config::Secrets>()> file;
+  // What the last call about that CSI ID has carried.
+  std::function<std::map<std::string, std::string>(const std::string&)> last_seen;
+};
+
+std::shared_ptr<nomad::Api> MakeClient(loop::Loop& loop, Access access, KnownSecrets secrets);
 
 }  // namespace shim::nomad_api

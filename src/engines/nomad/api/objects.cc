@@ -68,6 +68,25 @@ const Json* GroupOf(const Json& allocation) {
   return Named(http::Items(allocation, {"Job", "TaskGroups"}), Text(allocation, {"TaskGroup"}));
 }
 
+nomad::Job::Group RequestsOf(const Json& group) {
+  nomad::Job::Group requests = {.count = Number(group, {"Count"})};
+  for (const auto& [alias, request] : http::Members(group, {"Volumes"})) {
+    if (Text(request, {"Type"}) != "csi") continue;
+    (http::Flag(request, {"PerAlloc"}) ? requests.per_alloc : requests.sources)
+        .push_back(Text(request, {"Source"}));
+  }
+  return requests;
+}
+
+bool WasTooSlow(const Json& task_state) {
+  bool slow = false;
+  for (const Json& event : http::Items(task_state, {"Events"})) {
+    if (Text(event, {"Type"}) == "Plugin became healthy") slow = false;
+    if (Text(event, {"Message"}).find("CSI plugin failed probe") != std::string::npos) slow = true;
+  }
+  return slow;
+}
+
 absl::Status MustSupply(const nomad::VolumeName& name, const std::string& what) {
   return absl::FailedPreconditionError("Nomad does not show secrets and mount flags, so put " +
                                        what + " under [volumes.\"" + name.ToString() +
@@ -86,6 +105,9 @@ absl::StatusOr<nomad::Volume> ListedVolume(const Json& object) {
                           .claimed = !Text(object, {"AccessMode"}).empty() ||
                                      Number(object, {"CurrentReaders"}) > 0 ||
                                      Number(object, {"CurrentWriters"}) > 0};
+  const std::string mode = Text(object, {"AccessMode"});
+  volume.one_writer = mode.starts_with("single-node") || mode == "multi-node-single-writer";
+  volume.plugin = Text(object, {"PluginID"});
   if (volume.csi_id.empty()) volume.csi_id = volume.name.id;
   return volume;
 }
@@ -132,13 +154,15 @@ absl::StatusOr<nomad::Node> NodeOf(const Json& object, const std::string& plugin
                                  (Text(object, {"SchedulingEligibility"}) == "ineligible" &&
                                   Text(object, {"LastDrain", "Status"}) == "complete"),
                      .csi_id = Text(object, {"CSINodePlugins", plugin, "NodeInfo", "ID"}),
-                     .controller = http::Flag(object, {"CSIControllerPlugins", plugin, "Healthy"})};
+                     .controller = http::Flag(object, {"CSIControllerPlugins", plugin, "Healthy"}),
+                     .node_plugin = http::Flag(object, {"CSINodePlugins", plugin, "Healthy"})};
 }
 
 absl::StatusOr<nomad::Allocation> ListedAllocation(const Json& object) {
   RETURN_IF_ERROR(RequireTexts(object, {"ID", "NodeID", "ClientStatus", "DesiredStatus"}));
   nomad::Allocation allocation = {.id = Text(object, {"ID"}),
                                   .name = Text(object, {"Name"}),
+                                  .job = {Text(object, {"Namespace"}), Text(object, {"JobID"})},
                                   .node_id = Text(object, {"NodeID"}),
                                   .state = Text(object, {"ClientStatus"}),
                                   .told_to_stop = Text(object, {"DesiredStatus"}) != "run"};
@@ -151,18 +175,30 @@ absl::StatusOr<nomad::Allocation> ListedAllocation(const Json& object) {
 
 absl::StatusOr<nomad::Allocation> WholeAllocation(const Json& object) {
   ASSIGN_OR_RETURN(nomad::Allocation allocation, ListedAllocation(object));
-  if (allocation.ended) return allocation;
   const Json* group = GroupOf(object);
+  if (group == nullptr && allocation.ended) return allocation;
   if (group == nullptr) return Lacks("its task group");
   const size_t bracket = allocation.name.rfind('[');
   const std::string suffix = bracket == std::string::npos ? "" : allocation.name.substr(bracket);
-  for (const auto& [alias, request] : http::Members(*group, {"Volumes"})) {
-    if (Text(request, {"Type"}) != "csi") continue;
-    allocation.asks_for.push_back(
-        {Text(object, {"Namespace"}),
-         Text(request, {"Source"}) + (http::Flag(request, {"PerAlloc"}) ? suffix : "")});
+  const nomad::Job::Group requests = RequestsOf(*group);
+  for (const std::string& id : requests.sources)
+    allocation.asks_for.push_back({allocation.job.space, id});
+  for (const std::string& id : requests.per_alloc)
+    allocation.asks_for.push_back({allocation.job.space, id + suffix});
+  for (const Json& task : http::Items(*group, {"Tasks"})) {
+    if (!WasTooSlow(At(object, {"TaskStates", Text(task, {"Name"})}))) continue;
+    allocation.too_slow[Text(task, {"CSIPluginConfig", "ID"})] =
+        absl::Nanoseconds(Number(task, {"CSIPluginConfig", "HealthTimeout"}));
   }
   return allocation;
+}
+
+absl::StatusOr<nomad::Job> JobOf(const Json& object) {
+  RETURN_IF_ERROR(RequireFields(object, {"Stop", "TaskGroups"}));
+  nomad::Job job = {.stopped = http::Flag(object, {"Stop"})};
+  for (const Json& group : http::Items(object, {"TaskGroups"}))
+    job.groups[Text(group, {"Name"})] = RequestsOf(group);
+  return job;
 }
 
 absl::StatusOr<nomad::OwnTask> TaskIn(const Json& allocation, const std::string& task) {
@@ -171,7 +207,8 @@ absl::StatusOr<nomad::OwnTask> TaskIn(const Json& allocation, const std::string&
   const Json* own = group == nullptr ? nullptr : Named(http::Items(*group, {"Tasks"}), task);
   if (own == nullptr) return Lacks("this task");
   return nomad::OwnTask{Text(allocation, {"NodeID"}), Text(*own, {"CSIPluginConfig", "ID"}),
-                        absl::Nanoseconds(Number(*own, {"KillTimeout"}))};
+                        absl::Nanoseconds(Number(*own, {"KillTimeout"})),
+                        nomad::RoleNamed(Text(*own, {"CSIPluginConfig", "Type"}))};
 }
 
 absl::StatusOr<nomad::Variable> VariableOf(const Json& object) {

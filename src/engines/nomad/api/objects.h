@@ -13,6 +13,7 @@ absl::StatusOr<nomad::Volume> WholeVolume(const http::Json& object);
 absl::StatusOr<nomad::Node> NodeOf(const http::Json& object, const std::string& plugin);
 absl::StatusOr<nomad::Allocation> ListedAllocation(const http::Json& object);
 absl::StatusOr<nomad::Allocation> WholeAllocation(const http::Json& object);
+absl::StatusOr<nomad::Job> JobOf(const http::Json& object);
 absl::StatusOr<nomad::OwnTask> TaskIn(const http::Json& allocation, const std::string& task);
 absl::StatusOr<nomad::Variable> VariableOf(const http::Json& object);
 

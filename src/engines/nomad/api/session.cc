@@ -6,7 +6,6 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
-#include <set>
 
 #include "base/status.h"
 #include "base/text.h"
@@ -15,8 +14,6 @@
 namespace shim::nomad_api {
 namespace {
 
-constexpr int kPageSize = 500;
-constexpr size_t kMaxPages = 2000;
 constexpr size_t kMaxTokenBytes = 64 << 10;
 constexpr size_t kMaxQuotedBytes = 400;
 
@@ -98,33 +95,22 @@ absl::StatusOr<http::Json> Session::Get(const Call& call, const std::string& mis
   return value;
 }
 
+// It asks for no pages: up to Nomad 1.10.1 their tokens compare as text, and can go round for ever.
 absl::StatusOr<uint64_t> Session::List(
     Call call, const std::function<absl::Status(const http::Json&)>& visit) const {
   call.slow = true;
-  call.query["per_page"] = absl::StrCat(kPageSize);
   const std::string cannot = "cannot " + call.what;
-  uint64_t first_index = 0;
-  std::set<std::string> pages;
-  while (true) {
-    ASSIGN_OR_RETURN(const http::Response response, Send(call));
-    uint64_t index = 0;
-    if (!absl::SimpleAtoi(response.Header("x-nomad-index"), &index)) {
-      return absl::DataLossError(cannot + ": the answer lacks Nomad's index");
-    }
-    if (pages.empty()) first_index = index;
-    absl::Status status;
-    const auto each = [&](const http::Json& item) { status.Update(visit(item)); };
-    const absl::Status parsed = http::VisitList(response.body, "", each).status();
-    RETURN_IF_ERROR(base::Within(cannot, parsed.ok() ? status : parsed));
-
-    const std::string next = response.Header("x-nomad-nexttoken");
-    if (next.empty()) return first_index;
-    if (!pages.insert(next).second || pages.size() >= kMaxPages) {
-      return absl::DataLossError(cannot + ": the pages do not end");
-    }
-    call.query["next_token"] = next;
-    call.block = {};
-  }
+  ASSIGN_OR_RETURN(const http::Response response, Send(call));
+  uint64_t index = 0;
+  if (!absl::SimpleAtoi(response.Header("x-nomad-index"), &index))
+    return absl::DataLossError(cannot + ": the answer lacks Nomad's index");
+  if (!response.Header("x-nomad-nexttoken").empty())
+    return absl::DataLossError(cannot + ": the answer is only its first page");
+  absl::Status status;
+  const auto each = [&](const http::Json& item) { status.Update(visit(item)); };
+  const absl::Status parsed = http::VisitList(response.body, "", each).status();
+  RETURN_IF_ERROR(base::Within(cannot, parsed.ok() ? status : parsed));
+  return index;
 }
 
 void Session::Cancel() const {

@@ -27,7 +27,7 @@ class Session {
   absl::StatusOr<http::Response> Send(const Call& call) const;
   // Null if Nomad answers with the words `missing`. Any other 404 may be a proxy's.
   absl::StatusOr<http::Json> Get(const Call& call, const std::string& missing = "") const;
-  // Goes through every page, and returns the index of the first.
+  // Returns the list's index.
   absl::StatusOr<uint64_t> List(Call call,
                                 const std::function<absl::Status(const http::Json&)>& visit) const;
 

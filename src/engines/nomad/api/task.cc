@@ -6,9 +6,9 @@
 #include <random>
 
 #include "base/places.h"
-#include "engines/nomad/api/client.h"
 #include "engines/nomad/engine.h"
 #include "engines/nomad/names.h"
+#include "os/file.h"
 #include "os/mounts.h"
 #include "os/system.h"
 
@@ -19,13 +19,11 @@ using Role = nomad::Deployment::Role;
 bool IsTask(const Environment& environment) { return environment.contains("NOMAD_ALLOC_ID"); }
 
 std::optional<PluginFolder> FindPluginFolder(const core::MountTable& mounts) {
-  const std::map<std::string, Role> roles = {
-      {"controller", Role::kController}, {"node", Role::kNode}, {"monolith", Role::kMonolith}};
   for (const core::Mount& mount : mounts) {
     const std::vector<std::string> parts = absl::StrSplit(mount.root, '/');
     if (parts.size() < 3 || parts[parts.size() - 3] != "csi") continue;
-    const auto role = roles.find(parts[parts.size() - 2]);
-    if (role != roles.end()) return PluginFolder{mount.path, parts.back(), role->second};
+    const Role role = nomad::RoleNamed(parts[parts.size() - 2]);
+    if (role != Role::kUnknown) return PluginFolder{mount.path, parts.back(), role};
   }
   return std::nullopt;
 }
@@ -37,16 +35,21 @@ std::string StateDir(Environment environment, const core::MountTable& mounts) {
   const size_t plugins = endpoint.rfind("/csi/plugins/");
   if (!endpoint.starts_with("unix:///") || plugins == std::string::npos) return "";
   const size_t start = std::string_view("unix://").size();
-  const std::string task =
-      absl::StrCat(environment["NOMAD_NAMESPACE"], "-", environment["NOMAD_JOB_ID"], "-",
-                   environment["NOMAD_TASK_NAME"]);
-  return absl::StrCat(endpoint.substr(start, plugins - start), "/csi/tasks/", nomad::Key(task),
-                      base::kStateFolder);
+  const auto folder_of = [&](const std::string& task) {
+    const std::string key = nomad::Key(
+        absl::StrCat(environment["NOMAD_NAMESPACE"], "-", environment["NOMAD_JOB_ID"], "-", task));
+    return absl::StrCat(endpoint.substr(start, plugins - start), "/csi/tasks/", key,
+                        base::kStateFolder);
+  };
+  // Earlier releases left the group out, and their ledger must still be found.
+  const std::string without_group = folder_of(environment["NOMAD_TASK_NAME"]);
+  if (os::Exists(without_group)) return without_group;
+  return folder_of(environment["NOMAD_GROUP_NAME"] + "-" + environment["NOMAD_TASK_NAME"]);
 }
 
-core::EngineFactory Factory(const config::Settings& settings, loop::Loop& loop) {
+core::EngineFactory Factory(const config::Settings& settings, loop::Loop& loop,
+                            KnownSecrets secrets) {
   Access access = AccessFrom(os::Environment());
-  access.secrets_file = settings.secrets_file;
   const PluginFolder folder =
       FindPluginFolder(os::ReadMounts().value_or(core::MountTable())).value_or(PluginFolder());
   std::random_device random;
@@ -56,7 +59,7 @@ core::EngineFactory Factory(const config::Settings& settings, loop::Loop& loop) 
       .process = absl::StrCat(access.allocation, "/", absl::Hex(random()), absl::Hex(random())),
       .watch_interval = settings.watch_interval,
       .shutdown_timeout = settings.shutdown_timeout.value_or(absl::ZeroDuration())};
-  return nomad::Factory(MakeClient(loop, std::move(access)), deployment);
+  return nomad::Factory(MakeClient(loop, std::move(access), std::move(secrets)), deployment);
 }
 
 }  // namespace shim::nomad_api

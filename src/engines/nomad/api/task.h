@@ -2,7 +2,7 @@
 
 #include "config/settings.h"
 #include "core/services.h"
-#include "engines/nomad/api/access.h"
+#include "engines/nomad/api/client.h"
 #include "engines/nomad/deployment.h"
 #include "loop/loop.h"
 
@@ -23,6 +23,7 @@ std::optional<PluginFolder> FindPluginFolder(const core::MountTable& mounts);
 // A folder that outlives the allocation. Empty if the surroundings name none.
 std::string StateDir(Environment environment, const core::MountTable& mounts);
 
-core::EngineFactory Factory(const config::Settings& settings, loop::Loop& loop);
+core::EngineFactory Factory(const config::Settings& settings, loop::Loop& loop,
+                            KnownSecrets secrets);
 
 }  // namespace shim::nomad_api

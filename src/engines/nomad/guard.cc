@@ -1,0 +1,117 @@
+#include "engines/nomad/guard.h"
+
+#include "base/text.h"
+
+namespace shim::nomad {
+namespace {
+
+constexpr absl::Duration kDetachFreshness = absl::Seconds(2);
+// Longer than the longest pause between Nomad's retries.
+constexpr absl::Duration kRetryWindow = absl::Minutes(2);
+
+}  // namespace
+
+// An allocation that holds a claim on a ready node, and has not ended.
+async::Task<absl::StatusOr<std::optional<Objection>>> Guard::FindOccupant(std::string volume_id,
+                                                                          std::string node) {
+  const std::shared_ptr<const ClusterSnapshot> snapshot = watcher_.snapshot();
+  const bool recent = link_.Now() - snapshot->asked < kLastWordLife;
+  auto registrations = co_await watcher_.Registrations(volume_id);
+  const absl::Status answered = registrations.status();
+  if (!registrations.ok() && !recent) co_return answered;
+  if (!registrations.ok()) registrations = snapshot->Of(volume_id).registrations;
+  for (const Volume& volume : *registrations) {
+    for (const Allocation& claim : volume.claims) {
+      if (claim.ended) continue;
+      const auto known = snapshot->nodes.find(claim.node_id);
+      const Node before = known == snapshot->nodes.end() ? Node() : known->second;
+      const Block at_once;
+      const auto read =
+          co_await link_.api.ReadNode(claim.node_id, link_.deployment.plugin, at_once);
+      const Node now = read.ok() ? read->value_or(Node()) : before;
+      if (now.status != Node::Status::kReady || (now.csi_id != node && before.csi_id != node))
+        continue;
+      Objection occupant = {Mention(claim) + " uses it on that node"};
+      for (const Volume& other : *registrations) {
+        for (const Allocation& past : other.claims) {
+          occupant.shares_storage |=
+              other.name != volume.name && past.ended && past.node_id == claim.node_id;
+        }
+      }
+      co_return occupant;
+    }
+  }
+  if (!answered.ok()) co_return answered;
+  co_return std::nullopt;
+}
+
+async::Task<absl::StatusOr<std::optional<Objection>>> Guard::FindUser(std::string volume_id,
+                                                                      std::string node) {
+  const auto occupant = co_await FindOccupant(volume_id, node);
+  if (occupant.ok() && occupant->has_value()) co_return occupant;
+  const auto mount = co_await FindMount(link_, watcher_, volume_id, node);
+  if (!mount.ok()) co_return mount.status();
+  if (mount->has_value()) co_return Objection{"it is still mounted on that node"};
+  co_return occupant;
+}
+
+absl::Status Guard::CheckNotCutOff(const VolumeState& state, const Nodes& nodes,
+                                   const std::string& node) const {
+  const Attachment* noted = state.AttachmentTo(node);
+  if (!link_.policy.hold_down_node_detach || (noted != nullptr && noted->released))
+    return absl::OkStatus();
+  const Membership members = watcher_.MembershipOf(nodes);
+  const std::string node_id = noted == nullptr ? "" : noted->node_id;
+  const std::string name = members.NameOf(node_id, node);
+  if (members.Of(node_id, node) == Presence::kAway) {
+    return absl::FailedPreconditionError("not detached from node " + name +
+                                         ", which is not ready and may still be writing");
+  }
+  if (!members.IsCatchingUp(node_id)) return absl::OkStatus();
+  return absl::FailedPreconditionError("not detached from node " + name +
+                                       ", which has only just come back");
+}
+
+async::Task<absl::Status> Guard::CheckDetach(const core::Operation& operation,
+                                             const core::Detach& detach) {
+  if (link_.policy.hold_down_node_detach) {
+    const auto evidence = co_await GatherEvidence(watcher_, detach.volume_id);
+    if (!evidence.ok()) {
+      co_return absl::UnavailableError("not detached while Nomad does not say how that node is: " +
+                                       base::Why(evidence.status()));
+    }
+    const absl::Status present = CheckNotCutOff(evidence->state, evidence->nodes, detach.node_id);
+    if (!present.ok()) co_return present;
+  }
+  const core::Mode mode = link_.policy.repairs.guard;
+  if (mode == core::Mode::kOff) co_return absl::OkStatus();
+  const auto user = co_await FindUser(detach.volume_id, detach.node_id);
+  absl::Status objection;
+  if (!user.ok()) {
+    objection = CheckStillMeant(operation, detach);
+  } else if (user->has_value()) {
+    objection = absl::FailedPreconditionError("not detached while " + (*user)->text);
+  }
+  if (objection.ok()) {
+    doubted_.erase({detach.volume_id, detach.node_id});
+    co_return objection;
+  }
+  const core::Reason why("guard", base::Why(objection));
+  co_return link_.tracer.Permits(mode, detach.volume_id, why) ? objection : absl::OkStatus();
+}
+
+// A controller that has lost the API may be cut off, while Nomad attaches the volume anew through
+// another. Only a controller that Nomad still reaches gets the retry.
+absl::Status Guard::CheckStillMeant(const core::Operation& operation, const core::Detach& detach) {
+  const absl::Time now = link_.Now();
+  const bool had_api = !watcher_.snapshot()->nodes.empty();
+  if (!had_api || now - operation.since < kDetachFreshness) return absl::OkStatus();
+  std::erase_if(doubted_, [&](const auto& entry) { return now - entry.second > kRetryWindow; });
+  const absl::Time refused =
+      doubted_.try_emplace({detach.volume_id, detach.node_id}, now).first->second;
+  if (operation.since >= refused) return absl::OkStatus();
+  return absl::UnavailableError(
+      "not detached until Nomad asks again: the call has waited, and its API does not answer");
+}
+
+}  // namespace shim::nomad

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "engines/nomad/mount_notes.h"
+#include "engines/nomad/unmount.h"
+
+namespace shim::nomad {
+
+// What a node plugin's shim does unasked: it tells the controllers what is mounted here, and
+// unmounts what is left behind.
+class NodeReconciler {
+ public:
+  NodeReconciler(Link& link, const core::Services& core, const NodeCalls& node_calls)
+      : link_(link),
+        plugin_(core.plugin),
+        notes_(link, core.ledger, core.history),
+        unmounter_(link, core, node_calls) {}
+
+  async::Task<> Run();
+
+  // Before a stage or publish: waits for the volume's note, but not for an API that is in trouble.
+  async::Task<> Announce(core::Operation& operation);
+  // After any call to the node.
+  void Ended(const core::Operation& operation);
+  void Changed() { changed_.Notify(); }
+  // The shim is about to end, and Nomad may have stopped calling it.
+  void Hurry();
+
+  // A note that is left would hold back the volume's detach.
+  bool HasNotes() const { return writing_ || (!notes_.empty() && trouble_.ok()); }
+  async::Task<> AwaitNotes(absl::Duration limit);
+
+ private:
+  async::Task<absl::Status> Round(bool with_pass);
+
+  Link& link_;
+  core::Plugin& plugin_;
+  MountNotes notes_;
+  Unmounter unmounter_;
+  async::Signal changed_;
+  async::Signal written_;
+  absl::Status trouble_;
+  bool writing_ = false;
+  bool hurried_ = false;
+};
+
+}  // namespace shim::nomad
