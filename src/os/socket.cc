@@ -10,6 +10,7 @@
 
 #include "base/status.h"
 #include "os/file.h"
+#include "os/system.h"
 
 namespace shim::os {
 namespace {
@@ -47,6 +48,18 @@ absl::StatusOr<std::string> SocketPath(const std::string& text) {
                               kLongestSocketPath));
   }
   return path;
+}
+
+void NotifyReady() {
+  const std::string path = Environment()["NOTIFY_SOCKET"];
+  if (path.empty() || path.size() > kLongestSocketPath) return;
+  sockaddr_un address = {.sun_family = AF_UNIX};
+  path.copy(address.sun_path, path.size());
+  if (path.starts_with('@')) address.sun_path[0] = '\0';
+  const Descriptor socket(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  constexpr std::string_view kReady = "READY=1";
+  sendto(socket.get(), kReady.data(), kReady.size(), 0, reinterpret_cast<sockaddr*>(&address),
+         offsetof(sockaddr_un, sun_path) + path.size());
 }
 
 absl::StatusOr<ShortPath> Shorten(const std::string& path) {

@@ -14,6 +14,9 @@ absl::StatusOr<std::string> SocketPath(const std::string& text);
 absl::StatusOr<Descriptor> Connect(const std::string& path);
 bool IsLive(const std::string& path);
 
+// Tells systemd that a unit of Type=notify has started. It does nothing elsewhere.
+void NotifyReady();
+
 // A name for `path` that fits a socket address however long its folder's name is. It is valid in
 // this process for as long as `folder` is open.
 struct ShortPath {

@@ -13,6 +13,7 @@
 #include "engines/nomad/names.h"
 #include "metrics/counters.h"
 #include "metrics/server.h"
+#include "os/socket.h"
 #include "process/memory.h"
 #include "process/supervisor.h"
 #include "serve/begin.h"
@@ -91,6 +92,7 @@ class Shim {
     admin_.emplace(admin::Subject{settings_, loop_, core_, link_, host_, trace_,
                                   [this] { return router_.HasBeenCalled(); },
                                   [this] { return Notices(); }});
+    os::NotifyReady();
     return true;
   }
 

@@ -1,8 +1,11 @@
 // `serve -- PLUGIN`, and how `serve` starts and ends.
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
+#include <array>
 #include <csignal>
 #include <filesystem>
 
@@ -46,6 +49,21 @@ TEST_F(Supervisor, AListenPathOfTheGreatestLengthStillLeavesThePluginOne) {
   const std::string longest = Path("") + std::string(107 - Path("").size(), 's');
   shim.emplace(Shim({"serve", "--listen", longest, "--state-dir", state, "--"}) + SampleCommand());
   EXPECT_OK(Caller(longest, "").Call("Probe"));
+}
+
+TEST_F(Supervisor, SystemdHearsOfTheStartOnceTheSocketIsThere) {
+  const std::string notify = Path("notify");
+  sockaddr_un address = {.sun_family = AF_UNIX};
+  notify.copy(address.sun_path, notify.size());
+  const os::Descriptor systemd(::socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0));
+  ASSERT_EQ(bind(systemd.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)), 0);
+  StartPlugin();
+  shim.emplace(Shim({"serve", "--listen", socket, "--upstream", upstream, "--state-dir", state}),
+               Variables{{"NOTIFY_SOCKET", notify}});
+  std::array<char, 64> said{};
+  ASSERT_TRUE(Eventually([&] { return recv(systemd.get(), said.data(), said.size() - 1, 0) > 0; }));
+  EXPECT_STREQ(said.data(), "READY=1");
+  EXPECT_TRUE(os::IsLive(socket));
 }
 
 TEST_F(Supervisor, AProxyThatDiesIsReplacedAndThePluginNeverNotices) {
