@@ -20,8 +20,6 @@ constexpr char kVolumeRights[] = "csi-write-volume and plugin:read";
 // A job may be blocked for a moment while its node makes room.
 constexpr absl::Duration kBlockedTooLong = absl::Seconds(10);
 constexpr absl::Duration kDeletePause = absl::Seconds(2);
-// A session quotes no more of an answer than this.
-constexpr size_t kQuotedBytes = 400;
 
 // Nomad goes on with a call whose caller has left, and its outcome would then be unknown.
 nomad_api::Access Patient(nomad_api::Access access) {
@@ -35,7 +33,7 @@ std::string NamespaceOf(const nomad_api::Access& access) {
 
 absl::Status FitToShow(const absl::Status& status, const csi::Hidden& hidden) {
   if (status.ok()) return status;
-  if (!hidden.empty() && status.message().size() >= kQuotedBytes) {
+  if (!hidden.empty() && status.message().size() >= nomad_api::kMaxQuotedBytes) {
     return {status.code(),
             "Nomad's answer is left out, as it may be cut inside a secret: see csi-shim trace on "
             "the controller's host"};

@@ -11,12 +11,27 @@ named() {
     waits "$node" ".service == \"$1\" and .cause == \"$2\" and (.$3 // \"\" | test(\"$4\"))" || return
   done
 }
+# run_edited_plugin SED-SCRIPT [OPTION...]
+run_edited_plugin() {
+  sed "$1" "$jobs/sample-monolith.nomad.hcl" |
+    nomad job run -detach -var shim=/common/bin/csi-shim -var storage=/common/storage "${@:2}" - >/dev/null
+}
 doctor_says() { prints "$2" eval "on $1 csi-shim doctor | tr -s '\n ' ' '"; }
 
 start_cluster 2
 apply_policy observe sample
 apply_policy repair sample
+# shellcheck disable=SC2016  # Nomad expands it.
+only_n1='constraint {\n attribute = "${node.unique.name}"\n value = "n1"\n }'
+run_edited_plugin "s/group \"monolith\" {/&\n $only_n1/"
+within 60 "the plugin runs on one node" plugin_is_up 1
+create_volume elsewhere
+write elsewhere elsewhere nodes=n2
+within 20 "a job for the other node lacks it" waits n1 '.cause == "no-plugin" and (.remedy | test("node job there"))'
 install_plugin monolith with
+within 70 "and runs once the plugin does" runs elsewhere n2
+stop elsewhere
+
 for volume in taken twice refused broken unmountable flaky large; do create_volume "$volume"; done
 write first taken
 write twice twice
@@ -70,10 +85,9 @@ for job in "it's-second" broken unmountable flaky mistyped refused twice; do sto
 
 # The shim is up, and its plugin takes 20 s to follow, on n2 alone.
 run_slow_plugin() {
-  sed -e "s/health_timeout = .*/health_timeout = \"$1\"/" \
-    -e 's/group "monolith" {/&\n restart {\n attempts = 0\n mode = "fail"\n }/' "$jobs/sample-monolith.nomad.hcl" |
-    nomad job run -detach -var shim=/common/bin/csi-shim -var storage=/common/storage \
-      -var 'prefix=["/csi-shim", "serve", "--", "/busybox", "sh", "/storage/slow"]' - >/dev/null
+  local no_restart='s/group "monolith" {/&\n restart {\n attempts = 0\n mode = "fail"\n }/'
+  run_edited_plugin "s/health_timeout = .*/health_timeout = \"$1\"/; $no_restart" \
+    -var 'prefix=["/csi-shim", "serve", "--", "/busybox", "sh", "/storage/slow"]'
 }
 echo 'case "$*" in *disk-n2*) /busybox sleep 20 ;; esac; exec "$@"' >"$storage/slow"
 within 30 "the volumes are free" is_free taken twice refused broken unmountable flaky mistyped

@@ -123,10 +123,12 @@ std::optional<Obstacle> PluginInTheWay(const Scene& scene) {
     const core::Notice notice = TooSlow(scene.members.NameOf(node_id, ""), slow);
     return Obstacle{"no-plugin", notice.text, notice.remedy};
   }
-  const std::string& reason = scene.placement.reason;
+  const auto says = [&](const char* words) {
+    return scene.placement.reason.find(words) != std::string::npos;
+  };
   // A node that lacks room has passed the check for the plugin.
-  if (!none && reason.starts_with("CSI plugin ") &&
-      reason.find("not enough") == std::string::npos) {
+  if (!none && (says(" is missing from client ") || says(" is unhealthy on client ")) &&
+      !says("not enough ") && !says("maximum number of volumes")) {
     return Obstacle{"no-plugin", "the nodes that could take it have no healthy plugin",
                     "run the plugin's node job there, or make a node that has it eligible"};
   }

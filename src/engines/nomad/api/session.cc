@@ -15,7 +15,6 @@ namespace shim::nomad_api {
 namespace {
 
 constexpr size_t kMaxTokenBytes = 64 << 10;
-constexpr size_t kMaxQuotedBytes = 400;
 
 bool IsDenial(const http::Response& response) {
   // A denial that a server passes on from the leader comes as an internal error.

@@ -7,6 +7,9 @@
 
 namespace shim::nomad_api {
 
+// An error quotes no more of an answer than this.
+inline constexpr size_t kMaxQuotedBytes = 400;
+
 struct Call {
   std::string what;   // For errors: "list nodes".
   std::string right;  // What a token needs for it.
