@@ -32,15 +32,24 @@ async::Task<> Drain::Follow(OwnTask task) {
   task_ = task;
   Block block = {0, kNodeWait};
   while (link_.deployment.role != Deployment::Role::kController) {
-    const auto read = co_await link_.api.ReadNode(task.node_id, link_.deployment.plugin, block);
-    const bool known = read.ok() && read->has_value();
-    if (known) draining_ = (*read)->draining;
-    block.index = known ? (*read)->modified : 0;
-    known_until_ =
-        known ? absl::InfiniteFuture() : std::min(known_until_, link_.Now() + kNodeMemory);
-    const absl::Duration pause = known ? kNodePause : kNodeRetry;
+    block.index = co_await ReadNode(block);
+    const absl::Duration pause = block.index != 0 ? kNodePause : kNodeRetry;
     co_await async::Sleep(pause);
   }
+}
+
+async::Task<uint64_t> Drain::ReadNode(Block block) {
+  const auto read = co_await link_.api.ReadNode(task_->node_id, link_.deployment.plugin, block);
+  if (read.ok() && read->has_value()) {
+    draining_ = (*read)->draining;
+    known_until_ = absl::InfiniteFuture();
+    co_return (*read)->modified;
+  }
+  // A denial comes with the order to stop. Any other failure can hide the start of a drain.
+  known_until_ = absl::IsPermissionDenied(read.status())
+                     ? std::min(known_until_, link_.Now() + kNodeMemory)
+                     : absl::InfinitePast();
+  co_return 0;
 }
 
 async::Task<> Drain::OutlastUsers() {
@@ -49,6 +58,8 @@ async::Task<> Drain::OutlastUsers() {
   bool mounted = co_await IsAnythingMounted(ledger_, host_);
   // Lets the news of a drain catch up with the signal.
   if (mounted) co_await async::Sleep(3 * kNodePause);
+  const Block at_once;
+  if (mounted && task_ && !draining_) co_await ReadNode(at_once);
   const bool known = told < known_until_;
   if (!mounted) co_await node_.AwaitNotes(kTimeForDetach);
   if (!mounted || (known && !draining_)) co_return;

@@ -19,6 +19,9 @@ class Drain {
   async::Task<> OutlastUsers();
 
  private:
+  // Returns the node's index, or 0 after a failure.
+  async::Task<uint64_t> ReadNode(Block block);
+
   Link& link_;
   const core::Ledger& ledger_;
   core::Host& host_;
