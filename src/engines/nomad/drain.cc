@@ -45,10 +45,7 @@ async::Task<uint64_t> Drain::ReadNode(Block block) {
     known_until_ = absl::InfiniteFuture();
     co_return (*read)->modified;
   }
-  // A denial comes with the order to stop. Any other failure can hide the start of a drain.
-  known_until_ = absl::IsPermissionDenied(read.status())
-                     ? std::min(known_until_, link_.Now() + kNodeMemory)
-                     : absl::InfinitePast();
+  known_until_ = std::min(known_until_, link_.Now() + kNodeMemory);
   co_return 0;
 }
 
@@ -58,6 +55,7 @@ async::Task<> Drain::OutlastUsers() {
   bool mounted = co_await IsAnythingMounted(ledger_, host_);
   // Lets the news of a drain catch up with the signal.
   if (mounted) co_await async::Sleep(3 * kNodePause);
+  // The drain may have begun during the pause after a failure.
   const Block at_once;
   if (mounted && task_ && !draining_) co_await ReadNode(at_once);
   const bool known = told < known_until_;
