@@ -28,6 +28,14 @@ groups:
             on {{ or $labels.node "no node yet" }} ({{ $labels.cause }}): {{ or $labels.error $labels.engine_says }}
           run: csi-shim explain {{ $labels.volume }}
 
+      - alert: CsiShimMountSick
+        expr: csi_shim_sick_mount > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The mount of {{ $labels.volume }} on {{ $labels.instance }} is {{ $labels.cause }}.
+          run: csi-shim explain {{ $labels.volume }}
+
       - alert: CsiShimCallHangs
         expr: csi_shim_oldest_call_seconds > 300
         labels: {severity: warning}

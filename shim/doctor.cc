@@ -20,7 +20,7 @@ absl::StatusOr<std::optional<http::Endpoint>> DockerToAsk(const Arguments& argum
 
 absl::Status RunDoctor(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const std::optional<http::Endpoint> docker, DockerToAsk(arguments));
-  const api::Findings findings = cli::Doctor(InventoryFor(arguments), docker);
+  const api::Findings findings = cli::Doctor(InventoryFor(arguments, ScopeOf(arguments)), docker);
   const auto terminal = cli::Terminal::OnStandardOutput();
   arguments.Has("--json") ? terminal.Json(findings) : cli::PrintFindings(terminal, findings);
   for (const api::Finding& finding : findings.findings()) {
@@ -30,7 +30,7 @@ absl::Status RunDoctor(const Arguments& arguments) {
   return absl::OkStatus();
 }
 
-const bool kDoctorRegistered = RegisterInspecting(
+const bool kDoctorRegistered = RegisterSurveying(
     {.name = "doctor",
      .summary = "Check that the engine, the plugin and their set-up are going to work",
      .examples = {"csi-shim doctor",

@@ -6,7 +6,7 @@ namespace shim {
 namespace {
 
 absl::Status RunExplain(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const auto plugins, InventoryFor(arguments));
+  ASSIGN_OR_RETURN(const auto plugins, InventoryFor(arguments, ScopeOf(arguments)));
   ASSIGN_OR_RETURN(const auto found, cli::FindVolume(plugins, arguments.Get("VOLUME")));
   const api::Explanation explanation = cli::Explain(found, cli::ProcessesOn(found));
   const auto terminal = cli::Terminal::OnStandardOutput();
@@ -18,7 +18,7 @@ absl::Status RunExplain(const Arguments& arguments) {
   return absl::OkStatus();
 }
 
-const bool kExplainRegistered = RegisterInspecting(
+const bool kExplainRegistered = RegisterSurveying(
     {.name = "explain",
      .summary = "Say why a volume is in use, and what will or would free it",
      .options = {{"VOLUME", "", "Its name in Swarm or Nomad, or the plugin's ID", true}},

@@ -21,7 +21,7 @@ struct SampleSwitch {
   const char* help;
 };
 
-constexpr std::array<SampleSwitch, 11> kSampleSwitches = {{
+constexpr std::array<SampleSwitch, 12> kSampleSwitches = {{
     {"--lax", &sample::Options::lax, "Carry out calls that are out of order, and only log them"},
     {"--make-staging", &sample::Options::make_staging, "Create a missing staging folder"},
     {"--device-names", &sample::Options::device_names,
@@ -29,6 +29,8 @@ constexpr std::array<SampleSwitch, 11> kSampleSwitches = {{
     {"--not-idempotent", &sample::Options::not_idempotent, "Make a new volume for every create"},
     {"--short-names", &sample::Options::short_names,
      "Go by only the first 16 bytes of a volume's name"},
+    {"--local-disk", &sample::Options::local_disk,
+     "Mount a new, empty folder for a volume that it does not have"},
     {"--no-attach", &sample::Options::no_attach, "Have no attach step"},
     {"--no-stage", &sample::Options::no_stage, "Have no stage step"},
     {"--no-mounts", &sample::Options::no_mounts, "Only keep records, as it does without root"},
@@ -50,7 +52,8 @@ absl::StatusOr<sample::Options> SampleOptions(const Arguments& arguments) {
   sample::Options options = {.root = value("--root", "/var/tmp/csi-shim-sample"),
                              .node_id = value("--node-id", os::HostName()),
                              .faults = value("--faults"),
-                             .secret = value("--secret")};
+                             .secret = value("--secret"),
+                             .zone = value("--zone")};
   for (const SampleSwitch& each : kSampleSwitches) {
     const std::string text = arguments.Has(each.flag) ? "true" : value(each.flag, "false");
     if (!absl::SimpleAtob(text, &(options.*each.field))) {
@@ -87,7 +90,8 @@ Command SamplePluginCommand() {
       .options = {{"--root", "DIR", "Its storage; plugins that share it act as one system"},
                   {"--node-id", "ID", "Default: the host's name"},
                   {"--faults", "RULES", "Delays and failures; it also obeys the file DIR/faults"},
-                  {"--secret", "KEY=VALUE", "Refuse calls that lack this secret"}},
+                  {"--secret", "KEY=VALUE", "Refuse calls that lack this secret"},
+                  {"--zone", "NAME", "Report a topology, with this node in that zone"}},
       .examples = {"csi-shim sample-plugin --endpoint /tmp/csi.sock --root /tmp/volumes",
                    "csi-shim sample-plugin --faults 'NodeStageVolume delay=2s; CreateVolume "
                    "fail=UNAVAILABLE times=3'"},

@@ -2,6 +2,7 @@
 
 #include "command.h"
 #include "os/system.h"
+#include "version.h"
 
 namespace shim {
 namespace {
@@ -11,7 +12,7 @@ int RunServe(const Arguments& arguments) {
   for (const auto& [flag, values] : arguments.given) {
     sources.flags[flag.substr(2)] = arguments.Get(flag);
   }
-  return serve::Serve(std::move(sources), arguments.after_dashes, Exit);
+  return serve::Serve(std::move(sources), arguments.after_dashes, Version(), Exit);
 }
 
 Command ServeCommand() {

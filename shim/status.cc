@@ -6,14 +6,14 @@ namespace shim {
 namespace {
 
 absl::Status RunStatus(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const auto plugins, InventoryFor(arguments));
+  ASSIGN_OR_RETURN(const auto plugins, InventoryFor(arguments, ScopeOf(arguments)));
   const auto terminal = cli::Terminal::OnStandardOutput();
   arguments.Has("--json") ? terminal.Json(cli::StatusOf(plugins))
                           : cli::PrintStatus(terminal, plugins);
   return absl::OkStatus();
 }
 
-const bool kStatusRegistered = RegisterInspecting(
+const bool kStatusRegistered = RegisterSurveying(
     {.name = "status",
      .summary = "Show each volume's state, and anything that waits, is in doubt or is degraded",
      .examples = {"csi-shim status",

@@ -57,6 +57,16 @@ absl::StatusOr<std::vector<Client>> Client::AllIn(const std::string& state_dir) 
 absl::StatusOr<api::Report> Client::Describe(const std::string& volume_id) const {
   api::DescribeRequest request;
   request.set_volume_id(volume_id);
+  return ReportFor(std::move(request));
+}
+
+absl::StatusOr<api::Report> Client::Survey() const {
+  api::DescribeRequest request;
+  request.set_survey(true);
+  return ReportFor(std::move(request));
+}
+
+absl::StatusOr<api::Report> Client::ReportFor(api::DescribeRequest request) const {
   request.set_host_name(Utf8(os::HostName()));
   auto report =
       connection_->Ask<api::Report>(kDescribe, request.SerializeAsString(), kAnswerTimeout);

@@ -17,6 +17,8 @@ class Client {
 
   // `volume_id` narrows it to one volume, with its mounts.
   absl::StatusOr<api::Report> Describe(const std::string& volume_id = "") const;
+  // With what the other nodes' shims know, if this one can ask them. That takes seconds.
+  absl::StatusOr<api::Report> Survey() const;
   absl::StatusOr<api::Findings> Examine() const;
   absl::StatusOr<api::Released> Release(const api::ReleaseRequest& request) const;
 
@@ -26,6 +28,7 @@ class Client {
  private:
   struct Connection;
   explicit Client(std::shared_ptr<const Connection> connection);
+  absl::StatusOr<api::Report> ReportFor(api::DescribeRequest request) const;
 
   std::shared_ptr<const Connection> connection_;
 };

@@ -54,18 +54,41 @@ api::Notice EncodeNotice(const core::Notice& notice) {
   return message;
 }
 
-void EncodeHolds(const core::VolumeReport& report, const NodeNames& names, api::Volume& volume) {
-  for (const core::Step& held : report.volume.steps) {
+// `node` has the stages and publishes.
+void EncodeSteps(const std::vector<core::Step>& steps, const std::string& node,
+                 const NodeNames& names, api::Volume& volume) {
+  for (const core::Step& held : steps) {
     if (!core::IsHeld(held)) continue;
     const bool attach = held.level == core::Level::kAttached;
     api::Step& step = *volume.add_steps();
     step.set_state(core::Name(held.level));
-    step.set_node(attach ? names.Of(held.place) : names.Own());
+    step.set_node(attach ? names.Of(held.place) : node);
     if (!attach) step.set_path(Utf8(held.place));
     *step.mutable_since() = StampOf(held.since);
     step.set_uncertain(held.uncertain());
     step.set_hearsay(held.hearsay);
   }
+}
+
+void EncodeSickMounts(const core::VolumeReport& report, const NodeNames& names,
+                      api::Volume& volume) {
+  for (const core::SickMount& known : report.sick_mounts) {
+    api::SickMount& sick = *volume.add_sick_mounts();
+    sick.set_node(known.node.empty() ? names.Own() : names.Of(known.node));
+    sick.set_path(Utf8(known.path));
+    sick.set_cause(Utf8(known.cause));
+    sick.set_text(Utf8(known.text));
+    sick.set_remedy(Utf8(known.remedy));
+    for (const api::User& user : volume.users()) {
+      if (user.node().empty() || user.node() == sick.node()) sick.add_users(user.name());
+    }
+  }
+}
+
+void EncodeHolds(const core::VolumeReport& report, const NodeNames& names, api::Volume& volume) {
+  EncodeSteps(report.volume.steps, names.Own(), names, volume);
+  for (const auto& [node, steps] : report.steps_elsewhere)
+    EncodeSteps(steps, names.Of(node), names, volume);
   constexpr std::array kPhases = {"attaching", "in-use", "unmounting", "detaching"};
   for (const core::Claim& held : report.claims) {
     api::Claim& claim = *volume.add_claims();
@@ -97,6 +120,7 @@ api::Volume EncodeVolume(const core::VolumeReport& report, const NodeNames& name
   }
   for (const core::Notice& notice : report.outlook) *volume.add_outlook() = EncodeNotice(notice);
   EncodeHolds(report, names, volume);
+  EncodeSickMounts(report, names, volume);
   Summarize(volume, names.Own());
   return volume;
 }
@@ -193,11 +217,15 @@ api::Report Encode(const core::Report& report, const std::string& host_name,
     node.set_up(known.up);
     node.set_controller(known.controller);
     node.set_self(known.self);
+    node.set_shim_version(Utf8(known.shim_version));
+    node.set_topology(Utf8(known.topology));
+    node.set_unanswered(known.unanswered);
   }
   api::Shim& shim = *message.add_shims();
   *shim.mutable_now() = StampOf(report.now);
   shim.set_node(names.Own());
   shim.set_node_id(Utf8(node_id));
+  shim.set_version(report.shim_version);
   shim.set_engine(report.engine);
   shim.set_engine_version(Utf8(report.engine_version));
   shim.set_driver(Utf8(report.driver));
@@ -257,6 +285,7 @@ void Summarize(api::Volume& volume, const std::string& own_node) {
 void AddMounts(api::Report& report, const core::MountTable& table) {
   for (api::Volume& volume : *report.mutable_volumes()) {
     for (api::Step& step : *volume.mutable_steps()) {
+      if (step.node() != report.shims(0).node()) continue;
       for (const core::Mount& mount : table) {
         // Some plugins stage in a folder below the path that they are given.
         if (step.path().empty() || !(mount.path + "/").starts_with(step.path() + "/")) continue;

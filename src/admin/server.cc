@@ -33,7 +33,7 @@ struct Observation {
   std::string node_id;
   std::shared_ptr<const core::MountTable> mounts;
   bool engine_has_called = false;
-  std::vector<core::Notice> notices;
+  core::Report annotations;  // Without a core.
 };
 
 template <typename T>
@@ -145,28 +145,35 @@ class Server::State {
     co_return node_id ? node_id->value_or("") : "";
   }
 
-  async::Task<Observation> Observe(std::string volume_id, bool with_mounts) {
-    Observation seen = {.engine_has_called = shim_.engine_has_called(), .notices = shim_.notices()};
-    if (!shim_.core) co_return seen;
+  async::Task<Observation> Observe(std::string volume_id, bool with_mounts, bool survey) {
+    Observation seen = {.engine_has_called = shim_.engine_has_called()};
+    if (!shim_.core) {
+      shim_.annotate(seen.annotations);
+      co_return seen;
+    }
+    const async::Future<> surveyed = survey ? shim_.core->Survey() : async::Future<>::Ready({});
     const auto asked_facts = shim_.plugin.Facts();
     const auto facts = co_await asked_facts.Within(kPluginTimeout);
     if (facts && facts->ok()) {
       seen.facts = **facts;
       seen.node_id = co_await NodeId();
     }
+    co_await surveyed;
     if (with_mounts) seen.mounts = co_await shim_.host.Mounts();
     seen.report = shim_.core->Describe(volume_id);
     co_return seen;
   }
 
   absl::StatusOr<std::string> Describe(const rpc::Call& call, const api::DescribeRequest& asked) {
-    const auto observe = [this, id = asked.volume_id()] { return Observe(id, !id.empty()); };
+    const auto observe = [this, id = asked.volume_id(), survey = asked.survey()] {
+      return Observe(id, !id.empty(), survey);
+    };
     ASSIGN_OR_RETURN(Observation seen, OnLoop<Observation>(call, observe));
     if (!seen.report) {
       seen.report = ReadLedger(shim_.settings.state_dir).value_or(core::Report{absl::Now()});
+      std::ranges::copy(seen.annotations.notices, std::back_inserter(seen.report->notices));
+      seen.report->shim_version = seen.annotations.shim_version;
     }
-    std::vector<core::Notice>& notices = seen.report->notices;
-    notices.insert(notices.end(), seen.notices.begin(), seen.notices.end());
     api::Report report = Encode(*seen.report, asked.host_name(), seen.node_id);
     if (seen.mounts) AddMounts(report, *seen.mounts);
 
@@ -192,8 +199,9 @@ class Server::State {
   }
 
   absl::StatusOr<std::string> Examine(const rpc::Call& call) {
-    ASSIGN_OR_RETURN(const Observation seen,
-                     OnLoop<Observation>(call, [this] { return Observe("", true); }));
+    ASSIGN_OR_RETURN(const Observation seen, OnLoop<Observation>(call, [this] {
+                       return Observe("", /*with_mounts=*/true, /*survey=*/false);
+                     }));
     const config::Settings& settings = shim_.settings;
     const core::Report report = seen.report.value_or(core::Report());
     const core::Advice& advice = report.advice;

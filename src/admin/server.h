@@ -19,8 +19,8 @@ struct Subject {
   core::Host& host;
   trace::Writer& trace;
   // These two are asked on the loop.
-  std::function<bool()> engine_has_called;             // With any call at all.
-  std::function<std::vector<core::Notice>()> notices;  // Beyond those of the core and the trace.
+  std::function<bool()> engine_has_called;  // With any call at all.
+  core::Core::Annotate annotate;            // As the core has it.
 };
 
 // Serves proto/admin.proto in the state folder, to the folder's owner only. It never stops a shim

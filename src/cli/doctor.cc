@@ -8,6 +8,8 @@
 
 #include "base/text.h"
 #include "cli/dockerd.h"
+#include "cli/nodes.h"
+#include "cli/sick_mounts.h"
 #include "cli/versions.h"
 #include "cli/waits.h"
 #include "core/model/report.h"
@@ -126,6 +128,7 @@ void ExamineEngine(const Plugin& plugin, api::Findings& findings) {
           "the shim reads the cluster, and nothing was denied");
     }
     ExamineNodes(plugin, findings);
+    ExamineAnswers(plugin.report, findings);
   }
 }
 
@@ -164,6 +167,7 @@ api::Findings ExaminePlugin(const Plugin& plugin, bool version_checked, bool oth
         notice.text(), notice.remedy().empty() ? "read the plugin's log" : notice.remedy());
   }
   ExamineWaits(plugin.report, admin::TimeOf(shim.now()), findings);
+  ExamineSickMounts(plugin.report, findings);
   ExamineVolumes(plugin.report, findings);
   for (api::Finding& finding : *findings.mutable_findings()) finding.set_plugin(plugin.label());
   return findings;

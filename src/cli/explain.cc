@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "cli/busy.h"
+#include "cli/sick_mounts.h"
 #include "cli/status.h"
 #include "cli/waits.h"
 
@@ -121,7 +122,10 @@ void AddElsewhere(const Found& found, api::Explanation& explanation) {
   for (const std::string& name : volume.nodes()) {
     const api::Node* node = plugin.FindNode(name);
     const bool reachable = node != nullptr ? node->up() : !plugin.shim().sees_cluster();
-    if (reachable) add(name, "its mounts there, their errors and the processes on them");
+    const bool answered = node != nullptr && !node->shim_version().empty();
+    if (!reachable || (answered && !volume.stuck())) continue;
+    add(name, answered ? "the processes on its mounts there"
+                       : "its mounts there, their errors and the processes on them");
   }
   for (const api::Notice& notice : explanation.next()) add(notice.host(), "the rest of the answer");
   for (const api::Wait& wait : explanation.waits()) {
@@ -213,6 +217,7 @@ void PrintExplanation(const Terminal& terminal, const api::Explanation& explanat
   const std::string known =
       volume.volume_id().empty() ? "has given it no ID" : "knows it as " + volume.volume_id();
   terminal.Line({{"The plugin " + volume.plugin() + " " + known + ".", Tone::kFaint}});
+  PrintSickMounts(terminal, {&volume});
   PrintWaits(terminal, explanation.waits(), now);
   if (!IsFree(volume)) {
     terminal.Line();

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <future>
 #include <map>
 
 #include "admin/conversion.h"
@@ -75,12 +76,13 @@ void Label(api::Report& report, const std::string& label) {
   mark(report.mutable_uncreated());
 }
 
-absl::StatusOr<std::vector<ShimReport>> ReportsIn(const std::string& state_dir) {
+absl::StatusOr<std::vector<ShimReport>> ReportsIn(const std::string& state_dir, Scope scope) {
   ASSIGN_OR_RETURN(const auto clients, admin::Client::AllIn(state_dir));
   std::vector<ShimReport> sources;
   absl::Status no_answer;
   for (const admin::Client& client : clients) {
-    absl::StatusOr<api::Report> report = client.Describe();
+    absl::StatusOr<api::Report> report =
+        scope == Scope::kEveryNode ? client.Survey() : client.Describe();
     no_answer.Update(report.status());
     if (report.ok()) sources.push_back({client, *std::move(report)});
   }
@@ -110,6 +112,7 @@ void JoinVolume(api::Volume& volume, const api::Volume& other, const api::Shim& 
     return a.state() == b.state() && a.node() == b.node() && a.path() == b.path();
   });
   AddNew(*volume.mutable_outlook(), other.outlook(), SameText);
+  volume.mutable_sick_mounts()->MergeFrom(other.sick_mounts());
   if (volume.name().empty()) volume.set_name(other.name());
   if (!best.sees_cluster() && volume.users().empty()) *volume.mutable_users() = other.users();
   if (other.stuck()) volume.set_stuck(true);
@@ -187,10 +190,16 @@ absl::StatusOr<std::vector<std::string>> StateDirs(const std::optional<std::stri
   return absl::NotFoundError("no shim has run in the state folder " + *named);
 }
 
-absl::StatusOr<std::vector<Plugin>> TakeInventory(const std::vector<std::string>& state_dirs) {
+absl::StatusOr<std::vector<Plugin>> TakeInventory(const std::vector<std::string>& state_dirs,
+                                                  Scope scope) {
+  // Side by side, because each survey takes seconds.
+  std::map<std::string, std::future<absl::StatusOr<std::vector<ShimReport>>>> asked;
+  const auto when = scope == Scope::kEveryNode ? std::launch::async : std::launch::deferred;
+  for (const std::string& state_dir : state_dirs)
+    asked[state_dir] = std::async(when, ReportsIn, state_dir, scope);
   std::map<std::pair<std::string, std::string>, std::vector<ShimReport>> groups;
-  for (const std::string& state_dir : state_dirs) {
-    ASSIGN_OR_RETURN(std::vector<ShimReport> sources, ReportsIn(state_dir));
+  for (auto& [state_dir, answer] : asked) {
+    ASSIGN_OR_RETURN(std::vector<ShimReport> sources, answer.get());
     // Only an engine's name for a plugin shows that two folders belong to the same one.
     const api::Shim& first = sources.front().shim();
     auto& group = groups[{LabelOf(first, state_dir), first.driver().empty() ? state_dir : ""}];

@@ -40,8 +40,11 @@ struct Plugin {
 // The one that was named, or else all on this host. An error if that is none.
 absl::StatusOr<std::vector<std::string>> StateDirs(const std::optional<std::string>& named);
 
+enum class Scope { kThisHost, kEveryNode };
+
 // Asks the shims that run, and reads the ledgers of those that do not.
-absl::StatusOr<std::vector<Plugin>> TakeInventory(const std::vector<std::string>& state_dirs);
+absl::StatusOr<std::vector<Plugin>> TakeInventory(const std::vector<std::string>& state_dirs,
+                                                  Scope scope = Scope::kThisHost);
 
 // Joins the reports of one plugin's shims.
 Plugin Join(std::vector<ShimReport> sources);

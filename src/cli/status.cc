@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "cli/nodes.h"
+#include "cli/sick_mounts.h"
 #include "cli/waits.h"
 
 namespace shim::cli {
@@ -22,6 +24,7 @@ std::string AFew(std::vector<std::string> names) {
 }
 
 Words StateCell(const api::Volume& volume) {
+  if (!volume.sick_mounts().empty()) return {volume.state() + " (sick)", Tone::kBad};
   if (volume.stuck()) return {volume.state() + " (stuck)", Tone::kBad};
   if (volume.uncertain()) return {volume.state() + " (uncertain)", Tone::kWarning};
   return {volume.state(), volume.state() == "published" ? Tone::kGood : Tone::kPlain};
@@ -104,6 +107,8 @@ void PrintStatus(const Terminal& terminal, const std::vector<Plugin>& plugins) {
     if (&plugin != plugins.data()) terminal.Line();
     PrintHeading(terminal, plugin);
     PrintVolumes(terminal, plugin, now);
+    PrintNodes(terminal, report);
+    PrintSickMounts(terminal, plugin.AllVolumes());
     PrintWaits(terminal, report.waits(), now);
     PrintFailures(terminal, report, now);
     PrintCalls(terminal, {report.calls().begin(), report.calls().end()}, now);

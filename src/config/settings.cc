@@ -129,8 +129,10 @@ absl::StatusOr<Settings> Load(const Sources& sources) {
   ASSIGN_OR_RETURN(Layer variables, FromVariables(sources.environment));
   given.merge(variables);  // Keeps what `given` has already.
   Settings settings;
-  if (given.contains("config")) {
-    ASSIGN_OR_RETURN(Layer file, FromFile(given["config"]));
+  if (given.contains("config") && sources.other_file != "") {
+    Given path = given["config"];
+    path.text = sources.other_file.value_or(path.text);
+    ASSIGN_OR_RETURN(Layer file, FromFile(path));
     // A fault in the file is reported even while a flag or a variable hides it.
     Settings unused;
     RETURN_IF_ERROR(Apply(file, unused));

@@ -27,6 +27,7 @@ struct Settings {
   std::string state_dir;
   EngineKind engine = EngineKind::kAuto;
   std::string profile;
+  std::string file;  // The one that is named as "config".
 
   std::string trace;
   int64_t trace_file_bytes = 8 << 20;
@@ -53,7 +54,8 @@ inline constexpr char kNodeIdMark[] = "{node-id}";
 struct Sources {
   std::map<std::string, std::string> flags;  // By setting, such as "state-dir" or "config".
   std::map<std::string, std::string> environment;
-  std::string plugin_name;  // Chooses the profile where none is named; may be empty.
+  std::string plugin_name;                // Chooses the profile where none is named; may be empty.
+  std::optional<std::string> other_file;  // Read in place of the one that is named; empty for none.
 };
 
 // Flags beat variables, which beat the file, which beats the profile. A wrong value is an

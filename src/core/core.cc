@@ -2,6 +2,7 @@
 
 #include "core/ledger/creation_change.h"
 #include "core/reconcile/cleanup_loop.h"
+#include "core/reconcile/mount_monitor.h"
 #include "core/rules/release.h"
 #include "core/status.h"
 
@@ -16,13 +17,14 @@ constexpr absl::Duration kNodeMemory = absl::Hours(24);
 
 // Each part depends only on those above it, and on `engine`, which is made last.
 struct Core::Parts {
-  Parts(const World& outside, const Policy& limits, const EngineFactory& make_engine)
-      : world(outside), policy(limits) {
+  Parts(const World& outside, const Policy& limits, const EngineFactory& make_engine, Annotate more)
+      : world(outside), policy(limits), annotate(std::move(more)) {
     caller.before_call = std::bind_front(&Dispatcher::ForgetAnswers, &dispatcher);
     caller.after_call = stages.on_owed = std::bind_front(&CleanupLoop::Consider, &cleanup);
     dispatcher.before_stage_reply = std::bind_front(&StageRule::Acknowledge, &stages);
     engine = make_engine({world.executor, world.plugin, world.host, policy, ledger, operations,
-                          history, tracer, caller, creates, stages, attaches});
+                          history, tracer, caller, creates, stages, attaches,
+                          [this] { return status.DescribeLocal(""); }});
     world.executor.Spawn(Expire());
   }
 
@@ -49,6 +51,11 @@ struct Core::Parts {
     finished.Resolve();
   }
 
+  async::Task<> Survey(async::Future<> done) const {
+    co_await engine->Survey();
+    done.Resolve();
+  }
+
   async::Task<> Release(ReleaseRequest release, async::Future<ReleaseResult> result) {
     ReleaseResult outcome = co_await releases.Release(std::move(release));
     result.Resolve(std::move(outcome));
@@ -56,6 +63,7 @@ struct Core::Parts {
 
   const World world;
   const Policy policy;
+  const Annotate annotate;
   std::unique_ptr<Engine> engine;
   Ledger ledger{world, policy};
   OperationTable operations{ledger};
@@ -69,10 +77,12 @@ struct Core::Parts {
                             tracer,       caller, stages, engine};
   const ReleaseRule releases{world.host, ledger, operations, history, caller, stages, engine};
   CleanupLoop cleanup{world.executor, world.host, ledger, operations, history, stages, attaches};
+  MountMonitor mounts{world, policy, ledger, operations, history, tracer};
+  const Status status{policy, ledger, operations, history, stages, mounts, annotate, engine};
 };
 
-Core::Core(const World& world, const Policy& policy, const EngineFactory& engine)
-    : parts_(std::make_unique<Parts>(world, policy, engine)) {}
+Core::Core(const World& world, const Policy& policy, const EngineFactory& engine, Annotate annotate)
+    : parts_(std::make_unique<Parts>(world, policy, engine, std::move(annotate))) {}
 
 Core::~Core() {
   parts_->world.executor.Stop();
@@ -94,10 +104,14 @@ async::Future<> Core::Finish() {
   return finished;
 }
 
+async::Future<> Core::Survey() {
+  async::Future<> done;
+  parts_->world.executor.Spawn(parts_->Survey(done));
+  return done;
+}
+
 Report Core::Describe(const std::string& volume_id) const {
-  const Parts& core = *parts_;
-  return Status{core.policy, core.ledger, core.operations, core.history, core.stages, *core.engine}
-      .Describe(volume_id);
+  return parts_->status.Describe(volume_id);
 }
 
 std::vector<std::string> Core::NamesOf(const std::string& volume_id) const {

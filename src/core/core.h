@@ -15,7 +15,11 @@ namespace shim::core {
 // after calling in. Destroying it stops the executor.
 class Core {
  public:
-  Core(const World& world, const Policy& policy, const EngineFactory& engine);
+  // Adds to a report what only the process around the core knows.
+  using Annotate = std::function<void(Report&)>;
+
+  Core(const World& world, const Policy& policy, const EngineFactory& engine,
+       Annotate annotate = nullptr);
   ~Core();
 
   // A changing call from the engine. `reply` is called once, unless the caller leaves first.
@@ -33,6 +37,8 @@ class Core {
   // New calls are served until then: an engine's rules may ask for that while its node drains.
   async::Future<> Finish();
 
+  // Afterwards, Describe includes for a few seconds what the other nodes know.
+  async::Future<> Survey();
   // `volume_id` narrows the volumes to one.
   Report Describe(const std::string& volume_id = "") const;
   // What else a volume is called: its IDs and names in the engine, and the name it was created

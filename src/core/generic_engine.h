@@ -29,6 +29,7 @@ class GenericEngine : public Engine {
   std::vector<std::string> NamesOf(const std::string& /*volume_id*/) const override { return {}; }
   void OnConnect() override {}
   async::Task<> Finish() override { co_return; }
+  async::Task<> Survey() override { co_return; }
   void Describe(Report& /*report*/) const override {}
   async::Task<absl::StatusOr<ReleasePlan>> PlanRelease(ReleaseRequest release) override;
   async::Task<absl::Status> Released(ReleaseRequest /*release*/) override {

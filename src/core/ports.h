@@ -19,6 +19,7 @@ struct PluginFacts {
   bool attaches = false;
   bool stages = false;
   bool attaches_read_only = false;
+  bool reports_condition = false;  // Of a volume that is mounted.
 };
 
 class Plugin {
@@ -26,9 +27,13 @@ class Plugin {
   virtual ~Plugin() = default;
   // Always resolves: with DEADLINE_EXCEEDED once `limit` has passed.
   virtual async::Future<Answer> Send(const Request& request, absl::Duration limit) = 0;
-  // These two are asked of the plugin until it has answered, and then remembered.
+  // These three are asked of the plugin until it has answered, and then remembered.
   virtual async::Future<absl::StatusOr<PluginFacts>> Facts() = 0;
   virtual async::Future<absl::StatusOr<std::string>> NodeId() = 0;
+  virtual async::Future<absl::StatusOr<Segments>> NodeTopology() = 0;
+  // The plugin's words, if it says that something is wrong with that mount.
+  virtual async::Future<std::optional<std::string>> AbnormalCondition(
+      const std::string& volume_id, const std::string& path, const std::string& staging_path) = 0;
 };
 
 class Host {
@@ -40,6 +45,19 @@ class Host {
   virtual async::Future<absl::Status> MakeFolder(const std::string& path) = 0;
   // Only if it is empty.
   virtual async::Future<absl::Status> RemoveFolder(const std::string& path) = 0;
+  // NOT_FOUND if the path leads nowhere, DATA_LOSS if its file system fails, and DEADLINE_EXCEEDED
+  // if that hangs.
+  virtual async::Future<absl::Status> CheckFileSystem(const std::string& path) = 0;
+
+  // Mounts an empty file system on the parent of `target`, and makes `link` point to `target`.
+  // Whatever then unmounts that file system leaves the link dangling. It fails if `link` is a
+  // folder that is in use.
+  virtual async::Future<absl::Status> MakeVolatileLink(const std::string& link,
+                                                       const std::string& target) = 0;
+  virtual async::Future<absl::Status> RemoveVolatileLink(const std::string& link,
+                                                         const std::string& target) = 0;
+  // NOT_FOUND if it is no link.
+  virtual async::Future<absl::Status> FindLink(const std::string& link) = 0;
 };
 
 // The core has one request open at a time, and repeats one that failed.

@@ -20,6 +20,8 @@ struct Services {
   const CreateRule& creates;
   StageRule& stages;
   const AttachRule& attaches;
+  // What this shim knows without the engine's API.
+  std::function<Report()> local_report;
 };
 
 using EngineFactory = std::function<std::unique_ptr<Engine>(const Services&)>;

@@ -40,7 +40,9 @@ std::optional<Notice> OutlookOf(const Status& core, const Volume& volume, const 
 }
 
 VolumeReport ReportOn(const Status& core, const Volume& volume) {
-  VolumeReport report = {.volume = volume};
+  VolumeReport report = {.volume = volume, .sick_mounts = core.mounts.SickMountsOf(volume.id)};
+  for (SickMount& sick : report.sick_mounts)
+    sick.remedy = "stop its users, so that it is unmounted, and start them again";
   report.last_error = core.history.Of(volume.id).last_error;
   report.last_error_time = core.history.Of(volume.id).last_error_time;
   bool failing = false;
@@ -76,9 +78,9 @@ void AddNotices(const Status& core, Report& report) {
 
 }  // namespace
 
-Report Status::Describe(const std::string& volume_id) const {
+Report Status::DescribeLocal(const std::string& volume_id) const {
   Report report = {
-      .now = ledger.Now(), .engine = engine.traits().name, .advice = engine.traits().advice};
+      .now = ledger.Now(), .engine = engine->traits().name, .advice = engine->traits().advice};
   if (volume_id.empty()) {
     for (const auto& [id, volume] : ledger.volumes()) {
       report.volumes.push_back(ReportOn(*this, volume));
@@ -97,8 +99,13 @@ Report Status::Describe(const std::string& volume_id) const {
   }
   report.failures = history.Failures();
   AddNotices(*this, report);
-  engine.Describe(report);
+  if (annotate) annotate(report);
+  return report;
+}
 
+Report Status::Describe(const std::string& volume_id) const {
+  Report report = DescribeLocal(volume_id);
+  engine->Describe(report);
   std::erase_if(report.volumes, [&](const VolumeReport& one) {
     return !volume_id.empty() && one.volume.id != volume_id;
   });

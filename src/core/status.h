@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/reconcile/mount_monitor.h"
 #include "core/rules/stage.h"
 
 namespace shim::core {
@@ -8,13 +9,17 @@ namespace shim::core {
 struct Status {
   // `volume_id` narrows the volumes to one, unless it is empty.
   Report Describe(const std::string& volume_id) const;
+  // Without what the engine's rules add.
+  Report DescribeLocal(const std::string& volume_id) const;
 
   const Policy& policy;
   const Ledger& ledger;
   const OperationTable& operations;
   const CallHistory& history;
   const StageRule& stages;
-  const Engine& engine;
+  const MountMonitor& mounts;
+  const std::function<void(Report&)>& annotate;  // May be empty.
+  const std::unique_ptr<Engine>& engine;
 };
 
 }  // namespace shim::core

@@ -46,6 +46,7 @@ absl::Status ReadNodeCapabilities(const std::string& body, core::PluginFacts& fa
   ASSIGN_OR_RETURN(const auto all, ParseResponse<v1::NodeGetCapabilitiesResponse>(body));
   for (const auto& one : all.capabilities()) {
     facts.stages |= one.rpc().type() == v1::NodeServiceCapability::RPC::STAGE_UNSTAGE_VOLUME;
+    facts.reports_condition |= one.rpc().type() == v1::NodeServiceCapability::RPC::VOLUME_CONDITION;
   }
   return absl::OkStatus();
 }
@@ -54,6 +55,26 @@ absl::StatusOr<std::string> ReadNodeInfo(const std::string& body) {
   ASSIGN_OR_RETURN(const auto info, ParseResponse<v1::NodeGetInfoResponse>(body));
   if (info.node_id().empty()) return absl::InternalError("the plugin's NodeGetInfo names no node");
   return info.node_id();
+}
+
+absl::StatusOr<core::Segments> ReadNodeTopology(const std::string& node_info) {
+  ASSIGN_OR_RETURN(const auto info, ParseResponse<v1::NodeGetInfoResponse>(node_info));
+  return MapIn(info.accessible_topology(), "segments");
+}
+
+std::optional<std::string> ReadAbnormalCondition(const std::string& volume_stats) {
+  const auto stats = ParseResponse<v1::NodeGetVolumeStatsResponse>(volume_stats);
+  if (!stats.ok() || !stats->volume_condition().abnormal()) return std::nullopt;
+  return stats->volume_condition().message();
+}
+
+std::string VolumeStatsRequest(const std::string& volume_id, const std::string& path,
+                               const std::string& staging_path) {
+  v1::NodeGetVolumeStatsRequest request;
+  request.set_volume_id(volume_id);
+  request.set_volume_path(path);
+  request.set_staging_target_path(staging_path);
+  return request.SerializeAsString();
 }
 
 std::optional<std::string> FullCapabilities(const MethodFacts& method) {

@@ -15,6 +15,11 @@ absl::Status ReadPluginCapabilities(const std::string& body, core::PluginFacts& 
 absl::Status ReadControllerCapabilities(const std::string& body, core::PluginFacts& facts);
 absl::Status ReadNodeCapabilities(const std::string& body, core::PluginFacts& facts);
 absl::StatusOr<std::string> ReadNodeInfo(const std::string& body);
+absl::StatusOr<core::Segments> ReadNodeTopology(const std::string& node_info);
+// The plugin's words, if it calls the volume's condition abnormal.
+std::optional<std::string> ReadAbnormalCondition(const std::string& volume_stats);
+std::string VolumeStatsRequest(const std::string& volume_id, const std::string& path,
+                               const std::string& staging_path);
 
 // For Probe and the capability calls: the response of a plugin that is ready, creates volumes,
 // attaches and stages. Nothing for other methods.

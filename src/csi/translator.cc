@@ -2,6 +2,7 @@
 
 #include <absl/strings/match.h>
 
+#include "base/places.h"
 #include "base/status.h"
 #include "csi/amend.h"
 #include "csi/request.h"
@@ -41,6 +42,9 @@ Outgoing Prepare(const MethodFacts& method, Message& message, const Options& def
                .volume_id = VolumeIn(message)};
   const Options own = ParseOptions(out.option_keys).value_or(Options());
   out.amended = !out.option_keys.empty() && RemoveOptionKeys(message);
+  if (core::Context context = MapIn(message, "volume_context");
+      context.erase(base::kTopologyKey) > 0)
+    out.amended |= SetMap(message, "volume_context", context);
   out.amended |= ApplyMountOptions(own, defaults, message);
   out.amended |= AddMissingSecrets(from_file, message);
   if (method.change == Method::kPublish) out.root = RootAccessFor(own, defaults, message);
@@ -48,6 +52,17 @@ Outgoing Prepare(const MethodFacts& method, Message& message, const Options& def
   return out;
 }
 
+// Returns whether the volume has one.
+bool PutTopologyInContext(v1::Volume& volume) {
+  core::Topology topology;
+  for (const v1::Topology& place : volume.accessible_topology())
+    topology.push_back(MapIn(place, "segments"));
+  const std::string text = core::TopologyText(topology);
+  if (!text.empty()) (*volume.mutable_volume_context())[base::kTopologyKey] = text;
+  return !text.empty();
+}
+
+// Only for Swarm, whose record of a volume the shim replaces.
 std::string EncodeVolume(const core::NewVolume& from) {
   v1::CreateVolumeResponse response;
   v1::Volume& volume = *response.mutable_volume();
@@ -57,11 +72,12 @@ std::string EncodeVolume(const core::NewVolume& from) {
   for (const core::Context& segments : from.topology) {
     SetMap(*volume.add_accessible_topology(), "segments", segments);
   }
+  PutTopologyInContext(volume);
   return Canonical(response);
 }
 
-void ReadCreated(const core::Request& request, const Outgoing& sent, rpc::Response& response,
-                 core::Answer& answer, Hidden& hidden) {
+void ReadCreated(const core::Request& request, const Outgoing& sent, bool for_swarm,
+                 rpc::Response& response, core::Answer& answer, Hidden& hidden) {
   v1::CreateVolumeResponse created;
   if (!response.body || !Parse(*response.body, created) || created.volume().volume_id().empty()) {
     answer = core::Refusal(Code::kUnavailable, "the plugin answered OK, but named no volume");
@@ -75,6 +91,8 @@ void ReadCreated(const core::Request& request, const Outgoing& sent, rpc::Respon
     SetMap(*created.mutable_volume(), "volume_context", context);
     response.body = Canonical(created);
   }
+  if (for_swarm && PutTopologyInContext(*created.mutable_volume()))
+    response.body = Canonical(created);
   answer.sealed = Seal(KeyOf(request), *response.body);
 }
 
@@ -132,7 +150,7 @@ core::Answer Translator::Read(const core::Request& request, const Outgoing& sent
     keyring_.AddHidden(request.volume_id, hidden);
     answer.message = Scrub(response.status.message, hidden);
   } else if (request.method == Method::kCreate) {
-    ReadCreated(request, sent, response, answer, hidden);
+    ReadCreated(request, sent, from_swarm_, response, answer, hidden);
     Reveal(answer.volume.id, hidden);
     Reveal(request.name, hidden);
     keyring_.Remember(answer.volume.id, sent.secrets, hidden);

@@ -18,6 +18,28 @@ bool Undoes(const std::string& method) {
 }
 
 // The only labels that hold names. A series exists only while its task waits.
+// Only this node's, so that a sum over the nodes counts each once.
+void AddSickMounts(const core::Report& report, std::string& text) {
+  const auto self = std::ranges::find(report.nodes, true, &core::NodeReport::self);
+  Family family(text, "sick_mount", "gauge", "A volume's mount on this node is lost or fails.");
+  for (const core::VolumeReport& one : report.volumes) {
+    std::string users;
+    for (const core::User& user : one.users) {
+      if (user.node.empty() || self == report.nodes.end() || user.node == self->name)
+        users += (users.empty() ? "" : ", ") + user.name;
+    }
+    for (const core::SickMount& sick : one.sick_mounts) {
+      if (!sick.node.empty()) continue;
+      family.Add({{"volume", one.engine_name.empty() ? one.volume.id : one.engine_name},
+                  {"path", sick.path},
+                  {"cause", sick.cause},
+                  {"users", users},
+                  {"remedy", sick.remedy}},
+                 1);
+    }
+  }
+}
+
 void AddWaits(const core::Report& report, std::string& text) {
   constexpr size_t kLongestLabel = 300;
   Family family(text, "waiting_seconds", "gauge",
@@ -140,6 +162,7 @@ std::string Gauges(const core::Report& report) {
         absl::ToDoubleSeconds(report.now - oldest));
 
   AddWaits(report, text);
+  AddSickMounts(report, text);
 
   std::set<std::string> topics;
   for (const core::Notice& notice : report.notices) topics.insert(notice.topic);

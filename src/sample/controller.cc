@@ -63,6 +63,12 @@ absl::Status Create(const Scene& scene, const pb::CreateVolumeRequest& request,
   }
   scene.visit.volume_id = disk->id;
   Describe(*disk, *answer.mutable_volume());
+  if (!scene.options.zone.empty()) {
+    const auto& asked = request.accessibility_requirements().requisite();
+    pb::Topology& place = *answer.mutable_volume()->add_accessible_topology();
+    (*place.mutable_segments())[kZoneKey] = scene.options.zone;
+    if (!asked.empty()) place = asked[0];
+  }
   if (request.has_volume_content_source()) {
     *answer.mutable_volume()->mutable_content_source() = request.volume_content_source();
   }

@@ -15,6 +15,10 @@ absl::Status PluginCapabilities(const Scene& scene, const pb::GetPluginCapabilit
   if (scene.options.no_controller) return absl::OkStatus();
   answer.add_capabilities()->mutable_service()->set_type(
       pb::PluginCapability::Service::CONTROLLER_SERVICE);
+  if (!scene.options.zone.empty()) {
+    answer.add_capabilities()->mutable_service()->set_type(
+        pb::PluginCapability::Service::VOLUME_ACCESSIBILITY_CONSTRAINTS);
+  }
   answer.add_capabilities()->mutable_volume_expansion()->set_type(
       pb::PluginCapability::VolumeExpansion::ONLINE);
   return absl::OkStatus();

@@ -30,6 +30,10 @@ const Use* FindUse(const Scene& scene, const std::vector<Use>& uses, const std::
 
 absl::StatusOr<Disk> FindHere(const Scene& scene, const std::string& id) {
   if (scene.visit.path.empty()) return absl::InvalidArgumentError("the path is missing");
+  const bool mounts =
+      scene.visit.method == "NodeStageVolume" || scene.visit.method == "NodePublishVolume";
+  if (scene.options.local_disk && mounts && id.find_first_of("./") == std::string::npos)
+    RETURN_IF_ERROR(os::MakeFolders(scene.backend.Folder(Kind::kVolume, id), 0755));
   ASSIGN_OR_RETURN(Disk volume, scene.backend.Find(Kind::kVolume, id));
   RETURN_IF_ERROR(ForgetLostMounts(scene, volume));
   return volume;
@@ -182,6 +186,10 @@ absl::Status Stats(const Scene& scene, const pb::NodeGetVolumeStatsRequest& requ
   std::error_code error;
   const std::filesystem::space_info space = std::filesystem::space(request.volume_path(), error);
   if (error) return os::Error("cannot measure " + request.volume_path(), error.value());
+  const absl::StatusOr<std::string> trouble =
+      os::ReadFile(request.volume_path() + "/.abnormal", 1024);
+  answer.mutable_volume_condition()->set_abnormal(trouble.ok());
+  answer.mutable_volume_condition()->set_message(trouble.value_or("it is well"));
   pb::VolumeUsage& usage = *answer.add_usage();
   usage.set_unit(pb::VolumeUsage::BYTES);
   usage.set_total(static_cast<int64_t>(space.capacity));
@@ -203,8 +211,8 @@ absl::Status NodeExpand(const Scene& scene, const pb::NodeExpandVolumeRequest& r
 absl::Status NodeCapabilities(const Scene& scene, const pb::NodeGetCapabilitiesRequest&,
                               pb::NodeGetCapabilitiesResponse& answer) {
   using Rpc = pb::NodeServiceCapability::RPC;
-  for (const Rpc::Type type :
-       {Rpc::STAGE_UNSTAGE_VOLUME, Rpc::GET_VOLUME_STATS, Rpc::EXPAND_VOLUME}) {
+  for (const Rpc::Type type : {Rpc::STAGE_UNSTAGE_VOLUME, Rpc::GET_VOLUME_STATS, Rpc::EXPAND_VOLUME,
+                               Rpc::VOLUME_CONDITION}) {
     if (type == Rpc::STAGE_UNSTAGE_VOLUME && scene.options.no_stage) continue;
     answer.add_capabilities()->mutable_rpc()->set_type(type);
   }
@@ -214,6 +222,8 @@ absl::Status NodeCapabilities(const Scene& scene, const pb::NodeGetCapabilitiesR
 absl::Status NodeInfo(const Scene& scene, const pb::NodeGetInfoRequest&,
                       pb::NodeGetInfoResponse& answer) {
   answer.set_node_id(scene.options.node_id);
+  if (!scene.options.zone.empty())
+    (*answer.mutable_accessible_topology()->mutable_segments())[kZoneKey] = scene.options.zone;
   return absl::OkStatus();
 }
 
@@ -229,6 +239,7 @@ absl::Status ForgetLostMounts(const Scene& scene, Disk& volume) {
     if (use.node != scene.options.node_id) return false;
     std::error_code error;
     const std::string path = std::filesystem::canonical(use.path, error);
+    if (error == std::errc::not_connected) return false;  // A dead FUSE mount is still there.
     if (error || use.boot_id != os::BootId()) return true;
     return !scene.options.no_mounts &&
            std::none_of(table.begin(), table.end(),

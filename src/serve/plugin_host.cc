@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <system_error>
@@ -11,6 +12,7 @@
 #include "os/file.h"
 #include "os/mounts.h"
 #include "os/system.h"
+#include "os/volatile_link.h"
 #include "rpc/socket.h"
 #include "serve/begin.h"
 
@@ -45,6 +47,21 @@ absl::Status SetAccessOf(const std::string& folder, const csi::RootAccess& acces
     return os::Error("cannot set its mode");
   }
   return absl::OkStatus();
+}
+
+// Unlike stat, this is not answered from a cache.
+absl::Status StatFileSystem(const std::string& path) {
+  struct statvfs unused {};
+  // A FUSE mount may admit only its owner, or lack this call.
+  if (statvfs(path.c_str(), &unused) == 0 || errno == EACCES || errno == ENOSYS)
+    return absl::OkStatus();
+  const std::string error = std::generic_category().message(errno);
+  return errno == ENOENT ? absl::NotFoundError(error) : absl::DataLossError(error);
+}
+
+async::Task<absl::Status> AnswerOf(std::string path, async::Future<absl::Status> done) {
+  const std::optional<absl::Status> status = co_await done.Within(kFolderTimeout);
+  co_return status.value_or(absl::DeadlineExceededError(path + " does not respond"));
 }
 
 }  // namespace
@@ -140,6 +157,44 @@ async::Future<absl::Status> PluginHost::RemoveFolder(const std::string& path) {
   return Begin(executor_, OnOwnThread(path, remove));
 }
 
+// A mount that hangs keeps one thread, however often it is checked. These do not count against the
+// cap, or many such mounts would stop the stages of sound ones.
+async::Future<absl::Status> PluginHost::CheckFileSystem(const std::string& path) {
+  const auto [check, is_new] = checks_.try_emplace(path);
+  const async::Future<absl::Status> done = check->second;
+  if (is_new) {
+    StartThread([process = process_, path] { return StatFileSystem(process->Reach(path)); },
+                [this, path, done](const absl::Status& status) {
+                  checks_.erase(path);
+                  done.Resolve(status);
+                });
+  }
+  return Begin(executor_, AnswerOf(path, done));
+}
+
+async::Future<absl::Status> PluginHost::MakeVolatileLink(const std::string& link,
+                                                         const std::string& target) {
+  const auto make = [process = process_, link, target] {
+    if (process->Entry() == "self") return os::MakeVolatileLink(link, target);
+    return absl::FailedPreconditionError("the plugin has a mount namespace of its own");
+  };
+  return Begin(executor_, OnOwnThread(link, make));
+}
+
+async::Future<absl::Status> PluginHost::RemoveVolatileLink(const std::string& link,
+                                                           const std::string& target) {
+  const auto remove = [link, target] { return os::RemoveVolatileLink(link, target); };
+  return Begin(executor_, OnOwnThread(link, remove));
+}
+
+async::Future<absl::Status> PluginHost::FindLink(const std::string& link) {
+  const auto find = [link] {
+    char unused = 0;
+    return readlink(link.c_str(), &unused, 1) > 0 ? absl::OkStatus() : absl::NotFoundError(link);
+  };
+  return Begin(executor_, OnOwnThread(link, find));
+}
+
 async::Future<absl::Status> PluginHost::SetRoot(const std::string& path,
                                                 const csi::RootAccess& access) {
   const auto set = [process = process_, path, access]() -> absl::Status {
@@ -165,19 +220,23 @@ async::Task<absl::Status> PluginHost::OnOwnThread(std::string path,
   if (threads_ >= kMaxFolderThreads) {
     co_return absl::UnavailableError(absl::StrCat(threads_, " other folders do not respond"));
   }
+  ++threads_;
+  StartThread(std::move(work), [this, done](const absl::Status& status) {
+    --threads_;
+    done.Resolve(status);
+  });
+  co_return co_await AnswerOf(path, done);
+}
+
+void PluginHost::StartThread(std::function<absl::Status()> work,
+                             const std::function<void(absl::Status)>& on_end) {
   try {
-    std::thread([this, mailbox = mailbox_, done, work = std::move(work)] {
-      mailbox->Post([this, done, status = work()] {
-        --threads_;
-        done.Resolve(status);
-      });
+    std::thread([mailbox = mailbox_, on_end, work = std::move(work)] {
+      mailbox->Post([on_end, status = work()] { on_end(status); });
     }).detach();
-    ++threads_;
   } catch (const std::system_error& error) {
-    done.Resolve(absl::UnavailableError(absl::StrCat("cannot start a thread: ", error.what())));
+    on_end(absl::UnavailableError(absl::StrCat("cannot start a thread: ", error.what())));
   }
-  const std::optional<absl::Status> status = co_await done.Within(kFolderTimeout);
-  co_return status.value_or(absl::DeadlineExceededError(path + " does not respond"));
 }
 
 }  // namespace shim::serve

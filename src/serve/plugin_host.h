@@ -22,6 +22,12 @@ class PluginHost : public core::Host {
   async::Future<std::shared_ptr<const core::MountTable>> Mounts() override;
   async::Future<absl::Status> MakeFolder(const std::string& path) override;
   async::Future<absl::Status> RemoveFolder(const std::string& path) override;
+  async::Future<absl::Status> CheckFileSystem(const std::string& path) override;
+  async::Future<absl::Status> MakeVolatileLink(const std::string& link,
+                                               const std::string& target) override;
+  async::Future<absl::Status> RemoveVolatileLink(const std::string& link,
+                                                 const std::string& target) override;
+  async::Future<absl::Status> FindLink(const std::string& link) override;
 
   // Sets the owner and mode of the volume that is published at `path`.
   async::Future<absl::Status> SetRoot(const std::string& path, const csi::RootAccess& access);
@@ -34,11 +40,14 @@ class PluginHost : public core::Host {
 
   async::Task<> ReadTables();
   async::Task<absl::Status> OnOwnThread(std::string path, std::function<absl::Status()> work);
+  void StartThread(std::function<absl::Status()> work,
+                   const std::function<void(absl::Status)>& on_end);
 
   async::Executor& executor_;
   const std::shared_ptr<Mailbox> mailbox_;
   const std::shared_ptr<Process> process_;
   int threads_ = 0;
+  std::map<std::string, async::Future<absl::Status>> checks_;  // Those under way, by path.
   bool reading_ = false;
   std::optional<async::Future<Table>> next_table_;
   loop::Worker reader_;

@@ -56,6 +56,7 @@ async::Task<core::Answer> PluginLink::Carry(core::Request request, absl::Duratio
 void PluginLink::Forget() {
   facts_.reset();
   node_id_.reset();
+  node_topology_.reset();
 }
 
 async::Task<absl::StatusOr<std::string>> PluginLink::Greet(absl::Duration limit) {
@@ -79,13 +80,13 @@ async::Task<absl::StatusOr<std::string>> PluginLink::Greet(absl::Duration limit)
   co_return absl::DeadlineExceededError(error);
 }
 
-async::Task<absl::StatusOr<std::string>> PluginLink::Ask(const char* method) {
+async::Task<absl::StatusOr<std::string>> PluginLink::Ask(const char* method, std::string body) {
   const csi::MethodFacts& facts = csi::MethodCalled(method);
   const async::Future<rpc::Response> exchange =
-      Exchange({.method = facts.path, .timeout = kQuestionTimeout});
+      Exchange({.method = facts.path, .body = body, .timeout = kQuestionTimeout});
   const rpc::Response response = co_await exchange;
   if (response.ok()) co_return response.body.value_or("");
-  const std::string error = translator_.Describe(&facts, "", response.status.message).error;
+  const std::string error = translator_.Describe(&facts, body, response.status.message).error;
   co_return absl::Status(response.status.code, facts.name + " failed: " + error);
 }
 
@@ -127,6 +128,33 @@ async::Task<absl::StatusOr<std::string>> PluginLink::AskNodeId() {
   const absl::StatusOr<std::string> body = co_await Ask("NodeGetInfo");
   if (!body.ok()) co_return body.status();
   co_return csi::ReadNodeInfo(*body);
+}
+
+async::Future<absl::StatusOr<core::Segments>> PluginLink::NodeTopology() {
+  if (NeedsAsking(node_topology_)) node_topology_ = Begin(executor_, AskNodeTopology());
+  return *node_topology_;
+}
+
+async::Task<absl::StatusOr<core::Segments>> PluginLink::AskNodeTopology() {
+  const absl::StatusOr<std::string> body = co_await Ask("NodeGetInfo");
+  if (!body.ok()) co_return body.status();
+  co_return csi::ReadNodeTopology(*body);
+}
+
+async::Future<std::optional<std::string>> PluginLink::AbnormalCondition(
+    const std::string& volume_id, const std::string& path, const std::string& staging_path) {
+  return Begin(executor_, AskCondition(csi::VolumeStatsRequest(volume_id, path, staging_path)));
+}
+
+async::Task<std::optional<std::string>> PluginLink::AskCondition(std::string request) {
+  static constexpr char kMethod[] = "NodeGetVolumeStats";
+  const auto asked = Facts();
+  const absl::StatusOr<core::PluginFacts> facts = co_await asked;
+  if (!facts.ok() || !facts->reports_condition) co_return std::nullopt;
+  const absl::StatusOr<std::string> stats = co_await Ask(kMethod, request);
+  const std::optional<std::string> words = csi::ReadAbnormalCondition(stats.value_or(""));
+  if (!words) co_return std::nullopt;
+  co_return translator_.Describe(&csi::MethodCalled(kMethod), request, *words).error;
 }
 
 }  // namespace shim::serve

@@ -19,6 +19,10 @@ class PluginLink : public core::Plugin {
   async::Future<core::Answer> Send(const core::Request& request, absl::Duration limit) override;
   async::Future<absl::StatusOr<core::PluginFacts>> Facts() override;
   async::Future<absl::StatusOr<std::string>> NodeId() override;
+  async::Future<absl::StatusOr<core::Segments>> NodeTopology() override;
+  async::Future<std::optional<std::string>> AbnormalCondition(
+      const std::string& volume_id, const std::string& path,
+      const std::string& staging_path) override;
 
   // Waits for the plugin's first answer, and gives its name: empty if it answered with an error.
   // If it only ever says "not now", the status has its last words.
@@ -30,9 +34,11 @@ class PluginLink : public core::Plugin {
  private:
   async::Future<rpc::Response> Exchange(rpc::Request request);
   async::Task<core::Answer> Carry(core::Request request, absl::Duration limit);
-  async::Task<absl::StatusOr<std::string>> Ask(const char* method);
+  async::Task<absl::StatusOr<std::string>> Ask(const char* method, std::string body = "");
   async::Task<absl::StatusOr<core::PluginFacts>> AskFacts();
   async::Task<absl::StatusOr<std::string>> AskNodeId();
+  async::Task<absl::StatusOr<core::Segments>> AskNodeTopology();
+  async::Task<std::optional<std::string>> AskCondition(std::string request);
 
   async::Executor& executor_;
   const std::shared_ptr<Mailbox> mailbox_;
@@ -42,6 +48,7 @@ class PluginLink : public core::Plugin {
   const Names names_;
   std::optional<async::Future<absl::StatusOr<core::PluginFacts>>> facts_;
   std::optional<async::Future<absl::StatusOr<std::string>>> node_id_;
+  std::optional<async::Future<absl::StatusOr<core::Segments>>> node_topology_;
 };
 
 }  // namespace shim::serve

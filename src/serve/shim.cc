@@ -41,9 +41,9 @@ trace::Options TraceOptions(const config::Settings& settings) {
 // All parts of the proxy's process, and the order in which they start and end.
 class Shim {
  public:
-  Shim(config::Sources sources, config::Settings settings, pid_t plugin)
-      : sources_(std::move(sources)),
-        settings_(std::move(settings)),
+  Shim(const Launch& launch, pid_t plugin)
+      : launch_(launch),
+        settings_(launch.settings),
         supervised_(plugin != 0),
         host_(loop_, mailbox_, settings_.upstream, plugin) {}
 
@@ -91,7 +91,7 @@ class Shim {
     }
     admin_.emplace(admin::Subject{settings_, loop_, core_, link_, host_, trace_,
                                   [this] { return router_.HasBeenCalled(); },
-                                  [this] { return Notices(); }});
+                                  std::bind_front(&Shim::Annotate, this)});
     os::NotifyReady();
     return true;
   }
@@ -111,29 +111,32 @@ class Shim {
     }
   }
 
-  std::vector<core::Notice> Notices() {
-    std::vector<core::Notice> notices;
+  void Annotate(core::Report& report) {
+    report.shim_version = launch_.version;
+    std::vector<core::Notice>& notices = report.notices;
+    if (launch_.bad_file) notices.push_back(*launch_.bad_file);
     if (core_ && !connected_) {
       notices.push_back({"plugin", "the plugin is not listening on " + settings_.upstream,
                          "read the plugin's log, and start it again"});
     }
     if (const absl::Status file = keyring_.FileHealth(); !file.ok()) {
       notices.push_back({"secrets", base::Why(file),
-                         "mend the secrets file; until then its last good contents are used"});
+                         "mend the secrets file; until then, the shim uses what it has read from "
+                         "it since it started"});
     }
     if (slow_start_.notice()) notices.push_back(*slow_start_.notice());
     if (!metrics_.ok()) {
       notices.push_back(
           {"metrics", base::Why(metrics_.status()), "free the port, or name another"});
     }
-    return notices;
   }
 
   // A profile speaks of the plugin's habits, so the places that are in use by now stay.
   void ChooseProfile(const std::string& plugin_name) {
     if (!settings_.profile.empty() || config::ProfileFor(plugin_name).empty()) return;
-    sources_.plugin_name = plugin_name;
-    const absl::StatusOr<config::Settings> chosen = config::Load(sources_);
+    config::Sources sources = launch_.sources;
+    sources.plugin_name = plugin_name;
+    const absl::StatusOr<config::Settings> chosen = config::Load(sources);
     if (!chosen.ok()) return Notice("profile", "no profile is used: " + base::Why(chosen.status()));
     settings_.profile = chosen->profile;
     settings_.policy = chosen->policy;
@@ -144,7 +147,8 @@ class Shim {
     translator_.SetDefaults(csi::ParseOptions(settings_.volume).value_or(csi::Options()),
                             under_swarm_);
     core_.emplace(core::World{loop_.executor(), link_, host_, *ledger_, events_}, settings_.policy,
-                  EngineFor(settings_, loop_, keyring_));
+                  EngineFor(settings_, loop_, keyring_), std::bind_front(&Shim::Annotate, this));
+    if (launch_.bad_file) Notice("settings", launch_.bad_file->text);
     Notice("start", absl::StrCat("serving ", plugin_name.empty() ? "the plugin" : plugin_name,
                                  " on ", settings_.listen, ", with the profile ",
                                  settings_.profile.empty() ? "none" : settings_.profile));
@@ -208,7 +212,7 @@ class Shim {
     trace_.Write({.event = "notice", .reason = std::move(text), .cause = cause});
   }
 
-  config::Sources sources_;
+  const Launch& launch_;
   config::Settings settings_;
   const bool supervised_;
   const bool under_swarm_ = settings_.engine == config::EngineKind::kSwarm;
@@ -254,10 +258,9 @@ void PrepareProcess() {
 
 }  // namespace
 
-absl::Status RunShim(const config::Sources& sources, const config::Settings& settings,
-                     pid_t plugin) {
+absl::Status RunShim(const Launch& launch, pid_t plugin) {
   PrepareProcess();
-  Shim shim(sources, settings, plugin);
+  Shim shim(launch, plugin);
   absl::Status outcome = shim.Run();
   // Closing waits for the disk and the engine's API, and neither may keep the process from ending.
   static volatile std::sig_atomic_t exit_status = 0;

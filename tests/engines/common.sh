@@ -119,3 +119,17 @@ start_nodes() {
 import_image() {
   tar -C "$common/bin" -c "$3" | on "$1" docker import --change "${4:-ENTRYPOINT [\"/$3\"]}" - "$2" >/dev/null
 }
+
+# serve_no_fuse NODE PATH: replaces the mount there by a FUSE file system that never answers.
+serve_no_fuse() {
+  # shellcheck disable=SC2016  # The inner shell expands these.
+  on "$1" sh -ec 'exec 3<>/dev/fuse
+    umount "$1"
+    mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 mute "$1"
+    sleep 600 >/dev/null 2>&1 9>&- &
+    echo $! >/run/fuse.pid' sh "$2"
+}
+
+# end_fuse NODE: that process ends, as a FUSE plugin's does when it is restarted.
+# shellcheck disable=SC2016  # The inner shell expands this.
+end_fuse() { on "$1" sh -c 'kill "$(cat /run/fuse.pid)"'; }

@@ -101,7 +101,7 @@ expect_no_calls() {
   [[ -z $found ]] || fail "$3: $found"
 }
 
-mounts_on() { on "$1" cat /proc/self/mountinfo | sed -nE '/propagated-mount\/[a-z0-9]{25}/p'; }
+mounts_on() { on "$1" cat /proc/self/mountinfo | sed -nE '/propagated-mount\/\.?[a-z0-9]{25}/p'; }
 
 # hold_starts NODE: while $common/hold-starts exists, a container that starts there gets its mounts,
 # makes $common/start-held and waits.

@@ -48,15 +48,12 @@ within 15 "and the holders are gone" equals "" own_objects
 say "sharing modes, and a global job"
 create_volume single-writer wrapped --scope multi --sharing onewriter
 create_volume results wrapped --scope multi --sharing all
-# Swarm publishes a volume for a moment on every node, and a task that is quick enough starts in it.
-echo "NodePublishVolume fail=UNAVAILABLE volume=$(volume single-writer .Info.VolumeID)" >"$common/wrapped/faults"
 start_service writers single-writer true --mode global
 # shellcheck disable=SC2016
 start_service job results 'echo done >/data/$HOSTNAME; exit' --mode global-job
 within 15 "the job has completed on both nodes" equals "a b" tasks job Complete
 within 10 "the trace says why one global writer is kept out" traced a wrapped 'allows only one writer'
-within 15 "its node has let the volume go" prints '^[ab]$' attached wrapped single-writer
-rm "$common/wrapped/faults"
+within 15 "only one node has the volume" prints '^[ab]$' attached wrapped single-writer
 within 15 "the other runs" prints '^[ab]$' tasks writers Running
 start_service readers single-writer,readonly true --mode global --constraint "node.hostname==$(tasks writers Running)"
 within 15 "a reader runs beside it" prints '^[ab]$' tasks readers Running
@@ -91,7 +88,7 @@ for plugin in guarded bare; do
   within 20 "a replicated task lets it start" runs_on "$plugin-agent" a
 done
 docker service rm guarded-by-hand bare-by-hand >/dev/null
-is_mounted() { prints "$(volume "$1" .ID)" mounts_on a; }
+is_mounted() { prints "/$(volume "$1" .ID) " mounts_on a; }
 within 10 "when that ends, the bare plugin unpublishes under the container" not is_mounted bare-data
 runs_on bare-agent a || fail "the bare plugin's task has ended, so nothing was shown"
 within 10 "the shim refuses" traced a guarded 'FAILED_PRECONDITION.*the container guarded-agent'

@@ -24,6 +24,25 @@ std::string OptionsIn(const std::string& field) {
          Entry(field, "csi-shim.owner", "1000:1001") + Entry(field, "csi-shim.mode", "0770");
 }
 
+using Topology = Site;
+
+TEST_F(Topology, UnderSwarmItTravelsInTheContextAndThePluginNeverSeesThat) {
+  StartPlugin({"--zone", "west", "--no-attach", "--no-mounts"});
+  StartShim({"--engine", "swarm"});
+  const Reply created = engine.Create("data");
+  const std::string id = created.Field("volume_id");
+  EXPECT_EQ(created.Field("csi-shim/topology"), "zone=west");
+
+  const auto lying_in = [&](const char* place) {
+    return engine.With(Entry("volume_context", "csi-shim/topology", place));
+  };
+  EXPECT_THAT(lying_in("zone=east").Stage(id),
+              HasCode(Code::kFailedPrecondition, "lies in zone=east and this node in zone=west"));
+  EXPECT_THAT(Started("NodeStageVolume"), IsEmpty());
+  ASSERT_OK(lying_in("zone=west").Stage(id));
+  EXPECT_THAT(Ended("NodeStageVolume").at(0).keys, Not(testing::Contains("csi-shim/topology")));
+}
+
 using VolumeOptions = Site;
 
 TEST_F(VolumeOptions, TakeEffectOnANodeThatNeverSawTheCreateAndThePluginNeverSeesThem) {

@@ -66,6 +66,23 @@ TEST_F(Supervisor, SystemdHearsOfTheStartOnceTheSocketIsThere) {
   EXPECT_TRUE(os::IsLive(socket));
 }
 
+TEST_F(Supervisor, AfterItsFirstStartBadFilesAreReportedAndTheLastGoodSettingsHold) {
+  Write("shim.toml", "volume-fs-type = \"xfs\"");
+  Write("secrets.toml", "secrets = {}");
+  StartPlugin();
+  StartShim({"--config", Path("shim.toml"), "--secrets-file", Path("secrets.toml")});
+  ASSERT_OK(engine.Create("first"));
+  Write("shim.toml", "volume-fs-type = ");
+  Write("secrets.toml", "secrets = ");
+  CrashAndRestart();
+
+  ASSERT_OK(engine.Create("second"));
+  EXPECT_EQ(Ended("CreateVolume").back().fs_type, "xfs");
+  const std::string doctor = RunToEnd(Shim({"doctor", "--state-dir", state})).out;
+  EXPECT_THAT(doctor, HasSubstr(Path("shim.toml") + " is wrong"));
+  EXPECT_THAT(doctor, HasSubstr(Path("secrets.toml")));
+}
+
 TEST_F(Supervisor, AProxyThatDiesIsReplacedAndThePluginNeverNotices) {
   Supervise();
   const std::string id = engine.VolumeInUse("data");

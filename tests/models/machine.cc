@@ -44,7 +44,8 @@ void Machine::Start() {
   process_ = std::make_unique<Process>(sim_.Now());
   sim_.Join(process_->executor);
   const core::World world = {process_->executor, *this, *this, disk, *this};
-  process_->core = std::make_unique<core::Core>(world, policy_, rules_);
+  process_->core = std::make_unique<core::Core>(
+      world, policy_, rules_, [](core::Report& report) { report.shim_version = "model"; });
 }
 
 void Machine::Crash() {
@@ -80,7 +81,7 @@ async::Task<core::Answer> Machine::Call(core::Request request, absl::Duration de
   request.digest =
       absl::StrCat(Name(request.method), "|", request.volume_id, "|", request.name, "|",
                    request.node_id, "|", request.staging_path, "|", request.target_path, "|",
-                   request.has_publish_context, "|", request.digest);
+                   request.has_publish_context, "|", request.declined, "|", request.digest);
   const async::Future<core::Answer> answer;
   const int life = lives_;
   const core::CallerId caller =
@@ -155,6 +156,16 @@ async::Future<absl::StatusOr<std::string>> Machine::NodeId() {
   return decltype(NodeId())::Ready(name);
 }
 
+async::Future<absl::StatusOr<core::Segments>> Machine::NodeTopology() {
+  return decltype(NodeTopology())::Ready(storage_.zones[name]);
+}
+
+async::Future<std::optional<std::string>> Machine::AbnormalCondition(
+    const std::string& /*volume_id*/, const std::string& /*path*/,
+    const std::string& /*staging_path*/) {
+  return async::Future<std::optional<std::string>>::Ready(std::nullopt);
+}
+
 async::Future<std::shared_ptr<const core::MountTable>> Machine::Mounts() {
   std::shared_ptr<const core::MountTable> table =
       storage_.mounts_hidden ? nullptr : storage_.Table(name);
@@ -170,6 +181,43 @@ async::Future<absl::Status> Machine::MakeFolder(const std::string& /*path*/) {
 
 async::Future<absl::Status> Machine::RemoveFolder(const std::string& path) {
   return MakeFolder(path);
+}
+
+async::Future<absl::Status> Machine::CheckFileSystem(const std::string& path) {
+  return async::Future<absl::Status>::Ready(
+      storage_.mounts[name].contains(path) ? absl::OkStatus() : absl::NotFoundError(path));
+}
+
+async::Future<absl::Status> Machine::MakeVolatileLink(const std::string& link,
+                                                      const std::string& target) {
+  if (storage_.mounts[name].contains(link))
+    return async::Future<absl::Status>::Ready(absl::UnavailableError("busy"));
+  links_[link] = target;
+  return MakeFolder(link);
+}
+
+async::Future<absl::Status> Machine::RemoveVolatileLink(const std::string& link,
+                                                        const std::string& target) {
+  if (!storage_.mounts[name].contains(target)) links_.erase(link);
+  return MakeFolder(link);
+}
+
+async::Future<absl::Status> Machine::FindLink(const std::string& link) {
+  return async::Future<absl::Status>::Ready(links_.contains(link) ? absl::OkStatus()
+                                                                  : absl::NotFoundError(link));
+}
+
+std::string Machine::Resolve(const std::string& path) const {
+  const auto link = links_.find(path);
+  if (link == links_.end()) return path;
+  return storage_.mounts[name].contains(link->second) ? link->second : "";
+}
+
+void Machine::LoseMounts() {
+  Crash();
+  sim_.Tell(name + ": loses its mounts");
+  storage_.mounts.erase(name);
+  Start();
 }
 
 async::Task<> Machine::CheckStale(std::string volume_id) {

@@ -37,6 +37,11 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   // Under faults: an operator runs `release` on any volume, now and then.
   async::Task<> ReleaseAtRandom();
 
+  // Where a container that is given `path` ends up: empty if that is a link which dangles.
+  std::string Resolve(const std::string& path) const;
+  // As when Docker disables the plugin. Containers keep their own copies of the mounts.
+  void LoseMounts();
+
   const std::string name;
   Disk disk;
 
@@ -53,10 +58,20 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   async::Future<core::Answer> Send(const core::Request& request, absl::Duration limit) override;
   async::Future<absl::StatusOr<core::PluginFacts>> Facts() override;
   async::Future<absl::StatusOr<std::string>> NodeId() override;
+  async::Future<absl::StatusOr<core::Segments>> NodeTopology() override;
+  async::Future<std::optional<std::string>> AbnormalCondition(
+      const std::string& volume_id, const std::string& path,
+      const std::string& staging_path) override;
   std::string BootId() override { return std::to_string(boots_); }
   async::Future<std::shared_ptr<const core::MountTable>> Mounts() override;
   async::Future<absl::Status> MakeFolder(const std::string& path) override;
   async::Future<absl::Status> RemoveFolder(const std::string& path) override;
+  async::Future<absl::Status> CheckFileSystem(const std::string& path) override;
+  async::Future<absl::Status> MakeVolatileLink(const std::string& link,
+                                               const std::string& target) override;
+  async::Future<absl::Status> RemoveVolatileLink(const std::string& link,
+                                                 const std::string& target) override;
+  async::Future<absl::Status> FindLink(const std::string& link) override;
   void Write(const core::Event& event) override;
   async::Task<> CheckStale(std::string volume_id);
 
@@ -71,6 +86,7 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   absl::Time started_;
   std::map<std::string, absl::Time> touched_;  // By a volume's ID or name.
   std::set<std::string> stale_;                // Volumes whose undoing the ledger may have lost.
+  std::map<std::string, std::string> links_;
   async::Signal traced_;
 };
 

@@ -38,6 +38,7 @@ async::Future<Answer> Storage::Serve(const std::string& node, const void* caller
   const auto work = std::make_shared<Work>(Work{node, caller, std::move(request)});
   async::Future<Answer> answer;
   CheckUsers(*work);
+  CheckTopology(*work);
   if (IsBusy(*work)) {
     answer.Resolve(core::Refusal(Code::kAborted, "an operation is pending"));
   } else {
@@ -163,6 +164,15 @@ async::Task<> Storage::Carry(std::shared_ptr<Work> work, async::Future<Answer> a
   const Answer done = Apply(*work);
   if (work->unrecorded && !done.volume.id.empty()) disks[done.volume.id].unrecorded = true;
   answer.Resolve(done);
+}
+
+void Storage::CheckTopology(const Work& work) {
+  const Request& request = work.request;
+  const bool mounts_it = request.method == Method::kStage || request.method == Method::kPublish;
+  const auto disk = disks.find(request.volume_id);
+  if (disk == disks.end() || (!mounts_it && request.method != Method::kAttach)) return;
+  if (!core::Allows(disk->second.topology, zones[mounts_it ? work.node : request.node_id]))
+    sim_.Fail(Words(request) + " on " + work.node + " is outside the volume's topology");
 }
 
 void Storage::CheckUsers(const Work& work) {

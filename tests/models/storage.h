@@ -39,6 +39,7 @@ class Storage {
     std::string name;
     std::set<std::string> attached;
     bool unrecorded = false;  // A crash took the record of its create.
+    core::Topology topology;
   };
   struct Mount {
     std::string volume_id;
@@ -81,6 +82,7 @@ class Storage {
   const PluginKind kind;
   std::map<std::string, Disk> disks;
   std::map<std::string, std::map<std::string, Mount>> mounts;  // By node and path.
+  std::map<std::string, core::Segments> zones;                 // By node.
   std::map<core::Method, Script> scripts;
   std::map<std::string, core::Method> broken;  // By volume: the call that always fails.
   // Volumes whose attach the engine skipped, with the nodes that its record still names for that.
@@ -115,6 +117,7 @@ class Storage {
   Script ScriptFor(const core::Request& request);
   bool IsBusy(const Work& work);
   std::string Objection(const Work& work, bool& shims_fault);
+  void CheckTopology(const Work& work);
   void CheckUsers(const Work& work);
   core::Answer Apply(const Work& work);
   core::Answer Create(const core::Request& request);

@@ -84,8 +84,12 @@ void Swarm::Elect(Host& host) {
   // A new scheduler counts every task that has a node, the global ones too.
   for (const auto& [id, task] : tasks) {
     inherited_.insert(id);
-    if (task.progress == Progress::kAssigned || task.progress == Progress::kRunning) {
-      reserving_.insert(id);
+    const Host* its = FindHost(task.node_id);
+    if (!services.contains(task.service_id) && its != nullptr && !its->reachable()) {
+      deleted_.insert(id);
+      reserving_.erase(id);
+    } else if (task.progress == Progress::kAssigned || task.progress == Progress::kRunning) {
+      if (!deleted_.contains(id)) reserving_.insert(id);
     }
   }
   Changed();
@@ -189,7 +193,8 @@ bool Swarm::Schedule() {
       const std::string only_on = global ? task.node_id : services[task.service_id].only_on;
       std::vector<const Host*> candidates;
       for (const Host& host : hosts) {
-        if (host.listed && host.node.up && (only_on.empty() || only_on == host.node.id)) {
+        if (host.listed && host.node.up && (only_on.empty() || only_on == host.node.id) &&
+            !services[task.service_id].avoided.contains(host.node.id)) {
           candidates.push_back(&host);
         }
       }

@@ -18,6 +18,7 @@ class Swarm {
     enum Phase : uint8_t { kCreated, kStarting, kRunning };  // It has its mount from kStarting on.
     std::string volume_id;
     Phase phase = kCreated;
+    std::string source;  // Of its mount.
   };
   // From a container's creation to its mount, and from there to being listed as running.
   struct StartTimes {
@@ -32,6 +33,7 @@ class Swarm {
     bool rebooted = false;        // Its bridge networks of the swarm's no longer work.
     bool has_image = false;       // The holders'.
     absl::Duration api_delay;     // Before each request to the cluster takes effect.
+    bool loses_reports = false;   // Its agent is never asked to unpublish, as after a lost report.
     bool known_to_leader = true;  // By its CSI ID.
     // The agent's memory, which a restart loses.
     std::set<std::string> published;
@@ -44,6 +46,7 @@ class Swarm {
     swarm::Service spec;
     swarm::Mount mount;
     std::string only_on;
+    std::set<std::string> avoided;  // The nodes that a shim has constrained it against.
   };
 
   Swarm(Sim& sim, Storage& storage, Options options);
@@ -100,7 +103,7 @@ class Swarm {
   async::Task<bool> Mount(Host& host, swarm::Volume volume, swarm::Publication publication);
   async::Task<> RunTasks(Host& host);
   async::Task<> StartSlowly(Host& host, std::string task_id, StartTimes times);
-  void TakeMount(Host& host, const std::string& task_id);
+  bool TakeMount(Host& host, swarm::Task& task);
   void Run(Host& host, swarm::Task& task);
   void CheckSharing(const swarm::Task& started);
   void End(Host& host, swarm::Task& task);
@@ -112,6 +115,7 @@ class Swarm {
   std::map<std::string, int> ids_;
   std::set<std::string> reserving_;  // The tasks that the scheduler counts.
   std::set<std::string> inherited_;  // The tasks that were there when the leader changed.
+  std::set<std::string> deleted_;    // Likewise, of removed services. They may run on.
   std::map<std::string, absl::Time> restart_at_;  // By the service and node of a task that died.
   std::set<std::string> helped_;                  // The tasks whose volume a holder got published.
   std::map<std::string, swarm::Volume> specs_;    // Of saved records.

@@ -28,8 +28,9 @@ class SwarmApi final : public swarm::Api {
           }
           for (const auto& [id, query] : model.queries) {
             if (query.by_task && query.node_id == host.node.id && host.has_image)
-              containers.push_back(
-                  {.id = id + "#" + std::to_string(model.queries_made[id]), .query = true});
+              containers.push_back({.id = id + "#" + std::to_string(model.queries_made[id]),
+                                    .query = true,
+                                    .topologies = query.topologies});
           }
           return containers;
         });
@@ -113,7 +114,8 @@ class SwarmApi final : public swarm::Api {
       auto tasks = model.tasks;
       std::erase_if(tasks, [&](const auto& one) {
         const auto service = services.find(one.second.service_id);
-        return service != services.end() && service->second.name == model.unlisted;
+        return model.deleted_.contains(one.first) ||
+               (service != services.end() && service->second.name == model.unlisted);
       });
       return swarm::Cluster{List(model.sim_, volumes, same), List(model.sim_, tasks, same),
                             List(model.sim_, services, same), List(model.sim_, model.saved, same),
@@ -125,7 +127,7 @@ class SwarmApi final : public swarm::Api {
     return Inspect(swarm_.volumes, id);
   }
   Reply<swarm::Task> InspectTask(const std::string& id) override {
-    return Inspect(swarm_.tasks, id);
+    return Inspect(swarm_.tasks, swarm_.deleted_.contains(id) ? "" : id);
   }
   Reply<swarm::Node> InspectNode(const std::string& id) override {
     return Later<absl::StatusOr<swarm::Node>>(
@@ -162,6 +164,24 @@ class SwarmApi final : public swarm::Api {
       return absl::OkStatus();
     });
   }
+
+  Done Steer(const swarm::Service& service, const std::set<std::string>& avoided) override {
+    return Change([service, avoided](Swarm& model) {
+      const auto stored = model.services.find(service.id);
+      if (stored == model.services.end()) return absl::NotFoundError(service.id);
+      swarm::Service& spec = stored->second.spec;
+      if (spec.version != service.version) return absl::AbortedError("update out of sequence");
+      ++spec.version;
+      spec.steered_by = avoided.empty() ? "" : "model";
+      stored->second.avoided = avoided;
+      for (auto& [id, task] : model.tasks) {
+        if (task.service_id != service.id || !avoided.contains(task.node_id)) continue;
+        task.wanted = false;
+      }
+      return absl::OkStatus();
+    });
+  }
+  Done Unsteer(const swarm::Service& service) override { return Steer(service, {}); }
 
   Done CreateSentinel() override {
     return Change([](Swarm& model) { return AddVolume(model, {.name = swarm::kSentinelPrefix}); });
@@ -208,8 +228,11 @@ class SwarmApi final : public swarm::Api {
       if (volume == nullptr) return absl::NotFoundError(id);
       if (model.saved.contains(id)) return absl::AlreadyExistsError(id);
       model.saved[id] = {id, volume->name, true, id, volume->availability, {volume->csi_id}};
-      model.specs_[id] = {
-          .name = volume->name, .single_node = volume->single_node, .sharing = volume->sharing};
+      model.specs_[id] = {.name = volume->name,
+                          .single_node = volume->single_node,
+                          .sharing = volume->sharing,
+                          .topology = volume->topology,
+                          .topology_in_context = true};
       return absl::OkStatus();
     });
   }

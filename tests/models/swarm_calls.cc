@@ -1,4 +1,5 @@
 // The parts of Swarm that call the plugin: the leader's volume manager, and each node's agent.
+#include "base/places.h"
 #include "models/swarm.h"
 
 namespace shim::sim {
@@ -7,6 +8,10 @@ namespace {
 constexpr absl::Duration kSwarmDeadline = absl::Seconds(15);
 
 std::string TargetOf(const std::string& volume_id) { return "/data/published/" + volume_id; }
+
+core::Topology TopologyInContext(const swarm::Volume& volume) {
+  return volume.topology_in_context ? volume.topology : core::Topology();
+}
 
 bool NeedsController(const swarm::Volume& volume) {
   for (const swarm::Publication& one : volume.publications) {
@@ -49,6 +54,8 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
     const core::Answer answer = co_await machine.Call(create, kSwarmDeadline);
     volume.csi_id = answer.volume.id;
     done = answer.ok();
+    if (storage_.disks.contains(volume.csi_id))
+      storage_.disks[volume.csi_id].topology = volume.topology;
   }
   const bool claimed = options_.policy.repairs.guard != core::Mode::kOff;
   const bool calls = connected_ && (storage_.kind.attaches || claimed);
@@ -64,7 +71,8 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
     const core::Request request = {.method = attach ? Method::kAttach : Method::kDetach,
                                    .volume_id = volume.csi_id,
                                    .node_id = host == nullptr ? "" : host->node.csi_id,
-                                   .access = volume.access()};
+                                   .access = volume.access(),
+                                   .topology = TopologyInContext(volume)};
     if (!calls) {
       sim_.Tell("swarm: skips " + Name(request.method) + " " + volume.csi_id + " " +
                 request.node_id);
@@ -76,7 +84,8 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
     }
     done = done && answer.ok();
     if (answer.ok() && attach) {
-      publication = {publication.node_id, swarm::Phase::kInUse, !answer.publish_context.empty()};
+      publication = {publication.node_id, swarm::Phase::kInUse, !answer.publish_context.empty(),
+                     answer.publish_context.contains(base::kDeclinedKey)};
     }
     if (attach || !answer.ok()) after.push_back(publication);
   }
@@ -107,6 +116,7 @@ async::Task<> Swarm::RunAgent(Host& host) {
       const swarm::Publication* here = volume == nullptr ? nullptr : volume->On(host.node.id);
       if (here == nullptr || !host.reachable() || here->phase == swarm::Phase::kAttaching ||
           here->phase == swarm::Phase::kDetaching ||
+          (here->phase == swarm::Phase::kUnmounting && host.loses_reports) ||
           (here->phase == swarm::Phase::kInUse && host.published.contains(id))) {
         continue;
       }
@@ -140,7 +150,9 @@ async::Task<bool> Swarm::Mount(Host& host, swarm::Volume volume, swarm::Publicat
         .staging_path = stages && method != Method::kUnpublish ? "/data/staged/" + volume.id : "",
         .target_path = at_target ? TargetOf(volume.id) : "",
         .access = volume.access(),
-        .has_publish_context = mounts && publication.has_context};
+        .has_publish_context = mounts && publication.has_context,
+        .topology = mounts ? TopologyInContext(volume) : core::Topology(),
+        .declined = mounts && publication.declined};
     const core::Answer answer = co_await host.machine->Call(request, deadline - sim_.Now());
     if (!answer.ok() || !host.machine->powered()) co_return false;
     if (mounts) host.known.insert(volume.id);
@@ -190,8 +202,7 @@ async::Task<> Swarm::RunTasks(Host& host) {
         if (sim_.Fault(30)) times = {sim_.UpTo(absl::Seconds(1)), sim_.UpTo(absl::Seconds(3))};
         if (times) {
           sim_.Spawn(StartSlowly(host, id, *times));
-        } else {
-          TakeMount(host, id);
+        } else if (TakeMount(host, task)) {
           Run(host, task);
         }
       } else {
@@ -211,22 +222,29 @@ async::Task<> Swarm::StartSlowly(Host& host, std::string task_id, StartTimes tim
   const auto goes_on = [&] { return host.containers.contains(task_id) && tasks.contains(task_id); };
   co_await async::Sleep(times.to_mount);
   if (!goes_on()) co_return;
-  if (storage_.mounts[host.node.name].contains(TargetOf(host.containers[task_id].volume_id))) {
-    TakeMount(host, task_id);
+  if (TakeMount(host, tasks.at(task_id))) {
     co_await async::Sleep(times.to_run);
     if (goes_on()) Run(host, tasks.at(task_id));
-  } else {
-    sim_.Tell(host.node.name + ": " + task_id + " fails to start, as its mount has gone");
-    End(host, tasks.at(task_id));
   }
   Changed();
 }
 
-void Swarm::TakeMount(Host& host, const std::string& task_id) {
-  Container& container = host.containers.at(task_id);
-  container.phase = Container::kStarting;
-  storage_.StartUser(host.node.name, TargetOf(container.volume_id),
-                     /*late=*/!host.published.contains(container.volume_id));
+// A plugin removes its mount point when it unpublishes, but Docker's own unmount leaves it.
+bool Swarm::TakeMount(Host& host, swarm::Task& task) {
+  Container& container = host.containers.at(task.id);
+  const bool published = host.published.contains(container.volume_id);
+  container.source = host.machine->Resolve(TargetOf(container.volume_id));
+  if (storage_.mounts[host.node.name].contains(container.source)) {
+    container.phase = Container::kStarting;
+    storage_.StartUser(host.node.name, container.source, /*late=*/!published);
+    return true;
+  }
+  if (published && !container.source.empty())
+    sim_.Fail(task.id + " starts on an empty folder on " + host.node.name);
+  sim_.Tell(host.node.name + ": " + task.id + " fails to start, as its mount has gone");
+  if (published) restart_at_[task.service_id + host.node.id] = sim_.Now() + absl::Seconds(5);
+  End(host, task);
+  return false;
 }
 
 void Swarm::Run(Host& host, swarm::Task& task) {
@@ -260,7 +278,7 @@ void Swarm::CheckSharing(const swarm::Task& started) {
 void Swarm::End(Host& host, swarm::Task& task) {
   const auto container = host.containers.extract(task.id);
   if (container && container.mapped().phase != Container::kCreated) {
-    storage_.StopUser(host.node.name, TargetOf(task.mounts.front().volume_id));
+    storage_.StopUser(host.node.name, container.mapped().source);
   }
   task.progress = swarm::Progress::kEnded;
   task.wanted = false;

@@ -1,7 +1,8 @@
 // "start swarm": the model of Swarm, with the managers a and b and the worker c.
 //
 //   > power-cut a   > prune c   > old-holders   > unknown-to-leader c
-//   > volume NAME [untagged] [multi] [sharing=all|onewriter|none]
+//   > volume NAME [untagged] [multi] [sharing=all|onewriter|none] [zone=ZONE [old]]
+//   > zone c is=ZONE   > lose-mounts c      > reconnect c     > survey b   > lose-reports c
 //   > service NAME volume=NAME [global] [readonly] [node=c]
 //   > remove NAME    > move NAME node=b    > records
 //   > elect b        > kill c              > cut-off c       > node-rm c      > join d
@@ -19,7 +20,9 @@ namespace {
 class SwarmFixture final : public Fixture {
  public:
   SwarmFixture(Sim& sim, Storage& storage, const core::Policy& policy, const Command& start)
-      : sim_(sim), swarm_(sim, storage, {start.Has("docker-23"), !start.Has("no-api"), policy}) {
+      : sim_(sim),
+        storage_(storage),
+        swarm_(sim, storage, {start.Has("docker-23"), !start.Has("no-api"), policy}) {
     for (const char* name : {"a", "b", "c"}) swarm_.AddNode(name, /*manager=*/name[0] != 'c');
     sim.Run(absl::Milliseconds(500));
   }
@@ -34,12 +37,15 @@ class SwarmFixture final : public Fixture {
     const std::string node = command.Value("node").empty() ? "" : "id-" + command.Value("node");
     if (command.verb == "volume") {
       const std::string sharing = command.Value("sharing", "all");
+      const std::string zone = command.Value("zone");
       using enum swarm::Sharing;
       swarm_.CreateVolume(
           {.name = name,
            .untagged = command.Has("untagged"),
            .single_node = !command.Has("multi"),
-           .sharing = sharing == "all" ? kAll : (sharing == "none" ? kNone : kOneWriter)});
+           .sharing = sharing == "all" ? kAll : (sharing == "none" ? kNone : kOneWriter),
+           .topology = core::ParseTopology(zone.empty() ? "" : "zone=" + zone),
+           .topology_in_context = !command.Has("old")});
     } else if (command.verb == "service") {
       ids_[name] = swarm_.CreateService({{.name = name, .global = command.Has("global")},
                                          {command.Value("volume"), "", !command.Has("readonly")},
@@ -49,6 +55,10 @@ class SwarmFixture final : public Fixture {
     } else if (command.verb == "move") {
       swarm_.services.at(ids_.at(name)).only_on = node;
       swarm_.ReplaceTasks(ids_.at(name));
+    } else if (command.verb == "zone") {
+      storage_.zones[name] = {{"zone", command.Value("is")}};
+    } else if (command.verb == "survey") {
+      sim_.Spawn(Survey(*FindMachine(name)));
     } else if (command.verb == "records") {
       TellRecords();
     } else if (command.verb == "old-holders") {
@@ -90,6 +100,23 @@ class SwarmFixture final : public Fixture {
     co_await machine.Call(stage, absl::Seconds(15));
   }
 
+  async::Task<> Survey(Machine& manager) {
+    const async::Future<> answered = manager.shim()->Survey();
+    co_await answered;
+    const core::Report report = manager.shim()->Describe();
+    for (const core::NodeReport& node : report.nodes)
+      sim_.Tell("node " + node.name + ": " +
+                (node.unanswered.empty() ? "answers" : node.unanswered));
+    for (const core::VolumeReport& one : report.volumes) {
+      for (const auto& [node, steps] : one.steps_elsewhere) {
+        for (const core::Step& step : steps)
+          sim_.Tell(one.volume.id + " is " + Name(step.level) + " on " + node);
+      }
+      for (const core::SickMount& sick : one.sick_mounts)
+        sim_.Tell(one.volume.id + " is " + sick.cause + " on " + sick.node);
+    }
+  }
+
   bool Befall(const std::string& verb, Swarm::Host* host) {
     if (host == nullptr) return false;
     if (verb == "elect") {
@@ -106,8 +133,12 @@ class SwarmFixture final : public Fixture {
       host->has_image = false;
     } else if (verb == "unknown-to-leader") {
       host->known_to_leader = false;
-    } else if (verb == "cut-off") {
-      swarm_.CutOff(*host, true);
+    } else if (verb == "lose-reports") {
+      host->loses_reports = true;
+    } else if (verb == "lose-mounts") {
+      host->machine->LoseMounts();
+    } else if (verb == "cut-off" || verb == "reconnect") {
+      swarm_.CutOff(*host, verb == "cut-off");
     } else if (verb == "node-rm") {
       swarm_.RemoveNode(*host);
     } else {
@@ -139,6 +170,7 @@ class SwarmFixture final : public Fixture {
   }
 
   Sim& sim_;
+  Storage& storage_;
   Swarm swarm_;
   std::map<std::string, std::string> ids_;
 };

@@ -17,21 +17,25 @@ constexpr char kSpared[] = "freeing it would unpublish a running task's volume, 
 constexpr char kReported[] = "no leader's shim saw the attach, and status says how to undo it";
 constexpr char kMissed[] = "a manager missed the detach, and status says how to end its doubt";
 
+const core::Segments kZone = {{"zone", "y"}};
+
 class Operator {
  public:
-  Operator(Sim& sim, const core::Repairs& repairs)
+  Operator(Sim& sim, const core::Policy& policy)
       : sim_(sim),
         storage_(sim, PluginKind::Any(sim)),
-        swarm_(sim, storage_, {.old_scheduler = sim.Percent(30), .policy = {.repairs = repairs}}),
+        swarm_(sim, storage_, {.old_scheduler = sim.Percent(30), .policy = policy}),
         steady_(sim.Percent(30)) {}
   ~Operator() { sim_.Stop(); }
 
   void Run() {
+    storage_.zones = {{"a", {{"zone", "x"}}}, {"b", kZone}, {"c", kZone}, {"d", {{"zone", "z"}}}};
     for (const char* name : {"a", "b", "c", "d"}) swarm_.AddNode(name, /*manager=*/name[0] < 'c');
     swarm_.CreateVolume({.name = "db", .single_node = true, .sharing = Sharing::kNone});
     swarm_.CreateVolume({.name = "local", .single_node = true, .sharing = Sharing::kAll});
     swarm_.CreateVolume({.name = "shared", .single_node = false, .sharing = Sharing::kAll});
     swarm_.CreateVolume({.name = "feed", .single_node = false, .sharing = Sharing::kOneWriter});
+    swarm_.CreateVolume({.name = "zonal", .topology = {kZone}, .topology_in_context = true});
     swarm_.CreateVolume({.name = "broken",
                          .untagged = sim_.Percent(30),
                          .single_node = true,
@@ -113,11 +117,18 @@ class Operator {
                                                     : swarm_.hosts.front());
       }
       const bool dies = sim_.Percent(70);
+      // The plugin is disabled and enabled, and some time later the node is rebooted.
+      if (dies && sim_.Percent(25)) {
+        host.machine->LoseMounts();
+        co_await async::Sleep(sim_.UpTo(absl::Seconds(30)));
+      }
       dies ? swarm_.PowerOff(host) : swarm_.CutOff(host, true);
       co_await async::Sleep(sim_.UpTo(absl::Seconds(30)));
       if (dies && !host.node.manager && sim_.Percent(60)) {
         swarm_.RemoveNode(host);
-        Swarm::Host& heir = swarm_.AddNode(swarm_.NewId("n"), false);
+        const std::string name = swarm_.NewId("n");
+        storage_.zones[name] = storage_.zones[host.node.name];
+        Swarm::Host& heir = swarm_.AddNode(name, false);
         sim_.Spawn(heir.machine->Misbehave());
       } else {
         dies ? swarm_.PowerOn(host) : swarm_.CutOff(host, false);
@@ -127,6 +138,9 @@ class Operator {
 
   // On "shared" every task must run. On the others, sharing modes allow fewer, but one must.
   void ExpectTasksRun() {
+    for (const auto& [id, service] : swarm_.services) {
+      if (!service.avoided.empty()) sim_.Fail(service.spec.name + " keeps the shim's constraints");
+    }
     std::set<std::string> running;
     std::set<std::pair<std::string, std::string>> leaving;
     for (const auto& [id, task] : swarm_.tasks) {
@@ -211,10 +225,10 @@ class Operator {
 
   void ExpectAllCreated() {
     for (const auto& [id, service] : swarm_.services) sim_.Fail(service.spec.name + " is left");
-    if (!swarm_.saved.empty() || !swarm_.queries.empty() ||
-        swarm_.volumes.size() != csi_ids_.size()) {
-      sim_.Fail("the shim has left something of its own in the swarm, or lost a volume");
-    }
+    for (const auto& [id, query] : swarm_.queries) sim_.Fail(id + " is left");
+    for (const auto& [id, saved] : swarm_.saved)
+      sim_.Fail("the saved record of " + saved.name + " is left");
+    if (swarm_.volumes.size() != csi_ids_.size()) sim_.Fail("a volume is lost, or left over");
     for (const auto& [id, volume] : swarm_.volumes) {
       if (volume.csi_id != csi_ids_[volume.name]) sim_.Fail(volume.name + " has lost its data");
       if (volume.availability != swarm::Availability::kActive)
@@ -238,8 +252,8 @@ class Operator {
   std::vector<std::string> own_;
 };
 
-Run Operating(const core::Repairs& repairs) {
-  return [repairs](Sim& sim) { Operator(sim, repairs).Run(); };
+Run Operating(const core::Policy& policy) {
+  return [policy](Sim& sim) { Operator(sim, policy).Run(); };
 }
 
 constexpr core::Mode kOff = core::Mode::kOff;
@@ -249,7 +263,7 @@ const Caps kCaps = {{kNoLease, 25},   {kSkippedAttach, 20}, {kReported, 3}, {kLo
                     {kMissed, 2},     {kSpared, 2}};
 
 void ExpectCaught(const core::Repairs& repairs, const std::string& reason) {
-  sim::ExpectCaught(Operating(repairs), Operating({}), reason);
+  sim::ExpectCaught(Operating({.repairs = repairs}), Operating({}), reason);
 }
 
 TEST(Swarm, EveryVolumeReturnsToCreated) { ExpectNoFailure(Operating({}), 2'000'000, kCaps); }
@@ -260,6 +274,11 @@ TEST(SwarmWithout, Attach) { ExpectCaught({.attach = kOff}, "never runs"); }
 TEST(SwarmWithout, Holders) { ExpectCaught({.holders = kOff}, "never runs"); }
 TEST(SwarmWithout, Wake) { ExpectCaught({.wake = kOff}, "still in use"); }
 TEST(SwarmWithout, Replace) { ExpectCaught({.replace = kOff}, "still in use"); }
+TEST(SwarmWithout, Placement) { ExpectCaught({.placement = kOff}, "zonal.* never runs"); }
+TEST(SwarmWithout, Topology) {
+  sim::ExpectCaught(Operating({.ignore_topology = true}), Operating({}),
+                    "outside the volume's topology");
+}
 TEST(SwarmWithout, Query) { ExpectCaught({.query = kOff}, "waits unexplained"); }
 TEST(SwarmWithout, Guard) { ExpectCaught({.guard = kOff}, "takes it from its user"); }
 

@@ -76,6 +76,9 @@ class Engine {
   // After SIGTERM. Calls are served until this ends.
   virtual async::Task<> Finish() = 0;
 
+  // Asks the other nodes' shims what they know, so that Describe has it for a few seconds. It ends
+  // within seconds, whatever they do.
+  virtual async::Task<> Survey() = 0;
   // Adds what the engine's API tells. `report.volumes` is sorted afterwards.
   virtual void Describe(Report& report) const = 0;
   // For `release`: what may be undone, or an error that names the volume's user.

@@ -26,6 +26,7 @@ struct Repairs {
   Mode replace = Mode::kOn;
   Mode guard = Mode::kOn;
   Mode query = Mode::kOn;
+  Mode placement = Mode::kOn;
 };
 
 // Each is the setting repair-NAME.
@@ -45,8 +46,9 @@ constexpr auto kRepairSettings = std::to_array<RepairSetting>({
     {"replace", &Repairs::replace,
      "Replace the engine's record of a volume when the engine cannot use or free it"},
     {"guard", &Repairs::guard, "Refuse a call that would take a volume from its user"},
-    {"query", &Repairs::query,
-     "Create a service that asks another node's shim why a task waits there"},
+    {"query", &Repairs::query, "Create a service that asks another node's shim what it knows"},
+    {"placement", &Repairs::placement,
+     "Constrain a service for a moment, so that its task moves to a node that reaches its volume"},
 });
 
 struct Policy {
@@ -62,6 +64,10 @@ struct Policy {
   std::optional<absl::Duration> node_gone_after;
   // Nomad's own detach from a node that is not ready waits until that node is back or gone.
   bool hold_down_node_detach = false;
+  // For a plugin that reports a topology which its storage does not have.
+  bool ignore_topology = false;
+  bool trust_volume_condition = true;
+  std::optional<absl::Duration> mount_check_interval = absl::Seconds(15);
 
   bool detach_not_found_ok = false;
   int max_name_length = 0;                // No limit if 0.

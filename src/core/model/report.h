@@ -44,6 +44,17 @@ struct Claim {
   Phase phase = Phase::kInUse;
 };
 
+// A published volume that its containers cannot rely on.
+struct SickMount {
+  std::string path;
+  std::string cause;  // "lost", "dead", "hung" or "abnormal".
+  std::string text;
+  std::string remedy;
+  std::string node;  // As NodeReport::engine_id. Empty for this node.
+
+  bool operator==(const SickMount&) const = default;
+};
+
 struct VolumeReport {
   Volume volume;
   std::string engine_name;  // The name in Swarm or Nomad, where the engine's API told it.
@@ -54,6 +65,9 @@ struct VolumeReport {
   std::vector<Notice> outlook;  // What the shim will do and when, or what stops it.
   bool stuck = false;           // Unused, and still held longer than a release should take.
   std::vector<Claim> claims;
+  std::vector<SickMount> sick_mounts;
+  // The stages and publishes that other nodes have told of, by NodeReport::engine_id.
+  std::map<std::string, std::vector<Step>> steps_elsewhere;
 };
 
 struct CallReport {
@@ -74,6 +88,11 @@ struct NodeReport {
   bool up = false;
   bool controller = false;  // The engine may call the controller service there.
   bool self = false;
+
+  // After a survey.
+  std::string shim_version;
+  std::string topology;
+  std::string unanswered;  // Why its shim has not told all that it knows: "down", and so on.
 };
 
 struct Report {
@@ -97,6 +116,7 @@ struct Report {
   std::vector<VolumeReport> uncreated;  // Known to the engine, and without an ID so far.
   Advice advice;
   std::vector<Remark> remarks;
+  std::string shim_version;
 };
 
 struct ReleaseRequest {

@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "core/model/topology.h"
+
 namespace shim::core {
 
 // The calls that change something, and the one question that the core asks about a volume.
@@ -74,6 +76,8 @@ struct Request {
   std::vector<std::string> source_volumes;    // Of a clone or a group snapshot.
   std::vector<std::string> source_snapshots;  // Of a restore, or a group's members on its delete.
   bool has_publish_context = false;
+  Topology topology;  // The volume's, if the shim put that into its context when it was created.
+  bool declined = false;  // Its publish context says that the shim did not make the attach.
   std::vector<std::string> secret_names;  // Of an attach. Never their values.
 
   // Equal for requests that are equal as decoded, secrets and unknown fields included. Printable.
@@ -91,7 +95,7 @@ struct NewVolume {
   std::string id;
   int64_t capacity = 0;
   Context context;
-  std::vector<Context> topology;
+  Topology topology;
 };
 
 // With a `wire`, the engine gets the plugin's own bytes, status and metadata. Without, it gets an

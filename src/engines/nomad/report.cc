@@ -168,6 +168,13 @@ void DescribeCluster(const Link& link, const Watcher& watcher, const Reconciler&
 
 void DescribeMounts(core::Report& report) {
   for (core::VolumeReport& one : report.volumes) {
+    for (core::SickMount& sick : one.sick_mounts) {
+      const std::optional<TargetPath> target = ParseTargetPath(sick.path);
+      if (!target) continue;
+      // A restart in place would keep the old mount.
+      sick.remedy = "replace its allocation: nomad alloc stop -namespace '*' " +
+                    base::Quoted(target->allocation);
+    }
     if (!one.engine_name.empty()) continue;
     for (const core::Step& step : one.volume.steps) {
       const std::vector<std::string> parts = absl::StrSplit(step.place, '/');

@@ -42,7 +42,7 @@ std::vector<Party> PartiesOf(const ClusterSnapshot& snapshot, const Volume& volu
         held.contains({volume.id, task.node_id}) || held.contains({volume.id, task.node_id, true});
     const Publication* there = volume.On(task.node_id);
     party.published = there != nullptr;
-    party.attached = there != nullptr && there->phase != Phase::kAttaching;
+    party.attached = there != nullptr && there->phase != Phase::kAttaching && !there->declined;
   }
   std::vector<Party> parties;
   parties.reserve(by_node.size());
@@ -62,6 +62,10 @@ std::string Objection(const ClusterSnapshot& snapshot, const Volume& volume, con
                       const Party& inside) {
   const Node* node = snapshot.FindNode(party.node_id);
   if (node == nullptr || node->csi_id.empty()) return "that node does not run the plugin";
+  if (const Reach reach = snapshot.ReachOf(volume, party.node_id); reach != Reach::kYes) {
+    return reach == Reach::kNo ? "that node cannot reach the volume"
+                               : "that node has yet to say where it is";
+  }
   if (volume.single_node && inside.users > 0) return "the volume's scope allows only one node";
   if (volume.sharing == Sharing::kNone && inside.users + party.users > 1) {
     return "sharing \"none\" allows only one task";

@@ -2,6 +2,8 @@
 
 #include <absl/status/statusor.h>
 
+#include <set>
+
 #include "async/future.h"
 #include "engines/swarm/cluster.h"
 
@@ -40,13 +42,18 @@ class Api {
   virtual Reply<std::string> CreateNudge() = 0;
   virtual Done RemoveService(const std::string& id) = 0;
 
+  // Adds a constraint against each of these nodes to a user's service, or takes those off again.
+  // Both fail if it has changed since `service` was read.
+  virtual Done Steer(const Service& service, const std::set<std::string>& avoided) = 0;
+  virtual Done Unsteer(const Service& service) = 0;
+
   virtual Done CreateSentinel() = 0;
   // An update that changes nothing.
   virtual Done TouchNode(const std::string& id) = 0;
 
   virtual Done CreateQuery(const Query& query) = 0;
   virtual Done AnswerInLabel(const Service& query, const NodeAnswer& answer) = 0;
-  // NOT_FOUND until the worker has answered.
+  // NOT_FOUND until the worker has answered. Empty if it has no shim that could.
   virtual Reply<NodeAnswer> ReadAnswer(const std::string& service_id) = 0;
   // Fails if the volume has changed since `volume` was read.
   virtual Done SetAvailability(const Volume& volume, Availability availability) = 0;

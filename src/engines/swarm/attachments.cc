@@ -47,6 +47,12 @@ void Adopt(ReconcilePass& pass, const core::AttachRule& attaches, const Volume& 
   if (csi_node.empty() || IsNotedDetached(pass.ledger, volume, publication.node_id)) return;
   const core::Step* step = pass.ledger.Find(volume.csi_id, Level::kAttached, csi_node);
   if (step == nullptr || step->undone()) {
+    if (publication.declined) {
+      // It was never attached, and Swarm will not clear it on a node that is removed.
+      if (snapshot.FindNode(publication.node_id) == nullptr)
+        NoteDetached(pass.ledger, volume, publication.node_id);
+      return;
+    }
     // An attach that is pending on a removed node may have been made by an earlier leader.
     const bool listed = snapshot.FindNode(publication.node_id) != nullptr;
     if ((publication.phase == Phase::kAttaching && listed) ||
@@ -65,7 +71,8 @@ void Adopt(ReconcilePass& pass, const core::AttachRule& attaches, const Volume& 
   const Node* node = snapshot.FindNode(publication.node_id);
   const std::string key = "attach " + volume.id + " " + publication.node_id;
   if (user == nullptr || node == nullptr || !node->up || !snapshot.leads() ||
-      !pass.Lasted(key, kNodesOwnTry) || !pass.state.connected) {
+      !pass.Lasted(key, kNodesOwnTry) || !pass.state.connected ||
+      snapshot.ReachOf(volume, node->id) != Reach::kYes) {
     return;
   }
   const core::Reason why(

@@ -29,6 +29,7 @@ struct Container {
   // Docker says so only once the start is over, long after the container has got its mounts.
   bool started = true;
   bool query = false;
+  std::map<std::string, std::string> topologies;  // As in its Query.
 
   bool Uses(const std::string& volume_id) const;
 };
@@ -40,6 +41,8 @@ struct Node {
   bool up = false;
   bool manager = false;
   bool leader = false;
+  bool ready = true;   // Unlike `up`, not while a new leader has yet to hear from it.
+  bool active = true;  // Neither drained nor paused.
 };
 
 // Swarm's record of a volume on one node goes through all four, and is then removed.
@@ -49,6 +52,7 @@ struct Publication {
   std::string node_id;
   Phase phase = Phase::kAttaching;
   bool has_context = false;
+  bool declined = false;  // See ControllerCalls::Decline.
 };
 
 enum class Sharing { kNone, kReadOnly, kOneWriter, kAll };
@@ -68,6 +72,8 @@ struct Volume {
   Availability availability = Availability::kActive;
   core::Context context;
   std::vector<Publication> publications;
+  core::Topology topology;
+  bool topology_in_context = false;  // Not if an earlier shim, or none, saw it created.
 
   const Publication* On(const std::string& node_id) const;
   core::Access access() const;
@@ -110,10 +116,24 @@ struct Holder {
   }
 };
 
-// What a node's shim tells the managers of its calls.
+struct VolumeAnswer {
+  std::string id;                 // The plugin's.
+  std::vector<core::Step> steps;  // Its stages and publishes.
+  std::vector<core::SickMount> sick_mounts;
+  std::string last_error;
+  absl::Time last_error_time;
+
+  bool operator==(const VolumeAnswer&) const = default;
+};
+
+// What a node's shim tells the managers.
 struct NodeAnswer {
   std::vector<core::FailingCall> failing;
-  std::vector<core::FailingCall> slow;  // Under way. `error` says what each waits for.
+  std::vector<core::FailingCall> slow;     // Under way. `error` says what each waits for.
+  std::string version;                     // Empty for an older shim, or none.
+  std::optional<core::Segments> topology;  // Unset until its plugin has said.
+  std::vector<VolumeAnswer> volumes;
+  std::vector<core::Notice> notices;
 
   bool operator==(const NodeAnswer&) const = default;
 };
@@ -124,6 +144,9 @@ struct Query {
   bool by_task = false;  // That node is a worker.
   int64_t version = 0;
   std::optional<NodeAnswer> answer;  // A manager's.
+  bool survey = false;               // An operator's command asks.
+  // For the node to note: the topology of each volume whose context lacks it, by Swarm's ID.
+  std::map<std::string, std::string> topologies;
 };
 
 struct Service {
@@ -136,6 +159,11 @@ struct Service {
   std::optional<Query> query;
   // A holder on a bridge network of the swarm's, which does not come back after a power cut.
   bool on_own_network = false;
+
+  int64_t version = 0;
+  bool job = false;
+  bool update_paused = false;
+  std::string steered_by;  // The driver whose shim has constrained it for a moment.
 };
 
 // A volume's record, kept in a Swarm config while it is being replaced.

@@ -1,5 +1,6 @@
 #include "engines/swarm/controller_calls.h"
 
+#include "base/places.h"
 #include "core/rules/attach.h"
 #include "core/rules/create.h"
 #include "engines/swarm/attachments.h"
@@ -18,19 +19,26 @@ using core::Request;
 // A holder is placed well within this time.
 constexpr absl::Duration kHolderPatience = absl::Seconds(3);
 
+// Whether it is new enough to have the task that the attach is for.
+bool ShowsAttach(const ClusterSnapshot* snapshot, const Request& attach) {
+  if (snapshot == nullptr) return false;
+  const Node* node = snapshot->NodeWithCsiId(attach.node_id);
+  const std::vector<const Volume*> records = snapshot->RecordsOf(attach.volume_id);
+  const Publication* mark =
+      node == nullptr || records.size() != 1 ? nullptr : records.front()->On(node->id);
+  return mark != nullptr && mark->phase == Phase::kAttaching;
+}
+
 // Without a holder, Swarm unpublishes a global task's volume a moment after publishing it. If the
 // task started in that moment, the guard would keep the volume, and no other task there would get
 // it.
 async::Task<> AwaitHolder(const core::Ledger& ledger, Watcher& watcher, const Request& attach) {
   const absl::Time deadline = ledger.Now() + kHolderPatience;
   std::shared_ptr<const ClusterSnapshot> snapshot = watcher.snapshot();
-  for (bool fresh = false; snapshot && ledger.Now() < deadline; fresh = true) {
-    const Node* node = snapshot->NodeWithCsiId(attach.node_id);
-    const std::vector<const Volume*> records = snapshot->RecordsOf(attach.volume_id);
-    const Publication* mark =
-        node == nullptr || records.size() != 1 ? nullptr : records.front()->On(node->id);
-    const bool shown = mark != nullptr && mark->phase == Phase::kAttaching;
-    if (shown ? !node->up || !IsHolderDue(*snapshot, *records.front(), node->id) : fresh) break;
+  while (ShowsAttach(snapshot.get(), attach) && ledger.Now() < deadline) {
+    const Node& node = *snapshot->NodeWithCsiId(attach.node_id);
+    const Volume& record = *snapshot->RecordsOf(attach.volume_id).front();
+    if (!node.up || !IsHolderDue(*snapshot, record, node.id)) break;
     snapshot = co_await watcher.Fresh();
   }
 }
@@ -69,6 +77,33 @@ std::optional<Answer> ControllerCalls::Pause(const Request& request) const {
   return core::Refusal(Code::kUnavailable, "csi-shim: " + why.text +
                                                "; the volume's last error is " +
                                                history.Of(request.volume_id).last_error);
+}
+
+std::optional<Answer> ControllerCalls::Decline(const Request& attach) const {
+  const ClusterSnapshot* snapshot = watcher->snapshot().get();
+  if (policy.repairs.holders != core::Mode::kOn || policy.repairs.guard != core::Mode::kOn ||
+      !ShowsAttach(snapshot, attach) ||
+      ledger.Find(attach.volume_id, core::Level::kAttached, attach.node_id) != nullptr ||
+      !IsKeptOut(*snapshot, *snapshot->RecordsOf(attach.volume_id).front(),
+                 snapshot->NodeWithCsiId(attach.node_id)->id)) {
+    return std::nullopt;
+  }
+  watcher->state().attaches_declined.emplace(attach.volume_id, attach.node_id);
+  return tracer.Answered(attach, {.publish_context = {{base::kDeclinedKey, "true"}}},
+                         {"declined", "not attached, as that node's global tasks may not have it"});
+}
+
+std::optional<core::Reason> ControllerCalls::Screen(const Request& attach) const {
+  const ClusterSnapshot* snapshot = watcher->snapshot().get();
+  if (snapshot != nullptr && snapshot->NodeWithCsiId(attach.node_id) != nullptr &&
+      !snapshot->RecordsOf(attach.volume_id).empty()) {
+    return ReasonToRefuse(ledger, *snapshot, policy, attach.volume_id, attach.node_id);
+  }
+  if (attach.topology.empty() || policy.ignore_topology || policy.repairs.query != core::Mode::kOn)
+    return std::nullopt;
+  return core::Reason("topology", "not attached until Docker's API shows whether the node is in " +
+
+                                      core::TopologyText(attach.topology));
 }
 
 // To the plugin this would mean "from every node".
@@ -140,10 +175,22 @@ async::Task<Answer> ControllerCalls::Attach(core::Operation& operation, Request 
     // Until this term's first poll, the ledger may lack a node that Swarm's record names.
     if (IsSingleNode(request.access) && watcher->last_asked() <= ledger.sole_controller_since())
       co_await watcher->Fresh();
-    const bool first =
-        watcher->state().attaches_asked.emplace(request.volume_id, request.node_id).second;
-    if (first && policy.repairs.holders == core::Mode::kOn)
+    const std::pair attach(request.volume_id, request.node_id);
+    const bool first = watcher->state().attaches_asked.insert(attach).second;
+    const bool was_refused = watcher->state().attaches_refused.erase(attach) > 0;
+    if (first && watcher->snapshot() && !ShowsAttach(watcher->snapshot().get(), request))
+      co_await watcher->Fresh();
+    std::optional<core::Reason> refusal = Screen(request);
+    if (!refusal && (first || was_refused) && policy.repairs.holders == core::Mode::kOn) {
       co_await AwaitHolder(ledger, *watcher, request);
+      refusal = Screen(request);
+    }
+    watcher->state().attaches_declined.erase(attach);
+    if (const std::optional<Answer> declined = Decline(request)) co_return *declined;
+    if (refusal) {
+      watcher->state().attaches_refused.insert(attach);
+      co_return Withhold(request, Code::kFailedPrecondition, *refusal);
+    }
     if (watcher->snapshot() && IsGivenUp(ledger, *watcher->snapshot(), request)) {
       const core::Reason why("given-up", "not attached, as no task needs it any more");
       tracer.Kept(request.volume_id, why);
@@ -166,6 +213,11 @@ async::Task<Answer> ControllerCalls::Attach(core::Operation& operation, Request 
 
 async::Task<Answer> ControllerCalls::Detach(core::Operation& operation, Request request) const {
   if (request.node_id.empty()) co_return co_await DetachNameless(request);
+  if (watcher != nullptr &&
+      watcher->state().attaches_declined.erase({request.volume_id, request.node_id}) > 0 &&
+      ledger.Find(request.volume_id, core::Level::kAttached, request.node_id) == nullptr) {
+    co_return tracer.Answered(request, Answer(), {"declined", "it was never attached there"});
+  }
   if (const std::optional<Answer> paused = Pause(request)) co_return *paused;
   co_return co_await attaches.Detach(operation, std::move(request));
 }

@@ -31,6 +31,11 @@ struct ControllerCalls {
   core::Answer Withhold(const core::Request& request, core::Code code,
                         const core::Reason& why) const;
   std::optional<core::Answer> Pause(const core::Request& request) const;
+  // Swarm attaches for a global task without regard to the sharing mode, and takes the volume back
+  // a moment later, in which the task could start. A refusal would stay pending, and the next
+  // leader would skip it. So the shim answers OK, with a context that tells the node not to mount.
+  std::optional<core::Answer> Decline(const core::Request& attach) const;
+  std::optional<core::Reason> Screen(const core::Request& attach) const;
   async::Task<core::Answer> DetachNameless(core::Request request) const;
 };
 

@@ -142,6 +142,10 @@ class SwarmEngine final : public core::GenericEngine {
     if (!core_.ledger.opened().ready()) core_.executor.Spawn(DoubtStoredRecords());
   }
 
+  async::Task<> Survey() override {
+    if (watcher_) co_await watcher_->Survey();
+  }
+
   void Describe(core::Report& report) const override {
     if (!watcher_) {
       report.notices.push_back(
@@ -203,7 +207,7 @@ class SwarmEngine final : public core::GenericEngine {
   // The holders' image may have been pruned, and Swarm looks for it once the volume is published.
   async::Task<Answer> Publish(core::Operation& operation, Request request) {
     const async::Future<> image = watcher_ ? watcher_->ProvideImage() : async::Future<>::Ready({});
-    const Answer answer = co_await node_calls_.Take(operation, std::move(request));
+    const Answer answer = co_await node_calls_.Publish(operation, std::move(request));
     if (answer.ok() && watcher_ && watcher_->trouble().ok())
       co_await image.Within(absl::Seconds(3));
     co_return answer;

@@ -36,7 +36,7 @@ void PlaceHolder(ReconcilePass& pass, const Volume& volume, const Holder& holder
   // One list that leaves a task out must not let it in beside another.
   const bool exclusive = volume.sharing == Sharing::kOneWriter || volume.sharing == Sharing::kNone;
   if (exclusive && !pass.Lasted("admit " + KeyOf(holder), kSettled)) return;
-  if (there != nullptr && there->phase > Phase::kInUse) {
+  if (there != nullptr && (there->phase > Phase::kInUse || there->declined)) {
     // A holder that came now would be stranded too.
     if (!pass.Lasted("leaving " + KeyOf(holder), absl::Seconds(20))) pass.Expect();
     return;
@@ -125,7 +125,8 @@ void Check(ReconcilePass& pass, const Service& service, const Volume& volume) {
       replace("it came after Swarm had begun to unpublish the volume");
   } else if (service.on_own_network && (!serves_running || !assigned)) {
     replace("its network does not outlast a power cut");
-  } else if (assigned && there == nullptr && pass.Lasted("stranded " + service.id, kSettled)) {
+  } else if (assigned && (there == nullptr || there->declined) &&
+             pass.Lasted("stranded " + service.id, kSettled)) {
     replace("Swarm did not publish the volume for it");
   } else if (!pass.Lasted("starting " + service.id, absl::Seconds(15))) {
     pass.Expect();
@@ -150,20 +151,30 @@ void Explain(ReconcilePass& pass, const Volume& volume, const std::string& node_
             /*stuck=*/false);
 }
 
-}  // namespace
-
-bool IsHolderDue(const ClusterSnapshot& snapshot, const Volume& volume,
-                 const std::string& node_id) {
+// An empty one if Swarm counts a user on that node.
+Admission AdmissionIfUncounted(const ClusterSnapshot& snapshot, const Volume& volume,
+                               const std::string& node_id) {
   const auto counted_there = [&](const Use& use) {
     return use.reserves && use.task->node_id == node_id;
   };
-  if (std::ranges::any_of(snapshot.UsesOf(volume.id), counted_there)) return false;
+  if (std::ranges::any_of(snapshot.UsesOf(volume.id), counted_there)) return {};
   std::set<Holder> held;
   for (const Service& service : *snapshot.cluster.services) {
     if (service.holder && service.holder->volume_id == volume.id) held.insert(*service.holder);
   }
-  const Admission admission = Admit(snapshot, volume, held, {});
+  return Admit(snapshot, volume, held, {});
+}
+
+}  // namespace
+
+bool IsHolderDue(const ClusterSnapshot& snapshot, const Volume& volume,
+                 const std::string& node_id) {
+  const Admission admission = AdmissionIfUncounted(snapshot, volume, node_id);
   return std::ranges::find(admission.holders, node_id, &Holder::node_id) != admission.holders.end();
+}
+
+bool IsKeptOut(const ClusterSnapshot& snapshot, const Volume& volume, const std::string& node_id) {
+  return AdmissionIfUncounted(snapshot, volume, node_id).refused.contains(node_id);
 }
 
 void ReconcileHolders(ReconcilePass& pass) {

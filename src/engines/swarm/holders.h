@@ -10,5 +10,7 @@ void ReconcileHolders(ReconcilePass& pass);
 
 // Whether a task on that node is to get a holder, and Swarm counts no user there yet.
 bool IsHolderDue(const ClusterSnapshot& snapshot, const Volume& volume, const std::string& node_id);
+// Whether that node has only global tasks for the volume, and they are to get no holder.
+bool IsKeptOut(const ClusterSnapshot& snapshot, const Volume& volume, const std::string& node_id);
 
 }  // namespace shim::swarm

@@ -1,5 +1,6 @@
 #include "engines/swarm/node_calls.h"
 
+#include "base/text.h"
 #include "core/rules/stage.h"
 #include "engines/swarm/guard.h"
 #include "engines/swarm/notes.h"
@@ -16,11 +17,45 @@ constexpr absl::Duration kLeaderNotices = absl::Seconds(5);
 }  // namespace
 
 async::Task<Answer> NodeCalls::Stage(core::Operation& operation, Request request) {
+  if (const std::optional<Answer> refusal = co_await Screen(request)) co_return *refusal;
   // CSI leaves this to the engine. If it fails, the plugin may still manage, or will say why not.
   if (!request.staging_path.empty()) {
     (co_await host_.MakeFolder(request.staging_path)).IgnoreError();
   }
   co_return co_await Take(operation, std::move(request));
+}
+
+async::Task<Answer> NodeCalls::Publish(core::Operation& operation, Request request) {
+  if (const std::optional<Answer> refusal = co_await Screen(request)) co_return *refusal;
+  request.target_path = co_await links_.Make(request.volume_id, request.target_path);
+  co_return co_await Take(operation, std::move(request));
+}
+
+async::Task<std::optional<Answer>> NodeCalls::Screen(const Request& request) {
+  std::optional<core::Reason> why = co_await CheckTopology(request);
+  if (request.declined)
+    why = core::Reason("declined",
+                       "not mounted, as its attach was meant for a task that may not have it");
+  if (!why) co_return std::nullopt;
+  const Answer refusal = tracer_.Refused(request, core::Code::kFailedPrecondition, *why);
+  history_.Record(request, refusal);
+  co_return refusal;
+}
+
+// The leader checks this too, but a new one skips attaches.
+async::Task<std::optional<core::Reason>> NodeCalls::CheckTopology(const Request& request) {
+  core::Topology topology = request.topology;
+  if (topology.empty()) {
+    const std::string record = VolumeAt(core::PlaceOf(request));
+    topology = core::ParseTopology(kTopologies.Get(ledger_, record).value_or(""));
+  }
+  if (topology.empty() || policy_.ignore_topology) co_return std::nullopt;
+  const absl::StatusOr<core::Segments> here = co_await plugin_.NodeTopology();
+  if (here.ok() && core::Allows(topology, *here)) co_return std::nullopt;
+  const std::string node =
+      here.ok() ? "this node in " + core::TopologyText({*here}) : base::Why(here.status());
+  co_return core::Reason(
+      "topology", "not mounted, as it lies in " + core::TopologyText(topology) + " and " + node);
 }
 
 // Where Swarm has skipped the attach, it has no publish context to give either.
@@ -123,8 +158,17 @@ async::Task<Answer> NodeCalls::SendWithoutKeepingStep(core::Operation& operation
   co_return answer;
 }
 
-// Swarm detaches as soon as this is answered, and sends no unstage in between.
+// The link stays until all is done, so that a retry goes to the same path.
 async::Task<Answer> NodeCalls::Unpublish(core::Operation& operation, Request request) {
+  const std::string link = request.target_path;
+  request.target_path = co_await links_.Follow(request.volume_id, link);
+  const Answer answer = co_await Unmount(operation, request);
+  if (answer.ok() && request.target_path != link) co_await links_.Remove(link);
+  co_return answer;
+}
+
+// Swarm detaches as soon as this is answered, and sends no unstage in between.
+async::Task<Answer> NodeCalls::Unmount(core::Operation& operation, Request request) {
   const std::string& id = request.volume_id;
   std::vector<std::string> staging_paths = co_await StagingPathsOf(request);
   const Answer answer = co_await caller_.Send(operation, request);
@@ -191,8 +235,7 @@ async::Task<std::optional<std::string>> NodeCalls::UnrecordedStage(const Request
   const size_t at = target.rfind(kPublished);
   const absl::StatusOr<core::PluginFacts> facts = co_await plugin_.Facts();
   if (at == std::string::npos || (facts.ok() && !facts->stages)) co_return std::nullopt;
-  const std::string path =
-      target.substr(0, at) + "/staged/" + target.substr(at + kPublished.size());
+  const std::string path = target.substr(0, at) + "/staged/" + VolumeAt(target);
   const core::Volume* volume = ledger_.Find(unpublish.volume_id);
   if (volume == nullptr || !volume->unstaged) co_return path;
   const std::shared_ptr<const core::MountTable> table = co_await host_.Mounts();

@@ -3,6 +3,7 @@
 #include "core/services.h"
 #include "engines/swarm/api.h"
 #include "engines/swarm/guard.h"
+#include "engines/swarm/mount_links.h"
 
 namespace shim::swarm {
 
@@ -18,14 +19,21 @@ class NodeCalls {
         tracer_(core.tracer),
         caller_(core.caller),
         stages_(core.stages),
-        guard_(guard) {}
+        guard_(guard) {
+    core.executor.Spawn(links_.RemoveBareMountPoints());
+  }
 
   async::Task<core::Answer> Stage(core::Operation& operation, core::Request request);
-  // Sends a publish or a stage, and makes up for an attach that Swarm skipped.
-  async::Task<core::Answer> Take(core::Operation& operation, core::Request request);
+  async::Task<core::Answer> Publish(core::Operation& operation, core::Request request);
   async::Task<core::Answer> Unpublish(core::Operation& operation, core::Request request);
 
  private:
+  // Gives the refusal, if this node must not mount the volume.
+  async::Task<std::optional<core::Answer>> Screen(const core::Request& request);
+  async::Task<std::optional<core::Reason>> CheckTopology(const core::Request& request);
+  // Sends a publish or a stage, and makes up for an attach that Swarm skipped.
+  async::Task<core::Answer> Take(core::Operation& operation, core::Request request);
+  async::Task<core::Answer> Unmount(core::Operation& operation, core::Request request);
   async::Task<core::Answer> Forward(core::Operation& operation, const core::Request& request);
   async::Task<bool> AttachHere(core::Operation& operation, const core::Request& request);
   async::Task<core::Answer> DetachHere(core::Operation& operation, const std::string& csi_id);
@@ -47,6 +55,7 @@ class NodeCalls {
   core::PluginCaller& caller_;
   core::StageRule& stages_;
   const Guard& guard_;
+  const MountLinks links_{host_, ledger_};
   const absl::Time started_ = ledger_.Now();
   std::map<std::string, core::Context> contexts_;      // Of attaches that Swarm skipped, by CSI ID.
   std::map<std::string, absl::Time> lost_at_;          // Of this node's own attaches, by CSI ID.

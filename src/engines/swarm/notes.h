@@ -34,6 +34,8 @@ inline constexpr core::Notes<core::Mark> kNamelessSettled("swarm/settled/");
 inline constexpr core::Notes<std::string> kOwnAttaches("swarm/own-attach/");
 // By CSI ID: from before that attach is sent until its outcome is known.
 inline constexpr core::Notes<core::Mark> kLostOwnAttaches("swarm/own-attach-lost/");
+// By volume: its topology, if its context lacks that. Only earlier shims have left such volumes.
+inline constexpr core::Notes<std::string> kTopologies("swarm/topology/");
 
 // Notes the nodes, and erases the notes about nodes and attachments that are out of date.
 void ReconcileNotes(ReconcilePass& pass);

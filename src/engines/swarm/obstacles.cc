@@ -3,6 +3,9 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "engines/swarm/topology.h"
+#include "engines/swarm/writers.h"
+
 namespace shim::swarm {
 namespace {
 
@@ -41,11 +44,28 @@ std::optional<Obstacle> Busy(const ClusterSnapshot& snapshot, const Volume& volu
   return busy;
 }
 
+Obstacle NodeDown(const Volume& volume, const Node& node) {
+  return {volume.name, "node-down", "node " + node.name + " has it and is down",
+          "bring that node back; or, once it is off for good: docker node rm --force " + node.id};
+}
+
+// The shim pauses a volume while a node that is down may write to it, and saves its record first.
+const Node* ReasonForPause(const ClusterSnapshot& snapshot, const Volume& volume) {
+  const std::vector<Saved>& saved = *snapshot.cluster.saved;
+  if (std::ranges::find(saved, volume.id, &Saved::volume_id) == saved.end()) return nullptr;
+  for (const Publication& there : volume.publications) {
+    const Node* node = snapshot.FindNode(there.node_id);
+    if (node != nullptr && !node->up) return node;
+  }
+  return nullptr;
+}
+
 // The scheduler's reasons not to give out a volume.
 std::optional<Obstacle> Withheld(const ClusterSnapshot& snapshot, const Volume& volume,
                                  const Task& task, const Mount& mount) {
   if (volume.csi_id.empty()) return NotCreated(snapshot, volume);
   if (volume.availability != Availability::kActive) {
+    if (const Node* node = ReasonForPause(snapshot, volume)) return NodeDown(volume, *node);
     const std::string word = volume.availability == Availability::kPause ? "pause" : "drain";
     return Obstacle{volume.name, "availability", "its availability is \"" + word + "\"",
                     "docker volume update --availability active " + volume.id};
@@ -55,11 +75,6 @@ std::optional<Obstacle> Withheld(const ClusterSnapshot& snapshot, const Volume& 
                     "add readonly to the service's mount"};
   }
   return Busy(snapshot, volume, task, mount);
-}
-
-Obstacle NodeDown(const Volume& volume, const Node& node) {
-  return {volume.name, "node-down", "node " + node.name + " has it and is down",
-          "bring that node back; or, once it is off for good: docker node rm --force " + node.id};
 }
 
 // A node that has to let go of the volume first.
@@ -85,11 +100,31 @@ std::optional<Obstacle> Leaving(const ClusterSnapshot& snapshot, const Volume& v
                   .caller = snapshot.leader()};
 }
 
+Obstacle OutOfReach(const ClusterSnapshot& snapshot, const Volume& volume, const Task& task) {
+  const core::Notice stays =
+      ReasonNotToMove(snapshot, task)
+          .value_or(core::Notice{
+              .text = "the shim tries to move it",
+              .remedy =
+                  "if this lasts, see whether the service's own constraints allow a node there"});
+  return {volume.name, "topology",
+          absl::StrCat("it lies in ", core::TopologyText(volume.topology), ", which node ",
+                       NodeName(snapshot, task.node_id), " cannot reach, and ", stays.text),
+          stays.remedy + "; or, if every node can reach it after all, set topology to \"ignore\""};
+}
+
 // The first step that the volume has not taken on its way to the task's node.
 std::optional<Obstacle> NextStep(const ClusterSnapshot& snapshot, const Volume& volume,
                                  const Node& node) {
   if (!node.up) return NodeDown(volume, node);
   const Publication* here = volume.On(node.id);
+  if (here != nullptr && here->phase == Phase::kInUse && here->declined) {
+    return Obstacle{
+        volume.name, "busy",
+        "a global task on " + node.name +
+            " was kept from it, and that node does not mount it until no task there asks for it",
+        "stop this volume's services on that node for a moment"};
+  }
   if (here != nullptr && here->phase == Phase::kInUse) {
     return Obstacle{.volume = volume.name,
                     .cause = "mount",
@@ -106,6 +141,14 @@ std::optional<Obstacle> NextStep(const ClusterSnapshot& snapshot, const Volume& 
   for (const Publication& there : volume.publications) {
     if (&there != here && !volume.single_node) continue;
     if (std::optional<Obstacle> leaving = Leaving(snapshot, volume, there)) return leaving;
+  }
+  if (const Node* writer = OtherWriter(nullptr, snapshot, volume, node.id);
+      writer != nullptr && here != nullptr) {
+    if (!writer->up) return NodeDown(volume, *writer);
+    return Obstacle{volume.name, "busy",
+                    "it allows one writer, node " + writer->name +
+                        " may be writing to it, and a task on " + node.name + " would be a second",
+                    "stop one of the writers, or keep their service on one node with a constraint"};
   }
   if (here == nullptr) {
     return Obstacle{volume.name, "unpublished",
@@ -143,7 +186,16 @@ std::optional<Obstacle> FindObstacle(const ClusterSnapshot& snapshot, const Task
     const Volume& volume = *candidates.front();
     const Node* node = snapshot.FindNode(task.node_id);
     if (!volume.ours || node == nullptr) return std::nullopt;
+    const Reach reach = snapshot.ReachOf(volume, node->id);
+    if (reach == Reach::kNo) return OutOfReach(snapshot, volume, task);
     std::optional<Obstacle> step = NextStep(snapshot, volume, *node);
+    if (step && step->cause == "attach" && reach == Reach::kUnknown && snapshot.leads()) {
+      return Obstacle{.volume = volume.name,
+                      .cause = "topology",
+                      .text = "node " + node->name + " has yet to say whether it can reach it",
+                      .record = &volume,
+                      .caller = node};
+    }
     // Swarm gives a global task its volume without asking who else has it.
     if (!step || step->cause != "unpublished") return step;
     return Busy(snapshot, volume, task, mount).value_or(*step);

@@ -1,8 +1,11 @@
 #include "engines/swarm/pending_attaches.h"
 
+#include <absl/strings/str_cat.h>
+
 #include "core/rules/attach.h"
 #include "engines/swarm/evidence.h"
 #include "engines/swarm/notes.h"
+#include "engines/swarm/writers.h"
 
 namespace shim::swarm {
 namespace {
@@ -29,7 +32,54 @@ core::Repair GiveUp(const core::AttachRule& attaches, core::Ledger& ledger, Volu
   co_return core::Outcome::kUnchanged;
 }
 
+// Swarm pauses for up to ten minutes after a refusal.
+void RetryRefused(ReconcilePass& pass) {
+  std::erase_if(pass.state.attaches_refused, [&](const auto& attach) {
+    const Node* node = pass.snapshot.NodeWithCsiId(attach.second);
+    const std::vector<const Volume*> records = pass.snapshot.RecordsOf(attach.first);
+    const Publication* mark =
+        node == nullptr || records.empty() ? nullptr : records.front()->On(node->id);
+    if (mark == nullptr || mark->phase != Phase::kAttaching)
+      return pass.Lasted("refused " + attach.first + " " + attach.second, kSettled);
+    const Volume& volume = *records.front();
+    if (pass.snapshot.UserOn(volume.id, node->id) != nullptr &&
+        !ReasonToRefuse(pass.ledger, pass.snapshot, pass.policy, attach.first, attach.second)) {
+      pass.Repair("retry " + volume.id, pass.policy.repairs.wake, volume.csi_id,
+                  {"wake",
+                   "updating the volume without changing it, so that Swarm tries again to "
+                   "attach it to node " +
+                       node->name},
+                  core::Change(TouchVolume(pass.api, volume.id)));
+    }
+    return false;
+  });
+}
+
 }  // namespace
+
+std::optional<core::Reason> ReasonToRefuse(const core::Ledger& ledger,
+                                           const ClusterSnapshot& snapshot,
+                                           const core::Policy& policy, const std::string& csi_id,
+                                           const std::string& csi_node) {
+  const Node* node = snapshot.NodeWithCsiId(csi_node);
+  if (node == nullptr) return std::nullopt;
+  for (const Volume* volume : snapshot.RecordsOf(csi_id)) {
+    if (const Reach reach = snapshot.ReachOf(*volume, node->id); reach != Reach::kYes) {
+      // Without the node's name, or two such nodes would take turns in the trace.
+      return core::Reason(
+          "topology",
+          absl::StrCat("not attached to a node that ",
+                       reach == Reach::kNo ? "is not in " : "has yet to say whether it is in ",
+                       core::TopologyText(volume->topology)));
+    }
+    const Node* writer = OtherWriter(&ledger, snapshot, *volume, node->id);
+    if (writer != nullptr && policy.repairs.guard == core::Mode::kOn) {
+      return core::Reason("one-writer", "not attached for a second writer while node " +
+                                            writer->name + " may be writing to it");
+    }
+  }
+  return std::nullopt;
+}
 
 core::Code AttachError(const core::CallHistory& history, const Volume& volume, const Node& node) {
   const auto* failure = history.FailureOf(
@@ -41,6 +91,7 @@ void ReconcilePendingAttaches(ReconcilePass& pass, const core::AttachRule& attac
   const ClusterSnapshot& snapshot = pass.snapshot;
   const core::Repairs& repairs = pass.policy.repairs;
   auto asked_before = std::exchange(pass.state.attaches_asked, {});
+  RetryRefused(pass);
   if (!snapshot.leads()) return;
   for (const Volume* volume : snapshot.volumes()) {
     for (const Publication& mark : volume->publications) {
@@ -67,6 +118,11 @@ void ReconcilePendingAttaches(ReconcilePass& pass, const core::AttachRule& attac
       }
       if (!unused || IsNotedDetached(pass.ledger, *volume, node->id) || !pass.ledger.IsKept() ||
           repairs.replace != core::Mode::kOn || snapshot.RecordsOf(volume->csi_id).size() > 1) {
+        continue;
+      }
+      if (snapshot.ReachOf(*volume, node->id) == Reach::kNo &&
+          pass.ledger.Find(volume->csi_id, core::Level::kAttached, node->csi_id) == nullptr) {
+        NoteDetached(pass.ledger, *volume, node->id);  // It never reached the plugin.
         continue;
       }
       // This is CSI's answer for a volume that another node has, so it is not known to be free.

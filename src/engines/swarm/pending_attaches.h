@@ -17,4 +17,11 @@ core::Code AttachError(const core::CallHistory& history, const Volume& volume, c
 bool IsGivenUp(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
                const core::Request& attach);
 
+// Why the volume's topology or another writer rules the attach out for now. Nothing if neither
+// does.
+std::optional<core::Reason> ReasonToRefuse(const core::Ledger& ledger,
+                                           const ClusterSnapshot& snapshot,
+                                           const core::Policy& policy, const std::string& csi_id,
+                                           const std::string& csi_node);
+
 }  // namespace shim::swarm

@@ -1,6 +1,7 @@
 #include "engines/swarm/queries.h"
 
-#include "core/calls/operation.h"
+#include "engines/swarm/notes.h"
+#include "engines/swarm/wake.h"
 
 namespace shim::swarm {
 namespace {
@@ -9,19 +10,56 @@ constexpr absl::Duration kSlowCall = absl::Seconds(3);
 constexpr absl::Duration kAnswerTimeout = absl::Seconds(10);
 // Swarm's retries replace a waiting task now and then, and the query should outlast that.
 constexpr absl::Duration kUnwantedFor = absl::Seconds(3);
+// The leader removes another manager's queries too, and gives them this long.
+constexpr absl::Duration kSurveyLife = absl::Seconds(7);
+
+// A worker's query needs a task, and Swarm gives none to a node that is drained or paused.
+bool CanAnswer(const Node& node) {
+  return node.up && !node.csi_id.empty() && (node.manager || node.active);
+}
+
+std::vector<VolumeAnswer> VolumesIn(const core::Report& report) {
+  std::vector<VolumeAnswer> volumes;
+  for (const core::VolumeReport& one : report.volumes) {
+    VolumeAnswer volume = {.id = one.volume.id, .sick_mounts = one.sick_mounts};
+    for (const core::Step& step : one.volume.steps) {
+      if (step.level == core::Level::kAttached) continue;
+      volume.steps.push_back(
+          {.level = step.level,
+           .place = step.place,
+           .since = absl::FromUnixSeconds(absl::ToUnixSeconds(step.since)),
+           .state = step.uncertain() ? core::StepState::kUncertain : core::StepState::kHeld});
+    }
+    if (!one.last_error.empty()) {
+      volume.last_error = one.last_error;
+      volume.last_error_time = absl::FromUnixSeconds(absl::ToUnixSeconds(one.last_error_time));
+    }
+    if (!volume.steps.empty() || !volume.last_error.empty()) volumes.push_back(std::move(volume));
+  }
+  // A long list is cut, and must not lose these.
+  std::ranges::sort(volumes, {}, [](const VolumeAnswer& one) {
+    return std::pair(one.sick_mounts.empty(), one.id);
+  });
+  return volumes;
+}
 
 }  // namespace
 
 NodeAnswer Queries::OwnAnswer() const {
-  NodeAnswer answer = {.failing = history_.Failures()};
+  const core::Report report = local_report_();
+  NodeAnswer answer = {.failing = report.failures,
+                       .version = report.shim_version,
+                       .volumes = VolumesIn(report),
+                       .notices = report.notices};
   // The answer is written again whenever it changes, so it leaves out what always does.
   for (core::FailingCall& call : answer.failing) call.since = call.last = absl::UnixEpoch();
-  for (const core::Operation* operation : operations_.all()) {
-    if (executor_.Now() - operation->since < kSlowCall) continue;
-    const core::Request& request = operation->request;
-    answer.slow.push_back({request.method, request.volume_id, request.name, request.node_id,
-                           Name(request.method) + " waits for " + operation->waits_for});
+  for (const core::CallReport& call : report.calls) {
+    if (report.now - call.since < kSlowCall) continue;
+    answer.slow.push_back({call.method, call.volume_id, call.name, call.node_id,
+                           Name(call.method) + " waits for " + call.waits_for});
   }
+  if (const auto topology = plugin_.NodeTopology(); topology.ready() && topology.value().ok())
+    answer.topology = *topology.value();
   return answer;
 }
 
@@ -38,46 +76,118 @@ absl::StatusOr<const NodeAnswer*> Queries::AnswerOf(const Node& node) const {
                                 " does not answer: it is stopped or older, or the node is drained");
 }
 
-void Queries::Reconcile(ReconcilePass& pass, const std::set<std::string>& wanted) {
-  const std::string& self = pass.snapshot.self.node_id;
+NodeTopologies Queries::TopologiesFor(const Self& self, const Cluster& cluster) {
+  bool any = false;
+  for (const Volume& volume : *cluster.volumes) {
+    const std::string topology = volume.ours ? core::TopologyText(volume.topology) : "";
+    any = any || !topology.empty();
+    if (topology.empty() || volume.topology_in_context) continue;
+    kTopologies.Set(ledger_, volume.id, topology);
+    // A node learns of it when it is asked for its own.
+    if (to_tell_.emplace(volume.id, topology).second) topologies_.clear();
+  }
+  for (const Node& node : *cluster.nodes) {
+    const auto open = open_.find(node.id);
+    if (!CanAnswer(node)) {
+      topologies_.erase(node.id);  // It may come back with other settings.
+    } else if (open != open_.end() && open->second.answer) {
+      const NodeAnswer& answer = *open->second.answer;
+      // An older shim cannot say.
+      if (answer.topology || answer.version.empty())
+        topologies_[node.id] = answer.topology.value_or(core::Segments());
+    }
+  }
+  if (any) {
+    const auto own = plugin_.NodeTopology();
+    if (own.ready() && own.value().ok()) topologies_[self.node_id] = *own.value();
+  }
+  if (policy_.ignore_topology) return {};
+  return {topologies_, policy_.repairs.query == core::Mode::kOn};
+}
+
+void Queries::BeginSurvey() { survey_until_ = executor_.Now() + kSurveyLife; }
+
+std::set<std::string> Queries::Surveyed(const ClusterSnapshot& snapshot) const {
+  std::set<std::string> nodes;
+  // A new service makes the scheduler run, and looking must do no harm.
+  if (!IsSurveying() || policy_.repairs.query != core::Mode::kOn ||
+      UnreservedUser(snapshot) != nullptr) {
+    return nodes;
+  }
+  for (const Node& node : *snapshot.cluster.nodes) {
+    if (CanAnswer(node) && node.id != snapshot.self.node_id) nodes.insert(node.id);
+  }
+  return nodes;
+}
+
+bool Queries::HasAllAnswers(const ClusterSnapshot& snapshot) const {
+  return std::ranges::all_of(Surveyed(snapshot), [&](const std::string& node_id) {
+    return AnswerOf(*snapshot.FindNode(node_id)).ok();
+  });
+}
+
+void Queries::Reconcile(ReconcilePass& pass, std::set<std::string> wanted) {
+  const ClusterSnapshot& snapshot = pass.snapshot;
+  const std::string& self = snapshot.self.node_id;
+  for (const Node& node : *snapshot.cluster.nodes) {
+    const auto is_unknown = [&](const Volume* volume) {
+      return snapshot.ReachOf(*volume, node.id) == Reach::kUnknown;
+    };
+    if (CanAnswer(node) && node.id != self && std::ranges::any_of(snapshot.volumes(), is_unknown))
+      wanted.insert(node.id);
+  }
+  const std::set<std::string> surveyed = Surveyed(snapshot);
   std::map<std::string, Open> open;
-  for (const Service& service : *pass.snapshot.cluster.services) {
+  for (const Service& service : *snapshot.cluster.services) {
     if (!service.query) continue;
     const Query& query = *service.query;
-    Open& one = open[query.node_id] = {pass.snapshot.asked, query.answer};
+    Open& one = open[query.node_id] = {snapshot.asked, query.answer};
     if (const auto known = open_.find(query.node_id); known != open_.end()) {
       one.since = known->second.since;
       if (query.by_task) one.answer = known->second.answer;
     }
-    if (!one.answer && pass.snapshot.asked - one.since < kAnswerTimeout) pass.Expect();
-
-    const Node* node = pass.snapshot.FindNode(query.node_id);
-    const bool fits = node != nullptr && query.by_task != node->manager;
-    if ((!fits || !wanted.contains(query.node_id)) &&
-        pass.Lasted("answered " + service.id, kUnwantedFor)) {
-      pass.Repair(
-          "unquery " + service.id, core::Mode::kOn, "",
-          {"query", "removing the service " + service.name + ", as no task waits for that node"},
-          Ask([&api = api_, id = service.id] { return api.RemoveService(id); }));
-    } else if (query.by_task && busy_.insert(service.id).second) {
-      executor_.Spawn(Read(service.id, query.node_id));
-    } else if (!query.by_task && query.node_id == self) {
-      const NodeAnswer own = OwnAnswer();
-      if (query.answer == own || !busy_.insert(service.id).second) continue;
-      executor_.Spawn(Write(service.id, own, api_.AnswerInLabel(service, own)));
-    }
+    if (!one.answer && snapshot.asked - one.since < kAnswerTimeout) pass.Expect();
+    if (one.answer && one.answer->topology && !topologies_.contains(query.node_id)) pass.Expect();
+    Follow(pass, service, wanted.contains(query.node_id) || surveyed.contains(query.node_id));
   }
   open_ = std::move(open);
 
+  for (const std::string& node_id : surveyed) Create(pass, node_id, /*survey=*/true);
   for (const std::string& node_id : wanted) {
-    const Node& node = *pass.snapshot.FindNode(node_id);
-    if (open_.contains(node_id) || (node_id == self && pass.snapshot.managers() == 1)) continue;
-    const Query query = {node_id, !node.manager};
-    pass.Repair(
-        "query " + node_id, policy_.repairs.query, "",
-        {"query", "creating a service that asks the shim on " + node.name + " about its calls"},
-        Ask([&api = api_, query] { return api.CreateQuery(query); }));
+    if (node_id != self || snapshot.managers() > 1) Create(pass, node_id, /*survey=*/false);
   }
+}
+
+void Queries::Follow(ReconcilePass& pass, const Service& service, bool wanted) {
+  const Query& query = *service.query;
+  const Node* node = pass.snapshot.FindNode(query.node_id);
+  const bool fits = node != nullptr && query.by_task != node->manager;
+  const bool young = query.survey && !pass.Lasted("survey " + service.id, kSurveyLife);
+  if ((!fits || !wanted) && pass.Lasted("answered " + service.id, kUnwantedFor) && !young &&
+      pass.may_repair) {
+    pass.Repair("unquery " + service.id, core::Mode::kOn, "",
+                {"query", "removing the service " + service.name + ", which has been answered"},
+                Ask([&api = api_, id = service.id] { return api.RemoveService(id); }));
+  } else if (query.by_task && busy_.insert(service.id).second) {
+    executor_.Spawn(Read(service.id, query.node_id, pass.state.changed));
+  } else if (!query.by_task && query.node_id == pass.snapshot.self.node_id) {
+    const NodeAnswer own = OwnAnswer();
+    if (query.answer == own || !busy_.insert(service.id).second) return;
+    executor_.Spawn(Write(service.id, own, api_.AnswerInLabel(service, own)));
+  }
+}
+
+// A query changes nothing of the user's, so for a survey any manager may create one.
+void Queries::Create(ReconcilePass& pass, const std::string& node_id, bool survey) {
+  if (open_.contains(node_id)) return;
+  const Node& node = *pass.snapshot.FindNode(node_id);
+  const Query query = {
+      .node_id = node_id, .by_task = !node.manager, .survey = survey, .topologies = to_tell_};
+  const core::Reason why(
+      "query", "creating a service that asks the shim on " + node.name + " what it knows");
+  core::Repair create = Ask([&api = api_, query] { return api.CreateQuery(query); });
+  if (survey) return pass.RepairAnywhere("query " + node_id, "", why, std::move(create));
+  pass.Repair("query " + node_id, policy_.repairs.query, "", why, std::move(create));
 }
 
 void Queries::Answer(const std::vector<Container>& containers) {
@@ -86,6 +196,7 @@ void Queries::Answer(const std::vector<Container>& containers) {
   });
   for (const Container& container : containers) {
     if (!container.query) continue;
+    for (const auto& [id, topology] : container.topologies) kTopologies.Set(ledger_, id, topology);
     const NodeAnswer own = OwnAnswer();
     const auto last = written_.find(container.id);
     if ((last != written_.end() && last->second == own) || !busy_.insert(container.id).second)
@@ -94,10 +205,13 @@ void Queries::Answer(const std::vector<Container>& containers) {
   }
 }
 
-async::Task<> Queries::Read(std::string service_id, std::string node_id) {
+async::Task<> Queries::Read(std::string service_id, std::string node_id, async::Signal& changed) {
   const absl::StatusOr<NodeAnswer> answer = co_await api_.ReadAnswer(service_id);
   const auto open = open_.find(node_id);
-  if (answer.ok() && open != open_.end()) open->second.answer = *answer;
+  if (answer.ok() && open != open_.end()) {
+    if (!open->second.answer) changed.Notify();
+    open->second.answer = *answer;
+  }
   busy_.erase(service_id);
 }
 

@@ -5,9 +5,9 @@
 
 namespace shim::swarm {
 
-// How the managers learn of the calls that fail on another node, through Swarm alone.
+// How the managers learn what the shim on another node knows, through Swarm alone.
 //
-// The leader creates a service, the query, whose labels name the node. While it exists, that node's
+// A manager creates a service, the query, whose labels name the node. While it exists, that node's
 // shim keeps an answer up to date, which every manager can read. A manager writes its answer into a
 // label. A worker may not change services, so its query has one task there: the worker's shim
 // copies the answer into the container, which prints it, and the managers read the task's log.
@@ -16,8 +16,9 @@ class Queries {
   Queries(const core::Services& core, Api& api)
       : executor_(core.executor),
         policy_(core.policy),
-        operations_(core.operations),
-        history_(core.history),
+        plugin_(core.plugin),
+        ledger_(core.ledger),
+        local_report_(core.local_report),
         api_(api) {}
 
   // This node's own answer.
@@ -25,8 +26,16 @@ class Queries {
   // What another node has answered, or in words why it has not.
   absl::StatusOr<const NodeAnswer*> AnswerOf(const Node& node) const;
 
-  // On a manager. `wanted` are the IDs of the nodes whose answer is needed.
-  void Reconcile(ReconcilePass& pass, const std::set<std::string>& wanted);
+  // For a new snapshot of these lists: what the nodes have said of their topology.
+  NodeTopologies TopologiesFor(const Self& self, const Cluster& cluster);
+
+  // For a few seconds, this manager asks every node.
+  void BeginSurvey();
+  bool IsSurveying() const { return executor_.Now() < survey_until_; }
+  bool HasAllAnswers(const ClusterSnapshot& snapshot) const;
+
+  // On a manager. `wanted` are the IDs of the nodes whose calls a task waits for.
+  void Reconcile(ReconcilePass& pass, std::set<std::string> wanted);
   // On a worker.
   void Answer(const std::vector<Container>& containers);
 
@@ -36,17 +45,24 @@ class Queries {
     std::optional<NodeAnswer> answer;
   };
 
-  async::Task<> Read(std::string service_id, std::string node_id);
+  std::set<std::string> Surveyed(const ClusterSnapshot& snapshot) const;
+  void Follow(ReconcilePass& pass, const Service& service, bool wanted);
+  void Create(ReconcilePass& pass, const std::string& node_id, bool survey);
+  async::Task<> Read(std::string service_id, std::string node_id, async::Signal& changed);
   async::Task<> Write(std::string id, NodeAnswer answer, Api::Done done);
 
   async::Executor& executor_;
   const core::Policy& policy_;
-  const core::OperationTable& operations_;
-  const core::CallHistory& history_;
+  core::Plugin& plugin_;
+  core::Ledger& ledger_;
+  const std::function<core::Report()> local_report_;
   Api& api_;
-  std::map<std::string, Open> open_;           // By node.
-  std::map<std::string, NodeAnswer> written_;  // By container.
-  std::set<std::string> busy_;                 // The services and containers with a call under way.
+  absl::Time survey_until_ = absl::InfinitePast();
+  std::map<std::string, Open> open_;                  // By node.
+  std::map<std::string, core::Segments> topologies_;  // Likewise.
+  std::map<std::string, std::string> to_tell_;        // As Query::topologies.
+  std::map<std::string, NodeAnswer> written_;         // By container.
+  std::set<std::string> busy_;  // The services and containers with a call under way.
 };
 
 }  // namespace shim::swarm

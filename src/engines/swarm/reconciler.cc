@@ -9,7 +9,11 @@ void ReconcilePass::Repair(const std::string& key, core::Mode mode, const std::s
                            const core::Reason& why, core::Repair repair) {
   if (mode == core::Mode::kReport)
     Keep(csi_id, {why.cause, "only reporting, as configured: " + why.text});
-  if (mode != core::Mode::kOn || !may_repair) return;
+  if (mode == core::Mode::kOn && may_repair) RepairAnywhere(key, csi_id, why, std::move(repair));
+}
+
+void ReconcilePass::RepairAnywhere(const std::string& key, const std::string& csi_id,
+                                   const core::Reason& why, core::Repair repair) {
   if (const absl::Status error = state.scheduler.ErrorOf(key); !error.ok()) {
     Keep(csi_id, {why.cause, "still trying (" + base::Why(error) + "): " + why.text});
   }

@@ -42,6 +42,17 @@ struct ReconcilerState {
   std::set<std::pair<std::string, std::string>> attaches_asked;
   // Likewise of the detaches that Swarm dropped while this manager led, with when that was seen.
   std::map<std::pair<std::string, std::string>, absl::Time> detaches_dropped;
+  // Likewise of the attaches that were refused for their topology or for another writer.
+  std::set<std::pair<std::string, std::string>> attaches_refused;
+  // Likewise of the attaches that were declined.
+  std::set<std::pair<std::string, std::string>> attaches_declined;
+  // Of one service's misplaced tasks. A move that does not help is repeated ever more slowly.
+  struct Moves {
+    std::set<std::string> choices;  // The nodes that they could go to.
+    absl::Time last = absl::InfinitePast();
+    absl::Duration pause;
+  };
+  std::map<std::string, Moves> moves;
   std::set<std::string> down_too_long;  // The CSI IDs of the nodes that node-gone-after gives up.
   async::Signal changed;  // A repair has changed something, so the next snapshot is due.
 };
@@ -57,6 +68,9 @@ struct ReconcilePass {
   // Starts a repair, if `mode` and the scheduler allow it.
   void Repair(const std::string& key, core::Mode mode, const std::string& csi_id,
               const core::Reason& why, core::Repair repair);
+  // The same on any manager.
+  void RepairAnywhere(const std::string& key, const std::string& csi_id, const core::Reason& why,
+                      core::Repair repair);
 
   // Says why a volume is kept, or a task waits.
   void Keep(const std::string& csi_id, core::Notice notice, bool stuck = true);

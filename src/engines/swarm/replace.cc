@@ -4,6 +4,8 @@
 
 #include "engines/swarm/evidence.h"
 #include "engines/swarm/notes.h"
+#include "engines/swarm/stranded.h"
+#include "engines/swarm/writers.h"
 
 namespace shim::swarm {
 namespace {
@@ -24,6 +26,8 @@ bool IsDeadMark(const core::Ledger& ledger, const ClusterSnapshot& snapshot, con
   if (snapshot.FindNode(publication.node_id) == nullptr) {
     return IsNotedDetached(ledger, volume, publication.node_id);
   }
+  // Swarm can overwrite a node's report that it has let go, and then never asks again.
+  if (publication.declined && publication.phase == Phase::kUnmounting) return true;
   return publication.phase == Phase::kAttaching &&
          (volume.untagged || IsNotedDetached(ledger, volume, publication.node_id) ||
           CsiIdOf(ledger, snapshot, publication.node_id).empty());
@@ -53,29 +57,6 @@ std::string ReasonToReplace(const core::Ledger& ledger, const ClusterSnapshot& s
   return withheld && !snapshot.WaitingFor(volume).empty()
              ? "the scheduler still takes for paused or drained"
              : "";
-}
-
-// A task for which Swarm will never publish the volume, where no holder can help and no task runs.
-const Task* StrandedTask(const ClusterSnapshot& snapshot, const Volume& volume) {
-  const std::vector<Use>& uses = snapshot.UsesOf(volume.id);
-  const auto is_live = [&](const Publication& one) {
-    return snapshot.FindNode(one.node_id) != nullptr;
-  };
-  const auto waits = [&](const Use& use) {
-    return !use.task->holder && use.task->wanted && use.task->progress == Progress::kAssigned;
-  };
-  if (uses.empty() || !std::ranges::all_of(uses, waits) ||
-      std::ranges::any_of(volume.publications, is_live)) {
-    return nullptr;
-  }
-  // A new leader counts global tasks too, and may then keep their holder out.
-  const bool holder_waits =
-      std::ranges::any_of(*snapshot.cluster.services, [&](const Service& service) {
-        return service.holder && service.holder->volume_id == volume.id;
-      });
-  const bool no_room =
-      volume.sharing == Sharing::kNone && std::ranges::any_of(uses, &Use::reserves);
-  return no_room || holder_waits ? uses.front().task : nullptr;
 }
 
 // The drain fails if the record has changed, as it would have before any task could start.
@@ -158,6 +139,18 @@ void Continue(ReconcilePass& pass, const Saved& saved, bool new_term) {
     if (!noted_everywhere) return;
     return step("removing the old one", RemoveOld(ledger, api, pass.shared_snapshot, saved));
   }
+  const bool may_hold = old && repairs.guard == core::Mode::kOn;
+  if (const Node* node = ForgottenWriter(ledger, pass.snapshot, *volume, !active);
+      node != nullptr && may_hold) {
+    if (!active) return;
+    return pass.Repair(key + " hold", core::Mode::kOn, csi_id,
+                       {"one-writer", "pausing " + saved.name + ", because a removed service may " +
+                                          "still write to it on node " + node->name},
+                       set(*volume, Availability::kPause));
+  }
+  // One list that leaves that node out must not end the pause.
+  if (may_hold && !active && !volume->publications.empty() && !pass.Lasted(key + " over", kSettled))
+    return;
   if (const Task* task = StrandedTask(pass.snapshot, *volume); task != nullptr && old && active) {
     return pass.Repair(
         key + " drain", repairs.wake, csi_id,
@@ -225,12 +218,38 @@ void Begin(ReconcilePass& pass, const Volume& volume) {
     if ((!urgent && !pass.Lasted(key, kUnusedFor)) || !ledger.IsKept()) return;
     save(repairs.replace, {"replace", "replacing Swarm's record of " + volume.name + ", which " +
                                           reason + ": saving it"});
+  } else if (const Node* node = ForgottenWriter(ledger, pass.snapshot, volume, false);
+             node != nullptr && active) {
+    // A list may have left its tasks out, but there is no time to lose for one that it shows.
+    if (pass.snapshot.UserOn(volume.id, node->id) == nullptr &&
+        !pass.Lasted("forgotten " + volume.id, kSettled))
+      return;
+    save(repairs.guard, {"one-writer", "saving Swarm's record of " + volume.name +
+                                           ", to pause it while node " + node->name + " is down"});
   } else if (const Task* task = StrandedTask(pass.snapshot, volume); task != nullptr && active) {
     const bool counted = volume.sharing == Sharing::kNone && task->slot != 0;
     if (!pass.Lasted("alone " + task->id, counted ? kSettled : kHolderPatience)) return;
     save(repairs.wake,
          {"wake", "saving Swarm's record of " + volume.name + ", which it does not publish for " +
                       pass.snapshot.NameOf(*task)});
+  }
+}
+
+// Its record cannot be replaced under the tasks that it has.
+void ExplainWithheld(ReconcilePass& pass, const Volume& volume) {
+  const std::vector<Use>& uses = pass.snapshot.UsesOf(volume.id);
+  const auto has_room = [&](const Use& waiting) {
+    return volume.sharing == Sharing::kOneWriter && !volume.single_node &&
+           (!waiting.writes || std::ranges::none_of(uses, &Use::writes));
+  };
+  if (kInactive.Has(pass.ledger, volume.id) && volume.availability == Availability::kActive &&
+      !uses.empty() && std::ranges::any_of(pass.snapshot.WaitingFor(volume), has_room) &&
+      pass.Lasted("withheld " + volume.id, kLateRequest)) {
+    pass.Keep(
+        volume.csi_id,
+        {"replace", "it was paused when the leader started, so the scheduler may still withhold it",
+         "restart dockerd on the leader, or stop the volume's other users for a moment"},
+        /*stuck=*/false);
   }
 }
 
@@ -279,6 +298,7 @@ void ReconcileRecords(ReconcilePass& pass, core::Plugin& plugin) {
   }
   for (const Volume* volume : pass.snapshot.volumes()) {
     ReviewUnknownNodes(pass, plugin, *volume);
+    ExplainWithheld(pass, *volume);
     if (!kSaved.Has(ledger, volume->name)) Begin(pass, *volume);
   }
 }

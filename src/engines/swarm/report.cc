@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "engines/swarm/notes.h"
 #include "engines/swarm/pending_attaches.h"
+#include "engines/swarm/survey.h"
 
 namespace shim::swarm {
 namespace {
@@ -21,6 +22,15 @@ std::string RemedyFor(const ClusterSnapshot& snapshot, const Volume& volume, con
   }
   if (service.empty()) return "none needed: it ends by itself";
   return "to free it, scale down or remove their service: docker service rm " + service;
+}
+
+// Swarm publishes a volume again only after it has unpublished it, and does not do that while a
+// task could have it on that node, even if the volume is drained.
+std::string RemedyForSickMount(const std::string& csi_id, const std::string& node_id) {
+  const std::string node = base::Quoted(node_id);
+  const std::string set = "docker node update " + node + " --availability ";
+  return "drain that node for a moment, from a manager: " + set + "drain && csi-shim wait --node " +
+         node + " " + base::Quoted(csi_id) + " && " + set + "active";
 }
 
 void AddUsers(const core::Ledger& ledger, const ClusterSnapshot& snapshot, const Volume& volume,
@@ -132,7 +142,9 @@ void FindDelays(ReconcilePass& pass) {
   for (const Volume* volume : pass.snapshot.volumes()) {
     for (const Publication& publication : volume->publications) {
       const Node* node = pass.snapshot.FindNode(publication.node_id);
-      if (node == nullptr || IsNotedDetached(pass.ledger, *volume, node->id)) continue;
+      if (node == nullptr || publication.declined ||
+          IsNotedDetached(pass.ledger, *volume, node->id))
+        continue;
       if (!node->up) {
         pass.Keep(
             volume->csi_id,
@@ -141,9 +153,12 @@ void FindDelays(ReconcilePass& pass) {
       } else if (publication.phase == Phase::kUnmounting &&
                  pass.Lasted("unmount " + volume->id + " " + node->id, kUsualWait)) {
         const Task* user = pass.snapshot.UserOn(volume->id, node->id);
-        pass.Keep(volume->csi_id,
-                  {"unmount", "node " + node->name + " has not unmounted it", "", node->name},
-                  /*stuck=*/user == nullptr || user->progress != Progress::kRunning);
+        pass.Keep(
+            volume->csi_id,
+            {"unmount", "node " + node->name + " has not unmounted it",
+             "if that node has no mount of it, Swarm has lost its report: restart dockerd there",
+             node->name},
+            /*stuck=*/user == nullptr || user->progress != Progress::kRunning);
       } else if (IsHeldUnseen(pass, *volume, *node) &&
                  pass.Lasted("unseen " + volume->id, kUsualWait)) {
         const Task* user = pass.snapshot.UserOn(volume->id, node->id);
@@ -179,6 +194,8 @@ void Describe(const core::Ledger& ledger, const Watcher& watcher, core::Report& 
   if (watcher.trouble().ok()) report.seen = watcher.last_asked();
   if (snapshot != nullptr) AddCluster(ledger, *snapshot, report);
   if (!watcher.self().manager && !watcher.self().node_id.empty()) AddWorker(watcher, report);
+  if (snapshot != nullptr && watcher.queries().IsSurveying())
+    AddAnswers(*snapshot, watcher.queries(), report);
   report.waits = watcher.Waits();
 
   const Findings& findings = watcher.findings();
@@ -186,6 +203,9 @@ void Describe(const core::Ledger& ledger, const Watcher& watcher, core::Report& 
     for (const Finding& finding : general->second) report.notices.push_back(finding.notice);
   }
   for (core::VolumeReport& volume : report.volumes) {
+    for (core::SickMount& sick : volume.sick_mounts)
+      sick.remedy = RemedyForSickMount(volume.volume.id,
+                                       sick.node.empty() ? watcher.self().node_id : sick.node);
     if (const auto found = findings.find(volume.volume.id); found != findings.end()) {
       for (const Finding& finding : found->second) {
         volume.outlook.push_back(finding.notice);

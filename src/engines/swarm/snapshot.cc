@@ -11,8 +11,12 @@ typename Map::mapped_type Lookup(const Map& map, const std::string& key) {
 
 }  // namespace
 
-ClusterSnapshot::ClusterSnapshot(Self who, Cluster lists, absl::Time time)
-    : self(std::move(who)), cluster(std::move(lists)), asked(time) {
+ClusterSnapshot::ClusterSnapshot(Self who, Cluster lists, absl::Time time,
+                                 NodeTopologies topologies)
+    : self(std::move(who)),
+      cluster(std::move(lists)),
+      asked(time),
+      topologies_(std::move(topologies)) {
   for (const Node& node : *cluster.nodes) nodes_[node.id] = &node;
   for (const Service& service : *cluster.services) services_[service.id] = &service;
   for (const Volume& volume : *cluster.volumes) {
@@ -69,6 +73,22 @@ std::vector<const Volume*> ClusterSnapshot::RecordsOf(const std::string& csi_id)
     records.push_back(at->second);
   }
   return records;
+}
+
+bool ClusterSnapshot::HasTopology(const std::string& node_id) const {
+  const auto node = topologies_.known.find(node_id);
+  return node != topologies_.known.end() && !node->second.empty();
+}
+
+Reach ClusterSnapshot::ReachOf(const Volume& volume, const std::string& node_id) const {
+  if (volume.topology.empty()) return Reach::kYes;
+  const auto node = topologies_.known.find(node_id);
+  if (node == topologies_.known.end()) return topologies_.asks ? Reach::kUnknown : Reach::kYes;
+  return core::Allows(volume.topology, node->second) ? Reach::kYes : Reach::kNo;
+}
+
+const Service* ClusterSnapshot::FindService(const std::string& id) const {
+  return Lookup(services_, id);
 }
 
 const std::vector<Use>& ClusterSnapshot::UsesOf(const std::string& volume_id) const {

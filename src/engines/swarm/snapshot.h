@@ -14,10 +14,18 @@ struct Use {
   bool reserves = false;
 };
 
+struct NodeTopologies {
+  std::map<std::string, core::Segments> known;  // By node.
+  bool asks = false;  // The others are being asked. If not, they count as having none.
+};
+
+// Whether a node can reach a volume.
+enum class Reach { kYes, kNo, kUnknown };
+
 // One reading of the cluster, indexed. It never changes, so a task may keep it across a wait.
 class ClusterSnapshot {
  public:
-  ClusterSnapshot(Self who, Cluster lists, absl::Time time);
+  ClusterSnapshot(Self who, Cluster lists, absl::Time time, NodeTopologies topologies);
 
   const Node* FindNode(const std::string& id) const;
   const Node* NodeWithCsiId(const std::string& csi_id) const;
@@ -30,6 +38,10 @@ class ClusterSnapshot {
   // Usually one, but nothing stops two records from naming the same storage.
   std::vector<const Volume*> RecordsOf(const std::string& csi_id) const;
 
+  bool HasTopology(const std::string& node_id) const;
+  Reach ReachOf(const Volume& volume, const std::string& node_id) const;
+
+  const Service* FindService(const std::string& id) const;
   // Of tasks that are assigned and have not ended, holders included.
   const std::vector<Use>& UsesOf(const std::string& volume_id) const;
   // The first such task on that node that is not a holder.
@@ -50,6 +62,7 @@ class ClusterSnapshot {
 
   template <typename T>
   using ById = std::unordered_map<std::string_view, T>;
+  const NodeTopologies topologies_;
   ById<const Node*> nodes_;
   ById<const Volume*> volumes_;
   ById<const Service*> services_;

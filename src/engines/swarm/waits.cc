@@ -69,6 +69,9 @@ core::Wait Explained(core::Wait wait, const Obstacle& obstacle, absl::Time now,
   if (!answer.ok()) {
     absl::StrAppend(&wait.text, "; ", answer.status().message());
     wait.remedy = "run csi-shim status on " + wait.host;
+  } else if ((*answer)->version.empty() && (*answer)->failing.empty() && (*answer)->slow.empty()) {
+    absl::StrAppend(&wait.text, "; ", wait.host, " runs an older shim, or none");
+    wait.remedy = "run csi-shim status on " + wait.host + ", or read Docker's log there";
   } else if (const core::FailingCall* call = FindCall((*answer)->failing, obstacle)) {
     if (wait.cause == "mount") wait.text = "node " + wait.host + " cannot mount it";
     wait.error = call->error;

@@ -33,7 +33,16 @@ core::Repair WakeLeader(core::Plugin& plugin, Api& api, ReconcilerState& state) 
   co_return core::Outcome::kUnchanged;
 }
 
-// A running task, of any plugin, that a scheduler pass would take its volume from.
+bool IsLeftPublished(const ClusterSnapshot& snapshot, const Volume& volume,
+                     const Publication& publication) {
+  const std::vector<Use>& uses = snapshot.UsesOf(volume.id);
+  return publication.phase == Phase::kInUse && snapshot.FindNode(publication.node_id) != nullptr &&
+         std::none_of(uses.begin(), uses.end(),
+                      [&](const Use& use) { return use.task->node_id == publication.node_id; });
+}
+
+}  // namespace
+
 const Task* UnreservedUser(const ClusterSnapshot& snapshot) {
   for (const Task& task : *snapshot.cluster.tasks) {
     if (task.progress != Progress::kRunning) continue;
@@ -50,16 +59,6 @@ const Task* UnreservedUser(const ClusterSnapshot& snapshot) {
   }
   return nullptr;
 }
-
-bool IsLeftPublished(const ClusterSnapshot& snapshot, const Volume& volume,
-                     const Publication& publication) {
-  const std::vector<Use>& uses = snapshot.UsesOf(volume.id);
-  return publication.phase == Phase::kInUse && snapshot.FindNode(publication.node_id) != nullptr &&
-         std::none_of(uses.begin(), uses.end(),
-                      [&](const Use& use) { return use.task->node_id == publication.node_id; });
-}
-
-}  // namespace
 
 void ReconcileSentinel(ReconcilePass& pass, core::Plugin& plugin) {
   Api& api = pass.api;

@@ -16,4 +16,7 @@ void ReconcileNudge(ReconcilePass& pass);
 // and then tries again only after the next change.
 void ReconcileGroups(ReconcilePass& pass);
 
+// A running task, of any plugin, that a scheduler pass would take its volume from.
+const Task* UnreservedUser(const ClusterSnapshot& snapshot);
+
 }  // namespace shim::swarm

@@ -9,6 +9,7 @@
 #include "engines/swarm/pending_attaches.h"
 #include "engines/swarm/replace.h"
 #include "engines/swarm/report.h"
+#include "engines/swarm/topology.h"
 #include "engines/swarm/wake.h"
 
 namespace shim::swarm {
@@ -17,6 +18,9 @@ namespace {
 constexpr absl::Duration kShortestInterval = absl::Milliseconds(400);
 constexpr absl::Duration kShortOutage = absl::Seconds(30);
 constexpr absl::Duration kLookPatience = absl::Seconds(8);
+constexpr absl::Duration kSurveyPatience = absl::Seconds(6);
+// A node without the image cannot answer a query.
+constexpr absl::Duration kImageCheckInterval = absl::Seconds(10);
 
 void TraceNew(const core::Tracer& trace, const Findings& before, const Findings& now) {
   for (const auto& [csi_id, findings] : now) {
@@ -56,6 +60,15 @@ async::Task<std::shared_ptr<const ClusterSnapshot>> Watcher::Fresh() {
   co_return snapshot_;
 }
 
+async::Task<> Watcher::Survey() {
+  const absl::Time end = core_.executor.Now() + kSurveyPatience;
+  queries_.BeginSurvey();
+  while (snapshot_ && !queries_.HasAllAnswers(*snapshot_) && core_.executor.Now() < end) {
+    Hurry();
+    co_await looked_.Wait(end - core_.executor.Now());
+  }
+}
+
 void Watcher::Hurry() {
   hurried_ = true;
   state_.changed.Notify();
@@ -83,6 +96,7 @@ async::Future<> Watcher::ProvideImage() {
   if (image_provided_.ready() &&
       (repairs.holders == core::Mode::kOn || repairs.query == core::Mode::kOn)) {
     image_provided_ = {};
+    image_checked_ = core_.executor.Now();
     core_.executor.Spawn(AwaitImage());
   }
   return image_provided_;
@@ -96,7 +110,8 @@ async::Task<> Watcher::AwaitImage() {
 // A holder that is rejected for want of its image lets go of a volume that a task may be starting
 // on. Where a volume is mounted already, no call tells of the holder's coming.
 bool Watcher::NeedsImage() const {
-  return !core_.history.Failures().empty() ||
+  return core_.executor.Now() - image_checked_ >= kImageCheckInterval ||
+         !core_.history.Failures().empty() ||
          std::ranges::any_of(core_.ledger.volumes(), [](const auto& entry) {
            return LevelOf(entry.second) >= core::Level::kStaged;
          });
@@ -134,8 +149,7 @@ async::Task<> Watcher::Watch() {
 
 async::Task<absl::Status> Watcher::Poll(absl::Time asked) {
   const absl::StatusOr<Self> self = co_await api_.Identify();
-  if (self.ok() && !self->node_id.empty() && (self_.node_id.empty() || NeedsImage()))
-    ProvideImage();
+  if (self.ok() && !self->node_id.empty() && NeedsImage()) ProvideImage();
   if (self.ok()) self_ = *self;
   if (!self.ok() || !self->manager) {
     snapshot_ = nullptr;
@@ -156,7 +170,8 @@ async::Task<absl::Status> Watcher::Poll(absl::Time asked) {
   const absl::StatusOr<Cluster> cluster = co_await api_.Poll();
   snapshot_ = nullptr;
   if (!cluster.ok()) co_return cluster.status();
-  auto snapshot = std::make_shared<ClusterSnapshot>(*self, *cluster, asked);
+  auto snapshot = std::make_shared<ClusterSnapshot>(*self, *cluster, asked,
+                                                    queries_.TopologiesFor(*self, *cluster));
   if (snapshot->FindNode(self->node_id) == nullptr) {
     co_return absl::DataLossError("its list of nodes lacks this one, so it is not whole");
   }
@@ -174,6 +189,7 @@ absl::Time Watcher::RunRules() {
   ReconcileAttachments(pass, core_.attaches);
   ReconcilePendingAttaches(pass, core_.attaches);
   ReconcileSentinel(pass, core_.plugin);
+  ReconcilePlacement(pass);
   ReconcileHolders(pass);
   ReconcileNudge(pass);
   ReconcileRecords(pass, core_.plugin);
@@ -185,7 +201,7 @@ absl::Time Watcher::RunRules() {
   for (const core::Wait& wait : Waits(&nodes_asked)) {
     if (!wait.host.empty() && core_.executor.Now() - wait.since < absl::Seconds(10)) pass.Expect();
   }
-  queries_.Reconcile(pass, nodes_asked);
+  queries_.Reconcile(pass, std::move(nodes_asked));
   state_.scheduler.EndPass();
   if (snapshot_->leads()) TraceNew(core_.tracer, findings_, pass.findings);
   findings_ = std::move(pass.findings);

@@ -27,6 +27,10 @@ class Watcher {
   async::Task<std::shared_ptr<const ClusterSnapshot>> Fresh();
   void Hurry();
 
+  // Waits until the other nodes have answered, or for a few seconds.
+  async::Task<> Survey();
+  const Queries& queries() const { return queries_; }
+
   // Makes the holders' image, unless this node has it.
   async::Future<> ProvideImage();
   const absl::Status& image_trouble() const { return image_trouble_; }
@@ -57,6 +61,7 @@ class Watcher {
   absl::Time last_seen_;
   absl::Time last_asked_ = absl::InfinitePast();
   absl::Status image_trouble_;
+  absl::Time image_checked_ = absl::InfinitePast();
   async::Future<> image_provided_ = async::Future<>::Ready({});
   WaitingTasks waiting_;
   Queries queries_{core_, api_};

@@ -43,6 +43,14 @@ class FakeWorld : public testing::Test, Plugin, Host, LedgerStorage, Trace {
     return Ready<absl::StatusOr<PluginFacts>>(PluginFacts{"fake", "1", true, true, true});
   }
   async::Future<absl::StatusOr<std::string>> NodeId() override { return Ready(node_id); }
+  async::Future<absl::StatusOr<Segments>> NodeTopology() override {
+    return Ready<absl::StatusOr<Segments>>(Segments());
+  }
+  async::Future<std::optional<std::string>> AbnormalCondition(
+      const std::string& /*volume_id*/, const std::string& /*path*/,
+      const std::string& /*staging_path*/) override {
+    return Ready(std::optional<std::string>());
+  }
 
   std::string BootId() override { return ""; }
   async::Future<std::shared_ptr<const MountTable>> Mounts() override {
@@ -53,6 +61,20 @@ class FakeWorld : public testing::Test, Plugin, Host, LedgerStorage, Trace {
   }
   async::Future<absl::Status> RemoveFolder(const std::string& /*path*/) override {
     return Ready(absl::OkStatus());
+  }
+  async::Future<absl::Status> CheckFileSystem(const std::string& /*path*/) override {
+    return Ready(absl::OkStatus());
+  }
+  async::Future<absl::Status> MakeVolatileLink(const std::string& link,
+                                               const std::string& /*target*/) override {
+    return FindLink(link);
+  }
+  async::Future<absl::Status> RemoveVolatileLink(const std::string& link,
+                                                 const std::string& /*target*/) override {
+    return FindLink(link);
+  }
+  async::Future<absl::Status> FindLink(const std::string& link) override {
+    return Ready(absl::NotFoundError(link));
   }
 
   async::Future<absl::StatusOr<std::shared_ptr<const Records>>> Open() override {

@@ -35,7 +35,7 @@ TEST(Admission, KeepsTheWritersPlaceWhenAReaderIsStrandedElsewhere) {
        .services = ListOf<Service>({{.id = "writers", .global = true}, {.id = "reader"}}),
        .saved = ListOf<Saved>({}),
        .nodes = ListOf<Node>({{.id = "a", .csi_id = "a"}, {.id = "b", .csi_id = "b"}})},
-      absl::UnixEpoch());
+      absl::UnixEpoch(), {});
   const Holder on_a = {"v1", "a", /*writer=*/true};
 
   const Admission admission = Admit(snapshot, volume, {on_a}, {"b"});

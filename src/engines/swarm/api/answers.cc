@@ -11,21 +11,69 @@ using http::Text;
 constexpr size_t kLongestError = 1000;
 constexpr size_t kLongestList = 60'000;  // In bytes.
 
-Json EncodeCalls(const std::vector<core::FailingCall>& calls) {
+template <typename T>
+Json EncodeList(const std::vector<T>& items, Json (*encode)(const T&)) {
   Json list = Json::array();
   size_t size = 0;
-  for (const core::FailingCall& call : calls) {
-    Json one = {{"method", core::Name(call.method)},
-                {"volume_id", call.volume_id},
-                {"name", call.name},
-                {"node_id", call.node_id},
-                {"error", call.error.substr(0, kLongestError)},
-                {"lasting", call.lasting}};
+  for (const T& item : items) {
+    Json one = encode(item);
     size += http::Dump(one).size();
     if (size > kLongestList) break;
     list.push_back(std::move(one));
   }
   return list;
+}
+
+Json EncodeCall(const core::FailingCall& call) {
+  return {{"method", core::Name(call.method)},
+          {"volume_id", call.volume_id},
+          {"name", call.name},
+          {"node_id", call.node_id},
+          {"error", call.error.substr(0, kLongestError)},
+          {"lasting", call.lasting}};
+}
+
+Json EncodeNotice(const core::Notice& notice) {
+  return {{"topic", notice.topic}, {"text", notice.text}, {"remedy", notice.remedy}};
+}
+
+Json EncodeStep(const core::Step& step) {
+  return {{"state", core::Name(step.level)},
+          {"path", step.place},
+          {"since", absl::ToUnixSeconds(step.since)},
+          {"uncertain", step.uncertain()}};
+}
+
+Json EncodeSickMount(const core::SickMount& sick) {
+  return {{"path", sick.path}, {"cause", sick.cause}, {"text", sick.text}, {"remedy", sick.remedy}};
+}
+
+Json EncodeVolume(const swarm::VolumeAnswer& volume) {
+  return {{"id", volume.id},
+          {"steps", EncodeList(volume.steps, EncodeStep)},
+          {"sick_mounts", EncodeList(volume.sick_mounts, EncodeSickMount)},
+          {"last_error", volume.last_error},
+          {"last_error_time", absl::ToUnixSeconds(volume.last_error_time)}};
+}
+
+swarm::VolumeAnswer DecodeVolume(const Json& json) {
+  swarm::VolumeAnswer volume = {
+      .id = Text(json, {"id"}),
+      .last_error = Text(json, {"last_error"}),
+      .last_error_time = absl::FromUnixSeconds(http::Number(json, {"last_error_time"}))};
+  for (const Json& step : http::Items(json, {"steps"})) {
+    const bool staged = Text(step, {"state"}) == core::Name(core::Level::kStaged);
+    volume.steps.push_back({.level = staged ? core::Level::kStaged : core::Level::kPublished,
+                            .place = Text(step, {"path"}),
+                            .since = absl::FromUnixSeconds(http::Number(step, {"since"})),
+                            .state = http::Flag(step, {"uncertain"}) ? core::StepState::kUncertain
+                                                                     : core::StepState::kHeld});
+  }
+  for (const Json& sick : http::Items(json, {"sick_mounts"})) {
+    volume.sick_mounts.push_back({Text(sick, {"path"}), Text(sick, {"cause"}), Text(sick, {"text"}),
+                                  Text(sick, {"remedy"})});
+  }
+  return volume;
 }
 
 std::vector<core::FailingCall> DecodeCalls(const Json::array_t& list) {
@@ -47,15 +95,30 @@ std::vector<core::FailingCall> DecodeCalls(const Json::array_t& list) {
 
 std::string EncodeAnswer(const swarm::NodeAnswer& answer) {
   return http::Dump({{"format", kFormat},
-                     {"failing", EncodeCalls(answer.failing)},
-                     {"slow", EncodeCalls(answer.slow)}});
+                     {"failing", EncodeList(answer.failing, EncodeCall)},
+                     {"slow", EncodeList(answer.slow, EncodeCall)},
+                     {"version", answer.version},
+                     {"topology", answer.topology ? Json(*answer.topology) : Json()},
+                     {"volumes", EncodeList(answer.volumes, EncodeVolume)},
+                     {"notices", EncodeList(answer.notices, EncodeNotice)}});
 }
 
 std::optional<swarm::NodeAnswer> DecodeAnswer(const std::string& line) {
   const Json json = http::ParseJson(line).value_or(Json());
   if (Text(json, {"format"}) != kFormat) return std::nullopt;
-  return swarm::NodeAnswer{DecodeCalls(http::Items(json, {"failing"})),
-                           DecodeCalls(http::Items(json, {"slow"}))};
+  swarm::NodeAnswer answer = {DecodeCalls(http::Items(json, {"failing"})),
+                              DecodeCalls(http::Items(json, {"slow"})), Text(json, {"version"})};
+  if (http::At(json, {"topology"}).is_object()) {
+    core::Segments& segments = answer.topology.emplace();
+    for (const auto& [key, value] : http::Members(json, {"topology"})) segments[key] = Text(value);
+  }
+  for (const Json& volume : http::Items(json, {"volumes"}))
+    answer.volumes.push_back(DecodeVolume(volume));
+  for (const Json& notice : http::Items(json, {"notices"})) {
+    answer.notices.push_back(
+        {Text(notice, {"topic"}), Text(notice, {"text"}), Text(notice, {"remedy"})});
+  }
+  return answer;
 }
 
 }  // namespace shim::swarm_api

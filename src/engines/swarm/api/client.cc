@@ -64,6 +64,12 @@ class ThreadedApi final : public swarm::Api {
   Reply<swarm::NodeAnswer> ReadAnswer(const std::string& id) override {
     return On(queries_, &Session::ReadAnswer, id);
   }
+  Done Steer(const swarm::Service& service, const std::set<std::string>& avoided) override {
+    return On(changes_, &Session::Steer, service, avoided);
+  }
+  Done Unsteer(const swarm::Service& service) override {
+    return On(changes_, &Session::Unsteer, service);
+  }
   Done CreateSentinel() override { return On(changes_, &Session::CreateSentinel); }
   Done SetAvailability(const swarm::Volume& volume, swarm::Availability availability) override {
     return On(changes_, &Session::SetAvailability, volume, availability);

@@ -2,8 +2,10 @@
 
 #include <absl/strings/escaping.h>
 
+#include "base/places.h"
 #include "engines/swarm/api/answers.h"
 #include "engines/swarm/api/specs.h"
+#include "engines/swarm/api/steering.h"
 
 namespace shim::swarm_api {
 namespace {
@@ -35,6 +37,13 @@ core::Context ContextOf(const Json& map) {
   core::Context context;
   for (const auto& [key, value] : http::Members(map)) context[key] = Text(value);
   return context;
+}
+
+core::Topology TopologyOf(const Json& info) {
+  core::Topology topology;
+  for (const Json& place : Items(info, {"AccessibleTopology"}))
+    topology.push_back(ContextOf(At(place, {"Segments"})));
+  return topology;
 }
 
 swarm::Availability AvailabilityOf(const Json& volume) {
@@ -85,7 +94,10 @@ Read<swarm::Node> ReadNode(const Json& node, const std::string& driver) {
                       .name = Text(node, {"Description", "Hostname"}),
                       .up = Text(node, {"Status", "State"}) != "down",
                       .manager = Text(node, {"Spec", "Role"}) == "manager",
-                      .leader = http::Flag(node, {"ManagerStatus", "Leader"})};
+                      .leader = http::Flag(node, {"ManagerStatus", "Leader"}),
+                      .ready = Text(node, {"Status", "State"}) == "ready",
+                      .active = Choose(Text(node, {"Spec", "Availability"}),
+                                       {{"drain", false}, {"pause", false}}, true)};
   if (read.id.empty()) return Lacks("a node without an ID");
   if (read.name.empty()) read.name = read.id;
   for (const Json& plugin : Items(node, {"Description", "CSIInfo"})) {
@@ -111,7 +123,9 @@ Read<swarm::Volume> ReadVolume(const Json& volume, const std::string& driver) {
       .sharing = Choose(Text(record, {"Spec", "AccessMode", "Sharing"}),
                         {{"readonly", kReadOnly}, {"onewriter", kOneWriter}, {"all", kAll}}, kNone),
       .availability = AvailabilityOf(volume),
-      .context = ContextOf(At(record, {"Info", "VolumeContext"}))};
+      .context = ContextOf(At(record, {"Info", "VolumeContext"})),
+      .topology = TopologyOf(At(record, {"Info"}))};
+  read.topology_in_context = read.context.contains(base::kTopologyKey);
   const Json& statuses = At(record, {"PublishStatus"});
   if (read.id.empty() || read.name.empty() || !(statuses.is_null() || statuses.is_array())) {
     return Lacks("a cluster volume without an ID, a name or a list of nodes");
@@ -125,7 +139,8 @@ Read<swarm::Volume> ReadVolume(const Json& volume, const std::string& driver) {
                           {"pending-node-unpublish", kUnmounting},
                           {"pending-controller-unpublish", kDetaching}},
                          kInUse),
-         .has_context = !http::Members(status, {"PublishContext"}).empty()});
+         .has_context = !http::Members(status, {"PublishContext"}).empty(),
+         .declined = !At(status, {"PublishContext", base::kDeclinedKey}).is_null()});
     if (read.publications.back().node_id.empty()) return Lacks("a volume on a node without an ID");
   }
   return read;
@@ -158,7 +173,11 @@ Read<swarm::Service> ReadService(const Json& service, const std::string& driver)
   swarm::Service read = {
       .id = Text(service, {"ID"}),
       .name = Text(service, {"Spec", "Name"}),
-      .global = !At(mode, {"Global"}).is_null() || !At(mode, {"GlobalJob"}).is_null()};
+      .global = !At(mode, {"Global"}).is_null() || !At(mode, {"GlobalJob"}).is_null(),
+      .version = http::Number(service, {"Version", "Index"}),
+      .job = !At(mode, {"ReplicatedJob"}).is_null(),
+      .update_paused = Text(service, {"UpdateStatus", "State"}).ends_with("paused"),
+      .steered_by = SteeredBy(service)};
   if (read.id.empty()) return Lacks("a service without an ID");
   const Json& labels = At(service, {"Spec", "Labels"});
   if (Text(labels, {kDriverLabel}) != driver || Text(labels, {kFormatLabel}) != kFormat)
@@ -172,7 +191,8 @@ Read<swarm::Service> ReadService(const Json& service, const std::string& driver)
   if (Text(labels, {kRoleLabel}) == "query") {
     read.query = {Text(labels, {kNodeLabel}), http::Number(mode, {"Replicated", "Replicas"}) > 0,
                   http::Number(service, {"Version", "Index"}),
-                  DecodeAnswer(Text(labels, {kAnswerLabel}))};
+                  DecodeAnswer(Text(labels, {kAnswerLabel})),
+                  Text(labels, {kSurveyLabel}) == "true"};
   }
   return read;
 }
@@ -194,10 +214,8 @@ Read<swarm::Saved> ReadSaved(const Json& config, const std::string& driver) {
   read.availability = AvailabilityOf(volume);
   read.answer = {.id = Text(info, {"VolumeID"}),
                  .capacity = http::Number(info, {"CapacityBytes"}),
-                 .context = ContextOf(At(info, {"VolumeContext"}))};
-  for (const Json& topology : Items(info, {"AccessibleTopology"})) {
-    read.answer.topology.push_back(ContextOf(At(topology, {"Segments"})));
-  }
+                 .context = ContextOf(At(info, {"VolumeContext"})),
+                 .topology = TopologyOf(info)};
   read.whole = std::move(data);
   read.readable =
       !read.volume_id.empty() && !read.answer.id.empty() && Text(volume, {"Name"}) == read.name;
@@ -220,6 +238,8 @@ Read<swarm::Container> ReadContainer(const Json& container, const std::string& d
   const Json& labels = At(container, {"Labels"});
   read.query = Text(labels, {kRoleLabel}) == "query" && Text(labels, {kDriverLabel}) == driver &&
                Text(labels, {kFormatLabel}) == kFormat;
+  if (read.query)
+    read.topologies = ContextOf(http::ParseJson(Text(labels, {kTopologiesLabel})).value_or(Json()));
   if ((read.volume_ids.empty() && !read.query) || state == "exited" || state == "dead")
     return std::nullopt;
   return read;

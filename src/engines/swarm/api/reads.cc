@@ -113,7 +113,19 @@ absl::StatusOr<swarm::NodeAnswer> Session::ReadAnswer(const std::string& service
   for (const absl::string_view line : absl::StrSplit(log.body, '\n')) {
     if (auto answer = DecodeAnswer(std::string(line))) latest = *std::move(answer);
   }
-  return latest;
+  if (latest.ok()) return latest;
+  // A shim that can answer provides the image.
+  bool lacks_image = false;
+  const std::string tasks =
+      "/tasks" + http::Query({{"filters", docker::Filters({{"service", service_id}})}});
+  RETURN_IF_ERROR(
+      docker_
+          .List(tasks, "",
+                [&](const http::Json& task) {
+                  lacks_image |= http::Text(task, {"Status", "Err"}).starts_with("No such image");
+                })
+          .status());
+  return lacks_image ? swarm::NodeAnswer() : latest;
 }
 
 template <typename T>

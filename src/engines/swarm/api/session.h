@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <set>
 
 #include "docker/client.h"
 #include "engines/swarm/api/objects.h"
@@ -34,6 +35,8 @@ class Session {
   absl::Status RemoveHolderNetwork() const;
   absl::StatusOr<std::string> CreateNudge() const;
   absl::Status RemoveService(const std::string& id) const;
+  absl::Status Steer(const swarm::Service& service, const std::set<std::string>& avoided) const;
+  absl::Status Unsteer(const swarm::Service& service) const;
   absl::Status CreateSentinel() const;
   absl::Status TouchNode(const std::string& id) const;
   absl::Status CreateQuery(const swarm::Query& query) const;
@@ -56,6 +59,8 @@ class Session {
   template <typename T>
   absl::StatusOr<T> Inspect(const std::string& kind, const std::string& id, Reader<T> read) const;
   absl::Status FindDriver();
+  absl::Status UpdateService(const swarm::Service& service,
+                             const std::function<http::Json(const http::Json&)>& new_spec) const;
   absl::Status CheckSecrets(const http::Json& volume) const;
 
   const absl::Status address_trouble_;

@@ -61,6 +61,10 @@ Json QuerySpec(const std::string& driver, const swarm::Query& query) {
   Json& container = spec["TaskTemplate"]["ContainerSpec"];
   container["Args"] = {"hold", "--print", absl::StrCat("/", kAnswerFile)};
   container["ReadOnly"] = false;  // Docker would not copy the answer in.
+  if (query.survey) spec["Labels"][kSurveyLabel] = "true";
+  // A manager reads them from the volumes.
+  if (query.by_task && !query.topologies.empty())
+    container["Labels"][kTopologiesLabel] = http::Dump(query.topologies);
   if (query.answer) spec["Labels"][kAnswerLabel] = EncodeAnswer(*query.answer);
   return spec;
 }

@@ -14,6 +14,8 @@ inline constexpr char kVolumeLabel[] = "csi-shim.volume";
 inline constexpr char kNodeLabel[] = "csi-shim.node";
 inline constexpr char kWriterLabel[] = "csi-shim.writer";
 inline constexpr char kAnswerLabel[] = "csi-shim.answer";
+inline constexpr char kSurveyLabel[] = "csi-shim.survey";
+inline constexpr char kTopologiesLabel[] = "csi-shim.topologies";
 inline constexpr char kFormat[] = "1";
 
 // Swarm tries to pull before it uses a local image. No registry can answer on this port.

@@ -7,6 +7,7 @@
 #include "engines/swarm/api/answers.h"
 #include "engines/swarm/api/session.h"
 #include "engines/swarm/api/specs.h"
+#include "engines/swarm/api/steering.h"
 
 namespace shim::swarm_api {
 namespace {
@@ -79,6 +80,27 @@ absl::StatusOr<std::string> Session::CreateNudge() const {
 
 absl::Status Session::RemoveService(const std::string& id) const {
   return OrGone(docker_.Delete("/services/" + http::Escape(id)));
+}
+
+absl::Status Session::UpdateService(
+    const swarm::Service& service,
+    const std::function<http::Json(const http::Json&)>& new_spec) const {
+  const std::string target = "/services/" + http::Escape(service.id);
+  ASSIGN_OR_RETURN(const http::Json whole, docker_.Get(target));
+  if (!http::At(whole, {"Spec", "TaskTemplate"}).is_object())
+    return absl::DataLossError("Docker's record of the service is not whole");
+  return docker_.Post(absl::StrCat(target, "/update?version=", service.version), new_spec(whole))
+      .status();
+}
+
+absl::Status Session::Steer(const swarm::Service& service,
+                            const std::set<std::string>& avoided) const {
+  return UpdateService(
+      service, [&](const http::Json& whole) { return SteeredSpec(whole, driver_, avoided); });
+}
+
+absl::Status Session::Unsteer(const swarm::Service& service) const {
+  return UpdateService(service, UnsteeredSpec);
 }
 
 absl::Status Session::CreateSentinel() const {

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "admin/messages.h"
+#include "cli/terminal.h"
+
+// What the commands say of a survey of the nodes. Without one, they say nothing.
+namespace shim::cli {
+
+void PrintNodes(const Terminal& terminal, const api::Report& report);
+void ExamineAnswers(const api::Report& report, api::Findings& findings);
+
+}  // namespace shim::cli

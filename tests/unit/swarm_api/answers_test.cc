@@ -1,0 +1,36 @@
+#include "engines/swarm/api/answers.h"
+
+#include <gmock/gmock.h>
+
+namespace shim::swarm_api {
+namespace {
+
+TEST(Answers, ArriveWhole) {
+  const swarm::VolumeAnswer volume = {
+      .id = "vol-1",
+      .steps = {{.level = core::Level::kStaged, .place = "/a", .since = absl::FromUnixSeconds(7)},
+                {.level = core::Level::kPublished,
+                 .place = "/b",
+                 .state = core::StepState::kUncertain}},
+      .sick_mounts = {{"/b", "hung", "it does not respond", "drain it"}},
+      .last_error = "a \"quoted\"\nerror",
+      .last_error_time = absl::FromUnixSeconds(9)};
+  const swarm::NodeAnswer answer = {.version = "0.1.0",
+                                    .topology = core::Segments{{"zone", "a"}},
+                                    .volumes = {volume},
+                                    .notices = {{"ledger", "the disk is full", "mend it"}}};
+  EXPECT_EQ(DecodeAnswer(EncodeAnswer(answer)), answer);
+}
+
+TEST(Answers, AnOlderShimsHasNoVersionAndNoTopology) {
+  EXPECT_EQ(DecodeAnswer(R"({"failing":[],"format":"1","slow":[]})"), swarm::NodeAnswer());
+}
+
+TEST(Answers, ANodeWithoutATopologyDiffersFromOneThatHasNotSaid) {
+  const swarm::NodeAnswer none = {.topology = core::Segments()};
+  EXPECT_EQ(DecodeAnswer(EncodeAnswer(none)), none);
+  EXPECT_EQ(DecodeAnswer(EncodeAnswer({})), swarm::NodeAnswer());
+}
+
+}  // namespace
+}  // namespace shim::swarm_api
