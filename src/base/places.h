@@ -8,9 +8,15 @@ inline constexpr char kStateFolder[] = "/.csi-shim";
 // That one under Docker, within each installed plugin's folder.
 inline constexpr char kPropagated[] = "/propagated-mount";
 
-// Swarm does not tell a node where a volume lies, so the shim adds that to the volume's context. It
-// is no "csi-shim." key, because an older shim refuses those that it does not know.
+// Of the keys that shims leave for each other in contexts, and that no plugin is shown. It is not
+// "csi-shim.", because an older shim refuses such keys if it does not know them.
+inline constexpr char kOwnKeyPrefix[] = "csi-shim/";
+// In a volume's context: where it lies, which Swarm does not tell a node.
 inline constexpr char kTopologyKey[] = "csi-shim/topology";
+// In a volume's context: it is for one node or one writer, and the leader's shim says which.
+inline constexpr char kExclusiveKey[] = "csi-shim/exclusive";
+// In the publish context of such a volume: the leader's shim has let that node have it.
+inline constexpr char kAdmittedKey[] = "csi-shim/admitted";
 // In a publish context: the leader's shim has answered the attach without making it.
 inline constexpr char kDeclinedKey[] = "csi-shim/declined";
 

@@ -3,13 +3,36 @@
 #include <algorithm>
 #include <array>
 
+#include "base/places.h"
+
 namespace shim::csi {
 namespace {
 
 // Where two hold the same key, the later wins.
 constexpr std::array kOptionFields = {"parameters", "mutable_parameters", "volume_context"};
+constexpr std::array kContextFields = {"volume_context", "publish_context"};
+
+bool IsOwnKey(const core::Context::value_type& entry) {
+  return entry.first.starts_with(base::kOwnKeyPrefix);
+}
 
 }  // namespace
+
+core::Context OwnKeysIn(const Message& message) {
+  core::Context keys;
+  for (const char* field : kContextFields)
+    std::ranges::copy_if(MapIn(message, field), std::inserter(keys, keys.end()), IsOwnKey);
+  return keys;
+}
+
+bool RemoveOwnKeys(Message& message) {
+  bool changed = false;
+  for (const char* field : kContextFields) {
+    core::Context map = MapIn(message, field);
+    if (std::erase_if(map, IsOwnKey) > 0) changed |= SetMap(message, field, map);
+  }
+  return changed;
+}
 
 core::Context OptionKeysIn(const Message& message) {
   core::Context keys;

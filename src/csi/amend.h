@@ -8,9 +8,11 @@
 namespace shim::csi {
 
 core::Context OptionKeysIn(const Message& message);
+core::Context OwnKeysIn(const Message& message);
 
 // These return whether they changed anything.
 bool RemoveOptionKeys(Message& message);
+bool RemoveOwnKeys(Message& message);
 // The volume's own options beat what the engine sent, which beats the defaults.
 bool ApplyMountOptions(const Options& own, const Options& defaults, Message& message);
 // Swarm sends an empty size and topology where the user gave none, no access mode for `--scope

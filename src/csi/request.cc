@@ -3,6 +3,7 @@
 #include <absl/strings/str_split.h>
 
 #include "base/places.h"
+#include "csi/amend.h"
 #include "csi/seal.h"
 
 namespace shim::csi {
@@ -78,7 +79,7 @@ core::Request Reduce(core::Method method, const Message& message) {
       .source_snapshots = ListIn(message, "snapshot_ids"),
       .has_publish_context = !MapIn(message, "publish_context").empty(),
       .topology = core::ParseTopology(MapIn(message, "volume_context")[base::kTopologyKey]),
-      .declined = MapIn(message, "publish_context").contains(base::kDeclinedKey),
+      .own_keys = OwnKeysIn(message),
   };
   if (method == core::Method::kAttach) {
     for (const auto& secret : MapIn(message, "secrets"))

@@ -42,9 +42,7 @@ Outgoing Prepare(const MethodFacts& method, Message& message, const Options& def
                .volume_id = VolumeIn(message)};
   const Options own = ParseOptions(out.option_keys).value_or(Options());
   out.amended = !out.option_keys.empty() && RemoveOptionKeys(message);
-  if (core::Context context = MapIn(message, "volume_context");
-      context.erase(base::kTopologyKey) > 0)
-    out.amended |= SetMap(message, "volume_context", context);
+  out.amended |= RemoveOwnKeys(message);
   out.amended |= ApplyMountOptions(own, defaults, message);
   out.amended |= AddMissingSecrets(from_file, message);
   if (method.change == Method::kPublish) out.root = RootAccessFor(own, defaults, message);
@@ -86,8 +84,9 @@ void ReadCreated(const core::Request& request, const Outgoing& sent, bool for_sw
   answer.volume.id = created.volume().volume_id();
   core::Context context = MapIn(created.volume(), "volume_context");
   HideTokens("volume_context", context, hidden);
-  if (!sent.option_keys.empty()) {
+  if (!sent.option_keys.empty() || !request.added_context.empty()) {
     for (const auto& [key, value] : sent.option_keys) context[key] = value;
+    for (const auto& [key, value] : request.added_context) context[key] = value;
     SetMap(*created.mutable_volume(), "volume_context", context);
     response.body = Canonical(created);
   }

@@ -33,6 +33,20 @@ for ((batch = 0; batch < ${TRIES:-10}; batch += 5)); do
   say "each of $((batch + 5)) has had one writer"
 done
 
+say "a new leader, before the node is known to be down"
+create_volume early share --scope single --sharing none
+start_service old-early early "$write" --constraint node.hostname==b
+within 20 "it writes" equals b writers early
+lab link b down
+docker service rm old-early >/dev/null
+start_service new-early early "$write" --constraint node.hostname==c
+restart_dockerd a
+within 60 "explain names the node" says a "node b has it and is down" explain early
+throughout 8 "and the writer keeps its place" equals b writers early
+lab link b up
+within 120 "once the node is back, the new writer follows the old" equals "b c" writers early
+docker service rm new-early >/dev/null
+
 say "a writer that is cut off"
 volumes=(one none read)
 create_volume one share --scope multi --sharing onewriter

@@ -81,7 +81,7 @@ async::Task<core::Answer> Machine::Call(core::Request request, absl::Duration de
   request.digest =
       absl::StrCat(Name(request.method), "|", request.volume_id, "|", request.name, "|",
                    request.node_id, "|", request.staging_path, "|", request.target_path, "|",
-                   request.has_publish_context, "|", request.declined, "|", request.digest);
+                   request.has_publish_context, "|", request.own_keys.size(), "|", request.digest);
   const async::Future<core::Answer> answer;
   const int life = lives_;
   const core::CallerId caller =

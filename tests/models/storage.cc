@@ -151,9 +151,7 @@ async::Task<> Storage::Carry(std::shared_ptr<Work> work, async::Future<Answer> a
   bool shims_fault = false;
   const std::string objection = Objection(*work, shims_fault);
   if (shims_fault && work->caller != nullptr) {
-    sim_.Fail(Words(request) + " is out of order: " + objection,
-              mounts_it && skipped.contains(request.volume_id) ? kSkippedAttach
-                                                               : ExcuseToKeep(request.volume_id));
+    sim_.Fail(Words(request) + " is out of order: " + objection, ExcuseToKeep(request.volume_id));
   }
   // No plugin can mount what is not there.
   if (!objection.empty() && (kind.strict || work->late || (mounts_it && !shims_fault))) {
@@ -298,12 +296,11 @@ void Storage::Excuse(const std::string& subject, const char* cause) {
 }
 
 void Storage::EndExcuses(const std::string& volume_id) {
-  if (!excuses_.contains(volume_id) && !skipped.contains(volume_id)) return;
+  if (!excuses_.contains(volume_id)) return;
   const auto is_about_it = [&](const auto& work) { return work->request.volume_id == volume_id; };
   if (!Held(volume_id).empty() || std::ranges::any_of(working_, is_about_it)) return;
   if (!kind.attaches && is_claimed(volume_id)) return;
   excuses_.erase(volume_id);
-  if (skipped.contains(volume_id) && skipped[volume_id].empty()) skipped.erase(volume_id);
 }
 
 std::string Storage::ExcuseToKeep(const std::string& volume_id) const {

@@ -10,11 +10,11 @@ namespace shim::sim {
 // The causes for which less is promised. A volume's users are protected all the same.
 inline constexpr char kLostRecords[] = "a crash took records that a failing disk never got";
 inline constexpr char kFalseError[] = "the plugin gave a final error for work that it did";
-inline constexpr char kSkippedAttach[] = "a new leader skipped the attach";
 inline constexpr char kHiddenMounts[] = "the mount table is hidden";
 inline constexpr char kUnknownPublish[] =
     "the engine unstaged early, with the mount table hidden and the ledger's records lost";
-inline constexpr char kRecounted[] = "a new leader counted the tasks afresh";
+inline constexpr char kNoCall[] =
+    "a global task shared its node with another user, and needed no call";
 inline constexpr char kNomadsOrder[] =
     "Nomad detached before an ended or lost allocation had unmounted";
 inline constexpr char kLostNote[] = "the only record of an attach was purged with its controller";
@@ -85,9 +85,6 @@ class Storage {
   std::map<std::string, core::Segments> zones;                 // By node.
   std::map<core::Method, Script> scripts;
   std::map<std::string, core::Method> broken;  // By volume: the call that always fails.
-  // Volumes whose attach the engine skipped, with the nodes that its record still names for that.
-  // An entry ends when no such node is left and the volume is free.
-  std::map<std::string, std::set<std::string>> skipped;
   // Whether the engine's record names a node. A plugin with no attach step has no other trace of
   // it.
   std::function<bool(const std::string&)> is_claimed = [](const std::string&) { return false; };

@@ -83,7 +83,6 @@ void Swarm::Elect(Host& host) {
   for (Host& other : hosts) other.known_to_leader = !sim_.Fault(10);
   // A new scheduler counts every task that has a node, the global ones too.
   for (const auto& [id, task] : tasks) {
-    inherited_.insert(id);
     const Host* its = FindHost(task.node_id);
     if (!services.contains(task.service_id) && its != nullptr && !its->reachable()) {
       deleted_.insert(id);
@@ -232,15 +231,8 @@ bool Swarm::Assign(swarm::Task& task, const Host& host, bool reserve) {
   if (reserve) reserving_.insert(task.id);
   if (volume.On(host.node.id) == nullptr) {
     volume.publications.push_back({host.node.id});
-    for (const auto& [id, other] : tasks) {
-      if (other.node_id != host.node.id || other.progress != Progress::kAssigned ||
-          other.mounts.front().volume_id != volume.id) {
-        continue;
-      }
-      // A task that still waits got nothing from an earlier holder's publication.
-      helped_.erase(id);
-      if (task.holder) helped_.insert(id);
-    }
+  } else if (!reserve) {
+    joined_.insert(task.id);
   }
   ++volume.version;
   return true;

@@ -114,11 +114,11 @@ class Swarm {
   async::Signal changed_;
   std::map<std::string, int> ids_;
   std::set<std::string> reserving_;  // The tasks that the scheduler counts.
-  std::set<std::string> inherited_;  // The tasks that were there when the leader changed.
-  std::set<std::string> deleted_;    // Likewise, of removed services. They may run on.
+  std::set<std::string> deleted_;    // By a new leader, of removed services. They may run on.
   std::map<std::string, absl::Time> restart_at_;  // By the service and node of a task that died.
-  std::set<std::string> helped_;                  // The tasks whose volume a holder got published.
-  std::map<std::string, swarm::Volume> specs_;    // Of saved records.
+  // The global tasks whose node had the volume already.
+  std::set<std::string> joined_;
+  std::map<std::string, swarm::Volume> specs_;  // Of saved records.
   std::set<std::string>
       withheld_;  // Volumes that were not active when the scheduler first saw them.
   bool connected_ = false;

@@ -30,7 +30,7 @@ class SwarmApi final : public swarm::Api {
             if (query.by_task && query.node_id == host.node.id && host.has_image)
               containers.push_back({.id = id + "#" + std::to_string(model.queries_made[id]),
                                     .query = true,
-                                    .topologies = query.topologies});
+                                    .requests = query.requests});
           }
           return containers;
         });
@@ -213,9 +213,6 @@ class SwarmApi final : public swarm::Api {
           model.sim_.Fail(absl::StrCat("the record ", id, " was removed under task ", task_id));
         }
       }
-      if (const swarm::Volume* volume = model.FindVolume(id);
-          volume != nullptr && model.storage_.skipped.contains(volume->csi_id))
-        model.storage_.skipped[volume->csi_id].clear();
       model.volumes.erase(id);
       return absl::OkStatus();
     });

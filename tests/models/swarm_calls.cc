@@ -13,6 +13,13 @@ core::Topology TopologyInContext(const swarm::Volume& volume) {
   return volume.topology_in_context ? volume.topology : core::Topology();
 }
 
+core::Context OwnKeys(const swarm::Volume& volume, const swarm::Publication& publication) {
+  core::Context keys = volume.context;
+  if (publication.declined) keys[base::kDeclinedKey] = "true";
+  if (publication.admitted) keys[base::kAdmittedKey] = "true";
+  return keys;
+}
+
 bool NeedsController(const swarm::Volume& volume) {
   for (const swarm::Publication& one : volume.publications) {
     if (one.phase == swarm::Phase::kAttaching || one.phase == swarm::Phase::kDetaching) return true;
@@ -50,9 +57,12 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
   if (volume.csi_id.empty()) {
     if (machine.shim() == nullptr) co_return false;
     Connect();
-    const core::Request create = {.method = Method::kCreate, .name = volume.name};
+    const core::Request create = {
+        .method = Method::kCreate, .name = volume.name, .access = volume.access()};
     const core::Answer answer = co_await machine.Call(create, kSwarmDeadline);
     volume.csi_id = answer.volume.id;
+    if (volume.topology_in_context || volume.topology.empty())
+      volume.context = answer.volume.context;
     done = answer.ok();
     if (storage_.disks.contains(volume.csi_id))
       storage_.disks[volume.csi_id].topology = volume.topology;
@@ -72,11 +82,11 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
                                    .volume_id = volume.csi_id,
                                    .node_id = host == nullptr ? "" : host->node.csi_id,
                                    .access = volume.access(),
-                                   .topology = TopologyInContext(volume)};
+                                   .topology = TopologyInContext(volume),
+                                   .own_keys = volume.context};
     if (!calls) {
       sim_.Tell("swarm: skips " + Name(request.method) + " " + volume.csi_id + " " +
                 request.node_id);
-      if (attach && !connected_) storage_.skipped[volume.csi_id].insert(publication.node_id);
     } else if (attach && (host == nullptr || !host->known_to_leader || volume.untagged)) {
       answer = core::Refusal(core::Code::kFailedPrecondition, "no CSI ID");
     } else if (term == term_) {
@@ -85,17 +95,16 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
     done = done && answer.ok();
     if (answer.ok() && attach) {
       publication = {publication.node_id, swarm::Phase::kInUse, !answer.publish_context.empty(),
-                     answer.publish_context.contains(base::kDeclinedKey)};
+                     answer.publish_context.contains(base::kDeclinedKey),
+                     answer.publish_context.contains(base::kAdmittedKey)};
     }
     if (attach || !answer.ok()) after.push_back(publication);
   }
   swarm::Volume* stored = FindVolume(volume.id);
   if (term != term_ || stored == nullptr) co_return false;
   stored->csi_id = volume.csi_id;
+  stored->context = volume.context;
   stored->publications = after;
-  if (const auto skip = storage_.skipped.find(volume.csi_id); skip != storage_.skipped.end())
-    std::erase_if(skip->second,
-                  [&](const std::string& node) { return stored->On(node) == nullptr; });
   ++stored->version;
   Changed();
   co_return done;
@@ -152,7 +161,7 @@ async::Task<bool> Swarm::Mount(Host& host, swarm::Volume volume, swarm::Publicat
         .access = volume.access(),
         .has_publish_context = mounts && publication.has_context,
         .topology = mounts ? TopologyInContext(volume) : core::Topology(),
-        .declined = mounts && publication.declined};
+        .own_keys = mounts ? OwnKeys(volume, publication) : core::Context()};
     const core::Answer answer = co_await host.machine->Call(request, deadline - sim_.Now());
     if (!answer.ok() || !host.machine->powered()) co_return false;
     if (mounts) host.known.insert(volume.id);
@@ -256,21 +265,26 @@ void Swarm::Run(Host& host, swarm::Task& task) {
   CheckSharing(task);
 }
 
-// Swarm also lets global tasks in by itself: a new leader does, and so does a publish for a moment.
-// Only a holder that came for the task is to blame.
 void Swarm::CheckSharing(const swarm::Task& started) {
   const swarm::Volume& volume = volumes.at(started.mounts.front().volume_id);
-  const auto counts = [&](const swarm::Task& task) {
-    return !task.holder && task.progress == swarm::Progress::kRunning &&
-           task.mounts.front().volume_id == volume.id &&
-           (task.mounts.front().writes || volume.sharing == swarm::Sharing::kNone) &&
-           (task.slot != 0 || helped_.contains(task.id));
-  };
-  if (volume.sharing == swarm::Sharing::kAll || !counts(started)) return;
-  for (const auto& [id, task] : tasks) {
-    if (id != started.id && counts(task)) {
-      sim_.Fail("a holder has let in one user too many: " + volume.name + " on " + started.node_id,
-                inherited_.contains(id) || inherited_.contains(started.id) ? kRecounted : "");
+  if (started.holder) return;
+  for (const Host& host : hosts) {
+    for (const auto& [id, container] : host.containers) {
+      if (id == started.id || container.volume_id != volume.id ||
+          container.phase == Container::kCreated || tasks.at(id).holder) {
+        continue;
+      }
+      const bool both_write = started.mounts.front().writes && tasks.at(id).mounts.front().writes;
+      const std::string why = started.id + " shares " + volume.name + " with " + id;
+      if (volume.single_node && host.node.id != started.node_id) {
+        sim_.Fail(why + " on another node");
+      } else if (volume.sharing == swarm::Sharing::kNone ||
+                 (volume.sharing == swarm::Sharing::kOneWriter && both_write)) {
+        const bool global = started.slot == 0 || tasks.at(id).slot == 0;
+        const bool beside =
+            host.node.id == started.node_id || joined_.contains(started.id) || joined_.contains(id);
+        sim_.Fail(why, global && beside ? kNoCall : "");
+      }
     }
   }
 }

@@ -258,9 +258,9 @@ Run Operating(const core::Policy& policy) {
 
 constexpr core::Mode kOff = core::Mode::kOff;
 
-const Caps kCaps = {{kNoLease, 25},   {kSkippedAttach, 20}, {kReported, 3}, {kLostRecords, 2},
-                    {kFalseError, 2}, {kHiddenMounts, 2},   {kGuarded, 2},  {kRecounted, 2},
-                    {kMissed, 2},     {kSpared, 2}};
+const Caps kCaps = {{kNoLease, 25},   {kReported, 3},     {kLostRecords, 2},
+                    {kFalseError, 2}, {kHiddenMounts, 2}, {kGuarded, 2},
+                    {kNoCall, 15},    {kMissed, 2},       {kSpared, 2}};
 
 void ExpectCaught(const core::Repairs& repairs, const std::string& reason) {
   sim::ExpectCaught(Operating({.repairs = repairs}), Operating({}), reason);

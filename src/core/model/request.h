@@ -77,7 +77,7 @@ struct Request {
   std::vector<std::string> source_snapshots;  // Of a restore, or a group's members on its delete.
   bool has_publish_context = false;
   Topology topology;  // The volume's, if the shim put that into its context when it was created.
-  bool declined = false;  // Its publish context says that the shim did not make the attach.
+  Context own_keys;   // What shims have left for each other in its contexts. See base/places.h.
   std::vector<std::string> secret_names;  // Of an attach. Never their values.
 
   // Equal for requests that are equal as decoded, secrets and unknown fields included. Printable.
@@ -87,8 +87,9 @@ struct Request {
   // Set only by the core.
   std::optional<Context> publish_context;  // Replaces the wire's.
   std::optional<Context> volume_context;   // For an attach that has no wire.
-  std::string sealed_answer;               // For kValidate: the create's answer, with its context.
-  bool clear_read_only = false;            // For kAttach.
+  Context added_context;         // For kCreate: what the engine is to keep with the plugin's own.
+  std::string sealed_answer;     // For kValidate: the create's answer, with its context.
+  bool clear_read_only = false;  // For kAttach.
 };
 
 struct NewVolume {

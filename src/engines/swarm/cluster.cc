@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/places.h"
+
 namespace shim::swarm {
 
 bool Container::Uses(const std::string& volume_id) const {
@@ -13,6 +15,11 @@ const Publication* Volume::On(const std::string& node_id) const {
     if (publication.node_id == node_id) return &publication;
   }
   return nullptr;
+}
+
+bool Volume::NeedsPermit(const Publication& there) const {
+  return there.phase != Phase::kAttaching && !there.admitted && !there.declined &&
+         context.contains(base::kExclusiveKey);
 }
 
 core::Access Volume::access() const {

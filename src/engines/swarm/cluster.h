@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <tuple>
 
 #include "core/model/report.h"
@@ -21,6 +22,16 @@ struct Self {
   std::vector<std::string> managers;  // Their addresses.
 };
 
+// What a query asks of a node, besides its answer. Volumes go by Swarm's IDs.
+struct Requests {
+  // For the node to note: the topology of each volume whose context lacks it.
+  std::map<std::string, std::string> topologies;
+  std::set<std::string> permits;  // See permits.h.
+
+  bool operator==(const Requests&) const = default;
+};
+using RequestsByNode = std::map<std::string, Requests>;
+
 // One on this node that has not ended, and that has cluster volumes or is a query's task.
 struct Container {
   std::string id;
@@ -29,7 +40,7 @@ struct Container {
   // Docker says so only once the start is over, long after the container has got its mounts.
   bool started = true;
   bool query = false;
-  std::map<std::string, std::string> topologies;  // As in its Query.
+  Requests requests;  // As in its Query.
 
   bool Uses(const std::string& volume_id) const;
 };
@@ -53,6 +64,7 @@ struct Publication {
   Phase phase = Phase::kAttaching;
   bool has_context = false;
   bool declined = false;  // See ControllerCalls::Decline.
+  bool admitted = false;  // See permits.h.
 };
 
 enum class Sharing { kNone, kReadOnly, kOneWriter, kAll };
@@ -77,6 +89,8 @@ struct Volume {
 
   const Publication* On(const std::string& node_id) const;
   core::Access access() const;
+  // Swarm has skipped the attach, which would have told the node that it may mount.
+  bool NeedsPermit(const Publication& there) const;
 };
 
 struct Mount {
@@ -145,8 +159,7 @@ struct Query {
   int64_t version = 0;
   std::optional<NodeAnswer> answer;  // A manager's.
   bool survey = false;               // An operator's command asks.
-  // For the node to note: the topology of each volume whose context lacks it, by Swarm's ID.
-  std::map<std::string, std::string> topologies;
+  Requests requests;
 };
 
 struct Service {

@@ -7,6 +7,7 @@
 #include "engines/swarm/holders.h"
 #include "engines/swarm/notes.h"
 #include "engines/swarm/pending_attaches.h"
+#include "engines/swarm/permits.h"
 #include "engines/swarm/replace.h"
 
 namespace shim::swarm {
@@ -83,12 +84,17 @@ std::optional<Answer> ControllerCalls::Decline(const Request& attach) const {
   const ClusterSnapshot* snapshot = watcher->snapshot().get();
   if (policy.repairs.holders != core::Mode::kOn || policy.repairs.guard != core::Mode::kOn ||
       !ShowsAttach(snapshot, attach) ||
-      ledger.Find(attach.volume_id, core::Level::kAttached, attach.node_id) != nullptr ||
-      !IsKeptOut(*snapshot, *snapshot->RecordsOf(attach.volume_id).front(),
-                 snapshot->NodeWithCsiId(attach.node_id)->id)) {
+      ledger.Find(attach.volume_id, core::Level::kAttached, attach.node_id) != nullptr) {
     return std::nullopt;
   }
-  watcher->state().attaches_declined.emplace(attach.volume_id, attach.node_id);
+  const Volume& record = *snapshot->RecordsOf(attach.volume_id).front();
+  const std::string& node_id = snapshot->NodeWithCsiId(attach.node_id)->id;
+  if (!IsKeptOut(*snapshot, record, node_id)) return std::nullopt;
+  // A former leader may have made an older task's attach, and then the detach has to be sent.
+  if (snapshot->UserOn(record.id, node_id)->created > ledger.sole_controller_since() ||
+      snapshot->ReachOf(record, node_id) == Reach::kNo) {
+    watcher->state().attaches_declined.emplace(attach.volume_id, attach.node_id);
+  }
   return tracer.Answered(attach, {.publish_context = {{base::kDeclinedKey, "true"}}},
                          {"declined", "not attached, as that node's global tasks may not have it"});
 }
@@ -102,7 +108,6 @@ std::optional<core::Reason> ControllerCalls::Screen(const Request& attach) const
   if (attach.topology.empty() || policy.ignore_topology || policy.repairs.query != core::Mode::kOn)
     return std::nullopt;
   return core::Reason("topology", "not attached until Docker's API shows whether the node is in " +
-
                                       core::TopologyText(attach.topology));
 }
 
@@ -132,12 +137,18 @@ async::Task<Answer> ControllerCalls::Create(core::Operation& operation, Request 
     Answer made = {.volume = {.id = request.name}};
     co_return tracer.Answered(request, std::move(made), {"wake", "this volume is the shim's own"});
   }
+  if (watcher != nullptr && UsesPermits(policy) &&
+      request.access != core::Access::kMultiNodeReader &&
+      request.access != core::Access::kMultiNodeMultiWriter) {
+    request.added_context[base::kExclusiveKey] = "true";
+  }
   if (watcher != nullptr && kSaved.Has(ledger, request.name)) {
     const std::shared_ptr<const ClusterSnapshot> snapshot = co_await watcher->Fresh();
     if (snapshot) {
       for (const Saved& saved : *snapshot->cluster.saved) {
         if (saved.name != request.name || !saved.readable) continue;
         Answer same = {.volume = saved.answer};
+        same.volume.context.merge(request.added_context);
         co_return tracer.Answered(request, std::move(same),
                                   {"replace", "this is the new record of a volume that exists"});
       }
@@ -147,7 +158,8 @@ async::Task<Answer> ControllerCalls::Create(core::Operation& operation, Request 
                          {"replace", "the saved record of " + request.name + " cannot be read"});
     }
   }
-  const Answer answer = co_await creates.Create(operation, std::move(request));
+  Answer answer = co_await creates.Create(operation, request);
+  answer.volume.context.merge(request.added_context);
   // Its record may have to be replaced, which is best done before a task is given it.
   if (watcher != nullptr && answer.ok()) watcher->Hurry();
   co_return answer;
@@ -171,13 +183,16 @@ async::Task<Answer> ControllerCalls::Attach(core::Operation& operation, Request 
     co_return Withhold(request, Code::kInvalidArgument,
                        {"bad-request", "the attach names no node"});
   }
+  bool was_excess = false;
   if (watcher != nullptr) {
     // Until this term's first poll, the ledger may lack a node that Swarm's record names.
     if (IsSingleNode(request.access) && watcher->last_asked() <= ledger.sole_controller_since())
       co_await watcher->Fresh();
     const std::pair attach(request.volume_id, request.node_id);
     const bool first = watcher->state().attaches_asked.insert(attach).second;
-    const bool was_refused = watcher->state().attaches_refused.erase(attach) > 0;
+    const auto refused = watcher->state().attaches_refused.extract(attach);
+    const bool was_refused = !refused.empty();
+    was_excess = was_refused && refused.mapped() == "one-writer";
     if (first && watcher->snapshot() && !ShowsAttach(watcher->snapshot().get(), request))
       co_await watcher->Fresh();
     std::optional<core::Reason> refusal = Screen(request);
@@ -188,7 +203,7 @@ async::Task<Answer> ControllerCalls::Attach(core::Operation& operation, Request 
     watcher->state().attaches_declined.erase(attach);
     if (const std::optional<Answer> declined = Decline(request)) co_return *declined;
     if (refusal) {
-      watcher->state().attaches_refused.insert(attach);
+      watcher->state().attaches_refused[attach] = refusal->cause;
       co_return Withhold(request, Code::kFailedPrecondition, *refusal);
     }
     if (watcher->snapshot() && IsGivenUp(ledger, *watcher->snapshot(), request)) {
@@ -208,7 +223,17 @@ async::Task<Answer> ControllerCalls::Attach(core::Operation& operation, Request 
     }
   }
   if (const std::optional<Answer> paused = Pause(request)) co_return *paused;
-  co_return co_await attaches.caller.Send(operation, std::move(request));
+  // The ledger is enough to keep a volume on one node, but not to tell readers from writers. And
+  // one list that leaves a task out must not end a refusal. The node waits for a permit then.
+  const bool screened =
+      !was_excess && (IsSingleNode(request.access) ||
+                      (watcher != nullptr && ShowsAttach(watcher->snapshot().get(), request)));
+  Answer answer = co_await attaches.caller.Send(operation, request);
+  if (answer.ok() && screened && request.own_keys.contains(base::kExclusiveKey)) {
+    answer.publish_context[base::kAdmittedKey] = "true";
+    answer.wire = nullptr;
+  }
+  co_return answer;
 }
 
 async::Task<Answer> ControllerCalls::Detach(core::Operation& operation, Request request) const {

@@ -226,7 +226,7 @@ class SwarmEngine final : public core::GenericEngine {
   const ControllerCalls controller_calls_{core_.plugin,   core_.policy,  core_.ledger,
                                           core_.history,  core_.tracer,  core_.creates,
                                           core_.attaches, watcher_.get()};
-  NodeCalls node_calls_{core_, guard_};
+  NodeCalls node_calls_{core_, guard_, watcher_.get()};
 };
 
 }  // namespace

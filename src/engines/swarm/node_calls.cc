@@ -1,9 +1,11 @@
 #include "engines/swarm/node_calls.h"
 
+#include "base/places.h"
 #include "base/text.h"
 #include "core/rules/stage.h"
 #include "engines/swarm/guard.h"
 #include "engines/swarm/notes.h"
+#include "engines/swarm/permits.h"
 
 namespace shim::swarm {
 namespace {
@@ -33,9 +35,7 @@ async::Task<Answer> NodeCalls::Publish(core::Operation& operation, Request reque
 
 async::Task<std::optional<Answer>> NodeCalls::Screen(const Request& request) {
   std::optional<core::Reason> why = co_await CheckTopology(request);
-  if (request.declined)
-    why = core::Reason("declined",
-                       "not mounted, as its attach was meant for a task that may not have it");
+  if (!why) why = co_await CheckAdmission(request);
   if (!why) co_return std::nullopt;
   const Answer refusal = tracer_.Refused(request, core::Code::kFailedPrecondition, *why);
   history_.Record(request, refusal);
@@ -56,6 +56,28 @@ async::Task<std::optional<core::Reason>> NodeCalls::CheckTopology(const Request&
       here.ok() ? "this node in " + core::TopologyText({*here}) : base::Why(here.status());
   co_return core::Reason(
       "topology", "not mounted, as it lies in " + core::TopologyText(topology) + " and " + node);
+}
+
+async::Task<std::optional<core::Reason>> NodeCalls::CheckAdmission(const Request& request) {
+  const core::Context& keys = request.own_keys;
+  if (keys.contains(base::kDeclinedKey)) {
+    co_return core::Reason("declined",
+                           "not mounted, as its attach was meant for a task that may not have it");
+  }
+  if (!keys.contains(base::kExclusiveKey) || keys.contains(base::kAdmittedKey) ||
+      watcher_ == nullptr || !UsesPermits(policy_)) {
+    co_return std::nullopt;
+  }
+  // It was let in before.
+  const std::string record = VolumeAt(core::PlaceOf(request));
+  for (const core::Step& step : ledger_.Steps(request.volume_id, core::Level::kPublished)) {
+    if (VolumeAt(step.place) == record) co_return std::nullopt;
+  }
+  const bool permitted = co_await watcher_->HasPermit(record);
+  if (permitted) co_return std::nullopt;
+  co_return core::Reason("permit",
+                         "not mounted until the leader's shim permits it, as Swarm has skipped the "
+                         "attach and another node may have the volume");
 }
 
 // Where Swarm has skipped the attach, it has no publish context to give either.

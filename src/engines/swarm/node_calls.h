@@ -4,13 +4,14 @@
 #include "engines/swarm/api.h"
 #include "engines/swarm/guard.h"
 #include "engines/swarm/mount_links.h"
+#include "engines/swarm/watcher.h"
 
 namespace shim::swarm {
 
 // Swarm's calls to the node service.
 class NodeCalls {
  public:
-  NodeCalls(const core::Services& core, const Guard& guard)
+  NodeCalls(const core::Services& core, const Guard& guard, Watcher* watcher)
       : plugin_(core.plugin),
         host_(core.host),
         policy_(core.policy),
@@ -19,7 +20,8 @@ class NodeCalls {
         tracer_(core.tracer),
         caller_(core.caller),
         stages_(core.stages),
-        guard_(guard) {
+        guard_(guard),
+        watcher_(watcher) {
     core.executor.Spawn(links_.RemoveBareMountPoints());
   }
 
@@ -31,6 +33,7 @@ class NodeCalls {
   // Gives the refusal, if this node must not mount the volume.
   async::Task<std::optional<core::Answer>> Screen(const core::Request& request);
   async::Task<std::optional<core::Reason>> CheckTopology(const core::Request& request);
+  async::Task<std::optional<core::Reason>> CheckAdmission(const core::Request& request);
   // Sends a publish or a stage, and makes up for an attach that Swarm skipped.
   async::Task<core::Answer> Take(core::Operation& operation, core::Request request);
   async::Task<core::Answer> Unmount(core::Operation& operation, core::Request request);
@@ -55,6 +58,7 @@ class NodeCalls {
   core::PluginCaller& caller_;
   core::StageRule& stages_;
   const Guard& guard_;
+  Watcher* const watcher_;  // Null without the Docker API.
   const MountLinks links_{host_, ledger_};
   const absl::Time started_ = ledger_.Now();
   std::map<std::string, core::Context> contexts_;      // Of attaches that Swarm skipped, by CSI ID.

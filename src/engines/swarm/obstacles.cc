@@ -113,6 +113,27 @@ Obstacle OutOfReach(const ClusterSnapshot& snapshot, const Volume& volume, const
           stays.remedy + "; or, if every node can reach it after all, set topology to \"ignore\""};
 }
 
+// Why the leader's shim does not let that node have the volume.
+std::optional<Obstacle> Taken(const ClusterSnapshot& snapshot, const Volume& volume,
+                              const Node& node) {
+  if (IsCrowded(snapshot, volume, node.id)) {
+    return Obstacle{volume.name, "busy",
+                    "its sharing allows only one of the tasks on " + node.name +
+                        ", and Swarm would start them all",
+                    "stop all but one of their services"};
+  }
+  const Node* rival = Rival(nullptr, snapshot, volume, node.id);
+  if (rival == nullptr) return std::nullopt;
+  if (!rival->up) return NodeDown(volume, *rival);
+  const std::string text =
+      volume.single_node
+          ? "its scope \"single\" allows only one node, and " + rival->name + " has it"
+          : "it allows one writer, node " + rival->name + " may be writing to it, and a task on " +
+                node.name + " would be a second";
+  return Obstacle{volume.name, "busy", text,
+                  "stop one of the writers, or keep their service on one node with a constraint"};
+}
+
 // The first step that the volume has not taken on its way to the task's node.
 std::optional<Obstacle> NextStep(const ClusterSnapshot& snapshot, const Volume& volume,
                                  const Node& node) {
@@ -126,6 +147,8 @@ std::optional<Obstacle> NextStep(const ClusterSnapshot& snapshot, const Volume& 
         "stop this volume's services on that node for a moment"};
   }
   if (here != nullptr && here->phase == Phase::kInUse) {
+    if (auto taken = Taken(snapshot, volume, node); taken && volume.NeedsPermit(*here))
+      return taken;
     return Obstacle{.volume = volume.name,
                     .cause = "mount",
                     .text = "node " + node.name + " has yet to mount it and prepare the task",
@@ -142,13 +165,8 @@ std::optional<Obstacle> NextStep(const ClusterSnapshot& snapshot, const Volume& 
     if (&there != here && !volume.single_node) continue;
     if (std::optional<Obstacle> leaving = Leaving(snapshot, volume, there)) return leaving;
   }
-  if (const Node* writer = OtherWriter(nullptr, snapshot, volume, node.id);
-      writer != nullptr && here != nullptr) {
-    if (!writer->up) return NodeDown(volume, *writer);
-    return Obstacle{volume.name, "busy",
-                    "it allows one writer, node " + writer->name +
-                        " may be writing to it, and a task on " + node.name + " would be a second",
-                    "stop one of the writers, or keep their service on one node with a constraint"};
+  if (here != nullptr && here->phase == Phase::kAttaching) {
+    if (std::optional<Obstacle> taken = Taken(snapshot, volume, node)) return taken;
   }
   if (here == nullptr) {
     return Obstacle{volume.name, "unpublished",

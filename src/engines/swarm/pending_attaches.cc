@@ -34,7 +34,8 @@ core::Repair GiveUp(const core::AttachRule& attaches, core::Ledger& ledger, Volu
 
 // Swarm pauses for up to ten minutes after a refusal.
 void RetryRefused(ReconcilePass& pass) {
-  std::erase_if(pass.state.attaches_refused, [&](const auto& attach) {
+  std::erase_if(pass.state.attaches_refused, [&](const auto& refused) {
+    const auto& attach = refused.first;
     const Node* node = pass.snapshot.NodeWithCsiId(attach.second);
     const std::vector<const Volume*> records = pass.snapshot.RecordsOf(attach.first);
     const Publication* mark =
@@ -72,8 +73,15 @@ std::optional<core::Reason> ReasonToRefuse(const core::Ledger& ledger,
                        reach == Reach::kNo ? "is not in " : "has yet to say whether it is in ",
                        core::TopologyText(volume->topology)));
     }
-    const Node* writer = OtherWriter(&ledger, snapshot, *volume, node->id);
-    if (writer != nullptr && policy.repairs.guard == core::Mode::kOn) {
+    if (policy.repairs.guard != core::Mode::kOn) continue;
+    if (IsCrowded(snapshot, *volume, node->id)) {
+      return core::Reason("one-writer",
+                          "not attached for more tasks on one node than its sharing allows");
+    }
+    // A single-node volume has a stricter rule, which needs no snapshot.
+    const Node* writer =
+        volume->single_node ? nullptr : Rival(&ledger, snapshot, *volume, node->id);
+    if (writer != nullptr) {
       return core::Reason("one-writer", "not attached for a second writer while node " +
                                             writer->name + " may be writing to it");
     }

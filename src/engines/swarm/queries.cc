@@ -126,15 +126,22 @@ bool Queries::HasAllAnswers(const ClusterSnapshot& snapshot) const {
   });
 }
 
-void Queries::Reconcile(ReconcilePass& pass, std::set<std::string> wanted) {
+void Queries::Reconcile(ReconcilePass& pass, RequestsByNode wanted) {
   const ClusterSnapshot& snapshot = pass.snapshot;
   const std::string& self = snapshot.self.node_id;
+  const auto requests_for = [&wanted](const std::string& node_id) {
+    const auto found = wanted.find(node_id);
+    return found == wanted.end() ? Requests() : found->second;
+  };
+  own_requests_ = requests_for(self);
+  // The leader needs no query to tell itself.
+  if (wanted.contains(self)) wanted[self] = {};
   for (const Node& node : *snapshot.cluster.nodes) {
     const auto is_unknown = [&](const Volume* volume) {
       return snapshot.ReachOf(*volume, node.id) == Reach::kUnknown;
     };
     if (CanAnswer(node) && node.id != self && std::ranges::any_of(snapshot.volumes(), is_unknown))
-      wanted.insert(node.id);
+      wanted.try_emplace(node.id);
   }
   const std::set<std::string> surveyed = Surveyed(snapshot);
   std::map<std::string, Open> open;
@@ -148,26 +155,34 @@ void Queries::Reconcile(ReconcilePass& pass, std::set<std::string> wanted) {
     }
     if (!one.answer && snapshot.asked - one.since < kAnswerTimeout) pass.Expect();
     if (one.answer && one.answer->topology && !topologies_.contains(query.node_id)) pass.Expect();
-    Follow(pass, service, wanted.contains(query.node_id) || surveyed.contains(query.node_id));
+    if (query.node_id == self && !snapshot.leads()) own_requests_ = query.requests;
+    Follow(pass, service, wanted.contains(query.node_id) || surveyed.contains(query.node_id),
+           requests_for(query.node_id));
   }
   open_ = std::move(open);
 
-  for (const std::string& node_id : surveyed) Create(pass, node_id, /*survey=*/true);
-  for (const std::string& node_id : wanted) {
-    if (node_id != self || snapshot.managers() > 1) Create(pass, node_id, /*survey=*/false);
+  for (const std::string& node_id : surveyed)
+    Create(pass, node_id, /*survey=*/true, requests_for(node_id));
+  for (const auto& [node_id, requests] : wanted) {
+    if (snapshot.FindNode(node_id) != nullptr && (node_id != self || snapshot.managers() > 1))
+      Create(pass, node_id, /*survey=*/false, requests);
   }
 }
 
-void Queries::Follow(ReconcilePass& pass, const Service& service, bool wanted) {
+void Queries::Follow(ReconcilePass& pass, const Service& service, bool wanted, Requests requests) {
   const Query& query = *service.query;
+  requests.topologies = query.requests.topologies;  // Those do not go out of date.
   const Node* node = pass.snapshot.FindNode(query.node_id);
   const bool fits = node != nullptr && query.by_task != node->manager;
   const bool young = query.survey && !pass.Lasted("survey " + service.id, kSurveyLife);
-  if ((!fits || !wanted) && pass.Lasted("answered " + service.id, kUnwantedFor) && !young &&
-      pass.may_repair) {
-    pass.Repair("unquery " + service.id, core::Mode::kOn, "",
-                {"query", "removing the service " + service.name + ", which has been answered"},
-                Ask([&api = api_, id = service.id] { return api.RemoveService(id); }));
+  const bool done =
+      (!fits || !wanted) && pass.Lasted("answered " + service.id, kUnwantedFor) && !young;
+  if ((done || requests != query.requests) && pass.may_repair) {
+    pass.Repair(
+        "unquery " + service.id, core::Mode::kOn, "",
+        {"query", "removing the service " + service.name +
+                      (done ? ", which has been answered" : ", whose requests are out of date")},
+        Ask([&api = api_, id = service.id] { return api.RemoveService(id); }));
   } else if (query.by_task && busy_.insert(service.id).second) {
     executor_.Spawn(Read(service.id, query.node_id, pass.state.changed));
   } else if (!query.by_task && query.node_id == pass.snapshot.self.node_id) {
@@ -178,11 +193,15 @@ void Queries::Follow(ReconcilePass& pass, const Service& service, bool wanted) {
 }
 
 // A query changes nothing of the user's, so for a survey any manager may create one.
-void Queries::Create(ReconcilePass& pass, const std::string& node_id, bool survey) {
+void Queries::Create(ReconcilePass& pass, const std::string& node_id, bool survey,
+                     Requests requests) {
   if (open_.contains(node_id)) return;
+  requests.topologies = to_tell_;
   const Node& node = *pass.snapshot.FindNode(node_id);
-  const Query query = {
-      .node_id = node_id, .by_task = !node.manager, .survey = survey, .topologies = to_tell_};
+  const Query query = {.node_id = node_id,
+                       .by_task = !node.manager,
+                       .survey = survey,
+                       .requests = std::move(requests)};
   const core::Reason why(
       "query", "creating a service that asks the shim on " + node.name + " what it knows");
   core::Repair create = Ask([&api = api_, query] { return api.CreateQuery(query); });
@@ -194,9 +213,14 @@ void Queries::Answer(const std::vector<Container>& containers) {
   std::erase_if(written_, [&](const auto& entry) {
     return std::ranges::find(containers, entry.first, &Container::id) == containers.end();
   });
+  own_requests_ = {};
+  // Docker lists the newest first.
+  const auto newest = std::ranges::find_if(containers, &Container::query);
+  if (newest != containers.end()) own_requests_ = newest->requests;
   for (const Container& container : containers) {
     if (!container.query) continue;
-    for (const auto& [id, topology] : container.topologies) kTopologies.Set(ledger_, id, topology);
+    for (const auto& [id, topology] : container.requests.topologies)
+      kTopologies.Set(ledger_, id, topology);
     const NodeAnswer own = OwnAnswer();
     const auto last = written_.find(container.id);
     if ((last != written_.end() && last->second == own) || !busy_.insert(container.id).second)

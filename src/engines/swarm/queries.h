@@ -34,8 +34,11 @@ class Queries {
   bool IsSurveying() const { return executor_.Now() < survey_until_; }
   bool HasAllAnswers(const ClusterSnapshot& snapshot) const;
 
-  // On a manager. `wanted` are the IDs of the nodes whose calls a task waits for.
-  void Reconcile(ReconcilePass& pass, std::set<std::string> wanted);
+  // What is asked of this node.
+  const Requests& own_requests() const { return own_requests_; }
+
+  // On a manager. Each node in `wanted` gets a query, with those requests if this is the leader.
+  void Reconcile(ReconcilePass& pass, RequestsByNode wanted);
   // On a worker.
   void Answer(const std::vector<Container>& containers);
 
@@ -46,8 +49,8 @@ class Queries {
   };
 
   std::set<std::string> Surveyed(const ClusterSnapshot& snapshot) const;
-  void Follow(ReconcilePass& pass, const Service& service, bool wanted);
-  void Create(ReconcilePass& pass, const std::string& node_id, bool survey);
+  void Follow(ReconcilePass& pass, const Service& service, bool wanted, Requests requests);
+  void Create(ReconcilePass& pass, const std::string& node_id, bool survey, Requests requests);
   async::Task<> Read(std::string service_id, std::string node_id, async::Signal& changed);
   async::Task<> Write(std::string id, NodeAnswer answer, Api::Done done);
 
@@ -60,8 +63,9 @@ class Queries {
   absl::Time survey_until_ = absl::InfinitePast();
   std::map<std::string, Open> open_;                  // By node.
   std::map<std::string, core::Segments> topologies_;  // Likewise.
-  std::map<std::string, std::string> to_tell_;        // As Query::topologies.
+  std::map<std::string, std::string> to_tell_;        // As Requests::topologies.
   std::map<std::string, NodeAnswer> written_;         // By container.
+  Requests own_requests_;
   std::set<std::string> busy_;  // The services and containers with a call under way.
 };
 

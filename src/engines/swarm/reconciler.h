@@ -42,9 +42,10 @@ struct ReconcilerState {
   std::set<std::pair<std::string, std::string>> attaches_asked;
   // Likewise of the detaches that Swarm dropped while this manager led, with when that was seen.
   std::map<std::pair<std::string, std::string>, absl::Time> detaches_dropped;
-  // Likewise of the attaches that were refused for their topology or for another writer.
-  std::set<std::pair<std::string, std::string>> attaches_refused;
-  // Likewise of the attaches that were declined.
+  // Likewise of the attaches that were refused for their topology or another writer, with the
+  // cause.
+  std::map<std::pair<std::string, std::string>, std::string> attaches_refused;
+  // Likewise of the attaches that were declined, and that no other leader can have made.
   std::set<std::pair<std::string, std::string>> attaches_declined;
   // Of one service's misplaced tasks. A move that does not help is repeated ever more slowly.
   struct Moves {

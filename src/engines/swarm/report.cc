@@ -1,11 +1,14 @@
 #include "engines/swarm/report.h"
 
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
 
 #include "base/text.h"
 #include "engines/swarm/notes.h"
 #include "engines/swarm/pending_attaches.h"
 #include "engines/swarm/survey.h"
+#include "engines/swarm/writers.h"
 
 namespace shim::swarm {
 namespace {
@@ -174,6 +177,19 @@ void FindDelays(ReconcilePass& pass) {
                        volume->csi_id + " --node-gone NODE"});
       }
     }
+  }
+}
+
+void FindExcessUsers(ReconcilePass& pass) {
+  for (const Volume* volume : pass.snapshot.volumes()) {
+    std::set<std::string> names;
+    for (const Task* task : ExcessUsers(pass.snapshot, *volume))
+      names.insert(pass.snapshot.NameOf(*task) + " on " + pass.NodeName(task->node_id));
+    if (names.empty() || !pass.Lasted("excess " + volume->id, kSettled)) continue;
+    pass.Keep(volume->csi_id, {"one-writer",
+                               "Swarm runs more tasks with it than its scope and sharing allow: " +
+                                   absl::StrJoin(names, ", "),
+                               "stop all but one of their services now, and check the data"});
   }
 }
 

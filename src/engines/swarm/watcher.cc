@@ -7,6 +7,7 @@
 #include "engines/swarm/holders.h"
 #include "engines/swarm/notes.h"
 #include "engines/swarm/pending_attaches.h"
+#include "engines/swarm/permits.h"
 #include "engines/swarm/replace.h"
 #include "engines/swarm/report.h"
 #include "engines/swarm/topology.h"
@@ -67,6 +68,13 @@ async::Task<> Watcher::Survey() {
     Hurry();
     co_await looked_.Wait(end - core_.executor.Now());
   }
+}
+
+async::Task<bool> Watcher::HasPermit(std::string volume_id) {
+  const absl::Time since = core_.executor.Now();
+  co_await Fresh();
+  co_return last_asked_ > since&& trouble_.ok() &&
+      queries_.own_requests().permits.contains(volume_id);
 }
 
 void Watcher::Hurry() {
@@ -195,13 +203,17 @@ absl::Time Watcher::RunRules() {
   ReconcileRecords(pass, core_.plugin);
   ReconcileGroups(pass);
   FindDelays(pass);
+  FindExcessUsers(pass);
 
   waiting_.NoteRejections(*snapshot_);
   std::set<std::string> nodes_asked;
   for (const core::Wait& wait : Waits(&nodes_asked)) {
     if (!wait.host.empty() && core_.executor.Now() - wait.since < absl::Seconds(10)) pass.Expect();
   }
-  queries_.Reconcile(pass, std::move(nodes_asked));
+  RequestsByNode requests;
+  for (const std::string& node_id : nodes_asked) requests.try_emplace(node_id);
+  GrantPermits(pass, requests);
+  queries_.Reconcile(pass, std::move(requests));
   state_.scheduler.EndPass();
   if (snapshot_->leads()) TraceNew(core_.tracer, findings_, pass.findings);
   findings_ = std::move(pass.findings);

@@ -31,6 +31,9 @@ class Watcher {
   async::Task<> Survey();
   const Queries& queries() const { return queries_; }
 
+  // Whether the leader lets this node mount that volume, by Swarm's ID, as of a fresh poll.
+  async::Task<bool> HasPermit(std::string volume_id);
+
   // Makes the holders' image, unless this node has it.
   async::Future<> ProvideImage();
   const absl::Status& image_trouble() const { return image_trouble_; }

@@ -8,6 +8,7 @@ namespace {
 // The tasks that use one volume on one node, without holders.
 struct Users {
   bool any = false;
+  bool running = false;
   bool exclusive = false;  // One of them rules out a writer elsewhere.
   bool removed = false;    // Such a one belongs to a removed service.
 };
@@ -17,6 +18,7 @@ Users UsersOn(const ClusterSnapshot& snapshot, const Volume& volume, const std::
   for (const Use& use : snapshot.UsesOf(volume.id)) {
     if (use.task->holder || use.task->node_id != node_id) continue;
     users.any = true;
+    users.running = users.running || use.task->progress == Progress::kRunning;
     if (!use.writes && volume.sharing != Sharing::kNone && !volume.single_node) continue;
     users.exclusive = true;
     users.removed = users.removed || snapshot.FindService(use.task->service_id) == nullptr;
@@ -26,6 +28,18 @@ Users UsersOn(const ClusterSnapshot& snapshot, const Volume& volume, const std::
 
 bool AllowsOneWriter(const Volume& volume) {
   return volume.sharing == Sharing::kNone || volume.sharing == Sharing::kOneWriter;
+}
+
+bool TakesOnlyPlace(const Volume& volume, const Use& use) {
+  return !use.task->holder && AllowsOneWriter(volume) &&
+         (use.writes || volume.sharing == Sharing::kNone);
+}
+
+// A task on a node that is down reads "running" for a day.
+bool Runs(const ClusterSnapshot& snapshot, const Use& use) {
+  const Node* node = snapshot.FindNode(use.task->node_id);
+  return !use.task->holder && use.task->progress == Progress::kRunning && node != nullptr &&
+         node->up;
 }
 
 // The listed nodes that may have it mounted.
@@ -38,6 +52,8 @@ std::vector<const Node*> NodesWith(const core::Ledger* ledger, const ClusterSnap
         (ledger != nullptr && IsNotedDetached(*ledger, volume, node->id))) {
       continue;
     }
+    // That node refuses to mount it.
+    if (volume.NeedsPermit(there) && snapshot.ReachOf(volume, node->id) == Reach::kNo) continue;
     // Swarm writes an attach's success to its record only after the volume's other calls.
     const core::Step* attach =
         ledger == nullptr ? nullptr
@@ -52,18 +68,46 @@ std::vector<const Node*> NodesWith(const core::Ledger* ledger, const ClusterSnap
 
 }  // namespace
 
-const Node* OtherWriter(const core::Ledger* ledger, const ClusterSnapshot& snapshot,
-                        const Volume& volume, const std::string& node_id) {
-  // A single-node volume has a stricter rule, which needs no snapshot.
-  if (volume.single_node || !AllowsOneWriter(volume) ||
-      !UsersOn(snapshot, volume, node_id).exclusive) {
-    return nullptr;
+bool IsCrowded(const ClusterSnapshot& snapshot, const Volume& volume, const std::string& node_id) {
+  std::set<const Task*> tasks;
+  for (const Use& use : snapshot.UsesOf(volume.id)) {
+    if (use.task->node_id == node_id && use.task->wanted && TakesOnlyPlace(volume, use))
+      tasks.insert(use.task);
   }
+  return tasks.size() > 1;
+}
+
+const Node* Rival(const core::Ledger* ledger, const ClusterSnapshot& snapshot, const Volume& volume,
+                  const std::string& node_id) {
+  const Users own = UsersOn(snapshot, volume, node_id);
+  if (!volume.single_node && (!AllowsOneWriter(volume) || (own.any && !own.exclusive)))
+    return nullptr;
+  const Publication* here = volume.On(node_id);
   for (const Node* node : NodesWith(ledger, snapshot, volume)) {
     const Users users = UsersOn(snapshot, volume, node->id);
-    if (node->id != node_id && (users.exclusive || !users.any)) return node;
+    const Publication* there = volume.On(node->id);
+    // Of two nodes that wait for a permit, the one that Swarm's record names first has it.
+    const bool behind = here != nullptr && here < there && volume.NeedsPermit(*here) &&
+                        volume.NeedsPermit(*there) && !users.running;
+    if (there != here && !behind && (users.exclusive || !users.any)) return node;
   }
   return nullptr;
+}
+
+std::vector<const Task*> ExcessUsers(const ClusterSnapshot& snapshot, const Volume& volume) {
+  std::vector<const Task*> tasks;
+  for (const Use& one : snapshot.UsesOf(volume.id)) {
+    const auto excludes = [&](const Use& other) {
+      return other.task != one.task && Runs(snapshot, other) &&
+             ((TakesOnlyPlace(volume, one) && TakesOnlyPlace(volume, other)) ||
+              (volume.single_node && other.task->node_id != one.task->node_id));
+    };
+    if ((volume.single_node || AllowsOneWriter(volume)) && Runs(snapshot, one) &&
+        std::ranges::any_of(snapshot.UsesOf(volume.id), excludes)) {
+      tasks.push_back(one.task);
+    }
+  }
+  return tasks;
 }
 
 const Node* ForgottenWriter(const core::Ledger& ledger, const ClusterSnapshot& snapshot,

@@ -93,6 +93,21 @@ std::vector<core::FailingCall> DecodeCalls(const Json::array_t& list) {
 
 }  // namespace
 
+std::string EncodeRequests(const swarm::Requests& requests) {
+  return http::Dump(
+      {{"format", kFormat}, {"topologies", requests.topologies}, {"permits", requests.permits}});
+}
+
+swarm::Requests DecodeRequests(const std::string& text) {
+  const Json json = http::ParseJson(text).value_or(Json());
+  swarm::Requests requests;
+  if (Text(json, {"format"}) != kFormat) return requests;
+  for (const auto& [id, topology] : http::Members(json, {"topologies"}))
+    requests.topologies[id] = Text(topology);
+  for (const std::string& id : http::Texts(json, {"permits"})) requests.permits.insert(id);
+  return requests;
+}
+
 std::string EncodeAnswer(const swarm::NodeAnswer& answer) {
   return http::Dump({{"format", kFormat},
                      {"failing", EncodeList(answer.failing, EncodeCall)},

@@ -140,7 +140,8 @@ Read<swarm::Volume> ReadVolume(const Json& volume, const std::string& driver) {
                           {"pending-controller-unpublish", kDetaching}},
                          kInUse),
          .has_context = !http::Members(status, {"PublishContext"}).empty(),
-         .declined = !At(status, {"PublishContext", base::kDeclinedKey}).is_null()});
+         .declined = !At(status, {"PublishContext", base::kDeclinedKey}).is_null(),
+         .admitted = !At(status, {"PublishContext", base::kAdmittedKey}).is_null()});
     if (read.publications.back().node_id.empty()) return Lacks("a volume on a node without an ID");
   }
   return read;
@@ -189,10 +190,13 @@ Read<swarm::Service> ReadService(const Json& service, const std::string& driver)
     read.on_own_network = !Items(service, {"Spec", "TaskTemplate", "Networks"}).empty();
   }
   if (Text(labels, {kRoleLabel}) == "query") {
-    read.query = {Text(labels, {kNodeLabel}), http::Number(mode, {"Replicated", "Replicas"}) > 0,
+    read.query = {Text(labels, {kNodeLabel}),
+                  http::Number(mode, {"Replicated", "Replicas"}) > 0,
                   http::Number(service, {"Version", "Index"}),
                   DecodeAnswer(Text(labels, {kAnswerLabel})),
-                  Text(labels, {kSurveyLabel}) == "true"};
+                  Text(labels, {kSurveyLabel}) == "true",
+                  DecodeRequests(Text(service, {"Spec", "TaskTemplate", "ContainerSpec", "Labels",
+                                                kRequestsLabel}))};
   }
   return read;
 }
@@ -238,8 +242,7 @@ Read<swarm::Container> ReadContainer(const Json& container, const std::string& d
   const Json& labels = At(container, {"Labels"});
   read.query = Text(labels, {kRoleLabel}) == "query" && Text(labels, {kDriverLabel}) == driver &&
                Text(labels, {kFormatLabel}) == kFormat;
-  if (read.query)
-    read.topologies = ContextOf(http::ParseJson(Text(labels, {kTopologiesLabel})).value_or(Json()));
+  if (read.query) read.requests = DecodeRequests(Text(labels, {kRequestsLabel}));
   if ((read.volume_ids.empty() && !read.query) || state == "exited" || state == "dead")
     return std::nullopt;
   return read;

@@ -62,9 +62,8 @@ Json QuerySpec(const std::string& driver, const swarm::Query& query) {
   container["Args"] = {"hold", "--print", absl::StrCat("/", kAnswerFile)};
   container["ReadOnly"] = false;  // Docker would not copy the answer in.
   if (query.survey) spec["Labels"][kSurveyLabel] = "true";
-  // A manager reads them from the volumes.
-  if (query.by_task && !query.topologies.empty())
-    container["Labels"][kTopologiesLabel] = http::Dump(query.topologies);
+  // There a worker can read it too.
+  container["Labels"][kRequestsLabel] = EncodeRequests(query.requests);
   if (query.answer) spec["Labels"][kAnswerLabel] = EncodeAnswer(*query.answer);
   return spec;
 }

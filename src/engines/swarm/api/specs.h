@@ -15,7 +15,7 @@ inline constexpr char kNodeLabel[] = "csi-shim.node";
 inline constexpr char kWriterLabel[] = "csi-shim.writer";
 inline constexpr char kAnswerLabel[] = "csi-shim.answer";
 inline constexpr char kSurveyLabel[] = "csi-shim.survey";
-inline constexpr char kTopologiesLabel[] = "csi-shim.topologies";
+inline constexpr char kRequestsLabel[] = "csi-shim.requests";
 inline constexpr char kFormat[] = "1";
 
 // Swarm tries to pull before it uses a local image. No registry can answer on this port.

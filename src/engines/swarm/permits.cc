@@ -1,0 +1,30 @@
+#include "engines/swarm/permits.h"
+
+#include "engines/swarm/writers.h"
+
+namespace shim::swarm {
+
+void GrantPermits(ReconcilePass& pass, RequestsByNode& requests) {
+  const ClusterSnapshot& snapshot = pass.snapshot;
+  if (!snapshot.leads()) return;
+  for (const Volume* volume : snapshot.volumes()) {
+    for (const Publication& there : volume->publications) {
+      const auto waits = [&](const Use& use) {
+        return use.task->node_id == there.node_id && use.task->progress == Progress::kAssigned;
+      };
+      if (!volume->NeedsPermit(there) || there.phase != Phase::kInUse ||
+          std::ranges::none_of(snapshot.UsesOf(volume->id), waits) ||
+          snapshot.ReachOf(*volume, there.node_id) != Reach::kYes ||
+          IsCrowded(snapshot, *volume, there.node_id) ||
+          Rival(&pass.ledger, snapshot, *volume, there.node_id) != nullptr) {
+        continue;
+      }
+      // One list that leaves a task or a node out must not let this one in.
+      if (pass.Lasted("permit " + volume->id + " " + there.node_id, kSettled))
+        requests[there.node_id].permits.insert(volume->id);
+      pass.Expect();
+    }
+  }
+}
+
+}  // namespace shim::swarm
