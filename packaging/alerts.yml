@@ -36,6 +36,16 @@ groups:
           summary: The mount of {{ $labels.volume }} on {{ $labels.instance }} is {{ $labels.cause }}.
           run: csi-shim explain {{ $labels.volume }}
 
+      - alert: CsiShimVolumeFillingUp
+        expr: >-
+          csi_shim_volume_used_bytes / csi_shim_volume_total_bytes > 0.85
+          or csi_shim_volume_used_inodes / csi_shim_volume_total_inodes > 0.85
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The volume {{ $labels.volume }} on {{ $labels.instance }} is {{ $value | humanizePercentage }} full.
+          run: csi-shim status --usage, then csi-shim resize {{ $labels.volume }} SIZE
+
       - alert: CsiShimCallHangs
         expr: csi_shim_oldest_call_seconds > 300
         labels: {severity: warning}

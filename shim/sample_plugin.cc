@@ -21,7 +21,7 @@ struct SampleSwitch {
   const char* help;
 };
 
-constexpr std::array<SampleSwitch, 12> kSampleSwitches = {{
+constexpr std::array<SampleSwitch, 15> kSampleSwitches = {{
     {"--lax", &sample::Options::lax, "Carry out calls that are out of order, and only log them"},
     {"--make-staging", &sample::Options::make_staging, "Create a missing staging folder"},
     {"--device-names", &sample::Options::device_names,
@@ -31,6 +31,10 @@ constexpr std::array<SampleSwitch, 12> kSampleSwitches = {{
      "Go by only the first 16 bytes of a volume's name"},
     {"--local-disk", &sample::Options::local_disk,
      "Mount a new, empty folder for a volume that it does not have"},
+    {"--offline-expand", &sample::Options::offline_expand, "Grow only volumes that are detached"},
+    {"--ignore-source", &sample::Options::ignore_source,
+     "Make an empty volume for a restore or a clone"},
+    {"--basic", &sample::Options::basic, "Offer no snapshots, clones, expansion or usage"},
     {"--no-attach", &sample::Options::no_attach, "Have no attach step"},
     {"--no-stage", &sample::Options::no_stage, "Have no stage step"},
     {"--no-mounts", &sample::Options::no_mounts, "Only keep records, as it does without root"},

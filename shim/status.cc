@@ -1,12 +1,15 @@
 #include "cli/status.h"
 
+#include "cli/usage.h"
 #include "state_options.h"
 
 namespace shim {
 namespace {
 
 absl::Status RunStatus(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const auto plugins, InventoryFor(arguments, ScopeOf(arguments)));
+  ASSIGN_OR_RETURN(auto plugins, InventoryFor(arguments, ScopeOf(arguments)));
+  std::ranges::for_each(plugins,
+                        arguments.Has("--usage") ? cli::ExplainUnknownUsage : cli::ClearUsage);
   const auto terminal = cli::Terminal::OnStandardOutput();
   arguments.Has("--json") ? terminal.Json(cli::StatusOf(plugins))
                           : cli::PrintStatus(terminal, plugins);
@@ -16,7 +19,8 @@ absl::Status RunStatus(const Arguments& arguments) {
 const bool kStatusRegistered = RegisterSurveying(
     {.name = "status",
      .summary = "Show each volume's state, and anything that waits, is in doubt or is degraded",
-     .examples = {"csi-shim status",
+     .options = {{"--usage", "", "Add each volume's size, and its used bytes and inodes"}},
+     .examples = {"csi-shim status", "csi-shim status --usage",
                   "csi-shim status --json | jq -r '.volumes[] | select(.stuck) | .name'"}},
     RunStatus);
 

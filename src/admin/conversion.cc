@@ -105,6 +105,23 @@ void EncodeHolds(const core::VolumeReport& report, const NodeNames& names, api::
   }
 }
 
+void EncodeUsage(const core::VolumeReport& report, api::Volume& volume) {
+  if (report.size > 0) volume.set_size_bytes(static_cast<double>(report.size));
+  if (!report.usage) return;
+  const core::Usage& usage = *report.usage;
+  if (usage.measured > absl::UnixEpoch()) *volume.mutable_measured() = StampOf(usage.measured);
+  if (usage.bytes) {
+    volume.set_used_bytes(static_cast<double>(usage.bytes->used));
+    volume.set_total_bytes(static_cast<double>(usage.bytes->total));
+  } else {
+    volume.set_usage_unknown(Utf8(usage.unknown));
+  }
+  if (usage.inodes) {
+    volume.set_used_inodes(static_cast<double>(usage.inodes->used));
+    volume.set_total_inodes(static_cast<double>(usage.inodes->total));
+  }
+}
+
 api::Volume EncodeVolume(const core::VolumeReport& report, const NodeNames& names) {
   api::Volume volume;
   volume.set_volume_id(Utf8(report.volume.id));
@@ -121,6 +138,7 @@ api::Volume EncodeVolume(const core::VolumeReport& report, const NodeNames& name
   for (const core::Notice& notice : report.outlook) *volume.add_outlook() = EncodeNotice(notice);
   EncodeHolds(report, names, volume);
   EncodeSickMounts(report, names, volume);
+  EncodeUsage(report, volume);
   Summarize(volume, names.Own());
   return volume;
 }

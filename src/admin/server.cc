@@ -42,6 +42,16 @@ async::Task<> Deliver(async::Task<T> task, std::shared_ptr<std::promise<T>> prom
   promise->set_value(std::move(result));
 }
 
+api::Offers OffersOf(const core::PluginFacts& facts) {
+  api::Offers offers;
+  offers.set_usage(facts.reports_usage);
+  offers.set_resize(facts.controller_expands || facts.node_expands);
+  offers.set_online_resize(offers.resize() && !facts.expands_offline_only);
+  offers.set_snapshots(facts.snapshots);
+  offers.set_clones(facts.clones);
+  return offers;
+}
+
 // The trace is named from the state folder if it is in there, since the host sees both elsewhere.
 std::string TraceName(const config::Settings& settings) {
   const std::string folder = settings.state_dir + "/";
@@ -188,6 +198,7 @@ class Server::State {
       shim.set_controller(seen.facts->controller);
       shim.set_stages(seen.facts->stages);
       if (seen.facts->controller) shim.set_attaches(seen.facts->attaches);
+      *shim.mutable_offers() = OffersOf(*seen.facts);
     } else {
       *report.add_notices() = NoticeOf("plugin", kNoAnswerYet, "read the plugin's log");
     }

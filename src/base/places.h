@@ -15,7 +15,9 @@ inline constexpr char kOwnKeyPrefix[] = "csi-shim/";
 inline constexpr char kTopologyKey[] = "csi-shim/topology";
 // In a volume's context: it is for one node or one writer, and the leader's shim says which.
 inline constexpr char kExclusiveKey[] = "csi-shim/exclusive";
-// In the publish context of such a volume: the leader's shim has let that node have it.
+// In a volume's context: its disk outlives its record.
+inline constexpr char kKeepKey[] = "csi-shim/keep";
+// In the publish context of an exclusive volume: the leader's shim has let that node have it.
 inline constexpr char kAdmittedKey[] = "csi-shim/admitted";
 // In a publish context: the leader's shim has answered the attach without making it.
 inline constexpr char kDeclinedKey[] = "csi-shim/declined";

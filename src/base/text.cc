@@ -4,6 +4,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
+#include <array>
 #include <boost/locale/encoding_utf.hpp>
 #include <boost/locale/utf.hpp>
 
@@ -47,6 +48,14 @@ std::string Quoted(const std::string& word) {
 }
 
 bool IsUtf8(const std::string& text) { return boost::locale::conv::utf_to_utf<char>(text) == text; }
+
+std::string SizeText(int64_t bytes) {
+  constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  auto amount = static_cast<double>(bytes);
+  size_t unit = 0;
+  for (; amount >= 1024; ++unit) amount /= 1024;
+  return absl::StrFormat("%.4g%s", amount, kUnits.at(unit));
+}
 
 absl::Status Within(const std::string& context, const absl::Status& status) {
   return status.ok() ? status : absl::Status(status.code(), context + ": " + Why(status));

@@ -15,6 +15,9 @@ bool IsUtf8(const std::string& text);
 // One word for a shell, whatever it holds.
 std::string Quoted(const std::string& word);
 
+// "1.5GiB", as Docker prints a size.
+std::string SizeText(int64_t bytes);
+
 inline std::string Why(const absl::Status& status) { return std::string(status.message()); }
 
 // The same error, with "`context`: " in front.

@@ -106,6 +106,20 @@ void AddNew(List& list, const List& more, Same same) {
 
 bool SameText(const api::Notice& a, const api::Notice& b) { return a.text() == b.text(); }
 
+void JoinUsage(api::Volume& volume, const api::Volume& other) {
+  if (other.has_measured()) *volume.mutable_measured() = other.measured();
+  if (other.has_usage_unknown()) volume.set_usage_unknown(other.usage_unknown());
+  if (other.has_total_bytes()) {
+    volume.clear_usage_unknown();
+    volume.set_used_bytes(other.used_bytes());
+    volume.set_total_bytes(other.total_bytes());
+  }
+  if (other.has_total_inodes()) {
+    volume.set_used_inodes(other.used_inodes());
+    volume.set_total_inodes(other.total_inodes());
+  }
+}
+
 // What the engine says is taken from the best view alone. What the ledgers say adds up.
 void JoinVolume(api::Volume& volume, const api::Volume& other, const api::Shim& best) {
   AddNew(*volume.mutable_steps(), other.steps(), [](const api::Step& a, const api::Step& b) {
@@ -113,6 +127,7 @@ void JoinVolume(api::Volume& volume, const api::Volume& other, const api::Shim& 
   });
   AddNew(*volume.mutable_outlook(), other.outlook(), SameText);
   volume.mutable_sick_mounts()->MergeFrom(other.sick_mounts());
+  if (other.has_total_bytes() || !volume.has_total_bytes()) JoinUsage(volume, other);
   if (volume.name().empty()) volume.set_name(other.name());
   if (!best.sees_cluster() && volume.users().empty()) *volume.mutable_users() = other.users();
   if (other.stuck()) volume.set_stuck(true);

@@ -7,6 +7,7 @@
 
 #include "cli/nodes.h"
 #include "cli/sick_mounts.h"
+#include "cli/usage.h"
 #include "cli/waits.h"
 
 namespace shim::cli {
@@ -107,6 +108,7 @@ void PrintStatus(const Terminal& terminal, const std::vector<Plugin>& plugins) {
     if (&plugin != plugins.data()) terminal.Line();
     PrintHeading(terminal, plugin);
     PrintVolumes(terminal, plugin, now);
+    PrintUsage(terminal, plugin);
     PrintNodes(terminal, report);
     PrintSickMounts(terminal, plugin.AllVolumes());
     PrintWaits(terminal, report.waits(), now);

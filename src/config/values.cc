@@ -5,6 +5,7 @@
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <set>
@@ -71,17 +72,17 @@ absl::StatusOr<bool> ParseBool(const std::string& text) {
 }
 
 absl::StatusOr<int64_t> ParseSize(const std::string& text) {
-  static const std::map<std::string, int> kShifts = {
-      {"", 0},    {"b", 0},    {"k", 10}, {"kb", 10}, {"kib", 10}, {"m", 20},
-      {"mb", 20}, {"mib", 20}, {"g", 30}, {"gb", 30}, {"gib", 30}};
-  std::string rest = Squeezed(text);
-  int64_t count = 0;
-  const bool counted = absl::SimpleAtoi(TakeRun(rest, "0123456789"), &count);
-  const auto shift = kShifts.find(rest);
-  if (!counted || shift == kShifts.end() || count > (INT64_MAX >> shift->second)) {
-    return absl::InvalidArgumentError("expected a whole size, such as 512KiB or 8MiB");
+  std::string unit = Squeezed(text);
+  double count = 0;
+  const bool counted = absl::SimpleAtod(TakeRun(unit, "0123456789."), &count);
+  const size_t power = unit.empty() ? std::string::npos : std::string("kmgtp").find(unit.front());
+  if (power != std::string::npos) {
+    count = std::ldexp(count, 10 * (static_cast<int>(power) + 1));
+    unit.erase(0, unit.substr(1) == "ib" ? 2 : 1);
   }
-  return count << shift->second;
+  if (!counted || (!unit.empty() && unit != "b") || count >= std::ldexp(1, 63))
+    return absl::InvalidArgumentError("expected a size, such as 512KiB or 1.5G");
+  return static_cast<int64_t>(count);
 }
 
 std::string Nearest(const std::string& word, const std::vector<std::string>& choices) {

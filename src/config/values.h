@@ -16,7 +16,7 @@ absl::StatusOr<absl::Duration> ParseDuration(const std::string& text);
 // "1", "true", "Yes", "on" and their opposites.
 absl::StatusOr<bool> ParseBool(const std::string& text);
 
-// "4096", "8M", "8 MiB", "8MB". All units are powers of 1,024, as they are for Docker.
+// "4096", "8M", "8 MiB", "1.5gb". All units are powers of 1,024, as they are for Docker.
 absl::StatusOr<int64_t> ParseSize(const std::string& text);
 
 // The choice that takes the fewest edits to reach. `choices` must not be empty.

@@ -24,7 +24,8 @@ struct Core::Parts {
     dispatcher.before_stage_reply = std::bind_front(&StageRule::Acknowledge, &stages);
     engine = make_engine({world.executor, world.plugin, world.host, policy, ledger, operations,
                           history, tracer, caller, creates, stages, attaches,
-                          [this] { return status.DescribeLocal(""); }});
+                          [this] { return status.DescribeLocal(""); },
+                          [this] { return mounts.Measure(); }});
     world.executor.Spawn(Expire());
   }
 
@@ -51,7 +52,8 @@ struct Core::Parts {
     finished.Resolve();
   }
 
-  async::Task<> Survey(async::Future<> done) const {
+  async::Task<> Survey(async::Future<> done) {
+    co_await mounts.Measure();
     co_await engine->Survey();
     done.Resolve();
   }

@@ -6,6 +6,7 @@
 #include "core/model/mounts.h"
 #include "core/model/records.h"
 #include "core/model/request.h"
+#include "core/model/usage.h"
 
 // All that the core can do to the world. No method blocks or calls back into the core: each starts
 // the work and returns. `serve` implements these with gRPC, SQLite and files; the simulator with
@@ -20,6 +21,12 @@ struct PluginFacts {
   bool stages = false;
   bool attaches_read_only = false;
   bool reports_condition = false;  // Of a volume that is mounted.
+  bool reports_usage = false;
+  bool snapshots = false;
+  bool clones = false;
+  bool controller_expands = false;
+  bool node_expands = false;
+  bool expands_offline_only = false;
 };
 
 class Plugin {
@@ -31,9 +38,9 @@ class Plugin {
   virtual async::Future<absl::StatusOr<PluginFacts>> Facts() = 0;
   virtual async::Future<absl::StatusOr<std::string>> NodeId() = 0;
   virtual async::Future<absl::StatusOr<Segments>> NodeTopology() = 0;
-  // The plugin's words, if it says that something is wrong with that mount.
-  virtual async::Future<std::optional<std::string>> AbnormalCondition(
-      const std::string& volume_id, const std::string& path, const std::string& staging_path) = 0;
+  // Of that mount. It says so if the plugin lacks the call, or fails it.
+  virtual async::Future<VolumeStats> Stats(const std::string& volume_id, const std::string& path,
+                                           const std::string& staging_path) = 0;
 };
 
 class Host {

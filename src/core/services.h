@@ -22,6 +22,8 @@ struct Services {
   const AttachRule& attaches;
   // What this shim knows without the engine's API.
   std::function<Report()> local_report;
+  // Brings the usage in that report up to date. It ends within a second or two.
+  std::function<async::Task<>()> measure_usage;
 };
 
 using EngineFactory = std::function<std::unique_ptr<Engine>(const Services&)>;

@@ -40,7 +40,9 @@ std::optional<Notice> OutlookOf(const Status& core, const Volume& volume, const 
 }
 
 VolumeReport ReportOn(const Status& core, const Volume& volume) {
-  VolumeReport report = {.volume = volume, .sick_mounts = core.mounts.SickMountsOf(volume.id)};
+  VolumeReport report = {.volume = volume,
+                         .sick_mounts = core.mounts.SickMountsOf(volume.id),
+                         .usage = core.mounts.UsageOf(volume.id)};
   for (SickMount& sick : report.sick_mounts)
     sick.remedy = "stop its users, so that it is unmounted, and start them again";
   report.last_error = core.history.Of(volume.id).last_error;

@@ -28,6 +28,8 @@ absl::Status ReadPluginCapabilities(const std::string& body, core::PluginFacts& 
   ASSIGN_OR_RETURN(const auto all, ParseResponse<v1::GetPluginCapabilitiesResponse>(body));
   for (const auto& one : all.capabilities()) {
     facts.controller |= one.service().type() == v1::PluginCapability::Service::CONTROLLER_SERVICE;
+    facts.expands_offline_only |=
+        one.volume_expansion().type() == v1::PluginCapability::VolumeExpansion::OFFLINE;
   }
   return absl::OkStatus();
 }
@@ -35,9 +37,12 @@ absl::Status ReadPluginCapabilities(const std::string& body, core::PluginFacts& 
 absl::Status ReadControllerCapabilities(const std::string& body, core::PluginFacts& facts) {
   ASSIGN_OR_RETURN(const auto all, ParseResponse<v1::ControllerGetCapabilitiesResponse>(body));
   for (const auto& one : all.capabilities()) {
+    using Rpc = v1::ControllerServiceCapability::RPC;
     facts.attaches |= one.rpc().type() == kAttachCapability;
-    facts.attaches_read_only |=
-        one.rpc().type() == v1::ControllerServiceCapability::RPC::PUBLISH_READONLY;
+    facts.attaches_read_only |= one.rpc().type() == Rpc::PUBLISH_READONLY;
+    facts.snapshots |= one.rpc().type() == Rpc::CREATE_DELETE_SNAPSHOT;
+    facts.clones |= one.rpc().type() == Rpc::CLONE_VOLUME;
+    facts.controller_expands |= one.rpc().type() == Rpc::EXPAND_VOLUME;
   }
   return absl::OkStatus();
 }
@@ -45,8 +50,11 @@ absl::Status ReadControllerCapabilities(const std::string& body, core::PluginFac
 absl::Status ReadNodeCapabilities(const std::string& body, core::PluginFacts& facts) {
   ASSIGN_OR_RETURN(const auto all, ParseResponse<v1::NodeGetCapabilitiesResponse>(body));
   for (const auto& one : all.capabilities()) {
-    facts.stages |= one.rpc().type() == v1::NodeServiceCapability::RPC::STAGE_UNSTAGE_VOLUME;
-    facts.reports_condition |= one.rpc().type() == v1::NodeServiceCapability::RPC::VOLUME_CONDITION;
+    using Rpc = v1::NodeServiceCapability::RPC;
+    facts.stages |= one.rpc().type() == Rpc::STAGE_UNSTAGE_VOLUME;
+    facts.reports_condition |= one.rpc().type() == Rpc::VOLUME_CONDITION;
+    facts.reports_usage |= one.rpc().type() == Rpc::GET_VOLUME_STATS;
+    facts.node_expands |= one.rpc().type() == Rpc::EXPAND_VOLUME;
   }
   return absl::OkStatus();
 }
@@ -62,10 +70,23 @@ absl::StatusOr<core::Segments> ReadNodeTopology(const std::string& node_info) {
   return MapIn(info.accessible_topology(), "segments");
 }
 
-std::optional<std::string> ReadAbnormalCondition(const std::string& volume_stats) {
-  const auto stats = ParseResponse<v1::NodeGetVolumeStatsResponse>(volume_stats);
-  if (!stats.ok() || !stats->volume_condition().abnormal()) return std::nullopt;
-  return stats->volume_condition().message();
+absl::StatusOr<core::VolumeStats> ReadVolumeStats(const std::string& body) {
+  ASSIGN_OR_RETURN(const auto told, ParseResponse<v1::NodeGetVolumeStatsResponse>(body));
+  core::VolumeStats stats;
+  if (told.volume_condition().abnormal()) stats.abnormal = told.volume_condition().message();
+  for (const v1::VolumeUsage& usage : told.usage()) {
+    // `used` is optional, and a block volume has only a total.
+    const int64_t left = usage.available();
+    if (usage.total() <= 0 || usage.used() < 0 || left < 0 || (usage.used() == 0 && left == 0))
+      continue;
+    const core::Usage::Amount amount = {
+        usage.used() > 0 ? usage.used() : std::max<int64_t>(usage.total() - left, 0),
+        usage.total()};
+    if (usage.unit() == v1::VolumeUsage::BYTES) stats.usage.bytes = amount;
+    if (usage.unit() == v1::VolumeUsage::INODES) stats.usage.inodes = amount;
+  }
+  if (!stats.usage.bytes) stats.usage.unknown = "the plugin does not say how much of it is used";
+  return stats;
 }
 
 std::string VolumeStatsRequest(const std::string& volume_id, const std::string& path,

@@ -16,8 +16,7 @@ absl::Status ReadControllerCapabilities(const std::string& body, core::PluginFac
 absl::Status ReadNodeCapabilities(const std::string& body, core::PluginFacts& facts);
 absl::StatusOr<std::string> ReadNodeInfo(const std::string& body);
 absl::StatusOr<core::Segments> ReadNodeTopology(const std::string& node_info);
-// The plugin's words, if it calls the volume's condition abnormal.
-std::optional<std::string> ReadAbnormalCondition(const std::string& volume_stats);
+absl::StatusOr<core::VolumeStats> ReadVolumeStats(const std::string& body);
 std::string VolumeStatsRequest(const std::string& volume_id, const std::string& path,
                                const std::string& staging_path);
 

@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
@@ -18,6 +19,10 @@ constexpr const char* kFsType = "csi-shim.fs-type";
 constexpr const char* kMountFlags = "csi-shim.mount-flags";
 constexpr const char* kOwner = "csi-shim.owner";
 constexpr const char* kMode = "csi-shim.mode";
+constexpr const char* kFromSnapshot = "csi-shim.from-snapshot";
+constexpr const char* kFromVolume = "csi-shim.from-volume";
+constexpr const char* kImport = "csi-shim.import";
+constexpr const char* kKeep = "csi-shim.keep";
 
 std::optional<uint32_t> NumberIn(absl::string_view text, int base, uint32_t most) {
   uint32_t number = 0;
@@ -79,11 +84,21 @@ absl::Status ReadOption(const std::string& key, const std::string& value, Option
   } else if (key == kMode) {
     options.root.mode = NumberIn(value, 8, 07777);
     if (!value.empty() && !options.root.mode) return expected("an octal mode such as 0770");
+  } else if (key == kFromSnapshot || key == kFromVolume || key == kImport) {
+    // As from a shell variable that is not set. It must not give an empty volume.
+    if (value.empty()) return expected(key == kImport ? "a disk's ID" : "a name");
+    core::Provision& asked = options.provision;
+    (key == kImport       ? asked.import
+     : key == kFromVolume ? asked.from_volume
+                          : asked.from_snapshot) = value;
+  } else if (key == kKeep) {
+    if (!absl::SimpleAtob(value, &options.provision.keep)) return expected("true or false");
   } else {
     const std::string shown = key.substr(0, 100);
     return absl::InvalidArgumentError(
         absl::StrCat("unknown volume option ", shown, ": the nearest is ",
-                     config::Nearest(shown, {kFsType, kMountFlags, kOwner, kMode})));
+                     config::Nearest(shown, {kFsType, kMountFlags, kOwner, kMode, kFromSnapshot,
+                                             kFromVolume, kImport, kKeep})));
   }
   return absl::OkStatus();
 }
@@ -101,11 +116,22 @@ void TakeOptionKeys(core::Context& map, core::Context& keys) {
   }
 }
 
+void DropProvisionKeys(core::Context& keys) {
+  for (const char* key : {kFromSnapshot, kFromVolume, kImport, kKeep}) keys.erase(key);
+}
+
 absl::StatusOr<Options> ParseOptions(const core::Context& keys) {
   Options options;
   for (const auto& [key, value] : keys) {
     RETURN_IF_ERROR(ReadOption(key, std::string(absl::StripAsciiWhitespace(value)), options));
   }
+  if (keys.count(kFromSnapshot) + keys.count(kFromVolume) + keys.count(kImport) > 1) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("give only one of ", kFromSnapshot, ", ", kFromVolume, " and ", kImport));
+  }
+  if (keys.contains(kImport) && keys.contains(kKeep) && !options.provision.keep)
+    return absl::InvalidArgumentError(
+        absl::StrCat("an imported disk is always kept: leave out ", kKeep));
   return options;
 }
 

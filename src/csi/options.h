@@ -28,10 +28,14 @@ struct Options {
   std::string fs_type;
   std::vector<std::string> mount_flags;
   RootAccess root;
+  core::Provision provision;
 };
 
 // Moves the shim's keys from `map` to `keys`.
 void TakeOptionKeys(core::Context& map, core::Context& keys);
+
+// Removes the keys that concern only the create, and that an older shim on a node would refuse.
+void DropProvisionKeys(core::Context& keys);
 
 // An error names the key. It never quotes mount flags.
 absl::StatusOr<Options> ParseOptions(const core::Context& keys);

@@ -49,10 +49,43 @@ bool SetAccess(Message& message, core::Access access) {
   return !capabilities.empty();
 }
 
+void ReduceCreate(const v1::CreateVolumeRequest& create, core::Request& request) {
+  const auto& source = create.volume_content_source();
+  if (source.has_volume()) request.source_volumes = {source.volume().volume_id()};
+  if (source.has_snapshot()) request.source_snapshots = {source.snapshot().snapshot_id()};
+  request.capacity = create.capacity_range().required_bytes();
+  request.provision = ParseOptions(OptionKeysIn(create)).value_or(Options()).provision;
+  if (request.provision.import.empty()) return;
+  request.provision.context = MapIn(create, "parameters");
+  DropProvisionKeys(request.provision.context);
+  for (const v1::Topology& place : create.accessibility_requirements().requisite())
+    request.topology.push_back(MapIn(place, "segments"));
+}
+
+template <typename Sized>
+bool SetCapacity(Message& message, int64_t bytes) {
+  auto* sized = dynamic_cast<Sized*>(&message);
+  if (sized == nullptr || bytes <= sized->capacity_range().required_bytes()) return false;
+  sized->mutable_capacity_range()->set_required_bytes(bytes);
+  return true;
+}
+
+bool SetSource(Message& message, const core::Request& request) {
+  auto* create = dynamic_cast<v1::CreateVolumeRequest*>(&message);
+  if (create == nullptr || create->has_volume_content_source()) return false;
+  for (const std::string& id : request.source_volumes)
+    create->mutable_volume_content_source()->mutable_volume()->set_volume_id(id);
+  for (const std::string& id : request.source_snapshots)
+    create->mutable_volume_content_source()->mutable_snapshot()->set_snapshot_id(id);
+  return create->has_volume_content_source();
+}
+
 void Borrow(const Message& from, Message& to) {
   for (const char* field : {"secrets", "volume_context", "publish_context", "parameters"}) {
     SetMap(to, field, MapIn(from, field));
   }
+  // It is optional there, and the request that has the secrets may be another volume's.
+  if (dynamic_cast<v1::ControllerExpandVolumeRequest*>(&to) != nullptr) return;
   for (const v1::VolumeCapability* one : CapabilitiesIn(from)) AddCapability(to, *one);
 }
 
@@ -85,12 +118,8 @@ core::Request Reduce(core::Method method, const Message& message) {
     for (const auto& secret : MapIn(message, "secrets"))
       request.secret_names.push_back(secret.first);
   }
-  if (method == core::Method::kCreate) {
-    const auto& source =
-        static_cast<const v1::CreateVolumeRequest&>(message).volume_content_source();
-    if (source.has_volume()) request.source_volumes = {source.volume().volume_id()};
-    if (source.has_snapshot()) request.source_snapshots = {source.snapshot().snapshot_id()};
-  }
+  if (const auto* create = dynamic_cast<const v1::CreateVolumeRequest*>(&message))
+    ReduceCreate(*create, request);
   return request;
 }
 
@@ -108,6 +137,10 @@ Built Build(const core::Request& request) {
   changed |= SetPath(message, kStagingPath, request.staging_path);
   changed |= SetPath(message, kTargetPath, request.target_path);
   changed |= SetAccess(message, request.access);
+  changed |= SetCapacity<v1::CreateVolumeRequest>(message, request.capacity);
+  changed |= SetCapacity<v1::ControllerExpandVolumeRequest>(message, request.capacity);
+  changed |= SetCapacity<v1::NodeExpandVolumeRequest>(message, request.capacity);
+  changed |= SetSource(message, request);
   if (request.publish_context) {
     changed |= SetMap(message, "publish_context", *request.publish_context);
   }

@@ -4,6 +4,7 @@
 
 #include "base/places.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "csi/amend.h"
 #include "csi/request.h"
 #include "csi/seal.h"
@@ -18,6 +19,11 @@ struct AnswerWire : core::Wire {
   rpc::Response response;
   Code code = Code::kOk;  // As the core was told.
 };
+
+bool IsOwnCall(const core::Request& request) {
+  const RequestWire* wire = WireOf(request);
+  return wire == nullptr || wire->method->change != request.method;
+}
 
 absl::Status Undecodable() { return absl::DataLossError("the request does not decode"); }
 
@@ -81,18 +87,49 @@ void ReadCreated(const core::Request& request, const Outgoing& sent, bool for_sw
     answer = core::Refusal(Code::kUnavailable, "the plugin answered OK, but named no volume");
     return;
   }
+  // The shim added the source, so nobody else would notice a plugin that ignores it.
+  if (for_swarm && !created.volume().has_content_source() &&
+      !(request.source_volumes.empty() && request.source_snapshots.empty())) {
+    answer = core::Refusal(
+        Code::kInternal,
+        "csi-shim: the plugin answered with " + created.volume().volume_id() +
+            ", but does not say that it filled that from the source, so it may be empty");
+    response = rpc::Failure(answer.code, answer.message);
+    return;
+  }
   answer.volume.id = created.volume().volume_id();
   core::Context context = MapIn(created.volume(), "volume_context");
   HideTokens("volume_context", context, hidden);
-  if (!sent.option_keys.empty() || !request.added_context.empty()) {
-    for (const auto& [key, value] : sent.option_keys) context[key] = value;
-    for (const auto& [key, value] : request.added_context) context[key] = value;
+  core::Context added = sent.option_keys;
+  DropProvisionKeys(added);
+  added.insert(request.added_context.begin(), request.added_context.end());
+  if (!added.empty()) {
+    for (const auto& [key, value] : added) context[key] = value;
     SetMap(*created.mutable_volume(), "volume_context", context);
     response.body = Canonical(created);
   }
   if (for_swarm && PutTopologyInContext(*created.mutable_volume()))
     response.body = Canonical(created);
   answer.sealed = Seal(KeyOf(request), *response.body);
+}
+
+// The answers to the calls that the shim makes for an operator.
+void ReadOwn(Method method, const std::string& body, const Hidden& hidden, core::Answer& answer) {
+  if (v1::ControllerExpandVolumeResponse grown;
+      method == Method::kControllerExpand && Parse(body, grown)) {
+    answer.volume.capacity = grown.capacity_bytes();
+    answer.node_expansion_required = grown.node_expansion_required();
+  } else if (v1::ValidateVolumeCapabilitiesResponse checked;
+             method == Method::kValidate && Parse(body, checked)) {
+    answer.confirmed = checked.has_confirmed();
+    answer.message = Scrub(checked.message(), hidden);
+  } else if (v1::CreateSnapshotResponse taken; method == Method::kCreateSnapshot) {
+    const v1::Snapshot& snapshot =
+        Parse(body, taken) ? taken.snapshot() : v1::Snapshot::default_instance();
+    answer.snapshot = {snapshot.snapshot_id(), snapshot.size_bytes(), snapshot.ready_to_use()};
+    if (snapshot.snapshot_id().empty())
+      answer = core::Refusal(Code::kUnavailable, "the plugin answered OK, but named no snapshot");
+  }
 }
 
 }  // namespace
@@ -106,8 +143,15 @@ absl::StatusOr<core::Request> Translator::Decode(const MethodFacts& method, std:
   const std::unique_ptr<Message> message = ParseRequest(method, body);
   if (message == nullptr) return Undecodable();
   RETURN_IF_ERROR(CheckLengths(*message));
-  RETURN_IF_ERROR(ParseOptions(OptionKeysIn(*message)).status());
+  const absl::StatusOr<Options> options = ParseOptions(OptionKeysIn(*message));
+  if (method.change != Method::kCreate) {
+    RETURN_IF_ERROR(options.status());
+    if (options->provision != core::Provision())
+      return absl::InvalidArgumentError(
+          "a source, or csi-shim.keep, can be given only to a create");
+  }
   core::Request request = Reduce(*method.change, *message);
+  request.wrong_option = base::Why(options.status());
   request.digest = Digest(method.name, Canonical(*message));
   // Now and not when it is sent, because the core may answer it alone or act for it first.
   keyring_.Remember(request.volume_id, MapIn(*message, "secrets"), HiddenIn(*message));
@@ -125,8 +169,8 @@ Outgoing Translator::Encode(const core::Request& request,
   const RequestWire* wire = WireOf(request);
   Built built = Build(request);
   // Nomad leaves them out of a detach. Where an engine leaves them out of other calls, it means to.
-  const bool own_call = wire == nullptr || wire->method != &method;
-  if ((own_call || request.method == Method::kDetach) && MapIn(*built.message, "secrets").empty() &&
+  if ((IsOwnCall(request) || request.method == Method::kDetach) &&
+      MapIn(*built.message, "secrets").empty() &&
       AddMissingSecrets(keyring_.LastSeen(request.volume_id), *built.message)) {
     built.as_received = false;
   }
@@ -162,6 +206,9 @@ core::Answer Translator::Read(const core::Request& request, const Outgoing& sent
     Reveal(request.volume_id, hidden);
     Reveal(request.node_id, hidden);
     keyring_.Remember(request.volume_id, {}, hidden);
+  } else if (IsOwnCall(request)) {
+    keyring_.AddHidden(request.volume_id, hidden);
+    ReadOwn(request.method, response.body.value_or(""), hidden, answer);
   }
   if (request.method == Method::kDelete && (answer.ok() || answer.code == Code::kNotFound)) {
     keyring_.Forget(request.volume_id);

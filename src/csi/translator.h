@@ -30,7 +30,7 @@ class Translator {
   }
 
   // From the engine: a changing call. DATA_LOSS if it does not decode, and then `body` is left as
-  // it was. INVALID_ARGUMENT for a wrong volume option or a text that is too long,
+  // it was. INVALID_ARGUMENT for a text that is too long or, except in a create, a wrong option.
   // RESOURCE_EXHAUSTED for too many fields.
   absl::StatusOr<core::Request> Decode(const MethodFacts& method, std::string& body,
                                        const rpc::Metadata& metadata) const;

@@ -17,7 +17,37 @@ bool Undoes(const std::string& method) {
          known == core::Method::kUnpublish;
 }
 
-// The only labels that hold names. A series exists only while its task waits.
+void AddUsage(const core::Report& report, std::string& text) {
+  using Figure = std::function<std::optional<int64_t>(const core::VolumeReport&)>;
+  const auto add = [&](const char* name, const char* help, const Figure& figure) {
+    Family family(text, name, "gauge", help);
+    for (const core::VolumeReport& one : report.volumes) {
+      const std::string& id = one.volume.id;
+      if (const std::optional<int64_t> value = figure(one)) {
+        family.Add({{"volume", one.engine_name.empty() ? id : one.engine_name}, {"volume_id", id}},
+                   static_cast<double>(*value));
+      }
+    }
+  };
+  // Only what this node has measured, so that a series does not come and go with a survey.
+  const auto measured = [](auto kind, auto part) -> Figure {
+    return [=](const core::VolumeReport& one) -> std::optional<int64_t> {
+      if (!one.usage || !one.usage_node.empty() || !((*one.usage).*kind)) return std::nullopt;
+      return (*((*one.usage).*kind)).*part;
+    };
+  };
+  using core::Usage;
+  add("volume_size_bytes", "The size of a volume's disk.", [](const core::VolumeReport& one) {
+    return one.size > 0 ? std::optional(one.size) : std::nullopt;
+  });
+  add("volume_used_bytes", "What is used of a mounted volume.",
+      measured(&Usage::bytes, &Usage::Amount::used));
+  add("volume_total_bytes", "What its file system holds.",
+      measured(&Usage::bytes, &Usage::Amount::total));
+  add("volume_used_inodes", "The inodes in use.", measured(&Usage::inodes, &Usage::Amount::used));
+  add("volume_total_inodes", "All of its inodes.", measured(&Usage::inodes, &Usage::Amount::total));
+}
+
 // Only this node's, so that a sum over the nodes counts each once.
 void AddSickMounts(const core::Report& report, std::string& text) {
   const auto self = std::ranges::find(report.nodes, true, &core::NodeReport::self);
@@ -163,6 +193,7 @@ std::string Gauges(const core::Report& report) {
 
   AddWaits(report, text);
   AddSickMounts(report, text);
+  AddUsage(report, text);
 
   std::set<std::string> topics;
   for (const core::Notice& notice : report.notices) topics.insert(notice.topic);

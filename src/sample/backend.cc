@@ -17,8 +17,8 @@ namespace shim::sample {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Attachment, device, single_node)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Use, node, path, boot_id, read_only)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Disk, id, name, capacity, source, created, attachments, stages,
-                                   publishes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Disk, id, name, capacity, source, created,
+                                                attachments, stages, publishes, file_system)
 
 namespace {
 

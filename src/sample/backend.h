@@ -24,16 +24,17 @@ struct Use {
   bool read_only = false;
 };
 
-// A volume, or with a `source` a snapshot.
+// A volume or a snapshot.
 struct Disk {
   std::string id;
   std::string name;
   int64_t capacity = 0;
-  std::string source;
+  std::string source;                             // The ID of what it was filled from.
   int64_t created = 0;                            // Unix seconds.
   std::map<std::string, Attachment> attachments;  // By node.
   std::vector<Use> stages;
   std::vector<Use> publishes;
+  int64_t file_system = 0;  // Its size, if that is still less than the capacity.
 };
 
 // What the call log says of one call. It has no place for a secret.

@@ -13,12 +13,11 @@ constexpr int64_t kDefaultCapacity = int64_t{1} << 30;
 absl::Status ControllerCapabilities(const Scene& scene, const pb::ControllerGetCapabilitiesRequest&,
                                     pb::ControllerGetCapabilitiesResponse& answer) {
   using Rpc = pb::ControllerServiceCapability::RPC;
-  for (const Rpc::Type type :
-       {Rpc::CREATE_DELETE_VOLUME, Rpc::PUBLISH_UNPUBLISH_VOLUME, Rpc::LIST_VOLUMES,
-        Rpc::CREATE_DELETE_SNAPSHOT, Rpc::CLONE_VOLUME, Rpc::EXPAND_VOLUME}) {
-    if (type == Rpc::PUBLISH_UNPUBLISH_VOLUME && scene.options.no_attach) continue;
-    answer.add_capabilities()->mutable_rpc()->set_type(type);
-  }
+  std::vector types = {Rpc::CREATE_DELETE_VOLUME, Rpc::LIST_VOLUMES};
+  if (!scene.options.no_attach) types.push_back(Rpc::PUBLISH_UNPUBLISH_VOLUME);
+  if (!scene.options.basic)
+    types.insert(types.end(), {Rpc::CREATE_DELETE_SNAPSHOT, Rpc::CLONE_VOLUME, Rpc::EXPAND_VOLUME});
+  for (const Rpc::Type type : types) answer.add_capabilities()->mutable_rpc()->set_type(type);
   return absl::OkStatus();
 }
 
@@ -28,13 +27,15 @@ void Describe(const Disk& disk, pb::Volume& volume) {
   (*volume.mutable_volume_context())["name"] = disk.name;
 }
 
+std::string SourceId(const pb::VolumeContentSource& source) {
+  return source.has_volume() ? source.volume().volume_id() : source.snapshot().snapshot_id();
+}
+
 absl::StatusOr<std::string> SourceFolder(const Backend& backend,
                                          const pb::VolumeContentSource& source) {
   if (!source.has_snapshot() && !source.has_volume()) return "";
   const Kind kind = source.has_volume() ? Kind::kVolume : Kind::kSnapshot;
-  ASSIGN_OR_RETURN(const Disk disk,
-                   backend.Find(kind, source.has_volume() ? source.volume().volume_id()
-                                                          : source.snapshot().snapshot_id()));
+  ASSIGN_OR_RETURN(const Disk disk, backend.Find(kind, SourceId(source)));
   return backend.Folder(kind, disk.id);
 }
 
@@ -51,15 +52,18 @@ absl::Status Create(const Scene& scene, const pb::CreateVolumeRequest& request,
   }
   const std::string name =
       request.name().substr(0, scene.options.short_names ? 16 : std::string::npos);
+  const pb::VolumeContentSource source =
+      scene.options.ignore_source ? pb::VolumeContentSource() : request.volume_content_source();
   absl::StatusOr<Disk> disk = scene.backend.FindNamed(Kind::kVolume, name);
   if (!disk.ok() || scene.options.not_idempotent) {
-    ASSIGN_OR_RETURN(const std::string from,
-                     SourceFolder(scene.backend, request.volume_content_source()));
-    disk = Disk{.name = name, .capacity = least > 0 ? least : most};
+    ASSIGN_OR_RETURN(const std::string from, SourceFolder(scene.backend, source));
+    disk = Disk{.name = name, .capacity = least > 0 ? least : most, .source = SourceId(source)};
     if (disk->capacity == 0) disk->capacity = kDefaultCapacity;
     RETURN_IF_ERROR(scene.backend.Create(Kind::kVolume, *disk, from));
   } else if (disk->capacity < least || (most > 0 && disk->capacity > most)) {
     return absl::AlreadyExistsError("the volume " + request.name() + " has another capacity");
+  } else if (disk->source != SourceId(source)) {
+    return absl::AlreadyExistsError("the volume " + request.name() + " has another source");
   }
   scene.visit.volume_id = disk->id;
   Describe(*disk, *answer.mutable_volume());
@@ -69,9 +73,7 @@ absl::Status Create(const Scene& scene, const pb::CreateVolumeRequest& request,
     (*place.mutable_segments())[kZoneKey] = scene.options.zone;
     if (!asked.empty()) place = asked[0];
   }
-  if (request.has_volume_content_source()) {
-    *answer.mutable_volume()->mutable_content_source() = request.volume_content_source();
-  }
+  if (!disk->source.empty()) *answer.mutable_volume()->mutable_content_source() = source;
   return absl::OkStatus();
 }
 
@@ -189,6 +191,9 @@ absl::Status ListVolumes(const Scene& scene, const pb::ListVolumesRequest& reque
 absl::Status Expand(const Scene& scene, const pb::ControllerExpandVolumeRequest& request,
                     pb::ControllerExpandVolumeResponse& answer) {
   ASSIGN_OR_RETURN(Disk volume, scene.backend.Find(Kind::kVolume, request.volume_id()));
+  if (scene.options.offline_expand && !volume.attachments.empty())
+    RETURN_IF_ERROR(scene.OutOfOrder("volume " + volume.id + " is attached"));
+  if (volume.file_system == 0) volume.file_system = volume.capacity;
   volume.capacity = std::max(volume.capacity, request.capacity_range().required_bytes());
   answer.set_capacity_bytes(volume.capacity);
   answer.set_node_expansion_required(true);
@@ -213,7 +218,7 @@ absl::Status CreateSnapshot(const Scene& scene, const pb::CreateSnapshotRequest&
   snapshot.set_source_volume_id(disk->source);
   snapshot.set_size_bytes(disk->capacity);
   snapshot.mutable_creation_time()->set_seconds(disk->created);
-  snapshot.set_ready_to_use(true);
+  snapshot.set_ready_to_use(!os::Exists(scene.options.root + "/snapshots-unready"));
   return absl::OkStatus();
 }
 

@@ -19,8 +19,11 @@ absl::Status PluginCapabilities(const Scene& scene, const pb::GetPluginCapabilit
     answer.add_capabilities()->mutable_service()->set_type(
         pb::PluginCapability::Service::VOLUME_ACCESSIBILITY_CONSTRAINTS);
   }
-  answer.add_capabilities()->mutable_volume_expansion()->set_type(
-      pb::PluginCapability::VolumeExpansion::ONLINE);
+  using Expansion = pb::PluginCapability::VolumeExpansion;
+  if (!scene.options.basic) {
+    answer.add_capabilities()->mutable_volume_expansion()->set_type(
+        scene.options.offline_expand ? Expansion::OFFLINE : Expansion::ONLINE);
+  }
   return absl::OkStatus();
 }
 

@@ -13,6 +13,8 @@
 namespace shim::sample {
 namespace {
 
+constexpr int64_t kBytesPerInode = 16 << 10;
+
 // As for a real mount, doubled and trailing slashes make no difference.
 bool IsAt(const Use& use, const std::string& path) {
   const auto plain = [](const std::string& text) {
@@ -182,30 +184,45 @@ absl::StatusOr<Disk> FindMounted(const Scene& scene, const std::string& id) {
 
 absl::Status Stats(const Scene& scene, const pb::NodeGetVolumeStatsRequest& request,
                    pb::NodeGetVolumeStatsResponse& answer) {
-  RETURN_IF_ERROR(FindMounted(scene, request.volume_id()).status());
-  std::error_code error;
-  const std::filesystem::space_info space = std::filesystem::space(request.volume_path(), error);
-  if (error) return os::Error("cannot measure " + request.volume_path(), error.value());
+  ASSIGN_OR_RETURN(const Disk volume, FindMounted(scene, request.volume_id()));
   const absl::StatusOr<std::string> trouble =
       os::ReadFile(request.volume_path() + "/.abnormal", 1024);
   answer.mutable_volume_condition()->set_abnormal(trouble.ok());
   answer.mutable_volume_condition()->set_message(trouble.value_or("it is well"));
-  pb::VolumeUsage& usage = *answer.add_usage();
-  usage.set_unit(pb::VolumeUsage::BYTES);
-  usage.set_total(static_cast<int64_t>(space.capacity));
-  usage.set_available(static_cast<int64_t>(space.available));
-  usage.set_used(static_cast<int64_t>(space.capacity - space.free));
+  int64_t bytes = 0;
+  int64_t inodes = 1;
+  std::error_code error;
+  std::error_code gone;
+  using Files = std::filesystem::recursive_directory_iterator;
+  for (Files file(scene.backend.Folder(Kind::kVolume, volume.id), error); !error && file != Files();
+       file.increment(error)) {
+    ++inodes;
+    const auto size = static_cast<int64_t>(file->file_size(gone));
+    if (!gone) bytes += size;
+  }
+  if (error) return os::Error("cannot measure " + volume.id, error.value());
+  const auto add = [&answer](pb::VolumeUsage::Unit unit, int64_t used, int64_t total) {
+    pb::VolumeUsage& usage = *answer.add_usage();
+    usage.set_unit(unit);
+    usage.set_total(total);
+    usage.set_used(used);
+    usage.set_available(std::max<int64_t>(total - used, 0));
+  };
+  const int64_t total = volume.file_system > 0 ? volume.file_system : volume.capacity;
+  add(pb::VolumeUsage::BYTES, bytes, total);
+  add(pb::VolumeUsage::INODES, inodes, total / kBytesPerInode);
   return absl::OkStatus();
 }
 
 absl::Status NodeExpand(const Scene& scene, const pb::NodeExpandVolumeRequest& request,
                         pb::NodeExpandVolumeResponse& answer) {
-  ASSIGN_OR_RETURN(const Disk volume, FindMounted(scene, request.volume_id()));
+  ASSIGN_OR_RETURN(Disk volume, FindMounted(scene, request.volume_id()));
   if (volume.capacity < request.capacity_range().required_bytes()) {
     RETURN_IF_ERROR(scene.OutOfOrder("the controller has not expanded volume " + volume.id));
   }
   answer.set_capacity_bytes(volume.capacity);
-  return absl::OkStatus();
+  volume.file_system = 0;
+  return scene.backend.Save(Kind::kVolume, volume);
 }
 
 absl::Status NodeCapabilities(const Scene& scene, const pb::NodeGetCapabilitiesRequest&,
@@ -213,7 +230,7 @@ absl::Status NodeCapabilities(const Scene& scene, const pb::NodeGetCapabilitiesR
   using Rpc = pb::NodeServiceCapability::RPC;
   for (const Rpc::Type type : {Rpc::STAGE_UNSTAGE_VOLUME, Rpc::GET_VOLUME_STATS, Rpc::EXPAND_VOLUME,
                                Rpc::VOLUME_CONDITION}) {
-    if (type == Rpc::STAGE_UNSTAGE_VOLUME && scene.options.no_stage) continue;
+    if (type == Rpc::STAGE_UNSTAGE_VOLUME ? scene.options.no_stage : scene.options.basic) continue;
     answer.add_capabilities()->mutable_rpc()->set_type(type);
   }
   return absl::OkStatus();

@@ -22,6 +22,9 @@ struct Options {
   bool short_names = false;
   bool local_disk =
       false;  // Like a plugin over the node's disk, it mounts an empty folder for an unknown ID.
+  bool offline_expand = false;
+  bool ignore_source = false;
+  bool basic = false;
   bool no_attach = false;
   bool no_stage = false;
   bool no_mounts = false;

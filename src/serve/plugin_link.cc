@@ -141,20 +141,29 @@ async::Task<absl::StatusOr<core::Segments>> PluginLink::AskNodeTopology() {
   co_return csi::ReadNodeTopology(*body);
 }
 
-async::Future<std::optional<std::string>> PluginLink::AbnormalCondition(
-    const std::string& volume_id, const std::string& path, const std::string& staging_path) {
-  return Begin(executor_, AskCondition(csi::VolumeStatsRequest(volume_id, path, staging_path)));
+async::Future<core::VolumeStats> PluginLink::Stats(const std::string& volume_id,
+                                                   const std::string& path,
+                                                   const std::string& staging_path) {
+  return Begin(executor_, AskStats(csi::VolumeStatsRequest(volume_id, path, staging_path)));
 }
 
-async::Task<std::optional<std::string>> PluginLink::AskCondition(std::string request) {
+async::Task<core::VolumeStats> PluginLink::AskStats(std::string request) {
   static constexpr char kMethod[] = "NodeGetVolumeStats";
+  const auto unknown = [](std::string why) {
+    return core::VolumeStats{{.unknown = std::move(why)}};
+  };
   const auto asked = Facts();
   const absl::StatusOr<core::PluginFacts> facts = co_await asked;
-  if (!facts.ok() || !facts->reports_condition) co_return std::nullopt;
-  const absl::StatusOr<std::string> stats = co_await Ask(kMethod, request);
-  const std::optional<std::string> words = csi::ReadAbnormalCondition(stats.value_or(""));
-  if (!words) co_return std::nullopt;
-  co_return translator_.Describe(&csi::MethodCalled(kMethod), request, *words).error;
+  if (!facts.ok()) co_return unknown(base::Why(facts.status()));
+  if (!facts->reports_usage && !facts->reports_condition)
+    co_return unknown("the plugin lacks GET_VOLUME_STATS");
+  const absl::StatusOr<std::string> body = co_await Ask(kMethod, request);
+  absl::StatusOr<core::VolumeStats> stats = body.ok() ? csi::ReadVolumeStats(*body) : body.status();
+  if (!stats.ok()) co_return unknown(base::Why(stats.status()));
+  std::optional<std::string>& words = stats->abnormal;
+  if (!facts->reports_condition) words.reset();
+  if (words) words = translator_.Describe(&csi::MethodCalled(kMethod), request, *words).error;
+  co_return *stats;
 }
 
 }  // namespace shim::serve

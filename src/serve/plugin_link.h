@@ -20,9 +20,8 @@ class PluginLink : public core::Plugin {
   async::Future<absl::StatusOr<core::PluginFacts>> Facts() override;
   async::Future<absl::StatusOr<std::string>> NodeId() override;
   async::Future<absl::StatusOr<core::Segments>> NodeTopology() override;
-  async::Future<std::optional<std::string>> AbnormalCondition(
-      const std::string& volume_id, const std::string& path,
-      const std::string& staging_path) override;
+  async::Future<core::VolumeStats> Stats(const std::string& volume_id, const std::string& path,
+                                         const std::string& staging_path) override;
 
   // Waits for the plugin's first answer, and gives its name: empty if it answered with an error.
   // If it only ever says "not now", the status has its last words.
@@ -38,7 +37,7 @@ class PluginLink : public core::Plugin {
   async::Task<absl::StatusOr<core::PluginFacts>> AskFacts();
   async::Task<absl::StatusOr<std::string>> AskNodeId();
   async::Task<absl::StatusOr<core::Segments>> AskNodeTopology();
-  async::Task<std::optional<std::string>> AskCondition(std::string request);
+  async::Task<core::VolumeStats> AskStats(std::string request);
 
   async::Executor& executor_;
   const std::shared_ptr<Mailbox> mailbox_;

@@ -1,1 +1,1 @@
-shim_part(verify shim_cli shim_csi)
+shim_part(verify shim_csi shim_manage)

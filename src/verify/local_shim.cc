@@ -4,13 +4,14 @@
 
 namespace shim::verify {
 
-std::vector<cli::Plugin> LocalPlugins() {
-  return cli::TakeInventory(cli::StateDirs(std::nullopt).value_or(std::vector<std::string>()))
+std::vector<cli::Plugin> LocalPlugins(cli::Scope scope) {
+  return cli::TakeInventory(cli::StateDirs(std::nullopt).value_or(std::vector<std::string>()),
+                            scope)
       .value_or(std::vector<cli::Plugin>());
 }
 
-api::Report ShimReport(const std::string& driver) {
-  const std::vector<cli::Plugin> plugins = LocalPlugins();
+api::Report ShimReport(const std::string& driver, cli::Scope scope) {
+  const std::vector<cli::Plugin> plugins = LocalPlugins(scope);
   const auto own = std::ranges::find(plugins, driver, &cli::Plugin::label);
   return own == plugins.end() ? api::Report() : own->report;
 }

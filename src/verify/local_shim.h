@@ -6,10 +6,10 @@
 // What this host's shims know. There may be none, since `verify` also runs from afar.
 namespace shim::verify {
 
-std::vector<cli::Plugin> LocalPlugins();
+std::vector<cli::Plugin> LocalPlugins(cli::Scope scope = cli::Scope::kThisHost);
 
 // Empty if the plugin has no shim here.
-api::Report ShimReport(const std::string& driver);
+api::Report ShimReport(const std::string& driver, cli::Scope scope = cli::Scope::kThisHost);
 
 // Its part of ScratchVolume::Obstacle. `engine` is for messages, and `csi_id` may be empty.
 std::string ShimObstacle(const std::string& engine, const VolumeOptions& volume,

@@ -219,7 +219,7 @@ absl::Status NomadVolume::StartTask(const std::string& action, const Node& node)
   return status;
 }
 
-absl::StatusOr<bool> NomadVolume::HasTaskEnded() {
+absl::StatusOr<bool> NomadVolume::IsTaskDone() {
   ASSIGN_OR_RETURN(const std::vector<Json> allocations, OfJob(job_, "allocations"));
   for (const Json& json : allocations) {
     ASSIGN_OR_RETURN(const nomad::Allocation allocation, nomad_api::ListedAllocation(json));

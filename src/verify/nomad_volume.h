@@ -27,7 +27,7 @@ class NomadVolume : public ScratchVolume {
   absl::StatusOr<bool> IsCreated() override;
   bool Reaches(const Node& node) const override;
   absl::Status StartTask(const std::string& action, const Node& node) override;
-  absl::StatusOr<bool> HasTaskEnded() override;
+  absl::StatusOr<bool> IsTaskDone() override;
   absl::Status RemoveTask() override;
   absl::StatusOr<bool> IsReleased() override;
   absl::StatusOr<bool> IsDeleted() override;

@@ -7,9 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "manage/driver.h"
+
 namespace shim::verify {
 
-// The file that the tasks write and read. It holds the volume's name.
+// The file that the tasks write and read.
 inline constexpr char kMountPoint[] = "/volume";
 inline constexpr char kFile[] = "/volume/csi-shim-verify";
 inline constexpr char kOtherStorage[] =
@@ -20,6 +22,7 @@ struct VolumeOptions {
   std::string driver;  // As the engine names it.
   std::map<std::string, std::string> parameters;
   int64_t bytes = 0;
+  std::string text = name;  // What its file holds. A copy has its source's.
 };
 
 struct Node {
@@ -30,6 +33,25 @@ struct Node {
 
 // `reason` continues "node NAME is left out, as".
 using LeaveOut = std::function<void(const std::string& node_name, const std::string& reason)>;
+
+class ScratchVolume;
+
+// What the shim's commands can do with a scratch volume, as far as the plugin offers it.
+class Trials {
+ public:
+  virtual ~Trials() = default;
+
+  virtual const api::Offers& offers() const = 0;
+  virtual absl::StatusOr<bool> HasUsage() = 0;
+  // The same size each time.
+  virtual absl::Status Resize(const manage::Patience& patience) = 0;
+  virtual absl::Status CreateSnapshot(const manage::Patience& patience) = 0;
+  virtual absl::Status RemoveSnapshot(const manage::Patience& patience) = 0;
+  virtual std::string SnapshotRemovalCommand() const = 0;
+  // These have yet to be created.
+  virtual std::unique_ptr<ScratchVolume> Restored() const = 0;
+  virtual std::unique_ptr<ScratchVolume> Cloned() const = 0;
+};
 
 // One volume in an engine, and the one task at a time that uses it. Each call returns at once.
 // Those that ask whether something has happened give an error if it never will.
@@ -48,12 +70,14 @@ class ScratchVolume {
   virtual absl::StatusOr<bool> IsCreated() = 0;
   // Whether a usable node is inside the topology that the volume was given.
   virtual bool Reaches(const Node& node) const = 0;
-  // Continues "it is outside the volume's topology".
-  virtual std::string TopologyAdvice() const { return ""; }
 
-  // `action` is "write" or "read".
+  // Once it is created. Null if the engine has commands of its own, or no shim runs on this host.
+  virtual std::unique_ptr<Trials> MakeTrials() const { return nullptr; }
+
+  // `action` is "write" or "read". With Trials, it may be "hold", which runs until it is removed.
   virtual absl::Status StartTask(const std::string& action, const Node& node) = 0;
-  virtual absl::StatusOr<bool> HasTaskEnded() = 0;
+  // It has ended well, or holds the volume.
+  virtual absl::StatusOr<bool> IsTaskDone() = 0;
   virtual absl::Status RemoveTask() = 0;
   virtual absl::StatusOr<bool> IsReleased() = 0;
 

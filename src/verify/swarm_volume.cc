@@ -8,6 +8,7 @@
 #include "engines/swarm/api/objects.h"
 #include "engines/swarm/api/specs.h"
 #include "verify/local_shim.h"
+#include "verify/swarm_trials.h"
 
 namespace shim::verify {
 
@@ -64,6 +65,7 @@ absl::Status SwarmVolume::Create() {
 absl::StatusOr<bool> SwarmVolume::IsCreated() {
   ASSIGN_OR_RETURN(const Json volume, Inspect());
   const Json& info = http::At(volume, {"ClusterVolume", "Info"});
+  engine_id_ = http::Text(volume, {"ClusterVolume", "ID"});
   csi_id_ = http::Text(info, {"VolumeID"});
   for (const Json& topology : http::Items(info, {"AccessibleTopology"})) {
     for (const auto& [key, value] : http::Members(topology, {"Segments"}))
@@ -80,11 +82,31 @@ bool SwarmVolume::Reaches(const Node& node) const {
   return is_named(node) || std::ranges::none_of(nodes_, is_named);
 }
 
+std::unique_ptr<Trials> SwarmVolume::MakeTrials() const {
+  const api::Report report = ShimReport(options().driver);
+  if (report.shims().empty()) return nullptr;
+  const absl::StatusOr<manage::Driver> driver = manage::Driver::Of(report.shims(0));
+  const absl::StatusOr<swarm::Volume> record =
+      driver.ok() ? driver->Record(engine_id_) : driver.status();
+  if (!record.ok()) return nullptr;
+  const auto copy = [this](const std::string& key, const std::string& value) {
+    VolumeOptions like = options();
+    // It differs early, because some plugins cut a name short.
+    like.name = "csi-shim-copy-" + name().substr(name().rfind('-') + 1) + "-" +
+                key.substr(key.rfind('-') + 1);
+    like.parameters[key] = value;
+    like.bytes = 0;
+    return std::make_unique<SwarmVolume>(like, docker_.endpoint(), secrets_);
+  };
+  return std::make_unique<SwarmTrials>(*driver, *record, copy);
+}
+
 absl::Status SwarmVolume::StartTask(const std::string& action, const Node& node) {
   Json spec = swarm_api::TaskSpec(name(), options().driver, "verify", node.id);
   spec["TaskTemplate"]["RestartPolicy"] = {{"Condition", "none"}};
   Json& container = spec["TaskTemplate"]["ContainerSpec"];
-  container["Args"] = {"verify-task", action, kFile, name()};
+  holds_ = action == "hold";
+  if (!holds_) container["Args"] = {"verify-task", action, kFile, options().text};
   container["Mounts"] =
       Json::array({{{"Type", "cluster"}, {"Source", name()}, {"Target", kMountPoint}}});
   // As root, since the volume's root folder may be anyone's.
@@ -95,14 +117,14 @@ absl::Status SwarmVolume::StartTask(const std::string& action, const Node& node)
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> SwarmVolume::HasTaskEnded() {
+absl::StatusOr<bool> SwarmVolume::IsTaskDone() {
   ASSIGN_OR_RETURN(
       const Json tasks,
       docker_.Get("/tasks" +
                   http::Query({{"filters", docker::Filters({{"service", service_id_}})}})));
   for (const Json& task : http::Items(tasks)) {
     const std::string state = http::Text(task, {"Status", "State"});
-    if (state == "complete") return true;
+    if (state == (holds_ ? "running" : "complete")) return true;
     if (state != "failed" && state != "rejected" && state != "shutdown") continue;
     const absl::StatusOr<http::Response> log =
         docker_.Send({.target = "/services/" + service_id_ + "/logs?stdout=1&tail=1"});

@@ -21,9 +21,9 @@ class SwarmVolume : public ScratchVolume {
   absl::Status Create() override;
   absl::StatusOr<bool> IsCreated() override;
   bool Reaches(const Node& node) const override;
-  std::string TopologyAdvice() const override { return "; keep services off it with a constraint"; }
+  std::unique_ptr<Trials> MakeTrials() const override;
   absl::Status StartTask(const std::string& action, const Node& node) override;
-  absl::StatusOr<bool> HasTaskEnded() override;
+  absl::StatusOr<bool> IsTaskDone() override;
   absl::Status RemoveTask() override;
   absl::StatusOr<bool> IsReleased() override;
   absl::StatusOr<bool> IsDeleted() override;
@@ -36,8 +36,10 @@ class SwarmVolume : public ScratchVolume {
   const docker::Client docker_;
   const std::map<std::string, std::string> secrets_;
   std::vector<Node> nodes_;
+  std::string engine_id_;
   std::string csi_id_;
   std::string service_id_;
+  bool holds_ = false;
   std::set<std::string> places_;  // The values of its topology's segments.
 };
 

@@ -1,6 +1,7 @@
 #include "verify/verify.h"
 
 #include <absl/random/random.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/time/clock.h>
 
@@ -17,18 +18,15 @@ constexpr absl::Duration kCleanUpTimeout = absl::Minutes(2);
 class Verification {
  public:
   Verification(ScratchVolume& volume, const Request& request, const cli::Terminal* progress)
-      : volume_(volume), request_(request), progress_(progress) {
+      : volume_(volume),
+        patience_{absl::Now() + request.timeout, request.interrupted},
+        progress_(progress) {
     result_.set_volume(volume_.name());
   }
 
   api::Verified Run() {
-    absl::Status status = Exercise();
-    if (begun_ && !status.ok()) {
-      const absl::Status cleaned = Step("clean up", "", [this] { return CleanUp(); });
-      if (!cleaned.ok())
-        Warn("the volume " + volume_.name() +
-             " is left; once you have mended the cause, run: " + volume_.RemovalCommand());
-    }
+    const absl::Status status = Exercise();
+    if (begun_ && !status.ok()) CleanUp();
     result_.set_error(admin::Utf8(base::Why(status)));
     return result_;
   }
@@ -48,8 +46,7 @@ class Verification {
   absl::Status KeepToTopology(std::vector<Node>& nodes) {
     const auto outside = [this](const Node& node) { return !volume_.Reaches(node); };
     for (const Node& node : nodes) {
-      if (outside(node))
-        WarnLeftOut(node.name, "it is outside the volume's topology" + volume_.TopologyAdvice());
+      if (outside(node)) WarnLeftOut(node.name, "it is outside the volume's topology");
     }
     std::erase_if(nodes, outside);
     if (!nodes.empty()) return absl::OkStatus();
@@ -59,38 +56,95 @@ class Verification {
   absl::Status Exercise() {
     ASSIGN_OR_RETURN(std::vector<Node> nodes, UsableNodes());
     begun_ = true;
-    const auto create = [this] {
-      RETURN_IF_ERROR(volume_.Create());
-      return Await([this] { return volume_.IsCreated(); });
-    };
-    RETURN_IF_ERROR(Step("create", "", create));
+    RETURN_IF_ERROR(Create("create", volume_));
     RETURN_IF_ERROR(KeepToTopology(nodes));
-    RETURN_IF_ERROR(Use("write", nodes.front()));
+    RETURN_IF_ERROR(Use(volume_, "write", nodes.front()));
     if (nodes.size() > 1) nodes.erase(nodes.begin());
-    for (const Node& node : nodes) RETURN_IF_ERROR(Use("read", node));
-    return Step("delete", "", [this] { return Await([this] { return volume_.IsDeleted(); }); });
+    for (const Node& node : nodes) RETURN_IF_ERROR(Use(volume_, "read", node));
+    trials_ = volume_.MakeTrials();
+    if (trials_) {
+      RETURN_IF_ERROR(TryCopies(nodes));
+      RETURN_IF_ERROR(TryUsageAndResize(nodes.front()));
+    }
+    return Delete("delete", volume_);
   }
 
-  absl::Status Use(const std::string& action, const Node& node) {
-    const auto run = [&] {
-      RETURN_IF_ERROR(volume_.StartTask(action, node));
-      return Await([this] { return volume_.HasTaskEnded(); });
-    };
-    RETURN_IF_ERROR(Step(action, node.name, run));
-    return Step("release", node.name, [this] {
-      RETURN_IF_ERROR(volume_.RemoveTask());
-      return Await([this] { return volume_.IsReleased(); });
+  absl::Status TryCopies(const std::vector<Node>& nodes) {
+    if (trials_->offers().snapshots()) {
+      has_snapshot_ = true;
+      RETURN_IF_ERROR(Step("snapshot", "", [this] { return trials_->CreateSnapshot(patience_); }));
+      RETURN_IF_ERROR(TryCopy("restore", trials_->Restored(), nodes));
+      RETURN_IF_ERROR(
+          Step("delete the snapshot", "", [this] { return trials_->RemoveSnapshot(patience_); }));
+      has_snapshot_ = false;
+    }
+    return trials_->offers().clones() ? TryCopy("clone", trials_->Cloned(), nodes)
+                                      : absl::OkStatus();
+  }
+
+  absl::Status TryCopy(const std::string& step, std::unique_ptr<ScratchVolume> copy,
+                       const std::vector<Node>& nodes) {
+    copy_ = std::move(copy);
+    RETURN_IF_ERROR(copy_->UsableNodes([](const auto&, const auto&) {}).status());
+    RETURN_IF_ERROR(Create(step, *copy_));
+    const auto node =
+        std::ranges::find_if(nodes, [this](const Node& one) { return copy_->Reaches(one); });
+    if (node != nodes.end()) RETURN_IF_ERROR(Use(*copy_, "read", *node));
+    RETURN_IF_ERROR(Delete("delete the copy", *copy_));
+    copy_.reset();
+    return absl::OkStatus();
+  }
+
+  absl::Status TryUsageAndResize(const Node& node) {
+    const api::Offers& offers = trials_->offers();
+    const auto resize = [this] { return trials_->Resize(patience_); };
+    if (offers.resize() && !offers.online_resize()) RETURN_IF_ERROR(Step("resize", "", resize));
+    if (!offers.resize() && !offers.usage()) return absl::OkStatus();
+    RETURN_IF_ERROR(Use(volume_, "hold", node));
+    if (offers.usage()) {
+      RETURN_IF_ERROR(Step("usage", node.name, [this] {
+        return Await(volume_, [this] { return trials_->HasUsage(); });
+      }));
+    }
+    if (offers.resize()) RETURN_IF_ERROR(Step("resize", node.name, resize));
+    return Release(volume_, node);
+  }
+
+  absl::Status Create(const std::string& step, ScratchVolume& volume) {
+    return Step(step, "", [&] {
+      RETURN_IF_ERROR(volume.Create());
+      return Await(volume, [&] { return volume.IsCreated(); });
     });
   }
 
-  absl::Status Await(const std::function<absl::StatusOr<bool>()>& happened) const {
+  absl::Status Delete(const std::string& step, ScratchVolume& volume) {
+    return Step(step, "", [&] { return Await(volume, [&] { return volume.IsDeleted(); }); });
+  }
+
+  absl::Status Use(ScratchVolume& volume, const std::string& action, const Node& node) {
+    const auto run = [&] {
+      RETURN_IF_ERROR(volume.StartTask(action, node));
+      return Await(volume, [&] { return volume.IsTaskDone(); });
+    };
+    RETURN_IF_ERROR(Step(action, node.name, run));
+    return action == "hold" ? absl::OkStatus() : Release(volume, node);
+  }
+
+  absl::Status Release(ScratchVolume& volume, const Node& node) {
+    return Step("release", node.name, [&] {
+      RETURN_IF_ERROR(volume.RemoveTask());
+      return Await(volume, [&] { return volume.IsReleased(); });
+    });
+  }
+
+  absl::Status Await(const ScratchVolume& volume,
+                     const std::function<absl::StatusOr<bool>()>& happened) const {
     for (int polls = 1;; ++polls) {
       ASSIGN_OR_RETURN(const bool done, happened());
       if (done) return absl::OkStatus();
-      if (request_.interrupted()) return absl::CancelledError("interrupted");
-      const bool late = absl::Now() >= deadline_;
-      const std::string obstacle =
-          late || polls % 5 == 0 ? volume_.Obstacle(/*lasting=*/!late) : "";
+      if (patience_.interrupted()) return absl::CancelledError("interrupted");
+      const bool late = absl::Now() >= patience_.deadline;
+      const std::string obstacle = late || polls % 5 == 0 ? volume.Obstacle(/*lasting=*/!late) : "";
       if (late)
         return absl::DeadlineExceededError(obstacle.empty() ? "timed out"
                                                             : "timed out: " + obstacle);
@@ -99,12 +153,29 @@ class Verification {
     }
   }
 
-  absl::Status CleanUp() {
-    for (const absl::Time end = absl::Now() + kCleanUpTimeout; absl::Now() < end;
-         absl::SleepFor(kPoll)) {
-      if (volume_.IsDeleted().value_or(false)) return absl::OkStatus();
-    }
-    return absl::DeadlineExceededError("timed out: " + volume_.Obstacle(/*lasting=*/false));
+  // Some storage deletes a volume only after what was made from it.
+  void CleanUp() {
+    const absl::Time end = absl::Now() + kCleanUpTimeout;
+    std::vector<std::pair<std::string, std::string>> left;
+    const auto remove = [&](ScratchVolume& volume) {
+      for (; !volume.IsDeleted().value_or(false); absl::SleepFor(kPoll)) {
+        if (absl::Now() < end) continue;
+        left.emplace_back("the volume " + volume.name(), volume.RemovalCommand());
+        return absl::DeadlineExceededError("timed out: " + volume.Obstacle(/*lasting=*/false));
+      }
+      return absl::OkStatus();
+    };
+    Step("clean up", "", [&] {
+      absl::Status status = copy_ ? remove(*copy_) : absl::OkStatus();
+      const absl::Status removed =
+          has_snapshot_ ? trials_->RemoveSnapshot({end}) : absl::OkStatus();
+      if (!removed.ok()) left.emplace_back("its snapshot", trials_->SnapshotRemovalCommand());
+      status.Update(removed);
+      status.Update(remove(volume_));
+      return status;
+    }).IgnoreError();
+    for (const auto& [what, command] : left)
+      Warn(absl::StrCat(what, " is left; once you have mended the cause, run: ", command));
   }
 
   absl::Status Step(const std::string& name, const std::string& node,
@@ -139,9 +210,11 @@ class Verification {
   }
 
   ScratchVolume& volume_;
-  const Request& request_;
+  const manage::Patience patience_;
   const cli::Terminal* progress_;
-  const absl::Time deadline_ = absl::Now() + request_.timeout;
+  std::unique_ptr<Trials> trials_;
+  std::unique_ptr<ScratchVolume> copy_;
+  bool has_snapshot_ = false;
   bool begun_ = false;
   api::Verified result_;
 };

@@ -121,6 +121,20 @@ END
   on "$1" mount --bind /common/bin/held-runc "$runc"
 }
 
+# kill_child NODE proxy|plugin [PLUGIN]: one of the two children of the plugin's supervisor.
+kill_child() {
+  local pattern='^/.csi-shim/csi-shim serve' supervisor child
+  local inside=(--ns "$(pgrep -P "$(<"$LAB/nodes/$1/pid")")" --nslist net)
+  supervisor=$(pgrep "${inside[@]}" --oldest --full "$pattern") || return 0
+  for child in ${3:+$(pgrep "${inside[@]}" --full "$pattern" | tac)}; do
+    ! grep -qzx "SAMPLE_ROOT=/common/$3" "/proc/$child/environ" || supervisor=$child
+  done
+  [[ $2 == proxy ]] || pattern='^/csi-shim sample-plugin'
+  child=$(pgrep --parent "$supervisor" --full "$pattern") || return 0
+  say "killing the $2 on $1"
+  kill -9 "$child" 2>/dev/null || true
+}
+
 restart_dockerd() {
   local old
   old=$(on "$1" cat /run/docker.pid)

@@ -42,7 +42,7 @@ docker service rm agent >/dev/null
 within 30 'its volume reads "created"' reads created shared
 
 say "verify"
-state() { docker volume ls -q && docker service ls -q && docker config ls -q && ls "$common/disks/volumes"; }
+state() { docker volume ls -q && docker service ls -q && docker config ls -q && ls "$common"/disks/{volumes,snapshots}; }
 within 10 "nothing of the shim's is left" equals "" own_objects
 before=$(state)
 # verifies STATUS PATTERN ARGUMENT...
@@ -53,10 +53,12 @@ verifies() {
   within 10 "${*:3} exits with $1, and leaves nothing" equals "$before" state
 }
 printf hush | docker secret create token - >/dev/null
-verifies 0 'ok .*s  create ok .*write on a .*release on a .*read on b .*release on b .*delete' \
+verifies 0 'ok .*s  create ok .*write on a .*read on b .*snapshot .*restore .*read on .*clone .*usage on .*resize on .*delete' \
   csi-shim verify disks --size 1M --opt tier=fast --secret key=token
 echo "NodeStageVolume node=b fail=DATA_LOSS" >"$common/disks/faults"
 verifies 1 'read on b failed: NodeStageVolume: DATA_LOSS' csi-shim verify disks
+echo "CreateSnapshot fail=INTERNAL" >"$common/disks/faults"
+verifies 1 'snapshot failed: INTERNAL' csi-shim verify disks
 echo "CreateVolume fail=PERMISSION_DENIED" >"$common/disks/faults"
 verifies 1 'create failed: CreateVolume: PERMISSION_DENIED' csi-shim verify disks
 echo "NodePublishVolume delay=2s" >"$common/disks/faults"

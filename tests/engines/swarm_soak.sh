@@ -31,17 +31,6 @@ toggle_service() {
   fi
 }
 
-# kill_child NODE proxy|plugin: one of the two children of the plugin's supervisor.
-kill_child() {
-  local pattern='^/.csi-shim/csi-shim serve' supervisor child
-  local inside=(--ns "$(pgrep -P "$(<"$LAB/nodes/$1/pid")")" --nslist net)
-  supervisor=$(pgrep "${inside[@]}" --oldest --full "$pattern") || return 0
-  [[ $2 == proxy ]] || pattern='^/csi-shim sample-plugin'
-  child=$(pgrep --parent "$supervisor" --full "$pattern") || return 0
-  say "killing the $2 on $1"
-  kill -9 "$child" 2>/dev/null || true
-}
-
 # The machine comes back empty and under a new CSI ID, as one of an autoscaling group does.
 replace_node() {
   say "cutting the power of $1, and removing it"

@@ -26,6 +26,10 @@ each "a b c" install_plugins
 form_swarm worker b c
 
 say "a zone"
+# Without its image, a worker looks like one with an older shim for some seconds.
+has_image() { on "$1" docker image inspect localhost:0/csi-shim-holder:2; }
+for node in b c; do within 20 "$node has made its image" has_image "$node"; done
+for node in b c; do quietly on "$node" docker image rm localhost:0/csi-shim-holder:{1,2}; done
 create_volume db zonal --topology-required zone=west
 # Swarm prefers the node with the fewest tasks, which is then the wrong one.
 docker service create --detach --no-resolve-image --name ballast --replicas 8 --stop-grace-period 0s \
@@ -60,6 +64,7 @@ expect_no_calls zonal '(.method == "ControllerPublishVolume" and .node_id == "a"
 say "one place to look"
 says a 'a +zone=east +0\.[0-9.]+ \(commit.* b +zone=west +0\..* c .*drained' status ||
   fail "status lacks a node: $(on a csi-shim status)"
+says a 'db +vol-1 +published +b +db' status || fail "status names a node that never had it: $(on a csi-shim status)"
 says a 'the plugin +b [^/]*published at' explain db || fail "explain lacks the worker's mount"
 docker service rm db >/dev/null
 availability active c

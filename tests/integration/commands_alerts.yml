@@ -14,6 +14,12 @@ tests:
       - {series: 'csi_shim_waiting_seconds{instance="well", volume="logs", cause="start"}', values: 0+60x40}
       - series: 'csi_shim_waiting_seconds{instance="sick", volume="data", service="db", node="b", cause="mount", error="no disk"}'
         values: 0+60x40
+      - {series: 'csi_shim_volume_used_bytes{instance="well", volume="logs"}', values: 80x40}
+      - {series: 'csi_shim_volume_total_bytes{instance="well", volume="logs"}', values: 100x40}
+      - {series: 'csi_shim_volume_used_bytes{instance="sick", volume="data"}', values: 90x40}
+      - {series: 'csi_shim_volume_total_bytes{instance="sick", volume="data"}', values: 100x40}
+      - {series: 'csi_shim_volume_used_inodes{instance="sick", volume="mail"}', values: 99x40}
+      - {series: 'csi_shim_volume_total_inodes{instance="sick", volume="mail"}', values: 100x40}
       - {series: 'up{job="csi-shim", instance="sick"}', values: 0x40}
       - {series: 'csi_shim_stuck_volumes{instance="sick"}', values: 1x40}
       - {series: 'csi_shim_oldest_call_seconds{instance="sick"}', values: 0+60x40}
@@ -24,7 +30,7 @@ tests:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 40m
         exp_samples:
-          - {labels: '{instance="sick"}', value: 6}
+          - {labels: '{instance="sick"}', value: 8}
           - {labels: '{}', value: 1}
     alert_rule_test:
       - alertname: CsiShimTaskWaits

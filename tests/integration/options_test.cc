@@ -45,6 +45,16 @@ TEST_F(Topology, UnderSwarmItTravelsInTheContextAndThePluginNeverSeesThat) {
 
 using VolumeOptions = Site;
 
+TEST_F(VolumeOptions, ASourceIsRefusedWhereNobodyWouldFillTheVolume) {
+  StartPlugin();
+  StartShim();
+  for (const char* key : {"csi-shim.from-snapshot", "csi-shim.from-volume", "csi-shim.import"}) {
+    EXPECT_THAT(engine.With(Entry("parameters", key, "old")).Create("data"),
+                HasCode(Code::kInvalidArgument, "only under Swarm"));
+  }
+  EXPECT_THAT(Started("CreateVolume"), IsEmpty());
+}
+
 TEST_F(VolumeOptions, TakeEffectOnANodeThatNeverSawTheCreateAndThePluginNeverSeesThem) {
   NEEDS_MOUNTS();
   StartPlugin();

@@ -148,8 +148,14 @@ async::Future<core::Answer> Machine::Send(const core::Request& request, absl::Du
 }
 
 async::Future<absl::StatusOr<core::PluginFacts>> Machine::Facts() {
-  return decltype(Facts())::Ready(
-      core::PluginFacts{"model", "1", true, storage_.kind.attaches, storage_.kind.stages});
+  return decltype(Facts())::Ready(core::PluginFacts{.name = "model",
+                                                    .version = "1",
+                                                    .controller = true,
+                                                    .attaches = storage_.kind.attaches,
+                                                    .stages = storage_.kind.stages,
+                                                    .snapshots = true,
+                                                    .controller_expands = true,
+                                                    .node_expands = true});
 }
 
 async::Future<absl::StatusOr<std::string>> Machine::NodeId() {
@@ -160,10 +166,10 @@ async::Future<absl::StatusOr<core::Segments>> Machine::NodeTopology() {
   return decltype(NodeTopology())::Ready(storage_.zones[name]);
 }
 
-async::Future<std::optional<std::string>> Machine::AbnormalCondition(
-    const std::string& /*volume_id*/, const std::string& /*path*/,
-    const std::string& /*staging_path*/) {
-  return async::Future<std::optional<std::string>>::Ready(std::nullopt);
+async::Future<core::VolumeStats> Machine::Stats(const std::string& /*volume_id*/,
+                                                const std::string& /*path*/,
+                                                const std::string& /*staging_path*/) {
+  return async::Future<core::VolumeStats>::Ready({});
 }
 
 async::Future<std::shared_ptr<const core::MountTable>> Machine::Mounts() {

@@ -59,9 +59,8 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   async::Future<absl::StatusOr<core::PluginFacts>> Facts() override;
   async::Future<absl::StatusOr<std::string>> NodeId() override;
   async::Future<absl::StatusOr<core::Segments>> NodeTopology() override;
-  async::Future<std::optional<std::string>> AbnormalCondition(
-      const std::string& volume_id, const std::string& path,
-      const std::string& staging_path) override;
+  async::Future<core::VolumeStats> Stats(const std::string& volume_id, const std::string& path,
+                                         const std::string& staging_path) override;
   std::string BootId() override { return std::to_string(boots_); }
   async::Future<std::shared_ptr<const core::MountTable>> Mounts() override;
   async::Future<absl::Status> MakeFolder(const std::string& path) override;

@@ -247,6 +247,7 @@ Answer Storage::Apply(const Work& work) {
   const Request& request = work.request;
   const std::string& id = request.volume_id;
   if (request.method == Method::kCreate) return Create(request);
+  if (request.method == Method::kDeleteSnapshot) snapshots.erase(request.name);
   if (id.empty()) return {};
   if (!disks.contains(id)) return core::Refusal(Code::kNotFound, "no such volume");
   switch (request.method) {
@@ -271,6 +272,17 @@ Answer Storage::Apply(const Work& work) {
     case Method::kUnpublish:
       mounts[work.node].erase(core::PlaceOf(request));
       break;
+    case Method::kControllerExpand:
+      disks[id].size = std::max(disks[id].size, request.capacity);
+      return {.volume = {.capacity = disks[id].size}, .node_expansion_required = true};
+    case Method::kNodeExpand:
+      if (request.capacity > disks[id].size) sim_.Fail(id + " is grown on a node before its disk");
+      if (!mounts[work.node].contains(request.target_path))
+        return core::Refusal(Code::kNotFound, "it is not mounted there");
+      disks[id].file_system = disks[id].size;
+      break;
+    case Method::kCreateSnapshot:
+      return {.snapshot = {.id = request.name, .ready = ++snapshots[request.name] > 1}};
     default:
       break;
   }

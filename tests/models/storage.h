@@ -40,6 +40,8 @@ class Storage {
     std::set<std::string> attached;
     bool unrecorded = false;  // A crash took the record of its create.
     core::Topology topology;
+    int64_t size = 0;
+    int64_t file_system = 0;
   };
   struct Mount {
     std::string volume_id;
@@ -81,6 +83,7 @@ class Storage {
 
   const PluginKind kind;
   std::map<std::string, Disk> disks;
+  std::map<std::string, int> snapshots;  // By name, which is its ID: how often it was asked for.
   std::map<std::string, std::map<std::string, Mount>> mounts;  // By node and path.
   std::map<std::string, core::Segments> zones;                 // By node.
   std::map<core::Method, Script> scripts;

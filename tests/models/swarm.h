@@ -78,6 +78,8 @@ class Swarm {
   std::map<std::string, Service> services;
   std::map<std::string, swarm::Task> tasks;
   std::map<std::string, swarm::Saved> saved;
+  std::map<std::string, swarm::Disk> disks;
+  std::map<std::string, swarm::VolumeSnapshot> snapshots;
   std::map<std::string, swarm::Query> queries;  // By service. A worker's `answer` is its log.
   std::map<std::string, int> queries_made;      // By service. Each has a container with a new ID.
   bool network = false;

@@ -117,9 +117,11 @@ class SwarmApi final : public swarm::Api {
         return model.deleted_.contains(one.first) ||
                (service != services.end() && service->second.name == model.unlisted);
       });
-      return swarm::Cluster{List(model.sim_, volumes, same), List(model.sim_, tasks, same),
-                            List(model.sim_, services, same), List(model.sim_, model.saved, same),
-                            List(model.sim_, nodes, same)};
+      return swarm::Cluster{
+          List(model.sim_, volumes, same),        List(model.sim_, tasks, same),
+          List(model.sim_, services, same),       List(model.sim_, model.saved, same),
+          List(model.sim_, nodes, same),          List(model.sim_, model.disks, same),
+          List(model.sim_, model.snapshots, same)};
     });
   }
 
@@ -186,6 +188,9 @@ class SwarmApi final : public swarm::Api {
   Done CreateSentinel() override {
     return Change([](Swarm& model) { return AddVolume(model, {.name = swarm::kSentinelPrefix}); });
   }
+  Done CreateSentinelWith(const std::string& name, const swarm::SecretIds& /*secrets*/) override {
+    return Change([name](Swarm& model) { return AddVolume(model, {.name = name}); });
+  }
   Done SetAvailability(const swarm::Volume& volume, swarm::Availability availability) override {
     return Change([volume, availability](Swarm& model) {
       swarm::Volume* stored = model.FindVolume(volume.id);
@@ -242,9 +247,19 @@ class SwarmApi final : public swarm::Api {
     return Change(
         [id = saved.config_id](Swarm& model) { return AddVolume(model, model.specs_.at(id)); });
   }
-  Done Discard(const swarm::Saved& saved) override {
-    return Change([id = saved.config_id](Swarm& model) {
+  Done StoreDisk(const swarm::Disk& disk) override {
+    return Change([disk](Swarm& model) { return Store(model.disks, "disk-" + disk.csi_id, disk); });
+  }
+  Done StoreSnapshot(const swarm::VolumeSnapshot& snapshot) override {
+    return Change([snapshot](Swarm& model) {
+      return Store(model.snapshots, "of-" + snapshot.name, snapshot);
+    });
+  }
+  Done RemoveConfig(const std::string& id) override {
+    return Change([id](Swarm& model) {
       model.saved.erase(id);
+      model.disks.erase(id);
+      model.snapshots.erase(id);
       return absl::OkStatus();
     });
   }
@@ -261,6 +276,17 @@ class SwarmApi final : public swarm::Api {
       if (!partial || sim.Percent(50)) list->push_back(get(entry));
     }
     return list;
+  }
+
+  template <typename Entry>
+  static absl::Status Store(std::map<std::string, Entry>& entries, const std::string& id,
+                            Entry entry) {
+    if (entries.contains(id) ? entries[id].version != entry.version : !entry.config_id.empty())
+      return absl::AbortedError("update out of sequence");
+    entry.config_id = id;
+    ++entry.version;
+    entries[id] = entry;
+    return absl::OkStatus();
   }
 
   static absl::StatusOr<std::string> Add(Swarm& model, const Swarm::Service& service) {

@@ -52,12 +52,14 @@ class Operator {
       sim_.Spawn(host.machine->ReleaseAtRandom());
     }
     sim_.Spawn(Deploy());
+    sim_.Spawn(Manage());
     if (!steady_) sim_.Spawn(Break());
     sim_.Run(absl::Minutes(4));
     sim_.faults = false;
     sim_.Run(absl::Minutes(3));
     ExpectTasksRun();
     ExpectWaitsExplained();
+    ExpectCommandsDone();
     while (!own_.empty()) Remove(0);
     sim_.Run(absl::Minutes(6));
     if (sim_.failure().empty()) ExpectAllCreated();
@@ -89,6 +91,61 @@ class Operator {
         swarm_.ReplaceTasks(id);
       }
       co_await async::Sleep(sim_.UpTo(absl::Seconds(sim_.Percent(30) ? 2 : 20)));
+    }
+  }
+
+  // As `resize` and `snapshot` do.
+  async::Task<> Manage() {
+    while (true) {
+      co_await async::Sleep(sim_.UpTo(absl::Minutes(1)));
+      if (!sim_.faults) co_return;
+      const std::string& csi_id = std::next(csi_ids_.begin(), sim_.Below(csi_ids_.size()))->second;
+      if (sim_.Percent(50)) {
+        sim_.Tell("operator: resizes " + csi_id);
+        swarm::Disk& disk = swarm_.disks["disk-" + csi_id];
+        disk = {"disk-" + csi_id,    disk.version + 1, csi_id, disk.size, disk.asked + 1, true,
+                disk.file_system_due};
+      } else if (swarm_.snapshots.empty() || sim_.Percent(60)) {
+        const std::string name = swarm_.NewId("snapshot");
+        sim_.Tell("operator: takes " + name);
+        swarm_.snapshots["of-" + name] = {
+            .config_id = "of-" + name, .name = name, .source_id = csi_id};
+      } else {
+        swarm::VolumeSnapshot& snapshot = swarm_.snapshots.begin()->second;
+        sim_.Tell("operator: removes " + snapshot.name);
+        snapshot.removed = true;
+        ++snapshot.version;
+        if (!snapshot.csi_id.empty()) removed_snapshots_.push_back(snapshot.csi_id);
+      }
+    }
+  }
+
+  void ExpectCommandsDone() {
+    for (const auto& [id, disk] : swarm_.disks) {
+      const Storage::Disk& truth = storage_.disks.at(disk.csi_id);
+      if (disk.disk_due || disk.size != disk.asked || truth.size != disk.size)
+        sim_.Fail(disk.csi_id + " has not grown");
+      const auto runs_with_it = [&](const auto& entry) {
+        const swarm::Task& task = entry.second;
+        const swarm::Volume* volume = swarm_.FindVolume(task.mounts.front().volume_id);
+        return task.progress == Progress::kRunning && volume->csi_id == disk.csi_id &&
+               volume->On(task.node_id)->phase == swarm::Phase::kInUse;
+      };
+      if (truth.file_system < disk.size &&
+          (!disk.file_system_due || std::ranges::any_of(swarm_.tasks, runs_with_it))) {
+        sim_.Fail("the file system of " + disk.csi_id + " has not grown",
+                  storage_.ExcuseToKeep(disk.csi_id));
+      }
+    }
+    for (const auto& [id, snapshot] : swarm_.snapshots) {
+      using State = swarm::VolumeSnapshot::State;
+      if (snapshot.removed || snapshot.state == State::kTaking)
+        sim_.Fail(snapshot.name + " is unfinished");
+      if (snapshot.state == State::kReady && !storage_.snapshots.contains(snapshot.csi_id))
+        sim_.Fail(snapshot.name + " is lost");
+    }
+    for (const std::string& id : removed_snapshots_) {
+      if (storage_.snapshots.contains(id)) sim_.Fail(id + " is left in the storage");
     }
   }
 
@@ -250,6 +307,7 @@ class Operator {
   const bool steady_;
   std::map<std::string, std::string> csi_ids_;
   std::vector<std::string> own_;
+  std::vector<std::string> removed_snapshots_;
 };
 
 Run Operating(const core::Policy& policy) {

@@ -88,6 +88,7 @@ async::Task<Answer> Dispatcher::Decide(Operation& operation) {
   co_await ledger_.Read();
   if (operation.IsUnwanted()) co_return Refusal(Code::kCancelled, "");
 
+  operation.waits_for = "the shim's checks";
   answer = TakeKept(operation);
   ForgetAnswers(operation);
   if (!answer) answer = co_await engine.Precheck(operation.request);

@@ -14,6 +14,7 @@ std::vector<std::string> QueueKeysOf(const Request& request, const Ledger& ledge
   switch (request.method) {
     case Method::kCreate:
       add("name " + request.name);
+      if (!request.provision.import.empty()) add(VolumeKey(request.provision.import));
       if (const Creation* made = ledger.FindCreation(request.name);
           made != nullptr && !made->volume_id.empty()) {
         add(VolumeKey(made->volume_id));

@@ -60,6 +60,17 @@ struct Wire {
   virtual ~Wire() = default;
 };
 
+// What a create's options ask of the shim, by the names that the user wrote.
+struct Provision {
+  std::string from_snapshot;
+  std::string from_volume;
+  std::string import;  // The plugin's ID of a disk that exists.
+  Context context;     // The create's other parameters, for that disk.
+  bool keep = false;
+
+  bool operator==(const Provision&) const = default;
+};
+
 // A call, reduced to what decisions depend on.
 //
 // It is sent as `wire`'s bytes while it still says what they say. Otherwise it is encoded from
@@ -75,9 +86,14 @@ struct Request {
   Access access = Access::kUnknown;
   std::vector<std::string> source_volumes;    // Of a clone or a group snapshot.
   std::vector<std::string> source_snapshots;  // Of a restore, or a group's members on its delete.
+  int64_t capacity = 0;                       // The least, for a create or an expand.
+  Provision provision;
+  std::string
+      wrong_option;  // Why a create has to be refused. The core does it, so that it can tell.
   bool has_publish_context = false;
-  Topology topology;  // The volume's, if the shim put that into its context when it was created.
-  Context own_keys;   // What shims have left for each other in its contexts. See base/places.h.
+  // The volume's, if the shim put that into its context. For an import, what the user requires.
+  Topology topology;
+  Context own_keys;  // What shims have left for each other in its contexts. See base/places.h.
   std::vector<std::string> secret_names;  // Of an attach. Never their values.
 
   // Equal for requests that are equal as decoded, secrets and unknown fields included. Printable.
@@ -97,6 +113,14 @@ struct NewVolume {
   int64_t capacity = 0;
   Context context;
   Topology topology;
+
+  bool operator==(const NewVolume&) const = default;
+};
+
+struct NewSnapshot {
+  std::string id;
+  int64_t size = 0;
+  bool ready = false;
 };
 
 // With a `wire`, the engine gets the plugin's own bytes, status and metadata. Without, it gets an
@@ -107,11 +131,14 @@ struct Answer {
   std::shared_ptr<const Wire> wire;
 
   Context publish_context;  // Of an attach. Kept in memory only.
-  NewVolume volume;         // Of a create. From the plugin, only the ID is filled in.
+  NewVolume volume;         // From the plugin, only a create's ID and an expand's capacity.
   // A create's whole answer, encrypted so that only the same request opens it. Where it is set in
   // an answer without a wire, it is what the engine gets.
   std::string sealed;
   bool from_shim = false;  // The plugin did not give it.
+  NewSnapshot snapshot;
+  bool node_expansion_required = false;
+  bool confirmed = false;  // Of a validation.
 
   bool ok() const { return code == Code::kOk; }
 };

@@ -7,6 +7,7 @@ namespace {
 
 // A restart is when mounts die.
 constexpr absl::Duration kFirstCheck = absl::Seconds(1);
+constexpr absl::Duration kMeasurePatience = absl::Seconds(1);
 
 }  // namespace
 
@@ -32,6 +33,49 @@ std::vector<SickMount> MountMonitor::SickMountsOf(const std::string& volume_id) 
   return sick;
 }
 
+std::optional<Usage> MountMonitor::UsageOf(const std::string& volume_id) const {
+  if (ledger_.Steps(volume_id, Level::kPublished).empty()) return std::nullopt;
+  const auto known = measurements_.find(volume_id);
+  const Usage none = {.unknown = "the plugin has not answered yet"};
+  return known == measurements_.end() ? none : known->second.last.value_or(none);
+}
+
+async::Task<> MountMonitor::Measure() {
+  std::erase_if(measurements_, [this](const auto& entry) {
+    return entry.second.asked.ready() && ledger_.Steps(entry.first, Level::kPublished).empty();
+  });
+  std::vector<async::Future<VolumeStats>> asked;
+  for (const auto& [id, volume] : ledger_.volumes()) {
+    const auto publish = std::ranges::find(volume.steps, Level::kPublished, &Step::level);
+    // The call keeps the mount busy, and would make an unmount fail.
+    if (publish != volume.steps.end() && operations_.IsIdle(id))
+      asked.push_back(Stats(id, *publish));
+  }
+  const absl::Time end = ledger_.Now() + kMeasurePatience;
+  for (const async::Future<VolumeStats>& one : asked) co_await one.Within(end - ledger_.Now());
+}
+
+async::Future<VolumeStats> MountMonitor::Stats(const std::string& volume_id, const Step& publish) {
+  const auto [known, is_new] = measurements_.try_emplace(volume_id);
+  async::Future<VolumeStats>& asked = known->second.asked;
+  if (!is_new && !asked.ready()) return asked;
+  asked = {};
+  world_.executor.Spawn(AskStats(volume_id, publish, asked));
+  return asked;
+}
+
+async::Task<> MountMonitor::AskStats(std::string volume_id, Step publish,
+                                     async::Future<VolumeStats> stats) {
+  // The plugin would hang on such a mount too, perhaps with a lock held.
+  const absl::Status status = co_await world_.host.CheckFileSystem(publish.place);
+  VolumeStats told = {{.unknown = "its mount is sick"}};
+  if (!absl::IsDeadlineExceeded(status) && !absl::IsDataLoss(status))
+    told = co_await world_.plugin.Stats(volume_id, publish.place, publish.staging_path);
+  told.usage.measured = absl::FromUnixSeconds(absl::ToUnixSeconds(ledger_.Now()));
+  measurements_.at(volume_id).last = told.usage;
+  stats.Resolve(std::move(told));
+}
+
 async::Task<> MountMonitor::Run() {
   for (absl::Duration pause = kFirstCheck;; pause = *policy_.mount_check_interval) {
     co_await async::Sleep(pause);
@@ -44,8 +88,10 @@ async::Task<> MountMonitor::Run() {
     std::erase_if(health_, [&](const auto& entry) {
       return !entry.second.checking && !publishes.contains(entry.first);
     });
-    if (publishes.empty() || operations_.stopping) continue;
+    if (operations_.stopping) continue;
     const absl::Time asked = ledger_.Now();
+    co_await Measure();
+    if (publishes.empty()) continue;
     const std::shared_ptr<const MountTable> table = co_await world_.host.Mounts();
     // The shim cannot reach the plugin's paths then, and might look at others of the same name.
     if (!table) continue;
@@ -93,9 +139,10 @@ async::Task<std::optional<SickMount>> MountMonitor::Diagnose(std::string volume_
     sick.cause = "dead";
     sick.text = "its file system fails: " + base::Why(status);
   } else {
-    if (!policy_.trust_volume_condition) co_return std::nullopt;
-    const std::optional<std::string> condition =
-        co_await world_.plugin.AbnormalCondition(volume_id, publish.place, publish.staging_path);
+    const auto known = measurements_.find(volume_id);
+    if (!policy_.trust_volume_condition || known == measurements_.end()) co_return std::nullopt;
+    const async::Future<VolumeStats> asked = known->second.asked;
+    const std::optional<std::string> condition = (co_await asked).abnormal;
     if (!condition) co_return std::nullopt;
     sick.cause = "abnormal";
     sick.text = "the plugin calls its condition abnormal: " + *condition;

@@ -7,14 +7,18 @@
 
 namespace shim::core {
 
-// Checks each published volume now and then, and remembers what is wrong with it. It repairs
-// nothing, because only a new container gets a new mount.
+// Checks each published volume now and then, and remembers how full it is and what is wrong with
+// it. It repairs nothing, because only a new container gets a new mount.
 class MountMonitor {
  public:
   MountMonitor(const World& world, const Policy& policy, const Ledger& ledger,
                const OperationTable& operations, const CallHistory& history, const Tracer& tracer);
 
   std::vector<SickMount> SickMountsOf(const std::string& volume_id) const;
+  // Nothing if it is not published here.
+  std::optional<Usage> UsageOf(const std::string& volume_id) const;
+  // Asks for each volume's usage now, and does not wait for one that is slow.
+  async::Task<> Measure();
 
  private:
   struct Health {
@@ -24,7 +28,15 @@ class MountMonitor {
     std::optional<SickMount> sick;
   };
 
+  struct Measurement {
+    async::Future<VolumeStats> asked;
+    std::optional<Usage> last;
+  };
+
   async::Task<> Run();
+  // A call that is still under way for that volume is joined.
+  async::Future<VolumeStats> Stats(const std::string& volume_id, const Step& publish);
+  async::Task<> AskStats(std::string volume_id, Step publish, async::Future<VolumeStats> stats);
   async::Task<> Check(std::string volume_id, Step publish, bool mounted, absl::Time asked);
   async::Task<std::optional<SickMount>> Diagnose(std::string volume_id, Step publish, bool gone);
 
@@ -34,7 +46,8 @@ class MountMonitor {
   const OperationTable& operations_;
   const CallHistory& history_;
   const Tracer& tracer_;
-  std::map<std::string, Health> health_;  // By path.
+  std::map<std::string, Health> health_;             // By path.
+  std::map<std::string, Measurement> measurements_;  // By volume.
 };
 
 }  // namespace shim::core

@@ -34,6 +34,17 @@ async::Task<Answer> RefuseIfShared(const CreateRule& rule, const Request& reques
 
 async::Task<Answer> CreateOnce(const CreateRule& rule, Operation& operation,
                                const Request& request) {
+  if (!request.wrong_option.empty()) {
+    const Reason why("bad-request", request.wrong_option);
+    co_return rule.tracer.Refused(request, Code::kInvalidArgument, why);
+  }
+  // An engine's rules clear it when they see to it.
+  if (request.provision != Provision()) {
+    const Reason why("bad-request",
+                     "the shim restores, clones, imports and keeps volumes only "
+                     "under Swarm, and needs the Docker socket for it");
+    co_return rule.tracer.Refused(request, Code::kInvalidArgument, why);
+  }
   if (const int limit = rule.policy.max_name_length;
       limit > 0 && std::ssize(request.name) > limit) {
     const Reason why("bad-request", absl::StrCat("the plugin cuts names that are longer than ",

@@ -193,7 +193,8 @@ async::Task<absl::StatusOr<std::vector<Note>>> Watcher::ReadNotes(
   co_return notes;
 }
 
-async::Task<absl::StatusOr<std::vector<Attachment>>> Watcher::Attachments(std::string volume_id) {
+async::Task<absl::StatusOr<std::vector<Attachment>>> Watcher::Attachments(
+    const std::string& volume_id) {
   return ReadNotes(link_.paths().Attachments(volume_id), &VolumeState::attachments,
                    DecodeAttachment);
 }

@@ -25,7 +25,7 @@ class Watcher {
   async::Task<absl::StatusOr<std::vector<Volume>>> Registrations(std::string volume_id);
   // A node in `expected` is missing only if Nomad also denies it by name.
   async::Task<absl::StatusOr<Nodes>> ListNodes(std::vector<std::string> expected);
-  async::Task<absl::StatusOr<std::vector<Attachment>>> Attachments(std::string volume_id);
+  async::Task<absl::StatusOr<std::vector<Attachment>>> Attachments(const std::string& volume_id);
 
  private:
   async::Task<absl::Status> Poll();

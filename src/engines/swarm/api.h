@@ -48,6 +48,8 @@ class Api {
   virtual Done Unsteer(const Service& service) = 0;
 
   virtual Done CreateSentinel() = 0;
+  // NOT_FOUND if one of the secrets is gone.
+  virtual Done CreateSentinelWith(const std::string& name, const SecretIds& secrets) = 0;
   // An update that changes nothing.
   virtual Done TouchNode(const std::string& id) = 0;
 
@@ -64,7 +66,11 @@ class Api {
   // Fails unless all that the record refers to still exists.
   virtual Done CheckRestorable(const Saved& saved) = 0;
   virtual Done Restore(const Saved& saved) = 0;
-  virtual Done Discard(const Saved& saved) = 0;
+
+  // These create it, or fail if it has changed since it was read.
+  virtual Done StoreDisk(const Disk& disk) = 0;
+  virtual Done StoreSnapshot(const VolumeSnapshot& snapshot) = 0;
+  virtual Done RemoveConfig(const std::string& id) = 0;
 };
 
 }  // namespace shim::swarm

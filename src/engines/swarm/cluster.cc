@@ -1,6 +1,7 @@
 #include "engines/swarm/cluster.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/places.h"
 
@@ -15,6 +16,17 @@ const Publication* Volume::On(const std::string& node_id) const {
     if (publication.node_id == node_id) return &publication;
   }
   return nullptr;
+}
+
+std::string SecretsMark(const SecretIds& secrets) {
+  std::string text;
+  for (const auto& [key, id] : secrets) text.append(key).append("=").append(id).append("\n");
+  return std::to_string(std::hash<std::string>()(text));
+}
+
+std::string Name(VolumeSnapshot::State state) {
+  constexpr std::array kWords = {"taking", "ready", "failed"};
+  return kWords.at(static_cast<size_t>(state));
 }
 
 bool Volume::NeedsPermit(const Publication& there) const {

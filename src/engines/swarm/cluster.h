@@ -26,7 +26,8 @@ struct Self {
 struct Requests {
   // For the node to note: the topology of each volume whose context lacks it.
   std::map<std::string, std::string> topologies;
-  std::set<std::string> permits;  // See permits.h.
+  std::set<std::string> permits;         // See permits.h.
+  std::map<std::string, int64_t> sizes;  // Of disks that have grown, by CSI ID. See sizes.h.
 
   bool operator==(const Requests&) const = default;
 };
@@ -70,6 +71,11 @@ struct Publication {
 enum class Sharing { kNone, kReadOnly, kOneWriter, kAll };
 enum class Availability { kActive, kPause, kDrain };
 
+// The ID of a Swarm secret for each key that the plugin gets.
+using SecretIds = std::map<std::string, std::string>;
+// The same for equal ones, and fit for a name.
+std::string SecretsMark(const SecretIds& secrets);
+
 struct Volume {
   std::string id;
   std::string name;
@@ -86,6 +92,9 @@ struct Volume {
   std::vector<Publication> publications;
   core::Topology topology;
   bool topology_in_context = false;  // Not if an earlier shim, or none, saw it created.
+  int64_t capacity = 0;              // As it was created.
+  bool block = false;
+  SecretIds secrets;
 
   const Publication* On(const std::string& node_id) const;
   core::Access access() const;
@@ -136,6 +145,8 @@ struct VolumeAnswer {
   std::vector<core::SickMount> sick_mounts;
   std::string last_error;
   absl::Time last_error_time;
+  std::optional<core::Usage> usage;
+  int64_t grown_to = 0;  // The size in its Requests, once its file system has that.
 
   bool operator==(const VolumeAnswer&) const = default;
 };
@@ -190,6 +201,44 @@ struct Saved {
   std::string whole;  // As Swarm gave it.
 };
 
+// What Swarm's record of a volume cannot say about its disk. It is kept in a Swarm config.
+struct Disk {
+  std::string config_id;  // Empty until it is stored.
+  int64_t version = 0;
+  std::string csi_id;
+  int64_t size = 0;   // As the plugin last grew it.
+  int64_t asked = 0;  // By the last resize.
+  bool disk_due = false;
+  bool file_system_due = false;
+  std::string error;                    // Of the step that is due, or of a resize that was refused.
+  std::optional<core::NewVolume> kept;  // As its record was when it was removed.
+
+  bool operator==(const Disk&) const = default;
+};
+
+// A snapshot that the operator has asked for. It is kept in a Swarm config.
+struct VolumeSnapshot {
+  enum class State { kTaking, kReady, kFailed };
+
+  std::string config_id;  // Empty until it is stored.
+  int64_t version = 0;
+  absl::Time created;
+  std::string name;
+  std::string volume;     // The source's name.
+  std::string source_id;  // Its CSI ID.
+  SecretIds secrets;
+  bool automatic = false;  // The operator gave it no name.
+  State state = State::kTaking;
+  bool removed = false;  // It is to be deleted.
+  std::string csi_id;
+  int64_t size = 0;
+  std::string error;
+
+  bool operator==(const VolumeSnapshot&) const = default;
+};
+
+std::string Name(VolumeSnapshot::State state);
+
 // The lists are shared, because one that has not changed is not read again.
 struct Cluster {
   template <typename T>
@@ -200,6 +249,8 @@ struct Cluster {
   List<Service> services;
   List<Saved> saved;
   List<Node> nodes;
+  List<Disk> disks = std::make_shared<std::vector<Disk>>();
+  List<VolumeSnapshot> snapshots = std::make_shared<std::vector<VolumeSnapshot>>();
 };
 
 // Swarm's ID of the volume that is staged, published or mounted from `path`.

@@ -134,6 +134,11 @@ async::Task<Answer> ControllerCalls::DetachNameless(Request request) const {
 
 async::Task<Answer> ControllerCalls::Create(core::Operation& operation, Request request) const {
   if (IsSentinel(request.name)) {
+    if (watcher != nullptr) {
+      const auto awaited = watcher->state().creates_with_secrets.find(request.name);
+      if (awaited != watcher->state().creates_with_secrets.end())
+        awaited->second.Resolve(request.wire);
+    }
     Answer made = {.volume = {.id = request.name}};
     co_return tracer.Answered(request, std::move(made), {"wake", "this volume is the shim's own"});
   }
@@ -158,10 +163,10 @@ async::Task<Answer> ControllerCalls::Create(core::Operation& operation, Request 
                          {"replace", "the saved record of " + request.name + " cannot be read"});
     }
   }
-  Answer answer = co_await creates.Create(operation, request);
-  answer.volume.context.merge(request.added_context);
+  if (watcher == nullptr) co_return co_await creates.Create(operation, std::move(request));
+  const Answer answer = co_await provisioning->Create(operation, std::move(request));
   // Its record may have to be replaced, which is best done before a task is given it.
-  if (watcher != nullptr && answer.ok()) watcher->Hurry();
+  if (answer.ok()) watcher->Hurry();
   co_return answer;
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/rules/attach.h"
 #include "core/rules/create.h"
+#include "engines/swarm/provisioning.h"
 #include "engines/swarm/watcher.h"
 
 namespace shim::swarm {
@@ -25,7 +26,8 @@ struct ControllerCalls {
   core::Tracer& tracer;
   const core::CreateRule& creates;
   const core::AttachRule& attaches;
-  Watcher* watcher;  // Null without the Docker API.
+  Watcher* watcher;  // This and the next are null without the Docker API.
+  const Provisioning* provisioning;
 
  private:
   core::Answer Withhold(const core::Request& request, core::Code code,

@@ -115,20 +115,12 @@ class SwarmEngine final : public core::GenericEngine {
 
   // The ledger may have missed a delete or a create that another leader made.
   async::Task<std::string> OtherNameOf(std::string volume_id, std::string name) override {
-    const auto listed_in = [&](const ClusterSnapshot& snapshot) -> std::string {
-      for (const Volume* record : snapshot.RecordsOf(volume_id)) {
-        if (record->name != name) return record->name;
-      }
-      for (const Saved& saved : *snapshot.cluster.saved) {
-        if (saved.answer.id == volume_id && saved.name != name) return saved.name;
-      }
-      return "";
-    };
     std::string other = co_await GenericEngine::OtherNameOf(volume_id, name);
-    if (other.empty() && watcher_ && watcher_->snapshot()) other = listed_in(*watcher_->snapshot());
+    if (other.empty() && watcher_ && watcher_->snapshot())
+      other = watcher_->snapshot()->OtherNameOn(volume_id, name);
     if (other.empty() || !watcher_) co_return other;
     const std::shared_ptr<const ClusterSnapshot> fresh = co_await watcher_->Fresh();
-    co_return fresh ? listed_in(*fresh) : other;
+    co_return fresh ? fresh->OtherNameOn(volume_id, name) : other;
   }
 
   // Swarm asks once in each leader's term.
@@ -199,9 +191,12 @@ class SwarmEngine final : public core::GenericEngine {
   }
 
   async::Task<Answer> Delete(core::Operation& operation, Request request) {
-    if (const std::optional<Answer> answer = controller_calls_.ScreenDelete(request))
-      co_return *answer;
-    co_return co_await GenericEngine::Handle(operation, std::move(request));
+    std::optional<Answer> answer = controller_calls_.ScreenDelete(request);
+    if (!answer && provisioning_) answer = co_await provisioning_->ScreenDelete(request);
+    if (answer) co_return *answer;
+    answer = co_await GenericEngine::Handle(operation, request);
+    if (answer->ok() && provisioning_) co_await provisioning_->ForgetDisk(request.volume_id);
+    co_return *answer;
   }
 
   // The holders' image may have been pruned, and Swarm looks for it once the volume is published.
@@ -220,12 +215,14 @@ class SwarmEngine final : public core::GenericEngine {
 
   const std::unique_ptr<Api> api_;
   const std::unique_ptr<Watcher> watcher_;
+  const std::unique_ptr<Provisioning> provisioning_ =
+      api_ ? std::make_unique<Provisioning>(core_, *api_, *watcher_) : nullptr;
   const Guard guard_{
       core_.executor, core_.host,   api_ ? core_.policy.repairs.guard : core::Mode::kOff,
       core_.history,  core_.tracer, api_.get()};
-  const ControllerCalls controller_calls_{core_.plugin,   core_.policy,  core_.ledger,
-                                          core_.history,  core_.tracer,  core_.creates,
-                                          core_.attaches, watcher_.get()};
+  const ControllerCalls controller_calls_{core_.plugin,   core_.policy,   core_.ledger,
+                                          core_.history,  core_.tracer,   core_.creates,
+                                          core_.attaches, watcher_.get(), provisioning_.get()};
   NodeCalls node_calls_{core_, guard_, watcher_.get()};
 };
 

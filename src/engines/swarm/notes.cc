@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_split.h>
 
+#include "base/places.h"
 #include "core/ledger/creation_change.h"
 
 namespace shim::swarm {
@@ -76,6 +77,21 @@ std::string NodeName(const core::Ledger& ledger, const ClusterSnapshot& snapshot
   const std::string name =
       node != nullptr ? node->name : kNodes.Get(ledger, node_id).value_or(NodeNote()).name;
   return name.empty() ? node_id : name;
+}
+
+void NoteKeptDisks(ReconcilePass& pass) {
+  std::set<std::string> kept;
+  for (const Volume* volume : pass.snapshot.volumes()) {
+    if (volume->context.contains(base::kKeepKey)) kept.insert(volume->csi_id);
+  }
+  for (const Disk& disk : *pass.snapshot.cluster.disks) {
+    if (disk.kept) kept.insert(disk.csi_id);
+  }
+  for (const std::string& id : kKept.Keys(pass.ledger)) {
+    if (!kept.contains(id) && pass.Lasted("not kept " + id, absl::Minutes(1)))
+      kKept.Erase(pass.ledger, id);
+  }
+  for (const std::string& id : kept) kKept.Set(pass.ledger, id);
 }
 
 }  // namespace shim::swarm

@@ -36,9 +36,13 @@ inline constexpr core::Notes<std::string> kOwnAttaches("swarm/own-attach/");
 inline constexpr core::Notes<core::Mark> kLostOwnAttaches("swarm/own-attach-lost/");
 // By volume: its topology, if its context lacks that. Only earlier shims have left such volumes.
 inline constexpr core::Notes<std::string> kTopologies("swarm/topology/");
+// By CSI ID: the disk must not be deleted.
+inline constexpr core::Notes<core::Mark> kKept("swarm/kept/");
 
 // Notes the nodes, and erases the notes about nodes and attachments that are out of date.
 void ReconcileNotes(ReconcilePass& pass);
+// Notes the disks that must not be deleted, for when Docker's API fails.
+void NoteKeptDisks(ReconcilePass& pass);
 
 // As the node reports it, or last did. Empty if it never has.
 std::string CsiIdOf(const core::Ledger& ledger, const ClusterSnapshot& snapshot,

@@ -8,6 +8,7 @@ namespace {
 
 constexpr absl::Duration kSlowCall = absl::Seconds(3);
 constexpr absl::Duration kAnswerTimeout = absl::Seconds(10);
+constexpr absl::Duration kImageMadeWithin = absl::Seconds(20);
 // Swarm's retries replace a waiting task now and then, and the query should outlast that.
 constexpr absl::Duration kUnwantedFor = absl::Seconds(3);
 // The leader removes another manager's queries too, and gives them this long.
@@ -18,10 +19,13 @@ bool CanAnswer(const Node& node) {
   return node.up && !node.csi_id.empty() && (node.manager || node.active);
 }
 
-std::vector<VolumeAnswer> VolumesIn(const core::Report& report) {
+std::vector<VolumeAnswer> VolumesIn(const core::Report& report, const NodeExpansion& expansion) {
   std::vector<VolumeAnswer> volumes;
   for (const core::VolumeReport& one : report.volumes) {
-    VolumeAnswer volume = {.id = one.volume.id, .sick_mounts = one.sick_mounts};
+    VolumeAnswer volume = {.id = one.volume.id,
+                           .sick_mounts = one.sick_mounts,
+                           .usage = one.usage,
+                           .grown_to = expansion.GrownTo(one.volume.id)};
     for (const core::Step& step : one.volume.steps) {
       if (step.level == core::Level::kAttached) continue;
       volume.steps.push_back(
@@ -38,7 +42,7 @@ std::vector<VolumeAnswer> VolumesIn(const core::Report& report) {
   }
   // A long list is cut, and must not lose these.
   std::ranges::sort(volumes, {}, [](const VolumeAnswer& one) {
-    return std::pair(one.sick_mounts.empty(), one.id);
+    return std::tuple(one.sick_mounts.empty(), one.grown_to == 0, one.id);
   });
   return volumes;
 }
@@ -49,7 +53,7 @@ NodeAnswer Queries::OwnAnswer() const {
   const core::Report report = local_report_();
   NodeAnswer answer = {.failing = report.failures,
                        .version = report.shim_version,
-                       .volumes = VolumesIn(report),
+                       .volumes = VolumesIn(report, expansion_),
                        .notices = report.notices};
   // The answer is written again whenever it changes, so it leaves out what always does.
   for (core::FailingCall& call : answer.failing) call.since = call.last = absl::UnixEpoch();
@@ -154,6 +158,11 @@ void Queries::Reconcile(ReconcilePass& pass, RequestsByNode wanted) {
       if (query.by_task) one.answer = known->second.answer;
     }
     if (!one.answer && snapshot.asked - one.since < kAnswerTimeout) pass.Expect();
+    // A node that has just joined, or was pruned, looks older until its shim has made the image.
+    if (one.answer && one.answer->version.empty() && topologies_.contains(query.node_id) &&
+        snapshot.asked - one.since < kImageMadeWithin) {
+      wanted.try_emplace(query.node_id);
+    }
     if (one.answer && one.answer->topology && !topologies_.contains(query.node_id)) pass.Expect();
     if (query.node_id == self && !snapshot.leads()) own_requests_ = query.requests;
     Follow(pass, service, wanted.contains(query.node_id) || surveyed.contains(query.node_id),
@@ -184,11 +193,12 @@ void Queries::Follow(ReconcilePass& pass, const Service& service, bool wanted, R
                       (done ? ", which has been answered" : ", whose requests are out of date")},
         Ask([&api = api_, id = service.id] { return api.RemoveService(id); }));
   } else if (query.by_task && busy_.insert(service.id).second) {
-    executor_.Spawn(Read(service.id, query.node_id, pass.state.changed));
+    executor_.Spawn(Read(service.id, query.node_id));
   } else if (!query.by_task && query.node_id == pass.snapshot.self.node_id) {
-    const NodeAnswer own = OwnAnswer();
-    if (query.answer == own || !busy_.insert(service.id).second) return;
-    executor_.Spawn(Write(service.id, own, api_.AnswerInLabel(service, own)));
+    if (query.answer == OwnAnswer() || !busy_.insert(service.id).second) return;
+    executor_.Spawn(Write(service.id, !query.answer, [this, service](const NodeAnswer& own) {
+      return api_.AnswerInLabel(service, own);
+    }));
   }
 }
 
@@ -221,26 +231,30 @@ void Queries::Answer(const std::vector<Container>& containers) {
     if (!container.query) continue;
     for (const auto& [id, topology] : container.requests.topologies)
       kTopologies.Set(ledger_, id, topology);
-    const NodeAnswer own = OwnAnswer();
     const auto last = written_.find(container.id);
-    if ((last != written_.end() && last->second == own) || !busy_.insert(container.id).second)
-      continue;
-    executor_.Spawn(Write(container.id, own, api_.AnswerInContainer(container.id, own)));
+    const bool first = last == written_.end();
+    if ((!first && last->second == OwnAnswer()) || !busy_.insert(container.id).second) continue;
+    executor_.Spawn(Write(container.id, first, [this, id = container.id](const NodeAnswer& own) {
+      return api_.AnswerInContainer(id, own);
+    }));
   }
 }
 
-async::Task<> Queries::Read(std::string service_id, std::string node_id, async::Signal& changed) {
+async::Task<> Queries::Read(std::string service_id, std::string node_id) {
   const absl::StatusOr<NodeAnswer> answer = co_await api_.ReadAnswer(service_id);
   const auto open = open_.find(node_id);
   if (answer.ok() && open != open_.end()) {
-    if (!open->second.answer) changed.Notify();
+    if (open->second.answer != *answer) changed_.Notify();
     open->second.answer = *answer;
   }
   busy_.erase(service_id);
 }
 
-async::Task<> Queries::Write(std::string id, NodeAnswer answer, Api::Done done) {
-  const absl::Status status = co_await done;
+async::Task<> Queries::Write(std::string id, bool first,
+                             std::function<Api::Done(const NodeAnswer&)> write) {
+  if (first) co_await measure_();
+  NodeAnswer answer = OwnAnswer();
+  const absl::Status status = co_await write(answer);
   busy_.erase(id);
   if (status.ok() && open_.empty()) written_[id] = std::move(answer);
 }

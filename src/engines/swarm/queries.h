@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/services.h"
+#include "engines/swarm/node_expansion.h"
 #include "engines/swarm/reconciler.h"
 
 namespace shim::swarm {
@@ -13,13 +14,17 @@ namespace shim::swarm {
 // copies the answer into the container, which prints it, and the managers read the task's log.
 class Queries {
  public:
-  Queries(const core::Services& core, Api& api)
+  Queries(const core::Services& core, Api& api, const NodeExpansion& expansion,
+          async::Signal& changed)
       : executor_(core.executor),
         policy_(core.policy),
         plugin_(core.plugin),
         ledger_(core.ledger),
         local_report_(core.local_report),
-        api_(api) {}
+        measure_(core.measure_usage),
+        api_(api),
+        expansion_(expansion),
+        changed_(changed) {}
 
   // This node's own answer.
   NodeAnswer OwnAnswer() const;
@@ -51,15 +56,20 @@ class Queries {
   std::set<std::string> Surveyed(const ClusterSnapshot& snapshot) const;
   void Follow(ReconcilePass& pass, const Service& service, bool wanted, Requests requests);
   void Create(ReconcilePass& pass, const std::string& node_id, bool survey, Requests requests);
-  async::Task<> Read(std::string service_id, std::string node_id, async::Signal& changed);
-  async::Task<> Write(std::string id, NodeAnswer answer, Api::Done done);
+  async::Task<> Read(std::string service_id, std::string node_id);
+  // `id` is the container or service. Its first answer has fresh usage.
+  async::Task<> Write(std::string id, bool first,
+                      std::function<Api::Done(const NodeAnswer&)> write);
 
   async::Executor& executor_;
   const core::Policy& policy_;
   core::Plugin& plugin_;
   core::Ledger& ledger_;
   const std::function<core::Report()> local_report_;
+  const std::function<async::Task<>()> measure_;
   Api& api_;
+  const NodeExpansion& expansion_;
+  async::Signal& changed_;
   absl::Time survey_until_ = absl::InfinitePast();
   std::map<std::string, Open> open_;                  // By node.
   std::map<std::string, core::Segments> topologies_;  // Likewise.

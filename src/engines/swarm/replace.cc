@@ -95,7 +95,7 @@ core::Repair Discard(Api& api, Saved saved, Volume volume) {
     const absl::Status written = co_await api.SetAvailability(volume, volume.availability);
     if (!written.ok()) co_return written;
   }
-  co_return co_await core::Change(api.Discard(saved));
+  co_return co_await core::Change(api.RemoveConfig(saved.config_id));
 }
 
 void Continue(ReconcilePass& pass, const Saved& saved, bool new_term) {

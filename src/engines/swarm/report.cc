@@ -56,6 +56,13 @@ void AddSteps(const core::Ledger& ledger, const ClusterSnapshot& snapshot, const
   for (const Publication& publication : volume.publications) {
     const std::string csi_node = CsiIdOf(ledger, snapshot, publication.node_id);
     csi_nodes.insert(csi_node);
+    // A task that was moved away leaves this mark for as long as the volume is used elsewhere.
+    if (snapshot.ReachOf(volume, publication.node_id) == Reach::kNo &&
+        snapshot.UserOn(volume.id, publication.node_id) == nullptr &&
+        !snapshot.UsesOf(volume.id).empty() &&
+        ledger.Find(volume.csi_id, core::Level::kAttached, csi_node) == nullptr) {
+      continue;
+    }
     const std::string node = NodeName(ledger, snapshot, publication.node_id);
     report.claims.push_back({publication.node_id, publication.phase});
     if (IsNotedDetached(ledger, volume, publication.node_id)) {
@@ -106,6 +113,7 @@ void AddCluster(const core::Ledger& ledger, const ClusterSnapshot& snapshot, cor
     core::VolumeReport& one = report.volumes[row->second];
     one.engine_name = volume->name;
     one.engine_id = volume->id;
+    one.size = snapshot.SizeOf(*volume);
     AddUsers(ledger, snapshot, *volume, one);
     AddSteps(ledger, snapshot, *volume, one);
   }

@@ -17,6 +17,7 @@ ClusterSnapshot::ClusterSnapshot(Self who, Cluster lists, absl::Time time,
       cluster(std::move(lists)),
       asked(time),
       topologies_(std::move(topologies)) {
+  for (const Disk& disk : *cluster.disks) disks_[disk.csi_id] = &disk;
   for (const Node& node : *cluster.nodes) nodes_[node.id] = &node;
   for (const Service& service : *cluster.services) services_[service.id] = &service;
   for (const Volume& volume : *cluster.volumes) {
@@ -75,6 +76,26 @@ std::vector<const Volume*> ClusterSnapshot::RecordsOf(const std::string& csi_id)
   return records;
 }
 
+std::string ClusterSnapshot::OtherNameOn(const std::string& csi_id, const std::string& name) const {
+  for (const Volume* record : RecordsOf(csi_id)) {
+    if (record->name != name) return record->name;
+  }
+  for (const Saved& saved : *cluster.saved) {
+    if (saved.answer.id == csi_id && saved.name != name) return saved.name;
+  }
+  return "";
+}
+
+const Disk* ClusterSnapshot::FindDisk(const std::string& csi_id) const {
+  const auto found = disks_.find(csi_id);
+  return found == disks_.end() ? nullptr : found->second;
+}
+
+int64_t ClusterSnapshot::SizeOf(const Volume& volume) const {
+  const Disk* disk = FindDisk(volume.csi_id);
+  return std::max(volume.capacity, disk == nullptr ? 0 : disk->size);
+}
+
 bool ClusterSnapshot::HasTopology(const std::string& node_id) const {
   const auto node = topologies_.known.find(node_id);
   return node != topologies_.known.end() && !node->second.empty();
@@ -131,6 +152,18 @@ std::string ClusterSnapshot::NameOf(const Task& task) const {
   const Service* service = Lookup(services_, task.service_id);
   if (service == nullptr) return task.id + " (of a removed service)";
   return service->name + "." + (service->global ? task.node_id : std::to_string(task.slot));
+}
+
+std::vector<const Node*> NodesToGrowOn(const ClusterSnapshot& snapshot, const Volume& volume) {
+  std::vector<const Node*> nodes;
+  for (const Publication& there : volume.publications) {
+    const Node* node = snapshot.FindNode(there.node_id);
+    if (node != nullptr && node->up && there.phase == Phase::kInUse && !there.declined &&
+        snapshot.ReachOf(volume, node->id) != Reach::kNo) {
+      nodes.push_back(node);
+    }
+  }
+  return nodes;
 }
 
 }  // namespace shim::swarm

@@ -38,6 +38,12 @@ class ClusterSnapshot {
   // Usually one, but nothing stops two records from naming the same storage.
   std::vector<const Volume*> RecordsOf(const std::string& csi_id) const;
 
+  // The name of another volume on that disk, or an empty one.
+  std::string OtherNameOn(const std::string& csi_id, const std::string& name) const;
+  const Disk* FindDisk(const std::string& csi_id) const;
+  // 0 if it is not known.
+  int64_t SizeOf(const Volume& volume) const;
+
   bool HasTopology(const std::string& node_id) const;
   Reach ReachOf(const Volume& volume, const std::string& node_id) const;
 
@@ -66,10 +72,14 @@ class ClusterSnapshot {
   ById<const Node*> nodes_;
   ById<const Volume*> volumes_;
   ById<const Service*> services_;
+  ById<const Disk*> disks_;
   ById<std::vector<Use>> uses_;
   std::unordered_multimap<std::string_view, const Volume*> records_;
   std::vector<const Volume*> ours_;
   std::vector<const Task*> waiting_;
 };
+
+// The nodes that are up and have the volume.
+std::vector<const Node*> NodesToGrowOn(const ClusterSnapshot& snapshot, const Volume& volume);
 
 }  // namespace shim::swarm

@@ -20,6 +20,10 @@ void AddVolume(const Node& node, const VolumeAnswer& told, core::Report& report)
   row->steps_elsewhere[node.id] = told.steps;
   for (const core::SickMount& sick : told.sick_mounts)
     row->sick_mounts.emplace_back(sick).node = node.id;
+  if (told.usage && (!row->usage || !row->usage->bytes)) {
+    row->usage = told.usage;
+    row->usage_node = node.id;
+  }
   if (told.last_error.empty() || told.last_error_time <= row->last_error_time) return;
   row->last_error = "on " + node.name + ", " + told.last_error;
   row->last_error_time = told.last_error_time;

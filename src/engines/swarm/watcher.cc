@@ -10,7 +10,9 @@
 #include "engines/swarm/permits.h"
 #include "engines/swarm/replace.h"
 #include "engines/swarm/report.h"
+#include "engines/swarm/sizes.h"
 #include "engines/swarm/topology.h"
+#include "engines/swarm/volume_snapshots.h"
 #include "engines/swarm/wake.h"
 
 namespace shim::swarm {
@@ -147,6 +149,7 @@ async::Task<> Watcher::Watch() {
       if (!self_.manager && !core_.history.Failures().empty())
         next = std::min(next, asked + absl::Seconds(1));
     }
+    if (status.ok()) expansion_.Reconcile(queries_.own_requests().sizes);
     looked_.Notify();
     // A manager that gets no calls would otherwise never sync what it has noted.
     co_await core_.ledger.Commit(/*sync=*/true);
@@ -194,6 +197,7 @@ absl::Time Watcher::RunRules() {
       api_,         state_,       snapshot_,     snapshot_->leads() && !core_.operations.stopping};
   state_.scheduler.BeginPass(snapshot_->asked);
   ReconcileNotes(pass);
+  NoteKeptDisks(pass);
   ReconcileAttachments(pass, core_.attaches);
   ReconcilePendingAttaches(pass, core_.attaches);
   ReconcileSentinel(pass, core_.plugin);
@@ -213,6 +217,9 @@ absl::Time Watcher::RunRules() {
   RequestsByNode requests;
   for (const std::string& node_id : nodes_asked) requests.try_emplace(node_id);
   GrantPermits(pass, requests);
+  const OwnCalls calls = {core_.plugin, core_.ledger, core_.operations, core_.caller, api_, state_};
+  ReconcileSizes(pass, calls, queries_, requests);
+  ReconcileVolumeSnapshots(pass, calls);
   queries_.Reconcile(pass, std::move(requests));
   state_.scheduler.EndPass();
   if (snapshot_->leads()) TraceNew(core_.tracer, findings_, pass.findings);

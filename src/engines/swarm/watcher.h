@@ -67,7 +67,8 @@ class Watcher {
   absl::Time image_checked_ = absl::InfinitePast();
   async::Future<> image_provided_ = async::Future<>::Ready({});
   WaitingTasks waiting_;
-  Queries queries_{core_, api_};
+  NodeExpansion expansion_{core_, state_.changed};
+  Queries queries_{core_, api_, expansion_, state_.changed};
   bool hurried_ = false;
   async::Signal looked_;
 };

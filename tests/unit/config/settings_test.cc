@@ -148,7 +148,8 @@ TEST(Values, DurationsAndSizes) {
     EXPECT_FALSE(ParseDuration(text).ok()) << text;
   }
   for (const char* text : {"8M", "8 MiB", "8mb", "8388608"}) EXPECT_EQ(*ParseSize(text), 8 << 20);
-  for (const char* text : {"", "M", "-1", "1.5M", "99999999999999G"}) {
+  EXPECT_EQ(*ParseSize("1.5T"), int64_t{3} << 39);
+  for (const char* text : {"", "M", "-1", "1.5.1M", "1,5G", "8Mi", "8ib", "99999999999999G"}) {
     EXPECT_FALSE(ParseSize(text).ok()) << text;
   }
 }

@@ -46,10 +46,10 @@ class FakeWorld : public testing::Test, Plugin, Host, LedgerStorage, Trace {
   async::Future<absl::StatusOr<Segments>> NodeTopology() override {
     return Ready<absl::StatusOr<Segments>>(Segments());
   }
-  async::Future<std::optional<std::string>> AbnormalCondition(
-      const std::string& /*volume_id*/, const std::string& /*path*/,
-      const std::string& /*staging_path*/) override {
-    return Ready(std::optional<std::string>());
+  async::Future<core::VolumeStats> Stats(const std::string& /*volume_id*/,
+                                         const std::string& /*path*/,
+                                         const std::string& /*staging_path*/) override {
+    return Ready(VolumeStats());
   }
 
   std::string BootId() override { return ""; }

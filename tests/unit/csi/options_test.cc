@@ -23,6 +23,18 @@ TEST(Options, ACommaInQuotesBelongsToItsFlag) {
               testing::ElementsAre("ro", R"(context="s0:c1,c2")"));
 }
 
+TEST(Options, ASourceIsNeverTakenForNone) {
+  EXPECT_EQ(Parsed("from-snapshot", " nightly ")->provision.from_snapshot, "nightly");
+  for (const char* key : {"from-snapshot", "from-volume", "import", "keep"})
+    EXPECT_FALSE(Parsed(key, "").ok()) << key;
+  EXPECT_THAT(Parsed("from-snapshots", "a").status().ToString(),
+              testing::EndsWith("csi-shim.from-snapshot"));
+  EXPECT_FALSE(
+      ParseOptions(core::Context{{"csi-shim.import", "a"}, {"csi-shim.from-volume", "b"}}).ok());
+  EXPECT_FALSE(
+      ParseOptions(core::Context{{"csi-shim.import", "a"}, {"csi-shim.keep", "false"}}).ok());
+}
+
 TEST(Options, MountFlagsThatAreTooLongAreRefusedUnquoted) {
   EXPECT_EQ(Parsed("mount-flags", std::string(kMaxOptionBytes + 1, 'x')).status().message(),
             "csi-shim.mount-flags has more than 4096 bytes");

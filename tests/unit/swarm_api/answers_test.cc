@@ -14,12 +14,20 @@ TEST(Answers, ArriveWhole) {
                  .state = core::StepState::kUncertain}},
       .sick_mounts = {{"/b", "hung", "it does not respond", "drain it"}},
       .last_error = "a \"quoted\"\nerror",
-      .last_error_time = absl::FromUnixSeconds(9)};
+      .last_error_time = absl::FromUnixSeconds(9),
+      .usage = core::Usage{.bytes = {{1, int64_t{1} << 50}}, .measured = absl::FromUnixSeconds(8)},
+      .grown_to = 5};
   const swarm::NodeAnswer answer = {.version = "0.1.0",
                                     .topology = core::Segments{{"zone", "a"}},
                                     .volumes = {volume},
                                     .notices = {{"ledger", "the disk is full", "mend it"}}};
   EXPECT_EQ(DecodeAnswer(EncodeAnswer(answer)), answer);
+}
+
+TEST(Requests, ArriveWholeOrNotAtAll) {
+  const swarm::Requests requests = {{{"v1", "zone=a"}}, {"v2"}, {{"vol-3", int64_t{1} << 40}}};
+  EXPECT_EQ(DecodeRequests(EncodeRequests(requests)), requests);
+  EXPECT_EQ(DecodeRequests(R"({"format":"2","permits":["v2"]})"), swarm::Requests());
 }
 
 TEST(Answers, AnOlderShimsHasNoVersionAndNoTopology) {

@@ -42,7 +42,7 @@ std::string StateDir(Environment environment, const core::MountTable& mounts) {
                         base::kStateFolder);
   };
   // Earlier releases left the group out, and their ledger must still be found.
-  const std::string without_group = folder_of(environment["NOMAD_TASK_NAME"]);
+  std::string without_group = folder_of(environment["NOMAD_TASK_NAME"]);
   if (os::Exists(without_group)) return without_group;
   return folder_of(environment["NOMAD_GROUP_NAME"] + "-" + environment["NOMAD_TASK_NAME"]);
 }

@@ -9,7 +9,7 @@ using http::Json;
 using http::Text;
 
 constexpr size_t kLongestError = 1000;
-constexpr size_t kLongestList = 60'000;  // In bytes.
+constexpr size_t kLongestList = 90'000;  // In bytes.
 
 template <typename T>
 Json EncodeList(const std::vector<T>& items, Json (*encode)(const T&)) {
@@ -48,19 +48,43 @@ Json EncodeSickMount(const core::SickMount& sick) {
   return {{"path", sick.path}, {"cause", sick.cause}, {"text", sick.text}, {"remedy", sick.remedy}};
 }
 
+Json EncodeUsage(const core::Usage& usage) {
+  const auto pair = [](const std::optional<core::Usage::Amount>& amount) {
+    return amount ? Json{{"used", amount->used}, {"total", amount->total}} : Json();
+  };
+  return {{"bytes", pair(usage.bytes)},
+          {"inodes", pair(usage.inodes)},
+          {"unknown", usage.unknown},
+          {"measured", absl::ToUnixSeconds(usage.measured)}};
+}
+
+core::Usage DecodeUsage(const Json& json) {
+  const auto amount = [](const Json& pair) -> std::optional<core::Usage::Amount> {
+    if (!pair.is_object()) return std::nullopt;
+    return core::Usage::Amount{http::Number(pair, {"used"}), http::Number(pair, {"total"})};
+  };
+  return {amount(http::At(json, {"bytes"})), amount(http::At(json, {"inodes"})),
+          Text(json, {"unknown"}), absl::FromUnixSeconds(http::Number(json, {"measured"}))};
+}
+
 Json EncodeVolume(const swarm::VolumeAnswer& volume) {
   return {{"id", volume.id},
           {"steps", EncodeList(volume.steps, EncodeStep)},
           {"sick_mounts", EncodeList(volume.sick_mounts, EncodeSickMount)},
           {"last_error", volume.last_error},
-          {"last_error_time", absl::ToUnixSeconds(volume.last_error_time)}};
+          {"last_error_time", absl::ToUnixSeconds(volume.last_error_time)},
+          {"usage", volume.usage ? EncodeUsage(*volume.usage) : Json()},
+          {"grown_to", volume.grown_to}};
 }
 
 swarm::VolumeAnswer DecodeVolume(const Json& json) {
   swarm::VolumeAnswer volume = {
       .id = Text(json, {"id"}),
       .last_error = Text(json, {"last_error"}),
-      .last_error_time = absl::FromUnixSeconds(http::Number(json, {"last_error_time"}))};
+      .last_error_time = absl::FromUnixSeconds(http::Number(json, {"last_error_time"})),
+      .grown_to = http::Number(json, {"grown_to"})};
+  if (const Json& usage = http::At(json, {"usage"}); usage.is_object())
+    volume.usage = DecodeUsage(usage);
   for (const Json& step : http::Items(json, {"steps"})) {
     const bool staged = Text(step, {"state"}) == core::Name(core::Level::kStaged);
     volume.steps.push_back({.level = staged ? core::Level::kStaged : core::Level::kPublished,
@@ -94,8 +118,10 @@ std::vector<core::FailingCall> DecodeCalls(const Json::array_t& list) {
 }  // namespace
 
 std::string EncodeRequests(const swarm::Requests& requests) {
-  return http::Dump(
-      {{"format", kFormat}, {"topologies", requests.topologies}, {"permits", requests.permits}});
+  return http::Dump({{"format", kFormat},
+                     {"topologies", requests.topologies},
+                     {"permits", requests.permits},
+                     {"sizes", requests.sizes}});
 }
 
 swarm::Requests DecodeRequests(const std::string& text) {
@@ -105,6 +131,8 @@ swarm::Requests DecodeRequests(const std::string& text) {
   for (const auto& [id, topology] : http::Members(json, {"topologies"}))
     requests.topologies[id] = Text(topology);
   for (const std::string& id : http::Texts(json, {"permits"})) requests.permits.insert(id);
+  for (const auto& [id, size] : http::Members(json, {"sizes"}))
+    requests.sizes[id] = http::Number(size);
   return requests;
 }
 

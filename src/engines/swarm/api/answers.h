@@ -2,7 +2,7 @@
 
 #include "engines/swarm/cluster.h"
 
-// A node's answer to a query, as one line of JSON with a format version.
+// A query's requests and a node's answer, each as one line of JSON with a format version.
 namespace shim::swarm_api {
 
 std::string EncodeRequests(const swarm::Requests& requests);

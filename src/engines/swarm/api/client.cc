@@ -84,8 +84,17 @@ class ThreadedApi final : public swarm::Api {
   Done Restore(const swarm::Saved& saved) override {
     return On(changes_, &Session::Restore, saved);
   }
-  Done Discard(const swarm::Saved& saved) override {
-    return On(changes_, &Session::Discard, saved);
+  Done CreateSentinelWith(const std::string& name, const swarm::SecretIds& secrets) override {
+    return On(changes_, &Session::CreateSentinelWith, name, secrets);
+  }
+  Done StoreDisk(const swarm::Disk& disk) override {
+    return On(changes_, &Session::StoreDisk, disk);
+  }
+  Done StoreSnapshot(const swarm::VolumeSnapshot& snapshot) override {
+    return On(changes_, &Session::StoreSnapshot, snapshot);
+  }
+  Done RemoveConfig(const std::string& id) override {
+    return On(changes_, &Session::RemoveConfig, id);
   }
 
  private:

@@ -27,18 +27,6 @@ T Choose(const std::string& word, std::initializer_list<std::pair<const char*, T
   return other;
 }
 
-std::optional<absl::Time> TimeOf(const Json& text) {
-  absl::Time time;
-  if (!absl::ParseTime(absl::RFC3339_full, Text(text), &time, nullptr)) return std::nullopt;
-  return time;
-}
-
-core::Context ContextOf(const Json& map) {
-  core::Context context;
-  for (const auto& [key, value] : http::Members(map)) context[key] = Text(value);
-  return context;
-}
-
 core::Topology TopologyOf(const Json& info) {
   core::Topology topology;
   for (const Json& place : Items(info, {"AccessibleTopology"}))
@@ -85,6 +73,18 @@ std::vector<swarm::Mount> MountsOf(const Json& task) {
 
 }  // namespace
 
+std::optional<absl::Time> TimeOf(const Json& text) {
+  absl::Time time;
+  if (!absl::ParseTime(absl::RFC3339_full, Text(text), &time, nullptr)) return std::nullopt;
+  return time;
+}
+
+core::Context ContextOf(const Json& map) {
+  core::Context context;
+  for (const auto& [key, value] : http::Members(map)) context[key] = Text(value);
+  return context;
+}
+
 std::string Tagged(const std::string& driver) {
   return driver.find(':', driver.rfind('/') + 1) == std::string::npos ? driver + ":latest" : driver;
 }
@@ -124,7 +124,11 @@ Read<swarm::Volume> ReadVolume(const Json& volume, const std::string& driver) {
                         {{"readonly", kReadOnly}, {"onewriter", kOneWriter}, {"all", kAll}}, kNone),
       .availability = AvailabilityOf(volume),
       .context = ContextOf(At(record, {"Info", "VolumeContext"})),
-      .topology = TopologyOf(At(record, {"Info"}))};
+      .topology = TopologyOf(At(record, {"Info"})),
+      .capacity = http::Number(record, {"Info", "CapacityBytes"}),
+      .block = !At(record, {"Spec", "AccessMode", "BlockVolume"}).is_null()};
+  for (const Json& secret : Items(record, {"Spec", "Secrets"}))
+    read.secrets[Text(secret, {"Key"})] = Text(secret, {"Secret"});
   read.topology_in_context = read.context.contains(base::kTopologyKey);
   const Json& statuses = At(record, {"PublishStatus"});
   if (read.id.empty() || read.name.empty() || !(statuses.is_null() || statuses.is_array())) {

@@ -11,6 +11,9 @@ namespace shim::swarm_api {
 template <typename T>
 using Read = absl::StatusOr<std::optional<T>>;
 
+std::optional<absl::Time> TimeOf(const http::Json& text);
+core::Context ContextOf(const http::Json& map);
+
 Read<swarm::Node> ReadNode(const http::Json& node, const std::string& driver);
 Read<swarm::Volume> ReadVolume(const http::Json& volume, const std::string& driver);
 Read<swarm::Task> ReadTask(const http::Json& task, const std::string& driver);

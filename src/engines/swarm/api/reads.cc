@@ -2,6 +2,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "engines/swarm/api/answers.h"
+#include "engines/swarm/api/entries.h"
 #include "engines/swarm/api/session.h"
 #include "engines/swarm/api/specs.h"
 #include "os/mounts.h"
@@ -21,6 +22,10 @@ std::string OwnPluginId() {
     if (mount.path == "/run/docker/plugins") return swarm::VolumeAt(mount.root);
   }
   return "";
+}
+
+std::string Only(const std::string& key, const std::string& value) {
+  return http::Query({{"filters", docker::Filters({{key, value}})}});
 }
 
 template <typename T>
@@ -107,7 +112,7 @@ absl::StatusOr<swarm::NodeAnswer> Session::ReadAnswer(const std::string& service
   // that is cut off never ends.
   ASSIGN_OR_RETURN(
       const http::Response log,
-      docker_.Send({.target = "/services/" + http::Escape(service_id) + "/logs?stdout=1&tail=20",
+      docker_.Send({.target = "/services/" + http::Escape(service_id) + "/logs?stdout=1&tail=30",
                     .timeout = kContainersTimeout}));
   absl::StatusOr<swarm::NodeAnswer> latest = absl::NotFoundError("it has not answered");
   for (const absl::string_view line : absl::StrSplit(log.body, '\n')) {
@@ -132,27 +137,39 @@ template <typename T>
 absl::Status Session::Refresh(const std::string& target, Reader<T> read,
                               swarm::Cluster::List<T>& list) {
   ASSIGN_OR_RETURN(const http::Response reply, docker_.Send({.target = target}));
-  const size_t hash = std::hash<std::string>()(reply.body);
-  if (list && hashes_[target] == hash) return absl::OkStatus();
+  return Parse(reply.body, read, list);
+}
+
+template <typename T>
+absl::Status Session::Parse(const std::string& body, Reader<T> read,
+                            swarm::Cluster::List<T>& list) {
+  const size_t hash = std::hash<std::string>()(body);
+  if (list && hashes_[&list] == hash) return absl::OkStatus();
   ASSIGN_OR_RETURN(std::vector<T> fresh,
-                   ReadList<T>(reply.body, std::is_same_v<T, swarm::Volume> ? "Volumes" : "",
+                   ReadList<T>(body, std::is_same_v<T, swarm::Volume> ? "Volumes" : "",
                                [&](const http::Json& one) { return read(one, driver_); }));
   list = std::make_shared<std::vector<T>>(std::move(fresh));
-  hashes_[target] = hash;
+  hashes_[&list] = hash;
   return absl::OkStatus();
+}
+
+absl::StatusOr<swarm::Cluster> Session::PollConfigs() {
+  ASSIGN_OR_RETURN(const http::Response reply,
+                   docker_.Send({.target = "/configs" + Only("label", kRoleLabel)}));
+  RETURN_IF_ERROR(Parse(reply.body, ReadSaved, cluster_.saved));
+  RETURN_IF_ERROR(Parse(reply.body, ReadDisk, cluster_.disks));
+  RETURN_IF_ERROR(Parse(reply.body, ReadSnapshot, cluster_.snapshots));
+  return cluster_;
 }
 
 // Nodes come last, so that every node that the other lists name has been seen or is gone, and
 // because that list fails on a node that is no manager, where the first is merely empty.
 absl::StatusOr<swarm::Cluster> Session::Poll() {
-  const auto only = [](const std::string& key, const std::string& value) {
-    return http::Query({{"filters", docker::Filters({{key, value}})}});
-  };
   // Without a driver, dockerd would ask every local volume plugin for its list.
-  RETURN_IF_ERROR(Refresh("/volumes" + only("driver", driver_), ReadVolume, cluster_.volumes));
+  RETURN_IF_ERROR(Refresh("/volumes" + Only("driver", driver_), ReadVolume, cluster_.volumes));
   RETURN_IF_ERROR(Refresh("/tasks", ReadTask, cluster_.tasks));
   RETURN_IF_ERROR(Refresh("/services", ReadService, cluster_.services));
-  RETURN_IF_ERROR(Refresh("/configs" + only("label", kRoleLabel), ReadSaved, cluster_.saved));
+  RETURN_IF_ERROR(PollConfigs().status());
   RETURN_IF_ERROR(Refresh("/nodes", ReadNode, cluster_.nodes));
   return cluster_;
 }

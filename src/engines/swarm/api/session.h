@@ -26,6 +26,8 @@ class Session {
   absl::Status AnswerInContainer(const std::string& container_id,
                                  const swarm::NodeAnswer& answer) const;
   absl::StatusOr<swarm::Cluster> Poll();
+  // Reads again only the lists that are kept in configs.
+  absl::StatusOr<swarm::Cluster> PollConfigs();
 
   absl::StatusOr<swarm::Volume> InspectVolume(const std::string& id) const;
   absl::StatusOr<swarm::Node> InspectNode(const std::string& id) const;
@@ -38,6 +40,7 @@ class Session {
   absl::Status Steer(const swarm::Service& service, const std::set<std::string>& avoided) const;
   absl::Status Unsteer(const swarm::Service& service) const;
   absl::Status CreateSentinel() const;
+  absl::Status CreateSentinelWith(const std::string& name, const swarm::SecretIds& secrets) const;
   absl::Status TouchNode(const std::string& id) const;
   absl::Status CreateQuery(const swarm::Query& query) const;
   absl::Status AnswerInLabel(const swarm::Service& query, const swarm::NodeAnswer& answer) const;
@@ -48,7 +51,10 @@ class Session {
   absl::Status Save(const std::string& volume_id) const;
   absl::Status CheckRestorable(const swarm::Saved& saved) const;
   absl::Status Restore(const swarm::Saved& saved) const;
-  absl::Status Discard(const swarm::Saved& saved) const;
+
+  absl::Status StoreDisk(const swarm::Disk& disk) const;
+  absl::Status StoreSnapshot(const swarm::VolumeSnapshot& snapshot) const;
+  absl::Status RemoveConfig(const std::string& id) const;
 
  private:
   template <typename T>
@@ -56,6 +62,9 @@ class Session {
 
   template <typename T>
   absl::Status Refresh(const std::string& target, Reader<T> read, swarm::Cluster::List<T>& list);
+  template <typename T>
+  absl::Status Parse(const std::string& body, Reader<T> read, swarm::Cluster::List<T>& list);
+  absl::Status StoreConfig(const std::string& id, int64_t version, const http::Json& spec) const;
   template <typename T>
   absl::StatusOr<T> Inspect(const std::string& kind, const std::string& id, Reader<T> read) const;
   absl::Status FindDriver();
@@ -70,7 +79,8 @@ class Session {
   std::optional<swarm::Self> self_;
   std::chrono::steady_clock::time_point identified_;
   swarm::Cluster cluster_;
-  std::map<std::string, size_t> hashes_;  // Of the replies that `cluster_` was read from.
+  std::map<const void*, size_t>
+      hashes_;  // Of the reply that each list in `cluster_` was read from.
 };
 
 }  // namespace shim::swarm_api

@@ -12,12 +12,6 @@ namespace {
 
 using http::Json;
 
-// A driver's name is too long, and has the wrong characters, to be part of an object's.
-std::string Mark(const std::string& driver) {
-  const uLong sum = crc32_z(0, reinterpret_cast<const Bytef*>(driver.data()), driver.size());
-  return absl::StrCat(absl::Hex(sum, absl::kZeroPad8));
-}
-
 Json Service(const std::string& name, const Json& labels, const std::string& node_id) {
   constexpr int64_t kSecond = 1'000'000'000;
   const Json container = {{"Image", kHolderImage},     {"Args", {"hold"}},
@@ -35,6 +29,11 @@ Json Service(const std::string& name, const Json& labels, const std::string& nod
 }
 
 }  // namespace
+
+std::string Mark(const std::string& text) {
+  const uLong sum = crc32_z(0, reinterpret_cast<const Bytef*>(text.data()), text.size());
+  return absl::StrCat(absl::Hex(sum, absl::kZeroPad8));
+}
 
 Json Labels(const std::string& driver, const std::string& role) {
   return {{kRoleLabel, role}, {kDriverLabel, driver}, {kFormatLabel, kFormat}};
@@ -90,12 +89,15 @@ Json NudgeSpec(const std::string& driver) {
   return Service("csi-shim-nudge-" + Mark(driver), Labels(driver, "nudge"), "none");
 }
 
-Json SentinelSpec(const std::string& driver) {
+Json SentinelSpec(const std::string& driver, const std::string& name,
+                  const swarm::SecretIds& secrets) {
   const Json access = {{"Scope", "single"}, {"Sharing", "none"}, {"MountVolume", Json::object()}};
-  return {{"Name", swarm::kSentinelPrefix + Mark(driver)},
+  Json spec = {{"AccessMode", access}, {"Availability", "drain"}};
+  for (const auto& [key, id] : secrets) spec["Secrets"].push_back({{"Key", key}, {"Secret", id}});
+  return {{"Name", name},
           {"Driver", driver},
           {"Labels", Labels(driver, "sentinel")},
-          {"ClusterVolumeSpec", {{"AccessMode", access}, {"Availability", "drain"}}}};
+          {"ClusterVolumeSpec", spec}};
 }
 
 Json SavedSpec(const std::string& driver, const Json& volume) {

@@ -16,6 +16,7 @@ inline constexpr char kWriterLabel[] = "csi-shim.writer";
 inline constexpr char kAnswerLabel[] = "csi-shim.answer";
 inline constexpr char kSurveyLabel[] = "csi-shim.survey";
 inline constexpr char kRequestsLabel[] = "csi-shim.requests";
+inline constexpr char kEntryLabel[] = "csi-shim.entry";
 inline constexpr char kFormat[] = "1";
 
 // Swarm tries to pull before it uses a local image. No registry can answer on this port.
@@ -26,6 +27,8 @@ inline constexpr char kHolderImage[] = "localhost:0/csi-shim-holder:1";
 inline constexpr char kTaskImage[] = "localhost:0/csi-shim-holder:2";
 inline constexpr char kAnswerFile[] = "answer";  // In the root folder of a query's container.
 
+// Stands in a name for a text that is too long, or has the wrong characters.
+std::string Mark(const std::string& text);
 http::Json Labels(const std::string& driver, const std::string& role);
 // Of the network that holders used to be on.
 std::string NetworkName(const std::string& driver);
@@ -36,7 +39,8 @@ http::Json QuerySpec(const std::string& driver, const swarm::Query& query);
 http::Json HolderSpec(const std::string& driver, const swarm::Holder& holder,
                       const std::string& volume_name);
 http::Json NudgeSpec(const std::string& driver);
-http::Json SentinelSpec(const std::string& driver);
+http::Json SentinelSpec(const std::string& driver, const std::string& name,
+                        const swarm::SecretIds& secrets);
 
 // `volume` is as Docker gives it.
 http::Json SavedSpec(const std::string& driver, const http::Json& volume);

@@ -74,7 +74,7 @@ Json SteeredSpec(const Json& service, const std::string& driver,
 
 Json UnsteeredSpec(const Json& service) {
   const Json& spec = At(service, {"Spec"});
-  const Json meant = At(NoteIn(spec), {"previous"});
+  Json meant = At(NoteIn(spec), {"previous"});
   const bool rolled_back = http::Text(service, {"UpdateStatus", "State"}).starts_with("rollback");
   if (rolled_back && meant.is_object() && IsSame(Stripped(spec), At(service, {"PreviousSpec"})))
     return meant;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "docker/own_image.h"
 #include "engines/swarm/api/answers.h"
+#include "engines/swarm/api/entries.h"
 #include "engines/swarm/api/session.h"
 #include "engines/swarm/api/specs.h"
 #include "engines/swarm/api/steering.h"
@@ -104,7 +105,14 @@ absl::Status Session::Unsteer(const swarm::Service& service) const {
 }
 
 absl::Status Session::CreateSentinel() const {
-  return docker_.Post("/volumes/create", SentinelSpec(driver_)).status();
+  return CreateSentinelWith(swarm::kSentinelPrefix + Mark(driver_), {});
+}
+
+absl::Status Session::CreateSentinelWith(const std::string& name,
+                                         const swarm::SecretIds& secrets) const {
+  for (const auto& [key, id] : secrets)
+    RETURN_IF_ERROR(docker_.Get("/secrets/" + http::Escape(id)).status());
+  return docker_.Post("/volumes/create", SentinelSpec(driver_, name, secrets)).status();
 }
 
 absl::Status Session::SetAvailability(const swarm::Volume& volume,
@@ -158,8 +166,23 @@ absl::Status Session::Restore(const swarm::Saved& saved) const {
   return docker_.Post("/volumes/create", RestoredSpec(volume)).status();
 }
 
-absl::Status Session::Discard(const swarm::Saved& saved) const {
-  return OrGone(docker_.Delete("/configs/" + http::Escape(saved.config_id)));
+absl::Status Session::StoreConfig(const std::string& id, int64_t version,
+                                  const http::Json& spec) const {
+  const std::string action =
+      id.empty() ? "create" : absl::StrCat(http::Escape(id), "/update?version=", version);
+  return docker_.Post("/configs/" + action, spec).status();
+}
+
+absl::Status Session::StoreDisk(const swarm::Disk& disk) const {
+  return StoreConfig(disk.config_id, disk.version, DiskSpec(driver_, disk));
+}
+
+absl::Status Session::StoreSnapshot(const swarm::VolumeSnapshot& snapshot) const {
+  return StoreConfig(snapshot.config_id, snapshot.version, SnapshotSpec(driver_, snapshot));
+}
+
+absl::Status Session::RemoveConfig(const std::string& id) const {
+  return OrGone(docker_.Delete("/configs/" + http::Escape(id)));
 }
 
 }  // namespace shim::swarm_api

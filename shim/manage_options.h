@@ -1,0 +1,51 @@
+#pragma once
+
+#include <absl/time/clock.h>
+
+#include "base/text.h"
+#include "cli/terminal.h"
+#include "config/values.h"
+#include "manage/driver.h"
+#include "state_options.h"
+
+// What `resize` and `snapshot` share.
+namespace shim {
+
+inline Option TimeoutOption() {
+  return {"--timeout", "DURATION", "Then fail, while the leader's shim goes on. Default: 1h"};
+}
+
+// Progress is shown unless JSON is asked for.
+inline absl::StatusOr<manage::Patience> PatienceFor(const Arguments& arguments) {
+  const auto timeout = config::ParseDuration(arguments.Get("--timeout", "1h"));
+  RETURN_IF_ERROR(base::Within("--timeout", timeout.status()));
+  manage::Patience patience = {absl::Now() + *timeout};
+  if (arguments.Has("--json")) return patience;
+  patience.progress = [](const std::string& awaited) {
+    const auto terminal = cli::Terminal::OnStandardOutput();
+    terminal.Line({{awaited, cli::Tone::kFaint}});
+    terminal.Flush();
+  };
+  return patience;
+}
+
+// This host need not know a volume to name Nomad's command for it.
+inline const cli::Plugin& PluginOf(const std::vector<cli::Plugin>& plugins,
+                                   const absl::StatusOr<cli::Found>& found) {
+  return found.ok() ? *found->plugin : plugins.front();
+}
+
+struct Target {
+  manage::Driver driver;
+  swarm::Volume record;
+};
+
+inline absl::StatusOr<Target> TargetOf(const absl::StatusOr<cli::Found>& found) {
+  RETURN_IF_ERROR(found.status());
+  ASSIGN_OR_RETURN(manage::Driver driver, manage::Driver::Of(found->plugin->shim()));
+  absl::StatusOr<swarm::Volume> record = driver.Record(found->volume->engine_id());
+  RETURN_IF_ERROR(base::Within(cli::NameOf(*found->volume), record.status()));
+  return Target{std::move(driver), *std::move(record)};
+}
+
+}  // namespace shim

@@ -1,0 +1,46 @@
+#include "manage/resize.h"
+
+#include <cmath>
+
+#include "manage/nomad_commands.h"
+#include "manage_options.h"
+
+namespace shim {
+namespace {
+
+absl::Status RunResize(const Arguments& arguments) {
+  const std::string name = arguments.Get("VOLUME");
+  const auto bytes = config::ParseSize(arguments.Get("SIZE"));
+  RETURN_IF_ERROR(base::Within("SIZE", bytes.status()));
+  if (*bytes == 0) return absl::InvalidArgumentError("SIZE: expected more than 0");
+  ASSIGN_OR_RETURN(const manage::Patience patience, PatienceFor(arguments));
+  ASSIGN_OR_RETURN(const auto plugins, InventoryFor(arguments));
+  const absl::StatusOr<cli::Found> found = cli::FindVolume(plugins, name);
+  if (manage::IsNomads(PluginOf(plugins, found)))
+    return manage::ResizeInNomad(base::SizeText(*bytes));
+  ASSIGN_OR_RETURN(const Target target, TargetOf(found));
+
+  const auto resized = manage::Resize(target.driver, target.record, *bytes, patience);
+  RETURN_IF_ERROR(base::Within("cannot resize " + name, resized.status()));
+  const auto terminal = cli::Terminal::OnStandardOutput();
+  if (arguments.Has("--json")) {
+    terminal.Json(*resized);
+    return absl::OkStatus();
+  }
+  terminal.Line(
+      {resized->name(), " has ", base::SizeText(std::llround(resized->size_bytes())),
+       resized->file_system_waits() ? ". Its file system grows when it is next mounted." : "."});
+  return absl::OkStatus();
+}
+
+const bool kResizeRegistered = RegisterInspecting(
+    {.name = "resize",
+     .summary = "Grow a volume's disk and its file system, under its running task",
+     .options = {{"VOLUME", "", "Its name in Swarm, or the plugin's ID", true},
+                 {"SIZE", "", "The new size, such as 20G or 1.5T", true},
+                 TimeoutOption()},
+     .examples = {"csi-shim resize pgdata 20G"}},
+    RunResize);
+
+}  // namespace
+}  // namespace shim

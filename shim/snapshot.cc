@@ -1,0 +1,158 @@
+#include <absl/strings/numbers.h>
+
+#include <cmath>
+
+#include "manage/nomad_commands.h"
+#include "manage/snapshots.h"
+#include "manage_options.h"
+
+namespace shim {
+namespace {
+
+using Plugins = std::vector<cli::Plugin>;
+
+// The snapshots of every plugin here that Swarm uses.
+absl::StatusOr<api::Snapshots> AllSnapshots(const Plugins& plugins) {
+  api::Snapshots all;
+  absl::Status unusable;
+  bool any = false;
+  for (const cli::Plugin& plugin : plugins) {
+    const absl::StatusOr<manage::Driver> driver = manage::Driver::Of(plugin.shim());
+    unusable.Update(driver.status());
+    if (!driver.ok()) continue;
+    any = true;
+    ASSIGN_OR_RETURN(const auto snapshots, manage::ListSnapshots(*driver));
+    for (const auto& one : snapshots) *all.add_snapshots() = manage::Encode(*driver, one);
+  }
+  if (!any) return unusable;
+  return all;
+}
+
+absl::Status Create(const Arguments& arguments, const Plugins& plugins, api::Snapshots& result) {
+  const std::string volume = arguments.Get("SUBJECT");
+  int keep = 0;
+  if (arguments.Has("--keep") && (!absl::SimpleAtoi(arguments.Get("--keep"), &keep) || keep < 1))
+    return absl::InvalidArgumentError("--keep: expected 1 or more");
+  ASSIGN_OR_RETURN(const manage::Patience patience, PatienceFor(arguments));
+  const absl::StatusOr<cli::Found> found = cli::FindVolume(plugins, volume);
+  if (manage::IsNomads(PluginOf(plugins, found))) {
+    const bool known = found.ok() && !found->volume->engine_id().empty();
+    return manage::CreateSnapshotInNomad(known ? found->volume->engine_id() : volume,
+                                         arguments.Get("NAME"));
+  }
+  ASSIGN_OR_RETURN(const Target target, TargetOf(found));
+  const manage::Driver& driver = target.driver;
+  const auto taken = manage::CreateSnapshot(driver, target.record, arguments.Get("NAME"), patience);
+  RETURN_IF_ERROR(base::Within("cannot take a snapshot of " + volume, taken.status()));
+  *result.add_snapshots() = manage::Encode(driver, *taken);
+  if (keep == 0) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const auto all, manage::ListSnapshots(driver));
+  for (const swarm::VolumeSnapshot& old : manage::Outdated(all, *taken, keep)) {
+    RETURN_IF_ERROR(base::Within(taken->name + " is ready, but " + old.name + " is not removed",
+                                 manage::RemoveSnapshot(driver, old.name, patience)));
+    result.add_removed(admin::Utf8(old.name));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status List(const Arguments& arguments, const Plugins& plugins, api::Snapshots& result) {
+  if (std::ranges::all_of(plugins, manage::IsNomads))
+    return manage::ListSnapshotsInNomad(plugins.front());
+  ASSIGN_OR_RETURN(const api::Snapshots all, AllSnapshots(plugins));
+  const std::string volume = arguments.Get("SUBJECT");
+  for (const api::Snapshot& one : all.snapshots()) {
+    if (volume.empty() || one.volume() == volume || one.volume_id() == volume)
+      *result.add_snapshots() = one;
+  }
+  // Snapshots outlive their volume, so only a name that nothing has is a mistake.
+  if (volume.empty() || !result.snapshots().empty()) return absl::OkStatus();
+  return cli::FindVolume(plugins, volume).status();
+}
+
+absl::Status Remove(const Arguments& arguments, const Plugins& plugins, api::Snapshots& result) {
+  const std::string name = arguments.Get("SUBJECT");
+  if (std::ranges::all_of(plugins, manage::IsNomads))
+    return manage::RemoveSnapshotInNomad(plugins.front(), name);
+  ASSIGN_OR_RETURN(const manage::Patience patience, PatienceFor(arguments));
+  ASSIGN_OR_RETURN(const api::Snapshots all, AllSnapshots(plugins));
+  const auto count = std::ranges::count(all.snapshots(), name, &api::Snapshot::name);
+  if (count == 0)
+    return absl::NotFoundError("there is no snapshot " + name + ": see csi-shim snapshot list");
+  if (count > 1)
+    return absl::InvalidArgumentError("several plugins have a snapshot " + name +
+                                      ": choose with --state-dir");
+  const std::string& label =
+      std::ranges::find(all.snapshots(), name, &api::Snapshot::name)->plugin();
+  const auto owner = std::ranges::find_if(
+      plugins, [&](const cli::Plugin& one) { return one.shim().driver() == label; });
+  ASSIGN_OR_RETURN(const manage::Driver driver, manage::Driver::Of(owner->shim()));
+  RETURN_IF_ERROR(
+      base::Within("cannot remove " + name, manage::RemoveSnapshot(driver, name, patience)));
+  result.add_removed(admin::Utf8(name));
+  return absl::OkStatus();
+}
+
+void PrintTable(const cli::Terminal& terminal, const api::Snapshots& all) {
+  std::vector<cli::Row> rows = {{"SNAPSHOT", "VOLUME", "STATE", "SIZE", "AGE", "ID", "ERROR"}};
+  for (const api::Snapshot& one : all.snapshots()) {
+    const int64_t size = std::llround(one.size_bytes());
+    rows.push_back({one.name(),
+                    one.volume(),
+                    {one.state(), one.state() == "ready" ? cli::Tone::kGood : cli::Tone::kWarning},
+                    size > 0 ? base::SizeText(size) : "",
+                    cli::Age(absl::Now() - admin::TimeOf(one.created())),
+                    one.snapshot_id(),
+                    one.error()});
+  }
+  rows.size() == 1 ? terminal.Line({"No snapshots."}) : terminal.Table(rows);
+}
+
+absl::Status CheckOperands(const Arguments& arguments) {
+  const std::string action = arguments.Get("ACTION");
+  const bool subject = !arguments.Get("SUBJECT").empty();
+  const bool more = arguments.Has("NAME") || arguments.Has("--keep");
+  const bool empty_name = arguments.Has("NAME") && arguments.Get("NAME").empty();
+  if ((action == "create" && subject && !empty_name) || (action == "list" && !more) ||
+      (action == "rm" && subject && !more))
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "expected: snapshot create VOLUME [NAME] [--keep N], snapshot list [VOLUME] or snapshot rm "
+      "NAME");
+}
+
+absl::Status RunSnapshot(const Arguments& arguments) {
+  RETURN_IF_ERROR(CheckOperands(arguments));
+  ASSIGN_OR_RETURN(const Plugins plugins, InventoryFor(arguments));
+  const std::string action = arguments.Get("ACTION");
+  api::Snapshots result;
+  const auto run = action == "create" ? Create : action == "list" ? List : Remove;
+  RETURN_IF_ERROR(run(arguments, plugins, result));
+  const auto terminal = cli::Terminal::OnStandardOutput();
+  if (arguments.Has("--json")) {
+    terminal.Json(result);
+  } else if (action == "list") {
+    PrintTable(terminal, result);
+  } else {
+    for (const std::string& name : result.removed()) terminal.Line({name, " is removed."});
+    for (const api::Snapshot& one : result.snapshots()) terminal.Line({one.name(), " is ready."});
+  }
+  return absl::OkStatus();
+}
+
+const bool kSnapshotRegistered = RegisterInspecting(
+    {.name = "snapshot",
+     .summary = "Take, list and remove snapshots of volumes",
+     .options = {{"ACTION", "", "create, list or rm", true},
+                 {"SUBJECT", "", "The volume, for create and list. The snapshot, for rm"},
+                 {"NAME", "",
+                  "For create. Default: an automatic one, from the volume and the time"},
+                 {"--keep", "N",
+                  "After create, remove all but the volume's N newest automatic snapshots"},
+                 TimeoutOption()},
+     .examples = {"csi-shim snapshot create pgdata before-upgrade",
+                  "csi-shim snapshot create pgdata --keep 7", "csi-shim snapshot list pgdata",
+                  "csi-shim snapshot rm before-upgrade"}},
+    RunSnapshot);
+
+}  // namespace
+}  // namespace shim

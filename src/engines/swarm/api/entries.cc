@@ -1,0 +1,111 @@
+#include "engines/swarm/api/entries.h"
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+
+#include "engines/swarm/api/specs.h"
+
+namespace shim::swarm_api {
+namespace {
+
+using http::At;
+using http::Flag;
+using http::Json;
+using http::Number;
+using http::Text;
+
+constexpr size_t kLongestError = 1000;
+
+Json Spec(const std::string& driver, const std::string& role, const std::string& key,
+          const Json& entry) {
+  Json labels = Labels(driver, role);
+  labels[kEntryLabel] = http::Dump(entry);
+  return {{"Name", absl::StrCat("csi-shim-", role, "-", Mark(driver), "-", Mark(key))},
+          {"Labels", labels},
+          {"Data", absl::Base64Escape("See the labels.\n")}};
+}
+
+// Null unless it is such an entry, in a format that this shim knows.
+Json EntryOf(const Json& config, const std::string& driver, const std::string& role) {
+  const Json& labels = At(config, {"Spec", "Labels"});
+  if (Text(labels, {kDriverLabel}) != driver || Text(labels, {kRoleLabel}) != role ||
+      Text(labels, {kFormatLabel}) != kFormat) {
+    return nullptr;
+  }
+  return http::ParseJson(Text(labels, {kEntryLabel})).value_or(Json());
+}
+
+}  // namespace
+
+Json DiskSpec(const std::string& driver, const swarm::Disk& disk) {
+  Json entry = {{"id", disk.csi_id},
+                {"size", disk.size},
+                {"asked", disk.asked},
+                {"disk_due", disk.disk_due},
+                {"file_system_due", disk.file_system_due},
+                {"error", disk.error.substr(0, kLongestError)}};
+  if (disk.kept) {
+    entry["kept"] = {{"capacity", disk.kept->capacity},
+                     {"context", disk.kept->context},
+                     {"topology", disk.kept->topology}};
+  }
+  return Spec(driver, "disk", disk.csi_id, entry);
+}
+
+Read<swarm::Disk> ReadDisk(const Json& config, const std::string& driver) {
+  const Json entry = EntryOf(config, driver, "disk");
+  swarm::Disk disk = {.config_id = Text(config, {"ID"}),
+                      .version = Number(config, {"Version", "Index"}),
+                      .csi_id = Text(entry, {"id"}),
+                      .size = Number(entry, {"size"}),
+                      .asked = Number(entry, {"asked"}),
+                      .disk_due = Flag(entry, {"disk_due"}),
+                      .file_system_due = Flag(entry, {"file_system_due"}),
+                      .error = Text(entry, {"error"})};
+  if (disk.csi_id.empty()) return std::nullopt;
+  if (const Json& kept = At(entry, {"kept"}); kept.is_object()) {
+    disk.kept = {disk.csi_id, Number(kept, {"capacity"}), ContextOf(At(kept, {"context"}))};
+    for (const Json& place : http::Items(kept, {"topology"}))
+      disk.kept->topology.push_back(ContextOf(place));
+  }
+  return disk;
+}
+
+Json SnapshotSpec(const std::string& driver, const swarm::VolumeSnapshot& snapshot) {
+  return Spec(driver, "snapshot", snapshot.name,
+              {{"name", snapshot.name},
+               {"volume", snapshot.volume},
+               {"source_id", snapshot.source_id},
+               {"secret_ids", snapshot.secrets},
+               {"automatic", snapshot.automatic},
+               {"state", Name(snapshot.state)},
+               {"removed", snapshot.removed},
+               {"id", snapshot.csi_id},
+               {"size", snapshot.size},
+               {"error", snapshot.error.substr(0, kLongestError)}});
+}
+
+Read<swarm::VolumeSnapshot> ReadSnapshot(const Json& config, const std::string& driver) {
+  using State = swarm::VolumeSnapshot::State;
+  const Json entry = EntryOf(config, driver, "snapshot");
+  for (const State state : {State::kTaking, State::kReady, State::kFailed}) {
+    if (Text(entry, {"state"}) != Name(state)) continue;
+    return swarm::VolumeSnapshot{
+        .config_id = Text(config, {"ID"}),
+        .version = Number(config, {"Version", "Index"}),
+        .created = TimeOf(At(config, {"CreatedAt"})).value_or(absl::UnixEpoch()),
+        .name = Text(entry, {"name"}),
+        .volume = Text(entry, {"volume"}),
+        .source_id = Text(entry, {"source_id"}),
+        .secrets = ContextOf(At(entry, {"secret_ids"})),
+        .automatic = Flag(entry, {"automatic"}),
+        .state = state,
+        .removed = Flag(entry, {"removed"}),
+        .csi_id = Text(entry, {"id"}),
+        .size = Number(entry, {"size"}),
+        .error = Text(entry, {"error"})};
+  }
+  return std::nullopt;
+}
+
+}  // namespace shim::swarm_api

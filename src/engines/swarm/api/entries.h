@@ -1,0 +1,15 @@
+#pragma once
+
+#include "engines/swarm/api/objects.h"
+
+// What the shim keeps in Swarm's store about disks and snapshots. Each entry is a config that no
+// service uses. Its content is in a label, because Swarm lets only those change.
+namespace shim::swarm_api {
+
+http::Json DiskSpec(const std::string& driver, const swarm::Disk& disk);
+http::Json SnapshotSpec(const std::string& driver, const swarm::VolumeSnapshot& snapshot);
+
+Read<swarm::Disk> ReadDisk(const http::Json& config, const std::string& driver);
+Read<swarm::VolumeSnapshot> ReadSnapshot(const http::Json& config, const std::string& driver);
+
+}  // namespace shim::swarm_api

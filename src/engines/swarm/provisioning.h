@@ -1,0 +1,33 @@
+#pragma once
+
+#include "core/services.h"
+#include "engines/swarm/watcher.h"
+
+namespace shim::swarm {
+
+// The creates and deletes that a volume's options change: a restore, a clone, an import, and a
+// disk that is kept.
+class Provisioning {
+ public:
+  Provisioning(const core::Services& core, Api& api, Watcher& watcher)
+      : core_(core), api_(api), watcher_(watcher) {}
+
+  async::Task<core::Answer> Create(core::Operation& operation, core::Request request) const;
+  // Gives the answer to a delete that must not reach the plugin.
+  async::Task<std::optional<core::Answer>> ScreenDelete(core::Request request) const;
+  // After the plugin has deleted it. Another volume may get the same ID.
+  async::Task<> ForgetDisk(std::string csi_id) const;
+
+ private:
+  async::Task<core::Answer> Copy(core::Operation& operation, core::Request request) const;
+  async::Task<core::Answer> Import(core::Operation& operation, core::Request request) const;
+  async::Task<absl::StatusOr<core::NewVolume>> FindDisk(const core::Request& request) const;
+  async::Task<core::Answer> Keep(core::Request request, Volume record, Disk disk) const;
+  core::Answer Refuse(const core::Request& request, const absl::Status& why) const;
+
+  const core::Services core_;
+  Api& api_;
+  Watcher& watcher_;
+};
+
+}  // namespace shim::swarm

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "engines/swarm/own_calls.h"
+
+namespace shim::swarm {
+
+// Has the plugin take each snapshot that the operator has put into Swarm's store, and delete each
+// that is marked for it.
+void ReconcileVolumeSnapshots(ReconcilePass& pass, const OwnCalls& calls);
+
+}  // namespace shim::swarm

@@ -1,0 +1,1 @@
+shim_part(manage shim_cli)

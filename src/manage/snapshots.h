@@ -1,0 +1,27 @@
+#pragma once
+
+#include "manage/driver.h"
+
+namespace shim::manage {
+
+// The oldest first.
+absl::StatusOr<std::vector<swarm::VolumeSnapshot>> ListSnapshots(const Driver& driver);
+
+// Returns once it is ready. An empty `name` makes an automatic one, named after the time.
+absl::StatusOr<swarm::VolumeSnapshot> CreateSnapshot(const Driver& driver,
+                                                     const swarm::Volume& volume,
+                                                     const std::string& name,
+                                                     const Patience& patience);
+
+// Returns once the plugin has deleted it.
+absl::Status RemoveSnapshot(const Driver& driver, const std::string& name,
+                            const Patience& patience);
+
+// Of `all`, the oldest first: the automatic snapshots of `taken`'s volume that are older than it,
+// and that have failed or are not among the newest `keep` that are ready.
+std::vector<swarm::VolumeSnapshot> Outdated(const std::vector<swarm::VolumeSnapshot>& all,
+                                            const swarm::VolumeSnapshot& taken, int keep);
+
+api::Snapshot Encode(const Driver& driver, const swarm::VolumeSnapshot& snapshot);
+
+}  // namespace shim::manage
