@@ -11,6 +11,10 @@
 namespace shim::docker {
 namespace {
 
+// A followed log has no end, so it is read for this long.
+constexpr absl::Duration kFollowTime = absl::Seconds(1);
+constexpr size_t kMaxFollowedBytes = 4 << 20;
+
 using Variables = std::map<std::string, std::string>;
 
 std::string Variable(const Variables& environment, const std::string& name) {
@@ -126,6 +130,30 @@ absl::StatusOr<http::Json> Client::List(const std::string& target, const std::st
   absl::StatusOr<http::Json> rest = http::VisitList(response.body, key, visit);
   if (!rest.ok()) return base::Within("Docker's reply", rest.status());
   return rest;
+}
+
+absl::StatusOr<std::string> Client::ServiceLog(const std::string& service_id, int entries,
+                                               absl::Duration timeout) const {
+  const std::string target =
+      absl::StrCat("/services/", http::Escape(service_id), "/logs?stdout=1&tail=", entries);
+  ASSIGN_OR_RETURN(http::Response log, Send({.target = target, .timeout = timeout}));
+  if (!absl::EndsWith(log.body, " is not available\n")) return std::move(log.body);
+
+  // If a node's old connection ends after its new one has begun, as after a power cut, Swarm calls
+  // the node unavailable until it connects again. A log that is followed still reaches it.
+  std::string followed;
+  const auto collect = [&followed](const http::Source& next) -> absl::Status {
+    while (followed.size() < kMaxFollowedBytes) {
+      ASSIGN_OR_RETURN(const std::string_view piece, next());
+      if (piece.empty()) break;
+      followed += piece;
+    }
+    return absl::OkStatus();
+  };
+  const absl::Status ended =
+      Send({.target = target + "&follow=1", .timeout = kFollowTime, .download = collect}).status();
+  if (!ended.ok() && !absl::IsDeadlineExceeded(ended)) return ended;
+  return followed;
 }
 
 }  // namespace shim::docker

@@ -38,6 +38,10 @@ class Client {
                                   const std::function<void(const http::Json&)>& visit,
                                   absl::Duration timeout = kTimeout) const;
 
+  // The last entries that a service's tasks have printed. They must have a terminal.
+  absl::StatusOr<std::string> ServiceLog(const std::string& service_id, int entries,
+                                         absl::Duration timeout = kTimeout) const;
+
   void Cancel() const { http_.Cancel(); }
   const http::Endpoint& endpoint() const { return http_.endpoint(); }
 

@@ -126,9 +126,7 @@ absl::StatusOr<bool> SwarmVolume::IsTaskDone() {
     const std::string state = http::Text(task, {"Status", "State"});
     if (state == (holds_ ? "running" : "complete")) return true;
     if (state != "failed" && state != "rejected" && state != "shutdown") continue;
-    const absl::StatusOr<http::Response> log =
-        docker_.Send({.target = "/services/" + service_id_ + "/logs?stdout=1&tail=1"});
-    std::string said(absl::StripAsciiWhitespace(log.ok() ? log->body : ""));
+    std::string said(absl::StripAsciiWhitespace(docker_.ServiceLog(service_id_, 1).value_or("")));
     if (said.empty()) said = http::Text(task, {"Status", "Err"});
     return absl::UnknownError(absl::StrCat("the task is ", state, ": ", said));
   }

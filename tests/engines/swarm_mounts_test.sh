@@ -83,9 +83,14 @@ say "bad files, and then a power cut"
 echo 'mount-check-interval = ' >"$common/settings.toml"
 echo 'secrets = ' >"$common/secrets.toml"
 before=$(starts)
+# The manager learns only late that the old connection is dead, as it does behind a router.
+old_port=$(ip netns exec "$(lab netns a)" ss -Htn state established sport = :2377 dst 192.0.2.2 | sed 's/.*://; s/ //g')
+ip -n "$(lab netns a)" rule add ipproto tcp dport "$old_port" blackhole
 lab down b
 lab up b
 within 60 "the task runs with its volume" not equals "$before" starts
+ip -n "$(lab netns a)" rule del ipproto tcp dport "$old_port" blackhole
+within 30 "Swarm refuses that node's logs from now on" prints "is not available" on a timeout 3 docker service logs db
 within 20 "doctor names the settings file" says a "on b, the settings file /common/settings.toml is wrong.*last good" doctor
 within 10 "and the secrets file" says a "on b, [^ ]*/common/secrets.toml" doctor
 equals "" on_root_disk b || fail "the root disk holds $(on_root_disk b)"

@@ -110,12 +110,9 @@ absl::StatusOr<bool> Session::Runs(const std::string& container_id) const {
 absl::StatusOr<swarm::NodeAnswer> Session::ReadAnswer(const std::string& service_id) const {
   // Docker cuts a line into entries of 16 KiB, and this many hold a whole answer. The log of a node
   // that is cut off never ends.
-  ASSIGN_OR_RETURN(
-      const http::Response log,
-      docker_.Send({.target = "/services/" + http::Escape(service_id) + "/logs?stdout=1&tail=30",
-                    .timeout = kContainersTimeout}));
+  ASSIGN_OR_RETURN(const std::string log, docker_.ServiceLog(service_id, 30, kContainersTimeout));
   absl::StatusOr<swarm::NodeAnswer> latest = absl::NotFoundError("it has not answered");
-  for (const absl::string_view line : absl::StrSplit(log.body, '\n')) {
+  for (const absl::string_view line : absl::StrSplit(log, '\n')) {
     if (auto answer = DecodeAnswer(std::string(line))) latest = *std::move(answer);
   }
   if (latest.ok()) return latest;
