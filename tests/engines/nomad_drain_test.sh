@@ -23,6 +23,8 @@ write bare bare nodes=n3 linger=2
 write db data 'nodes=n2' linger=8
 within 30 "a job runs" runs bare
 within 30 "and another" runs db
+# A drain would fail the plugin's deployment, and Nomad would then stop its next update after one node.
+within 30 "the plugin's deployment has ended" holds job/sample/deployments 'all(.Status == "successful")'
 force_drain n3
 within 30 "after a forced drain, Nomad detaches a volume that is still mounted" not equals 0 early_detaches
 is_mounted_on n3 || fail "it was unmounted after all"
