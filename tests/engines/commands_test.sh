@@ -15,8 +15,8 @@ within 30 "db runs on b" runs_on db b
 id=$(volume pgdata .Info.VolumeID)
 
 within 10 "status has the name, the node and the user" says a "pgdata +$id +published +b +db\.1" status
-within 5 "explain names the user, and the command for its host" \
-  says a "in use by db\.1.* on b.*On b, .*csi-shim explain $id" explain pgdata
+within 10 "explain names the user, and its mount on the worker" \
+  says a "in use by db\.1.* on b.*the plugin +b .*published at /" explain pgdata
 within 5 "there, it names the process" says b "busybox +open +/data/log" explain "$id"
 within 5 "release refuses, and names the user" says a "cannot release pgdata: .*db\.1" release pgdata
 within 5 "even on the word that the node is gone" says a "cannot release" release pgdata --node-gone b

@@ -78,7 +78,10 @@ prints() {
 close_lab() {
   local status=$?
   set +e
-  if ((status != 0 && status != 77)) && declare -F evidence >/dev/null; then evidence >&2; fi
+  if ((status != 0 && status != 77)) && declare -F evidence >/dev/null; then
+    [[ ! -f $common/last-output ]] || cat "$common/last-output" >&2
+    evidence >&2
+  fi
   lab clean
   exit "$status"
 }

@@ -57,7 +57,7 @@ says a 'cannot resize db: OUT_OF_RANGE' resize db 900T || fail "the plugin's ref
 rm "$common/disks/faults"
 
 say "under the running task"
-says b 'growing the disk.*growing the file system.*db has 1.5GiB\.$' resize db 1.5g --timeout 40s || fail "resize fails"
+says b 'db has 1.5GiB\.$' resize db 1.5g --timeout 40s || fail "resize fails"
 within 15 "disk and file system have grown" has_size b db 1.5
 says a '^db has 1.5GiB\.$' resize db 1536MB || fail "it cannot be repeated"
 says a 'never made smaller' resize db 1.2G || fail "the true size is forgotten"
@@ -67,12 +67,14 @@ hang ControllerExpandVolume
 on b csi-shim resize db 2G --timeout 90s >"$common/resize.log" &
 resizing=$!
 within 15 "the disk is growing" has_begun ControllerExpandVolume
+within 5 "and the command says so" grep -q "^growing the disk" "$common/resize.log"
 kill_child a proxy disks
 hang NodeExpandVolume
 within 40 "the file system is growing" has_begun NodeExpandVolume
 kill_child c proxy disks
 rm "$common/disks/faults"
-within 20 "the worker has lost the secret, and the command says so" grep -q "on c, NodeExpandVolume.*secrets file" "$common/resize.log"
+within 20 "the worker has lost the secret, and the command says so" \
+  grep -q "^growing the file system: on c, NodeExpandVolume.*secrets file" "$common/resize.log"
 printf '[secrets]\nkey = "hush"\n' >"$common/secrets-c.toml"
 wait "$resizing" || fail "resize fails: $(<"$common/resize.log")"
 within 15 "it is finished" has_size a db 2
