@@ -3,8 +3,6 @@
 #include <absl/strings/ascii.h>
 #include <absl/time/clock.h>
 
-#include <ranges>
-
 #include "base/status.h"
 
 namespace shim::manage {
@@ -109,7 +107,8 @@ std::vector<VolumeSnapshot> Outdated(const std::vector<VolumeSnapshot>& all,
                                      const VolumeSnapshot& taken, int keep) {
   std::vector<VolumeSnapshot> outdated;
   int kept = taken.automatic ? 1 : 0;
-  for (const VolumeSnapshot& one : std::views::reverse(all)) {
+  for (auto newest = all.rbegin(); newest != all.rend(); ++newest) {
+    const VolumeSnapshot& one = *newest;
     if (!one.automatic || one.source_id != taken.source_id || one.created >= taken.created ||
         one.state == State::kTaking) {
       continue;

@@ -34,7 +34,9 @@ async::Task<absl::Status> MountNotes::Write(std::string node, bool complete) {
   // Before the deletes, so that a stage which comes meanwhile waits for a new note.
   std::erase_if(written_, [&](const auto& note) { return !wanted.contains(note.first); });
   for (const auto& [path, index] : *stored) {
-    const auto is_it = [&](const auto& volume) { return paths.Mount(volume.first, node) == path; };
+    const auto is_it = [&, &note = path](const auto& volume) {
+      return paths.Mount(volume.first, node) == note;
+    };
     if (!complete && std::ranges::none_of(ledger_.volumes(), is_it)) continue;
     const absl::Status deleted = co_await link_.api.DeleteVariable(path, index);
     if (!deleted.ok()) co_return deleted;

@@ -103,7 +103,7 @@ async::Task<> Placements::LookForSlowPlugins() {
     if (node.status == Node::Status::kReady && !node.node_plugin) lacking.push_back(id);
   }
   std::erase_if(slow_, [&](const auto& one) { return !std::ranges::count(lacking, one.first); });
-  std::ranges::rotate(lacking, std::ranges::upper_bound(lacking, last_node_));
+  std::rotate(lacking.begin(), std::ranges::upper_bound(lacking, last_node_), lacking.end());
   lacking.resize(std::min<size_t>(lacking.size(), kNodesPerPoll));
   for (const std::string& id : lacking) {
     last_node_ = id;

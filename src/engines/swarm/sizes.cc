@@ -11,7 +11,7 @@ constexpr absl::Duration kUnansweredFor = absl::Seconds(10);
 
 // The plugin will never grow it to that size.
 bool IsRefusal(core::Code code) {
-  using enum core::Code;
+  using enum absl::StatusCode;
   return code == kInvalidArgument || code == kOutOfRange || code == kUnimplemented ||
          code == kNotFound;
 }

@@ -22,8 +22,9 @@ std::string ReasonsIn(const Json& metrics) {
   for (const auto& [resource, nodes] : http::Members(metrics, {"DimensionExhausted"}))
     reasons.push_back("not enough " + resource);
   if (reasons.empty()) return "no node is eligible";
-  std::ranges::stable_partition(
-      reasons, [](const std::string& reason) { return reason.find("CSI") != std::string::npos; });
+  std::stable_partition(reasons.begin(), reasons.end(), [](const std::string& reason) {
+    return reason.find("CSI") != std::string::npos;
+  });
   reasons.resize(std::min(reasons.size(), kMostReasons));
   return absl::StrJoin(reasons, "; ");
 }
