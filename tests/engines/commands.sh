@@ -6,7 +6,7 @@ says() {
   local output
   output=$(on "$1" csi-shim "${@:3}" 2>&1) || true
   [[ -z ${SHOW_OUTPUT:-} ]] || printf '%s$ csi-shim %s\n%s\n\n' "$1" "${*:3}" "$output" >&3
-  printf '%s$ csi-shim %s\n%s\n' "$1" "${*:3}" "$output" >"$common/last-output"
+  printf '%s$ csi-shim %s\n%s\n' "$1" "${*:3}" "$output" >"${common:?}/last-output"
   grep -qE -- "$2" <<<"${output//$'\n'/ }"
 }
 exec 3>&1
