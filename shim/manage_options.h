@@ -29,6 +29,23 @@ inline absl::StatusOr<manage::Patience> PatienceFor(const Arguments& arguments) 
   return patience;
 }
 
+// A Swarm manager's shim learns of a new volume only at its next poll, so that is waited for.
+inline absl::StatusOr<std::vector<cli::Plugin>> InventoryWith(const Arguments& arguments,
+                                                              const std::string& volume) {
+  const absl::Time start = absl::Now();
+  const auto lags = [start](const cli::Plugin& plugin) {
+    const api::Shim& shim = plugin.shim();
+    return shim.engine() == "swarm" && shim.has_seen() && admin::TimeOf(shim.seen()) < start;
+  };
+  for (;; absl::SleepFor(absl::Milliseconds(250))) {
+    ASSIGN_OR_RETURN(auto plugins, InventoryFor(arguments));
+    const absl::StatusOr<cli::Found> found = cli::FindVolume(plugins, volume);
+    if (volume.empty() || (found.ok() && !found->volume->engine_id().empty()) ||
+        std::ranges::none_of(plugins, lags) || absl::Now() - start > absl::Seconds(10))
+      return plugins;
+  }
+}
+
 // This host need not know a volume to name Nomad's command for it.
 inline const cli::Plugin& PluginOf(const std::vector<cli::Plugin>& plugins,
                                    const absl::StatusOr<cli::Found>& found) {

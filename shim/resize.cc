@@ -14,7 +14,7 @@ absl::Status RunResize(const Arguments& arguments) {
   RETURN_IF_ERROR(base::Within("SIZE", bytes.status()));
   if (*bytes == 0) return absl::InvalidArgumentError("SIZE: expected more than 0");
   ASSIGN_OR_RETURN(const manage::Patience patience, PatienceFor(arguments));
-  ASSIGN_OR_RETURN(const auto plugins, InventoryFor(arguments));
+  ASSIGN_OR_RETURN(const auto plugins, InventoryWith(arguments, name));
   const absl::StatusOr<cli::Found> found = cli::FindVolume(plugins, name);
   if (manage::IsNomads(PluginOf(plugins, found)))
     return manage::ResizeInNomad(base::SizeText(*bytes));

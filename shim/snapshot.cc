@@ -122,8 +122,9 @@ absl::Status CheckOperands(const Arguments& arguments) {
 
 absl::Status RunSnapshot(const Arguments& arguments) {
   RETURN_IF_ERROR(CheckOperands(arguments));
-  ASSIGN_OR_RETURN(const Plugins plugins, InventoryFor(arguments));
   const std::string action = arguments.Get("ACTION");
+  const std::string volume = action == "rm" ? "" : arguments.Get("SUBJECT");
+  ASSIGN_OR_RETURN(const Plugins plugins, InventoryWith(arguments, volume));
   api::Snapshots result;
   const auto run = action == "create" ? Create : action == "list" ? List : Remove;
   RETURN_IF_ERROR(run(arguments, plugins, result));

@@ -50,7 +50,6 @@ join c worker
 refusals=0
 token=$(printf hush | docker secret create token -)
 create_volume db disks --required-bytes 2G --secret "key=$token"
-create_volume plain basic
 create_volume other deaf
 start_service db db '/busybox head -c 300000 /dev/urandom >/data/new; /busybox mv /data/new /data/file' \
   --constraint node.hostname==c
@@ -59,7 +58,9 @@ within 30 "the task has written on the worker" test -e "$folder/file"
 bytes=$(sha256sum <"$folder/file")
 
 say "snapshots"
-says a 'basic:latest cannot take snapshots.*CREATE_DELETE_SNAPSHOT' snapshot create plain || fail "that is not said"
+create_volume plain basic
+# At once, and on a follower, whose shim has had no call for it.
+says b 'basic:latest cannot take snapshots.*CREATE_DELETE_SNAPSHOT' snapshot create plain || fail "that is not said"
 killed_during CreateSnapshot on b csi-shim snapshot create db first --timeout 60s
 says a '^first is ready\.$' snapshot create db first || fail "the same name does not give the same snapshot"
 equals 1 stored snapshots || fail "the plugin has taken a second"
