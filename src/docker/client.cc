@@ -150,7 +150,7 @@ absl::StatusOr<std::string> Client::ServiceLog(const std::string& service_id, in
     }
     return absl::OkStatus();
   };
-  const absl::Status ended =
+  absl::Status ended =
       Send({.target = target + "&follow=1", .timeout = kFollowTime, .download = collect}).status();
   if (!ended.ok() && !absl::IsDeadlineExceeded(ended)) return ended;
   return followed;
