@@ -35,7 +35,11 @@ std::string With(const std::string& awaited, const VolumeSnapshot& snapshot) {
 }
 
 std::string MarkRemoved(const Driver& driver, VolumeSnapshot snapshot) {
-  if (snapshot.removed) return With("deleting " + snapshot.name, snapshot);
+  if (snapshot.removed) {
+    const bool unfinished = snapshot.state == State::kTaking;
+    const char* when = unfinished ? " after settle-time, as it was still being taken" : "";
+    return With("deleting " + snapshot.name + when, snapshot);
+  }
   snapshot.removed = true;
   snapshot.error.clear();
   return AfterWrite(driver.session().StoreSnapshot(snapshot));
@@ -107,8 +111,7 @@ std::vector<VolumeSnapshot> Outdated(const std::vector<VolumeSnapshot>& all,
                                      const VolumeSnapshot& taken, int keep) {
   std::vector<VolumeSnapshot> outdated;
   int kept = taken.automatic ? 1 : 0;
-  for (auto newest = all.rbegin(); newest != all.rend(); ++newest) {
-    const VolumeSnapshot& one = *newest;
+  for (const VolumeSnapshot& one : std::vector(all.rbegin(), all.rend())) {
     if (!one.automatic || one.source_id != taken.source_id || one.created >= taken.created ||
         one.state == State::kTaking) {
       continue;

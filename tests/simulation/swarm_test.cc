@@ -110,14 +110,21 @@ class Operator {
         sim_.Tell("operator: takes " + name);
         swarm_.snapshots["of-" + name] = {
             .config_id = "of-" + name, .name = name, .source_id = csi_id};
+        if (sim_.Percent(50)) continue;
+        // While calls to take it may still be under way.
+        co_await async::Sleep(sim_.UpTo(absl::Seconds(8)));
+        Remove(swarm_.snapshots.at("of-" + name));
       } else {
-        swarm::VolumeSnapshot& snapshot = swarm_.snapshots.begin()->second;
-        sim_.Tell("operator: removes " + snapshot.name);
-        snapshot.removed = true;
-        ++snapshot.version;
-        if (!snapshot.csi_id.empty()) removed_snapshots_.push_back(snapshot.csi_id);
+        Remove(swarm_.snapshots.begin()->second);
       }
     }
+  }
+
+  void Remove(swarm::VolumeSnapshot& snapshot) {
+    sim_.Tell("operator: removes " + snapshot.name);
+    snapshot.removed = true;
+    ++snapshot.version;
+    if (!snapshot.csi_id.empty()) removed_snapshots_.push_back(snapshot.csi_id);
   }
 
   void ExpectCommandsDone() {
@@ -333,6 +340,10 @@ TEST(SwarmWithout, Holders) { ExpectCaught({.holders = kOff}, "never runs"); }
 TEST(SwarmWithout, Wake) { ExpectCaught({.wake = kOff}, "still in use"); }
 TEST(SwarmWithout, Replace) { ExpectCaught({.replace = kOff}, "still in use"); }
 TEST(SwarmWithout, Placement) { ExpectCaught({.placement = kOff}, "zonal.* never runs"); }
+TEST(SwarmWithout, SettlingLostSnapshots) {
+  sim::ExpectCaught(Operating({.settle_time = absl::ZeroDuration()}), Operating({}),
+                    "is left in the storage");
+}
 TEST(SwarmWithout, Topology) {
   sim::ExpectCaught(Operating({.ignore_topology = true}), Operating({}),
                     "outside the volume's topology");

@@ -19,6 +19,7 @@ struct OwnCalls {
   core::PluginCaller& caller;
   Api& api;
   ReconcilerState& state;
+  const std::shared_ptr<const ClusterSnapshot>& latest;  // Null while the API fails.
 };
 
 }  // namespace shim::swarm

@@ -217,7 +217,8 @@ absl::Time Watcher::RunRules() {
   RequestsByNode requests;
   for (const std::string& node_id : nodes_asked) requests.try_emplace(node_id);
   GrantPermits(pass, requests);
-  const OwnCalls calls = {core_.plugin, core_.ledger, core_.operations, core_.caller, api_, state_};
+  const OwnCalls calls = {core_.plugin, core_.ledger, core_.operations, core_.caller,
+                          api_,         state_,       snapshot_};
   ReconcileSizes(pass, calls, queries_, requests);
   ReconcileVolumeSnapshots(pass, calls);
   queries_.Reconcile(pass, std::move(requests));
