@@ -23,12 +23,12 @@ add_subdirectory(proto)
 shim_add_folders(src)
 add_subdirectory(shim)
 shim_cold(csi-shim shim_admin shim_admin_proto shim_config shim_cli shim_demo
-  shim_docker shim_manage shim_sample shim_tar shim_verify shim_wrap)
+  shim_docker shim_manage shim_rollout shim_sample shim_tar shim_verify shim_wrap)
 shim_precompile(common shim_async shim_base shim_config shim_core shim_loop shim_metrics shim_nomad
   shim_os shim_process shim_rpc shim_sqlite shim_swarm shim_tar)
 shim_precompile(json shim_docker shim_http shim_nomad_api shim_swarm_api shim_trace)
 shim_precompile(messages csi-shim shim_admin shim_cli shim_csi shim_demo shim_sample shim_serve
-  shim_manage shim_verify shim_wrap)
+  shim_manage shim_rollout shim_verify shim_wrap)
 include(packaging/install.cmake OPTIONAL)
 
 if(SHIM_TESTS)

@@ -1,12 +1,11 @@
 #include "verify/verify.h"
 
-#include <csignal>
-
 #include "base/status.h"
 #include "base/text.h"
 #include "command.h"
 #include "config/values.h"
 #include "engines/swarm/api/objects.h"
+#include "interrupts.h"
 #include "os/file.h"
 #include "os/system.h"
 #include "verify/engine.h"
@@ -15,17 +14,6 @@
 
 namespace shim {
 namespace {
-
-volatile std::sig_atomic_t interrupted = 0;
-
-// The first signal ends the steps and begins the clean-up. A second one ends the process.
-void CatchInterrupts() {
-  struct sigaction action {};
-  action.sa_handler = [](int) { interrupted = 1; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaction(signal, &action, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
-}
 
 absl::StatusOr<std::map<std::string, std::string>> Pairs(const Arguments& arguments,
                                                          const std::string& option) {
@@ -90,11 +78,9 @@ absl::StatusOr<Volume> VolumeFor(const Arguments& arguments) {
 absl::Status RunVerify(const Arguments& arguments) {
   const auto timeout = config::ParseDuration(arguments.Get("--timeout", "5m"));
   RETURN_IF_ERROR(base::Within("--timeout", timeout.status()));
-  const verify::Request request = {.timeout = *timeout,
-                                   .interrupted = [] { return interrupted != 0; }};
+  const verify::Request request = {.timeout = *timeout, .interrupted = CatchInterrupts()};
   ASSIGN_OR_RETURN(const Volume volume, VolumeFor(arguments));
 
-  CatchInterrupts();
   const auto terminal = cli::Terminal::OnStandardOutput();
   const bool json = arguments.Has("--json");
   const api::Verified verified = verify::Verify(*volume, request, json ? nullptr : &terminal);

@@ -1,14 +1,50 @@
 #include "wrap/wrap.h"
 
+#include <absl/strings/ascii.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <iostream>
 
+#include "base/status.h"
+#include "base/text.h"
 #include "command.h"
+#include "config/values.h"
+#include "interrupts.h"
 #include "os/system.h"
+#include "rollout/node_job.h"
+#include "rollout/rollout.h"
+#include "version.h"
 
 namespace shim {
 namespace {
+
+bool Confirm(const Arguments& arguments) {
+  if (arguments.Has("--dry-run")) return false;
+  if (arguments.Has("--yes") || isatty(STDIN_FILENO) == 0 || isatty(STDOUT_FILENO) == 0)
+    return true;
+  std::cout << "Go on? [y/N] " << std::flush;
+  std::string answer;
+  pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+  if (poll(&input, 1, -1) < 0) return false;  // Unlike a read, this ends at Ctrl-C.
+  std::getline(std::cin, answer);
+  absl::AsciiStrToLower(&answer);
+  return answer == "y" || answer == "yes";
+}
+
+absl::Status RollOut(const Arguments& arguments, wrap::Request request,
+                     const wrap::Console& console) {
+  const auto timeout = config::ParseDuration(arguments.Get("--timeout", "5m"));
+  RETURN_IF_ERROR(base::Within("--timeout", timeout.status()));
+  return rollout::Run({.wrap = std::move(request),
+                       .repository = arguments.Get("--registry"),
+                       .binaries = arguments.All("--binary"),
+                       .timeout = *timeout,
+                       .version = Version(),
+                       .confirm = [&] { return Confirm(arguments); },
+                       .interrupted = CatchInterrupts()},
+                      console);
+}
 
 absl::Status RunWrap(const Arguments& arguments) {
   for (const auto& [one, other] :
@@ -29,7 +65,13 @@ absl::Status RunWrap(const Arguments& arguments) {
   if (arguments.Has("--undo")) request.action = wrap::Request::Action::kUndo;
   if (arguments.Has("--docker-socket")) request.options.docker_socket = true;
   if (arguments.Has("--no-docker-socket")) request.options.docker_socket = false;
-  return wrap::Run(request, {std::cout, std::cerr, isatty(STDERR_FILENO) == 1});
+  const wrap::Console console = {std::cout, std::cerr, isatty(STDERR_FILENO) == 1};
+  if (arguments.Has("--all-nodes")) return RollOut(arguments, std::move(request), console);
+  for (const char* option : {"--registry", "--binary", "--timeout", "--dry-run", "--yes"}) {
+    if (arguments.Has(option))
+      return absl::InvalidArgumentError(std::string(option) + " is only for --all-nodes");
+  }
+  return wrap::Run(request, console);
 }
 
 const bool kWrapRegistered = Register({
@@ -56,13 +98,36 @@ const bool kWrapRegistered = Register({
                 {"--docker-socket", "", "Mount it after all, in a plugin that was wrapped without"},
                 {"--output", "DIR", "Write the plugin's folder, and create nothing in Docker"},
                 {"--replace", "", "Swap the installed plugin, keeping its name and settings"},
-                {"--undo", "", "Swap a wrapped plugin for the same plugin without the shim"}},
+                {"--undo", "", "Swap a wrapped plugin for the same plugin without the shim"},
+                {"--all-nodes", "", "On a manager: replace or undo on every node, one at a time"},
+                {"--registry", "REPOSITORY",
+                 "Carries the shim to the nodes. Default: that of the last time"},
+                {.name = "--binary",
+                 .value = "FILE",
+                 .help = "The csi-shim for the nodes that have another processor",
+                 .repeats = true},
+                {"--timeout", "DURATION", "For each wait on a node. Default: 5m"},
+                {"--dry-run", "", "Check every node and show the plan, but swap nothing"},
+                {"--yes", "", "Do not ask before the plan is carried out"}},
     .after_dashes = "words to append to an image's entrypoint",
-    .examples = {"csi-shim wrap nfsplugin:v4.11.0 --name nfs",
+    .examples = {"csi-shim wrap nfs --replace --all-nodes --registry registry.example.com/csi-shim",
+                 "csi-shim wrap nfsplugin:v4.11.0 --name nfs",
                  "csi-shim wrap example/csi:1.2 --name example --setting API_TOKEN -- --verbose",
                  "csi-shim wrap hetznercloud/hcloud-csi-driver:2.9.0-swarm --replace"},
     .run = [](const Arguments& arguments) { return Exit(RunWrap(arguments)); },
 });
+
+int RunWrapJob(const Arguments& arguments) {
+  rollout::RunNodeJob(arguments.Get("ORDER"), Version(), CatchInterrupts(), {std::cout, std::cout});
+  return 0;  // Its report has the outcome, and Swarm must not run it again.
+}
+
+const bool kWrapJobRegistered = Register(
+    {.name = "wrap-job",
+     .summary = "Check or swap this node's plugin: the task of a job of wrap --all-nodes",
+     .options = {{.name = "ORDER", .value = "JSON", .help = "What to do", .required = true}},
+     .hidden = true,
+     .run = RunWrapJob});
 
 }  // namespace
 }  // namespace shim

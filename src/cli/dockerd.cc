@@ -11,6 +11,7 @@
 #include "cli/versions.h"
 #include "docker/client.h"
 #include "engines/swarm/api/objects.h"
+#include "engines/swarm/api/specs.h"
 
 namespace shim::cli {
 namespace {
@@ -33,7 +34,8 @@ std::set<std::string> ExaminePlugins(const docker::Client& docker, api::Findings
     }
     if (!absl::StrContains(http::Dump(http::At(plugin, {"Config", "Entrypoint"})), "csi-shim")) {
       admin::Add(findings, admin::Level::kNote, "plugin", "the plugin " + name + " has no shim",
-                 "see csi-shim wrap --help");
+                 "on a manager: csi-shim wrap " + Quoted(name) +
+                     " --replace --all-nodes --registry REPOSITORY");
     }
   });
   if (!listed.ok()) {
@@ -121,6 +123,21 @@ void ExamineMounts(const docker::Client& docker, const std::set<std::string>& cl
   }
 }
 
+void ExamineAvailability(const docker::Client& docker, api::Findings& findings) {
+  const auto listed = docker.List("/nodes", "", [&](const http::Json& node) {
+    if (http::At(node, {"Spec", "Labels", swarm_api::kFormerAvailabilityLabel}).is_null()) return;
+    admin::Add(findings, admin::Level::kWarning, "rollout",
+               absl::StrCat("csi-shim wrap --all-nodes has set node ",
+                            http::Text(node, {"Description", "Hostname"}), " to ",
+                            http::Text(node, {"Spec", "Availability"}), ", and has not finished"),
+               "if that command no longer runs, run it again");
+  });
+  if (!listed.ok()) {
+    admin::Add(findings, admin::Level::kWarning, "rollout",
+               "Docker does not list its nodes: " + base::Why(listed.status()), "read its log");
+  }
+}
+
 }  // namespace
 
 bool ExamineDocker(const http::Endpoint& endpoint, bool swarm_expected, api::Findings& findings) {
@@ -144,6 +161,7 @@ bool ExamineDocker(const http::Endpoint& endpoint, bool swarm_expected, api::Fin
   if (http::Flag(*info, {"Swarm", "ControlAvailable"})) {
     const std::set<std::string> volumes = ExamineVolumes(docker, plugins, findings);
     if (!volumes.empty()) ExamineMounts(docker, volumes, findings);
+    ExamineAvailability(docker, findings);
   }
   return true;
 }

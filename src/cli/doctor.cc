@@ -128,7 +128,7 @@ void ExamineEngine(const Plugin& plugin, api::Findings& findings) {
           "the shim reads the cluster, and nothing was denied");
     }
     ExamineNodes(plugin, findings);
-    ExamineAnswers(plugin.report, findings);
+    ExamineAnswers(plugin.report, shim.driver(), findings);
   }
 }
 

@@ -34,20 +34,27 @@ void PrintNodes(const Terminal& terminal, const api::Report& report) {
   terminal.Table(rows);
 }
 
-void ExamineAnswers(const api::Report& report, api::Findings& findings) {
+void ExamineAnswers(const api::Report& report, const std::string& driver, api::Findings& findings) {
   using admin::Level;
   std::map<std::string, std::vector<std::string>> by_version;
+  const std::string roll_out = "csi-shim wrap " + Quoted(driver) + " --replace --all-nodes";
   for (const api::Node& node : report.nodes()) {
     if (!node.shim_version().empty()) by_version[node.shim_version()].push_back(node.name());
     // A node without the plugin has a finding of its own.
     if (node.unanswered().empty() || node.unanswered() == "no-plugin") continue;
     Add(findings, node.unanswered() == "drained" ? Level::kNote : Level::kWarning, "nodes",
         "node " + node.name() + " " + SilenceOf(node),
-        node.up() ? "run csi-shim doctor on " + node.name() : "bring it back, or remove it");
+        !node.up()                     ? "bring it back, or remove it"
+        : node.unanswered() == "older" ? roll_out
+        : node.unanswered() == "no-answer" && node.controller()
+            ? "run csi-shim doctor there; if it has an older shim or none: " + roll_out
+            : "run csi-shim doctor on " + node.name());
   }
   for (const auto& [version, nodes] : by_version) {
-    Add(findings, by_version.size() == 1 ? Level::kOk : Level::kNote, "nodes",
-        "csi-shim " + version + " runs on " + absl::StrJoin(nodes, ", "));
+    const bool alike = by_version.size() == 1;
+    Add(findings, alike ? Level::kOk : Level::kNote, "nodes",
+        "csi-shim " + version + " runs on " + absl::StrJoin(nodes, ", "),
+        alike ? "" : "to give all nodes the version of this command: " + roll_out);
   }
 }
 

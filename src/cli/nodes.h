@@ -7,6 +7,6 @@
 namespace shim::cli {
 
 void PrintNodes(const Terminal& terminal, const api::Report& report);
-void ExamineAnswers(const api::Report& report, api::Findings& findings);
+void ExamineAnswers(const api::Report& report, const std::string& driver, api::Findings& findings);
 
 }  // namespace shim::cli

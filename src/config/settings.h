@@ -24,6 +24,7 @@ struct VolumeDefaults {
 struct Settings {
   std::string listen;  // Plain paths, whichever way they were written.
   std::string upstream;
+  bool private_socket_folder = false;
   std::string state_dir;
   EngineKind engine = EngineKind::kAuto;
   std::string profile;

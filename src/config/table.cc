@@ -165,6 +165,8 @@ std::vector<Row> ServingRows() {
               "Where the engine connects; CSI_ENDPOINT if not given"),
       Setting("upstream", &Settings::upstream, Socket(), "",
               "Where the plugin listens; a private path if the shim starts the plugin"),
+      Setting("private-socket-folder", &Settings::private_socket_folder, Boolean(), "false",
+              "Whether the plugin sees a folder of its own in place of the listen socket's"),
       Setting("state-dir", &Settings::state_dir, Text("DIR"), "",
               "The folder for the ledger, the trace and the admin socket"),
       Setting("engine", &Settings::engine, engines, "auto", "The engine that calls the plugin"),

@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 
 #include "base/status.h"
 #include "base/text.h"
@@ -104,6 +105,17 @@ absl::StatusOr<http::Response> Client::Send(http::Request request) const {
     const std::lock_guard noting(mutex_);
     version_ = version;
   }
+}
+
+absl::Status Client::Transfer(http::Request request) const {
+  ASSIGN_OR_RETURN(const http::Response response, Send(std::move(request)));
+  for (const absl::string_view line : absl::StrSplit(response.body, '\n', absl::SkipWhitespace())) {
+    ASSIGN_OR_RETURN(const http::Json event, http::ParseJson({line.data(), line.size()}));
+    std::string error = http::Text(event, {"errorDetail", "message"});
+    if (error.empty()) error = http::Text(event, {"error"});
+    if (!error.empty()) return absl::UnknownError(error);
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<http::Json> Client::Get(const std::string& target, absl::Duration timeout) const {

@@ -26,6 +26,9 @@ class Client {
   // NOT_FOUND for 404, ALREADY_EXISTS for 409, UNAVAILABLE for 503 (as from a worker).
   absl::StatusOr<http::Response> Send(http::Request request) const;
 
+  // For a pull, push or import, whose failure after the first byte is one of the reply's lines.
+  absl::Status Transfer(http::Request request) const;
+
   // These give the reply's JSON, or null for an empty one. A null `body` sends none.
   absl::StatusOr<http::Json> Get(const std::string& target,
                                  absl::Duration timeout = kTimeout) const;

@@ -8,11 +8,19 @@
 
 namespace shim::docker {
 
-// Gives `visit` the running program, as the file `path`.
-absl::Status VisitOwnProgram(const std::string& path, const tar::Visitor& visit);
+inline constexpr char kOwnProgram[] = "/proc/self/exe";
 
-// Imports an image that holds only this program, at /csi-shim, which is also its entrypoint.
-// `name` is NAME[:TAG]; an image that had the name loses it. Labels are the caller's own words.
+// Gives `visit` the program in `file`, as the entry `path`.
+absl::Status VisitProgram(const std::string& file, const std::string& path,
+                          const tar::Visitor& visit);
+
+// Imports an image whose entrypoint is /csi-shim. `name` is NAME[:TAG]; an image that had the name
+// loses it. Labels are the caller's own words. An empty `platform` is the engine's.
+absl::Status ImportImage(const Client& docker, const std::string& name, const tar::Tree& files,
+                         const std::map<std::string, std::string>& labels,
+                         const std::string& platform);
+
+// The same for one that holds only this program.
 absl::Status ImportOwnImage(const Client& docker, const std::string& name,
                             const std::map<std::string, std::string>& labels = {});
 

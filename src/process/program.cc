@@ -4,6 +4,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -13,7 +16,7 @@
 #include <csignal>
 
 #include "base/status.h"
-#include "os/descriptor.h"
+#include "os/file.h"
 
 namespace shim::process {
 namespace {
@@ -39,6 +42,13 @@ void MoveIn(std::string& text, const std::string& from, const std::string& to) {
     text.replace(at, from.size(), to);
     at += to.size();
   }
+}
+
+// All other mounts go on propagating, since the plugin's own must reach the host.
+bool BindPrivately(const std::string& folder, const std::string& place) {
+  return unshare(CLONE_NEWNS) == 0 &&
+         mount(nullptr, place.c_str(), nullptr, MS_PRIVATE, nullptr) == 0 &&
+         mount(folder.c_str(), place.c_str(), nullptr, MS_BIND, nullptr) == 0;
 }
 
 std::vector<char*> Pointers(std::vector<std::string>& words) {
@@ -82,7 +92,7 @@ pid_t ForkBound() {
   return 0;
 }
 
-absl::StatusOr<pid_t> Start(const Program& program) {
+absl::StatusOr<pid_t> Start(const Program& program, int input, int output) {
   ASSIGN_OR_RETURN(const std::string path, FindExecutable(program));
   std::vector<std::string> words = program.words;
   std::vector<std::string> variables;
@@ -101,12 +111,16 @@ absl::StatusOr<pid_t> Start(const Program& program) {
   const pid_t child = ForkBound();
   if (child < 0) return os::Error(failure);
   if (child == 0) {
+    dup2(input, STDIN_FILENO);
+    dup2(output, STDOUT_FILENO);
     // Or Ctrl-C would reach it before the calls in flight have finished.
     if (isatty(STDIN_FILENO) != 0) setpgid(0, 0);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, nullptr);
-    execve(path.c_str(), argv.data(), envp.data());
+    const auto& bind = program.bind_mount;
+    if (!bind || BindPrivately(bind->first, bind->second))
+      execve(path.c_str(), argv.data(), envp.data());
     const int error = errno;
     _exit(write(reporter.get(), &error, sizeof error) > 0 ? 126 : 127);
   }
@@ -118,6 +132,19 @@ absl::StatusOr<pid_t> Start(const Program& program) {
   if (error != ENOEXEC) return os::Error(failure, error);
   return absl::FailedPreconditionError(failure +
                                        ": it is for another processor, or a script without #!");
+}
+
+absl::StatusOr<Output> Run(const Program& program, const std::string& input) {
+  const os::Descriptor in(memfd_create("input", MFD_CLOEXEC));
+  const os::Descriptor out(memfd_create("output", MFD_CLOEXEC));
+  RETURN_IF_ERROR(os::WriteAll(in.get(), input, "a program's input"));
+  lseek(in.get(), 0, SEEK_SET);
+  ASSIGN_OR_RETURN(const pid_t child, Start(program, in.get(), out.get()));
+  int status = 0;
+  waitpid(child, &status, 0);
+  ASSIGN_OR_RETURN(std::string text,
+                   os::ReadFile(absl::StrCat("/proc/self/fd/", out.get()), 1 << 20));
+  return Output{status == 0, std::move(text)};
 }
 
 }  // namespace shim::process

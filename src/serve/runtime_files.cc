@@ -17,7 +17,6 @@ namespace {
 // The processes of a shim that was just killed take a moment to go.
 constexpr int kClaimAttempts = 25;
 constexpr absl::Duration kClaimPause = absl::Milliseconds(20);
-constexpr char kPluginSocket[] = "/csi.sock";
 
 // Locks that nobody holds are all that a shim leaves which never served a call.
 void RemoveIfUnused(const std::string& folder) {
@@ -72,16 +71,16 @@ absl::Status RuntimeFiles::TryToClaim(const std::string& path) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> RuntimeFiles::PrivateSocket() {
+absl::StatusOr<std::string> RuntimeFiles::PrivateSocket(const std::string& name) {
   std::string folder = annex_;
-  if (!rpc::CheckSocketPath(folder + kPluginSocket).ok()) {
+  if (!rpc::CheckSocketPath(folder + name).ok()) {
     folder = "/tmp/csi-shim-XXXXXX";
     if (mkdtemp(folder.data()) == nullptr) {
       return os::Error("no short path for the plugin's socket, so give --upstream: " + folder);
     }
     folders_.push_back(folder);
   }
-  files_.push_back(folder + kPluginSocket);
+  files_.push_back(folder + name);
   unlink(files_.back().c_str());
   return files_.back();
 }

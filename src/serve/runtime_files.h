@@ -20,7 +20,7 @@ class RuntimeFiles {
   // Keeps other shims off `path` from now on, although nothing listens there yet.
   absl::Status ClaimSocket(const std::string& path);
   // A free path that only this user can reach. Call ClaimSocket first.
-  absl::StatusOr<std::string> PrivateSocket();
+  absl::StatusOr<std::string> PrivateSocket(const std::string& name);
   absl::Status MakeFolders(const std::string& path, mode_t mode);
 
  private:

@@ -33,8 +33,15 @@ process::Program PluginProgram(const std::vector<std::string>& words,
 // Settles where the plugin is to listen, and tells it so.
 absl::Status PlacePlugin(process::Program& plugin, config::Settings& settings,
                          RuntimeFiles& files) {
+  if (settings.private_socket_folder && settings.upstream.empty()) {
+    const std::string folder = os::Parent(settings.listen);
+    ASSIGN_OR_RETURN(settings.upstream, files.PrivateSocket(settings.listen.substr(folder.size())));
+    plugin.bind_mount = {os::Parent(settings.upstream), folder};
+    plugin.environment["CSI_ENDPOINT"] = "unix://" + settings.listen;
+    return absl::OkStatus();
+  }
   if (settings.upstream.empty()) {
-    ASSIGN_OR_RETURN(settings.upstream, files.PrivateSocket());
+    ASSIGN_OR_RETURN(settings.upstream, files.PrivateSocket("/csi.sock"));
   } else {
     RETURN_IF_ERROR(base::Within("the plugin", rpc::CheckSocketFree(settings.upstream)));
     RETURN_IF_ERROR(files.MakeFolders(os::Parent(settings.upstream), 0700));

@@ -52,6 +52,8 @@ absl::Status RefuseNewer(const std::string& path, int64_t format) {
 
 std::string PathIn(const std::string& state_dir) { return state_dir + "/ledger.db"; }
 
+void MarkBehind(const std::string& state_dir) { unlink(MarkerIn(state_dir).c_str()); }
+
 absl::Status CheckFormat(const std::string& state_dir) {
   const auto database = Database::Open(PathIn(state_dir), Database::Use::kRead);
   return RefuseNewer(PathIn(state_dir), database.ok() ? FormatOf(**database).value_or(0) : 0);

@@ -10,6 +10,9 @@ namespace shim::sqlite {
 
 std::string PathIn(const std::string& state_dir);
 
+// Tells the next shim there that calls have passed unrecorded.
+void MarkBehind(const std::string& state_dir);
+
 // The ledger's files, and what is done when they fail. It blocks, and belongs to one thread. Open
 // and Write keep the promises of core::LedgerStorage.
 class Store {

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "os/file.h"
 #include "os/socket.h"
+#include "wrap/plugin_config.h"
 
 namespace shim::wrap {
 namespace {
@@ -68,6 +69,11 @@ absl::StatusOr<http::Json> FindPlugin(const docker::Client& docker, const std::s
   return found;
 }
 
+absl::StatusOr<std::string> InstalledName(const docker::Client& docker, const std::string& given) {
+  ASSIGN_OR_RETURN(const http::Json plugin, FindPlugin(docker, given));
+  return plugin.is_null() ? FullName(given) : http::Text(plugin, {"Name"});
+}
+
 absl::Status CreatePlugin(const docker::Client& docker, const std::string& name,
                           const std::function<absl::Status(const tar::Sink&)>& archive) {
   DiscardCutUpload(docker, name);
@@ -79,9 +85,21 @@ absl::Status CreatePlugin(const docker::Client& docker, const std::string& name,
   return base::Within("cannot create " + name, docker.Send(request).status());
 }
 
+absl::Status PullPlugin(const docker::Client& docker, const std::string& name,
+                        const std::string& remote) {
+  const std::string query = http::Query({{"remote", remote}});
+  const absl::StatusOr<http::Json> privileges = docker.Get("/plugins/privileges" + query);
+  RETURN_IF_ERROR(base::Within("cannot upgrade " + name, privileges.status()));
+  return base::Within("cannot upgrade " + name,
+                      docker.Transfer({.method = "POST",
+                                       .target = PluginTarget(name) + "/upgrade" + query,
+                                       .headers = {{"Content-Type", "application/json"}},
+                                       .body = http::Dump(*privileges),
+                                       .timeout = absl::Hours(1)}));
+}
+
 absl::Status SetPlugin(const docker::Client& docker, const std::string& name,
                        const std::vector<std::string>& assignments) {
-  if (assignments.empty()) return absl::OkStatus();
   return base::Within("cannot give " + name + " its settings",
                       docker.Post(PluginTarget(name) + "/set", assignments).status());
 }
@@ -107,14 +125,16 @@ absl::StatusOr<Host> FindHost(const docker::Client& docker) {
   // A rootless or nested engine has its folder in a mount namespace of its own.
   const std::string listener = absl::StrCat(ListenerOf(docker.endpoint().socket_path));
   for (const std::string& process : {std::string("self"), listener}) {
-    const std::string folder =
-        process == "self" ? root : absl::StrCat("/proc/", process, "/root", root);
+    const std::string top = process == "self" ? "" : "/proc/" + process + "/root";
+    const std::string folder = top + root;
     const absl::StatusOr<std::string> id = os::ReadFile(folder + "/engine-id", 1024);
     if (!id.ok() || absl::StripAsciiWhitespace(*id) != http::Text(info, {"ID"})) continue;
     return Host{.plugins = folder + "/plugins",
                 .plugins_inside = root + "/plugins",
+                .sockets = top + kSocketFolder,
                 .process = process,
                 .name = http::Text(info, {"Name"}),
+                .node_id = http::Text(info, {"Swarm", "NodeID"}),
                 .in_swarm = http::Text(info, {"Swarm", "LocalNodeState"}) != "inactive",
                 .manager = http::Flag(info, {"Swarm", "ControlAvailable"}),
                 .autolock = http::Flag(
@@ -122,6 +142,12 @@ absl::StatusOr<Host> FindHost(const docker::Client& docker) {
   }
   return absl::FailedPreconditionError("cannot read the installed plugins in " + root +
                                        ": run this as root on " + http::Text(info, {"Name"}));
+}
+
+bool Leads(const docker::Client& docker, const Host& host) {
+  return host.manager &&
+         http::Flag(docker.Get("/nodes/" + http::Escape(host.node_id)).value_or(http::Json()),
+                    {"ManagerStatus", "Leader"});
 }
 
 }  // namespace shim::wrap

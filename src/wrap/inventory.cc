@@ -5,6 +5,7 @@
 #include <absl/strings/str_split.h>
 #include <elf.h>
 #include <sys/stat.h>
+#include <zlib.h>
 
 #include <cstring>
 #include <deque>
@@ -23,18 +24,17 @@ constexpr size_t kHeadBytes = 128;
 constexpr size_t kOverlapBytes = 256;  // More than a socket's path, which two pieces may share.
 constexpr int kMaxLinks = 40;
 
-// Empty unless `head` starts an ELF file.
-std::string ArchitectureOf(std::string_view head) {
-  static const std::map<int, std::string> kNames = {
-      {EM_X86_64, "amd64"},  {EM_AARCH64, "arm64"}, {EM_386, "386"},      {EM_ARM, "arm"},
-      {EM_PPC64, "ppc64le"}, {EM_S390, "s390x"},    {EM_RISCV, "riscv64"}};
-  constexpr size_t kAt = offsetof(Elf64_Ehdr, e_machine);
-  if (!head.starts_with(ELFMAG) || head.size() < kAt + 2) return "";
-  const bool big = head[EI_DATA] == ELFDATA2MSB;
-  const int machine = static_cast<uint8_t>(head[big ? kAt : kAt + 1]) << 8 |
-                      static_cast<uint8_t>(head[big ? kAt + 1 : kAt]);
-  const auto name = kNames.find(machine);
-  return name == kNames.end() ? absl::StrCat("ELF machine ", machine) : name->second;
+uint64_t Extend(uint64_t checksum, std::string_view piece) {
+  return crc32_z(checksum, reinterpret_cast<const Bytef*>(piece.data()), piece.size());
+}
+
+absl::StatusOr<uint64_t> ChecksumOf(const tar::Source& content) {
+  uint64_t checksum = 0;
+  RETURN_IF_ERROR(tar::Drain(content, [&](std::string_view piece) {
+    checksum = Extend(checksum, piece);
+    return absl::OkStatus();
+  }));
+  return checksum;
 }
 
 size_t Locate(std::string_view text, std::string_view word) {
@@ -46,6 +46,23 @@ size_t Locate(std::string_view text, std::string_view word) {
 
 bool IsInShimFolder(const std::string& path) {
   return path.substr(0, path.find('/')) == kShimFolder;
+}
+
+absl::StatusOr<uint64_t> ChecksumOfFile(const std::string& path) {
+  return ChecksumOf(tar::FileSource(path));
+}
+
+std::string ArchitectureOf(std::string_view head) {
+  static const std::map<int, std::string> kNames = {
+      {EM_X86_64, "amd64"},  {EM_AARCH64, "arm64"}, {EM_386, "386"},      {EM_ARM, "arm"},
+      {EM_PPC64, "ppc64le"}, {EM_S390, "s390x"},    {EM_RISCV, "riscv64"}};
+  constexpr size_t kAt = offsetof(Elf64_Ehdr, e_machine);
+  if (!head.starts_with(ELFMAG) || head.size() < kAt + 2) return "";
+  const bool big = head[EI_DATA] == ELFDATA2MSB;
+  const int machine = static_cast<uint8_t>(head[big ? kAt : kAt + 1]) << 8 |
+                      static_cast<uint8_t>(head[big ? kAt + 1 : kAt]);
+  const auto name = kNames.find(machine);
+  return name == kNames.end() ? absl::StrCat("ELF machine ", machine) : name->second;
 }
 
 std::string OwnArchitecture() { return ArchitectureOf({__ehdr_start, sizeof(Elf32_Ehdr)}); }
@@ -75,6 +92,10 @@ absl::Status Inventory::Add(const tar::Entry& entry, const tar::Source& content)
   if (S_ISLNK(entry.mode)) files_[entry.path].symlink = entry.symlink;
   if (files_.contains(entry.hardlink)) files_[entry.path] = files_[entry.hardlink];
   if (entry.size == 0) return absl::OkStatus();
+  if (entry.path == absl::StrCat(kShimFolder, "/", kProgramFile)) {
+    ASSIGN_OR_RETURN(shim_checksum_, ChecksumOf(content));
+    return absl::OkStatus();
+  }
   if (IsInShimFolder(entry.path)) {
     if (static_cast<size_t>(entry.size) > config::kMaxFileBytes) return absl::OkStatus();
     return tar::Drain(content, [&](std::string_view piece) {
@@ -85,12 +106,15 @@ absl::Status Inventory::Add(const tar::Entry& entry, const tar::Source& content)
   bytes_ += entry.size;
   std::string head;
   std::string window;
+  uint64_t checksum = Extend(0, entry.path);
   RETURN_IF_ERROR(tar::Drain(content, [&](std::string_view piece) {
+    checksum = Extend(checksum, piece);
     head += piece.substr(0, kHeadBytes - head.size());
     window.erase(0, window.size() - std::min(window.size(), kOverlapBytes));
     Search(window += piece, head.starts_with(ELFMAG));
     return absl::OkStatus();
   }));
+  checksum_ += checksum;
   if ((entry.mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0) files_[entry.path] = {.head = head};
   return absl::OkStatus();
 }

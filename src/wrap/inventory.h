@@ -11,6 +11,7 @@ namespace shim::wrap {
 
 // All that `wrap` adds to a root file system is in this folder.
 inline constexpr char kShimFolder[] = ".csi-shim";
+inline constexpr char kProgramFile[] = "csi-shim";
 bool IsInShimFolder(const std::string& path);
 
 // What one pass over a root file system has found.
@@ -36,6 +37,11 @@ class Inventory {
   bool speaks_csi() const { return speaks_csi_; }
   int64_t bytes() const { return bytes_; }
 
+  // Of the names and contents of its files outside kShimFolder, in any order.
+  uint64_t checksum() const { return checksum_; }
+  // Of the shim's program, as ChecksumOfFile gives it.
+  uint64_t shim_checksum() const { return shim_checksum_; }
+
   // A small file of kShimFolder.
   std::optional<std::string> ShimFile(const std::string& name) const;
 
@@ -55,9 +61,14 @@ class Inventory {
   std::set<std::string> sockets_;
   bool speaks_csi_ = false;
   int64_t bytes_ = 0;
+  uint64_t checksum_ = 0;
+  uint64_t shim_checksum_ = 0;
 };
 
-// The processor that this program is for, as Docker names it.
+absl::StatusOr<uint64_t> ChecksumOfFile(const std::string& path);
+
+// The processor that a program is for, as Docker names it. Empty unless `head` starts an ELF file.
+std::string ArchitectureOf(std::string_view head);
 std::string OwnArchitecture();
 
 }  // namespace shim::wrap

@@ -16,6 +16,12 @@ bool IsDefault(const Json::array_t& defaults, const std::string& name, const cha
   });
 }
 
+bool HasDefault(const Json& config, const std::string& variable) {
+  return std::ranges::any_of(http::Items(config, {"env"}), [&](const Json& item) {
+    return http::Text(item, {"name"}) == variable && !http::Text(item, {"value"}).empty();
+  });
+}
+
 bool CanSet(Json& list, const std::string& name, const char* field) {
   const Json* item = FindBy(list, "name", name);
   if (item == nullptr || !item->contains(field)) return false;
@@ -52,6 +58,8 @@ OperatorSettings SettingsOf(const Json& plugin, const Json& config) {
     const std::pair<std::string, std::string> variable =
         absl::StrSplit(text, absl::MaxSplits('=', 1));
     if (IsDefault(http::Items(config, {"env"}), variable.first, "value", variable.second)) continue;
+    // An upgrade cannot remove a variable, and leaves it empty.
+    if (variable.second.empty() && !HasDefault(config, variable.first)) continue;
     settings.push_back({Kind::kVariable, variable.first, variable.second});
   }
   const std::vector<std::string> arguments = http::Texts(plugin, {"Settings", "Args"});

@@ -15,7 +15,6 @@ namespace shim::wrap {
 namespace {
 
 constexpr char kConfigFile[] = "config.toml";
-constexpr char kProgramFile[] = "csi-shim";
 
 std::string ShimPath(const std::string& name) { return absl::StrCat("/", kShimFolder, "/", name); }
 
@@ -38,13 +37,20 @@ bool CanMove(const Json& config, const OperatorSettings& settings, const Invento
   return named && !inventory.NamesSocket(socket);
 }
 
-void PutShimInFront(Json& config, bool can_move) {
+// Docker calls the shim at `listen`. A plugin that cannot be moved from that very path gets a
+// folder of its own there, or else the shim takes another name.
+void PutShimInFront(Json& config, std::string listen, bool can_move) {
   const std::string own = http::Text(config, {"interface", "socket"});
-  std::string listen = own;
-  if (!can_move) listen = own == "csi-shim.sock" ? "csi-shim-2.sock" : "csi-shim.sock";
+  const std::vector<std::string> rights = http::Texts(config, {"linux", "capabilities"});
+  if (listen == own && !can_move && std::ranges::count(rights, "CAP_SYS_ADMIN") == 0)
+    listen = own == "csi-shim.sock" ? "csi-shim-2.sock" : "csi-shim.sock";
   std::vector<std::string> command = {ShimPath(kProgramFile), "serve", "--listen",
                                       kSocketFolder + listen};
-  if (!can_move) command.insert(command.end(), {"--upstream", kSocketFolder + own});
+  if (listen != own) {
+    command.insert(command.end(), {"--upstream", kSocketFolder + own});
+  } else if (!can_move) {
+    command.insert(command.end(), {"--private-socket-folder", "true"});
+  }
   command.emplace_back("--");
   for (const std::string& word : http::Texts(config, {"entrypoint"})) command.push_back(word);
   config["entrypoint"] = command;
@@ -54,7 +60,7 @@ void PutShimInFront(Json& config, bool can_move) {
 // As variables, and not as flags, so that `docker plugin set` can change them.
 void AddShimSettings(Json& config, const Recipe& recipe) {
   for (const config::Description& setting : config::Descriptions()) {
-    if (setting.name == "listen") continue;
+    if (setting.name == "listen" || setting.name == "private-socket-folder") continue;
     AddSetting(config, config::VariableOf(setting.name), setting.help);
   }
   const auto preset = [&](const char* name, const std::string& value) {
@@ -95,7 +101,8 @@ tar::Tree Plugin::Files(Progress& progress) const {
     RETURN_IF_ERROR(VisitText("config.json", http::Dump(config, 2) + "\n", 0644, visit));
     RETURN_IF_ERROR(VisitFolder("rootfs", visit));
     RETURN_IF_ERROR(files([&](tar::Entry entry, const tar::Source& content) {
-      if (entry.path.empty() || IsInShimFolder(entry.path)) return absl::OkStatus();
+      if (entry.path.empty() || (IsInShimFolder(entry.path) && !keeps_shim))
+        return absl::OkStatus();
       entry.path.insert(0, "rootfs/");
       if (!entry.hardlink.empty()) entry.hardlink.insert(0, "rootfs/");
       return visit(entry, content);
@@ -105,17 +112,21 @@ tar::Tree Plugin::Files(Progress& progress) const {
     for (const auto& [name, text] : shim_files) {
       RETURN_IF_ERROR(VisitText("rootfs" + ShimPath(name), text, 0600, visit));
     }
-    return docker::VisitOwnProgram("rootfs" + ShimPath(kProgramFile), visit);
+    return docker::VisitProgram(docker::kOwnProgram, "rootfs" + ShimPath(kProgramFile), visit);
   };
 }
 
-Plugin Wrapped(const Source& source, const Recipe& recipe, const OperatorSettings& settings) {
+Plugin Wrapped(const Source& source, const Recipe& recipe, const Source* replaced) {
+  const OperatorSettings& settings = (replaced != nullptr ? *replaced : source).settings;
+  // Swarm goes on calling the socket that it first met.
+  const std::string listen =
+      http::Text(replaced != nullptr ? replaced->config : recipe.original, {"interface", "socket"});
   Plugin plugin{.config = recipe.original,
                 .rootfs = source.rootfs,
                 .inventory = source.inventory,
                 .shim_files = {{kRecipeFile, RecipeText(recipe)}}};
   if (!recipe.config_text.empty()) plugin.shim_files[kConfigFile] = recipe.config_text;
-  PutShimInFront(plugin.config, CanMove(recipe.original, settings, source.inventory));
+  PutShimInFront(plugin.config, listen, CanMove(recipe.original, settings, source.inventory));
   AddShimSettings(plugin.config, recipe);
   AddFacts(plugin.config, recipe.additions);
   if (recipe.docker_socket) {
@@ -123,6 +134,16 @@ Plugin Wrapped(const Source& source, const Recipe& recipe, const OperatorSetting
   }
   plugin.settings = KeepSettings(settings, plugin.config);
   return plugin;
+}
+
+bool IsInstalled(const Plugin& plugin, const Source& installed) {
+  const auto has = [&](const auto& file) {
+    return installed.inventory.ShimFile(file.first) == file.second;
+  };
+  const absl::StatusOr<uint64_t> own = ChecksumOfFile(docker::kOwnProgram);
+  return std::ranges::all_of(plugin.shim_files, has) && own.ok() &&
+         installed.inventory.shim_checksum() == *own &&
+         (plugin.keeps_files || installed.inventory.checksum() == plugin.inventory.checksum());
 }
 
 Plugin Unwrapped(const Source& source, const Recipe& recipe, std::string node_name) {

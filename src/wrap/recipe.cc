@@ -181,9 +181,17 @@ absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Options& options,
   RETURN_IF_ERROR(base::Within("cannot wrap " + source.name, FromSource(source, options, recipe)));
   if (replaced == nullptr) return recipe;
 
-  // Without the old plugin's folders, the new one would find its volumes empty.
+  // Without the old plugin's variables and folders, the new one would find its volumes empty.
   Json planned = recipe.original;
   AddFacts(planned, recipe.additions);
+  for (const Json& variable : http::Items(replaced->config, {"env"})) {
+    const std::string name = http::Text(variable, {"name"});
+    const std::string value = http::Text(variable, {"value"});
+    const Json* anew = FindBy(planned["env"], "name", name);
+    if (!value.empty() && !name.starts_with("CSI_SHIM_") &&
+        (anew == nullptr || http::At(*anew, {"value"}).is_null()))
+      AddSetting(recipe.original, absl::StrCat(name, "=", value));
+  }
   for (const Json& mount : http::Items(replaced->config, {"mounts"})) {
     const std::string name = http::Text(mount, {"name"});
     if (http::Text(mount, {"type"}) != "bind" || name == "docker-socket" ||

@@ -2,7 +2,6 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/time/clock.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -14,42 +13,43 @@
 #include "base/text.h"
 #include "config/document.h"
 #include "os/file.h"
-#include "os/mounts.h"
+#include "sqlite/store.h"
+#include "wrap/readiness.h"
+#include "wrap/upgrade.h"
 
 namespace shim::wrap {
 namespace {
 
 using base::kPropagated;
 constexpr char kJournal[] = "/journal.json";  // There from the first change to the last.
-constexpr char kArchive[] = "/plugin.tar";    // There while it is whole and not yet installed.
+constexpr char kArchive[] = "/plugin.tar";    // The plugin to install.
+constexpr char kPrevious[] = "/previous";     // The old root file system, without its data.
 constexpr char kLock[] = "/lock";
-constexpr char kData[] =
-    "/data";  // What moves between the root file systems, numbered as in the journal.
+constexpr char kData[] = "/data";  // What moves to the new plugin, numbered as in the journal.
 
-absl::Status Move(const std::string& from, const std::string& to) {
+constexpr int kJournalFormat = 2;
+// A journal's phases. The first is undone after a crash, and the others are carried on.
+constexpr char kSaving[] = "saving";
+constexpr char kInstalling[] = "installing";
+constexpr char kInstalled[] = "installed";
+constexpr char kRestoring[] = "restoring";
+
+std::string FolderOf(const Host& host, const std::string& name) {
+  return host.plugins + "/csi-shim-swap-" + http::Escape(name);
+}
+
+void RemoveAll(const std::string& path) {
+  std::error_code ignored;
+  std::filesystem::remove_all(path, ignored);
+}
+
+absl::Status MoveIfPresent(const std::string& from, const std::string& to) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(std::filesystem::symlink_status(from, ignored)))
+    return absl::OkStatus();
   if (rename(from.c_str(), to.c_str()) != 0) return os::Error("cannot move " + from + " to " + to);
   RETURN_IF_ERROR(os::SyncFolder(os::Parent(to)));
   return os::SyncFolder(os::Parent(from));
-}
-
-// A mount point that starts with `prefix`, or nothing.
-absl::StatusOr<std::string> MountUnder(const Host& host, const std::string& prefix) {
-  ASSIGN_OR_RETURN(const core::MountTable mounts, os::ReadMounts(host.process));
-  for (const core::Mount& mount : mounts) {
-    if (mount.path.starts_with(prefix)) return mount.path;
-  }
-  return "";
-}
-
-// Docker unmounts a plugin's folders only after it has answered `disable`.
-absl::Status AwaitUnmount(const Host& host, const std::string& id) {
-  for (int tries = 0;; ++tries) {
-    ASSIGN_OR_RETURN(const std::string left,
-                     MountUnder(host, host.plugins_inside + "/" + id + "/"));
-    if (left.empty()) return absl::OkStatus();
-    if (tries == 600) return absl::FailedPreconditionError(left + " is still mounted");
-    absl::SleepFor(absl::Milliseconds(50));
-  }
 }
 
 }  // namespace
@@ -59,14 +59,16 @@ Swap::Swap(const docker::Client& docker, Host host, std::string name, const Cons
       host_(std::move(host)),
       name_(std::move(name)),
       console_(console),
-      folder_(host_.plugins + "/csi-shim-swap-" + http::Escape(name_)) {}
+      folder_(FolderOf(host_, name_)) {}
 
 Swap::~Swap() {
-  if (!lock_.valid() || os::Exists(folder_ + kJournal) || os::Exists(folder_ + kPropagated) ||
-      !os::List(folder_ + kData).empty())
-    return;
-  std::error_code ignored;
-  std::filesystem::remove_all(folder_, ignored);
+  if (lock_.valid() && !os::Exists(folder_ + kJournal) && !os::Exists(folder_ + kPropagated) &&
+      os::List(folder_ + kData).empty())
+    RemoveAll(folder_);
+}
+
+bool Swap::IsUnfinished(const Host& host, const std::string& name) {
+  return os::Exists(FolderOf(host, name) + kJournal);
 }
 
 absl::StatusOr<Swap> Swap::Open(const docker::Client& docker, const Host& host,
@@ -79,8 +81,13 @@ absl::StatusOr<Swap> Swap::Open(const docker::Client& docker, const Host& host,
     return absl::UnavailableError("another csi-shim wrap is at work on " + name);
   }
   ASSIGN_OR_RETURN(swap.lock_, std::move(lock));
-  if (os::Exists(swap.folder_ + kJournal)) RETURN_IF_ERROR(swap.Unfinished(swap.Resume()));
+  if (IsUnfinished(host, name)) RETURN_IF_ERROR(swap.Unfinished(swap.Resume()));
   return swap;
+}
+
+absl::Status Swap::Note(const Json& changes) {
+  journal_.update(changes);
+  return os::WriteFile(folder_ + kJournal, http::Dump(journal_));
 }
 
 absl::Status Swap::Resume() {
@@ -89,95 +96,138 @@ absl::Status Swap::Resume() {
   ASSIGN_OR_RETURN(const std::string text, os::ReadFile(folder_ + kJournal, config::kMaxFileBytes));
   ASSIGN_OR_RETURN(journal_, http::ParseJson(text));
   ASSIGN_OR_RETURN(const Json present, FindPlugin(docker_, name_));
-  const std::string id = http::Text(present, {"Id"});
-  if (id != http::Text(journal_, {"old_id"})) {
-    return os::Exists(folder_ + kArchive) ? Install() : absl::OkStatus();
+  const int64_t format = http::Number(journal_, {"format"});
+  if (format < 1 || format > kJournalFormat)
+    return absl::FailedPreconditionError("a newer csi-shim began this swap, and has to finish it");
+  recreated_ = http::Text(present, {"Id"}) != http::Text(journal_, {"old_id"});
+  if (format == 1) {  // It had no phases, and always removed the plugin.
+    journal_["phase"] = !recreated_                      ? kSaving
+                        : os::Exists(folder_ + kArchive) ? kInstalling
+                                                         : kInstalled;
   }
-  // The old plugin may have run again since, so what was saved of it is out of date.
-  unlink((folder_ + kArchive).c_str());
-  return PutBackData(id);
-}
-
-absl::Status Swap::CheckUnused(const std::string& id) const {
-  const std::string published = host_.plugins_inside + "/" + id + kPropagated + "/";
-  std::string user;
-  // Containers count too: disabling a plugin takes its mounts off the host, but not from them.
-  const auto look = [&](const Json& container) {
-    for (const Json& mount : http::Items(container, {"Mounts"})) {
-      const std::vector<std::string> names = http::Texts(container, {"Names"});
-      if (!http::Text(mount, {"Source"}).starts_with(published)) continue;
-      user = "container " + (names.empty() ? http::Text(container, {"Id"}) : names[0].substr(1)) +
-             " uses one of its volumes";
-    }
-  };
-  RETURN_IF_ERROR(docker_.List("/containers/json", "", look).status());
-  ASSIGN_OR_RETURN(const std::string mount, MountUnder(host_, published));
-  if (user.empty() && mount.empty()) return absl::OkStatus();
-  if (user.empty()) user = "volume " + mount.substr(published.size()) + " is published here";
-  return absl::FailedPreconditionError(absl::StrCat(
-      "will not swap ", name_, " while ", user,
-      ": first run, on a manager, docker node update --availability drain ", host_.name));
+  const std::string phase = http::Text(journal_, {"phase"});
+  if (phase == kRestoring) return Restore();
+  return phase == kInstalling ? Install() : PutBackData();
 }
 
 absl::Status Swap::Exchange(const Json& old, const Source& installed, const Plugin& next) {
   const std::string id = http::Text(old, {"Id"});
-  const bool running = http::Flag(old, {"Enabled"});
-  RETURN_IF_ERROR(CheckUnused(id));
-  RETURN_IF_ERROR(PlanData(host_.plugins + "/" + id + "/rootfs", installed, next).status());
-  journal_ = {{"format", 1},
-              {"old_id", id},
-              {"enable", running || http::Flag(journal_, {"enable"})},
-              {"settings", next.settings.assignments}};
-  RETURN_IF_ERROR(os::WriteFile(folder_ + kJournal, http::Dump(journal_)));
+  RETURN_IF_ERROR(CheckUnused(docker_, host_, old));
+  RETURN_IF_ERROR(PlanData(HomeOf(id) + "/rootfs", installed, next).status());
+  const std::string obstacle = UpgradeObstacle(installed.config, next.config);
+  if (!obstacle.empty()) console_.Say("The plugin is removed and created anew: " + obstacle + ".");
+  Json previous = installed.config;
+  const KeptSettings previous_settings = KeepSettings(installed.settings, previous);
+  RemoveAll(folder_ + kPrevious);
+  const Json earlier = std::exchange(journal_, Json::object());
+  RETURN_IF_ERROR(
+      Note({{"format", kJournalFormat},
+            {"phase", kSaving},
+            {"old_id", id},
+            {"upgrade", obstacle.empty()},
+            {"enable", http::Flag(old, {"Enabled"}) || http::Flag(earlier, {"enable"})},
+            {"answered", http::Flag(earlier, {"answered"}) || AskPlugin(host_, old).ok()},
+            {"settings", next.settings.assignments},
+            {"previous", {{"config", previous}, {"settings", previous_settings.assignments}}}}));
 
-  absl::Status saved = running ? DisablePlugin(docker_, name_) : absl::OkStatus();
-  if (saved.ok()) saved = Save(id, installed, next);
-  if (!saved.ok()) {
-    // Nothing is removed yet, so the old plugin can go on.
-    unlink((folder_ + kArchive + ".part").c_str());
-    if (!PutBackData(id).ok() || !Finish().ok()) return Unfinished(saved);
-    return saved;
-  }
-  RETURN_IF_ERROR(Unfinished(RemovePlugin(docker_, name_)));
-  return Unfinished(Install());
+  absl::Status saved = Save(old, installed, next);
+  if (saved.ok()) return Unfinished(Install());
+  // Nothing is removed yet, so the old plugin can go on.
+  if (!PutBackData().ok() || !Finish().ok()) return Unfinished(saved);
+  return saved;
 }
 
-absl::Status Swap::Save(const std::string& id, const Source& installed, Plugin next) {
-  RETURN_IF_ERROR(CheckUnused(id));  // A task may have started meanwhile.
-  RETURN_IF_ERROR(AwaitUnmount(host_, id));
-  const std::string rootfs = host_.plugins + "/" + id + "/rootfs";
-  ASSIGN_OR_RETURN(const DataPlan plan, PlanData(rootfs, installed, next));
-  if (next.keeps_files) next.rootfs = Without(plan.moves, next.rootfs);
-  journal_["moves"] = plan.moves;
-  RETURN_IF_ERROR(os::WriteFile(folder_ + kJournal, http::Dump(journal_)));
-
-  const std::string part = folder_ + kArchive + ".part";
-  ASSIGN_OR_RETURN(const os::Descriptor file, os::Open(part, O_WRONLY | O_CREAT | O_TRUNC));
-  Progress progress(console_, "Saving " + name_, next.inventory.bytes());
-  RETURN_IF_ERROR(tar::WriteArchive(next.Files(progress), [&](std::string_view piece) {
-    return os::WriteAll(file.get(), piece, part);
-  }));
-  if (fsync(file.get()) != 0) return os::Error("cannot write " + part);
-  RETURN_IF_ERROR(Move(part, folder_ + kArchive));
-  RETURN_IF_ERROR(os::MakeFolders(folder_ + kData));
-  for (size_t i = 0; i < plan.moves.size(); ++i) {
-    RETURN_IF_ERROR(Move(rootfs + "/" + plan.moves[i], absl::StrCat(folder_, kData, "/", i)));
+absl::Status Swap::Stop(const Json& plugin) const {
+  if (http::Flag(plugin, {"Enabled"})) {
+    RETURN_IF_ERROR(CheckUnused(docker_, host_, plugin));
+    RETURN_IF_ERROR(DisablePlugin(docker_, name_));
   }
+  RETURN_IF_ERROR(CheckUnused(docker_, host_, plugin));  // A task may have started meanwhile.
+  return AwaitUnmount(host_, http::Text(plugin, {"Id"}));
+}
+
+absl::Status Swap::Save(const Json& old, const Source& installed, Plugin next) {
+  RETURN_IF_ERROR(Stop(old));
+  const std::string id = http::Text(old, {"Id"});
+  ASSIGN_OR_RETURN(const DataPlan plan, PlanData(HomeOf(id) + "/rootfs", installed, next));
+  if (next.keeps_files) next.rootfs = Without(plan.moves, next.rootfs);
+  RETURN_IF_ERROR(Note({{"moves", plan.moves}}));
+  RETURN_IF_ERROR(SaveArchive(next));
+  // A ledger from an earlier time with the shim has missed all calls since.
+  if (!installed.inventory.ShimFile(kRecipeFile))
+    sqlite::MarkBehind(HomeOf(id) + kPropagated + base::kStateFolder);
+  RETURN_IF_ERROR(SetDataAside(id));
   if (!plan.data.empty()) {
     console_.Say("Carrying over what the plugin keeps in its own root file system: " +
                  absl::StrJoin(plan.data, ", ") +
                  ". docker plugin rm and upgrade would delete that, so give it a folder of the "
                  "host with --mount for any volumes.");
   }
-  const std::string propagated = host_.plugins + "/" + id + kPropagated;
-  return os::Exists(propagated) ? Move(propagated, folder_ + kPropagated) : absl::OkStatus();
+  return Note({{"phase", kInstalling}});
+}
+
+absl::Status Swap::SaveArchive(const Plugin& plugin) const {
+  const std::string archive = folder_ + kArchive;
+  ASSIGN_OR_RETURN(const os::Descriptor file, os::Open(archive, O_WRONLY | O_CREAT | O_TRUNC));
+  Progress progress(console_, "Saving " + name_, plugin.inventory.bytes());
+  absl::Status status = tar::WriteArchive(plugin.Files(progress), [&](std::string_view piece) {
+    return os::WriteAll(file.get(), piece, archive);
+  });
+  if (status.ok() && fsync(file.get()) != 0) status = os::Error("cannot write " + archive);
+  if (!status.ok()) unlink(archive.c_str());  // The disk may be full.
+  return status;
+}
+
+absl::Status Swap::SetDataAside(const std::string& id) const {
+  RETURN_IF_ERROR(os::MakeFolders(folder_ + kData));
+  const std::vector<std::string> moves = http::Texts(journal_, {"moves"});
+  for (size_t i = 0; i < moves.size(); ++i) {
+    RETURN_IF_ERROR(
+        MoveIfPresent(HomeOf(id) + "/rootfs/" + moves[i], absl::StrCat(folder_, kData, "/", i)));
+  }
+  if (http::Flag(journal_, {"upgrade"})) return absl::OkStatus();
+  return MoveIfPresent(HomeOf(id) + kPropagated, folder_ + kPropagated);
 }
 
 // Any of these steps may have been done before.
-absl::Status Swap::Install() const {
-  const std::string archive = folder_ + kArchive;
-  ASSIGN_OR_RETURN(Json plugin, FindPlugin(docker_, name_));
-  if (plugin.is_null()) {
+absl::Status Swap::Install() {
+  ASSIGN_OR_RETURN(const Json plugin, FindPlugin(docker_, name_));
+  if (http::Text(plugin, {"Id"}) == http::Text(journal_, {"old_id"})) {
+    RETURN_IF_ERROR(Stop(plugin));
+    RETURN_IF_ERROR(KeepPrevious(http::Text(plugin, {"Id"})));
+  }
+  const bool upgrade = http::Flag(journal_, {"upgrade"}) && !plugin.is_null();
+  const absl::Status installed = upgrade ? Upgrade(plugin) : Recreate(plugin);
+  if (!installed.ok()) return upgrade ? RollBack(installed) : installed;
+  // Docker does not wait for the disk, and the archive is the only other copy.
+  ASSIGN_OR_RETURN(const os::Descriptor disk, os::Open(folder_, O_RDONLY));
+  if (syncfs(disk.get()) != 0) return os::Error("cannot write to " + host_.plugins);
+  RETURN_IF_ERROR(Note({{"phase", kInstalled}}));
+  unlink((folder_ + kArchive).c_str());
+  return PutBackData();
+}
+
+absl::Status Swap::KeepPrevious(const std::string& id) const {
+  const std::string rootfs = HomeOf(id) + "/rootfs";
+  if (!os::Exists(folder_ + kPrevious)) RETURN_IF_ERROR(MoveIfPresent(rootfs, folder_ + kPrevious));
+  // An upgrade needs the one, and fails on the other, which it leaves if dockerd is killed.
+  RemoveAll(rootfs + "-old");
+  return os::MakeFolders(rootfs);
+}
+
+absl::Status Swap::Upgrade(const Json& plugin) const {
+  const tar::Tree files = [this](const tar::Visitor& visit) {
+    return tar::ReadArchive(tar::FileSource(folder_ + kArchive), visit);
+  };
+  return UpgradePlugin(docker_, host_, plugin, files, http::Texts(journal_, {"settings"}));
+}
+
+absl::Status Swap::Recreate(const Json& plugin) {
+  recreated_ = true;
+  const bool old = http::Text(plugin, {"Id"}) == http::Text(journal_, {"old_id"});
+  if (old) RETURN_IF_ERROR(RemovePlugin(docker_, name_));
+  if (old || plugin.is_null()) {
+    const std::string archive = folder_ + kArchive;
     std::error_code ignored;
     Progress progress(console_, "Creating " + name_,
                       static_cast<int64_t>(std::filesystem::file_size(archive, ignored)));
@@ -187,41 +237,86 @@ absl::Status Swap::Install() const {
         return sink(piece);
       });
     }));
-    ASSIGN_OR_RETURN(plugin, FindPlugin(docker_, name_));
-    if (plugin.is_null()) return absl::NotFoundError("Docker does not list " + name_);
   }
-  RETURN_IF_ERROR(SetPlugin(docker_, name_, http::Texts(journal_, {"settings"})));
-  RETURN_IF_ERROR(PutBackData(http::Text(plugin, {"Id"})));
-  // Docker does not wait for the disk, and the archive is the only other copy.
-  ASSIGN_OR_RETURN(const os::Descriptor disk, os::Open(folder_, O_RDONLY));
-  if (syncfs(disk.get()) != 0) return os::Error("cannot write to " + host_.plugins);
-  if (unlink(archive.c_str()) != 0) return os::Error("cannot remove " + archive);
-  return absl::OkStatus();
+  return SetPlugin(docker_, name_, http::Texts(journal_, {"settings"}));
 }
 
-absl::Status Swap::PutBackData(const std::string& id) const {
+absl::Status Swap::PutBackData() const {
+  ASSIGN_OR_RETURN(const Json plugin, FindPlugin(docker_, name_));
+  if (plugin.is_null()) return absl::NotFoundError("Docker does not list " + name_);
+  const std::string home = HomeOf(http::Text(plugin, {"Id"}));
+  if (http::Text(journal_, {"phase"}) == kSaving)
+    RETURN_IF_ERROR(MoveIfPresent(folder_ + kPrevious, home + "/rootfs"));
   const std::vector<std::string> moves = http::Texts(journal_, {"moves"});
   for (size_t i = 0; i < moves.size(); ++i) {
-    const std::string saved = absl::StrCat(folder_, kData, "/", i);
-    std::error_code ignored;
-    if (!std::filesystem::exists(std::filesystem::symlink_status(saved, ignored))) continue;
-    RETURN_IF_ERROR(Move(saved, host_.plugins + "/" + id + "/rootfs/" + moves[i]));
+    RETURN_IF_ERROR(
+        MoveIfPresent(absl::StrCat(folder_, kData, "/", i), home + "/rootfs/" + moves[i]));
   }
-  if (!os::Exists(folder_ + kPropagated)) return absl::OkStatus();
-  return Move(folder_ + kPropagated, host_.plugins + "/" + id + kPropagated);
+  return MoveIfPresent(folder_ + kPropagated, home + kPropagated);
+}
+
+absl::Status Swap::Start() const {
+  ASSIGN_OR_RETURN(const Json plugin, FindPlugin(docker_, name_));
+  if (!http::Flag(plugin, {"Enabled"})) RETURN_IF_ERROR(EnablePlugin(docker_, name_));
+  return http::Flag(journal_, {"answered"}) ? AwaitPlugin(host_, plugin) : absl::OkStatus();
+}
+
+absl::StatusOr<bool> Swap::Enable() {
+  ASSIGN_OR_RETURN(const Json plugin, FindPlugin(docker_, name_));
+  const bool enable = http::Flag(journal_, {"enable"});
+  if (const absl::Status started = enable ? Start() : absl::OkStatus(); !started.ok())
+    return RollBack(absl::UnknownError(base::Why(started) + " (dockerd's log has its output)"));
+  return enable || http::Flag(plugin, {"Enabled"});
+}
+
+void Swap::Commit() const {
+  unlink((folder_ + kJournal).c_str());
+  if (http::Text(journal_, {"phase"}) == kInstalled && !recreated_)
+    PruneLayers(docker_).IgnoreError();
 }
 
 absl::StatusOr<bool> Swap::Finish() {
+  absl::StatusOr<bool> enabled = Enable();
+  if (enabled.ok()) Commit();
+  return enabled;
+}
+
+absl::Status Swap::RollBack(const absl::Status& failure) {
+  if (http::At(journal_, {"previous"}).is_null() || !os::Exists(folder_ + kPrevious))
+    return failure;
+  absl::Status restored = Restore();
+  if (restored.ok()) restored = Finish().status();
+  if (restored.ok()) return base::Within("the old plugin is back", failure);
+  return Unfinished(
+      base::Within(base::Why(failure) + "; nor could the old plugin be put back", restored));
+}
+
+absl::Status Swap::Restore() {
   ASSIGN_OR_RETURN(const Json plugin, FindPlugin(docker_, name_));
-  const bool running = http::Flag(plugin, {"Enabled"});
-  const bool enable = http::Flag(journal_, {"enable"});
-  if (enable && !running) RETURN_IF_ERROR(EnablePlugin(docker_, name_));
-  unlink((folder_ + kJournal).c_str());
-  return enable || running;
+  if (plugin.is_null()) return absl::NotFoundError("Docker does not list " + name_);
+  const std::string id = http::Text(plugin, {"Id"});
+  const Json previous = http::At(journal_, {"previous"});
+  if (os::List(HomeOf(id) + "/rootfs").empty()) {  // Docker has not changed the plugin.
+    RETURN_IF_ERROR(Note({{"phase", kSaving}, {"previous", nullptr}}));
+    return PutBackData();
+  }
+  RETURN_IF_ERROR(Note({{"phase", kRestoring}}));
+  RETURN_IF_ERROR(Stop(plugin));
+  RETURN_IF_ERROR(SetDataAside(id));
+  const tar::Tree files = [this](const tar::Visitor& visit) {
+    return tar::ReadFolder(folder_ + kPrevious, visit);
+  };
+  RETURN_IF_ERROR(
+      SaveArchive({.config = http::At(previous, {"config"}), .rootfs = files, .keeps_shim = true}));
+  RETURN_IF_ERROR(Note({{"phase", kInstalling},
+                        {"old_id", id},
+                        {"settings", http::At(previous, {"settings"})},
+                        {"previous", nullptr}}));
+  return Install();
 }
 
 absl::Status Swap::Unfinished(const absl::Status& status) const {
-  if (status.ok()) return status;
+  if (status.ok() || absl::IsAborted(status) || !IsUnfinished(host_, name_)) return status;
   return absl::AbortedError(absl::StrCat(base::Why(status), "; nothing is lost (see ", folder_,
                                          "): run the command again"));
 }

@@ -9,8 +9,8 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "os/file.h"
-#include "wrap/plugin.h"
 #include "wrap/readiness.h"
+#include "wrap/replacement.h"
 #include "wrap/swap.h"
 
 namespace shim::wrap {
@@ -29,23 +29,6 @@ absl::Status CheckName(const std::string& name) {
   }
   return absl::InvalidArgumentError(
       "\"" + name + "\" is no plugin name: expected NAME[:TAG], with NAME in lower case");
-}
-
-absl::Status CheckRequest(const Request& request) {
-  if (request.source.empty()) return absl::InvalidArgumentError("SOURCE is empty");
-  if (request.action != Action::kCreate && !request.output.empty()) {
-    return absl::InvalidArgumentError("--output cannot be given with --replace or --undo");
-  }
-  if (request.action == Action::kCreate && request.name.empty() && request.output.empty()) {
-    return absl::InvalidArgumentError("give the new plugin a --name, or say --output or --replace");
-  }
-  if (request.action == Action::kUndo &&
-      (request.options != Options() ||
-       (!request.name.empty() && FullName(request.name) != FullName(request.source)))) {
-    return absl::InvalidArgumentError("--undo takes only the wrapped plugin's name");
-  }
-  if (!request.name.empty()) RETURN_IF_ERROR(CheckName(request.name));
-  return CheckOptions(request.options);
 }
 
 // With no "/" at its end, and no links.
@@ -101,8 +84,8 @@ class WrapCommand {
 
   absl::Status Write() const {
     RETURN_IF_ERROR(CheckOutput(request_));
-    ASSIGN_OR_RETURN(const Source source, ReadSource());
-    ASSIGN_OR_RETURN(const Plugin plugin, Wrap(source));
+    ASSIGN_OR_RETURN(const Source source, ReadSource(docker_, request_, console_));
+    ASSIGN_OR_RETURN(const Plugin plugin, Wrap(source, request_, nullptr, console_));
     RETURN_IF_ERROR(WriteOutput(plugin, request_.output, console_));
     Tell("Set these again, as their values were left out: ", plugin.settings.kept);
     console_.Say(absl::StrCat("Wrote ", request_.output, ". Next: docker plugin create ",
@@ -119,8 +102,8 @@ class WrapCommand {
                                       " is installed already: choose another --name, or "
                                       "add --replace");
     }
-    ASSIGN_OR_RETURN(const Source source, ReadSource());
-    ASSIGN_OR_RETURN(const Plugin plugin, Wrap(source));
+    ASSIGN_OR_RETURN(const Source source, ReadSource(docker_, request_, console_));
+    ASSIGN_OR_RETURN(const Plugin plugin, Wrap(source, request_, nullptr, console_));
     RETURN_IF_ERROR(CreatePlugin(docker_, name, [&](const tar::Sink& sink) {
       Progress progress(console_, "Creating " + name, plugin.inventory.bytes());
       return tar::WriteArchive(plugin.Files(progress), sink);
@@ -136,79 +119,28 @@ class WrapCommand {
   }
 
   absl::Status Exchange() const {
-    const std::string& given = request_.name.empty() ? request_.source : request_.name;
-    ASSIGN_OR_RETURN(const Json named, FindPlugin(docker_, given));
-    const std::string name = named.is_null() ? FullName(given) : http::Text(named, {"Name"});
+    ASSIGN_OR_RETURN(const std::string name, InstalledName(docker_, request_.target()));
     ASSIGN_OR_RETURN(const Host host, FindHost(docker_));
     ASSIGN_OR_RETURN(Swap swap, Swap::Open(docker_, host, name, console_));
-    ASSIGN_OR_RETURN(const Json old, FindPlugin(docker_, name));
-    if (old.is_null()) return absl::InvalidArgumentError("no plugin " + name + " is installed");
-    ASSIGN_OR_RETURN(const Source installed, ReadInstalled(host, old, Files::kAsTheyAre));
-    ASSIGN_OR_RETURN(std::optional<Plugin> next, Replacement(installed, host));
-    if (next) {
-      next->keeps_files = !HasOtherSource(installed);
-      RETURN_IF_ERROR(swap.Exchange(old, installed, *next));
-      TellSettings(*next);
-    } else if (!swap.resumed()) {
+    const absl::StatusOr<Replacement> plan = Replacement::Plan(docker_, host, request_, console_);
+    if (absl::IsNotFound(plan.status())) return absl::InvalidArgumentError(plan.status().message());
+    RETURN_IF_ERROR(plan.status());
+    const bool needed =
+        request_.action == Action::kUndo && SwarmNeedsShim(docker_, host, plan->old);
+    if (plan->next) {
+      RETURN_IF_ERROR(swap.Exchange(plan->old, plan->installed, *plan->next));
+      TellSettings(*plan->next);
+    } else if (!swap.resumed() && request_.action == Action::kUndo) {
       return absl::InvalidArgumentError(name + " is not wrapped");
+    } else if (!swap.resumed()) {
+      console_.Say(name + " has this shim and these options already.");
+      return absl::OkStatus();
     }
-    return TellOutcome(name, swap.Finish(), host);
+    ASSIGN_OR_RETURN(const bool enabled, swap.Finish());
+    return TellOutcome(name, enabled, swap.recreated() || needed, host);
   }
 
  private:
-  absl::StatusOr<Source> ReadSource() const {
-    const std::string& text = request_.source;
-    if (text.starts_with('/') || text.starts_with('.') || os::Exists(text + "/config.json")) {
-      return ReadFolder(text);
-    }
-    ASSIGN_OR_RETURN(const Json plugin, FindPlugin(docker_, text));
-    if (!plugin.is_null()) {
-      ASSIGN_OR_RETURN(const Host host, FindHost(docker_));
-      return ReadInstalled(host, plugin, Files::kAsInstalled);
-    }
-    const auto scratch = request_.environment.find("TMPDIR");
-    const bool chosen = scratch != request_.environment.end() && !scratch->second.empty();
-    absl::StatusOr<Source> image =
-        ReadImage(docker_, text, chosen ? scratch->second : "/var/tmp", console_);
-    if (!absl::IsNotFound(image.status())) return image;
-    if (os::Exists(text)) return ReadFolder(text);
-    return absl::InvalidArgumentError(
-        text + " is no plugin folder, installed plugin or local image: docker pull it first");
-  }
-
-  bool HasOtherSource(const Source& installed) const {
-    return !request_.name.empty() && FullName(request_.source) != installed.name;
-  }
-
-  absl::StatusOr<Plugin> Wrap(const Source& source, const Source* replaced = nullptr) const {
-    static const std::map<Source::Kind, std::string> kKinds = {
-        {Source::Kind::kImage, "image"},
-        {Source::Kind::kInstalled, "installed plugin"},
-        {Source::Kind::kFolder, "folder"}};
-    ASSIGN_OR_RETURN(Recipe recipe, MakeRecipe(source, request_.options, replaced));
-    recipe.name = FullName(request_.name.empty() ? source.name : request_.name);
-    const bool profiled = !recipe.profile.empty() && recipe.profile != "none";
-    console_.Say(absl::StrCat(
-        source.inventory.ShimFile(kRecipeFile) ? "Renewing the shim of the " : "Wrapping the ",
-        kKinds.at(source.kind), " ", source.name, ", with ",
-        profiled ? "the profile " + recipe.profile : "no profile", "."));
-    for (const std::string& note : NotesOn(recipe)) console_.Say("Note: " + note);
-    return Wrapped(source, recipe, (replaced != nullptr ? *replaced : source).settings);
-  }
-
-  // None if there is nothing to undo.
-  absl::StatusOr<std::optional<Plugin>> Replacement(const Source& installed,
-                                                    const Host& host) const {
-    if (request_.action == Action::kUndo) {
-      ASSIGN_OR_RETURN(const std::optional<Recipe> recipe, RecipeOf(installed));
-      if (!recipe) return std::optional<Plugin>();
-      return Unwrapped(installed, *recipe, host.name);
-    }
-    if (!HasOtherSource(installed)) return Wrap(installed);
-    ASSIGN_OR_RETURN(const Source other, ReadSource());
-    return Wrap(other, &installed);
-  }
-
   void Tell(const std::string& what, const std::vector<std::string>& names) const {
     if (!names.empty()) console_.Say(what + absl::StrJoin(names, ", "));
   }
@@ -218,30 +150,25 @@ class WrapCommand {
     Tell("Settings that no longer apply: ", plugin.settings.dropped);
   }
 
-  absl::Status TellOutcome(const std::string& name, const absl::StatusOr<bool>& enabled,
+  absl::Status TellOutcome(const std::string& name, bool enabled, bool needs_restart,
                            const Host& host) const {
     const bool undone = request_.action == Action::kUndo;
-    if (!enabled.ok()) {
-      return absl::UnknownError(absl::StrCat(
-          base::Why(enabled.status()), "; dockerd's log has the plugin's output",
-          undone ? "" : ", and csi-shim wrap " + name + " --undo takes the shim out again"));
-    }
     console_.Say(absl::StrCat(name, undone ? " is unwrapped" : " is wrapped",
-                              *enabled ? " and enabled." : ", and still disabled."));
-    if (host.manager && *enabled && !undone) {
+                              enabled ? " and enabled." : ", and still disabled."));
+    if (host.manager && enabled && !undone) {
       ASSIGN_OR_RETURN(const Json plugin, FindPlugin(docker_, name));
       if (!AwaitClusterSnapshot(host, http::Text(plugin, {"Id"}))) {
         console_.Say(
             "Its shim does not see the swarm (csi-shim status says why), so it cannot make up "
-            "for detaches that Swarm drops at the restart.");
+            "for detaches that Swarm drops when its leader changes.");
       }
     }
-    if (host.in_swarm) {
+    if (host.in_swarm && needs_restart) {
       console_.Say(
           "Restart dockerd now (systemctl restart docker): until then, Swarm goes on "
-          "calling the old plugin's socket.");
+          "with the socket and the capabilities of the old plugin.");
     }
-    if (host.autolock)
+    if (host.autolock && needs_restart)
       console_.Say(
           "This manager then stays locked until you run docker swarm unlock. Do that before you "
           "restart another.");
@@ -254,6 +181,25 @@ class WrapCommand {
 };
 
 }  // namespace
+
+bool Request::has_other_source() const { return FullName(source) != FullName(target()); }
+
+absl::Status CheckRequest(const Request& request) {
+  if (request.source.empty()) return absl::InvalidArgumentError("SOURCE is empty");
+  if (request.action != Action::kCreate && !request.output.empty()) {
+    return absl::InvalidArgumentError("--output cannot be given with --replace or --undo");
+  }
+  if (request.action == Action::kCreate && request.name.empty() && request.output.empty()) {
+    return absl::InvalidArgumentError("give the new plugin a --name, or say --output or --replace");
+  }
+  if (request.action == Action::kUndo &&
+      (request.options != Options() ||
+       (!request.name.empty() && FullName(request.name) != FullName(request.source)))) {
+    return absl::InvalidArgumentError("--undo takes only the wrapped plugin's name");
+  }
+  if (!request.name.empty()) RETURN_IF_ERROR(CheckName(request.name));
+  return CheckOptions(request.options);
+}
 
 absl::Status Run(const Request& request, const Console& console) {
   RETURN_IF_ERROR(CheckRequest(request));

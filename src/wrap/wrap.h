@@ -18,7 +18,14 @@ struct Request {
   std::string output;  // A folder to write, in place of creating the plugin.
   Options options;
   std::map<std::string, std::string> environment;  // For DOCKER_HOST, TMPDIR and their kin.
+
+  // The installed plugin that is replaced or undone.
+  const std::string& target() const { return name.empty() ? source : name; }
+  bool has_other_source() const;
 };
+
+// Finds the faults that need no engine.
+absl::Status CheckRequest(const Request& request);
 
 // Does what `csi-shim wrap` does.
 absl::Status Run(const Request& request, const Console& console);

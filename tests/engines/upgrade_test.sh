@@ -1,22 +1,14 @@
 #!/usr/bin/env bash
-# Runs the commands of docs/upgrade.md on a swarm whose volume is in use: from the plugin as it was
+# Runs the steps by hand of docs/upgrade.md on a swarm whose volume is in use: from the plugin as it was
 # installed to a wrapped one, to a newer shim, and back.
 # shellcheck source=tests/engines/swarm.sh
 source "$(dirname "$0")/swarm.sh"
+# shellcheck source=tests/engines/rollout.sh
+source "$engines/rollout.sh"
 
 open_lab
 start_nodes a b
 plugin=sample:latest
-
-# The nodes have no systemd; the lab starts dockerd again when it ends.
-cat >"$common/bin/systemctl" <<'EOF'
-#!/bin/sh
-[ "$*" = "restart docker" ] || exit 1
-old=$(cat /run/docker.pid)
-kill "$old"
-while [ -e "/proc/$old" ] || ! docker info 2>&1 | grep -q 'Swarm: active'; do sleep 0.1; done
-EOF
-chmod +x "$common/bin/systemctl"
 
 # step HOST NODE HEADING: runs the manual's block under that heading.
 step() {
@@ -30,16 +22,6 @@ step() {
 
 records() { cat "$common"/sample/volumes/*/records; }
 writes_on() { [[ $(records | tail -n 1) == *" $1" ]]; }
-home() { echo "$LAB/nodes/$1/lib/plugins/$(on "$1" docker plugin inspect -f '{{.ID}}' $plugin)"; }
-has_this_shim() { cmp -s "$common/bin/csi-shim" "$(home "$1")/rootfs/.csi-shim/csi-shim"; }
-has_no_shim() { [[ ! -e $(home "$1")/rootfs/.csi-shim ]]; }
-
-# Swarm does this by itself if one of its looks, every 20 s, falls into the swap.
-lose_csi_id() {
-  quietly on "$1" docker plugin disable --force $plugin
-  within 30 "Swarm has dropped the CSI ID of $1" equals 0 docker node inspect -f '{{len .Description.CSIInfo}}' "$1"
-  quietly on "$1" docker plugin enable $plugin
-}
 
 # roll HEADING CHECK: the writer is on b at the start, and again at the end.
 roll() {
@@ -48,14 +30,11 @@ roll() {
     node=${pair%:*}
     step a "$node" "1. Drain"
     step "$node" "$node" "2. Wait"
-    [[ $1 != "Going back" ]] || within 30 "the writer runs elsewhere" writes_on "${pair#*:}"
-    [[ $node != a ]] || ! has_no_shim a || lose_csi_id a
+    [[ $1 != Going* ]] || within 30 "the writer runs elsewhere" writes_on "${pair#*:}"
     step "$node" "$node" "$1"
-    step "$node" "$node" "4. Restart"
-    # First, or Swarm might give it back to this node while the other is still reconnecting.
     within 60 "the writer has moved to ${pair#*:}" writes_on "${pair#*:}"
-    step a "$node" "5. Put"
-    "$2" "$node" || fail "$2 $node"
+    step a "$node" "4. Put"
+    "$2" "$node" $plugin || fail "$2 $node"
     prints SAMPLE_MAKE_STAGING=1 on "$node" docker plugin inspect $plugin || fail "a setting is lost"
   done
 }
@@ -76,10 +55,10 @@ prints "will not swap.*container writer" on b csi-shim wrap $plugin --replace ||
 say "to the wrapped plugin"
 roll "3. Swap" has_this_shim
 say "to a newer shim"
-echo newer >>"$common/bin/csi-shim"
+make_newer_shim
 roll "3. Swap" has_this_shim
 say "and back"
-roll "Going back" has_no_shim
+roll "Going back by hand" has_no_shim
 
 records | awk '$1 != NR { exit 1 }' || fail "records were lost or written twice"
 say "passed, with $(records | wc -l) records"

@@ -29,13 +29,13 @@ cut_short() {
   while [[ -z $(find "$plugins/storage" -name data -size +9k 2>/dev/null) ]] && kill -0 $!; do sleep 0.01; done
   kill -9 $!
   wait $! || true
-  within 20 "Docker has given the upload up" equals "" ls -A "$plugins/tmp"
 }
 
 say "an image"
 mkdir "$common/storage" "$common/other"
 import_image a sample csi-shim
 cut_short sample --name from-image -- sample-plugin
+within 20 "Docker has given the upload up" equals "" ls -A "$plugins/tmp"
 wrap sample --name from-image --mount /common/storage:/storage --setting SAMPLE_ROOT=/storage \
   -- sample-plugin
 check "the first try has not garbled the layer" \
@@ -97,15 +97,17 @@ docker plugin create $name /common/folder
 docker plugin set $name 'TOKEN=hush, hush=1' storage.source=/common/other 'flags=--lax --no-log'
 docker plugin enable $name
 settings() { field $name '[.Settings.Env, .Settings.Args, .Config.Mounts[0].Source] | del(.[0][] | select(startswith("CSI_SHIM")))'; }
-config() { field $name '.Config | del(.rootfs)'; }
+config() { field $name '.Config | del(.rootfs, .DockerVersion)'; }
 own_settings=$(settings)
 own_config=$(config)
+address() { field $name '[.Id, .Config.Interface.Socket]'; }
+own_address=$(address)
 wrap $name --output /common/written
 check "no value of the operator's is written" not grep -rqE 'hush|/common/other|--no-log' \
   "$common/written" --exclude=csi-shim --exclude=plugin --exclude=sh
 refuses 2 "is not wrapped" $name --undo
 
-say "--replace, killed while the plugin is gone and the new one half sent"
+say "--replace, killed while Docker pulls the new plugin"
 echo kept >"$plugins/$(field $name .Id)/propagated-mount/note"
 kept() {
   local home
@@ -119,6 +121,9 @@ wrap $name --replace
 check "the swap lost nothing" kept
 within 10 "the shim runs in it" has_ledger $name
 check "no token is in its config.json" not prints hush config
+check "it has the same ID and socket" equals "$own_address" address
+check "the shim is behind that socket" prints "serving sample.csi-shim on /run/docker/plugins/own.sock" \
+  tail -n 5 "$LAB/nodes/a/dockerd.log"
 
 say "--replace with a new version, twice, of a plugin that keeps a volume in its root file system"
 rootfs() { echo "$plugins/$(field $name .Id)/rootfs"; }
@@ -135,8 +140,10 @@ for version in 2 3; do
 done
 
 say "--undo"
+layers() { find "$plugins/storage/blobs" -type f -size +100k | wc -l; }
 wrap $name --undo
 check "the swap back lost nothing" kept
 check "nor its volume" has_rows
+within 10 "the layers of the swaps are deleted" equals "$(docker plugin ls -q | wc -l)" layers
 check "the plugin is as it was" equals "$own_config" config
 say passed

@@ -46,7 +46,10 @@ bool Eventually(const std::function<bool()>& condition, absl::Duration limit) {
   return true;
 }
 
-Words Shim(const Words& arguments) { return Words{SHIM_BINARY} + arguments; }
+Words Shim(const Words& arguments) {
+  const char* other = std::getenv("CSI_SHIM_UNDER_TEST");
+  return Words{other != nullptr ? other : SHIM_BINARY} + arguments;
+}
 
 Words operator+(Words front, const Words& back) {
   front.insert(front.end(), back.begin(), back.end());

@@ -21,6 +21,8 @@ struct Notice {
 
 // The engine has killed the plugin before it was healthy. `host` is where.
 inline constexpr char kSlowStartTopic[] = "slow-start";
+// The engine goes by the capabilities that the plugin had before it got the shim.
+inline constexpr char kOldCapabilitiesTopic[] = "old-capabilities";
 
 // What only `doctor` says, as nothing is wrong yet.
 struct Remark {

@@ -43,6 +43,7 @@ class SwarmEngine final : public core::GenericEngine {
 
   async::Task<std::optional<Answer>> Precheck(const Request& request) override {
     if (watcher_ && !IsNodeCall(request.method)) watcher_->Connected();
+    if (watcher_ && request.method == Method::kAttach) watcher_->KnowsCapabilities();
     if ((request.method == Method::kAttach || request.method == Method::kDetach) &&
         request.volume_id.empty()) {
       co_return core_.tracer.Refused(request, core::Code::kInvalidArgument,
@@ -127,6 +128,7 @@ class SwarmEngine final : public core::GenericEngine {
   void OnConnect() override {
     if (watcher_) {
       watcher_->Connected();
+      watcher_->KnowsCapabilities();
       // A new leader may not know the nodes that the last one asked to attach to.
       watcher_->state().attaches_asked.clear();
     }
@@ -148,6 +150,14 @@ class SwarmEngine final : public core::GenericEngine {
       return;
     }
     swarm::Describe(core_.ledger, *watcher_, report);
+    if (SwarmSkipsAttaches()) {
+      report.notices.push_back(
+          {core::kOldCapabilitiesTopic,
+           "Swarm read this plugin's capabilities before it had the shim, and sends no attaches "
+           "until its leader changes; until then, a volume from before the shim can be mounted on "
+           "its next node before the last one has unmounted it, as it could without the shim",
+           "nothing is urgent; a restart of dockerd on the leader ends this"});
+    }
     if (!watcher_->image_trouble().ok()) {
       report.notices.push_back({"holder",
                                 "the holders' image cannot be made (" +
@@ -177,6 +187,13 @@ class SwarmEngine final : public core::GenericEngine {
   }
 
  private:
+  bool SwarmSkipsAttaches() const {
+    if (!traits().claims_attach || !watcher_->HasOldCapabilities()) return false;
+    const auto facts = core_.plugin.Facts();
+    return facts.ready() && facts.value().ok() && facts.value()->controller &&
+           !facts.value()->attaches;
+  }
+
   async::Task<absl::Status> AskGuard(std::string path) const {
     if (guard_.mode != core::Mode::kOn) co_return absl::OkStatus();
     co_return co_await guard_.CheckUnused(VolumeAt(path));

@@ -38,6 +38,8 @@ inline constexpr core::Notes<core::Mark> kLostOwnAttaches("swarm/own-attach-lost
 inline constexpr core::Notes<std::string> kTopologies("swarm/topology/");
 // By CSI ID: the disk must not be deleted.
 inline constexpr core::Notes<core::Mark> kKept("swarm/kept/");
+// Under the empty key: the plugin may have run without the shim when Swarm read its capabilities.
+inline constexpr core::Notes<core::Mark> kOldCapabilities("swarm/old-capabilities/");
 
 // Notes the nodes, and erases the notes about nodes and attachments that are out of date.
 void ReconcileNotes(ReconcilePass& pass);

@@ -89,6 +89,16 @@ void Watcher::Connected() {
   state_.sentinel_created = state_.sentinel_unseen = false;
 }
 
+void Watcher::KnowsCapabilities() {
+  knows_capabilities_ = true;
+  kOldCapabilities.Erase(core_.ledger, "");
+}
+
+bool Watcher::HasOldCapabilities() const {
+  return snapshot_ && snapshot_->leads() && state_.connected && !knows_capabilities_ &&
+         kOldCapabilities.Has(core_.ledger, "");
+}
+
 std::vector<core::Wait> Watcher::Waits(std::set<std::string>* nodes_asked) const {
   if (!snapshot_) return {};
   std::optional<NodeAnswer> own;
@@ -129,6 +139,11 @@ bool Watcher::NeedsImage() const {
 
 async::Task<> Watcher::Watch() {
   co_await core_.ledger.Read();
+  if (knows_capabilities_) {
+    kOldCapabilities.Erase(core_.ledger, "");
+  } else if (core_.ledger.was_behind() || kNodes.Keys(core_.ledger).empty()) {
+    kOldCapabilities.Set(core_.ledger, "");
+  }
   while (!core_.operations.stopping) {
     const absl::Time asked = core_.executor.Now();
     hurried_ = false;

@@ -40,6 +40,10 @@ class Watcher {
 
   // Swarm has called the controller.
   void Connected();
+  // Swarm has read the shim's capabilities, or has sent a call that shows it.
+  void KnowsCapabilities();
+  // Whether this node leads, and Swarm has connected to it without doing so.
+  bool HasOldCapabilities() const;
   // Empty without a snapshot.
   std::vector<core::Wait> Waits(std::set<std::string>* nodes_asked = nullptr) const;
   ReconcilerState& state() { return state_; }
@@ -70,6 +74,7 @@ class Watcher {
   NodeExpansion expansion_{core_, state_.changed};
   Queries queries_{core_, api_, expansion_, state_.changed};
   bool hurried_ = false;
+  bool knows_capabilities_ = false;
   async::Signal looked_;
 };
 

@@ -46,6 +46,13 @@ TEST_F(FolderTest, ASocketInAScriptStaysAsTheUpstream) {
                    "--upstream", "/run/docker/plugins/own.sock", "--", "/bin/plugin"}));
 }
 
+TEST_F(FolderTest, APluginThatMayMountGetsAFolderOfItsOwnForThatSocket) {
+  Configure(R"({"env": null, "linux": {"capabilities": ["CAP_SYS_ADMIN"]}})");
+  const Json config = Wrap();
+  EXPECT_EQ(config["interface"]["socket"], "own.sock");
+  EXPECT_THAT(http::Texts(config, {"entrypoint"}), testing::Contains("--private-socket-folder"));
+}
+
 TEST_F(FolderTest, ASocketThatIsNamedNowhereStaysToo) {
   Configure(R"({"env": null})");
   EXPECT_EQ(Wrap()["interface"]["socket"], "csi-shim.sock");

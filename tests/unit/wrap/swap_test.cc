@@ -1,9 +1,10 @@
-#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 
 #include <atomic>
 #include <filesystem>
 
 #include "fixture.h"
+#include "http/client.h"
 #include "support/fake_http.h"
 
 namespace shim::wrap {
@@ -24,7 +25,7 @@ class SwapTest : public WrapTest {
   void Reinstall() {
     std::filesystem::remove_all(folder_ / "docker/plugins");
     Install([&](const tar::Visitor& visit) { return tar::ReadFolder(source_, visit); });
-    plugin_["Settings"]["Env"].push_back("TOKEN=hush");
+    Set("TOKEN", "hush");
     plugin_["Enabled"] = true;
     Put(Home() + "/propagated-mount/.csi-shim/ledger", "ledger");
     Put(Home() + "/rootfs/data", "data");
@@ -66,15 +67,62 @@ class SwapTest : public WrapTest {
   Json plugin_;
   std::atomic<int> changes_left_ = 1000;  // The engine dies with the last, before it answers.
   std::atomic<int> used_from_look_ = 1000;
-  std::atomic<bool> starts_ = true;
+  std::atomic<bool> shim_starts_ = true;
+  std::atomic<bool> can_pull_ = true;
 
  private:
   void Install(const tar::Tree& files) {
     plugin_ = {{"Id", absl::StrCat("id", ++made_)}, {"Name", "own:latest"}, {"Enabled", false}};
     ASSERT_TRUE(os::MakeFolders(Home()).ok());
     ASSERT_EQ(tar::WriteFolder(files, Home()), absl::OkStatus());
-    plugin_["Config"] = Parse(Slurp(Home() + "/config.json"));
+    Describe(Parse(Slurp(Home() + "/config.json")));
     Put(Home() + "/config.json", R"({"Config": "sha256:gone", "Blobsums": ["sha256:gone"]})");
+    for (const Json& variable : http::Items(plugin_, {"Config", "Env"})) {
+      if (variable.contains("value"))
+        Set(http::Text(variable, {"Name"}), http::Text(variable, {"value"}));
+    }
+  }
+
+  // Docker spells some keys its own way.
+  void Describe(Json config) {
+    for (Json variable : config["env"]) {
+      variable["Name"] = variable["name"];
+      variable["Settable"] = variable["settable"];
+      variable.erase("name");
+      variable.erase("settable");
+      config["Env"].push_back(variable);
+    }
+    config.erase("env");
+    plugin_["Config"] = config;
+  }
+
+  void Set(const std::string& name, const std::string& value) {
+    Words variables = http::Texts(plugin_, {"Settings", "Env"});
+    std::erase_if(variables, [&](const std::string& one) { return one.starts_with(name + "="); });
+    variables.push_back(name + "=" + value);
+    plugin_["Settings"]["Env"] = variables;
+  }
+
+  // As Docker does, it keeps the ID and the settings.
+  HttpReply Pull(const std::string& remote) {
+    if (!can_pull_) return {200, R"({"errorDetail": {"message": "connection refused"}})"};
+    const http::Client registry(
+        *http::ParseEndpoint("http://" + remote.substr(0, remote.find('/'))));
+    const auto get = [&](const std::string& target) {
+      return registry.Send({.target = "/v2/own/" + target, .max_reply_bytes = 1 << 30})->body;
+    };
+    EXPECT_EQ(get("manifests/latest"), "");
+    const Json manifest = Parse(get("manifests/" + remote.substr(remote.rfind(':') + 1)));
+    Describe(Parse(get("blobs/" + http::Text(manifest, {"config", "digest"}))));
+    const std::string layer = get("blobs/" + http::Text(manifest["layers"][0], {"digest"}));
+    EXPECT_EQ(std::ssize(layer), manifest["layers"][0]["size"]);
+    std::filesystem::remove_all(Home() + "/rootfs");
+    std::filesystem::create_directory(Home() + "/rootfs");
+    const tar::Tree files = [&](const tar::Visitor& visit) {
+      return tar::ReadArchive(tar::TextSource(layer), visit);
+    };
+    EXPECT_EQ(tar::WriteFolder(files, Home() + "/rootfs"), absl::OkStatus());
+    return {};
   }
 
   HttpReply Look(const std::string& path) {
@@ -94,22 +142,30 @@ class SwapTest : public WrapTest {
     const std::string path = call.path.substr(call.path.find('/', 1));
     if (changes_left_ == 0) return {503, "gone"};
     if (call.method == "GET") return Look(path);
+    if (absl::StrContains(path, "prune") ||
+        (path == "/plugins/create" && absl::StrContains(call.query.at("name"), "prune")))
+      return {};
+    HttpReply reply;
     if (path == "/plugins/create") {
       Install([&](const tar::Visitor& visit) {
         return tar::ReadArchive(tar::TextSource(call.body), visit);
       });
+    } else if (path.ends_with("/upgrade")) {
+      reply = Pull(call.query.at("remote"));
     } else if (path.ends_with("/set")) {
       for (const std::string& text : http::Texts(Parse(call.body))) {
-        plugin_["Settings"]["Env"].push_back(absl::StrReplaceAll(text, {{".value=", "="}}));
+        const std::pair<std::string, std::string> set = absl::StrSplit(text, ".value=");
+        Set(set.first, set.second);
       }
     } else if (call.method == "DELETE") {
       std::filesystem::remove_all(Home());
       plugin_ = nullptr;
     } else {
-      if (path.ends_with("/enable") && !starts_) return {500, "no socket"};
-      plugin_["Enabled"] = path.ends_with("/enable");
+      const bool fails = !shim_starts_ && os::Exists(Home() + "/rootfs/.csi-shim");
+      if (fails && path.ends_with("/enable")) reply = {500, "no socket"};
+      plugin_["Enabled"] = path.ends_with("/enable") && !fails;
     }
-    return --changes_left_ == 0 ? HttpReply{503, "gone"} : HttpReply{};
+    return --changes_left_ == 0 ? HttpReply{503, "gone"} : reply;
   }
 
   int made_ = 0;
@@ -118,18 +174,88 @@ class SwapTest : public WrapTest {
 };
 
 TEST_F(SwapTest, ANewVersionGetsTheOldOnesDataWhereverTheSwapIsCutShort) {
-  for (int changes = 1; changes <= 6; ++changes) {
-    SCOPED_TRACE(changes);
-    Reinstall();
-    PutVolume();
-    changes_left_ = changes;
-    EXPECT_EQ(Upgrade().ok(), changes == 6);
-    changes_left_ = 1000;
-    ASSERT_EQ(Upgrade(), absl::OkStatus());
-    ExpectWhole(/*wrapped=*/true);
-    EXPECT_EQ(Slurp(Home() + "/rootfs/var/lib/volumes/db/rows"), "rows");
-    EXPECT_FALSE(os::Exists(Home() + "/rootfs/bin/old-tool"));
+  for (const bool same_devices : {true, false}) {
+    for (int changes = 1; changes <= 6; ++changes) {
+      SCOPED_TRACE(absl::StrCat(same_devices, " ", changes));
+      Configure("{}");
+      Reinstall();
+      PutVolume();
+      const std::string id = plugin_["Id"];
+      if (!same_devices) Configure(R"({"linux": {"devices": [{"name": "a", "path": "/dev/a"}]}})");
+      said_.str("");
+      changes_left_ = changes;
+      EXPECT_EQ(Upgrade().ok(), changes == 6);
+      changes_left_ = 1000;
+      ASSERT_EQ(Upgrade(), absl::OkStatus());
+      ExpectWhole(/*wrapped=*/true);
+      EXPECT_EQ(Slurp(Home() + "/rootfs/var/lib/volumes/db/rows"), "rows");
+      EXPECT_FALSE(os::Exists(Home() + "/rootfs/bin/old-tool"));
+      EXPECT_EQ(plugin_["Id"] == id, same_devices);
+      EXPECT_EQ(absl::StrContains(said_.str(), "Restart dockerd"), !same_devices);
+    }
   }
+}
+
+TEST_F(SwapTest, ASwapThatAnEarlierVersionLeftIsFinished) {
+  const std::string saved = folder_ / "docker/plugins/csi-shim-swap-own%3Alatest";
+  Put(saved + "/journal.json",
+      R"({"format": 1, "old_id": "gone", "enable": true, "settings": ["TOKEN.value=hush"],
+          "moves": ["data"]})");
+  Put(saved + "/data/0", "data");
+  std::filesystem::rename(Home() + "/propagated-mount", saved + "/propagated-mount");
+  std::string archive;
+  const tar::Tree files = [&](const tar::Visitor& visit) {
+    return tar::ReadFolder(source_, visit);
+  };
+  ASSERT_TRUE(tar::WriteArchive(files, [&](std::string_view piece) {
+                archive += piece;
+                return absl::OkStatus();
+              }).ok());
+  Put(saved + "/plugin.tar", archive);
+  std::filesystem::remove_all(Home());
+  plugin_ = nullptr;
+  ASSERT_EQ(Swap(Action::kUndo), absl::OkStatus());
+  ExpectWhole(/*wrapped=*/false);
+  EXPECT_THAT(said_.str(), HasSubstr("Restart dockerd"));
+}
+
+TEST_F(SwapTest, NewDefaultsApplyAndTheShimsVariablesGoWithIt) {
+  const auto variables = [&] { return http::Texts(plugin_, {"Settings", "Env"}); };
+  ASSERT_EQ(Upgrade({.settings = {"CSI_SHIM_ORDER=plugin"}}), absl::OkStatus());
+  EXPECT_THAT(variables(), testing::Contains("CSI_SHIM_ORDER=plugin"));
+  ASSERT_EQ(Swap(Action::kUndo), absl::OkStatus());
+  EXPECT_THAT(variables(), testing::Contains("CSI_SHIM_ORDER="));
+  ASSERT_EQ(Upgrade({.settings = {"CSI_SHIM_ORDER=node"}}), absl::OkStatus());
+  EXPECT_THAT(variables(), testing::Contains("CSI_SHIM_ORDER=node"));
+}
+
+TEST_F(SwapTest, ANewVersionKeepsTheDefaultsThatItDoesNotGiveAnew) {
+  Configure(R"({"env": [{"name": "ROOT", "value": "/srv"}, {"name": "EDITION", "value": "1"}]})");
+  Reinstall();
+  Configure(R"({"env": [{"name": "EDITION", "value": "2"}]})");
+  ASSERT_EQ(Upgrade(), absl::OkStatus());
+  EXPECT_THAT(http::Texts(plugin_, {"Settings", "Env"}),
+              testing::IsSupersetOf({"ROOT=/srv", "EDITION=2"}));
+}
+
+TEST_F(SwapTest, APluginThatIsAsAskedIsLeftRunning) {
+  ASSERT_EQ(Upgrade(), absl::OkStatus());
+  changes_left_ = 1000;
+  ASSERT_EQ(Upgrade(), absl::OkStatus());
+  EXPECT_EQ(changes_left_, 1000);
+  Put(source_ + "/rootfs/bin/plugin", NativeProgram() + "2", 0755);
+  ASSERT_EQ(Upgrade(), absl::OkStatus());
+  EXPECT_EQ(Slurp(Home() + "/rootfs/bin/plugin"), NativeProgram() + "2");
+}
+
+TEST_F(SwapTest, ALedgerFromBeforeAnUndoIsKnownToBeBehind) {
+  const std::string marker = Home() + "/propagated-mount/.csi-shim/ledger.complete";
+  Put(marker, "");
+  ASSERT_EQ(Swap(Action::kReplace), absl::OkStatus());
+  EXPECT_FALSE(os::Exists(marker));
+  Put(marker, "");
+  ASSERT_EQ(Upgrade({.settings = {"LEVEL=2"}}), absl::OkStatus());
+  EXPECT_TRUE(os::Exists(marker));
 }
 
 TEST_F(SwapTest, AMountThatWouldHideDataIsRefused) {
@@ -151,7 +277,7 @@ TEST_F(SwapTest, AMountOutlastsAnUpgradeAndAnUndo) {
 }
 
 TEST_F(SwapTest, NothingIsLostWhereverItIsCutShort) {
-  for (int changes = 1; changes <= 5; ++changes) {  // Disable, remove, create, set, enable.
+  for (int changes = 1; changes <= 5; ++changes) {  // Disable, set, upgrade, set, enable.
     SCOPED_TRACE(changes);
     Reinstall();
     for (const Action action : {Action::kReplace, Action::kUndo}) {
@@ -162,7 +288,6 @@ TEST_F(SwapTest, NothingIsLostWhereverItIsCutShort) {
       ExpectWhole(action == Action::kReplace);
     }
   }
-  EXPECT_THAT(said_.str(), HasSubstr("Restart dockerd"));
   EXPECT_THAT(said_.str(), testing::Not(HasSubstr("hush")));
 }
 
@@ -176,12 +301,28 @@ TEST_F(SwapTest, AVolumeInUseStopsItEvenIfItsUserStartsLate) {
   }
 }
 
-TEST_F(SwapTest, AWrappedPluginThatDoesNotStartCanBeUndone) {
-  starts_ = false;
-  EXPECT_THAT(base::Why(Swap(Action::kReplace)), HasSubstr("--undo takes the shim out again"));
-  starts_ = true;
-  EXPECT_EQ(Swap(Action::kUndo), absl::OkStatus());
-  ExpectWhole(false);
+TEST_F(SwapTest, APluginThatDoesNotStartIsTakenBackWhereverThatIsCutShort) {
+  shim_starts_ = false;
+  for (int changes = 5; changes <= 10; ++changes) {
+    SCOPED_TRACE(changes);
+    Reinstall();
+    changes_left_ = changes;
+    EXPECT_FALSE(Swap(Action::kReplace).ok());
+    changes_left_ = 1000;
+    EXPECT_THAT(base::Why(Swap(Action::kReplace)),
+                HasSubstr("the old plugin is back: cannot enable own:latest: no socket"));
+    ExpectWhole(false);
+  }
+}
+
+TEST_F(SwapTest, AnUpgradeThatDockerCannotPullChangesNothing) {
+  PutVolume();
+  ASSERT_EQ(Upgrade({.settings = {"CSI_SHIM_ORDER=plugin"}}), absl::OkStatus());
+  can_pull_ = false;
+  EXPECT_THAT(base::Why(Swap(Action::kUndo)), HasSubstr("connection refused"));
+  ExpectWhole(true);
+  EXPECT_THAT(http::Texts(plugin_, {"Settings", "Env"}),
+              testing::Contains("CSI_SHIM_ORDER=plugin"));
 }
 
 TEST_F(SwapTest, ADisabledPluginStaysSo) {

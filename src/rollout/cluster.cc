@@ -1,0 +1,155 @@
+#include "rollout/cluster.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "engines/swarm/api/specs.h"
+#include "rollout/messages.h"
+
+namespace shim::rollout {
+namespace {
+
+using http::Json;
+using http::Text;
+using swarm_api::kFormerAvailabilityLabel;
+
+constexpr absl::Duration kPoll = absl::Milliseconds(200);
+constexpr absl::Duration kElectionPatience = absl::Minutes(1);
+
+absl::StatusOr<Node> ReadNode(const Json& json, const std::string& plugin) {
+  static const std::map<std::string, std::string> kArchitectures = {
+      {"x86_64", "amd64"}, {"aarch64", "arm64"}, {"armv7l", "arm"}, {"i686", "386"}};
+  ASSIGN_OR_RETURN(const std::optional<swarm::Node> known, swarm_api::ReadNode(json, plugin));
+  Node node = {*known, Text(json, {"Description", "Platform", "Architecture"}),
+               Text(json, {"Spec", "Availability"}),
+               Text(json, {"Spec", "Labels", kFormerAvailabilityLabel})};
+  if (kArchitectures.contains(node.architecture))
+    node.architecture = kArchitectures.at(node.architecture);
+  if (Text(json, {"Description", "Platform", "OS"}) != "linux") node.architecture.clear();
+  return node;
+}
+
+absl::Status OrGone(const absl::Status& status) {
+  return absl::IsNotFound(status) ? absl::OkStatus() : status;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Node>> Cluster::Nodes() const {
+  ASSIGN_OR_RETURN(const Json list, docker_.Get("/nodes"));
+  std::vector<Node> nodes;
+  for (const Json& json : http::Items(list)) {
+    ASSIGN_OR_RETURN(nodes.emplace_back(), ReadNode(json, plugin_));
+  }
+  return nodes;
+}
+
+absl::StatusOr<Node> Cluster::NodeWith(const std::string& id) const {
+  ASSIGN_OR_RETURN(const Json json, docker_.Get("/nodes/" + http::Escape(id)));
+  return ReadNode(json, plugin_);
+}
+
+absl::StatusOr<Running> Cluster::RunningTasks() const {
+  Running running;
+  const auto count = [&](const Json& task) {
+    if (Text(task, {"Status", "State"}) == "running" && Text(task, {"DesiredState"}) == "running" &&
+        Text(task, {"Spec", "ContainerSpec", "Labels", swarm_api::kRoleLabel}).empty())
+      ++running[Text(task, {"ServiceID"})][Text(task, {"NodeID"})];
+  };
+  RETURN_IF_ERROR(docker_.List("/tasks", "", count).status());
+  return running;
+}
+
+absl::Status Cluster::Claim() {
+  const std::string name = "csi-shim-rollout-" + swarm_api::Mark(plugin_);
+  RETURN_IF_ERROR(OrGone(docker_.Delete("/configs/" + name)));
+  // Swarm wants at least one byte.
+  const Json spec = {
+      {"Name", name}, {"Labels", swarm_api::Labels(plugin_, "rollout")}, {"Data", "Cg=="}};
+  ASSIGN_OR_RETURN(const Json created, docker_.Post("/configs/create", spec));
+  claim_ = Text(created, {"ID"});
+  return RemoveJobs();
+}
+
+absl::Status Cluster::Release() {
+  RETURN_IF_ERROR(RemoveJobs());
+  absl::StatusOr<std::vector<Node>> nodes;
+  RETURN_IF_ERROR(Retry([&] { return (nodes = Nodes()).status(); }));
+  for (const Node& node : *nodes) {
+    if (!node.former.empty()) RETURN_IF_ERROR(RestoreAvailability(node.id));
+  }
+  return OrGone(docker_.Delete("/configs/" + http::Escape(claim_)));
+}
+
+absl::Status Cluster::RemoveJobs() const {
+  return Retry([&]() -> absl::Status {
+    for (const char* role : {kEnd, kJobRole, kRecall, kBegin}) {
+      const std::string filters =
+          docker::Filters({{"label", absl::StrCat(swarm_api::kRoleLabel, "=", role)},
+                           {"label", absl::StrCat(swarm_api::kDriverLabel, "=", plugin_)}});
+      ASSIGN_OR_RETURN(const Json jobs,
+                       docker_.Get("/services" + http::Query({{"filters", filters}})));
+      for (const Json& job : http::Items(jobs))
+        RETURN_IF_ERROR(OrGone(docker_.Delete("/services/" + http::Escape(Text(job, {"ID"})))));
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::Status Cluster::UpdateNode(const std::string& id,
+                                 const std::function<void(Json&)>& edit) const {
+  return Retry([&]() -> absl::Status {
+    const std::string target = "/nodes/" + http::Escape(id);
+    ASSIGN_OR_RETURN(const Json node, docker_.Get(target));
+    Json spec = http::At(node, {"Spec"});
+    spec["Labels"] = http::Members(spec, {"Labels"});
+    edit(spec);
+    if (spec == http::At(node, {"Spec"})) return absl::OkStatus();
+    const int64_t version = http::Number(node, {"Version", "Index"});
+    return docker_.Post(absl::StrCat(target, "/update?version=", version), spec).status();
+  });
+}
+
+absl::Status Cluster::SetAvailability(const std::string& node_id,
+                                      const std::string& availability) const {
+  return UpdateNode(node_id, [&](Json& spec) {
+    if (spec["Availability"] == availability) return;
+    spec["Labels"].emplace(kFormerAvailabilityLabel, spec["Availability"]);
+    spec["Availability"] = availability;
+  });
+}
+
+absl::Status Cluster::RestoreAvailability(const std::string& node_id) const {
+  return UpdateNode(node_id, [](Json& spec) {
+    if (!spec["Labels"].contains(kFormerAvailabilityLabel)) return;
+    spec["Availability"] = spec["Labels"][kFormerAvailabilityLabel];
+    spec["Labels"].erase(kFormerAvailabilityLabel);
+  });
+}
+
+absl::Status Cluster::Await(const Look& look, Interrupts interrupts, absl::Duration limit) const {
+  for (const absl::Time end = absl::Now() + std::min(limit, timeout_);; absl::SleepFor(kPoll)) {
+    if (interrupts == Interrupts::kHeed && interrupted_())
+      return absl::CancelledError("interrupted");
+    if (absl::IsNotFound(docker_.Get("/configs/" + http::Escape(claim_)).status()))
+      return absl::AbortedError("another csi-shim wrap --all-nodes has taken over");
+    const absl::StatusOr<std::string> awaited = look();
+    if (absl::IsAborted(awaited.status())) return awaited.status();
+    if (awaited.ok() && awaited->empty()) return absl::OkStatus();
+    if (absl::Now() < end) continue;
+    return absl::DeadlineExceededError("timed out waiting for " +
+                                       awaited.value_or("Docker: " + base::Why(awaited.status())));
+  }
+}
+
+absl::Status Cluster::Retry(const std::function<absl::Status()>& change) const {
+  const Look look = [&]() -> absl::StatusOr<std::string> {
+    RETURN_IF_ERROR(change());
+    return "";
+  };
+  return Await(look, Interrupts::kIgnore, kElectionPatience);
+}
+
+}  // namespace shim::rollout
