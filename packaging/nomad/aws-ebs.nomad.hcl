@@ -28,6 +28,12 @@ job "aws-ebs" {
   type        = "system"
 
   group "controller" {
+    # By default, Nomad gives a plugin up for good at its third exit in half an hour.
+    restart {
+      mode     = "delay"
+      interval = "1m"
+    }
+
     # Two or three controllers are enough. Mark their hosts with this in the client's meta block.
     constraint {
       attribute = "${meta.ebs_controller}"
@@ -58,6 +64,11 @@ job "aws-ebs" {
   }
 
   group "node" {
+    restart {
+      mode     = "delay"
+      interval = "1m"
+    }
+
     task "plugin" {
       driver = "docker"
 

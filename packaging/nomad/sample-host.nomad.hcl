@@ -30,6 +30,12 @@ job "sample" {
   type        = "system"
 
   group "controller" {
+    # By default, Nomad gives a plugin up for good at its third exit in half an hour.
+    restart {
+      mode     = "delay"
+      interval = "1m"
+    }
+
     task "plugin" {
       driver = "raw_exec"
 
@@ -52,6 +58,11 @@ job "sample" {
   }
 
   group "node" {
+    restart {
+      mode     = "delay"
+      interval = "1m"
+    }
+
     task "plugin" {
       driver       = "raw_exec"
       kill_timeout = "30s"

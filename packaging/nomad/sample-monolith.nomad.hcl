@@ -32,6 +32,12 @@ job "sample" {
   type        = "system"
 
   group "monolith" {
+    # By default, Nomad gives a plugin up for good at its third exit in half an hour.
+    restart {
+      mode     = "delay"
+      interval = "1m"
+    }
+
     task "plugin" {
       driver       = "docker"
       kill_timeout = "30s"

@@ -39,6 +39,12 @@ job "sample" {
   type        = "system"
 
   group "controller" {
+    # By default, Nomad gives a plugin up for good at its third exit in half an hour.
+    restart {
+      mode     = "delay"
+      interval = "1m"
+    }
+
     task "plugin" {
       driver = "docker"
 
@@ -84,6 +90,11 @@ job "sample" {
   }
 
   group "node" {
+    restart {
+      mode     = "delay"
+      interval = "1m"
+    }
+
     task "plugin" {
       driver = "docker"
 

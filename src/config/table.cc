@@ -64,12 +64,14 @@ Kind<absl::Duration> Span(absl::Duration least) {
 }
 
 // Zero is refused, because some would mean "never" by it and others "at once".
-Kind<std::optional<absl::Duration>> SpanOrNever() {
-  return {"DURATION", [](const std::string& text) -> absl::StatusOr<std::optional<absl::Duration>> {
+Kind<std::optional<absl::Duration>> SpanOrNever(absl::Duration least = absl::Seconds(1)) {
+  return {"DURATION",
+          [=](const std::string& text) -> absl::StatusOr<std::optional<absl::Duration>> {
             const std::string word = absl::AsciiStrToLower(text);
             if (word == "never" || word == "off") return std::optional<absl::Duration>();
             ASSIGN_OR_RETURN(const absl::Duration span, ParseDuration(text));
-            if (span < absl::Seconds(1)) return Expected("\"never\" or at least 1s");
+            if (span < least)
+              return Expected("\"never\" or at least " + absl::FormatDuration(least));
             return std::optional(span);
           }};
 }
@@ -213,6 +215,8 @@ std::vector<Row> PolicyRows() {
               "How many changing calls may wait or be under way"),
       Setting("call-timeout", &Policy::call_timeout, Span(absl::Milliseconds(10)), "10m",
               "When a call that the plugin does not answer is given up"),
+      Setting("defer-after", &Policy::defer_after, SpanOrNever(absl::Milliseconds(100)), "500ms",
+              "When a slow controller call goes on in the background, so that others can pass"),
       Setting("settle-time", &Policy::settle_time, Span(absl::ZeroDuration()), "1m",
               "How long a call whose outcome was lost may still take effect"),
       Setting("abandon-time", &Policy::abandon_time, Span(absl::ZeroDuration()), "10s",

@@ -16,6 +16,11 @@ class GenericEngine : public Engine {
     co_return std::nullopt;
   }
   async::Task<Answer> Handle(Operation& operation, Request request) override;
+  std::optional<Answer> Defer(Operation& /*operation*/, absl::Duration /*waited*/) override {
+    return std::nullopt;
+  }
+  void OnDeferredEnd(const Operation& /*operation*/) override {}
+  async::Task<bool> MayReplay(const Request& /*request*/) override { co_return false; }
   async::Task<> TakeLease(Operation& /*operation*/, const Request& /*request*/) override {
     co_return;
   }

@@ -59,6 +59,17 @@ quietly() {
   output=$("$@" 2>&1) || fail "$*: $output"
 }
 
+# shuffle ARRAY WORD...: by RANDOM, so that a seed repeats the order.
+shuffle() {
+  local -n into=$1
+  local word at
+  into=()
+  for word in "${@:2}"; do
+    at=$((RANDOM % (${#into[@]} + 1)))
+    into=("${into[@]:0:at}" "$word" "${into[@]:at}")
+  done
+}
+
 not() { ! "$@"; }
 
 # equals EXPECTED COMMAND...

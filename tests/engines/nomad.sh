@@ -82,7 +82,10 @@ client {
   network_interface       = "eth0"
   cpu_total_compute       = 8000
   gc_disk_usage_threshold = 99
-  meta { sample_node_id = "${csi_ids[$node]}" }
+  meta {
+    sample_node_id = "${csi_ids[$node]}"
+    zone           = "$([[ $node == n3 ]] && echo west || echo east)"
+  }
   options = {
     "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean,consul,vault"
     "driver.allowlist"     = "docker,raw_exec"

@@ -69,6 +69,7 @@ job "writer" {
           trap 'left=${var.linger}' TERM
           left=-1
           n=0
+          [ -e /data/mark ] || echo "$NOMAD_ALLOC_ID" >>/journal/unmarked
           [ ! -e /data/records ] || n=$(/busybox wc -l </data/records)
           while [ $left != 0 ]; do
             n=$((n + 1))

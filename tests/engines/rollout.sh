@@ -39,7 +39,7 @@ trust_registry() {
 with_login() { on "${manager:?}" env DOCKER_CONFIG=/common/registry/login "$@"; }
 
 # roll_out ARGUMENT...: its output is also in $common/last-output.
-roll_out() { with_login csi-shim wrap --all-nodes "$@" 2>&1 | tee "$common/last-output"; }
+roll_out() { with_login csi-shim wrap --all-nodes --timeout "${timeout:-60s}" "$@" 2>&1 | tee "$common/last-output"; }
 said() { grep -qE -- "$1" "$common/last-output"; }
 shows() { said "$1" || fail "the command did not say: $1"; }
 

@@ -53,7 +53,7 @@ equals "a:active b:active" availability || fail "the nodes are left as $(availab
 within 30 "its service runs again" runs_on slow b
 
 say "so is one that starts, but mounts nothing"
-not roll_out sample --replace --setting 'SAMPLE_FAULTS=NodeStageVolume fail=INTERNAL' --timeout 12s ||
+timeout=12s not roll_out sample --replace --setting 'SAMPLE_FAULTS=NodeStageVolume fail=INTERNAL' ||
   fail "the rollout went on"
 shows "b: timed out waiting for slow to run again"
 shows "stopped at node b: the old plugin is back"

@@ -37,7 +37,7 @@ everywhere() {
 
 if [[ ${OLD_CSI_SHIM:-} ]]; then
   cp "$OLD_CSI_SHIM" "$common/bin/csi-shim"
-  each "a b c" install_plugin sample wrapped
+  each "a b c" install_plugin sample wrapped SAMPLE_MAKE_STAGING=1
   cp --remove-destination "$CSI_SHIM" "$common/bin/csi-shim"
 else
   each "a b c" install_plugin sample bare

@@ -68,6 +68,7 @@ void Swarm::RemoveService(const std::string& id) {
 
 void Swarm::ReplaceTasks(const std::string& service_id) {
   for (auto& [id, task] : tasks) task.wanted = task.wanted && task.service_id != service_id;
+  ++updates_;
   Changed();
 }
 
@@ -77,6 +78,7 @@ void Swarm::Elect(Host& host) {
   connected_ = false;
   ++term_;
   withheld_.clear();
+  pauses_.clear();
   for (const auto& [id, volume] : volumes) {
     if (volume.availability != swarm::Availability::kActive) withheld_.insert(id);
   }
@@ -111,6 +113,7 @@ void Swarm::PowerOn(Host& host) {
 
 void Swarm::CutOff(Host& host, bool cut_off) {
   host.cut_off = cut_off;
+  if (host.reachable()) ++updates_;
   host.node.up = host.node.up || host.reachable();
   sim_.Spawn(NoticeSilence(host));
   Changed();

@@ -125,6 +125,14 @@ class Swarm {
       withheld_;  // Volumes that were not active when the scheduler first saw them.
   bool connected_ = false;
   int term_ = 0;
+  int updates_ = 0;  // Of services by the operator, and of nodes that connect anew.
+  // Of a volume whose call was told to try again. Any update of the volume ends the pause.
+  struct Pause {
+    absl::Time until;
+    absl::Duration length;
+    int64_t version = 0;
+  };
+  std::map<std::string, Pause> pauses_;
 };
 
 }  // namespace shim::sim

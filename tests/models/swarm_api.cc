@@ -11,7 +11,14 @@ class SwarmApi final : public swarm::Api {
  public:
   SwarmApi(Swarm& model, Swarm::Host& host) : swarm_(model), sim_(model.sim_), host_(host) {}
 
+  Reply<bool> HasEvents() override {
+    const std::string before = std::exchange(objects_, Objects());
+    const bool any = before != objects_;
+    return Later<absl::StatusOr<bool>>(kLocal, [any] { return any; });
+  }
+
   Reply<swarm::Self> Identify() override {
+    objects_ = Objects();
     return Later<absl::StatusOr<swarm::Self>>(kLocal, [&host = host_] {
       return swarm::Self{host.node.id, host.node.name, "28", "model", host.node.manager, {"a"}};
     });
@@ -122,6 +129,14 @@ class SwarmApi final : public swarm::Api {
           List(model.sim_, services, same),       List(model.sim_, model.saved, same),
           List(model.sim_, nodes, same),          List(model.sim_, model.disks, same),
           List(model.sim_, model.snapshots, same)};
+    });
+  }
+
+  Reply<bool> HasGlobalUser(const swarm::Volume& volume) override {
+    return Later<absl::StatusOr<bool>>(kCluster, [&model = swarm_, name = volume.name] {
+      return std::ranges::any_of(model.services, [&](const auto& one) {
+        return one.second.spec.global && one.second.mount.source == name;
+      });
     });
   }
 
@@ -265,6 +280,25 @@ class SwarmApi final : public swarm::Api {
   }
 
  private:
+  // All that Docker has events for.
+  std::string Objects() const {
+    std::string text = absl::StrCat(host_.has_image);
+    for (const auto& [task, container] : host_.containers) text += task;
+    for (const auto& [id, query] : swarm_.queries) {
+      if (host_.node.manager || query.node_id == host_.node.id)
+        absl::StrAppend(&text, id, swarm_.queries_made[id], query.version);
+    }
+    if (!host_.node.manager) return text;
+    absl::StrAppend(&text, " ", swarm_.term_, " ", swarm_.updates_);
+    for (const Swarm::Host& host : swarm_.hosts) absl::StrAppend(&text, host.listed, host.node.up);
+    for (const auto& [id, service] : swarm_.services)
+      absl::StrAppend(&text, id, service.spec.version);
+    for (const auto& [id, saved] : swarm_.saved) text += id;
+    for (const auto& [id, disk] : swarm_.disks) absl::StrAppend(&text, id, disk.version);
+    for (const auto& [id, one] : swarm_.snapshots) absl::StrAppend(&text, id, one.version);
+    return text;
+  }
+
   enum Reach { kLocal, kCluster };
 
   template <typename Map, typename Get>
@@ -351,6 +385,7 @@ class SwarmApi final : public swarm::Api {
   Swarm& swarm_;
   Sim& sim_;
   Swarm::Host& host_;
+  std::string objects_;
 };
 
 std::unique_ptr<swarm::Api> Swarm::ApiOf(Host& host) {

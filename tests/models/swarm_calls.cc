@@ -20,6 +20,10 @@ core::Context OwnKeys(const swarm::Volume& volume, const swarm::Publication& pub
   return keys;
 }
 
+bool IsDeferral(const core::Answer& answer) {
+  return answer.message == core::TryAgain(answer.code).message;
+}
+
 bool NeedsController(const swarm::Volume& volume) {
   for (const swarm::Publication& one : volume.publications) {
     if (one.phase == swarm::Phase::kAttaching || one.phase == swarm::Phase::kDetaching) return true;
@@ -32,14 +36,22 @@ bool NeedsController(const swarm::Volume& volume) {
 async::Task<> Swarm::ManageVolumes() {
   while (true) {
     std::vector<std::string> due;
+    absl::Time next = absl::InfiniteFuture();
     for (const auto& [id, volume] : volumes) {
-      if (NeedsController(volume)) due.push_back(id);
+      const auto pause = pauses_.find(id);
+      if (pause != pauses_.end() && pause->second.version != volume.version) pauses_.erase(pause);
+      if (!NeedsController(volume)) continue;
+      if (pauses_.contains(id) && pauses_[id].until > sim_.Now()) {
+        next = std::min(next, pauses_[id].until);
+      } else {
+        due.push_back(id);
+      }
     }
-    if (due.empty()) co_await changed_.Wait();
+    if (due.empty()) co_await changed_.Wait(next - sim_.Now());
     for (const std::string& id : due) {
       if (!volumes.contains(id)) continue;
       const bool done = co_await Handle(volumes[id]);
-      if (!done) co_await async::Sleep(absl::Milliseconds(300));
+      if (!done && !pauses_.contains(id)) co_await async::Sleep(absl::Milliseconds(300));
     }
   }
 }
@@ -54,6 +66,7 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
   const int term = term_;
   Machine& machine = *leader->machine;
   bool done = true;
+  bool deferred = false;
   if (volume.csi_id.empty()) {
     if (machine.shim() == nullptr) co_return false;
     Connect();
@@ -64,6 +77,7 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
     if (volume.topology_in_context || volume.topology.empty())
       volume.context = answer.volume.context;
     done = answer.ok();
+    deferred = IsDeferral(answer);
     if (storage_.disks.contains(volume.csi_id))
       storage_.disks[volume.csi_id].topology = volume.topology;
   }
@@ -93,6 +107,7 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
       answer = co_await machine.Call(request, kSwarmDeadline);
     }
     done = done && answer.ok();
+    deferred = deferred || IsDeferral(answer);
     if (answer.ok() && attach) {
       publication = {publication.node_id, swarm::Phase::kInUse, !answer.publish_context.empty(),
                      answer.publish_context.contains(base::kDeclinedKey),
@@ -105,7 +120,15 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
   stored->csi_id = volume.csi_id;
   stored->context = volume.context;
   stored->publications = after;
-  ++stored->version;
+  const bool updated = stored->version++ != volume.version;
+  if (deferred) {
+    Pause& pause = pauses_[volume.id];
+    pause.length = core::Doubled(pause.length, absl::Milliseconds(200), absl::Minutes(10));
+    pause.until = updated ? sim_.Now() : sim_.Now() + pause.length;
+    pause.version = stored->version;
+  } else {
+    pauses_.erase(volume.id);
+  }
   Changed();
   co_return done;
 }

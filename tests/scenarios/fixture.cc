@@ -39,6 +39,7 @@ core::Policy PolicyOf(const Command& start) {
     policy.node_gone_after = start.Span("node-gone-after", {});
   policy.hold_down_node_detach = start.Has("hold");
   if (start.Has("report-holders")) policy.repairs.holders = core::Mode::kReport;
+  if (start.Has("never-defer")) policy.defer_after.reset();
   return policy;
 }
 

@@ -54,7 +54,7 @@ inline std::map<std::string, std::string> SwarmReplies(int volumes, int nodes) {
   lists["/info"] = {
       {"ServerVersion", "28.5.2"},
       {"Swarm", {{"NodeID", "node-0"}, {"LocalNodeState", "active"}, {"ControlAvailable", true}}}};
-  std::map<std::string, std::string> replies = {{"/_ping", "OK"}};
+  std::map<std::string, std::string> replies = {{"/_ping", "OK"}, {"/events", ""}};
   for (const auto& [path, list] : lists) replies[path] = list.dump();
   return replies;
 }

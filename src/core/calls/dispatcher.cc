@@ -2,7 +2,15 @@
 
 #include <algorithm>
 
+#include "core/calls/history.h"
+
 namespace shim::core {
+namespace {
+
+constexpr absl::Duration kFirstLook = absl::Milliseconds(2);
+constexpr absl::Duration kLongestLook = absl::Milliseconds(100);
+
+}  // namespace
 
 CallerId Dispatcher::Accept(Request request, std::function<void(const Answer&)> reply) {
   const CallerId caller = ++last_caller_;
@@ -17,7 +25,7 @@ CallerId Dispatcher::Accept(Request request, std::function<void(const Answer&)> 
   if (operation != nullptr) {
     Event event = EventFor("joined", request, Reason());
     event.reason = "an equal request is under way";
-    tracer_.Write(event);
+    if (!operation->deferred) tracer_.Write(event);
   } else {
     auto own = std::make_unique<Operation>(operations_, std::move(request), Origin::kEngine);
     operation = own.get();
@@ -25,7 +33,29 @@ CallerId Dispatcher::Accept(Request request, std::function<void(const Answer&)> 
   }
   operation->callers[caller] = std::move(reply);
   callers_[caller] = operation;
+  if (engine_->traits().defers && !IsNodeCall(operation->request.method))
+    executor_.Spawn(DeferIfSlow(caller));
   return caller;
+}
+
+async::Task<> Dispatcher::DeferIfSlow(CallerId caller) {
+  const absl::Time since = executor_.Now();
+  std::optional<Answer> answer;
+  for (absl::Duration pause; !answer;) {
+    pause = Doubled(pause, kFirstLook, kLongestLook);
+    co_await async::Sleep(pause);
+    if (!callers_.contains(caller)) co_return;
+    answer = engine_->Defer(*callers_.at(caller), executor_.Now() - since);
+  }
+  Operation& operation = *callers_.at(caller);
+  const auto reply = operation.callers.at(caller);
+  CallerLeft(caller);
+  if (!std::exchange(operation.deferred, true) && !operation.IsUnwanted()) {
+    Event event = EventFor("deferred", operation.request, Reason());
+    event.reason = "it goes on in the background, and the engine is told to try again";
+    tracer_.Write(event);
+  }
+  reply(*answer);
 }
 
 void Dispatcher::CallerLeft(CallerId caller) {
@@ -60,14 +90,16 @@ async::Task<> Dispatcher::Serve(std::unique_ptr<Operation> operation) {
   if (operation->IsUnwanted()) {
     Event event = EventFor("dropped", request, Reason());
     event.reason = "its caller left before it was sent";
-    tracer_.Write(event);
+    if (!operation->deferred) tracer_.Write(event);
     co_return;
   }
   if (request.method == Method::kStage && answer.ok() && !operation->callers.empty()) {
     co_await before_stage_reply(*operation);
   }
-  if (answer.ok() && operation->callers.empty()) {
-    Kept kept = {request.method, request.digest, answer, {}, operation->since, executor_.Now()};
+  if (operation->deferred) engine_->OnDeferredEnd(*operation);
+  if ((answer.ok() || operation->deferred) && operation->callers.empty()) {
+    Kept kept = {request.method,  request.digest,     answer, {}, operation->since,
+                 executor_.Now(), operation->deferred};
     for (const KeyedQueue::Ticket& ticket : operation->tickets()) kept.keys.push_back(ticket.key());
     if (!answer.volume.id.empty()) kept.keys.push_back(VolumeKey(answer.volume.id));
     kept_.push_back(std::move(kept));
@@ -89,28 +121,32 @@ async::Task<Answer> Dispatcher::Decide(Operation& operation) {
   if (operation.IsUnwanted()) co_return Refusal(Code::kCancelled, "");
 
   operation.waits_for = "the shim's checks";
-  answer = TakeKept(operation);
+  answer = co_await TakeKept(operation);
+  if (!answer) {
+    answer = co_await engine.Precheck(operation.request);
+    if (answer) co_return *answer;
+  }
   ForgetAnswers(operation);
-  if (!answer) answer = co_await engine.Precheck(operation.request);
   if (!answer) answer = co_await engine.Handle(operation, operation.request);
   co_return *answer;
 }
 
-std::optional<Answer> Dispatcher::TakeKept(const Operation& operation) {
+async::Task<std::optional<Answer>> Dispatcher::TakeKept(const Operation& operation) {
   const Request& request = operation.request;
-  const auto kept = std::find_if(kept_.begin(), kept_.end(), [&](const Kept& one) {
+  const auto found = std::find_if(kept_.begin(), kept_.end(), [&](const Kept& one) {
     return one.method == request.method && one.digest == request.digest;
   });
-  if (kept == kept_.end() || executor_.Now() - kept->ended > kAnswerLife ||
-      plugin_lost_ >= kept->ended) {
-    return std::nullopt;
+  if (found == kept_.end()) co_return std::nullopt;
+  const Kept kept = *found;
+  bool holds = IsNodeCall(request.method) || !engine_->traits().several_controllers;
+  if (kept.deferred) holds = co_await engine_->MayReplay(request);
+  if (!holds || executor_.Now() > kept.expires() || plugin_lost_ >= kept.ended ||
+      (!IsNodeCall(request.method) && ledger_.sole_controller_since() > kept.sent)) {
+    co_return std::nullopt;
   }
-  if (!IsNodeCall(request.method) &&
-      (engine_->traits().several_controllers || ledger_.sole_controller_since() > kept->sent)) {
-    return std::nullopt;
-  }
-  return tracer_.Answered(
-      request, kept->answer,
+  if (kept.deferred) co_return kept.answer;
+  co_return tracer_.Answered(
+      request, kept.answer,
       Reason("late-success", "the same request succeeded after its caller had left"));
 }
 
@@ -134,8 +170,7 @@ void Dispatcher::ForgetAnswers(const Operation& operation) {
 void Dispatcher::PluginLost() { plugin_lost_ = executor_.Now(); }
 
 void Dispatcher::Expire() {
-  std::erase_if(kept_,
-                [&](const Kept& kept) { return executor_.Now() - kept.ended > kAnswerLife; });
+  std::erase_if(kept_, [&](const Kept& kept) { return executor_.Now() > kept.expires(); });
 }
 
 }  // namespace shim::core

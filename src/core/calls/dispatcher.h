@@ -10,10 +10,11 @@ namespace shim::core {
 using CallerId = uint64_t;
 
 // Takes the engine's calls: joins repeats, queues the rest, and keeps a success that nobody waited
-// for until the retry comes.
+// for until the retry comes. It keeps any outcome of a call that the engine was told to try again.
 class Dispatcher {
  public:
   static constexpr absl::Duration kAnswerLife = absl::Minutes(1);
+  static constexpr absl::Duration kDeferredAnswerLife = absl::Minutes(3);
 
   Dispatcher(async::Executor& executor, const Policy& policy, Ledger& ledger,
              OperationTable& operations, const Tracer& tracer,
@@ -43,12 +44,16 @@ class Dispatcher {
     std::vector<std::string> keys;
     absl::Time sent;
     absl::Time ended;
+    bool deferred;
+
+    absl::Time expires() const { return ended + (deferred ? kDeferredAnswerLife : kAnswerLife); }
   };
 
   Operation* FindEqual(const Request& request) const;
   async::Task<> Serve(std::unique_ptr<Operation> operation);
   async::Task<Answer> Decide(Operation& operation);
-  std::optional<Answer> TakeKept(const Operation& operation);
+  async::Task<std::optional<Answer>> TakeKept(const Operation& operation);
+  async::Task<> DeferIfSlow(CallerId caller);
 
   async::Executor& executor_;
   const Policy& policy_;

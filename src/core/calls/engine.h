@@ -11,6 +11,8 @@ struct Traits {
   std::vector<PathLayout> layouts;
   // The engine spreads its calls over several controllers, so this one sees only part of them.
   bool several_controllers = false;
+  // The engine may make only one controller call at a time. See Engine::Defer.
+  bool defers = false;
   // The engine is told that the plugin attaches, even if it does not.
   bool claims_attach = false;
   // The engine asks for the plugin's capabilities only once, even if that fails. It may then be
@@ -18,6 +20,12 @@ struct Traits {
   bool asks_once = false;
   Advice advice;
 };
+
+// For Engine::Defer.
+inline Answer TryAgain(Code code) {
+  return Refusal(code,
+                 "csi-shim: try again: this call is slow or waits its turn, and others go first");
+}
 
 // A detach that is about to be sent.
 struct Detach {
@@ -50,6 +58,15 @@ class Engine {
   virtual async::Task<std::optional<Answer>> Precheck(const Request& request) = 0;
   // Carries out a call whose operation is ready.
   virtual async::Task<Answer> Handle(Operation& operation, Request request) = 0;
+
+  // Asked every few milliseconds while the caller of a controller call waits. An answer goes to
+  // that caller alone. If the call has started or is `awaited`, it goes on, and its outcome is
+  // kept.
+  virtual std::optional<Answer> Defer(Operation& operation, absl::Duration waited) = 0;
+  // Such a call has ended, with or without a caller.
+  virtual void OnDeferredEnd(const Operation& operation) = 0;
+  // The engine has asked again, and gets that outcome if this agrees.
+  virtual async::Task<bool> MayReplay(const Request& request) = 0;
 
   // Around each attach and detach, the shim's own too, once no other is under way here for that
   // node. The first must end in bounded time, and early if the operation becomes unwanted.

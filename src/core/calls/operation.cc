@@ -78,7 +78,11 @@ async::Task<> Operation::Wait() {
 
 async::Task<> Operation::WaitFor(const KeyedQueue::Ticket& ticket, std::string what) {
   waits_for = std::move(what);
-  while (!ticket.served() && !IsUnwanted()) co_await wake_.Wait();
+  while (!ticket.served() && !IsUnwanted()) {
+    queued = true;
+    co_await wake_.Wait();
+  }
+  queued = false;
 }
 
 async::Task<> Operation::WaitUntil(absl::Time time, std::string what) {

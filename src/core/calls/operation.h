@@ -46,8 +46,9 @@ class Operation {
 
   // It is at the front of all its queues.
   bool IsReady() const;
+  bool HasCaller() const { return awaited || !callers.empty(); }
   // Every caller has left, and nothing was sent yet.
-  bool IsUnwanted() const { return origin == Origin::kEngine && !started && callers.empty(); }
+  bool IsUnwanted() const { return origin == Origin::kEngine && !started && !HasCaller(); }
 
   // These end early if the operation becomes unwanted.
   async::Task<> Wait();
@@ -62,7 +63,10 @@ class Operation {
   const Origin origin;
   const absl::Time since;
   std::string waits_for;
-  bool started = false;
+  std::optional<absl::Time> started;  // When its first call was about to be sent.
+  bool queued = false;                // It waits behind another.
+  bool deferred = false;              // A caller was told to try again.
+  bool awaited = false;               // That caller will, so it counts as one.
   // Where a stage really went: an engine's rules may move it.
   std::string staging_path = request.staging_path;
   std::map<uint64_t, std::function<void(const Answer&)>> callers;

@@ -90,7 +90,8 @@ async::Task<std::optional<Answer>> PluginCaller::PassGate(Operation& operation,
 
 async::Task<Answer> PluginCaller::Call(Operation& operation, const Request& request,
                                        const Reason& why) {
-  const bool first = !std::exchange(operation.started, true);
+  const bool first = !operation.started;
+  if (first) operation.started = ledger_.Now();
   before_call(operation);
   Event event = EventFor("call", request, why);
   StepChange steps(ledger_, policy_, request, event.origin, ledger_.Now());

@@ -56,6 +56,8 @@ struct Policy {
   int max_in_flight = 0;  // No cap if 0.
   int queue_limit = 4096;
   absl::Duration call_timeout = absl::Minutes(10);
+  // After this, an engine that makes one call at a time is told to try again. Never, if unset.
+  std::optional<absl::Duration> defer_after = absl::Milliseconds(500);
   // How long a call whose outcome was lost is taken to be able to land.
   absl::Duration settle_time = absl::Minutes(1);
   // How long a stage that nobody waits for is kept for the engine's retry.

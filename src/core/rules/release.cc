@@ -3,6 +3,8 @@
 namespace shim::core {
 namespace {
 
+constexpr int kTries = 3;
+
 std::string InWords(const Request& request) {
   if (request.method == Method::kDetach) return "detach from node " + request.node_id;
   return (request.method == Method::kUnstage ? "unstage " : "unpublish ") + PlaceOf(request);
@@ -78,11 +80,15 @@ async::Task<absl::Status> UndoSteps(const ReleaseRule& rule, const ReleaseReques
 async::Task<ReleaseResult> ReleaseRule::Release(ReleaseRequest release) const {
   ReleaseResult result;
   co_await ledger.Read();
-  const absl::Time asked = ledger.Now();
-  const absl::StatusOr<ReleasePlan> plan = co_await engine->PlanRelease(release);
-  result.status = plan.status();
-  if (result.status.ok())
-    result.status = co_await UndoSteps(*this, release, *plan, asked, result.steps);
+  absl::StatusOr<ReleasePlan> plan;
+  // An engine that retries a failing call often overtakes a plan.
+  for (int tries = 0; tries == 0 || (tries < kTries && absl::IsAborted(result.status)); ++tries) {
+    const absl::Time asked = ledger.Now();
+    plan = co_await engine->PlanRelease(release);
+    result.status = plan.status();
+    if (result.status.ok())
+      result.status = co_await UndoSteps(*this, release, *plan, asked, result.steps);
+  }
   if (result.status.ok() && !release.dry_run) result.status = co_await engine->Released(release);
   if (result.status.ok())
     result.steps.insert(result.steps.end(), plan->steps.begin(), plan->steps.end());

@@ -45,7 +45,7 @@ async::Task<Answer> StageRule::Unstage(Operation& operation, Request request) {
       FindPublish(table.get(), request.volume_id, request.staging_path);
   if (!publish || request.staging_path.empty()) co_return co_await caller_.Send(operation, request);
 
-  operation.started = true;
+  operation.started = operation.started.value_or(operation.since);
   OweUnstage(request.volume_id, request.staging_path);
   co_await ledger_.Commit(/*sync=*/true);
   // After OK the engine detaches, unless it knows of another user. It knows none for this publish.

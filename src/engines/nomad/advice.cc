@@ -41,6 +41,10 @@ std::optional<core::Notice> LeftMounted(const Link& link, const Membership& memb
   } else if (!mount.error.empty()) {
     notice.text += ", where its unmount fails";
     notice.remedy = "fix what the error names; the shim there keeps trying";
+  } else {
+    notice.remedy =
+        "none needed: the shim there unmounts it once its allocation has stopped, or after ten "
+        "minutes if Nomad cannot tell";
   }
   return notice;
 }

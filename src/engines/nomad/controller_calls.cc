@@ -92,7 +92,7 @@ async::Task<Answer> Attach(Link& link, Watcher& watcher, const core::AttachRule&
   Answer answer = co_await attaches.caller.Send(operation, request);
   const absl::Time first_answer = link.Now();
   bool looked = false;
-  while (!answer.ok() && !operation.callers.empty() && !link.operations.stopping) {
+  while (!answer.ok() && operation.HasCaller() && !link.operations.stopping) {
     core::Reason why("attach-retry", "this error would fail the allocation, and may pass");
     bool cleared = false;
     if (MayMeanAttachedElsewhere(request, answer.code) && !std::exchange(looked, true)) {
@@ -103,7 +103,7 @@ async::Task<Answer> Attach(Link& link, Watcher& watcher, const core::AttachRule&
     } else if (link.Now() - first_answer >= RetryTimeFor(answer.code)) {
       break;
     }
-    const core::SendOptions options = {why, [&operation] { return !operation.callers.empty(); }};
+    const core::SendOptions options = {why, [&operation] { return operation.HasCaller(); }};
     answer = co_await attaches.caller.SendWith(operation, request, options);
   }
   co_return answer;

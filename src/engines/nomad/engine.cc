@@ -4,6 +4,7 @@
 #include "core/generic_engine.h"
 #include "core/ledger/creation_change.h"
 #include "engines/nomad/controller_calls.h"
+#include "engines/nomad/deferrals.h"
 #include "engines/nomad/drain.h"
 #include "engines/nomad/mount_guard.h"
 #include "engines/nomad/names.h"
@@ -21,6 +22,7 @@ namespace {
 using core::Answer;
 using core::Method;
 
+constexpr absl::Duration kReviewInterval = absl::Seconds(10);
 constexpr absl::Duration kStartRetry = absl::Seconds(2);
 constexpr absl::Duration kLongestStartRetry = absl::Seconds(16);
 
@@ -28,6 +30,7 @@ core::Traits NomadTraits() {
   return {.name = "nomad",
           .layouts = {kLayout},
           .several_controllers = true,
+          .defers = true,
           .advice = {
               .never_called =
                   "let the shim listen on csi.sock in the mount_dir of the task's csi_plugin block",
@@ -61,6 +64,16 @@ class NomadEngine : public core::GenericEngine {
       link_.Spawn(Forget(request.volume_id));
     }
     co_return answer;
+  }
+
+  std::optional<Answer> Defer(core::Operation& operation, absl::Duration waited) override {
+    return deferrals_.Defer(operation, waited);
+  }
+
+  void OnDeferredEnd(const core::Operation& operation) override { deferrals_.Ended(operation); }
+
+  async::Task<bool> MayReplay(const core::Request& request) override {
+    return deferrals_.MayReplay(request);
   }
 
   async::Task<> TakeLease(core::Operation& operation, const core::Request& request) override {
@@ -100,6 +113,7 @@ class NomadEngine : public core::GenericEngine {
   }
 
   async::Task<> Finish() override {
+    deferrals_.Review(/*give_up_all=*/true);
     co_await drain_.OutlastUsers();
     if (reconciler_) co_await reconciler_->Finish();
     co_await leases_.Finish();
@@ -171,7 +185,9 @@ class NomadEngine : public core::GenericEngine {
     link_.Spawn(CheckRightToRepair());
     while (true) {
       const std::shared_ptr<const ClusterSnapshot> before = watcher_.snapshot();
-      co_await watcher_.NextSnapshot(absl::InfiniteDuration());
+      co_await watcher_.NextSnapshot(kReviewInterval);
+      deferrals_.Review();
+      if (watcher_.snapshot() == before) continue;
       co_await leases_.Reconcile();
       ForgetDeleted(*before, *watcher_.snapshot());
     }
@@ -240,6 +256,7 @@ class NomadEngine : public core::GenericEngine {
   Link link_;
   Watcher watcher_{link_};
   NodeLeases leases_{link_, watcher_, core_.ledger, core_.history};
+  Deferrals deferrals_{link_, watcher_};
   Guard guard_{link_, watcher_};
   NodeCalls node_calls_{core_};
   NodeReconciler node_{link_, core_, node_calls_};

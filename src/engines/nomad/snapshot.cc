@@ -210,6 +210,10 @@ bool ReleasesGoneClaims(const Nodes& nodes) {
   return base::ParseVersion(VersionOf(nodes)) >= base::Version{1, 10, 0};
 }
 
+bool CallsOneAtATime(const Nodes& nodes) {
+  return base::ParseVersion(VersionOf(nodes)) >= base::Version{1, 6, 1};
+}
+
 bool ReleasesWithCare(const Nodes& nodes) {
   return base::ParseVersion(VersionOf(nodes)) >= base::Version{1, 11, 0};
 }

@@ -86,6 +86,8 @@ Verdict Judge(const Volume& volume, const std::vector<Attachment>& attachments,
 
 // The newest client's. Servers are never older.
 std::string VersionOf(const Nodes& nodes);
+// From 1.6.1, Nomad makes one controller call at a time for each plugin.
+bool CallsOneAtATime(const Nodes& nodes);
 // From 1.10, Nomad releases a claim on a node that it no longer lists, but skips the detach.
 bool ReleasesGoneClaims(const Nodes& nodes);
 // From 1.11, Nomad leaves the claim of an allocation that is still stopping, and pauses between its

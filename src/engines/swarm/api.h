@@ -21,6 +21,9 @@ class Api {
 
   // On any node.
   virtual Reply<Self> Identify() = 0;
+  // Whether, since Identify or this was last called, a service, node or config has changed, or an
+  // image or container on this node. Tasks and volumes make no events.
+  virtual Reply<bool> HasEvents() = 0;
   // Those that have not ended, and have mounts or answer a query for that driver.
   virtual Reply<std::vector<Container>> Containers(const std::string& driver) = 0;
   // Never says no while a start is under way.
@@ -30,6 +33,9 @@ class Api {
 
   // On a manager, after Identify.
   virtual Reply<Cluster> Poll() = 0;
+
+  // Whether a global service or job mounts it, by its name or its group. Much quicker than Poll.
+  virtual Reply<bool> HasGlobalUser(const Volume& volume) = 0;
 
   // A list can leave things out. These ask for one thing, and say NOT_FOUND only if Swarm does.
   virtual Reply<Volume> InspectVolume(const std::string& id) = 0;

@@ -111,6 +111,21 @@ std::optional<core::Reason> ControllerCalls::Screen(const Request& attach) const
                                       core::TopologyText(attach.topology));
 }
 
+// Dockerd spins while a task waits for its volume, so the usual attach does not wait for a poll.
+// Swarm's scheduler has seen to its sharing mode, and the ledger keeps it to one node.
+async::Task<bool> ControllerCalls::NeedsTasks(Request attach) const {
+  const std::shared_ptr<const ClusterSnapshot> snapshot = watcher->snapshot();
+  const std::vector<const Volume*> records = snapshot->RecordsOf(attach.volume_id);
+  if (records.size() != 1 || snapshot->NodeWithCsiId(attach.node_id) == nullptr || Screen(attach) ||
+      !OtherNodeHolding(ledger, snapshot.get(), attach, /*count_hearsay=*/true).empty())
+    co_return true;
+  const Volume& record = *records.front();
+  const bool for_all = record.sharing == Sharing::kAll || record.sharing == Sharing::kReadOnly;
+  if (!record.single_node && !for_all) co_return true;
+  const absl::StatusOr<bool> global = co_await watcher->api().HasGlobalUser(record);
+  co_return global.value_or(true);
+}
+
 // To the plugin this would mean "from every node".
 async::Task<Answer> ControllerCalls::DetachNameless(Request request) const {
   const std::string& id = request.volume_id;
@@ -198,8 +213,10 @@ async::Task<Answer> ControllerCalls::Attach(core::Operation& operation, Request 
     const auto refused = watcher->state().attaches_refused.extract(attach);
     const bool was_refused = !refused.empty();
     was_excess = was_refused && refused.mapped() == "one-writer";
-    if (first && watcher->snapshot() && !ShowsAttach(watcher->snapshot().get(), request))
-      co_await watcher->Fresh();
+    if (first && watcher->snapshot() && !ShowsAttach(watcher->snapshot().get(), request)) {
+      const bool needed = co_await NeedsTasks(request);
+      if (needed) co_await watcher->Fresh();
+    }
     std::optional<core::Reason> refusal = Screen(request);
     if (!refusal && (first || was_refused) && policy.repairs.holders == core::Mode::kOn) {
       co_await AwaitHolder(ledger, *watcher, request);

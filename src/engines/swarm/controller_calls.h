@@ -38,6 +38,8 @@ struct ControllerCalls {
   // leader would skip it. So the shim answers OK, with a context that tells the node not to mount.
   std::optional<core::Answer> Decline(const core::Request& attach) const;
   std::optional<core::Reason> Screen(const core::Request& attach) const;
+  // Whether the attach can be judged only on a snapshot that has its task.
+  async::Task<bool> NeedsTasks(core::Request attach) const;
   async::Task<core::Answer> DetachNameless(core::Request request) const;
 };
 

@@ -21,6 +21,7 @@ core::Traits TraitsFor(const core::Policy& policy) {
   return {
       .name = "swarm",
       .layouts = {kLayout},
+      .defers = true,
       .claims_attach = policy.repairs.guard != core::Mode::kOff,
       .asks_once = true,
       .advice = {
@@ -43,12 +44,14 @@ class SwarmEngine final : public core::GenericEngine {
 
   async::Task<std::optional<Answer>> Precheck(const Request& request) override {
     if (watcher_ && !IsNodeCall(request.method)) watcher_->Connected();
+    if (watcher_) watcher_->Stir();
     if (watcher_ && request.method == Method::kAttach) watcher_->KnowsCapabilities();
     if ((request.method == Method::kAttach || request.method == Method::kDetach) &&
         request.volume_id.empty()) {
       co_return core_.tracer.Refused(request, core::Code::kInvalidArgument,
                                      {"bad-request", "the request names no volume"});
     }
+    if (watcher_ && !IsNodeCall(request.method)) co_return watcher_->deferrals().Screen(request);
     if (request.method != Method::kUnpublish) co_return std::nullopt;
     co_return co_await guard_.BeforeUnpublish(request);
   }
@@ -72,6 +75,19 @@ class SwarmEngine final : public core::GenericEngine {
       default:
         return GenericEngine::Handle(operation, std::move(request));
     }
+  }
+
+  std::optional<Answer> Defer(core::Operation& operation, absl::Duration waited) override {
+    return watcher_ ? watcher_->deferrals().Defer(operation, waited) : std::nullopt;
+  }
+
+  void OnDeferredEnd(const core::Operation& operation) override {
+    watcher_->deferrals().Ended(operation);
+  }
+
+  async::Task<bool> MayReplay(const Request& request) override {
+    watcher_->deferrals().Collected(request);
+    co_return true;
   }
 
   async::Task<absl::Status> CheckDetach(const core::Operation& operation,
@@ -129,6 +145,7 @@ class SwarmEngine final : public core::GenericEngine {
     if (watcher_) {
       watcher_->Connected();
       watcher_->KnowsCapabilities();
+      watcher_->Stir();
       // A new leader may not know the nodes that the last one asked to attach to.
       watcher_->state().attaches_asked.clear();
     }
@@ -149,6 +166,7 @@ class SwarmEngine final : public core::GenericEngine {
            "wrap the plugin again, with the socket"});
       return;
     }
+    watcher_->Refresh();
     swarm::Describe(core_.ledger, *watcher_, report);
     if (SwarmSkipsAttaches()) {
       report.notices.push_back(

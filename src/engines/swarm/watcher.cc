@@ -10,6 +10,7 @@
 #include "engines/swarm/permits.h"
 #include "engines/swarm/replace.h"
 #include "engines/swarm/report.h"
+#include "engines/swarm/rest.h"
 #include "engines/swarm/sizes.h"
 #include "engines/swarm/topology.h"
 #include "engines/swarm/volume_snapshots.h"
@@ -22,6 +23,8 @@ constexpr absl::Duration kShortestInterval = absl::Milliseconds(400);
 constexpr absl::Duration kShortOutage = absl::Seconds(30);
 constexpr absl::Duration kLookPatience = absl::Seconds(8);
 constexpr absl::Duration kSurveyPatience = absl::Seconds(6);
+constexpr absl::Duration kCalmBeforeRest = absl::Seconds(10);
+constexpr absl::Duration kLongestRest = absl::Minutes(1);
 // A node without the image cannot answer a query.
 constexpr absl::Duration kImageCheckInterval = absl::Seconds(10);
 
@@ -44,7 +47,11 @@ void TraceNew(const core::Tracer& trace, const Findings& before, const Findings&
 }  // namespace
 
 Watcher::Watcher(const core::Services& core, Api& api, absl::Duration interval)
-    : core_(core), api_(api), interval_(interval), last_seen_(core.executor.Now()) {
+    : core_(core),
+      api_(api),
+      interval_(interval),
+      last_seen_(core.executor.Now()),
+      stirred_(last_seen_) {
   core.executor.Spawn(Watch());
 }
 
@@ -66,6 +73,7 @@ async::Task<std::shared_ptr<const ClusterSnapshot>> Watcher::Fresh() {
 async::Task<> Watcher::Survey() {
   const absl::Time end = core_.executor.Now() + kSurveyPatience;
   queries_.BeginSurvey();
+  if (resting_) co_await Fresh();
   while (snapshot_ && !queries_.HasAllAnswers(*snapshot_) && core_.executor.Now() < end) {
     Hurry();
     co_await looked_.Wait(end - core_.executor.Now());
@@ -82,6 +90,15 @@ async::Task<bool> Watcher::HasPermit(std::string volume_id) {
 void Watcher::Hurry() {
   hurried_ = true;
   state_.changed.Notify();
+}
+
+void Watcher::Stir() {
+  stirred_ = core_.executor.Now();
+  Refresh();
+}
+
+void Watcher::Refresh() {
+  if (resting_) Hurry();
 }
 
 void Watcher::Connected() {
@@ -153,7 +170,7 @@ async::Task<> Watcher::Watch() {
     if (!snapshot_ || !snapshot_->leads()) {
       if (state_.connected < asked) state_.connected.reset();
     }
-    absl::Time next = asked + interval_;
+    absl::Time next = asked + kLongestRest;
     if (snapshot_) {
       next = std::min(next, RunRules());
     } else {
@@ -168,9 +185,37 @@ async::Task<> Watcher::Watch() {
     looked_.Notify();
     // A manager that gets no calls would otherwise never sync what it has noted.
     co_await core_.ledger.Commit(/*sync=*/true);
-    if (!hurried_) co_await state_.changed.Wait(next - core_.executor.Now());
+    if (!MayRest()) stirred_ = asked;
+    if (asked - stirred_ >= kCalmBeforeRest) {
+      co_await Rest(next);
+    } else if (!hurried_) {
+      co_await state_.changed.Wait(std::min(next, asked + interval_) - core_.executor.Now());
+    }
     co_await async::Sleep(asked + std::min(interval_, kShortestInterval) - core_.executor.Now());
   }
+}
+
+bool Watcher::MayRest() const {
+  const auto is_passing = [](const Container& one) { return one.query || !one.started; };
+  return trouble_.ok() && image_trouble_.ok() && !self_.node_id.empty() && findings_.empty() &&
+         core_.operations.all().empty() && core_.history.Failures().empty() &&
+         !queries_.IsSurveying() && !HasOldCapabilities() && !state_.scheduler.IsBusy("") &&
+         (snapshot_ ? IsAtRest(*snapshot_) : std::ranges::none_of(containers_, is_passing));
+}
+
+async::Task<> Watcher::Rest(absl::Time until) {
+  resting_ = true;
+  while (!hurried_ && !core_.operations.stopping) {
+    co_await state_.changed.Wait(std::min(interval_, until - core_.executor.Now()));
+    if (hurried_ || core_.executor.Now() >= until) break;
+    const absl::StatusOr<bool> events = co_await api_.HasEvents();
+    if (events.value_or(true)) {
+      Stir();
+    } else {
+      last_seen_ = core_.executor.Now();
+    }
+  }
+  resting_ = false;
 }
 
 async::Task<absl::Status> Watcher::Poll(absl::Time asked) {
@@ -221,6 +266,7 @@ absl::Time Watcher::RunRules() {
   ReconcileNudge(pass);
   ReconcileRecords(pass, core_.plugin);
   ReconcileGroups(pass);
+  deferrals_.Reconcile(pass);
   FindDelays(pass);
   FindExcessUsers(pass);
 

@@ -1,12 +1,14 @@
 #pragma once
 
+#include "engines/swarm/deferrals.h"
 #include "engines/swarm/queries.h"
 #include "engines/swarm/reconciler.h"
 #include "engines/swarm/waits.h"
 
 namespace shim::swarm {
 
-// Polls the cluster every few seconds, and runs the rules on what it sees.
+// Polls the cluster every few seconds, and runs the rules on what it sees. While the cluster is at
+// rest, it asks only for Docker's events at that interval.
 class Watcher {
  public:
   Watcher(const core::Services& core, Api& api, absl::Duration interval);
@@ -26,6 +28,12 @@ class Watcher {
   // Waits for a poll that starts after now, and gives snapshot(), or null if that takes too long.
   async::Task<std::shared_ptr<const ClusterSnapshot>> Fresh();
   void Hurry();
+  // Something is happening, so polls are due at the usual interval for a while.
+  void Stir();
+  // Polls once if the last poll may be long ago.
+  void Refresh();
+  Api& api() const { return api_; }
+  Deferrals& deferrals() { return deferrals_; }
 
   // Waits until the other nodes have answered, or for a few seconds.
   async::Task<> Survey();
@@ -53,6 +61,8 @@ class Watcher {
   async::Task<absl::Status> Poll(absl::Time asked);
   async::Task<> AwaitImage();
   bool NeedsImage() const;
+  bool MayRest() const;
+  async::Task<> Rest(absl::Time until);
   absl::Time RunRules();
   void SetTrouble(const absl::Status& status);
 
@@ -73,6 +83,9 @@ class Watcher {
   WaitingTasks waiting_;
   NodeExpansion expansion_{core_, state_.changed};
   Queries queries_{core_, api_, expansion_, state_.changed};
+  Deferrals deferrals_{core_, api_, snapshot_};
+  absl::Time stirred_;
+  bool resting_ = false;
   bool hurried_ = false;
   bool knows_capabilities_ = false;
   async::Signal looked_;

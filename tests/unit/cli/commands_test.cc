@@ -202,16 +202,21 @@ TEST(Doctor, AsksDockerItselfEvenWhereNoShimRuns) {
                           {"Name": "logs:latest", "Enabled": false}])"};
     }
     if (call.path.ends_with("/services")) return {.body = "[]"};
+    if (call.path.ends_with("/nodes")) {
+      return {.body = R"([{"Description": {"Hostname": "b"}, "Spec": {"Availability": "drain",
+                           "Labels": {"csi-shim.former-availability.1": "active"}}}])"};
+    }
     return {.body = R"({"Volumes": [{"Name": "scratch", "Driver": "local"},
                         {"Name": "data", "Driver": "host:5000/disks", "ClusterVolume": {}}]})"};
   });
   const auto lines =
       Lines(Doctor(absl::NotFoundError("no shim"), *http::ParseEndpoint(dockerd.url())));
-  EXPECT_THAT(lines, ElementsAre(HasSubstr("PluginAddr"), HasSubstr("never unstages"),
-                                 HasSubstr("-> docker plugin enable host:5000/disks:v2"),
-                                 HasSubstr("has no shim"),
-                                 testing::EndsWith("again with --driver host:5000/disks:v2"),
-                                 HasSubstr("problem: no shim")));
+  EXPECT_THAT(
+      lines,
+      ElementsAre(HasSubstr("PluginAddr"), HasSubstr("never unstages"),
+                  HasSubstr("-> docker plugin enable host:5000/disks:v2"), HasSubstr("has no shim"),
+                  testing::EndsWith("again with --driver host:5000/disks:v2"),
+                  HasSubstr("has set node b to drain"), HasSubstr("problem: no shim")));
 }
 
 TEST(Timeline, ACallIsOneLineUnlessItIsSlowAndTheShimsOwnStandOut) {

@@ -121,7 +121,7 @@ TEST(Settings, TheStatedDefaultsAreTheRealOnes) {
                       policy.queue_limit, policy.call_timeout, policy.settle_time,
                       policy.abandon_time, policy.node_gone_after, policy.detach_not_found_ok,
                       can.unstage, can.detach, can.attach, can.holders, can.wake, can.replace,
-                      can.guard);
+                      can.guard, policy.defer_after);
   };
   Sources stated;
   for (const Description& setting : Descriptions()) stated.flags[setting.name] = setting.fallback;

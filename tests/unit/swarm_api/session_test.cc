@@ -64,6 +64,23 @@ TEST_F(SessionTest, ALargeSwarmTakesSixRequestsAPoll) {
   EXPECT_EQ(second->nodes->at(99).name, "renamed");
 }
 
+TEST_F(SessionTest, TasksAreListedOnlyIfOneMayHaveOrWantAVolume) {
+  Set("/volumes", R"({"Volumes": []})");
+  EXPECT_EQ(Poll()->tasks->size(), 2);
+  Replace("/services", R"("Type":"cluster")", R"("Type":"bind")");
+  Set("/tasks", "it must not be asked for");
+  EXPECT_EQ(Poll()->tasks->size(), 0);
+}
+
+TEST_F(SessionTest, EventsAreAskedForWithoutAGap) {
+  ASSERT_EQ(PollError(), "OK");
+  EXPECT_EQ(session_.HasEvents(), absl::StatusOr<bool>(false));
+  const std::string until = server_.calls().back().query.at("until");
+  Set("/events", R"({"Type": "service", "Action": "remove"})");
+  EXPECT_EQ(session_.HasEvents(), absl::StatusOr<bool>(true));
+  EXPECT_EQ(server_.calls().back().query.at("since"), until);
+}
+
 TEST_F(SessionTest, SpeaksToTheOldestAndNewestEngines) {
   for (const auto& [oldest, newest] : {std::pair("1.12", "1.42"), {"1.44", "1.52"}}) {
     {

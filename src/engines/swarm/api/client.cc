@@ -28,12 +28,16 @@ class ThreadedApi final : public swarm::Api {
   ~ThreadedApi() override { session_.Cancel(); }
 
   Reply<swarm::Self> Identify() override { return On(polls_, &Session::Identify); }
+  Reply<bool> HasEvents() override { return On(polls_, &Session::HasEvents); }
   Reply<std::vector<swarm::Container>> Containers(const std::string& driver) override {
     return On(guard_, &Session::Containers, driver);
   }
   Reply<bool> Runs(const std::string& id) override { return On(guard_, &Session::Runs, id); }
   Done ProvideHolderImage() override { return On(images_, &Session::ProvideHolderImage); }
   Reply<swarm::Cluster> Poll() override { return On(polls_, &Session::Poll); }
+  Reply<bool> HasGlobalUser(const swarm::Volume& volume) override {
+    return On(guard_, &Session::HasGlobalUser, volume);
+  }
   Reply<swarm::Volume> InspectVolume(const std::string& id) override {
     return On(changes_, &Session::InspectVolume, id);
   }

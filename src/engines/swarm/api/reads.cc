@@ -1,5 +1,7 @@
 // The calls of a Session that change nothing.
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
 #include "base/status.h"
 #include "engines/swarm/api/answers.h"
 #include "engines/swarm/api/entries.h"
@@ -66,6 +68,7 @@ absl::Status Session::FindDriver() {
 }
 
 absl::StatusOr<swarm::Self> Session::Identify() {
+  events_seen_ = absl::Now();
   const auto now = std::chrono::steady_clock::now();
   const std::optional<swarm::Self> known = std::exchange(self_, std::nullopt);
   if (known && now - identified_ < kIdentityLife) {
@@ -81,6 +84,24 @@ absl::StatusOr<swarm::Self> Session::Identify() {
   ASSIGN_OR_RETURN(self_, ReadSelf(info, driver_));
   identified_ = now;
   return *self_;
+}
+
+// Docker keeps its latest events, and answers at once for a time that has passed.
+absl::StatusOr<bool> Session::HasEvents() {
+  std::multimap<std::string, std::string> wanted;
+  for (const char* type : {"service", "node", "config", "image", "container"})
+    wanted.emplace("type", type);
+  for (const char* action : {"create", "update", "remove", "untag", "delete", "die"})
+    wanted.emplace("event", action);
+  const auto stamp = [](absl::Time time) {
+    return absl::FormatTime("%s.%E9f", time, absl::UTCTimeZone());
+  };
+  const absl::Time since = std::exchange(events_seen_, absl::Now());
+  const std::string query = http::Query({{"since", stamp(since)},
+                                         {"until", stamp(events_seen_)},
+                                         {"filters", docker::Filters(wanted)}});
+  ASSIGN_OR_RETURN(const http::Response reply, docker_.Send({.target = "/events" + query}));
+  return !reply.body.empty();
 }
 
 absl::StatusOr<std::vector<swarm::Container>> Session::Containers(const std::string& driver) const {
@@ -164,11 +185,38 @@ absl::StatusOr<swarm::Cluster> Session::PollConfigs() {
 absl::StatusOr<swarm::Cluster> Session::Poll() {
   // Without a driver, dockerd would ask every local volume plugin for its list.
   RETURN_IF_ERROR(Refresh("/volumes" + Only("driver", driver_), ReadVolume, cluster_.volumes));
-  RETURN_IF_ERROR(Refresh("/tasks", ReadTask, cluster_.tasks));
-  RETURN_IF_ERROR(Refresh("/services", ReadService, cluster_.services));
+  // The tasks are the dearest list. Without a volume, they matter only if one may wait for it.
+  bool needs_tasks = std::ranges::any_of(*cluster_.volumes, &swarm::Volume::ours);
+  if (!needs_tasks) {
+    ASSIGN_OR_RETURN(const http::Response services, docker_.Send({.target = "/services"}));
+    needs_tasks = absl::StrContains(services.body, R"("Type":"cluster")");
+    RETURN_IF_ERROR(Parse(services.body, ReadService, cluster_.services));
+  }
+  if (needs_tasks) {
+    RETURN_IF_ERROR(Refresh("/tasks", ReadTask, cluster_.tasks));
+    RETURN_IF_ERROR(Refresh("/services", ReadService, cluster_.services));
+  } else {
+    RETURN_IF_ERROR(Parse("[]", ReadTask, cluster_.tasks));
+  }
   RETURN_IF_ERROR(PollConfigs().status());
   RETURN_IF_ERROR(Refresh("/nodes", ReadNode, cluster_.nodes));
   return cluster_;
+}
+
+absl::StatusOr<bool> Session::HasGlobalUser(const swarm::Volume& volume) const {
+  bool any = false;
+  const auto look = [&](const http::Json& service) {
+    for (const http::Json& mount :
+         http::Items(service, {"Spec", "TaskTemplate", "ContainerSpec", "Mounts"})) {
+      const std::string source = http::Text(mount, {"Source"});
+      any = any || source == volume.name || source == "group:" + volume.group;
+    }
+  };
+  const std::string filters = docker::Filters({{"mode", "global"}, {"mode", "global-job"}});
+  RETURN_IF_ERROR(
+      docker_.List("/services" + http::Query({{"filters", filters}}), "", look, kContainersTimeout)
+          .status());
+  return any;
 }
 
 template <typename T>

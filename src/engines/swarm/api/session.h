@@ -9,8 +9,8 @@
 
 namespace shim::swarm_api {
 
-// The calls of swarm::Api, blocking. Identify and Poll belong to one thread; the others may be
-// called from any, and those for a manager only after Identify has succeeded.
+// The calls of swarm::Api, blocking. Identify, HasEvents and Poll belong to one thread; the others
+// may be called from any, and those for a manager only after Identify has succeeded.
 class Session {
  public:
   // An empty `driver` is found out from the managed plugin that this process runs in.
@@ -20,6 +20,7 @@ class Session {
   void Cancel() const { docker_.Cancel(); }
 
   absl::StatusOr<swarm::Self> Identify();
+  absl::StatusOr<bool> HasEvents();
   absl::StatusOr<std::vector<swarm::Container>> Containers(const std::string& driver) const;
   absl::StatusOr<bool> Runs(const std::string& container_id) const;
   absl::Status ProvideHolderImage() const;
@@ -29,6 +30,7 @@ class Session {
   // Reads again only the lists that are kept in configs.
   absl::StatusOr<swarm::Cluster> PollConfigs();
 
+  absl::StatusOr<bool> HasGlobalUser(const swarm::Volume& volume) const;
   absl::StatusOr<swarm::Volume> InspectVolume(const std::string& id) const;
   absl::StatusOr<swarm::Node> InspectNode(const std::string& id) const;
   absl::StatusOr<swarm::Task> InspectTask(const std::string& id) const;
@@ -78,6 +80,7 @@ class Session {
 
   std::optional<swarm::Self> self_;
   std::chrono::steady_clock::time_point identified_;
+  absl::Time events_seen_;
   swarm::Cluster cluster_;
   std::map<const void*, size_t>
       hashes_;  // Of the reply that each list in `cluster_` was read from.

@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Slow calls hold up no other volume, and a cluster at rest is still looked after.
+# shellcheck source=tests/engines/swarm.sh
+source "$(dirname "$0")/swarm.sh"
+# shellcheck source=tests/engines/commands.sh
+source "$engines/commands.sh"
+
+faults() { printf '%s\n' "$@" >"$common/sample/faults"; }
+id_of() { volume "$1" .Info.VolumeID; }
+# started METHOD: how many such calls have reached the plugin.
+started() { jq -s "map(select(.method == \"$1\")) | length" "$common/sample/started.jsonl"; }
+
+open_lab
+start_nodes a b
+each "a b" install_plugin sample wrapped
+form_swarm worker b
+for name in one two three; do create_volume $name sample; done
+create_volume shared sample --scope multi --sharing all
+
+faults 'CreateVolume volume=late hang' 'ControllerPublishVolume node=b hang'
+docker volume create --driver sample:latest --type mount late >/dev/null
+start_service one one true --constraint node.hostname==b
+within 20 "an attach hangs" equals 1 started ControllerPublishVolume
+start_service two two true --constraint node.hostname==b
+start_service three three true --constraint node.hostname==a
+within 10 "a service on another node runs meanwhile" runs_on three a
+equals 2 started ControllerPublishVolume || fail "a second attach for b was sent, or one was repeated"
+not says a "try again" status || fail "status shows the deferral as an error"
+docker service rm one >/dev/null
+faults
+within 10 "Swarm is called back for the create" reads created late
+within 20 "and for the attach that waited" runs_on two b
+within 60 "the volume whose task has gone is free" reads created one
+equals "" attached sample one || fail "it is still attached"
+
+faults "ControllerPublishVolume volume=$(id_of one) delay=1s fail=NOT_FOUND"
+start_service one one true
+within 20 "a slow failure reaches status" says a "ControllerPublishVolume: NOT_FOUND" status
+faults
+within 30 "the service runs once it has passed" prints . tasks one Running
+
+# A holder keeps the volume, so the removal of its service makes no call to the plugin.
+start_service agent shared true --mode global
+within 30 "a global service runs" runs_on agent "a b"
+within 30 "its queries have ended" equals "" docker service ls -q --filter label=csi-shim.role=query
+throughout 14 "the cluster comes to rest" runs_on agent "a b"
+docker service rm agent >/dev/null
+within 15 "an event ends the rest, and the volume is freed" reads created shared
+expect_no_calls sample .violation "a call was out of order"
+say passed
