@@ -19,6 +19,8 @@ inline constexpr char kExclusiveKey[] = "csi-shim/exclusive";
 inline constexpr char kKeepKey[] = "csi-shim/keep";
 // In the publish context of an exclusive volume: the leader's shim has let that node have it.
 inline constexpr char kAdmittedKey[] = "csi-shim/admitted";
+// In a publish context: it tells one attach of a volume to a node from the next.
+inline constexpr char kAttachKey[] = "csi-shim/attach";
 // In a publish context: the leader's shim has answered the attach without making it.
 inline constexpr char kDeclinedKey[] = "csi-shim/declined";
 

@@ -104,7 +104,7 @@ absl::StatusOr<Report> Job::AwaitReport(const std::function<void(const std::stri
   std::optional<Report> report;
   const Cluster::Look look = [&]() -> absl::StatusOr<std::string> {
     ASSIGN_OR_RETURN(const std::string state, Progress());
-    const std::string awaited = "the report of its job, which is " + state;
+    std::string awaited = "the report of its job, which is " + state;
     if (state != "running" && state != "complete") return awaited;
     ASSIGN_OR_RETURN(const std::string log, cluster_->docker().ServiceLog(name_, kMostLines));
     // Swarm's own complaints do not come through the task's terminal, and end otherwise.

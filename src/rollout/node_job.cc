@@ -69,7 +69,7 @@ struct NodeJob {
     RETURN_IF_ERROR(AwaitUnused(plan.old));
     if (state == State::kBare) Unstage(plan.old);
     if (wrap::Leads(docker, host)) {
-      const absl::Status moved = Await(kMovePatience, [&] { return CheckMoved(); });
+      absl::Status moved = Await(kMovePatience, [&] { return CheckMoved(); });
       if (absl::IsCancelled(moved)) return moved;
     }
 

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # For `wrap --all-nodes`: a real registry that wants a password, on node a.
 
+# shellcheck disable=SC2034  # The tests use it.
 repository=192.0.2.1:5000/csi-shim
 password=open-sesame
 

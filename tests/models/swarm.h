@@ -34,6 +34,7 @@ class Swarm {
     bool has_image = false;       // The holders'.
     absl::Duration api_delay;     // Before each request to the cluster takes effect.
     bool loses_reports = false;   // Its agent is never asked to unpublish, as after a lost report.
+    bool mounts_again = false;    // After its next unpublish, for a record that was overwritten.
     bool known_to_leader = true;  // By its CSI ID.
     // The agent's memory, which a restart loses.
     std::set<std::string> published;
@@ -133,6 +134,7 @@ class Swarm {
     int64_t version = 0;
   };
   std::map<std::string, Pause> pauses_;
+  std::map<std::string, std::string> attach_keys_;  // Of publish contexts, by volume and node.
 };
 
 }  // namespace shim::sim

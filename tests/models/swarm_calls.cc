@@ -13,8 +13,10 @@ core::Topology TopologyInContext(const swarm::Volume& volume) {
   return volume.topology_in_context ? volume.topology : core::Topology();
 }
 
-core::Context OwnKeys(const swarm::Volume& volume, const swarm::Publication& publication) {
+core::Context OwnKeys(const swarm::Volume& volume, const swarm::Publication& publication,
+                      const std::string& attach) {
   core::Context keys = volume.context;
+  if (!attach.empty()) keys[base::kAttachKey] = attach;
   if (publication.declined) keys[base::kDeclinedKey] = "true";
   if (publication.admitted) keys[base::kAdmittedKey] = "true";
   return keys;
@@ -109,6 +111,9 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
     done = done && answer.ok();
     deferred = deferred || IsDeferral(answer);
     if (answer.ok() && attach) {
+      const auto key = answer.publish_context.find(base::kAttachKey);
+      attach_keys_[volume.id + publication.node_id] =
+          key == answer.publish_context.end() ? "" : key->second;
       publication = {publication.node_id, swarm::Phase::kInUse, !answer.publish_context.empty(),
                      answer.publish_context.contains(base::kDeclinedKey),
                      answer.publish_context.contains(base::kAdmittedKey)};
@@ -184,7 +189,8 @@ async::Task<bool> Swarm::Mount(Host& host, swarm::Volume volume, swarm::Publicat
         .access = volume.access(),
         .has_publish_context = mounts && publication.has_context,
         .topology = mounts ? TopologyInContext(volume) : core::Topology(),
-        .own_keys = mounts ? OwnKeys(volume, publication) : core::Context()};
+        .own_keys = mounts ? OwnKeys(volume, publication, attach_keys_[volume.id + host.node.id])
+                           : core::Context()};
     const core::Answer answer = co_await host.machine->Call(request, deadline - sim_.Now());
     if (!answer.ok() || !host.machine->powered()) co_return false;
     if (mounts) host.known.insert(volume.id);
@@ -200,6 +206,10 @@ async::Task<bool> Swarm::Mount(Host& host, swarm::Volume volume, swarm::Publicat
     ++stored->version;
   }
   Changed();
+  if (!mounts && std::exchange(host.mounts_again, false)) {
+    publication.phase = swarm::Phase::kInUse;
+    co_await Mount(host, volume, publication);
+  }
   co_return true;
 }
 

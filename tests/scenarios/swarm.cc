@@ -7,6 +7,7 @@
 //   > remove NAME    > move NAME node=b    > records
 //   > elect b        > kill c              > cut-off c       > node-rm c      > join d
 //   > api fails|silent|works                 > slow-starts mount=1s run=2s    > unlist [NAME]
+//   > mounts-again c > overwritten c
 //   > slow-api a by=1s                       > connect a     > late-stage ID node=c path=PATH
 #include "models/swarm.h"
 
@@ -133,6 +134,15 @@ class SwarmFixture final : public Fixture {
       host->has_image = false;
     } else if (verb == "unknown-to-leader") {
       host->known_to_leader = false;
+    } else if (verb == "mounts-again") {
+      host->mounts_again = true;
+    } else if (verb == "overwritten") {
+      for (auto& [id, volume] : swarm_.volumes) {
+        for (swarm::Publication& one : volume.publications) {
+          if (one.node_id == host->node.id) one.phase = swarm::Phase::kInUse;
+        }
+      }
+      swarm_.Changed();
     } else if (verb == "lose-reports") {
       host->loses_reports = true;
     } else if (verb == "lose-mounts") {

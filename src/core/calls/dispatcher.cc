@@ -137,7 +137,8 @@ async::Task<std::optional<Answer>> Dispatcher::TakeKept(const Operation& operati
     return one.method == request.method && one.digest == request.digest;
   });
   if (found == kept_.end()) co_return std::nullopt;
-  const Kept kept = *found;
+  const Kept kept = std::move(*found);
+  kept_.erase(found);
   bool holds = IsNodeCall(request.method) || !engine_->traits().several_controllers;
   if (kept.deferred) holds = co_await engine_->MayReplay(request);
   if (!holds || executor_.Now() > kept.expires() || plugin_lost_ >= kept.ended ||

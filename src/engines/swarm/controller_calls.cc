@@ -255,6 +255,10 @@ async::Task<Answer> ControllerCalls::Attach(core::Operation& operation, Request 
     answer.publish_context[base::kAdmittedKey] = "true";
     answer.wire = nullptr;
   }
+  if (answer.ok() && watcher != nullptr && UsesPermits(policy)) {
+    answer.publish_context[base::kAttachKey] = std::to_string(absl::ToUnixMicros(ledger.Now()));
+    answer.wire = nullptr;
+  }
   co_return answer;
 }
 

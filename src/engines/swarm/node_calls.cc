@@ -34,7 +34,10 @@ async::Task<Answer> NodeCalls::Publish(core::Operation& operation, Request reque
 }
 
 async::Task<std::optional<Answer>> NodeCalls::Screen(const Request& request) {
-  std::optional<core::Reason> why = co_await CheckTopology(request);
+  std::optional<core::Reason> why = co_await CheckAttachIsNew(request);
+  // Swarm may go on retrying this for no task, so it is no failure to report.
+  if (why) co_return tracer_.Refused(request, core::Code::kFailedPrecondition, *why);
+  why = co_await CheckTopology(request);
   if (!why) why = co_await CheckAdmission(request);
   if (!why) co_return std::nullopt;
   const Answer refusal = tracer_.Refused(request, core::Code::kFailedPrecondition, *why);
@@ -78,6 +81,34 @@ async::Task<std::optional<core::Reason>> NodeCalls::CheckAdmission(const Request
   co_return core::Reason("permit",
                          "not mounted until the leader's shim permits it, as Swarm has skipped the "
                          "attach and another node may have the volume");
+}
+
+async::Task<std::optional<core::Reason>> NodeCalls::CheckAttachIsNew(const Request& request) {
+  const std::string& id = request.volume_id;
+  const auto attach = request.own_keys.find(base::kAttachKey);
+  if (attach == request.own_keys.end() || watcher_ == nullptr || !UsesPermits(policy_))
+    co_return std::nullopt;
+  if (kReleasedAttach.Get(ledger_, id) == attach->second) {
+    const bool permitted = co_await watcher_->HasPermit(VolumeAt(core::PlaceOf(request)));
+    ledger_.Edit(id);  // The note lasts for as long as the volume's record.
+    if (!permitted) {
+      co_return core::Reason("permit",
+                             "not mounted again until the leader's shim permits it, as this node "
+                             "has let it go and Swarm may be detaching it");
+    }
+  }
+  kReleasedAttach.Erase(ledger_, id);
+  kMountedAttach.Set(ledger_, id, attach->second);
+  co_return std::nullopt;
+}
+
+void NodeCalls::NoteReleased(const std::string& csi_id) {
+  for (const std::string& id : kReleasedAttach.Keys(ledger_)) {
+    if (ledger_.Find(id) == nullptr) kReleasedAttach.Erase(ledger_, id);
+  }
+  if (const auto attach = kMountedAttach.Get(ledger_, csi_id))
+    kReleasedAttach.Set(ledger_, csi_id, *attach);
+  kMountedAttach.Erase(ledger_, csi_id);
 }
 
 // Where Swarm has skipped the attach, it has no publish context to give either.
@@ -185,6 +216,7 @@ async::Task<Answer> NodeCalls::Unpublish(core::Operation& operation, Request req
   const std::string link = request.target_path;
   request.target_path = co_await links_.Follow(request.volume_id, link);
   const Answer answer = co_await Unmount(operation, request);
+  if (answer.ok()) NoteReleased(request.volume_id);
   if (answer.ok() && request.target_path != link) co_await links_.Remove(link);
   co_return answer;
 }

@@ -34,6 +34,8 @@ class NodeCalls {
   async::Task<std::optional<core::Answer>> Screen(const core::Request& request);
   async::Task<std::optional<core::Reason>> CheckTopology(const core::Request& request);
   async::Task<std::optional<core::Reason>> CheckAdmission(const core::Request& request);
+  async::Task<std::optional<core::Reason>> CheckAttachIsNew(const core::Request& request);
+  void NoteReleased(const std::string& csi_id);
   // Sends a publish or a stage, and makes up for an attach that Swarm skipped.
   async::Task<core::Answer> Take(core::Operation& operation, core::Request request);
   async::Task<core::Answer> Unmount(core::Operation& operation, core::Request request);

@@ -34,6 +34,9 @@ inline constexpr core::Notes<core::Mark> kNamelessSettled("swarm/settled/");
 inline constexpr core::Notes<std::string> kOwnAttaches("swarm/own-attach/");
 // By CSI ID: from before that attach is sent until its outcome is known.
 inline constexpr core::Notes<core::Mark> kLostOwnAttaches("swarm/own-attach-lost/");
+// By CSI ID: the attach that this node has mounted it under, and the last that it has let go.
+inline constexpr core::Notes<std::string> kMountedAttach("swarm/mounted-attach/");
+inline constexpr core::Notes<std::string> kReleasedAttach("swarm/released-attach/");
 // By volume: its topology, if its context lacks that. Only earlier shims have left such volumes.
 inline constexpr core::Notes<std::string> kTopologies("swarm/topology/");
 // By CSI ID: the disk must not be deleted.

@@ -3,6 +3,12 @@
 #include "engines/swarm/writers.h"
 
 namespace shim::swarm {
+namespace {
+
+// The leader cannot see whether a node has let an attach go, and that is rare.
+constexpr absl::Duration kUnusualWait = absl::Seconds(5);
+
+}  // namespace
 
 void GrantPermits(ReconcilePass& pass, RequestsByNode& requests) {
   const ClusterSnapshot& snapshot = pass.snapshot;
@@ -12,7 +18,7 @@ void GrantPermits(ReconcilePass& pass, RequestsByNode& requests) {
       const auto waits = [&](const Use& use) {
         return use.task->node_id == there.node_id && use.task->progress == Progress::kAssigned;
       };
-      if (!volume->NeedsPermit(there) || there.phase != Phase::kInUse ||
+      if (there.declined || there.phase != Phase::kInUse ||
           std::ranges::none_of(snapshot.UsesOf(volume->id), waits) ||
           snapshot.ReachOf(*volume, there.node_id) != Reach::kYes ||
           IsCrowded(snapshot, *volume, there.node_id) ||
@@ -20,9 +26,11 @@ void GrantPermits(ReconcilePass& pass, RequestsByNode& requests) {
         continue;
       }
       // One list that leaves a task or a node out must not let this one in.
-      if (pass.Lasted("permit " + volume->id + " " + there.node_id, kSettled))
+      const bool needed = volume->NeedsPermit(there);
+      if (pass.Lasted("permit " + volume->id + " " + there.node_id,
+                      needed ? kSettled : kUnusualWait))
         requests[there.node_id].permits.insert(volume->id);
-      pass.Expect();
+      if (needed) pass.Expect();
     }
   }
 }
