@@ -80,10 +80,18 @@ update_plugin() {
     "EDITION=$edition" 'SAMPLE_ZONE=$${meta.zone}' /csi-shim serve --down-node-detach=hold --)]"
 }
 
-# If Nomad has collected an allocation while its node was cut off, the shim gives it ten minutes to stop.
 is_wanted_running() {
   local volume
   for volume in "${volumes[@]}"; do [[ -z ${wanted[$volume]:-} ]] || runs "$volume" || return; done
+}
+
+# If Nomad has collected an allocation that may have been lost, the shim gives it ten minutes to stop.
+is_running_or_waits_for_unmount() {
+  local volume
+  for volume in "${volumes[@]}"; do
+    [[ -z ${wanted[$volume]:-} ]] || runs "$volume" ||
+      waits n1 ".volume == \"$volume\" and (.remedy | test(\"after ten minutes\"))" || return
+  done
 }
 
 start_cluster 3
@@ -111,7 +119,7 @@ while ((SECONDS < end)); do
   volume=${volumes[RANDOM % 3]}
   # Each kind comes once in a shuffled round, so that a short soak has many kinds.
   if ((${#round[@]} == 0)); then
-    within 720 "every job that should run does" is_wanted_running
+    within 240 "every job runs, or waits for an unmount that is due" is_running_or_waits_for_unmount
     shuffle round "${kinds[@]}"
   fi
   case ${round[0]} in

@@ -1,5 +1,7 @@
 #include "engines/nomad/guard.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 
 namespace shim::nomad {
@@ -8,6 +10,16 @@ namespace {
 constexpr absl::Duration kDetachFreshness = absl::Seconds(2);
 // Longer than the longest pause between Nomad's retries.
 constexpr absl::Duration kRetryWindow = absl::Minutes(2);
+
+// A list may have left the volume out, and a collected allocation names no node.
+bool MayHaveLostClaim(const VolumeState& state, const std::string& node_id) {
+  return state.registrations.empty() ||
+         std::ranges::any_of(state.registrations, [&](const Volume& volume) {
+           return std::ranges::any_of(volume.claims, [&](const Allocation& claim) {
+             return claim.node_id.empty() || (claim.node_id == node_id && claim.state == "lost");
+           });
+         });
+}
 
 }  // namespace
 
@@ -61,13 +73,18 @@ absl::Status Guard::CheckNotCutOff(const VolumeState& state, const Nodes& nodes,
   if (!link_.policy.hold_down_node_detach || (noted != nullptr && noted->released))
     return absl::OkStatus();
   const Membership members = watcher_.MembershipOf(nodes);
-  const std::string node_id = noted == nullptr ? "" : noted->node_id;
+  std::string node_id = noted == nullptr ? "" : noted->node_id;
+  if (const Node* listed = members.WithCsiId(node); listed != nullptr && node_id.empty())
+    node_id = listed->id;
   const std::string name = members.NameOf(node_id, node);
   if (members.Of(node_id, node) == Presence::kAway) {
     return absl::FailedPreconditionError("not detached from node " + name +
                                          ", which is not ready and may still be writing");
   }
-  if (!members.IsCatchingUp(node_id)) return absl::OkStatus();
+  // A shim that has just started has not seen the node come back.
+  const bool unseen =
+      link_.Now() - watcher_.first_seen() < kTimeToCatchUp && MayHaveLostClaim(state, node_id);
+  if (!unseen && !members.IsCatchingUp(node_id)) return absl::OkStatus();
   return absl::FailedPreconditionError("not detached from node " + name +
                                        ", which has only just come back");
 }

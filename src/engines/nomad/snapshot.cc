@@ -11,8 +11,6 @@ namespace {
 
 constexpr char kClaimTopic[] = "claim";
 
-constexpr absl::Duration kTimeToCatchUp = absl::Seconds(30);
-
 using Place = std::pair<std::string, std::string>;  // A node: Nomad's ID and the CSI ID.
 
 // A collected allocation has no node, so its claim may be on any that no other claim explains.

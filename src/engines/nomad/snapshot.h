@@ -38,6 +38,8 @@ enum class Presence {
   kGone,
 };
 
+inline constexpr absl::Duration kTimeToCatchUp = absl::Seconds(30);
+
 // Tells where a node stands.
 struct Membership {
   // Either ID may be empty.

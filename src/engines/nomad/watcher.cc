@@ -77,6 +77,7 @@ async::Task<absl::Status> Watcher::Poll() {
   if (!nodes.ok()) co_return nodes.status();
   snapshot->nodes = *std::move(nodes);
   snapshot_ = snapshot;
+  first_seen_ = std::min(first_seen_, link_.Now());
   index_ = list->index;
   co_return absl::OkStatus();
 }

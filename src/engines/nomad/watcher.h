@@ -19,6 +19,8 @@ class Watcher {
 
   std::shared_ptr<const ClusterSnapshot> snapshot() const { return snapshot_; }
   bool IsFresh() const;
+  // When the first poll succeeded. Of what a node did before that, nothing is known.
+  absl::Time first_seen() const { return first_seen_; }
   Membership MembershipOf(const Nodes& nodes, const std::string& declared_gone = "") const;
 
   // These ask Nomad now.
@@ -39,6 +41,7 @@ class Watcher {
   Link& link_;
   std::shared_ptr<const ClusterSnapshot> snapshot_ = std::make_shared<ClusterSnapshot>();
   uint64_t index_ = 0;
+  absl::Time first_seen_ = absl::InfiniteFuture();
   absl::Status unreadable_;  // The first note of this poll that could not be decoded.
   async::Signal changed_;
 };
