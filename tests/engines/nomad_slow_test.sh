@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# A slow attach holds up no other node, and still ends with the plugin's own answer.
+# A slow attach or detach holds up no other node, and still ends with the plugin's own answer.
 # shellcheck source=tests/engines/nomad.sh
 source "$(dirname "$0")/nomad.sh"
 
 attaches_of() { calls ".method == \"ControllerPublishVolume\" and .volume_id == \"$(csi_id "$1")\""; }
-has_begun() { grep -q "\"$(csi_id "$1")\"" <(grep ControllerPublishVolume "$storage/started.jsonl"); }
+has_begun() { grep -q "\"$(csi_id "$1")\"" <(grep "${2:-ControllerPublishVolume}" "$storage/started.jsonl"); }
 
 start_cluster 2
 give_controllers "observe repair"
@@ -27,4 +27,17 @@ equals 1 attaches_of slow || fail "its attach was repeated"
 within 90 "the attach that fails ends its allocation" has_failed broken
 prints "NotFound" api GET job/broken/allocations || fail "Nomad does not have the plugin's error"
 within 90 "the volume of the job that was stopped is free" is_free unwanted
+
+touch "$storage/hold"
+faults "ControllerUnpublishVolume volume=$(csi_id slow) hang while=/storage/hold"
+stop slow
+within 60 "a detach hangs" has_begun slow ControllerUnpublishVolume
+stop quick
+within 30 "a volume on another node is freed meanwhile" is_free quick
+write later unwanted nodes=n1
+within 30 "and a job starts there" runs later
+is_claimed slow || fail "Nomad was told that the detach is done"
+rm "$storage/hold"
+within 30 "the detach ends, and so does the claim" is_free slow
+holds job/slow/allocations 'map(.ClientStatus) == ["complete"]' || fail "the refusals failed its allocation"
 say passed

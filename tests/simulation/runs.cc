@@ -40,7 +40,9 @@ void ExpectNoFailure(const Run& run, int64_t steps, const Caps& caps) {
   std::cout << done << " steps in " << seed - first << " runs\n";
   for (const auto& [excuse, runs] : waived) {
     std::cout << "  " << runs << " waived a check, as " << excuse << "\n";
-    EXPECT_LE(runs * 100, (caps.contains(excuse) ? caps.at(excuse) : 0) * (seed - first)) << excuse;
+    // Rounded up to a whole run, which matters only in a short sweep.
+    const int64_t percent = caps.contains(excuse) ? caps.at(excuse) : 0;
+    EXPECT_LE(runs, (percent * (seed - first) + 99) / 100) << excuse;
   }
 }
 

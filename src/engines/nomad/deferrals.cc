@@ -7,8 +7,11 @@
 namespace shim::nomad {
 namespace {
 
+using core::Method;
+
 // For how long an attach that is done may have to wait behind one that is not.
 constexpr absl::Duration kCollectPatience = absl::Seconds(10);
+constexpr absl::Duration kDetachRound = absl::Seconds(2);
 
 // The allocations that have claimed the volume and not started, by the CSI ID of their node.
 std::multimap<std::string, std::string> Starting(const std::vector<Volume>& registrations,
@@ -26,81 +29,154 @@ std::multimap<std::string, std::string> Starting(const std::vector<Volume>& regi
 }
 
 bool IsStarting(const std::vector<Volume>& registrations, const Nodes& nodes,
-                const std::string& allocation) {
+                const std::set<std::string>& allocations) {
   return std::ranges::any_of(Starting(registrations, nodes),
-                             [&](const auto& one) { return one.second == allocation; });
+                             [&](const auto& one) { return allocations.contains(one.second); });
+}
+
+// The allocations whose claims may be on the node with that CSI ID, or none unless all have ended.
+std::set<std::string> Leaving(const std::vector<Volume>& registrations, const Nodes& nodes,
+                              const std::string& csi_id) {
+  std::set<std::string> leaving;
+  for (const Volume& volume : registrations) {
+    for (const Allocation& claim : volume.claims) {
+      const auto node = nodes.find(claim.node_id);
+      if (node != nodes.end() && !node->second.csi_id.empty() && node->second.csi_id != csi_id)
+        continue;
+      if (!claim.ended) return {};
+      leaving.insert(claim.id);
+    }
+  }
+  return leaving;
+}
+
+// A detach from a node that is away, or that has the volume mounted, may be refused for long.
+bool AwaitsDetach(const VolumeState& state, const Nodes& nodes, const Attachment& attachment) {
+  const auto node = nodes.find(attachment.node_id);
+  return node != nodes.end() && node->second.status == Node::Status::kReady &&
+         state.MountOn(attachment.node) == nullptr &&
+         !Leaving(state.registrations, nodes, attachment.node).empty();
 }
 
 }  // namespace
 
 std::optional<core::Answer> Deferrals::Defer(core::Operation& operation, absl::Duration waited) {
-  const core::Request& attach = operation.request;
+  const core::Request& request = operation.request;
   const ClusterSnapshot& snapshot = *watcher_.snapshot();
   const std::optional<absl::Duration>& patience = link_.policy.defer_after;
-  const bool known_slow = operation.deferred || (operation.queued && !deferred_.empty());
-  if (attach.method != core::Method::kAttach || !patience || closed_ ||
-      (!known_slow && waited < *patience) || !watcher_.IsFresh() || !snapshot.has_notes ||
-      !CallsOneAtATime(snapshot.nodes))
+  const bool known_slow =
+      operation.deferred || (operation.queued && !(attaches_.empty() && detaches_.empty()));
+  if (!patience || closed_ || (!known_slow && waited < *patience) || !watcher_.IsFresh() ||
+      !snapshot.has_notes || !CallsOneAtATime(snapshot.nodes))
     return std::nullopt;
-  const Pair own(attach.volume_id, attach.node_id);
+  const Pair own(request.volume_id, request.node_id);
+  if (request.method == Method::kAttach) return DeferAttach(operation, own);
+  if (request.method == Method::kDetach) return DeferDetach(operation, own);
+  return std::nullopt;
+}
+
+std::optional<core::Answer> Deferrals::DeferAttach(core::Operation& operation, const Pair& own) {
+  const ClusterSnapshot& snapshot = *watcher_.snapshot();
   const auto starting = Starting(snapshot.Of(own.first).registrations, snapshot.nodes);
   const auto claim = starting.find(own.second);
   if (claim == starting.end() || !IsAnotherKeptWaiting(own)) return std::nullopt;
-  if (!operation.deferred) deferred_[own] = {claim->second};
+  if (!operation.deferred) attaches_[own] = {{claim->second}};
   operation.awaited = true;
   // Any other code fails the allocation.
   return core::TryAgain(core::Code::kFailedPrecondition);
+}
+
+std::optional<core::Answer> Deferrals::DeferDetach(const core::Operation& operation,
+                                                   const Pair& own) {
+  const ClusterSnapshot& snapshot = *watcher_.snapshot();
+  if (!ReleasesWithCare(snapshot.nodes) || !(operation.started || operation.queued))
+    return std::nullopt;
+  auto leaving = Leaving(snapshot.Of(own.first).registrations, snapshot.nodes, own.second);
+  if (leaving.empty() || !IsAnotherKeptWaiting(own)) return std::nullopt;
+  if (operation.started) detaches_[own] = {std::move(leaving)};
+  return core::TryAgain(core::Code::kAborted);
 }
 
 bool Deferrals::IsAnotherKeptWaiting(const Pair& own) const {
   const ClusterSnapshot& snapshot = *watcher_.snapshot();
   for (const auto& [id, state] : snapshot.volumes) {
     for (const auto& [node, allocation] : Starting(state.registrations, snapshot.nodes)) {
-      const auto known = deferred_.find({id, node});
-      const bool waits = known == deferred_.end()
+      const auto known = attaches_.find({id, node});
+      const bool waits = known == attaches_.end()
                              ? state.AttachmentTo(node) == nullptr
                              : link_.Now() - known->second.ended.value_or(absl::InfiniteFuture()) >
                                    kCollectPatience;
       if (waits && Pair(id, node) != own) return true;
     }
+    for (const Attachment& attachment : state.attachments) {
+      if (Pair(id, attachment.node) != own && AwaitsDetach(state, snapshot.nodes, attachment))
+        return true;
+    }
   }
-  return false;
+  return std::ranges::any_of(
+      detaches_, [&](const auto& entry) { return entry.first != own && entry.second.ended; });
+}
+
+std::optional<core::Answer> Deferrals::Screen(const core::Request& request) const {
+  const bool in_the_way = std::ranges::any_of(detaches_, [&](const auto& entry) {
+    const std::optional<absl::Time>& ended = entry.second.ended;
+    return entry.first.first == request.volume_id && entry.first.second != request.node_id &&
+           ended && link_.Now() - *ended < kDetachRound;
+  });
+  if (request.method != Method::kDetach || !in_the_way) return std::nullopt;
+  return core::TryAgain(core::Code::kAborted);
 }
 
 void Deferrals::Ended(const core::Operation& operation) {
-  const auto known = deferred_.find({operation.request.volume_id, operation.request.node_id});
-  if (known == deferred_.end()) return;
+  const core::Request& request = operation.request;
+  auto& deferred = request.method == Method::kAttach ? attaches_ : detaches_;
+  const auto known = deferred.find({request.volume_id, request.node_id});
+  if (known == deferred.end()) return;
   known->second.ended = link_.Now();
-  if (!operation.callers.empty()) deferred_.erase(known);
+  if (!operation.callers.empty()) deferred.erase(known);
 }
 
-// Every controller's guard refuses a detach while the allocation lives, and a detach that went
-// through has removed the note.
-async::Task<bool> Deferrals::MayReplay(core::Request attach) {
-  const auto known = deferred_.extract({attach.volume_id, attach.node_id});
+async::Task<bool> Deferrals::MayReplay(core::Request request) {
+  auto& deferred = request.method == Method::kAttach ? attaches_ : detaches_;
+  const auto known = deferred.extract({request.volume_id, request.node_id});
   if (known.empty()) co_return false;
-  const auto registrations = co_await watcher_.Registrations(attach.volume_id);
-  const auto notes = co_await watcher_.Attachments(attach.volume_id);
-  if (!registrations.ok() || !notes.ok()) co_return false;
-  const auto note = std::ranges::find(*notes, attach.node_id, &Attachment::node);
-  const bool noted = note != notes->end() && !note->released;
-  co_return noted&& IsStarting(*registrations, watcher_.snapshot()->nodes,
-                               known.mapped().allocation);
+  const std::set<std::string>& allocations = known.mapped().allocations;
+  const auto registrations = co_await watcher_.Registrations(request.volume_id);
+  if (!registrations.ok()) co_return false;
+  if (request.method == Method::kDetach) {
+    // An attach through another controller would have come with a new claim.
+    const auto leaving = Leaving(*registrations, watcher_.snapshot()->nodes, request.node_id);
+    co_return !leaving.empty() && std::ranges::includes(allocations, leaving);
+  }
+  // Every controller's guard refuses a detach while the allocation lives, and a detach that went
+  // through has removed the note.
+  const auto notes = co_await watcher_.Attachments(request.volume_id);
+  if (!notes.ok()) co_return false;
+  const auto note = std::ranges::find(*notes, request.node_id, &Attachment::node);
+  if (note == notes->end() || note->released) co_return false;
+  co_return IsStarting(*registrations, watcher_.snapshot()->nodes, allocations);
+}
+
+bool Deferrals::HasExpired(const Deferred& deferred) const {
+  return closed_ || !watcher_.IsFresh() ||
+         link_.Now() - deferred.ended.value_or(link_.Now()) > core::Dispatcher::kDeferredAnswerLife;
 }
 
 void Deferrals::Review(bool give_up_all) {
   closed_ = closed_ || give_up_all;
   const ClusterSnapshot& snapshot = *watcher_.snapshot();
-  std::erase_if(deferred_, [&](const auto& entry) {
-    const Deferred& one = entry.second;
-    return closed_ || !watcher_.IsFresh() ||
-           link_.Now() - one.ended.value_or(link_.Now()) > core::Dispatcher::kDeferredAnswerLife ||
-           !IsStarting(snapshot.Of(entry.first.first).registrations, snapshot.nodes,
-                       one.allocation);
+  std::erase_if(attaches_, [&](const auto& entry) {
+    return HasExpired(entry.second) || !IsStarting(snapshot.Of(entry.first.first).registrations,
+                                                   snapshot.nodes, entry.second.allocations);
+  });
+  std::erase_if(detaches_, [&](const auto& entry) {
+    const std::vector<Volume>& registrations = snapshot.Of(entry.first.first).registrations;
+    return HasExpired(entry.second) ||
+           Leaving(registrations, snapshot.nodes, entry.first.second).empty();
   });
   for (core::Operation* operation : link_.operations.all()) {
     const core::Request& request = operation->request;
-    if (!operation->awaited || deferred_.contains({request.volume_id, request.node_id})) continue;
+    if (!operation->awaited || attaches_.contains({request.volume_id, request.node_id})) continue;
     operation->awaited = false;
     operation->Wake();
   }

@@ -5,10 +5,13 @@
 namespace shim::nomad {
 
 // From 1.6.1, Nomad makes one controller call at a time for a plugin. While another claim waits for
-// that turn, a slow attach is told to try again and goes on in the background.
+// that turn, a slow attach or detach is told to try again and goes on in the background.
 //
 // An allocation cannot be called back, and it doubles its pause after each refusal. So an attach
 // keeps its place in the queue, and nothing is refused once all the attaches have arrived.
+//
+// From 1.11, Nomad repeats a refused detach every second. So one that has not reached the plugin is
+// dropped, and can never follow an attach that Nomad has sent through another controller.
 class Deferrals {
  public:
   Deferrals(Link& link, Watcher& watcher) : link_(link), watcher_(watcher) {}
@@ -16,7 +19,11 @@ class Deferrals {
   // As core::Engine has them.
   std::optional<core::Answer> Defer(core::Operation& operation, absl::Duration waited);
   void Ended(const core::Operation& operation);
-  async::Task<bool> MayReplay(core::Request attach);
+  async::Task<bool> MayReplay(core::Request request);
+
+  // Nomad asks for a volume's nodes in any order, and another node's detach would discard the
+  // outcome that it is about to collect.
+  std::optional<core::Answer> Screen(const core::Request& request) const;
 
   // Gives up the attaches whose allocation has gone, or all of them, unless they were sent.
   void Review(bool give_up_all = false);
@@ -24,15 +31,19 @@ class Deferrals {
  private:
   using Pair = std::pair<std::string, std::string>;  // The CSI IDs of a volume and a node.
   struct Deferred {
-    std::string allocation;
+    std::set<std::string> allocations;  // Whose claims it is for.
     std::optional<absl::Time> ended;
   };
 
+  std::optional<core::Answer> DeferAttach(core::Operation& operation, const Pair& own);
+  std::optional<core::Answer> DeferDetach(const core::Operation& operation, const Pair& own);
   bool IsAnotherKeptWaiting(const Pair& own) const;
+  bool HasExpired(const Deferred& deferred) const;
 
   Link& link_;
   Watcher& watcher_;
-  std::map<Pair, Deferred> deferred_;
+  std::map<Pair, Deferred> attaches_;
+  std::map<Pair, Deferred> detaches_;
   bool closed_ = false;
 };
 

@@ -25,7 +25,7 @@ core::KnownFaults KnownFaults() {
            kNotYet,
            kNote,
            "runs all of a plugin's attaches one by one",
-           "none: it is only slow when many allocations start together"},
+           "none needed: the shim lets slow ones go on in the background"},
           {kAlways,
            {1, 11, 1},
            kNote,

@@ -94,11 +94,11 @@ void Watcher::Hurry() {
 
 void Watcher::Stir() {
   stirred_ = core_.executor.Now();
-  Refresh();
+  if (resting_) Hurry();
 }
 
 void Watcher::Refresh() {
-  if (resting_) Hurry();
+  if (resting_ && core_.executor.Now() - last_asked_ >= interval_) Hurry();
 }
 
 void Watcher::Connected() {
