@@ -56,13 +56,13 @@ async::Task<absl::Status> Unmounter::Pass(bool at_once) {
     if (ParseTargetPath(mount.path) && !publishes.contains(mount.path))
       unknown.push_back(mount.path);
   }
-  std::map<std::string, absl::Time> over_before = std::exchange(over_since_, {});
+  std::map<std::string, Suspect> before = std::exchange(suspects_, {});
   adopted_ = adopted_ || unknown.empty();
   if (publishes.empty() && unknown.empty()) co_return absl::OkStatus();
 
   const auto listed = co_await link_.api.AllocationsOn(link_.own_node_id);
   if (!listed.ok()) {
-    over_since_ = std::move(over_before);
+    suspects_ = std::move(before);
     co_return listed.status();
   }
   Allocations allocations;
@@ -71,11 +71,12 @@ async::Task<absl::Status> Unmounter::Pass(bool at_once) {
     const std::string id = ParseTargetPath(path)->allocation;
     const auto found = allocations.find(id);
     if (found != allocations.end() && !found->second.ended) continue;
-    const bool by_client = found != allocations.end() && found->second.state != "lost";
-    if (!by_client && !co_await IsWrittenOff(volume_id)) continue;
-    const absl::Time since = over_since_[path] = over_before.try_emplace(path, asked).first->second;
-    if (asked - since < (!by_client ? kTimeToHear : at_once ? absl::ZeroDuration() : kNomadsOwnTry))
-      continue;
+    Suspect suspect = before.contains(path) ? before.at(path) : Suspect{asked};
+    if (found != allocations.end()) suspect.by_client = found->second.state != "lost";
+    if (!suspect.by_client && !co_await IsWrittenOff(volume_id)) continue;
+    suspects_[path] = suspect;
+    const absl::Duration grace = at_once ? absl::ZeroDuration() : kNomadsOwnTry;
+    if (asked - suspect.since < (suspect.by_client ? grace : kTimeToHear)) continue;
     const core::Reason why(
         "ended", Mention(found == allocations.end() ? Allocation{.id = id} : found->second) +
                      " has ended, and Nomad has not unmounted its volume");

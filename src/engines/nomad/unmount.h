@@ -25,12 +25,16 @@ class Unmounter {
   async::Task<absl::Status> Pass(bool at_once);
 
   // A publish is waiting for Nomad's own unmount.
-  bool HasSuspects() const { return !over_since_.empty(); }
+  bool HasSuspects() const { return !suspects_.empty(); }
   // The ledger has also taken in the mounts that are older than it.
   bool HasAdopted() const { return adopted_; }
 
  private:
   using Allocations = std::map<std::string, Allocation>;
+  struct Suspect {
+    absl::Time since;
+    bool by_client = false;  // Its client has said that it ended, so it writes no more.
+  };
 
   async::Task<absl::Status> Adopt(std::vector<std::string> paths, const core::MountTable& table,
                                   const Allocations& allocations, absl::Time asked);
@@ -46,8 +50,8 @@ class Unmounter {
   core::PluginCaller& caller_;
   core::StageRule& stages_;
   const NodeCalls& node_calls_;
-  std::map<std::string, absl::Time> over_since_;  // By path.
-  std::set<std::string> unmounting_;              // Likewise.
+  std::map<std::string, Suspect> suspects_;  // By path.
+  std::set<std::string> unmounting_;         // Likewise.
   bool adopted_ = false;
 };
 

@@ -97,6 +97,8 @@ std::optional<Obstacle> StepInTheWay(const Scene& scene, const Volume& volume) {
   const Allocation& waiter = scene.placement.allocation;
   const VolumeState& state = scene.snapshot.Of(volume.csi_id);
   if (std::ranges::count(volume.claims, waiter.id, &Allocation::id) == 0) return std::nullopt;
+  // It also explains why the plugin refuses the attach.
+  if (const auto other = MountInTheWay(scene, state); other && volume.one_writer) return other;
   const std::string node = scene.members.NameOf(waiter.node_id, "");
   const auto attach = std::ranges::find(state.attachments, waiter.node_id, &Attachment::node_id);
   const bool noted = attach != state.attachments.end();
@@ -106,7 +108,6 @@ std::optional<Obstacle> StepInTheWay(const Scene& scene, const Volume& volume) {
     if (!obstacle.error.empty()) obstacle.remedy = kFixError;
     return obstacle;
   }
-  if (const auto other = MountInTheWay(scene, state); other && volume.one_writer) return other;
   const auto mount = std::ranges::find(state.mounts, waiter.node_id, &Mount::node_id);
   const std::string error = mount == state.mounts.end() ? "" : mount->error;
   return Obstacle{"mount", "it is not mounted yet", error.empty() ? "" : kFixError, error, node};
