@@ -125,7 +125,7 @@ void ExamineMounts(const docker::Client& docker, const std::set<std::string>& cl
 
 void ExamineAvailability(const docker::Client& docker, api::Findings& findings) {
   const auto listed = docker.List("/nodes", "", [&](const http::Json& node) {
-    if (http::At(node, {"Spec", "Labels", swarm_api::kFormerAvailabilityLabel}).is_null()) return;
+    if (http::At(node, {"Spec", "Labels", swarm_api::kRolloutLabel}).is_null()) return;
     admin::Add(findings, admin::Level::kWarning, "rollout",
                absl::StrCat("csi-shim wrap --all-nodes has set node ",
                             http::Text(node, {"Description", "Hostname"}), " to ",

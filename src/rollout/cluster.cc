@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "engines/swarm/api/specs.h"
+#include "rollout/availability.h"
 #include "rollout/messages.h"
 
 namespace shim::rollout {
@@ -13,10 +14,14 @@ namespace {
 
 using http::Json;
 using http::Text;
-using swarm_api::kFormerAvailabilityLabel;
 
 constexpr absl::Duration kPoll = absl::Milliseconds(200);
 constexpr absl::Duration kElectionPatience = absl::Minutes(1);
+
+// One for all plugins, because their rollouts would drain and give back the same nodes.
+constexpr char kClaim[] = "csi-shim-rollout";
+constexpr absl::Duration kRenewEvery = absl::Seconds(1);
+constexpr absl::Duration kClaimLife = absl::Seconds(6);
 
 absl::StatusOr<Node> ReadNode(const Json& json, const std::string& plugin) {
   static const std::map<std::string, std::string> kArchitectures = {
@@ -24,7 +29,7 @@ absl::StatusOr<Node> ReadNode(const Json& json, const std::string& plugin) {
   ASSIGN_OR_RETURN(const std::optional<swarm::Node> known, swarm_api::ReadNode(json, plugin));
   Node node = {*known, Text(json, {"Description", "Platform", "Architecture"}),
                Text(json, {"Spec", "Availability"}),
-               Text(json, {"Spec", "Labels", kFormerAvailabilityLabel})};
+               OperatorsAvailability(http::At(json, {"Spec"}))};
   if (kArchitectures.contains(node.architecture))
     node.architecture = kArchitectures.at(node.architecture);
   if (Text(json, {"Description", "Platform", "OS"}) != "linux") node.architecture.clear();
@@ -62,12 +67,39 @@ absl::StatusOr<Running> Cluster::RunningTasks() const {
   return running;
 }
 
+absl::Status Cluster::RefuseLiveClaim() const {
+  Json first;
+  const Look look = [&]() -> absl::StatusOr<std::string> {
+    const absl::StatusOr<Json> claim = docker_.Get(absl::StrCat("/configs/", kClaim));
+    if (absl::IsNotFound(claim.status())) return "";
+    RETURN_IF_ERROR(claim.status());
+    if (first.is_null()) first = *claim;
+    if (*claim == first) return "a sign of life";
+    return absl::AbortedError("another csi-shim wrap --all-nodes is at work, on " +
+                              Text(*claim, {"Spec", "Labels", swarm_api::kDriverLabel}));
+  };
+  const absl::Status watched = Await(look, Interrupts::kHeed, kClaimLife);
+  return absl::IsDeadlineExceeded(watched) ? absl::OkStatus() : watched;
+}
+
+// Any update gives the config a new version.
+absl::Status Cluster::RenewClaim() const {
+  if (claim_.empty()) return absl::OkStatus();
+  const std::string target = "/configs/" + http::Escape(claim_);
+  ASSIGN_OR_RETURN(const Json claim, docker_.Get(target));
+  if (absl::Now() < renewed_ + kRenewEvery) return absl::OkStatus();
+  renewed_ = absl::Now();
+  const int64_t version = http::Number(claim, {"Version", "Index"});
+  return docker_.Post(absl::StrCat(target, "/update?version=", version), http::At(claim, {"Spec"}))
+      .status();
+}
+
 absl::Status Cluster::Claim() {
-  const std::string name = "csi-shim-rollout-" + swarm_api::Mark(plugin_);
-  RETURN_IF_ERROR(OrGone(docker_.Delete("/configs/" + name)));
+  RETURN_IF_ERROR(RefuseLiveClaim());
+  RETURN_IF_ERROR(OrGone(docker_.Delete(absl::StrCat("/configs/", kClaim))));
   // Swarm wants at least one byte.
   const Json spec = {
-      {"Name", name}, {"Labels", swarm_api::Labels(plugin_, "rollout")}, {"Data", "Cg=="}};
+      {"Name", kClaim}, {"Labels", swarm_api::Labels(plugin_, "rollout")}, {"Data", "Cg=="}};
   ASSIGN_OR_RETURN(const Json created, docker_.Post("/configs/create", spec));
   claim_ = Text(created, {"ID"});
   return RemoveJobs();
@@ -77,9 +109,7 @@ absl::Status Cluster::Release() {
   RETURN_IF_ERROR(RemoveJobs());
   absl::StatusOr<std::vector<Node>> nodes;
   RETURN_IF_ERROR(Retry([&] { return (nodes = Nodes()).status(); }));
-  for (const Node& node : *nodes) {
-    if (!node.former.empty()) RETURN_IF_ERROR(RestoreAvailability(node.id));
-  }
+  for (const Node& node : *nodes) RETURN_IF_ERROR(GiveBack(node.id));
   return OrGone(docker_.Delete("/configs/" + http::Escape(claim_)));
 }
 
@@ -87,8 +117,7 @@ absl::Status Cluster::RemoveJobs() const {
   return Retry([&]() -> absl::Status {
     for (const char* role : {kEnd, kJobRole, kRecall, kBegin}) {
       const std::string filters =
-          docker::Filters({{"label", absl::StrCat(swarm_api::kRoleLabel, "=", role)},
-                           {"label", absl::StrCat(swarm_api::kDriverLabel, "=", plugin_)}});
+          docker::Filters({{"label", absl::StrCat(swarm_api::kRoleLabel, "=", role)}});
       ASSIGN_OR_RETURN(const Json jobs,
                        docker_.Get("/services" + http::Query({{"filters", filters}})));
       for (const Json& job : http::Items(jobs))
@@ -104,7 +133,6 @@ absl::Status Cluster::UpdateNode(const std::string& id,
     const std::string target = "/nodes/" + http::Escape(id);
     ASSIGN_OR_RETURN(const Json node, docker_.Get(target));
     Json spec = http::At(node, {"Spec"});
-    spec["Labels"] = http::Members(spec, {"Labels"});
     edit(spec);
     if (spec == http::At(node, {"Spec"})) return absl::OkStatus();
     const int64_t version = http::Number(node, {"Version", "Index"});
@@ -114,26 +142,22 @@ absl::Status Cluster::UpdateNode(const std::string& id,
 
 absl::Status Cluster::SetAvailability(const std::string& node_id,
                                       const std::string& availability) const {
-  return UpdateNode(node_id, [&](Json& spec) {
-    if (spec["Availability"] == availability) return;
-    spec["Labels"].emplace(kFormerAvailabilityLabel, spec["Availability"]);
-    spec["Availability"] = availability;
-  });
+  return UpdateNode(node_id, [&](Json& spec) { rollout::SetAvailability(spec, availability); });
 }
 
-absl::Status Cluster::RestoreAvailability(const std::string& node_id) const {
-  return UpdateNode(node_id, [](Json& spec) {
-    if (!spec["Labels"].contains(kFormerAvailabilityLabel)) return;
-    spec["Availability"] = spec["Labels"][kFormerAvailabilityLabel];
-    spec["Labels"].erase(kFormerAvailabilityLabel);
-  });
+absl::Status Cluster::SetSwapping(const std::string& node_id, bool swapping) const {
+  return UpdateNode(node_id, [&](Json& spec) { rollout::SetSwapping(spec, plugin_, swapping); });
+}
+
+absl::Status Cluster::GiveBack(const std::string& node_id) const {
+  return UpdateNode(node_id, rollout::GiveBack);
 }
 
 absl::Status Cluster::Await(const Look& look, Interrupts interrupts, absl::Duration limit) const {
   for (const absl::Time end = absl::Now() + std::min(limit, timeout_);; absl::SleepFor(kPoll)) {
     if (interrupts == Interrupts::kHeed && interrupted_())
       return absl::CancelledError("interrupted");
-    if (absl::IsNotFound(docker_.Get("/configs/" + http::Escape(claim_)).status()))
+    if (absl::IsNotFound(RenewClaim()))
       return absl::AbortedError("another csi-shim wrap --all-nodes has taken over");
     const absl::StatusOr<std::string> awaited = look();
     if (absl::IsAborted(awaited.status())) return awaited.status();

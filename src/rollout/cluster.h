@@ -12,7 +12,7 @@ namespace shim::rollout {
 struct Node : swarm::Node {
   std::string architecture;  // As an image names it. Empty unless it runs Linux.
   std::string availability;
-  std::string former;  // The availability to give back, if a rollout has changed it.
+  std::string operators_availability;  // The one to give back.
 };
 
 // How many tasks of each service run on each node. Jobs and the shim's own are left out.
@@ -37,14 +37,16 @@ class Cluster {
   absl::StatusOr<swarm::Cluster> Poll() { return session_.Poll(); }
   absl::StatusOr<Running> RunningTasks() const;
 
-  // Takes over from any other rollout of this plugin, whose waits then fail with ABORTED.
+  // Refuses while another rollout is at work. One that shows no sign of life is taken over, and its
+  // waits then fail with ABORTED.
   absl::Status Claim();
   // Removes the jobs, gives each node its availability back, and ends the claim.
   absl::Status Release();
 
-  // The first change notes the former availability in a label of the node.
+  // See availability.h.
   absl::Status SetAvailability(const std::string& node_id, const std::string& availability) const;
-  absl::Status RestoreAvailability(const std::string& node_id) const;
+  absl::Status SetSwapping(const std::string& node_id, bool swapping) const;
+  absl::Status GiveBack(const std::string& node_id) const;
   absl::Status RemoveJobs() const;
 
   // Repeats `look` until it gives an empty text. Any other text says what is awaited. So does an
@@ -57,6 +59,8 @@ class Cluster {
   absl::Status Retry(const std::function<absl::Status()>& change) const;
 
  private:
+  absl::Status RefuseLiveClaim() const;
+  absl::Status RenewClaim() const;
   absl::Status UpdateNode(const std::string& id,
                           const std::function<void(http::Json& spec)>& edit) const;
 
@@ -66,6 +70,7 @@ class Cluster {
   const std::function<bool()> interrupted_;
   swarm_api::Session session_;
   std::string claim_;  // The ID of a config.
+  mutable absl::Time renewed_;
 };
 
 }  // namespace shim::rollout

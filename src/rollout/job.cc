@@ -117,8 +117,9 @@ absl::StatusOr<Report> Job::AwaitReport(const std::function<void(const std::stri
     return report ? "" : awaited;
   };
   RETURN_IF_ERROR(cluster_->Await(look, interrupts));
-  if (!report->error.empty()) return absl::FailedPreconditionError(report->error);
-  return *report;
+  if (report->error.empty()) return *report;
+  return report->state == State::kUnfinished ? absl::UnknownError(report->error)
+                                             : absl::FailedPreconditionError(report->error);
 }
 
 absl::Status Job::Remove() const {

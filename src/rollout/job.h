@@ -24,7 +24,8 @@ class Job {
   // Only an active node is given a task.
   absl::Status AwaitAssigned() const;
   absl::Status AwaitRunning() const;
-  // The next report. The lines for people that come before it go to `say`.
+  // The next report. The lines for people that come before it go to `say`. A job that has
+  // failed gives FAILED_PRECONDITION, unless it has left a swap unfinished.
   absl::StatusOr<Report> AwaitReport(const std::function<void(const std::string&)>& say,
                                      Cluster::Interrupts interrupts = Cluster::Interrupts::kHeed);
   absl::Status Remove() const;

@@ -189,8 +189,10 @@ struct NodeJob {
 
 void RunNodeJob(const std::string& order, const std::string& version,
                 const std::function<bool()>& interrupted, const wrap::Console& console) {
+  std::function<bool()> is_unfinished = [] { return true; };
   const auto report = [&](const absl::StatusOr<State>& state) {
-    const Report whole = {state.value_or(State::kUnfinished), base::Why(state.status()), version};
+    const State failed = is_unfinished() ? State::kUnfinished : State::kMissing;
+    const Report whole = {state.value_or(failed), base::Why(state.status()), version};
     console.out << Encode(whole) << '\n' << std::flush;
   };
   report([&]() -> absl::StatusOr<State> {
@@ -199,6 +201,9 @@ void RunNodeJob(const std::string& order, const std::string& version,
     ASSIGN_OR_RETURN(http::Endpoint endpoint, docker::FindEndpoint("", {}));
     const docker::Client docker(std::move(endpoint));
     ASSIGN_OR_RETURN(const wrap::Host host, wrap::FindHost(docker));
+    is_unfinished = [host, plugin = decoded.plugin] {
+      return wrap::Swap::IsUnfinished(host, plugin);
+    };
     const NodeJob job{decoded, docker, host, interrupted, console};
     return decoded.swap ? job.Swap(report) : job.Check();
   }());

@@ -101,7 +101,9 @@ class Rollout {
   // As a folder without the shim, so that each node adds the options that it has.
   absl::StatusOr<wrap::Plugin> NewVersion() {
     ASSIGN_OR_RETURN(const wrap::Source source, wrap::ReadSource(docker_, request_.wrap, console_));
-    ASSIGN_OR_RETURN(const wrap::Recipe recipe, wrap::MakeRecipe(source, request_.wrap.options));
+    ASSIGN_OR_RETURN(const http::Json installed, wrap::FindPlugin(docker_, order_.plugin));
+    ASSIGN_OR_RETURN(const wrap::Recipe recipe,
+                     wrap::MakeRecipe(source, request_.wrap.options, wrap::ProfileOf(installed)));
     order_.options.profile = recipe.profile;
     return wrap::Plugin{
         .config = recipe.original, .rootfs = source.rootfs, .inventory = source.inventory};
@@ -197,8 +199,8 @@ class Rollout {
           absl::StrCat("its --binary is version ", report.version, ", not ", request_.version));
     }
     one.state = report.state;
-    return one.state == State::kUnfinished ? absl::OkStatus()
-                                           : cluster_.RestoreAvailability(node.id);
+    RETURN_IF_ERROR(cluster_.SetSwapping(node.id, one.state == State::kUnfinished));
+    return cluster_.GiveBack(node.id);
   }
 
   // The leader comes last, because its shim expects answers from the other managers' shims. But a

@@ -10,6 +10,7 @@ namespace {
 
 // Swarm asks each node for its plugins every 20 s.
 constexpr absl::Duration kAnnouncePatience = absl::Seconds(45);
+constexpr absl::Duration kInterruptedPatience = absl::Seconds(25);
 
 int Total(const std::map<std::string, int>& by_node) {
   int total = 0;
@@ -27,35 +28,63 @@ struct Turn {
     RETURN_IF_ERROR(cluster.SetAvailability(node.id, "active"));
     for (const Job* job : {&begin, &recall, &end, &std::as_const(swap)})
       RETURN_IF_ERROR(job->AwaitAssigned());
-    RETURN_IF_ERROR(cluster.SetAvailability(node.id, was_drained ? "drain" : "pause"));
+    RETURN_IF_ERROR(Pause());
     for (const Job* job : {&begin, &recall, &end}) RETURN_IF_ERROR(job->AwaitRunning());
 
     // The check has shown what it says up to here.
-    ASSIGN_OR_RETURN(Report report, swap.AwaitReport([](const std::string&) {}));
+    ASSIGN_OR_RETURN(const Report report, Settle(swap.AwaitReport([](const std::string&) {})));
     if (report.state == State::kReady) {
       RETURN_IF_ERROR(MoveUsersOff());
       Say("swapping the plugin");
-      ASSIGN_OR_RETURN(report, Signal(begin, swap));
-      absl::Status works = AwaitAnnounced();
-      if (works.ok()) works = AwaitServices();
+      RETURN_IF_ERROR(cluster.SetSwapping(node.id, true));
+      RETURN_IF_ERROR(Signal(begin, swap));
+      const absl::Status works = AwaitWorking();
       if (absl::IsDeadlineExceeded(works)) {
         Say(base::Why(works) + ", so the swap is taken back");
+        interrupts = Cluster::Interrupts::kIgnore;
+        RETURN_IF_ERROR(Pause());
         RETURN_IF_ERROR(MoveUsersOff());
-        RETURN_IF_ERROR(Signal(recall, swap).status());
+        RETURN_IF_ERROR(cluster.SetSwapping(node.id, true));
+        RETURN_IF_ERROR(Signal(recall, swap));
       }
       RETURN_IF_ERROR(works);
-      RETURN_IF_ERROR(Signal(end, swap).status());
+      RETURN_IF_ERROR(Signal(end, swap));
     }
     RETURN_IF_ERROR(cluster.RemoveJobs());
-    RETURN_IF_ERROR(cluster.RestoreAvailability(node.id));
-    return report.state;
+    RETURN_IF_ERROR(cluster.GiveBack(node.id));
+    return report.state == State::kReady ? State::kAsAsked : report.state;
   }
 
-  // The node must not be given back while its plugin is disabled, so Ctrl-C has to wait.
-  absl::StatusOr<Report> Signal(const Job& waiting, Job& swap) const {
+  absl::Status Pause() const {
+    return cluster.SetAvailability(node.id, was_drained ? "drain" : "pause");
+  }
+
+  // The node cannot be given back while its plugin is disabled, so Ctrl-C has to wait.
+  absl::Status Signal(const Job& waiting, Job& swap) const {
     RETURN_IF_ERROR(waiting.Remove());
-    return swap.AwaitReport([&](const std::string& line) { Say(line); },
-                            Cluster::Interrupts::kIgnore);
+    const auto say = [&](const std::string& line) { Say(line); };
+    return Settle(swap.AwaitReport(say, Cluster::Interrupts::kIgnore)).status();
+  }
+
+  // Only a report shows that the plugin is whole.
+  absl::StatusOr<Report> Settle(absl::StatusOr<Report> report) const {
+    if (report.ok() || absl::IsFailedPrecondition(report.status()))
+      RETURN_IF_ERROR(cluster.SetSwapping(node.id, false));
+    return report;
+  }
+
+  // Ctrl-C only shortens the wait, because the next run would take this node for done.
+  absl::Status AwaitWorking() {
+    const auto await = [&]() -> absl::Status {
+      RETURN_IF_ERROR(AwaitAnnounced());
+      return AwaitServices();
+    };
+    if (absl::Status works = await(); !absl::IsCancelled(works)) return works;
+    Say("interrupted; it keeps the new plugin only if that works within " +
+        absl::FormatDuration(kInterruptedPatience));
+    interrupts = Cluster::Interrupts::kIgnore;
+    patience = kInterruptedPatience;
+    return await();
   }
 
   void Say(const std::string& line) const { console.Say(node.name + ": " + line); }
@@ -102,10 +131,11 @@ struct Turn {
     if (users.empty()) return absl::OkStatus();
     Say("draining it, to move " + users);
     RETURN_IF_ERROR(cluster.SetAvailability(node.id, "drain"));
-    return cluster.Await([&]() -> absl::StatusOr<std::string> {
+    const Cluster::Look look = [&]() -> absl::StatusOr<std::string> {
       ASSIGN_OR_RETURN(const std::string left, Users());
       return left.empty() ? "" : left + " to stop there";
-    });
+    };
+    return cluster.Await(look, interrupts);
   }
 
   // Swarm drops a node's CSI ID if it asks while the plugin is disabled.
@@ -115,7 +145,7 @@ struct Turn {
       ASSIGN_OR_RETURN(const Node now, cluster.NodeWith(node.id));
       return now.csi_id.empty() ? "Swarm to reach the new plugin" : "";
     };
-    return cluster.Await(look, Cluster::Interrupts::kHeed, kAnnouncePatience);
+    return cluster.Await(look, interrupts, std::min(patience, kAnnouncePatience));
   }
 
   // Even a node that was paused takes back the tasks that can run nowhere else.
@@ -123,7 +153,7 @@ struct Turn {
     if (moved.empty() || was_drained) return absl::OkStatus();
     Say("waiting for its services to run again");
     RETURN_IF_ERROR(cluster.SetAvailability(node.id, "active"));
-    return cluster.Await([&]() -> absl::StatusOr<std::string> {
+    const Cluster::Look look = [&]() -> absl::StatusOr<std::string> {
       ASSIGN_OR_RETURN(const swarm::Cluster store, cluster.Poll());
       ASSIGN_OR_RETURN(Running running, cluster.RunningTasks());
       for (const swarm::Service& service : *store.services) {
@@ -133,7 +163,8 @@ struct Turn {
           return service.name + " to run again";
       }
       return "";
-    });
+    };
+    return cluster.Await(look, interrupts, patience);
   }
 
   Cluster& cluster;
@@ -141,8 +172,10 @@ struct Turn {
   const Job::Pull& pull;
   Order order;
   const wrap::Console& console;
-  const bool was_drained = (node.former.empty() ? node.availability : node.former) == "drain";
+  const bool was_drained = node.operators_availability == "drain";
   std::map<std::string, int> moved;  // How many tasks each service ran before the drain.
+  Cluster::Interrupts interrupts = Cluster::Interrupts::kHeed;
+  absl::Duration patience = absl::InfiniteDuration();  // With the new plugin.
 };
 
 }  // namespace

@@ -139,6 +139,29 @@ absl::Status FromSource(const Source& source, const Options& options, Recipe& re
   return CheckPlugin(recipe.original, source.inventory);
 }
 
+absl::StatusOr<Recipe> Completed(Recipe recipe, const Source& source, const Options& options) {
+  RETURN_IF_ERROR(AddOptions(options, recipe));
+  RETURN_IF_ERROR(base::Within("cannot wrap " + source.name, FromSource(source, options, recipe)));
+  return recipe;
+}
+
+// A folder of the host that the operator has chosen wins over the one that a new version comes
+// with.
+void KeepChosenMounts(const Source& replaced, Recipe& recipe) {
+  if (!recipe.original.contains("mounts")) return;
+  Json chosen = {{"mounts", Json::array()}};
+  for (const std::string& mount : recipe.additions.mounts) AddMount(chosen, mount);
+  for (const Json& mount : http::Items(replaced.config, {"mounts"})) {
+    const std::string destination = http::Text(mount, {"destination"});
+    const Json* asked = FindBy(chosen["mounts"], "destination", destination);
+    Json* anew = FindBy(recipe.original["mounts"], "destination", destination);
+    if (asked == nullptr || anew == nullptr) continue;
+    const std::string folder = http::Text(*asked, {"source"});
+    if (http::Text(mount, {"source"}) == folder && http::Text(*anew, {"source"}) != folder)
+      *anew = mount;
+  }
+}
+
 }  // namespace
 
 std::string RecipeText(const Recipe& recipe) {
@@ -177,10 +200,10 @@ absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Options& options,
     if (old)
       recipe = {source.config, old->profile, old->config_text, old->additions, old->docker_socket};
   }
-  RETURN_IF_ERROR(AddOptions(options, recipe));
-  RETURN_IF_ERROR(base::Within("cannot wrap " + source.name, FromSource(source, options, recipe)));
+  ASSIGN_OR_RETURN(recipe, Completed(recipe, source, options));
   if (replaced == nullptr) return recipe;
 
+  KeepChosenMounts(*replaced, recipe);
   // Without the old plugin's variables and folders, the new one would find its volumes empty.
   Json planned = recipe.original;
   AddFacts(planned, recipe.additions);
@@ -202,6 +225,21 @@ absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Options& options,
     if (FindBy(planned["mounts"], "name", name) != nullptr) kept["name"] = kept["destination"];
   }
   return recipe;
+}
+
+absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Options& options,
+                                  const std::string& profile) {
+  ASSIGN_OR_RETURN(const std::optional<Recipe> carried, RecipeOf(source));
+  return Completed(carried.value_or(Recipe{.original = source.config, .profile = profile}), source,
+                   options);
+}
+
+std::string ProfileOf(const Json& plugin) {
+  for (const Json& variable : http::Items(plugin, {"Config", "Env"})) {
+    if (http::Text(variable, {"Name"}) == config::VariableOf("profile"))
+      return http::Text(variable, {"Value"});
+  }
+  return "";
 }
 
 std::vector<std::string> NotesOn(const Recipe& recipe) {

@@ -31,6 +31,12 @@ absl::StatusOr<std::optional<Recipe>> RecipeOf(const Source& source);
 // an INVALID_ARGUMENT.
 absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Options& options,
                                   const Source* replaced = nullptr);
+// The same for a new version that is to replace, on other hosts, a plugin with that profile.
+absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Options& options,
+                                  const std::string& profile);
+
+// The profile that a plugin was wrapped with, if any, from Docker's description of it.
+std::string ProfileOf(const Json& plugin);
 
 // What the plugin's profile has to say to someone who wraps it.
 std::vector<std::string> NotesOn(const Recipe& recipe);

@@ -43,10 +43,13 @@ void RemoveAll(const std::string& path) {
   std::filesystem::remove_all(path, ignored);
 }
 
-absl::Status MoveIfPresent(const std::string& from, const std::string& to) {
+bool IsPresent(const std::string& path) {
   std::error_code ignored;
-  if (!std::filesystem::exists(std::filesystem::symlink_status(from, ignored)))
-    return absl::OkStatus();
+  return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
+}
+
+absl::Status MoveIfPresent(const std::string& from, const std::string& to) {
+  if (!IsPresent(from)) return absl::OkStatus();
   if (rename(from.c_str(), to.c_str()) != 0) return os::Error("cannot move " + from + " to " + to);
   RETURN_IF_ERROR(os::SyncFolder(os::Parent(to)));
   return os::SyncFolder(os::Parent(from));
@@ -151,7 +154,7 @@ absl::Status Swap::Save(const Json& old, const Source& installed, Plugin next) {
   const std::string id = http::Text(old, {"Id"});
   ASSIGN_OR_RETURN(const DataPlan plan, PlanData(HomeOf(id) + "/rootfs", installed, next));
   if (next.keeps_files) next.rootfs = Without(plan.moves, next.rootfs);
-  RETURN_IF_ERROR(Note({{"moves", plan.moves}}));
+  RETURN_IF_ERROR(Note({{"moves", plan.moves}, {"same_files", next.keeps_files}}));
   RETURN_IF_ERROR(SaveArchive(next));
   // A ledger from an earlier time with the shim has missed all calls since.
   if (!installed.inventory.ShimFile(kRecipeFile))
@@ -182,8 +185,9 @@ absl::Status Swap::SetDataAside(const std::string& id) const {
   RETURN_IF_ERROR(os::MakeFolders(folder_ + kData));
   const std::vector<std::string> moves = http::Texts(journal_, {"moves"});
   for (size_t i = 0; i < moves.size(); ++i) {
-    RETURN_IF_ERROR(
-        MoveIfPresent(HomeOf(id) + "/rootfs/" + moves[i], absl::StrCat(folder_, kData, "/", i)));
+    // If it is aside already, a file in its place is one that a new version came with.
+    if (const std::string aside = absl::StrCat(folder_, kData, "/", i); !IsPresent(aside))
+      RETURN_IF_ERROR(MoveIfPresent(HomeOf(id) + "/rootfs/" + moves[i], aside));
   }
   if (http::Flag(journal_, {"upgrade"})) return absl::OkStatus();
   return MoveIfPresent(HomeOf(id) + kPropagated, folder_ + kPropagated);
@@ -300,19 +304,46 @@ absl::Status Swap::Restore() {
     RETURN_IF_ERROR(Note({{"phase", kSaving}, {"previous", nullptr}}));
     return PutBackData();
   }
-  RETURN_IF_ERROR(Note({{"phase", kRestoring}}));
   RETURN_IF_ERROR(Stop(plugin));
+  if (http::Text(journal_, {"phase"}) == kInstalled) RETURN_IF_ERROR(NoteNewData(plugin));
+  RETURN_IF_ERROR(Note({{"phase", kRestoring}}));
   RETURN_IF_ERROR(SetDataAside(id));
-  const tar::Tree files = [this](const tar::Visitor& visit) {
-    return tar::ReadFolder(folder_ + kPrevious, visit);
-  };
-  RETURN_IF_ERROR(
-      SaveArchive({.config = http::At(previous, {"config"}), .rootfs = files, .keeps_shim = true}));
+  RETURN_IF_ERROR(SaveArchive(
+      {.config = http::At(previous, {"config"}), .rootfs = PreviousFiles(id), .keeps_shim = true}));
   RETURN_IF_ERROR(Note({{"phase", kInstalling},
                         {"old_id", id},
                         {"settings", http::At(previous, {"settings"})},
                         {"previous", nullptr}}));
   return Install();
+}
+
+// The new plugin has run, and what it has written goes back with the rest.
+absl::Status Swap::NoteNewData(const Json& plugin) {
+  if (http::Flag(journal_, {"same_files"})) return Note({{"restore_shim_only", true}});
+  const std::string id = http::Text(plugin, {"Id"});
+  ASSIGN_OR_RETURN(const Source installed, ReadInstalled(host_, plugin, Files::kAsTheyAre));
+  Plugin previous{.config = http::At(journal_, {"previous", "config"})};
+  ASSIGN_OR_RETURN(previous.inventory, Inventory::Of(PreviousFiles(id)));
+  ASSIGN_OR_RETURN(const DataPlan plan, PlanData(HomeOf(id) + "/rootfs", installed, previous));
+  std::vector<std::string> moves = http::Texts(journal_, {"moves"});
+  for (const std::string& path : plan.moves) {
+    if (std::ranges::count(moves, path) == 0) moves.push_back(path);
+  }
+  return Note({{"moves", moves}});
+}
+
+tar::Tree Swap::PreviousFiles(const std::string& id) const {
+  return [this, id](const tar::Visitor& visit) -> absl::Status {
+    if (!http::Flag(journal_, {"restore_shim_only"}))
+      return tar::ReadFolder(folder_ + kPrevious, visit);
+    const auto read = [&](const std::string& rootfs, bool shim) {
+      return tar::ReadFolder(rootfs, [&](const tar::Entry& entry, const tar::Source& content) {
+        return IsInShimFolder(entry.path) == shim ? visit(entry, content) : absl::OkStatus();
+      });
+    };
+    RETURN_IF_ERROR(read(HomeOf(id) + "/rootfs", /*shim=*/false));
+    return read(folder_ + kPrevious, /*shim=*/true);
+  };
 }
 
 absl::Status Swap::Unfinished(const absl::Status& status) const {

@@ -56,6 +56,8 @@ class Swap {
   absl::Status PutBackData() const;
   absl::Status Start() const;
   absl::Status Restore();
+  absl::Status NoteNewData(const Json& plugin);
+  tar::Tree PreviousFiles(const std::string& id) const;
   absl::Status Unfinished(const absl::Status& status) const;
 
   const docker::Client& docker_;

@@ -19,6 +19,12 @@ start_rollout() {
     >"$common/last-output" 2>&1 &
 }
 
+interrupt() {
+  # shellcheck disable=SC2016  # The inner shell expands this.
+  on a sh -c 'kill -INT "$(cat /run/wrap.pid)"'
+  not wait $! || fail "the command did not report that it was interrupted"
+}
+
 say "a swarm of one node"
 form_swarm worker
 create_volume data sample
@@ -52,20 +58,26 @@ not prints /absent docker plugin inspect sample || fail "a was changed after the
 equals "a:active b:active" availability || fail "the nodes are left as $(availability)"
 within 30 "its service runs again" runs_on slow b
 
-say "so is one that starts, but mounts nothing"
-timeout=12s not roll_out sample --replace --setting 'SAMPLE_FAULTS=NodeStageVolume fail=INTERNAL' ||
-  fail "the rollout went on"
+say "so is one that starts, but mounts nothing, even after Ctrl-C"
+start_rollout sample --replace --setting 'SAMPLE_FAULTS=NodeStageVolume fail=INTERNAL'
+within 60 "it waits for the service" said "b: waiting for its services"
+not with_login csi-shim wrap sample --replace --all-nodes --dry-run >"$common/second" 2>&1 ||
+  fail "a second command has taken over"
+grep -q "another csi-shim wrap --all-nodes is at work" "$common/second" || fail "$(cat "$common/second")"
+written=$(plugin_home b sample)/rootfs/written
+echo meanwhile >"$written"
+interrupt
 shows "b: timed out waiting for slow to run again"
 shows "stopped at node b: the old plugin is back"
 has_no_shim b sample || fail "b was not put back"
+equals meanwhile cat "$written" || fail "what the new plugin wrote is lost"
+equals "a:active b:active" availability || fail "the nodes are left as $(availability)"
 within 60 "its service runs again" runs_on slow b
 
 say "Ctrl-C"
 start_rollout sample --replace
 within 60 "it drains b" prints b:drain availability
-# shellcheck disable=SC2016  # The inner shell expands this.
-on a sh -c 'kill -INT "$(cat /run/wrap.pid)"'
-not wait $! || fail "the command did not report that it was interrupted"
+interrupt
 shows "stopped at node b: interrupted"
 equals "a:active b:active" availability || fail "the nodes are left as $(availability)"
 within 30 "its service runs again" runs_on slow b
@@ -80,20 +92,29 @@ roll_out sample --replace
 shows "b: skip it, because it is down"
 lab up b
 trust_registry b
-within 30 "b is back" prints "b +Ready" docker node ls
+within 30 "b is back, and paused while its plugin is disabled" prints "b +Ready +Pause" docker node ls
 roll_out sample --replace
 shows "b: finish the swap"
 has_this_shim b sample || fail "b has no shim"
+equals "a:active b:active" availability || fail "the nodes are left as $(availability)"
 within 60 "its service runs again" runs_on slow b
 docker service rm slow >/dev/null
 
 say "a new version of the plugin, from an image that only the manager has"
 echo 2 >"$common/bin/version"
 tar -C "$common/bin" -c csi-shim version | docker import --change 'ENTRYPOINT ["/csi-shim"]' - sample:2 >/dev/null
-roll_out sample:2 --name sample --replace -- sample-plugin
+roll_out sample --replace --profile none
+# Swarm looks for a node's plugins every 20 s.
+timeout=30s not roll_out sample:2 --name sample --replace --setting 'SAMPLE_FAULTS=NodeStageVolume fail=INTERNAL' \
+  -- sample-plugin || fail "the rollout went on"
+shows "stopped at node a: the old plugin is back"
+[[ ! -e $(plugin_home a sample)/rootfs/version ]] || fail "a has kept a part of the new version"
+within 60 "the service runs again" runs_on db a
+roll_out sample:2 --name sample --replace --setting SAMPLE_FAULTS= -- sample-plugin
 for node in a b; do
   equals 2 cat "$(plugin_home $node sample)/rootfs/version" || fail "$node has the old version"
   prints SAMPLE_NO_ATTACH=1 on $node docker plugin inspect sample || fail "$node has lost a setting"
+  prints CSI_SHIM_PROFILE=none on $node docker plugin inspect sample || fail "$node has lost its profile"
 done
 
 say "a leader that has heard of attaches keeps its shim"

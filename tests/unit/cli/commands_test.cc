@@ -204,7 +204,7 @@ TEST(Doctor, AsksDockerItselfEvenWhereNoShimRuns) {
     if (call.path.ends_with("/services")) return {.body = "[]"};
     if (call.path.ends_with("/nodes")) {
       return {.body = R"([{"Description": {"Hostname": "b"}, "Spec": {"Availability": "drain",
-                           "Labels": {"csi-shim.former-availability.1": "active"}}}])"};
+                           "Labels": {"csi-shim.rollout.1": "{}"}}}])"};
     }
     return {.body = R"({"Volumes": [{"Name": "scratch", "Driver": "local"},
                         {"Name": "data", "Driver": "host:5000/disks", "ClusterVolume": {}}]})"};

@@ -68,6 +68,7 @@ class SwapTest : public WrapTest {
   std::atomic<int> changes_left_ = 1000;  // The engine dies with the last, before it answers.
   std::atomic<int> used_from_look_ = 1000;
   std::atomic<bool> shim_starts_ = true;
+  std::function<void()> while_starting_ = [] {};  // What a plugin does before it fails.
   std::atomic<bool> can_pull_ = true;
 
  private:
@@ -162,7 +163,10 @@ class SwapTest : public WrapTest {
       plugin_ = nullptr;
     } else {
       const bool fails = !shim_starts_ && os::Exists(Home() + "/rootfs/.csi-shim");
-      if (fails && path.ends_with("/enable")) reply = {500, "no socket"};
+      if (fails && path.ends_with("/enable")) {
+        while_starting_();
+        reply = {500, "no socket"};
+      }
       plugin_["Enabled"] = path.ends_with("/enable") && !fails;
     }
     return --changes_left_ == 0 ? HttpReply{503, "gone"} : reply;
@@ -313,6 +317,37 @@ TEST_F(SwapTest, APluginThatDoesNotStartIsTakenBackWhereverThatIsCutShort) {
                 HasSubstr("the old plugin is back: cannot enable own:latest: no socket"));
     ExpectWhole(false);
   }
+}
+
+TEST_F(SwapTest, WhatWasWrittenUnderTheNewPluginGoesBackWithTheOldOne) {
+  shim_starts_ = false;
+  while_starting_ = [&] {
+    Put(Home() + "/rootfs/var/lib/volumes/db/rows", "more rows");
+    Put(Home() + "/rootfs/state/new", "new");
+  };
+  for (const bool new_version : {false, true}) {
+    for (int changes = 6; changes <= 10; ++changes) {  // The sixth is the first of the way back.
+      SCOPED_TRACE(absl::StrCat(new_version, " ", changes));
+      Reinstall();
+      PutVolume();
+      const auto swap = [&] { return new_version ? Upgrade() : Swap(Action::kReplace); };
+      changes_left_ = changes;
+      EXPECT_FALSE(swap().ok());
+      changes_left_ = 1000;
+      EXPECT_THAT(base::Why(swap()), HasSubstr("the old plugin is back"));
+      ExpectWhole(false);
+      EXPECT_EQ(Slurp(Home() + "/rootfs/var/lib/volumes/db/rows"), "more rows");
+      EXPECT_EQ(Slurp(Home() + "/rootfs/state/new"), "new");
+    }
+  }
+}
+
+TEST_F(SwapTest, TheOperatorsMountWinsOverANewVersions) {
+  ASSERT_EQ(Upgrade({.mounts = {"/srv/volumes:/volumes"}}), absl::OkStatus());
+  Configure(R"({"mounts": [{"type": "bind", "source": "/var/own", "destination": "/volumes"}]})");
+  ASSERT_EQ(Upgrade(), absl::OkStatus());
+  EXPECT_THAT(http::Dump(plugin_["Config"]), HasSubstr("/srv/volumes"));
+  EXPECT_THAT(http::Dump(plugin_["Config"]), testing::Not(HasSubstr("/var/own")));
 }
 
 TEST_F(SwapTest, AnUpgradeThatDockerCannotPullChangesNothing) {

@@ -17,8 +17,8 @@ inline constexpr char kAnswerLabel[] = "csi-shim.answer";
 inline constexpr char kSurveyLabel[] = "csi-shim.survey";
 inline constexpr char kRequestsLabel[] = "csi-shim.requests";
 inline constexpr char kEntryLabel[] = "csi-shim.entry";
-// On a node whose availability a rollout has changed. The number is its format.
-inline constexpr char kFormerAvailabilityLabel[] = "csi-shim.former-availability.1";
+// On a node that a rollout has not given back yet. The number is its format.
+inline constexpr char kRolloutLabel[] = "csi-shim.rollout.1";
 inline constexpr char kFormat[] = "1";
 
 // Swarm tries to pull before it uses a local image. No registry can answer on this port.

@@ -1,0 +1,49 @@
+#include "rollout/availability.h"
+
+#include <gtest/gtest.h>
+
+namespace shim::rollout {
+namespace {
+
+using http::Json;
+
+Json Spec(const std::string& availability) {
+  return {{"Availability", availability}, {"Labels", {{"zone", "a"}}}};
+}
+
+TEST(Availability, ANodeIsGivenBackAsItWas) {
+  for (const char* own : {"active", "pause", "drain"}) {
+    Json spec = Spec(own);
+    for (const char* step : {"active", "pause", "drain"}) {
+      SetAvailability(spec, step);
+      EXPECT_EQ(spec["Availability"], step);
+      EXPECT_EQ(OperatorsAvailability(spec), own);
+    }
+    GiveBack(spec);
+    EXPECT_EQ(spec, Spec(own));
+  }
+}
+
+TEST(Availability, WhatTheOperatorHasSetSinceCounts) {
+  Json spec = Spec("active");
+  SetAvailability(spec, "pause");
+  spec["Availability"] = "drain";
+  GiveBack(spec);
+  EXPECT_EQ(spec, Spec("drain"));
+}
+
+TEST(Availability, ANodeStaysPausedUntilTheSwapOfEachPluginHasEnded) {
+  Json spec = Spec("active");
+  SetAvailability(spec, "drain");
+  SetSwapping(spec, "disks", true);
+  SetSwapping(spec, "shares", true);
+  SetSwapping(spec, "shares", false);
+  GiveBack(spec);
+  EXPECT_EQ(spec["Availability"], "pause");
+  SetSwapping(spec, "disks", false);
+  GiveBack(spec);
+  EXPECT_EQ(spec, Spec("active"));
+}
+
+}  // namespace
+}  // namespace shim::rollout
