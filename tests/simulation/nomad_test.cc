@@ -180,7 +180,7 @@ void ExpectCaught(const core::Repairs& repairs, const std::string& reason) {
   sim::ExpectCaught(UnderNomad(repairs), UnderNomad({}), reason);
 }
 
-TEST(Nomad, EveryVolumeComesFree) { ExpectNoFailure(UnderNomad({}), 3'000'000, kCaps); }
+TEST(Nomad, EveryVolumeComesFree) { ExpectNoFailure(UnderNomad({}), 6'000'000, kCaps); }
 
 TEST(NomadWithout, Leases) {
   sim::ExpectCaught(UnderNomad({}, /*has_api=*/false), UnderNomad({}), "overlaps");

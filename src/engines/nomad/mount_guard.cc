@@ -46,15 +46,15 @@ async::Task<absl::Status> AwaitOtherNodes(Link& link, const core::Ledger& ledger
       (here != nullptr && std::ranges::any_of(here->steps, IsMount))) {
     co_return absl::OkStatus();
   }
-  absl::Time last_seen = absl::InfinitePast();
+  bool held = false;
   absl::Duration pause;
   core::Reason why;
   do {
     const absl::StatusOr<std::string> other = co_await OtherNodeWith(link, id);
-    if (other.ok() ? other->empty() : link.Now() - last_seen > kLastWordLife)
-      co_return absl::OkStatus();
+    // A node that loses the API while it waits may be cut off, and its allocation replaced by now.
+    if (other.ok() ? other->empty() : !held) co_return absl::OkStatus();
     if (other.ok()) {
-      last_seen = link.policy.hold_down_node_detach ? absl::InfiniteFuture() : link.Now();
+      held = true;
       why = {"guard", "not mounted while node " + *other + " still has it mounted"};
       operation.waits_for = "node " + *other + " to unmount it";
     }
