@@ -95,6 +95,44 @@ TEST_P(BadEngine, ReleasesNothingUntilItIsMended) {
   EXPECT_TRUE(Eventually([&] { return PluginState("vol-1") == "created"; }));
 }
 
+class SlowEngine : public Site {
+ protected:
+  ~SlowEngine() override { shim.reset(); }
+
+  // The first list of containers is late, and lacks one that has started meanwhile.
+  HttpReply Answer(const HttpCall& call) {
+    if (!call.path.ends_with("/containers/json")) return DockerSays(call, /*removed=*/false);
+    if (++lists > 1)
+      return {.body = R"([{"Id": "c", "State": "running", "Mounts": [{"Source": "/vol-3"}]}])"};
+    Eventually([this] { return answers.load(); });
+    return {.body = "[]"};
+  }
+
+  std::atomic<int> lists = 0;
+  std::atomic<bool> answers = false;
+  test::FakeHttpServer docker{[this](const HttpCall& call) { return Answer(call); },
+                              Path("docker.sock")};
+};
+
+TEST_F(SlowEngine, AnUnpublishIsNotJudgedByAListFromBeforeIt) {
+  StartPlugin();
+  StartShim({"--engine", "swarm", "--driver", "sample", "--docker-host", docker.url()});
+  engine.NewVolume("data");  // The one that Docker has on the other node.
+  const std::string idle = engine.VolumeInUse("idle");
+  const std::string used = engine.VolumeInUse("used");
+  const auto unpublish = [&](const std::string& id) {
+    return std::async(std::launch::async, [this, id] { return engine.Unpublish(id); });
+  };
+  const std::future<Reply> first = unpublish(idle);
+  ASSERT_TRUE(Eventually([&] { return lists == 1; }));
+  std::future<Reply> second = unpublish(used);
+  const std::future<Reply> repeat = unpublish(used);
+  ASSERT_TRUE(Traces("joined"));
+  answers = true;
+  EXPECT_THAT(second.get(), HasCode(absl::StatusCode::kFailedPrecondition));
+  EXPECT_EQ(PluginState(used), "published");
+}
+
 // `wrap --replace` asks the new shim this before it tells the operator to restart dockerd.
 class NewlyWrapped : public Site {
  protected:

@@ -1,5 +1,7 @@
 #include "engines/swarm/api/client.h"
 
+#include <atomic>
+
 #include "base/status.h"
 #include "engines/swarm/api/session.h"
 #include "engines/swarm/engine.h"
@@ -30,7 +32,15 @@ class ThreadedApi final : public swarm::Api {
   Reply<swarm::Self> Identify() override { return On(polls_, &Session::Identify); }
   Reply<bool> HasEvents() override { return On(polls_, &Session::HasEvents); }
   Reply<std::vector<swarm::Container>> Containers(const std::string& driver) override {
-    return On(guard_, &Session::Containers, driver);
+    // Those who ask before a list is sent for can share it, as it is newer than each question.
+    ContainerList& list = container_lists_[driver];
+    if (list.sent && !*list.sent && !list.reply.ready()) return list.reply;
+    list.sent = std::make_shared<std::atomic<bool>>(false);
+    const auto send = [sent = list.sent](const Session& session, const std::string& name) {
+      *sent = true;
+      return session.Containers(name);
+    };
+    return list.reply = On(guard_, send, driver);
   }
   Reply<bool> Runs(const std::string& id) override { return On(guard_, &Session::Runs, id); }
   Done ProvideHolderImage() override { return On(images_, &Session::ProvideHolderImage); }
@@ -115,11 +125,17 @@ class ThreadedApi final : public swarm::Api {
         return absl::DeadlineExceededError(
             "not sent, as Docker is slow to answer earlier requests");
       }
-      return (session_.*call)(arguments...);
+      return std::invoke(call, session_, arguments...);
     });
   }
 
+  struct ContainerList {
+    std::shared_ptr<std::atomic<bool>> sent;
+    Reply<std::vector<swarm::Container>> reply;
+  };
+
   Session session_;
+  std::map<std::string, ContainerList> container_lists_;  // The latest, by driver.
   loop::Worker polls_;
   loop::Worker changes_;
   loop::Worker guard_;
