@@ -114,10 +114,10 @@ kinds=(toggle{,,,,,} proxy{,,} plugin agent power replace partition drain prune 
 round=()
 roles=(controller node)
 end=$((SECONDS + length))
-while ((SECONDS < end)); do
+while ((SECONDS < end || ${#round[@]})); do
   node=n$((RANDOM % 3 + 1)) client=n$((RANDOM % 2 + 2)) role=${roles[RANDOM % 2]}
   volume=${volumes[RANDOM % 3]}
-  # Each kind comes once in a shuffled round, so that a short soak has many kinds.
+  # The kinds come in shuffled rounds, and the last is finished, so that a short soak has them all.
   if ((${#round[@]} == 0)); then
     within 240 "every job runs, or waits for an unmount that is due" is_running_or_waits_for_unmount
     shuffle round "${kinds[@]}"

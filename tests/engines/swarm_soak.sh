@@ -118,9 +118,9 @@ nodes=(a b c)
 kinds=(toggle{,,,,,} proxy{,} plugin dockerd power{,} replace partition drain prune resize snapshot upgrade)
 round=()
 end=$((SECONDS + length))
-while ((SECONDS < end)); do
+while ((SECONDS < end || ${#round[@]})); do
   node=${nodes[RANDOM % 3]} worker=${nodes[RANDOM % 2 + 1]} volume=${volumes[RANDOM % 3]}
-  # Each kind comes once in a shuffled round, so that a short soak has many kinds.
+  # The kinds come in shuffled rounds, and the last is finished, so that a short soak has them all.
   ((${#round[@]})) || shuffle round "${kinds[@]}"
   case ${round[0]} in
     toggle) toggle_service "$volume" ;;
@@ -153,7 +153,11 @@ for volume in "${volumes[@]}"; do
   sort -nuc "$common/noted/$volume" || fail "$volume lost records, and they were written again"
   (($(tail -n 1 "$common/noted/$volume") <= $(wc -l <"$records"))) || fail "$volume lost its last records"
 done
-within 20 "nothing of the shim's is left" equals "" own_objects
 [[ ! -e $common/strays ]] || fail "a task started without its data: $(<"$common/strays")"
 expect_no_calls wrapped .two_nodes "a volume was with two live nodes"
 say "$(cat "$common"/wrapped/volumes/*/records | wc -l) records, none lost, in $events events"
+
+# The shim keeps a config for each snapshot and each grown disk.
+for name in $(on a csi-shim snapshot list --json | jq -r '.snapshots[].name'); do manage snapshot rm "$name"; done
+docker volume rm "${volumes[@]}" >/dev/null
+within 30 "nothing of the shim's is left" equals "" own_objects

@@ -1,2 +1,3 @@
 #!/usr/bin/env bash
-SEED=${SEED:-1} SOAK_SECONDS=${SOAK_SECONDS:-25} exec bash "$(dirname "$0")/swarm_soak.sh"
+# One round of the soak. `packaging/dev soak` runs a long one.
+SEED=${SEED:-1} SOAK_SECONDS=${SOAK_SECONDS:-5} exec bash "$(dirname "$0")/swarm_soak.sh"
