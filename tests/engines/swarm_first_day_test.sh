@@ -64,4 +64,6 @@ verifies 1 'create failed: CreateVolume: PERMISSION_DENIED' csi-shim verify disk
 echo "NodePublishVolume delay=2s" >"$common/disks/faults"
 verifies 1 'failed: timed out' csi-shim verify disks --timeout 1s
 verifies 1 'failed: interrupted' timeout --preserve-status -s INT 1 csi-shim verify disks
+# shellcheck disable=SC2016  # The inner shell expands these.
+verifies 1 'failed: interrupted' sh -c 'csi-shim verify disks & sleep 1; kill $!; sleep 0.05; kill $!; wait $!'
 verifies 1 'does not report the plugin absent:latest' csi-shim verify absent
