@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Rows of the benchmark's table: 60 services with a volume each and an instant plugin, on a real
-# swarm with the shim and bare, and then what the idle manager's dockerd costs. The times are medians of three.
+# swarm with the shim and bare, and then what the idle manager's dockerd costs.
+# The times are medians of seven, because single runs differ by a third.
 # shellcheck source=tests/engines/swarm.sh
 source "$(dirname "$0")/swarm.sh"
 # shellcheck source=tests/engines/bench.sh
@@ -14,7 +15,9 @@ all_running() { equals $count grep -c 1/1 <(docker service ls); }
 dockerd_time() { on a cat "/proc/$(on a cat /run/docker.pid)/stat" | awk '{ print $14 + $15 + $16 + $17 }'; }
 
 declare -A all
-for kind in wrapped bare bare wrapped wrapped bare; do
+kinds=(wrapped bare bare wrapped)
+for ((run = 0; run < 14; run++)); do
+  kind=${kinds[run % 4]}
   open_lab
   start_nodes a b c
   # Bare, a strict plugin would never let a volume go.
@@ -45,7 +48,7 @@ for kind in wrapped bare bare wrapped wrapped bare; do
   timed release "the volumes are free" all_created
   for step in create run release; do all[$kind $step]+="${took[$kind $step]}"$'\n'; done
 done
-for key in "${!all[@]}"; do took[$key]=$(printf %s "${all[$key]}" | sort -n | sed -n 2p); done
+for key in "${!all[@]}"; do took[$key]=$(printf %s "${all[$key]}" | sort -n | sed -n 4p); done
 
 for step in create run release; do
   times=$(ratio "${took[wrapped $step]}" "${took[bare $step]}")
