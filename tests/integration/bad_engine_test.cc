@@ -123,14 +123,16 @@ TEST_F(SlowEngine, AnUnpublishIsNotJudgedByAListFromBeforeIt) {
   const auto unpublish = [&](const std::string& id) {
     return std::async(std::launch::async, [this, id] { return engine.Unpublish(id); });
   };
-  const std::future<Reply> first = unpublish(idle);
+  std::future<Reply> first = unpublish(idle);
   ASSERT_TRUE(Eventually([&] { return lists == 1; }));
   std::future<Reply> second = unpublish(used);
-  const std::future<Reply> repeat = unpublish(used);
+  std::future<Reply> repeat = unpublish(used);
   ASSERT_TRUE(Traces("joined"));
   answers = true;
   EXPECT_THAT(second.get(), HasCode(absl::StatusCode::kFailedPrecondition));
+  EXPECT_THAT(repeat.get(), HasCode(absl::StatusCode::kFailedPrecondition));
   EXPECT_EQ(PluginState(used), "published");
+  first.wait();
 }
 
 // `wrap --replace` asks the new shim this before it tells the operator to restart dockerd.

@@ -116,7 +116,7 @@ class ThreadedApi final : public swarm::Api {
   using ResultOf = std::invoke_result_t<Call, Session&, const Arguments&...>;
 
   template <typename Call, typename... Arguments>
-  async::Future<ResultOf<Call, Arguments...>> On(loop::Worker& worker, Call call,
+  async::Future<ResultOf<Call, Arguments...>> On(loop::Worker& worker, const Call& call,
                                                  const Arguments&... arguments) {
     const auto too_late = std::chrono::steady_clock::now() + kQueuePatience;
     return worker.Do([this, call, too_late, arguments...]() -> ResultOf<Call, Arguments...> {
