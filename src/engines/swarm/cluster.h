@@ -256,6 +256,11 @@ struct Cluster {
 // Swarm's ID of the volume that is staged, published or mounted from `path`.
 inline std::string VolumeAt(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
+// Whether a mount's source names the volume or its group.
+inline bool Selects(const std::string& source, const Volume& volume) {
+  return source == volume.name || source == "group:" + volume.group;
+}
+
 // The name, and CSI ID, of a volume that exists only to make Swarm connect to the plugin.
 inline constexpr char kSentinelPrefix[] = "csi-shim-wake-";
 inline bool IsSentinel(const std::string& name) { return name.starts_with(kSentinelPrefix); }

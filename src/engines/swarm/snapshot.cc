@@ -131,7 +131,7 @@ std::vector<Use> ClusterSnapshot::WaitingFor(const Volume& volume) const {
   for (const Task* task : waiting_) {
     for (const Mount& mount : task->mounts) {
       if (task->holder) break;
-      if (mount.source == volume.name || mount.source == "group:" + volume.group) {
+      if (Selects(mount.source, volume)) {
         uses.push_back({task, mount.writes, Reserves(*task)});
       }
     }

@@ -208,8 +208,7 @@ absl::StatusOr<bool> Session::HasGlobalUser(const swarm::Volume& volume) const {
   const auto look = [&](const http::Json& service) {
     for (const http::Json& mount :
          http::Items(service, {"Spec", "TaskTemplate", "ContainerSpec", "Mounts"})) {
-      const std::string source = http::Text(mount, {"Source"});
-      any = any || source == volume.name || source == "group:" + volume.group;
+      any = any || swarm::Selects(http::Text(mount, {"Source"}), volume);
     }
   };
   const std::string filters = docker::Filters({{"mode", "global"}, {"mode", "global-job"}});
