@@ -18,7 +18,6 @@ class SwarmApi final : public swarm::Api {
   }
 
   Reply<swarm::Self> Identify() override {
-    objects_ = Objects();
     return Later<absl::StatusOr<swarm::Self>>(kLocal, [&host = host_] {
       return swarm::Self{host.node.id, host.node.name, "28", "model", host.node.manager, {"a"}};
     });

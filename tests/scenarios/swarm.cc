@@ -1,6 +1,6 @@
 // "start swarm": the model of Swarm, with the managers a and b and the worker c.
 //
-//   > power-cut a   > prune c   > old-holders   > unknown-to-leader c
+//   > power-cut a   > prune c   > image c   > old-holders   > unknown-to-leader c
 //   > volume NAME [untagged] [multi] [sharing=all|onewriter|none] [zone=ZONE [old]]
 //   > zone c is=ZONE   > lose-mounts c      > reconnect c     > survey b   > lose-reports c
 //   > service NAME volume=NAME [global] [readonly] [node=c]
@@ -132,6 +132,8 @@ class SwarmFixture final : public Fixture {
       if (host == swarm_.leader) swarm_.Elect(*host);
     } else if (verb == "prune") {
       host->has_image = false;
+    } else if (verb == "image") {
+      sim_.Tell(host->node.name + (host->has_image ? " has" : " lacks") + " the shim's image");
     } else if (verb == "unknown-to-leader") {
       host->known_to_leader = false;
     } else if (verb == "mounts-again") {

@@ -21,8 +21,8 @@ class Api {
 
   // On any node.
   virtual Reply<Self> Identify() = 0;
-  // Whether, since Identify or this was last called, a service, node or config has changed, or an
-  // image or container on this node. Tasks and volumes make no events.
+  // Whether, since this was last called, a service, node or config has changed, or an image or
+  // container on this node. Tasks and volumes make no events.
   virtual Reply<bool> HasEvents() = 0;
   // Those that have not ended, and have mounts or answer a query for that driver.
   virtual Reply<std::vector<Container>> Containers(const std::string& driver) = 0;

@@ -185,7 +185,11 @@ async::Task<> Watcher::Watch() {
     looked_.Notify();
     // A manager that gets no calls would otherwise never sync what it has noted.
     co_await core_.ledger.Commit(/*sync=*/true);
-    if (!MayRest()) stirred_ = asked;
+    if (MayRest()) {
+      co_await StirOnEvents();
+    } else {
+      stirred_ = asked;
+    }
     if (asked - stirred_ >= kCalmBeforeRest) {
       co_await Rest(next);
     } else if (!hurried_) {
@@ -208,14 +212,17 @@ async::Task<> Watcher::Rest(absl::Time until) {
   while (!hurried_ && !core_.operations.stopping) {
     co_await state_.changed.Wait(std::min(interval_, until - core_.executor.Now()));
     if (hurried_ || core_.executor.Now() >= until) break;
-    const absl::StatusOr<bool> events = co_await api_.HasEvents();
-    if (events.value_or(true)) {
-      Stir();
-    } else {
-      last_seen_ = core_.executor.Now();
-    }
+    co_await StirOnEvents();
+    if (!hurried_) last_seen_ = core_.executor.Now();
   }
   resting_ = false;
+}
+
+// The poll after an event may not show what follows from it: Swarm makes a service's tasks later,
+// and the image is not checked every time. So an event also puts off a rest that has not begun.
+async::Task<> Watcher::StirOnEvents() {
+  const absl::StatusOr<bool> events = co_await api_.HasEvents();
+  if (events.value_or(true)) Stir();
 }
 
 async::Task<absl::Status> Watcher::Poll(absl::Time asked) {

@@ -63,6 +63,7 @@ class Watcher {
   bool NeedsImage() const;
   bool MayRest() const;
   async::Task<> Rest(absl::Time until);
+  async::Task<> StirOnEvents();
   absl::Time RunRules();
   void SetTrouble(const absl::Status& status);
 

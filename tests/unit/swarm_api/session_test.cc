@@ -77,6 +77,7 @@ TEST_F(SessionTest, EventsAreAskedForWithoutAGap) {
   EXPECT_EQ(session_.HasEvents(), absl::StatusOr<bool>(false));
   const std::string until = server_.calls().back().query.at("until");
   Set("/events", R"({"Type": "service", "Action": "remove"})");
+  ASSERT_EQ(PollError(), "OK");
   EXPECT_EQ(session_.HasEvents(), absl::StatusOr<bool>(true));
   EXPECT_EQ(server_.calls().back().query.at("since"), until);
 }

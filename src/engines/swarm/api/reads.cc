@@ -68,7 +68,6 @@ absl::Status Session::FindDriver() {
 }
 
 absl::StatusOr<swarm::Self> Session::Identify() {
-  events_seen_ = absl::Now();
   const auto now = std::chrono::steady_clock::now();
   const std::optional<swarm::Self> known = std::exchange(self_, std::nullopt);
   if (known && now - identified_ < kIdentityLife) {

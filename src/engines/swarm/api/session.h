@@ -3,6 +3,7 @@
 #include <chrono>
 #include <set>
 
+#include "absl/time/clock.h"
 #include "docker/client.h"
 #include "engines/swarm/api/objects.h"
 #include "engines/swarm/cluster.h"
@@ -80,7 +81,7 @@ class Session {
 
   std::optional<swarm::Self> self_;
   std::chrono::steady_clock::time_point identified_;
-  absl::Time events_seen_;
+  absl::Time events_seen_ = absl::Now();
   swarm::Cluster cluster_;
   std::map<const void*, size_t>
       hashes_;  // Of the reply that each list in `cluster_` was read from.
