@@ -39,7 +39,7 @@ within() {
     (($(now_ms) - start < limit * 1000)) || fail "not within $limit s: $what"
     sleep 0.2
   done
-  say "$what ($(($(now_ms) - start)) ms)"
+  say "$what ($(($(now_ms) - start)) ms, of $limit s)"
 }
 
 # throughout SECONDS "WHAT" COMMAND...: COMMAND must succeed for that long.

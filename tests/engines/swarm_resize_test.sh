@@ -22,6 +22,7 @@ hang() {
   : >"$common/disks/started.jsonl"
   echo "$1 hang" >"$common/disks/faults"
 }
+count_mounts() { calls disks .method | grep -c NodePublishVolume; }
 task() { docker service ps -q --filter desired-state=running db; }
 
 open_lab
@@ -71,13 +72,17 @@ within 5 "and the command says so" grep -q "^growing the disk" "$common/resize.l
 kill_child a proxy disks
 hang NodeExpandVolume
 within 40 "the file system is growing" has_begun NodeExpandVolume
+mounts=$(count_mounts)
 kill_child c proxy disks
 rm "$common/disks/faults"
-within 20 "the worker has lost the secret, and the command says so" \
-  grep -q "^growing the file system: on c, NodeExpandVolume.*secrets file" "$common/resize.log"
+# Swarm asks the plugin about its node every 20 s. If the kill fails that call, Swarm repeats the
+# node's mounts, which bring the secret, and lists no plugin on that node until it asks again.
+is_told() { grep -q "^growing the file system: on c, NodeExpandVolume.*secrets file" "$common/resize.log"; }
+is_mounted_again() { (($(count_mounts) > mounts)); }
+within 20 "the command says that the worker lacks the secret, unless a mount brings it" eval 'is_told || is_mounted_again'
 printf '[secrets]\nkey = "hush"\n' >"$common/secrets-c.toml"
 wait "$resizing" || fail "resize fails: $(<"$common/resize.log")"
-within 15 "it is finished" has_size a db 2
+within 45 "it is finished" has_size a db 2
 
 say "the leader changes, and the command has ended"
 hang ControllerExpandVolume

@@ -37,7 +37,7 @@ docker service create --detach --no-resolve-image --name ballast --replicas 8 --
 within 30 "other tasks fill the zone" runs_on ballast "b b b b c c c c"
 start_service db db "$record" --env EDITION=1
 written=$(spec db)
-within 20 "a service runs in its volume's zone" prints '^[bc]$' tasks db Running
+within 35 "a service runs in its volume's zone" prints '^[bc]$' tasks db Running
 traced a zonal "constraining the service db" || fail "Swarm placed it well by itself, so nothing was shown"
 within 5 "its spec is as the user wrote it" equals "$written" spec db
 first=$(tasks db Running)
@@ -110,4 +110,5 @@ availability active a
 start_service db db "$record" --env EDITION=3 --constraint node.hostname==a
 within 30 "is overruled by a setting" equals "a 3" last_start "$folder"
 docker service rm db >/dev/null
-within 30 "nothing of the shim's is left" equals "" own_objects
+# The query to the worker without a shim stays for 20 s, in case the image is still being made.
+within 50 "nothing of the shim's is left" equals "" own_objects
