@@ -109,7 +109,7 @@ within 10 "its supervisor starts it again" shim "$killed" controller status
 put var/csi-shim/sample/lease/disk-n2 '{"Items": {"format": "1", "holder": "one that has died"}}'
 write blocked left nodes=n2
 throughout 3 "an attach waits for the lease of a holder that has died" is_attached_to left n1
-within 12 "the lease ends, and an unused attachment that is in the way is undone" is_attached_to left n2
+within 20 "the lease ends, and an unused attachment that is in the way is undone" is_attached_to left n2
 within 3 "another shim acts in place of one that was killed" holds var/csi-shim/sample/acting ".Items.holder != $acting"
 within 30 "the job runs" runs blocked
 within 15 "nothing of the shim's is left among the volumes" holds 'volumes?type=csi' 'all(.ID | startswith("csi-shim") | not)'

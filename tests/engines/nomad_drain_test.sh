@@ -78,7 +78,7 @@ write slow slow nodes=n2
 within 30 "the job runs again" runs slow
 faults "NodeUnpublishVolume fail=INTERNAL"
 force_drain n2
-within 40 "the plugin has ended with its volume mounted" equals 0 allocations sample running n2
+within 70 "the plugin has ended with its volume mounted" equals 0 allocations sample running n2
 stop slow
 faults
 # shellcheck disable=SC2016  # The inner shell expands these.

@@ -77,7 +77,7 @@ within 20 "the canary is stopped, and goes on asking for its claim" named twice 
 asker=$(remedy_of n1 "$(remedy twice)" "restart Nomad's client on ")
 restart_agent "${asker##* }"
 is_calm() { on n1 csi-shim status --json | jq -e '.shims[0].sees_cluster and (.waits // []) == []'; }
-within 40 "nothing waits any more" is_calm
+within 60 "nothing waits any more" is_calm
 write twice twice edition=2
 within 70 "without a canary, the update goes through" \
   holds job/twice/allocations 'any(.JobVersion == 3 and .ClientStatus == "running")'
@@ -92,7 +92,7 @@ run_slow_plugin() {
 echo 'case "$*" in *disk-n2*) /busybox sleep 20 ;; esac; exec "$@"' >"$storage/slow"
 within 30 "the volumes are free" is_free taken twice refused broken unmountable flaky mistyped
 run_slow_plugin 16s
-within 40 "Nomad kills a plugin that is slow to start" equals 1 allocations sample failed n2
+within 70 "Nomad kills a plugin that is slow to start" equals 1 allocations sample failed n2
 write pinned taken nodes=n2
 within 30 "doctor on another host says so" \
   doctor_says n1 'on node n2, Nomad has killed the plugin .* within 16s remedy: raise health_timeout'

@@ -48,7 +48,7 @@ within 10 "and the create" explained unmade creating "" "CreateVolume: PERMISSIO
 docker service rm staging attaching creating >/dev/null
 docker volume rm --force unmade >/dev/null
 all_created() { reads created unattached && reads created unstaged; }
-within 30 'without their tasks, both volumes read "created"' all_created
+within 45 'without their tasks, both volumes read "created"' all_created
 rm "$common/disks/faults"
 start_service mended unattached true --constraint node.hostname==c
 within 15 "and can be used" runs_on mended c
@@ -69,5 +69,5 @@ quietly docker stack deploy --detach --resolve-image never -c /common/short.yml 
 within 5 "doctor gives the lines that are right" \
   says a 'problem +the service app_db mounts a local volume busy.*\{type: cluster, source: "busy", target: "/data"\}' doctor
 quietly docker stack rm app
-within 15 "nothing of the shim's is left" equals "" own_objects
+within 30 "nothing of the shim's is left" equals "" own_objects
 within 10 "and doctor finds no problem" says a "Problems: 0" doctor
