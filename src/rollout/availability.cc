@@ -1,7 +1,5 @@
 #include "rollout/availability.h"
 
-#include <set>
-
 #include "engines/swarm/api/specs.h"
 
 namespace shim::rollout {
@@ -11,24 +9,32 @@ using http::Json;
 using http::Text;
 using swarm_api::kRolloutLabel;
 
+constexpr int kFormat = 1;
+
 struct Note {
   std::string operators;
-  std::set<std::string> swapping;
+  std::map<std::string, Moved> swapping;  // By plugin.
 };
 
 Note Read(const Json& spec) {
   const Json note = http::ParseJson(Text(spec, {"Labels", kRolloutLabel})).value_or(Json());
   const std::string now = Text(spec, {"Availability"});
-  const std::vector<std::string> swapping = http::Texts(note, {"swapping"});
-  return {Text(note, {"set"}) == now ? Text(note, {"former"}) : now,
-          {swapping.begin(), swapping.end()}};
+  Note read = {Text(note, {"set"}) == now ? Text(note, {"former"}) : now};
+  for (const auto& [plugin, services] : http::Members(note, {"swapping"})) {
+    Moved& moved = read.swapping[plugin];
+    for (const auto& [id, tasks] : http::Members(services))
+      moved[id] = static_cast<int>(http::Number(tasks));
+  }
+  return read;
 }
 
 void Write(Json& spec, const Note& note, const std::string& availability) {
   spec["Availability"] = availability;
   if (availability != note.operators || !note.swapping.empty()) {
-    spec["Labels"][kRolloutLabel] = http::Dump(
-        {{"former", note.operators}, {"set", availability}, {"swapping", note.swapping}});
+    spec["Labels"][kRolloutLabel] = http::Dump({{"format", kFormat},
+                                                {"former", note.operators},
+                                                {"set", availability},
+                                                {"swapping", note.swapping}});
   } else if (!http::At(spec, {"Labels", kRolloutLabel}).is_null()) {
     spec["Labels"].erase(kRolloutLabel);
   }
@@ -42,15 +48,17 @@ void SetAvailability(Json& spec, const std::string& availability) {
   Write(spec, Read(spec), availability);
 }
 
-void SetSwapping(Json& spec, const std::string& plugin, bool swapping) {
+void SetSwapping(Json& spec, const std::string& plugin, const std::optional<Moved>& moved) {
   Note note = Read(spec);
-  if (swapping) {
-    note.swapping.insert(plugin);
+  if (moved) {
+    note.swapping[plugin] = *moved;
   } else {
     note.swapping.erase(plugin);
   }
   Write(spec, note, Text(spec, {"Availability"}));
 }
+
+Moved MovedFor(const Json& spec, const std::string& plugin) { return Read(spec).swapping[plugin]; }
 
 void GiveBack(Json& spec) {
   const Note note = Read(spec);

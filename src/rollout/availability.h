@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 
 #include "http/json.h"
@@ -13,10 +15,15 @@ std::string OperatorsAvailability(const http::Json& spec);
 
 void SetAvailability(http::Json& spec, const std::string& availability);
 
-// Notes whether that plugin may be disabled, because its swap has not been seen to end.
-void SetSwapping(http::Json& spec, const std::string& plugin, bool swapping);
+// How many tasks each service ran before the node was drained, by the service's ID.
+using Moved = std::map<std::string, int>;
 
-// Swarm would give tasks to a node whose plugin is disabled, so such a node stays paused.
+// With a value, it notes that the swap of that plugin has not been seen to end.
+void SetSwapping(http::Json& spec, const std::string& plugin, const std::optional<Moved>& moved);
+// Empty if there is no such swap.
+Moved MovedFor(const http::Json& spec, const std::string& plugin);
+
+// A node with such a swap stays paused, because its plugin may be disabled or may not work.
 void GiveBack(http::Json& spec);
 
 }  // namespace shim::rollout

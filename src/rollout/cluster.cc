@@ -6,7 +6,6 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "engines/swarm/api/specs.h"
-#include "rollout/availability.h"
 #include "rollout/messages.h"
 
 namespace shim::rollout {
@@ -29,7 +28,8 @@ absl::StatusOr<Node> ReadNode(const Json& json, const std::string& plugin) {
   ASSIGN_OR_RETURN(const std::optional<swarm::Node> known, swarm_api::ReadNode(json, plugin));
   Node node = {*known, Text(json, {"Description", "Platform", "Architecture"}),
                Text(json, {"Spec", "Availability"}),
-               OperatorsAvailability(http::At(json, {"Spec"}))};
+               OperatorsAvailability(http::At(json, {"Spec"})),
+               MovedFor(http::At(json, {"Spec"}), plugin)};
   if (kArchitectures.contains(node.architecture))
     node.architecture = kArchitectures.at(node.architecture);
   if (Text(json, {"Description", "Platform", "OS"}) != "linux") node.architecture.clear();
@@ -145,8 +145,9 @@ absl::Status Cluster::SetAvailability(const std::string& node_id,
   return UpdateNode(node_id, [&](Json& spec) { rollout::SetAvailability(spec, availability); });
 }
 
-absl::Status Cluster::SetSwapping(const std::string& node_id, bool swapping) const {
-  return UpdateNode(node_id, [&](Json& spec) { rollout::SetSwapping(spec, plugin_, swapping); });
+absl::Status Cluster::SetSwapping(const std::string& node_id,
+                                  const std::optional<Moved>& moved) const {
+  return UpdateNode(node_id, [&](Json& spec) { rollout::SetSwapping(spec, plugin_, moved); });
 }
 
 absl::Status Cluster::GiveBack(const std::string& node_id) const {

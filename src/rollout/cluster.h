@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engines/swarm/api/session.h"
+#include "rollout/availability.h"
 
 namespace shim::rollout {
 
@@ -13,6 +14,7 @@ struct Node : swarm::Node {
   std::string architecture;  // As an image names it. Empty unless it runs Linux.
   std::string availability;
   std::string operators_availability;  // The one to give back.
+  Moved moved;                         // For a swap that was cut short.
 };
 
 // How many tasks of each service run on each node. Jobs and the shim's own are left out.
@@ -45,7 +47,7 @@ class Cluster {
 
   // See availability.h.
   absl::Status SetAvailability(const std::string& node_id, const std::string& availability) const;
-  absl::Status SetSwapping(const std::string& node_id, bool swapping) const;
+  absl::Status SetSwapping(const std::string& node_id, const std::optional<Moved>& moved) const;
   absl::Status GiveBack(const std::string& node_id) const;
   absl::Status RemoveJobs() const;
 

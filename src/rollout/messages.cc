@@ -14,7 +14,7 @@ const std::map<State, std::string> kStates = {
     {State::kMissing, "missing"},  {State::kBare, "bare"},
     {State::kWrapped, "wrapped"},  {State::kUnfinished, "unfinished"},
     {State::kAsAsked, "as-asked"}, {State::kNeeded, "needed"},
-    {State::kReady, "ready"}};
+    {State::kReady, "ready"},      {State::kUnchecked, "unchecked"}};
 
 }  // namespace
 

@@ -41,8 +41,9 @@ enum class State {
   kWrapped,     // With another shim, other options or other files than were asked for.
   kUnfinished,  // A swap was cut short.
   kAsAsked,
-  kNeeded,  // Swarm needs this shim until its leader changes.
-  kReady,   // The swap is about to wait.
+  kNeeded,     // Swarm needs this shim until its leader changes.
+  kReady,      // The swap is about to wait for kBegin.
+  kUnchecked,  // The new plugin runs, and the old one is kept until kRecall or kEnd.
 };
 
 struct Report {

@@ -55,17 +55,30 @@ struct NodeJob {
 
   absl::StatusOr<State> Swap(const std::function<void(State)>& report) const {
     ASSIGN_OR_RETURN(wrap::Swap swap, OpenSwap());
-    const absl::Status resumed = swap.resumed() ? swap.Finish().status() : absl::OkStatus();
+    const absl::Status resumed = swap.resumed() ? swap.Enable().status() : absl::OkStatus();
     ASSIGN_OR_RETURN(const auto plan,
                      wrap::Replacement::Plan(docker, host, RequestOf(order), console));
     if (!plan.next) RETURN_IF_ERROR(resumed);
-    ASSIGN_OR_RETURN(const State state, Judge(plan));
-    if (state == State::kAsAsked || state == State::kNeeded) return state;
+    if (plan.next || !swap.CanRollBack()) {
+      if (swap.resumed() && resumed.ok()) swap.Commit();
+      ASSIGN_OR_RETURN(const State state, Judge(plan));
+      if (state == State::kAsAsked || state == State::kNeeded) return state;
+      RETURN_IF_ERROR(AwaitWaitingTasks());
+      report(State::kReady);
+      RETURN_IF_ERROR(AwaitSignal(kBegin));
+      RETURN_IF_ERROR(Exchange(swap, plan, state));
+    } else {
+      RETURN_IF_ERROR(AwaitWaitingTasks());
+    }
+    report(State::kUnchecked);
+    RETURN_IF_ERROR(KeepOrRollBack(swap, plan.old));
+    // The managers tell a node without a shim by the lack of this image.
+    if (order.undo)
+      docker.Delete(absl::StrCat("/images/", swarm_api::kTaskImage, "?force=1")).IgnoreError();
+    return State::kAsAsked;
+  }
 
-    for (const char* role : {kBegin, kRecall, kEnd})
-      RETURN_IF_ERROR(Await(absl::InfiniteDuration(), [&] { return Find(role); }));
-    report(State::kReady);
-    RETURN_IF_ERROR(AwaitSignal(kBegin));
+  absl::Status Exchange(wrap::Swap& swap, const wrap::Replacement& plan, State state) const {
     RETURN_IF_ERROR(AwaitUnused(plan.old));
     if (state == State::kBare) Unstage(plan.old);
     if (wrap::Leads(docker, host)) {
@@ -80,19 +93,31 @@ struct NodeJob {
     if (!enabled) console.Say("The plugin was disabled, and still is.");
     if (enabled && host.manager && !order.undo)
       wrap::AwaitClusterSnapshot(host, http::Text(plan.old, {"Id"}));
-    report(State::kAsAsked);
+    return absl::OkStatus();
+  }
 
-    const absl::Status recalled =
-        AwaitSignal(kRecall).ok() ? AwaitUnused(plan.old) : absl::CancelledError();
-    if (recalled.ok())
+  // If the command is gone, the swap stays unfinished, so that the next run checks the plugin.
+  absl::Status KeepOrRollBack(wrap::Swap& swap, const http::Json& plugin) const {
+    if (!AwaitSignal(kRecall).ok()) {
+      if (!interrupted()) absl::SleepFor(kSignalSpread);
+      if (interrupted() || absl::IsNotFound(Find(kRecall)))
+        return absl::CancelledError("the job was stopped");
+      swap.Commit();
+      return absl::OkStatus();
+    }
+    const absl::Status unused = AwaitUnused(plugin);
+    if (unused.ok()) {
       return swap.RollBack(
           absl::UnknownError("the new one did not work, and csi-shim trace --errors may say why"));
-    swap.Commit();
-    if (!absl::IsCancelled(recalled)) return base::Within("the new plugin stays", recalled);
-    // The managers tell a node without a shim by the lack of this image.
-    if (order.undo)
-      docker.Delete(absl::StrCat("/images/", swarm_api::kTaskImage, "?force=1")).IgnoreError();
-    return State::kAsAsked;
+    }
+    if (!absl::IsCancelled(unused)) swap.Commit();
+    return base::Within("the new plugin stays", unused);
+  }
+
+  absl::Status AwaitWaitingTasks() const {
+    for (const char* role : {kBegin, kRecall, kEnd})
+      RETURN_IF_ERROR(Await(absl::InfiniteDuration(), [&] { return Find(role); }));
+    return absl::OkStatus();
   }
 
   // The job of a command that was killed may still be finishing.

@@ -199,7 +199,8 @@ class Rollout {
           absl::StrCat("its --binary is version ", report.version, ", not ", request_.version));
     }
     one.state = report.state;
-    RETURN_IF_ERROR(cluster_.SetSwapping(node.id, one.state == State::kUnfinished));
+    RETURN_IF_ERROR(cluster_.SetSwapping(
+        node.id, one.state == State::kUnfinished ? std::optional(node.moved) : std::nullopt));
     return cluster_.GiveBack(node.id);
   }
 

@@ -36,15 +36,17 @@ struct Turn {
     if (report.state == State::kReady) {
       RETURN_IF_ERROR(MoveUsersOff());
       Say("swapping the plugin");
-      RETURN_IF_ERROR(cluster.SetSwapping(node.id, true));
+      RETURN_IF_ERROR(cluster.SetSwapping(node.id, moved));
       RETURN_IF_ERROR(Signal(begin, swap));
+    }
+    const bool swapped = report.state == State::kReady || report.state == State::kUnchecked;
+    if (swapped) {
       const absl::Status works = AwaitWorking();
       if (absl::IsDeadlineExceeded(works)) {
         Say(base::Why(works) + ", so the swap is taken back");
         interrupts = Cluster::Interrupts::kIgnore;
         RETURN_IF_ERROR(Pause());
         RETURN_IF_ERROR(MoveUsersOff());
-        RETURN_IF_ERROR(cluster.SetSwapping(node.id, true));
         RETURN_IF_ERROR(Signal(recall, swap));
       }
       RETURN_IF_ERROR(works);
@@ -52,7 +54,7 @@ struct Turn {
     }
     RETURN_IF_ERROR(cluster.RemoveJobs());
     RETURN_IF_ERROR(cluster.GiveBack(node.id));
-    return report.state == State::kReady ? State::kAsAsked : report.state;
+    return swapped ? State::kAsAsked : report.state;
   }
 
   absl::Status Pause() const {
@@ -66,14 +68,15 @@ struct Turn {
     return Settle(swap.AwaitReport(say, Cluster::Interrupts::kIgnore)).status();
   }
 
-  // Only a report shows that the plugin is whole.
+  // Only a report shows that a swap has ended.
   absl::StatusOr<Report> Settle(absl::StatusOr<Report> report) const {
-    if (report.ok() || absl::IsFailedPrecondition(report.status()))
-      RETURN_IF_ERROR(cluster.SetSwapping(node.id, false));
+    if (report.ok() ? report->state != State::kUnchecked
+                    : absl::IsFailedPrecondition(report.status()))
+      RETURN_IF_ERROR(cluster.SetSwapping(node.id, std::nullopt));
     return report;
   }
 
-  // Ctrl-C only shortens the wait, because the next run would take this node for done.
+  // Ctrl-C only shortens the wait, because the node would otherwise be left paused.
   absl::Status AwaitWorking() {
     const auto await = [&]() -> absl::Status {
       RETURN_IF_ERROR(AwaitAnnounced());
@@ -173,7 +176,7 @@ struct Turn {
   Order order;
   const wrap::Console& console;
   const bool was_drained = node.operators_availability == "drain";
-  std::map<std::string, int> moved;  // How many tasks each service ran before the drain.
+  Moved moved = node.moved;
   Cluster::Interrupts interrupts = Cluster::Interrupts::kHeed;
   absl::Duration patience = absl::InfiniteDuration();  // With the new plugin.
 };

@@ -285,9 +285,12 @@ absl::StatusOr<bool> Swap::Finish() {
   return enabled;
 }
 
+bool Swap::CanRollBack() const {
+  return !http::At(journal_, {"previous"}).is_null() && os::Exists(folder_ + kPrevious);
+}
+
 absl::Status Swap::RollBack(const absl::Status& failure) {
-  if (http::At(journal_, {"previous"}).is_null() || !os::Exists(folder_ + kPrevious))
-    return failure;
+  if (!CanRollBack()) return failure;
   absl::Status restored = Restore();
   if (restored.ok()) restored = Finish().status();
   if (restored.ok()) return base::Within("the old plugin is back", failure);

@@ -35,6 +35,8 @@ class Swap {
   // After that, one of these ends the swap. The second adds its outcome to `failure`.
   void Commit() const;
   absl::Status RollBack(const absl::Status& failure);
+  // Whether the old plugin is still kept.
+  bool CanRollBack() const;
   // Enable, and then Commit.
   absl::StatusOr<bool> Finish();
 

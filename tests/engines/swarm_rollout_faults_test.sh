@@ -19,11 +19,15 @@ start_rollout() {
     >"$common/last-output" 2>&1 &
 }
 
+# interrupt [SIGNAL]
 interrupt() {
-  # shellcheck disable=SC2016  # The inner shell expands this.
-  on a sh -c 'kill -INT "$(cat /run/wrap.pid)"'
+  # shellcheck disable=SC2016  # The inner shell expands these.
+  on a sh -c 'kill "-$0" "$(cat /run/wrap.pid)"' "${1:-INT}"
   not wait $! || fail "the command did not report that it was interrupted"
 }
+
+# The task that was stopped takes seconds to end.
+runs_again() { prints ^Running docker service ps slow --filter desired-state=running --format '{{.CurrentState}}'; }
 
 say "a swarm of one node"
 form_swarm worker
@@ -56,10 +60,11 @@ shows "stopped at node b: the old plugin is back: cannot enable.*/absent"
 has_no_shim b sample || fail "b was not put back"
 not prints /absent docker plugin inspect sample || fail "a was changed after the failure"
 equals "a:active b:active" availability || fail "the nodes are left as $(availability)"
-within 30 "its service runs again" runs_on slow b
+within 30 "its service runs again" runs_again
 
 say "so is one that starts, but mounts nothing, even after Ctrl-C"
-start_rollout sample --replace --setting 'SAMPLE_FAULTS=NodeStageVolume fail=INTERNAL'
+broken=(sample --replace --setting 'SAMPLE_FAULTS=NodeStageVolume fail=INTERNAL')
+start_rollout "${broken[@]}"
 within 60 "it waits for the service" said "b: waiting for its services"
 not with_login csi-shim wrap sample --replace --all-nodes --dry-run >"$common/second" 2>&1 ||
   fail "a second command has taken over"
@@ -72,7 +77,20 @@ shows "stopped at node b: the old plugin is back"
 has_no_shim b sample || fail "b was not put back"
 equals meanwhile cat "$written" || fail "what the new plugin wrote is lost"
 equals "a:active b:active" availability || fail "the nodes are left as $(availability)"
-within 60 "its service runs again" runs_on slow b
+within 60 "its service runs again" runs_again
+
+say "and after a kill, by the next run"
+start_rollout "${broken[@]}"
+within 60 "it waits for the service" said "b: waiting for its services"
+interrupt KILL
+says a "has set node b to .*, and has not finished" doctor || fail "doctor does not name b"
+# Swarm looks for a node's plugins every 20 s.
+timeout=30s not roll_out "${broken[@]}" || fail "the rollout went on"
+shows "b: timed out waiting for slow to run again"
+shows "stopped at node b: the old plugin is back"
+has_no_shim b sample || fail "b was not put back"
+equals "a:active b:active" availability || fail "the nodes are left as $(availability)"
+within 60 "its service runs again" runs_again
 
 say "Ctrl-C"
 start_rollout sample --replace
@@ -80,7 +98,7 @@ within 60 "it drains b" prints b:drain availability
 interrupt
 shows "stopped at node b: interrupted"
 equals "a:active b:active" availability || fail "the nodes are left as $(availability)"
-within 30 "its service runs again" runs_on slow b
+within 30 "its service runs again" runs_again
 
 say "a power cut in the middle of a swap"
 start_rollout sample --replace
@@ -95,16 +113,16 @@ trust_registry b
 within 30 "b is back, and paused while its plugin is disabled" prints "b +Ready +Pause" docker node ls
 roll_out sample --replace
 shows "b: finish the swap"
+shows "b: waiting for its services"
 has_this_shim b sample || fail "b has no shim"
 equals "a:active b:active" availability || fail "the nodes are left as $(availability)"
-within 60 "its service runs again" runs_on slow b
+within 60 "its service runs again" runs_again
 docker service rm slow >/dev/null
 
 say "a new version of the plugin, from an image that only the manager has"
 echo 2 >"$common/bin/version"
 tar -C "$common/bin" -c csi-shim version | docker import --change 'ENTRYPOINT ["/csi-shim"]' - sample:2 >/dev/null
 roll_out sample --replace --profile none
-# Swarm looks for a node's plugins every 20 s.
 timeout=30s not roll_out sample:2 --name sample --replace --setting 'SAMPLE_FAULTS=NodeStageVolume fail=INTERNAL' \
   -- sample-plugin || fail "the rollout went on"
 shows "stopped at node a: the old plugin is back"

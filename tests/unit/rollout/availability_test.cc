@@ -35,14 +35,24 @@ TEST(Availability, WhatTheOperatorHasSetSinceCounts) {
 TEST(Availability, ANodeStaysPausedUntilTheSwapOfEachPluginHasEnded) {
   Json spec = Spec("active");
   SetAvailability(spec, "drain");
-  SetSwapping(spec, "disks", true);
-  SetSwapping(spec, "shares", true);
-  SetSwapping(spec, "shares", false);
+  SetSwapping(spec, "disks", Moved());
+  SetSwapping(spec, "shares", Moved());
+  SetSwapping(spec, "shares", std::nullopt);
   GiveBack(spec);
   EXPECT_EQ(spec["Availability"], "pause");
-  SetSwapping(spec, "disks", false);
+  SetSwapping(spec, "disks", std::nullopt);
   GiveBack(spec);
   EXPECT_EQ(spec, Spec("active"));
+}
+
+TEST(Availability, TheNextRunLearnsWhichServicesMustRunAgain) {
+  Json spec = Spec("active");
+  const Moved moved = {{"db", 1}, {"web", 3}};
+  SetSwapping(spec, "disks", moved);
+  SetAvailability(spec, "drain");
+  GiveBack(spec);
+  EXPECT_EQ(MovedFor(spec, "disks"), moved);
+  EXPECT_EQ(MovedFor(spec, "shares"), Moved());
 }
 
 }  // namespace
