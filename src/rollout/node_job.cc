@@ -82,8 +82,9 @@ struct NodeJob {
     RETURN_IF_ERROR(AwaitUnused(plan.old));
     if (state == State::kBare) Unstage(plan.old);
     if (wrap::Leads(docker, host)) {
-      absl::Status moved = Await(kMovePatience, [&] { return CheckMoved(); });
+      absl::Status moved = Await(kMovePatience, [&] { return CheckMoved(plan.old); });
       if (absl::IsCancelled(moved)) return moved;
+      if (!moved.ok()) console.Say(base::Why(moved) + ", and now has to wait for the swap.");
     }
 
     RETURN_IF_ERROR(swap.Exchange(plan.old, plan.installed, *plan.next));
@@ -190,14 +191,19 @@ struct NodeJob {
     }
   }
 
-  // The volumes that leave the leader need its plugin to get to their next node.
-  absl::Status CheckMoved() const {
+  // The volumes that leave the leader need its plugin to get to their next node. One that no other
+  // node can reach waits for this one instead.
+  absl::Status CheckMoved(const http::Json& plugin) const {
     const swarm_api::Session session(docker.endpoint(), order.plugin);
     for (const auto& [id, csi_id] : order.volumes) {
       const absl::StatusOr<swarm::Volume> volume = session.InspectVolume(id);
       if (!volume.ok()) continue;
       for (const swarm::Publication& publication : volume->publications) {
-        if (publication.phase != swarm::Phase::kInUse) return absl::UnavailableError("not yet");
+        if (publication.phase == swarm::Phase::kInUse ||
+            (publication.phase == swarm::Phase::kAttaching &&
+             wrap::IsOutOfReach(host, plugin, volume->name)))
+          continue;
+        return absl::UnavailableError("The volume " + volume->name + " has not finished its move");
       }
     }
     return absl::OkStatus();

@@ -4,6 +4,7 @@
 #include <absl/time/clock.h>
 
 #include "admin/client.h"
+#include "admin/messages.h"
 #include "base/places.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -13,6 +14,8 @@
 
 namespace shim::wrap {
 namespace {
+
+constexpr absl::Duration kTaskMovedWithin = absl::Seconds(5);
 
 // A mount point that starts with `prefix`, or nothing.
 absl::StatusOr<std::string> MountUnder(const Host& host, const std::string& prefix) {
@@ -98,6 +101,14 @@ bool AwaitClusterSnapshot(const Host& host, const std::string& plugin_id) {
     absl::SleepFor(absl::Milliseconds(50));
   }
   return false;
+}
+
+bool IsOutOfReach(const Host& host, const http::Json& plugin, const std::string& volume_name) {
+  const api::Report report = AskShim(host, http::Text(plugin, {"Id"}));
+  return std::ranges::any_of(report.waits(), [&](const api::Wait& wait) {
+    return wait.volume() == volume_name && wait.cause() == "topology" &&
+           absl::Now() - admin::TimeOf(wait.since()) > kTaskMovedWithin;
+  });
 }
 
 bool SwarmNeedsShim(const docker::Client& docker, const Host& host, const http::Json& plugin) {

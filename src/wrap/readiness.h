@@ -23,6 +23,10 @@ absl::Status AwaitPlugin(const Host& host, const http::Json& plugin);
 // it cannot.
 bool AwaitClusterSnapshot(const Host& host, const std::string& plugin_id);
 
+// Whether this plugin's shim has a task of that volume on a node that cannot reach it, for longer
+// than it needs to move the task to one that can.
+bool IsOutOfReach(const Host& host, const http::Json& plugin, const std::string& volume_name);
+
 // Whether Swarm's leader is here, and may have heard from this plugin's shim of an attach step that
 // the plugin lacks. It would go on asking the bare plugin for attaches.
 bool SwarmNeedsShim(const docker::Client& docker, const Host& host, const http::Json& plugin);

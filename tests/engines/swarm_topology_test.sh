@@ -4,6 +4,8 @@
 source "$(dirname "$0")/swarm.sh"
 # shellcheck source=tests/engines/commands.sh
 source "$engines/commands.sh"
+# shellcheck source=tests/engines/rollout.sh
+source "$engines/rollout.sh"
 
 # The plugin "disk" keeps its volumes in each node's own /srv, and mounts an empty one for any ID.
 install_plugins() {
@@ -86,6 +88,13 @@ lab down a
 lab up a
 starts=$LAB/nodes/a/srv/disk/volumes/$id/starts
 within 60 "after a power cut too" equals 3 grep -c . "$starts"
+start_registry a b c
+nodes_ready() { equals 3 grep -c Ready <(docker node ls); }
+within 30 "the workers are back" nodes_ready
+roll_out disk --replace --registry $repository --setting CSI_SHIM_METRICS=127.0.0.1:9808
+shows "a: draining it, to move files"
+not said "has not finished its move" || fail "a rollout has waited for a move that cannot happen"
+within 10 "and after a rollout" equals 4 grep -c . "$starts"
 equals "./a/$id ./a/$id/starts" on_disks || fail "the nodes' disks hold: $(on_disks)"
 docker service rm files ballast >/dev/null
 all_created() { reads created files && reads created db; }
