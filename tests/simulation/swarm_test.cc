@@ -57,6 +57,7 @@ class Operator {
     sim_.Run(absl::Minutes(4));
     sim_.faults = false;
     sim_.Run(absl::Minutes(3));
+    if (!sim_.failure().empty()) return;  // Time has stopped, perhaps with a shim down.
     ExpectTasksRun();
     ExpectWaitsExplained();
     ExpectCommandsDone();
