@@ -20,6 +20,7 @@ constexpr absl::Duration kElectionPatience = absl::Minutes(1);
 // One for all plugins, because their rollouts would drain and give back the same nodes.
 constexpr char kClaim[] = "csi-shim-rollout";
 constexpr absl::Duration kRenewEvery = absl::Seconds(1);
+constexpr absl::Duration kEndPatience = absl::Seconds(10);
 constexpr absl::Duration kClaimLife = absl::Seconds(6);
 
 absl::StatusOr<Node> ReadNode(const Json& json, const std::string& plugin) {
@@ -113,18 +114,32 @@ absl::Status Cluster::Release() {
   return OrGone(docker_.Delete("/configs/" + http::Escape(claim_)));
 }
 
+// A job must see kEnd first, or it takes the removal of another waiting task for a signal.
 absl::Status Cluster::RemoveJobs() const {
-  return Retry([&]() -> absl::Status {
-    for (const char* role : {kEnd, kJobRole, kRecall, kBegin}) {
-      const std::string filters =
-          docker::Filters({{"label", absl::StrCat(swarm_api::kRoleLabel, "=", role)}});
-      ASSIGN_OR_RETURN(const Json jobs,
-                       docker_.Get("/services" + http::Query({{"filters", filters}})));
-      for (const Json& job : http::Items(jobs))
+  for (const std::string role : {kEnd, kJobRole, kKeep, kRecall, kBegin}) {
+    const std::string label = absl::StrCat(swarm_api::kRoleLabel, "=", role);
+    const std::string query = http::Query({{"filters", docker::Filters({{"label", label}})}});
+    bool found = false;
+    const auto remove = [&]() -> absl::Status {
+      ASSIGN_OR_RETURN(const Json jobs, docker_.Get("/services" + query));
+      for (const Json& job : http::Items(jobs)) {
+        found = true;
         RETURN_IF_ERROR(OrGone(docker_.Delete("/services/" + http::Escape(Text(job, {"ID"})))));
-    }
-    return absl::OkStatus();
-  });
+      }
+      return absl::OkStatus();
+    };
+    RETURN_IF_ERROR(Retry(remove));
+    if (!found || role != kEnd) continue;
+    const Look look = [&]() -> absl::StatusOr<std::string> {
+      ASSIGN_OR_RETURN(const Json tasks, docker_.Get("/tasks" + query));
+      const auto runs = [](const Json& task) {
+        return Text(task, {"Status", "State"}) == "running";
+      };
+      return std::ranges::any_of(http::Items(tasks), runs) ? "a waiting task to end" : "";
+    };
+    Await(look, Interrupts::kIgnore, kEndPatience).IgnoreError();  // Its node may be down.
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Cluster::UpdateNode(const std::string& id,

@@ -17,8 +17,9 @@ inline constexpr char kSourceFolder[] = "source";
 inline constexpr char kJobRole[] = "rollout";
 
 // No call leads to a drained node. So a swap is given a waiting task with each of these roles, and
-// the removal of one is the signal. Before kBegin, kEnd calls the swap off.
+// the removal of one is the signal. kEnd ends the job where it is, and overrides the others.
 inline constexpr char kBegin[] = "rollout-begin";
+inline constexpr char kKeep[] = "rollout-keep";
 inline constexpr char kRecall[] = "rollout-recall";
 inline constexpr char kEnd[] = "rollout-end";
 
@@ -43,7 +44,7 @@ enum class State {
   kAsAsked,
   kNeeded,     // Swarm needs this shim until its leader changes.
   kReady,      // The swap is about to wait for kBegin.
-  kUnchecked,  // The new plugin runs, and the old one is kept until kRecall or kEnd.
+  kUnchecked,  // The new plugin runs, and the old one is kept until kKeep or kRecall.
 };
 
 struct Report {

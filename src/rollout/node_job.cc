@@ -23,7 +23,7 @@ namespace {
 constexpr char kConfigFile[] = "config.toml";
 constexpr absl::Duration kLockPatience = absl::Minutes(3);
 constexpr absl::Duration kUnmountPatience = absl::Minutes(1);
-// When all waiting tasks are removed at once, their containers end in any order.
+// When dockerd stops, or someone removes all waiting tasks, their containers end in any order.
 constexpr absl::Duration kSignalSpread = absl::Milliseconds(500);
 constexpr absl::Duration kMovePatience = absl::Seconds(30);
 
@@ -65,7 +65,7 @@ struct NodeJob {
       if (state == State::kAsAsked || state == State::kNeeded) return state;
       RETURN_IF_ERROR(AwaitWaitingTasks());
       report(State::kReady);
-      RETURN_IF_ERROR(AwaitSignal(kBegin));
+      RETURN_IF_ERROR(AwaitSignal({kBegin}).status());
       RETURN_IF_ERROR(Exchange(swap, plan, state));
     } else {
       RETURN_IF_ERROR(AwaitWaitingTasks());
@@ -99,10 +99,8 @@ struct NodeJob {
 
   // If the command is gone, the swap stays unfinished, so that the next run checks the plugin.
   absl::Status KeepOrRollBack(wrap::Swap& swap, const http::Json& plugin) const {
-    if (!AwaitSignal(kRecall).ok()) {
-      if (!interrupted()) absl::SleepFor(kSignalSpread);
-      if (interrupted() || absl::IsNotFound(Find(kRecall)))
-        return absl::CancelledError("the job was stopped");
+    ASSIGN_OR_RETURN(const std::string signal, AwaitSignal({kKeep, kRecall}));
+    if (signal == kKeep) {
       swap.Commit();
       return absl::OkStatus();
     }
@@ -116,7 +114,7 @@ struct NodeJob {
   }
 
   absl::Status AwaitWaitingTasks() const {
-    for (const char* role : {kBegin, kRecall, kEnd})
+    for (const char* role : {kBegin, kKeep, kRecall, kEnd})
       RETURN_IF_ERROR(Await(absl::InfiniteDuration(), [&] { return Find(role); }));
     return absl::OkStatus();
   }
@@ -155,15 +153,19 @@ struct NodeJob {
     return Await(kUnmountPatience, [&] { return wrap::CheckUnused(docker, host, plugin); });
   }
 
-  // CANCELLED if kEnd comes instead.
-  absl::Status AwaitSignal(const char* role) const {
+  // The one of `roles` that comes. CANCELLED if kEnd comes instead, or with it.
+  absl::StatusOr<std::string> AwaitSignal(const std::vector<const char*>& roles) const {
     const auto has_come = [&](const char* one) { return absl::IsNotFound(Find(one)); };
+    auto signal = roles.end();
     RETURN_IF_ERROR(Await(absl::InfiniteDuration(), [&] {
-      return has_come(role) || has_come(kEnd) ? absl::OkStatus()
-                                              : absl::UnavailableError("not yet");
+      signal = std::ranges::find_if(roles, has_come);
+      return signal != roles.end() || has_come(kEnd) ? absl::OkStatus()
+                                                     : absl::UnavailableError("not yet");
     }));
-    if (!has_come(kEnd)) absl::SleepFor(kSignalSpread);
-    return has_come(kEnd) ? absl::CancelledError("it was called off") : absl::OkStatus();
+    if (signal != roles.end()) absl::SleepFor(kSignalSpread);
+    if (signal == roles.end() || has_come(kEnd) || interrupted())
+      return absl::CancelledError("it was called off");
+    return *signal;
   }
 
   // The container of the waiting task with that role.

@@ -22,14 +22,15 @@ struct Turn {
   absl::StatusOr<State> Run() {
     RETURN_IF_ERROR(cluster.Retry([&] { return NoteVolumes(); }));
     ASSIGN_OR_RETURN(const Job begin, Job::StartWaiting(cluster, node, pull, kBegin));
+    ASSIGN_OR_RETURN(const Job keep, Job::StartWaiting(cluster, node, pull, kKeep));
     ASSIGN_OR_RETURN(const Job recall, Job::StartWaiting(cluster, node, pull, kRecall));
     ASSIGN_OR_RETURN(const Job end, Job::StartWaiting(cluster, node, pull, kEnd));
     ASSIGN_OR_RETURN(Job swap, Job::Start(cluster, node, pull, order));
     RETURN_IF_ERROR(cluster.SetAvailability(node.id, "active"));
-    for (const Job* job : {&begin, &recall, &end, &std::as_const(swap)})
+    for (const Job* job : {&begin, &keep, &recall, &end, &std::as_const(swap)})
       RETURN_IF_ERROR(job->AwaitAssigned());
     RETURN_IF_ERROR(Pause());
-    for (const Job* job : {&begin, &recall, &end}) RETURN_IF_ERROR(job->AwaitRunning());
+    for (const Job* job : {&begin, &keep, &recall, &end}) RETURN_IF_ERROR(job->AwaitRunning());
 
     // The check has shown what it says up to here.
     ASSIGN_OR_RETURN(const Report report, Settle(swap.AwaitReport([](const std::string&) {})));
@@ -50,7 +51,7 @@ struct Turn {
         RETURN_IF_ERROR(Signal(recall, swap));
       }
       RETURN_IF_ERROR(works);
-      RETURN_IF_ERROR(Signal(end, swap));
+      RETURN_IF_ERROR(Signal(keep, swap));
     }
     RETURN_IF_ERROR(cluster.RemoveJobs());
     RETURN_IF_ERROR(cluster.GiveBack(node.id));

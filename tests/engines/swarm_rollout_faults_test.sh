@@ -83,6 +83,9 @@ say "and after a kill, by the next run"
 start_rollout "${broken[@]}"
 within 60 "it waits for the service" said "b: waiting for its services"
 interrupt KILL
+# The next run's clean-up may get no further than its first step.
+docker service rm "$(docker service ls -q --filter label=csi-shim.role=rollout-end)" >/dev/null
+within 30 "the job ends" equals "" on b docker ps -q --filter label=csi-shim.role=rollout
 says a "has set node b to .*, and has not finished" doctor || fail "doctor does not name b"
 # Swarm looks for a node's plugins every 20 s.
 timeout=30s not roll_out "${broken[@]}" || fail "the rollout went on"
