@@ -39,6 +39,18 @@ within 20 "a slow failure reaches status" says a "ControllerPublishVolume: NOT_F
 faults
 within 30 "the service runs once it has passed" prints . tasks one Running
 
+# The leader's unmount comes between the end of b's detach and Swarm's question for its outcome.
+for node in a b; do start_service "on-$node" shared true --constraint node.hostname==$node; done
+within 30 "a volume is used on a" runs_on on-a a
+within 30 "and on b" runs_on on-b b
+faults 'ControllerUnpublishVolume node=b delay=5s'
+detaches=$(started ControllerUnpublishVolume)
+docker service rm on-b >/dev/null
+within 20 "a slow detach has begun" not equals "$detaches" started ControllerUnpublishVolume
+docker service rm on-a >/dev/null
+within 45 "the volume is freed" reads created shared
+faults
+
 # A holder keeps the volume, so the removal of its service makes no call to the plugin.
 start_service agent shared true --mode global
 within 30 "a global service runs" runs_on agent "a b"

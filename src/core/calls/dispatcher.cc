@@ -44,7 +44,7 @@ async::Task<> Dispatcher::DeferIfSlow(CallerId caller) {
   for (absl::Duration pause; !answer;) {
     pause = Doubled(pause, kFirstLook, kLongestLook);
     co_await async::Sleep(pause);
-    if (!callers_.contains(caller)) co_return;
+    if (!callers_.contains(caller) || !callers_.at(caller)->may_defer) co_return;
     answer = engine_->Defer(*callers_.at(caller), executor_.Now() - since);
   }
   Operation& operation = *callers_.at(caller);
@@ -126,12 +126,12 @@ async::Task<Answer> Dispatcher::Decide(Operation& operation) {
     answer = co_await engine.Precheck(operation.request);
     if (answer) co_return *answer;
   }
-  ForgetAnswers(operation);
+  ForgetAnswers(operation, operation.request.method);
   if (!answer) answer = co_await engine.Handle(operation, operation.request);
   co_return *answer;
 }
 
-async::Task<std::optional<Answer>> Dispatcher::TakeKept(const Operation& operation) {
+async::Task<std::optional<Answer>> Dispatcher::TakeKept(Operation& operation) {
   const Request& request = operation.request;
   const auto found = std::find_if(kept_.begin(), kept_.end(), [&](const Kept& one) {
     return one.method == request.method && one.digest == request.digest;
@@ -139,6 +139,9 @@ async::Task<std::optional<Answer>> Dispatcher::TakeKept(const Operation& operati
   if (found == kept_.end()) co_return std::nullopt;
   const Kept kept = std::move(*found);
   kept_.erase(found);
+  // What has cost the call its outcome once could do so in every round.
+  operation.may_defer = !kept.deferred;
+  if (kept.outdated) co_return std::nullopt;
   bool holds = IsNodeCall(request.method) || !engine_->traits().several_controllers;
   if (kept.deferred) holds = co_await engine_->MayReplay(request);
   if (!holds || executor_.Now() > kept.expires() || plugin_lost_ >= kept.ended ||
@@ -151,11 +154,17 @@ async::Task<std::optional<Answer>> Dispatcher::TakeKept(const Operation& operati
       Reason("late-success", "the same request succeeded after its caller had left"));
 }
 
-void Dispatcher::ForgetAnswers(const Operation& operation) {
+void Dispatcher::ForgetAnswers(const Operation& operation, Method method) {
   // A snapshot's ID is not known here, so its delete may concern any that was created.
   const bool snapshots = operation.request.method == Method::kDeleteSnapshot ||
                          operation.request.method == Method::kDeleteGroupSnapshot;
-  std::erase_if(kept_, [&](const Kept& kept) {
+  const bool unmounts = method == Method::kUnpublish || method == Method::kUnstage;
+  const auto is_outdated = [&](const Kept& kept) {
+    // An unmount changes no attachment, and Swarm can repeat one each time it is told to try again.
+    if (unmounts && kept.deferred &&
+        (kept.method == Method::kAttach || kept.method == Method::kDetach)) {
+      return false;
+    }
     if (snapshots &&
         (kept.method == Method::kCreateSnapshot || kept.method == Method::kCreateGroupSnapshot)) {
       return true;
@@ -165,7 +174,9 @@ void Dispatcher::ForgetAnswers(const Operation& operation) {
                          return std::find(kept.keys.begin(), kept.keys.end(), ticket.key()) !=
                                 kept.keys.end();
                        });
-  });
+  };
+  for (Kept& kept : kept_) kept.outdated = kept.outdated || is_outdated(kept);
+  std::erase_if(kept_, [](const Kept& kept) { return kept.outdated && !kept.deferred; });
 }
 
 void Dispatcher::PluginLost() { plugin_lost_ = executor_.Now(); }

@@ -29,7 +29,8 @@ class Dispatcher {
   CallerId Accept(Request request, std::function<void(const Answer&)> reply);
   void CallerLeft(CallerId caller);
 
-  void ForgetAnswers(const Operation& operation);
+  // Those that a call of `method` by that operation may make untrue.
+  void ForgetAnswers(const Operation& operation, Method method);
   void PluginLost();
   void Expire();
 
@@ -45,6 +46,7 @@ class Dispatcher {
     absl::Time sent;
     absl::Time ended;
     bool deferred;
+    bool outdated = false;  // By a later call. Only a deferred one is kept then.
 
     absl::Time expires() const { return ended + (deferred ? kDeferredAnswerLife : kAnswerLife); }
   };
@@ -52,7 +54,7 @@ class Dispatcher {
   Operation* FindEqual(const Request& request) const;
   async::Task<> Serve(std::unique_ptr<Operation> operation);
   async::Task<Answer> Decide(Operation& operation);
-  async::Task<std::optional<Answer>> TakeKept(const Operation& operation);
+  async::Task<std::optional<Answer>> TakeKept(Operation& operation);
   async::Task<> DeferIfSlow(CallerId caller);
 
   async::Executor& executor_;

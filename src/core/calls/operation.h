@@ -67,6 +67,7 @@ class Operation {
   bool queued = false;                // It waits behind another.
   bool deferred = false;              // A caller was told to try again.
   bool awaited = false;               // That caller will, so it counts as one.
+  bool may_defer = true;              // Not if it repeats a deferred call whose outcome was lost.
   // Where a stage really went: an engine's rules may move it.
   std::string staging_path = request.staging_path;
   std::map<uint64_t, std::function<void(const Answer&)>> callers;

@@ -92,7 +92,7 @@ async::Task<Answer> PluginCaller::Call(Operation& operation, const Request& requ
                                        const Reason& why) {
   const bool first = !operation.started;
   if (first) operation.started = ledger_.Now();
-  before_call(operation);
+  before_call(operation, request.method);
   Event event = EventFor("call", request, why);
   StepChange steps(ledger_, policy_, request, event.origin, ledger_.Now());
   CreationChange creation(ledger_, policy_, request);
