@@ -143,6 +143,15 @@ as_operator() {
 
 nomad() { as_operator n1 nomad "$@"; }
 
+# ignores_server NODE: whether the server's calls to that client hang, as those for a plugin would.
+ignores_server() {
+  local asker=n1 status=0
+  [[ $1 != n1 ]] || asker=${nodes[-1]} # An agent would answer for its own client.
+  as_operator "$asker" timeout 10 nomad operator api "/v1/client/stats?node_id=$(node_id "$1")" \
+    </dev/null >/dev/null 2>&1 || status=$?
+  ((status == 124))
+}
+
 evidence() {
   local node trace
   api GET 'allocations?namespace=*' | jq -r '.[] | [.ID[:8], .Name, .NodeName, .DesiredStatus,
@@ -151,6 +160,9 @@ evidence() {
   for node in "${nodes[@]}"; do
     echo "== $node"
     grep -hE 'ERROR|WARN' "$LAB/nodes/$node/nomad.log" | tail -n 5 | cut -c 1-300
+    # The trace has no line for a call that hangs before it is sent, in Nomad or in the shim.
+    if ignores_server "$node"; then echo "the server's calls to this client hang"; fi
+    on "$node" timeout 20 csi-shim status 2>&1 | cut -c 1-300
     for trace in "$LAB/nodes/$node"/srv/nomad/client/csi/*/*/.csi-shim/trace.jsonl; do
       tail -n "${TRACE_LINES:-15}" "$trace" | cut -c 1-400
     done
@@ -176,6 +188,12 @@ start_cluster() {
   for node in "${nodes[@]:1}"; do start_agent "$node"; done
   within 60 "$1 clients are ready" holds nodes \
     "map(select(.Status == \"ready\" and .Drivers.docker.Healthy)) | length == $1"
+  # A client that connects before it has begun to listen never hears the server, and logs nothing.
+  for node in "${nodes[@]}"; do
+    ignores_server "$node" || continue
+    restart_agent "$node"
+    within 60 "it hears the server now" not ignores_server "$node"
+  done
 }
 
 # apply_policy observe|repair [JOB]
