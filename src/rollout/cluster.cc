@@ -41,6 +41,11 @@ absl::Status OrGone(const absl::Status& status) {
   return absl::IsNotFound(status) ? absl::OkStatus() : status;
 }
 
+std::string WithRole(const std::string& role) {
+  const std::string label = absl::StrCat(swarm_api::kRoleLabel, "=", role);
+  return http::Query({{"filters", docker::Filters({{"label", label}})}});
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<Node>> Cluster::Nodes() const {
@@ -116,30 +121,34 @@ absl::Status Cluster::Release() {
 
 // A job must see kEnd first, or it takes the removal of another waiting task for a signal.
 absl::Status Cluster::RemoveJobs() const {
-  for (const std::string role : {kEnd, kJobRole, kKeep, kRecall, kBegin}) {
-    const std::string label = absl::StrCat(swarm_api::kRoleLabel, "=", role);
-    const std::string query = http::Query({{"filters", docker::Filters({{"label", label}})}});
-    bool found = false;
-    const auto remove = [&]() -> absl::Status {
-      ASSIGN_OR_RETURN(const Json jobs, docker_.Get("/services" + query));
-      for (const Json& job : http::Items(jobs)) {
-        found = true;
-        RETURN_IF_ERROR(OrGone(docker_.Delete("/services/" + http::Escape(Text(job, {"ID"})))));
-      }
-      return absl::OkStatus();
-    };
-    RETURN_IF_ERROR(Retry(remove));
-    if (!found || role != kEnd) continue;
-    const Look look = [&]() -> absl::StatusOr<std::string> {
-      ASSIGN_OR_RETURN(const Json tasks, docker_.Get("/tasks" + query));
-      const auto runs = [](const Json& task) {
-        return Text(task, {"Status", "State"}) == "running";
-      };
-      return std::ranges::any_of(http::Items(tasks), runs) ? "a waiting task to end" : "";
-    };
-    Await(look, Interrupts::kIgnore, kEndPatience).IgnoreError();  // Its node may be down.
-  }
+  ASSIGN_OR_RETURN(const bool signalled, RemoveServices(kEnd));
+  if (signalled) AwaitTasksEnded(kEnd).IgnoreError();  // Its node may be down.
+  for (const char* role : {kJobRole, kKeep, kRecall, kBegin})
+    RETURN_IF_ERROR(RemoveServices(role).status());
   return absl::OkStatus();
+}
+
+absl::StatusOr<bool> Cluster::RemoveServices(const std::string& role) const {
+  bool found = false;
+  const auto remove = [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(const Json jobs, docker_.Get("/services" + WithRole(role)));
+    for (const Json& job : http::Items(jobs)) {
+      found = true;
+      RETURN_IF_ERROR(OrGone(docker_.Delete("/services/" + http::Escape(Text(job, {"ID"})))));
+    }
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(Retry(remove));
+  return found;
+}
+
+absl::Status Cluster::AwaitTasksEnded(const std::string& role) const {
+  const Look look = [&]() -> absl::StatusOr<std::string> {
+    ASSIGN_OR_RETURN(const Json tasks, docker_.Get("/tasks" + WithRole(role)));
+    const auto runs = [](const Json& task) { return Text(task, {"Status", "State"}) == "running"; };
+    return std::ranges::any_of(http::Items(tasks), runs) ? "a waiting task to end" : "";
+  };
+  return Await(look, Interrupts::kIgnore, kEndPatience);
 }
 
 absl::Status Cluster::UpdateNode(const std::string& id,

@@ -63,6 +63,9 @@ class Cluster {
  private:
   absl::Status RefuseLiveClaim() const;
   absl::Status RenewClaim() const;
+  // Whether there were any.
+  absl::StatusOr<bool> RemoveServices(const std::string& role) const;
+  absl::Status AwaitTasksEnded(const std::string& role) const;
   absl::Status UpdateNode(const std::string& id,
                           const std::function<void(http::Json& spec)>& edit) const;
 
