@@ -20,12 +20,16 @@ constexpr absl::Duration kFollowerMemory = absl::Minutes(2);
 // By then the new leader has seen what the old one attached.
 constexpr absl::Duration kHandover = absl::Seconds(10);
 
-bool AwaitsAttach(const ClusterSnapshot& snapshot, const std::string& csi_id,
-                  const std::string& csi_node) {
+const Publication* FindPublication(const ClusterSnapshot& snapshot, const std::string& csi_id,
+                                   const std::string& csi_node) {
   const Node* node = snapshot.NodeWithCsiId(csi_node);
   const std::vector<const Volume*> records = snapshot.RecordsOf(csi_id);
-  if (node == nullptr || records.size() != 1) return false;
-  const Publication* there = records.front()->On(node->id);
+  return node == nullptr || records.size() != 1 ? nullptr : records.front()->On(node->id);
+}
+
+bool AwaitsAttach(const ClusterSnapshot& snapshot, const std::string& csi_id,
+                  const std::string& csi_node) {
+  const Publication* there = FindPublication(snapshot, csi_id, csi_node);
   return there != nullptr && there->phase == Phase::kAttaching;
 }
 
@@ -124,6 +128,9 @@ void Follow(ReconcilePass& pass, core::Tracer& tracer, const std::string& csi_id
   const bool own = !step.hearsay || step.uncertain() ||
                    pass.state.detaches_dropped.contains({csi_id, step.place});
   if (wanted) {
+    // The leader sends no detach for an attach that it declines, or may yet decline.
+    const Publication* there = FindPublication(pass.snapshot, csi_id, step.place);
+    if (there != nullptr && (there->phase == Phase::kAttaching || there->declined)) return;
     // The leader does not know that a lost attach may land after its detach.
     if (!own || ledger.Now() < step.may_land_until || !pass.Lasted("hand over " + pair, kHandover))
       return;
