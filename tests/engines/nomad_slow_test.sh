@@ -40,4 +40,14 @@ is_claimed slow || fail "Nomad was told that the detach is done"
 rm "$storage/hold"
 within 30 "the detach ends, and so does the claim" is_free slow
 holds job/slow/allocations 'map(.ClientStatus) == ["complete"]' || fail "the refusals failed its allocation"
+
+access=multi-node-multi-writer
+create_volume shared "{\"RequestedCapabilities\": [{\"AccessMode\": \"$access\", \"AttachmentMode\": \"file-system\"}]}"
+touch "$storage/hold"
+faults "ControllerPublishVolume volume=$(csi_id shared) hang while=/storage/hold"
+for node in n1 n2; do write "on-$node" shared nodes=$node access=$access; done
+within 30 "the attach of a volume that two nodes share is deferred" traced "\"deferred\".*\"$(csi_id shared)\""
+rm "$storage/hold"
+for node in n1 n2; do within 90 "its job on $node runs" runs "on-$node"; done
+equals 2 attaches_of shared || fail "it was attached $(attaches_of shared) times"
 say passed

@@ -2,6 +2,7 @@
 # The job's name, the variables' values and the namespace come from nomad.sh.
 
 variable "volume" { type = string }
+variable "access" { default = "single-node-writer" }
 variable "count" { default = 1 }
 variable "nodes" { default = "." }
 variable "linger" { default = 0 }
@@ -44,7 +45,7 @@ job "writer" {
       type            = "csi"
       source          = var.volume
       per_alloc       = var.count > 1
-      access_mode     = "single-node-writer"
+      access_mode     = var.access
       attachment_mode = "file-system"
     }
 

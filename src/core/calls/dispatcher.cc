@@ -98,8 +98,8 @@ async::Task<> Dispatcher::Serve(std::unique_ptr<Operation> operation) {
   }
   if (operation->deferred) engine_->OnDeferredEnd(*operation);
   if ((answer.ok() || operation->deferred) && operation->callers.empty()) {
-    Kept kept = {request.method,  request.digest,     answer, {}, operation->since,
-                 executor_.Now(), operation->deferred};
+    Kept kept = {request.method,   request.digest,  request.node_id,    request.access, answer, {},
+                 operation->since, executor_.Now(), operation->deferred};
     for (const KeyedQueue::Ticket& ticket : operation->tickets()) kept.keys.push_back(ticket.key());
     if (!answer.volume.id.empty()) kept.keys.push_back(VolumeKey(answer.volume.id));
     kept_.push_back(std::move(kept));
@@ -126,7 +126,7 @@ async::Task<Answer> Dispatcher::Decide(Operation& operation) {
     answer = co_await engine.Precheck(operation.request);
     if (answer) co_return *answer;
   }
-  ForgetAnswers(operation, operation.request.method);
+  ForgetAnswers(operation, operation.request);
   if (!answer) answer = co_await engine.Handle(operation, operation.request);
   co_return *answer;
 }
@@ -154,17 +154,22 @@ async::Task<std::optional<Answer>> Dispatcher::TakeKept(Operation& operation) {
       Reason("late-success", "the same request succeeded after its caller had left"));
 }
 
-void Dispatcher::ForgetAnswers(const Operation& operation, Method method) {
+// Whether a call on the same volume leaves this outcome true. Nodes that share a volume would
+// otherwise discard each other's attaches without end. Some plugins take a single-node volume from
+// its node whichever node a call names.
+bool Dispatcher::Kept::Outlasts(const Request& call) const {
+  if (!IsAttachOrDetach(method) || call.method == Method::kDelete) return false;
+  if (!IsAttachOrDetach(call.method)) return true;
+  const bool other_node = !node_id.empty() && !call.node_id.empty() && call.node_id != node_id;
+  return other_node && !(method == Method::kAttach && IsSingleNode(access));
+}
+
+void Dispatcher::ForgetAnswers(const Operation& operation, const Request& call) {
   // A snapshot's ID is not known here, so its delete may concern any that was created.
   const bool snapshots = operation.request.method == Method::kDeleteSnapshot ||
                          operation.request.method == Method::kDeleteGroupSnapshot;
-  const bool unmounts = method == Method::kUnpublish || method == Method::kUnstage;
   const auto is_outdated = [&](const Kept& kept) {
-    // An unmount changes no attachment, and Swarm can repeat one each time it is told to try again.
-    if (unmounts && kept.deferred &&
-        (kept.method == Method::kAttach || kept.method == Method::kDetach)) {
-      return false;
-    }
+    if (kept.Outlasts(call)) return false;
     if (snapshots &&
         (kept.method == Method::kCreateSnapshot || kept.method == Method::kCreateGroupSnapshot)) {
       return true;

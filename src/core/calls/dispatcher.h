@@ -29,8 +29,8 @@ class Dispatcher {
   CallerId Accept(Request request, std::function<void(const Answer&)> reply);
   void CallerLeft(CallerId caller);
 
-  // Those that a call of `method` by that operation may make untrue.
-  void ForgetAnswers(const Operation& operation, Method method);
+  // Those that `call`, as a part of that operation, may make untrue.
+  void ForgetAnswers(const Operation& operation, const Request& call);
   void PluginLost();
   void Expire();
 
@@ -41,6 +41,8 @@ class Dispatcher {
   struct Kept {
     Method method;
     std::string digest;
+    std::string node_id;
+    Access access;
     Answer answer;
     std::vector<std::string> keys;
     absl::Time sent;
@@ -49,6 +51,7 @@ class Dispatcher {
     bool outdated = false;  // By a later call. Only a deferred one is kept then.
 
     absl::Time expires() const { return ended + (deferred ? kDeferredAnswerLife : kAnswerLife); }
+    bool Outlasts(const Request& call) const;
   };
 
   Operation* FindEqual(const Request& request) const;

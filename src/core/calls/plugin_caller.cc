@@ -9,10 +9,6 @@ namespace {
 
 constexpr int kEveryNode = 1 << 30;
 
-bool TouchesNode(const Request& request) {
-  return request.method == Method::kAttach || request.method == Method::kDetach;
-}
-
 }  // namespace
 
 async::Task<Answer> PluginCaller::Send(Operation& operation, Request request, Reason why) {
@@ -24,7 +20,7 @@ async::Task<Answer> PluginCaller::SendWith(Operation& operation, Request request
   std::list<KeyedQueue::Ticket> tickets;
   co_await operation.WaitUntil(history_.PausedUntil(request), "the pause after its last failure");
   co_await QueueFor(operation, request, tickets);
-  const bool leased = TouchesNode(request) && !operation.IsUnwanted();
+  const bool leased = IsAttachOrDetach(request.method) && !operation.IsUnwanted();
   if (leased) co_await engine_->TakeLease(operation, request);
 
   std::optional<Answer> answer;
@@ -43,7 +39,7 @@ async::Task<Answer> PluginCaller::SendWith(Operation& operation, Request request
 // Always in this order, so that no two calls wait for each other.
 async::Task<> PluginCaller::QueueFor(Operation& operation, const Request& request,
                                      std::list<KeyedQueue::Ticket>& tickets) {
-  if (TouchesNode(request)) {
+  if (IsAttachOrDetach(request.method)) {
     tickets.emplace_back(queue_, "nodes", operation, kEveryNode,
                          request.node_id.empty() ? kEveryNode : 1);
     co_await operation.WaitFor(tickets.back(), "a detach from every node");
@@ -92,7 +88,7 @@ async::Task<Answer> PluginCaller::Call(Operation& operation, const Request& requ
                                        const Reason& why) {
   const bool first = !operation.started;
   if (first) operation.started = ledger_.Now();
-  before_call(operation, request.method);
+  before_call(operation, request);
   Event event = EventFor("call", request, why);
   StepChange steps(ledger_, policy_, request, event.origin, ledger_.Now());
   CreationChange creation(ledger_, policy_, request);
@@ -138,7 +134,7 @@ async::Task<std::optional<Answer>> PluginCaller::Emulate(const Request& request)
   const Method method = request.method;
   const bool stages = method == Method::kStage || method == Method::kUnstage;
   const bool creates = method == Method::kCreate || method == Method::kDelete;
-  if (!engine_->traits().asks_once || !(TouchesNode(request) || stages || creates))
+  if (!engine_->traits().asks_once || !(IsAttachOrDetach(request.method) || stages || creates))
     co_return std::nullopt;
   const absl::StatusOr<PluginFacts> facts = co_await world_.plugin.Facts();
   if (!facts.ok() || (stages ? facts->stages : creates ? facts->controller : facts->attaches))

@@ -33,7 +33,7 @@ class PluginCaller {
   async::Task<Answer> Send(Operation& operation, Request request, Reason why = Reason());
   async::Task<Answer> SendWith(Operation& operation, Request request, SendOptions options);
 
-  std::function<void(const Operation&, Method)> before_call;
+  std::function<void(const Operation&, const Request&)> before_call;
   std::function<void(const std::string& volume_id)> after_call;
 
  private:

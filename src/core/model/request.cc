@@ -40,6 +40,10 @@ bool IsNodeCall(Method method) {
          method == Method::kUnpublish || method == Method::kNodeExpand;
 }
 
+bool IsAttachOrDetach(Method method) {
+  return method == Method::kAttach || method == Method::kDetach;
+}
+
 bool IsSingleNode(Access access) {
   return access == Access::kSingleNodeWriter || access == Access::kSingleNodeReader ||
          access == Access::kSingleNodeSingleWriter || access == Access::kSingleNodeMultiWriter;

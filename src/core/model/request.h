@@ -37,6 +37,7 @@ enum class Method {
 std::string Name(Method method);
 std::optional<Method> MethodNamed(const std::string& name);
 bool IsNodeCall(Method method);
+bool IsAttachOrDetach(Method method);
 
 // Numbered as in CSI.
 enum class Access {

@@ -11,7 +11,6 @@ using core::Method;
 
 // For how long an attach that is done may have to wait behind one that is not.
 constexpr absl::Duration kCollectPatience = absl::Seconds(10);
-constexpr absl::Duration kDetachRound = absl::Seconds(2);
 
 // The allocations that have claimed the volume and not started, by the CSI ID of their node.
 std::multimap<std::string, std::string> Starting(const std::vector<Volume>& registrations,
@@ -115,16 +114,6 @@ bool Deferrals::IsAnotherKeptWaiting(const Pair& own) const {
   }
   return std::ranges::any_of(
       detaches_, [&](const auto& entry) { return entry.first != own && entry.second.ended; });
-}
-
-std::optional<core::Answer> Deferrals::Screen(const core::Request& request) const {
-  const bool in_the_way = std::ranges::any_of(detaches_, [&](const auto& entry) {
-    const std::optional<absl::Time>& ended = entry.second.ended;
-    return entry.first.first == request.volume_id && entry.first.second != request.node_id &&
-           ended && link_.Now() - *ended < kDetachRound;
-  });
-  if (request.method != Method::kDetach || !in_the_way) return std::nullopt;
-  return core::TryAgain(core::Code::kAborted);
 }
 
 void Deferrals::Ended(const core::Operation& operation) {

@@ -21,10 +21,6 @@ class Deferrals {
   void Ended(const core::Operation& operation);
   async::Task<bool> MayReplay(core::Request request);
 
-  // Nomad asks for a volume's nodes in any order, and another node's detach would discard the
-  // outcome that it is about to collect.
-  std::optional<core::Answer> Screen(const core::Request& request) const;
-
   // Gives up the attaches whose allocation has gone, or all of them, unless they were sent.
   void Review(bool give_up_all = false);
 

@@ -66,10 +66,6 @@ class NomadEngine : public core::GenericEngine {
     co_return answer;
   }
 
-  async::Task<std::optional<Answer>> Precheck(const core::Request& request) override {
-    co_return deferrals_.Screen(request);
-  }
-
   std::optional<Answer> Defer(core::Operation& operation, absl::Duration waited) override {
     return deferrals_.Defer(operation, waited);
   }

@@ -46,8 +46,7 @@ class SwarmEngine final : public core::GenericEngine {
     if (watcher_ && !IsNodeCall(request.method)) watcher_->Connected();
     if (watcher_) watcher_->Stir();
     if (watcher_ && request.method == Method::kAttach) watcher_->KnowsCapabilities();
-    if ((request.method == Method::kAttach || request.method == Method::kDetach) &&
-        request.volume_id.empty()) {
+    if (core::IsAttachOrDetach(request.method) && request.volume_id.empty()) {
       co_return core_.tracer.Refused(request, core::Code::kInvalidArgument,
                                      {"bad-request", "the request names no volume"});
     }
