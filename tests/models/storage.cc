@@ -31,7 +31,8 @@ PluginKind PluginKind::Any(Sim& sim) {
           .stages = sim.Percent(80),
           .strict = sim.Percent(60),
           .idempotent = sim.Percent(50),
-          .slow = sim.Percent(40)};
+          .slow = sim.Percent(40),
+          .attach_time = sim.Percent(25) ? sim.UpTo(absl::Seconds(20)) : absl::ZeroDuration()};
 }
 
 async::Future<Answer> Storage::Serve(const std::string& node, const void* caller, Request request) {
@@ -85,8 +86,9 @@ Storage::Script Storage::ScriptFor(const Request& request) {
       found != broken.end() && found->second == request.method) {
     return {.code = Code::kInternal, .takes = absl::Milliseconds(10)};
   }
-  if (!sim_.faults) return {.takes = absl::Milliseconds(10)};
-  Script script = {.takes = sim_.UpTo(absl::Milliseconds(300))};
+  const absl::Duration usual = MovesDisk(request) ? kind.attach_time : absl::ZeroDuration();
+  if (!sim_.faults) return {.takes = usual + absl::Milliseconds(10)};
+  Script script = {.takes = usual + sim_.UpTo(absl::Milliseconds(300))};
   if (kind.slow && sim_.Percent(10)) script.takes = sim_.UpTo(absl::Seconds(40));
   if (sim_.Percent(4)) script.code = Code::kInternal;
   script.works_anyway = script.code == Code::kInternal && request.method != Method::kCreate &&

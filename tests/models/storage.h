@@ -26,8 +26,12 @@ struct PluginKind {
   bool strict = true;  // A lax plugin carries out what is out of order.
   bool idempotent = true;
   bool slow = false;  // Under faults, some calls outlast any engine's deadline.
+  // What every attach and detach takes on top, also once the faults are over, as in a cloud.
+  absl::Duration attach_time;
 
   static PluginKind Any(Sim& sim);
+  // How much longer such a plugin needs for the calls that have piled up.
+  absl::Duration backlog() const { return 20 * attach_time; }
 };
 
 // A CSI plugin on every node, and the storage behind it. It fails the run when a call breaks CSI's

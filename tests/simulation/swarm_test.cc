@@ -56,13 +56,13 @@ class Operator {
     if (!steady_) sim_.Spawn(Break());
     sim_.Run(absl::Minutes(4));
     sim_.faults = false;
-    sim_.Run(absl::Minutes(3));
+    sim_.Run(absl::Minutes(3) + storage_.kind.backlog());
     if (!sim_.failure().empty()) return;  // Time has stopped, perhaps with a shim down.
     ExpectTasksRun();
     ExpectWaitsExplained();
     ExpectCommandsDone();
     while (!own_.empty()) Remove(0);
-    sim_.Run(absl::Minutes(6));
+    sim_.Run(absl::Minutes(6) + storage_.kind.backlog());
     if (sim_.failure().empty()) ExpectAllCreated();
   }
 
