@@ -18,8 +18,7 @@ absl::Status UsedBy(const Allocation& allocation, const std::string& node_name) 
   return absl::FailedPreconditionError(Mention(allocation) + " uses it on node " + node_name);
 }
 
-absl::Status StillStopping(const Allocation& allocation, const Watcher& watcher) {
-  const Membership members = watcher.MembershipOf(watcher.snapshot()->nodes);
+absl::Status StillStopping(const Allocation& allocation, const Membership& members) {
   const std::string name = members.NameOf(allocation.node_id, "");
   const bool away = members.Of(allocation.node_id, "") != Presence::kUp;
   return absl::FailedPreconditionError(
@@ -138,7 +137,7 @@ async::Task<absl::StatusOr<VolumeEvidence>> CheckDetach(Link& link, Watcher& wat
   co_return evidence;
 }
 
-async::Task<absl::Status> CheckNoneStopping(Link& link, const Watcher& watcher) {
+async::Task<absl::Status> CheckNoneStopping(Link& link, Watcher& watcher) {
   if (ReleasesWithCare(watcher.snapshot()->nodes)) co_return absl::OkStatus();
   // The snapshot would still show these if the list below were to leave them out.
   for (const auto& [id, state] : watcher.snapshot()->volumes) {
@@ -146,7 +145,7 @@ async::Task<absl::Status> CheckNoneStopping(Link& link, const Watcher& watcher) 
       for (const Allocation& claim : volume.claims) {
         if (!claim.ended && claim.told_to_stop &&
             watcher.snapshot()->nodes.contains(claim.node_id)) {
-          co_return StillStopping(claim, watcher);
+          co_return StillStopping(claim, watcher.MembershipOf(watcher.snapshot()->nodes));
         }
       }
     }
@@ -155,14 +154,18 @@ async::Task<absl::Status> CheckNoneStopping(Link& link, const Watcher& watcher) 
   if (!live.ok()) co_return live.status();
   // At least this shim's own runs.
   if (live->empty()) co_return absl::DataLossError("Nomad lists no allocation at all");
-  std::set<std::string> nodes;
+  std::set<std::string> stopping_on;
   for (const Allocation& allocation : *live) {
-    if (allocation.told_to_stop && watcher.snapshot()->nodes.contains(allocation.node_id)) {
-      nodes.insert(allocation.node_id);
-    }
+    if (allocation.told_to_stop) stopping_on.insert(allocation.node_id);
   }
+  if (stopping_on.empty()) co_return absl::OkStatus();
+  // The snapshot may be too old to tell which of these are purged.
+  const std::vector<std::string> expected(stopping_on.begin(), stopping_on.end());
+  const auto nodes = co_await watcher.ListNodes(expected);
+  if (!nodes.ok()) co_return nodes.status();
   std::set<VolumeName> names;
-  for (const std::string& node_id : nodes) {
+  for (const std::string& node_id : stopping_on) {
+    if (!nodes->contains(node_id)) continue;
     const auto there = co_await link.api.AllocationsOn(node_id);
     if (!there.ok()) co_return there.status();
     for (const Allocation& allocation : *there) {
@@ -175,7 +178,8 @@ async::Task<absl::Status> CheckNoneStopping(Link& link, const Watcher& watcher) 
     if (!read.ok()) co_return read.status();
     if (!read->has_value()) continue;
     for (const Allocation& claim : (*read)->claims) {
-      if (!claim.ended && claim.told_to_stop) co_return StillStopping(claim, watcher);
+      if (!claim.ended && claim.told_to_stop)
+        co_return StillStopping(claim, watcher.MembershipOf(*nodes));
     }
   }
   co_return absl::OkStatus();

@@ -36,6 +36,6 @@ async::Task<absl::StatusOr<VolumeEvidence>> CheckDetach(Link& link, Watcher& wat
 
 // An error names an allocation that is still stopping and holds a claim, on any plugin's volume,
 // if this version of Nomad would release that claim when it is woken.
-async::Task<absl::Status> CheckNoneStopping(Link& link, const Watcher& watcher);
+async::Task<absl::Status> CheckNoneStopping(Link& link, Watcher& watcher);
 
 }  // namespace shim::nomad

@@ -59,7 +59,7 @@ async::Task<absl::Status> Resume(Link& link, std::string path, bool discard) {
   co_return base::Within("the registration saved in the Variable " + path + " is not back", status);
 }
 
-async::Task<absl::Status> RemoveOwn(Link& link, const Watcher& watcher, VolumeName name) {
+async::Task<absl::Status> RemoveOwn(Link& link, Watcher& watcher, VolumeName name) {
   const absl::Status calm = co_await CheckNoneStopping(link, watcher);
   if (calm.ok()) (co_await link.api.Deregister(name, /*force=*/false)).IgnoreError();
   co_return absl::OkStatus();

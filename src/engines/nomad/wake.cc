@@ -4,7 +4,7 @@
 
 namespace shim::nomad {
 
-async::Task<absl::Status> Wake(Link& link, const Watcher& watcher, std::string volume_id) {
+async::Task<absl::Status> Wake(Link& link, Watcher& watcher, std::string volume_id) {
   const absl::Status calm = co_await CheckNoneStopping(link, watcher);
   if (!calm.ok()) co_return base::Within("Nomad is not woken to release its claim yet", calm);
   const VolumeName sentinel = SentinelName(link.deployment.plugin);
