@@ -161,7 +161,8 @@ bool Dispatcher::Kept::Outlasts(const Request& call) const {
   if (!IsAttachOrDetach(method) || call.method == Method::kDelete) return false;
   if (!IsAttachOrDetach(call.method)) return true;
   const bool other_node = !node_id.empty() && !call.node_id.empty() && call.node_id != node_id;
-  return other_node && !(method == Method::kAttach && IsSingleNode(access));
+  const bool exclusive = method == Method::kAttach && IsSingleNode(access);
+  return other_node && !exclusive;
 }
 
 void Dispatcher::ForgetAnswers(const Operation& operation, const Request& call) {
