@@ -1,5 +1,15 @@
 cmake_minimum_required(VERSION 3.25)
-project(csi-shim VERSION 0.1.0 LANGUAGES C CXX)
+if(NOT DEFINED ENV{CXX})
+  find_program(CMAKE_CXX_COMPILER NAMES clang++-22 clang++ REQUIRED)
+endif()
+project(csi-shim VERSION 0.1.0 LANGUAGES CXX)
+
+# GCC 12 destroys a temporary twice where co_await stands in a conditional expression, and later
+# versions have had faults of the same kind.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 19)
+  message(FATAL_ERROR "csi-shim needs Clang 19 or later, because other compilers miscompile its "
+    "coroutines. Remove ${CMAKE_BINARY_DIR}, and run packaging/dev build.")
+endif()
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -22,8 +32,6 @@ include(cmake/precompiled.cmake)
 add_subdirectory(proto)
 shim_add_folders(src)
 add_subdirectory(shim)
-shim_cold(csi-shim shim_admin shim_admin_proto shim_config shim_cli shim_demo
-  shim_docker shim_manage shim_rollout shim_sample shim_tar shim_verify shim_wrap)
 shim_precompile(common shim_async shim_base shim_config shim_core shim_loop shim_metrics shim_nomad
   shim_os shim_process shim_rpc shim_sqlite shim_swarm shim_tar)
 shim_precompile(json shim_docker shim_http shim_nomad_api shim_swarm_api shim_trace)

@@ -4,22 +4,18 @@ add_library(shim_options INTERFACE)
 target_include_directories(shim_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(shim_options INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers
-  # GCC 12 reports these two inside std::string and std::optional, where they are false.
-  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>
-  # Later ones suspect every reference that a function returns, if it was given a temporary.
-  $<$<AND:$<CXX_COMPILER_ID:GNU>,$<VERSION_GREATER_EQUAL:$<CXX_COMPILER_VERSION>,13>>:-Wno-dangling-reference>
+  # GCC 12's own library calls a function that it has deprecated.
+  -Wno-deprecated-declarations
   $<$<BOOL:${SHIM_WERROR}>:-Werror>)
 
 if(SHIM_SANITIZE)
   add_compile_options(-fsanitize=${SHIM_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  # Clang 14 cannot compile a coroutine with this one.
-  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
   add_link_options(-fsanitize=${SHIM_SANITIZE})
 else()
   add_compile_options(-ffunction-sections -fdata-sections)
 endif()
 # This also drops libarchive's other formats, whose libraries are not linked.
-add_link_options(-Wl,--gc-sections)
+add_link_options(-fuse-ld=lld -Wl,--gc-sections)
 
 # Adds every folder below `parent` that has a CMakeLists.txt.
 function(shim_add_folders parent)
@@ -36,14 +32,6 @@ function(shim_part name)
   add_library(shim_${name} STATIC ${sources})
   set_property(GLOBAL APPEND PROPERTY shim_parts shim_${name})
   target_link_libraries(shim_${name} PUBLIC shim_options ${ARGN})
-endfunction()
-
-# shim_cold(TARGET...): code that the proxy does not run for a call, so its build time counts more.
-# Only for GCC: Clang refuses a precompiled header that was made at another level.
-function(shim_cold)
-  foreach(target IN LISTS ARGN)
-    target_compile_options(${target} PRIVATE $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-O1>)
-  endforeach()
 endfunction()
 
 # shim_test_code(TARGET): optimising a test takes longer than running it, and none is fuzzed.

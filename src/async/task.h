@@ -46,11 +46,7 @@ struct Result<void> {
 }  // namespace internal
 
 // A procedure that can wait. It starts when it is awaited or spawned, and is destroyed wherever it
-// stands when its executor stops.
-//
-// GCC 12 miscompiles some temporaries that live across a suspension. So write co_await only as a
-// statement, an initialiser or the operand of co_return, and give a name first to any lambda or
-// braced aggregate that it takes. A spawned task takes its parameters by value.
+// stands when its executor stops. A spawned task takes its parameters by value.
 template <typename T = void>
 class [[nodiscard]] Task {
  public:
