@@ -21,7 +21,7 @@ struct SampleSwitch {
   const char* help;
 };
 
-constexpr std::array<SampleSwitch, 15> kSampleSwitches = {{
+constexpr std::array<SampleSwitch, 19> kSampleSwitches = {{
     {"--lax", &sample::Options::lax, "Carry out calls that are out of order, and only log them"},
     {"--make-staging", &sample::Options::make_staging, "Create a missing staging folder"},
     {"--device-names", &sample::Options::device_names,
@@ -34,6 +34,13 @@ constexpr std::array<SampleSwitch, 15> kSampleSwitches = {{
     {"--offline-expand", &sample::Options::offline_expand, "Grow only volumes that are detached"},
     {"--ignore-source", &sample::Options::ignore_source,
      "Make an empty volume for a restore or a clone"},
+    {"--reformat", &sample::Options::reformat, "Empty a volume each time that it is staged"},
+    {"--copy-drops-owners", &sample::Options::copy_drops_owners,
+     "Give all files of a restore or a clone to root"},
+    {"--copy-in-place", &sample::Options::copy_in_place,
+     "Put a restore or a clone into its source volume's own folder"},
+    {"--grown-stage-fails", &sample::Options::grown_stage_fails,
+     "Fail to stage a volume once it has been grown"},
     {"--basic", &sample::Options::basic, "Offer no snapshots, clones, expansion or usage"},
     {"--no-attach", &sample::Options::no_attach, "Have no attach step"},
     {"--no-stage", &sample::Options::no_stage, "Have no stage step"},

@@ -4,6 +4,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -18,7 +19,7 @@ namespace shim::sample {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Attachment, device, single_node)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Use, node, path, boot_id, read_only)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Disk, id, name, capacity, source, created,
-                                                attachments, stages, publishes, file_system)
+                                                attachments, stages, publishes, file_system, grown)
 
 namespace {
 
@@ -115,13 +116,28 @@ absl::Status Backend::Create(Kind kind, Disk& disk, const std::string& from) con
   return os::Error("cannot copy " + from, error.value());
 }
 
+absl::Status Backend::MergeInto(const Disk& volume, const std::string& other) const {
+  using Copy = std::filesystem::copy_options;
+  const std::string own = Folder(Kind::kVolume, volume.id);
+  try {
+    std::filesystem::copy(own, Folder(Kind::kVolume, other),
+                          Copy::recursive | Copy::skip_symlinks | Copy::overwrite_existing);
+    std::filesystem::remove_all(own);
+    std::filesystem::create_directory_symlink(other, own);
+  } catch (const std::filesystem::filesystem_error& error) {
+    return absl::InternalError(error.what());
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Backend::Save(Kind kind, const Disk& disk) const {
   return os::ReplaceFile(Record(kind, disk.id), Line(disk), 0644);
 }
 
 absl::Status Backend::Delete(Kind kind, const Disk& disk) const {
+  RETURN_IF_ERROR(EmptyFolder(Folder(kind, disk.id)));
   std::error_code error;
-  std::filesystem::remove_all(Folder(kind, disk.id), error);
+  std::filesystem::remove(Folder(kind, disk.id), error);
   if (error) return os::Error("cannot delete " + disk.id, error.value());
   unlink(Record(kind, disk.id).c_str());
   if (!FindNamed(kind, disk.name).ok()) unlink(NameFile(kind, disk.name).c_str());
@@ -164,6 +180,28 @@ void Backend::LogEnd(const Visit& visit) const {
   if (!visit.violation.empty()) line["violation"] = visit.violation;
   if (visit.two_nodes) line["two_nodes"] = true;
   AppendTo(root_ + "/calls.jsonl", line);
+}
+
+absl::Status EmptyFolder(const std::string& folder) {
+  for (const std::string& name : os::List(folder)) {
+    std::error_code error;
+    std::filesystem::remove_all(std::filesystem::path(folder) / name, error);
+    if (error) return os::Error("cannot empty " + folder, error.value());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CopyOwners(const std::string& original, const std::string& copy) {
+  struct stat file = {};
+  if (lstat(original.c_str(), &file) != 0) return absl::OkStatus();  // Its task has removed it.
+  if (geteuid() == 0 && lchown(copy.c_str(), file.st_uid, file.st_gid) != 0)
+    return os::Error("cannot set the owner of " + copy);
+  if (S_ISLNK(file.st_mode)) return absl::OkStatus();
+  if (chmod(copy.c_str(), file.st_mode & 07777) != 0)
+    return os::Error("cannot set the mode of " + copy);
+  for (const std::string& name : os::List(copy))
+    RETURN_IF_ERROR(CopyOwners(absl::StrCat(original, "/", name), absl::StrCat(copy, "/", name)));
+  return absl::OkStatus();
 }
 
 }  // namespace shim::sample

@@ -35,6 +35,7 @@ struct Disk {
   std::vector<Use> stages;
   std::vector<Use> publishes;
   int64_t file_system = 0;  // Its size, if that is still less than the capacity.
+  bool grown = false;
 };
 
 // What the call log says of one call. It has no place for a secret.
@@ -71,6 +72,8 @@ class Backend {
   absl::StatusOr<Disk> FindNamed(Kind kind, const std::string& name) const;
   // Gives `disk` a new ID, and a copy of the folder `from` if there is one.
   absl::Status Create(Kind kind, Disk& disk, const std::string& from) const;
+  // Makes the volume's folder a second name of `other`'s, and moves its files over those there.
+  absl::Status MergeInto(const Disk& volume, const std::string& other) const;
   absl::Status Save(Kind kind, const Disk& disk) const;
   absl::Status Delete(Kind kind, const Disk& disk) const;
 
@@ -91,5 +94,10 @@ class Backend {
 
   std::string root_;
 };
+
+// Removes all that is in it.
+absl::Status EmptyFolder(const std::string& folder);
+// Gives each file in `copy` the owner and mode that it has in `original`.
+absl::Status CopyOwners(const std::string& original, const std::string& copy);
 
 }  // namespace shim::sample

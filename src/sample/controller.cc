@@ -39,6 +39,16 @@ absl::StatusOr<std::string> SourceFolder(const Backend& backend,
   return backend.Folder(kind, disk.id);
 }
 
+// What follows the copying of the files from the folder `from`.
+absl::Status FinishCopy(const Scene& scene, const Disk& volume, const std::string& from) {
+  if (scene.options.copy_in_place) {
+    const absl::StatusOr<Disk> snapshot = scene.backend.Find(Kind::kSnapshot, volume.source);
+    return scene.backend.MergeInto(volume, snapshot.ok() ? snapshot->source : volume.source);
+  }
+  if (scene.options.copy_drops_owners) return absl::OkStatus();
+  return CopyOwners(from, scene.backend.Folder(Kind::kVolume, volume.id));
+}
+
 absl::Status Create(const Scene& scene, const pb::CreateVolumeRequest& request,
                     pb::CreateVolumeResponse& answer) {
   if (request.name().empty() || request.volume_capabilities().empty()) {
@@ -60,6 +70,7 @@ absl::Status Create(const Scene& scene, const pb::CreateVolumeRequest& request,
     disk = Disk{.name = name, .capacity = least > 0 ? least : most, .source = SourceId(source)};
     if (disk->capacity == 0) disk->capacity = kDefaultCapacity;
     RETURN_IF_ERROR(scene.backend.Create(Kind::kVolume, *disk, from));
+    if (!from.empty()) RETURN_IF_ERROR(FinishCopy(scene, *disk, from));
   } else if (disk->capacity < least || (most > 0 && disk->capacity > most)) {
     return absl::AlreadyExistsError("the volume " + request.name() + " has another capacity");
   } else if (disk->source != SourceId(source)) {
@@ -195,6 +206,7 @@ absl::Status Expand(const Scene& scene, const pb::ControllerExpandVolumeRequest&
     RETURN_IF_ERROR(scene.OutOfOrder("volume " + volume.id + " is attached"));
   if (volume.file_system == 0) volume.file_system = volume.capacity;
   volume.capacity = std::max(volume.capacity, request.capacity_range().required_bytes());
+  volume.grown = true;
   answer.set_capacity_bytes(volume.capacity);
   answer.set_node_expansion_required(true);
   return scene.backend.Save(Kind::kVolume, volume);
@@ -208,8 +220,9 @@ absl::Status CreateSnapshot(const Scene& scene, const pb::CreateSnapshotRequest&
     ASSIGN_OR_RETURN(const Disk volume,
                      scene.backend.Find(Kind::kVolume, request.source_volume_id()));
     disk = Disk{.name = request.name(), .capacity = volume.capacity, .source = volume.id};
-    RETURN_IF_ERROR(scene.backend.Create(Kind::kSnapshot, *disk,
-                                         scene.backend.Folder(Kind::kVolume, volume.id)));
+    const std::string from = scene.backend.Folder(Kind::kVolume, volume.id);
+    RETURN_IF_ERROR(scene.backend.Create(Kind::kSnapshot, *disk, from));
+    RETURN_IF_ERROR(CopyOwners(from, scene.backend.Folder(Kind::kSnapshot, disk->id)));
   } else if (disk->source != request.source_volume_id()) {
     return absl::AlreadyExistsError("the snapshot " + request.name() + " is of another volume");
   }

@@ -26,10 +26,9 @@ bool IsCsiMethod(const std::string& name) {
 bool Apply(const std::string& word, Fault& fault) {
   const std::pair<std::string, std::string> pair = absl::StrSplit(word, absl::MaxSplits('=', 1));
   const auto& [key, value] = pair;
-  if (word == "hang" || word == "after") {
-    (word == "hang" ? fault.hang : fault.after) = true;
-    return true;
-  }
+  if (word == "hang") return fault.hang = true;
+  if (word == "after") return fault.after = true;
+  if (word == "crash") return fault.crash = true;
   if (key == "delay") return absl::ParseDuration(value, &fault.delay);
   if (key == "fail") return ParseCode(value, fault.fail);
   if (key == "times") return absl::SimpleAtoi(value, &fault.times.emplace());
@@ -56,8 +55,8 @@ absl::StatusOr<std::vector<Fault>> ParseFaults(const std::string& text) {
     for (size_t i = 1; i < words.size(); ++i) {
       if (Apply(words[i], fault)) continue;
       return wrong("has \"" + words[i] +
-                   "\": use delay=1s, fail=CODE, hang, after, times=N, while=FILE, node=ID or "
-                   "volume=ID");
+                   "\": use delay=1s, fail=CODE, hang, crash, after, times=N, while=FILE, node=ID "
+                   "or volume=ID");
     }
     faults.push_back(std::move(fault));
   }

@@ -20,6 +20,7 @@ struct Fault {
 
   absl::Duration delay;
   bool hang = false;  // Until the rule or its `while` file is gone.
+  bool crash = false;
   absl::StatusCode fail = absl::StatusCode::kOk;
   bool after = false;  // The work is done first, so only its answer is late or lost.
 };

@@ -120,6 +120,10 @@ absl::Status Stage(const Scene& scene, const pb::NodeStageVolumeRequest& request
   if (!os::Exists(path) && !scene.options.make_staging) {
     RETURN_IF_ERROR(scene.OutOfOrder("the staging folder " + path + " does not exist"));
   }
+  if (scene.options.grown_stage_fails && volume.grown)
+    return absl::InternalError("resize2fs: Permission denied to resize filesystem");
+  if (scene.options.reformat)
+    RETURN_IF_ERROR(EmptyFolder(scene.backend.Folder(Kind::kVolume, volume.id)));
   RETURN_IF_ERROR(os::MakeFolders(path, 0750));
   RETURN_IF_ERROR(BindMount(scene, scene.backend.Folder(Kind::kVolume, volume.id), path,
                             request.volume_capability(), false));

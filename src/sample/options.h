@@ -24,6 +24,10 @@ struct Options {
       false;  // Like a plugin over the node's disk, it mounts an empty folder for an unknown ID.
   bool offline_expand = false;
   bool ignore_source = false;
+  bool reformat = false;
+  bool copy_drops_owners = false;
+  bool copy_in_place = false;
+  bool grown_stage_fails = false;
   bool basic = false;
   bool no_attach = false;
   bool no_stage = false;

@@ -236,6 +236,7 @@ class Plugin::Service {
       if (fault.after != after) continue;
       RETURN_IF_ERROR(Pause(fault.delay));
       while (fault.hang && StillHolds(fault, visit)) RETURN_IF_ERROR(Pause(kHangPoll));
+      if (fault.crash) std::_Exit(2);  // As a Go program does after a panic.
       RETURN_IF_ERROR(absl::Status(fault.fail, "the sample plugin was told to fail"));
     }
     return absl::OkStatus();
