@@ -51,6 +51,7 @@ class NodeNames {
 api::Notice EncodeNotice(const core::Notice& notice) {
   api::Notice message = NoticeOf(notice.topic, notice.text, notice.remedy);
   message.set_host(Utf8(notice.host));
+  message.set_problem(notice.problem);
   return message;
 }
 

@@ -33,6 +33,7 @@ struct Observation {
   std::string node_id;
   std::shared_ptr<const core::MountTable> mounts;
   bool engine_has_called = false;
+  core::Policy policy;
   core::Report annotations;  // Without a core.
 };
 
@@ -42,13 +43,18 @@ async::Task<> Deliver(async::Task<T> task, std::shared_ptr<std::promise<T>> prom
   promise->set_value(std::move(result));
 }
 
-api::Offers OffersOf(const core::PluginFacts& facts) {
+api::Offers OffersOf(const core::PluginFacts& facts, const core::Policy& policy) {
   api::Offers offers;
   offers.set_usage(facts.reports_usage);
-  offers.set_resize(facts.controller_expands || facts.node_expands);
+  offers.set_size_is_nominal(policy.size_is_nominal);
+  offers.set_resize((facts.controller_expands || facts.node_expands) && !policy.size_is_nominal);
   offers.set_online_resize(offers.resize() && !facts.expands_offline_only);
   offers.set_snapshots(facts.snapshots);
   offers.set_clones(facts.clones);
+  for (const std::string& option : policy.place_options) offers.add_place_options(Utf8(option));
+  offers.set_restore_drops_owners(!policy.restore_owners_flag.empty());
+  offers.set_restore_owners_flag(Utf8(policy.restore_owners_flag));
+  offers.set_snapshots_copy_files(policy.snapshots_copy_files);
   return offers;
 }
 
@@ -156,7 +162,8 @@ class Server::State {
   }
 
   async::Task<Observation> Observe(std::string volume_id, bool with_mounts, bool survey) {
-    Observation seen = {.engine_has_called = shim_.engine_has_called()};
+    Observation seen = {.engine_has_called = shim_.engine_has_called(),
+                        .policy = shim_.settings.policy};
     if (!shim_.core) {
       shim_.annotate(seen.annotations);
       co_return seen;
@@ -192,13 +199,14 @@ class Server::State {
     *shim.mutable_started() = StampOf(started_);
     shim.set_trace(Utf8(TraceName(shim_.settings)));
     shim.set_engine_has_called(seen.engine_has_called);
+    shim.set_ignores_topology(seen.policy.ignore_topology);
     if (seen.facts) {
       shim.set_plugin_name(Utf8(seen.facts->name));
       shim.set_plugin_version(Utf8(seen.facts->version));
       shim.set_controller(seen.facts->controller);
       shim.set_stages(seen.facts->stages);
       if (seen.facts->controller) shim.set_attaches(seen.facts->attaches);
-      *shim.mutable_offers() = OffersOf(*seen.facts);
+      *shim.mutable_offers() = OffersOf(*seen.facts, seen.policy);
     } else {
       *report.add_notices() = NoticeOf("plugin", kNoAnswerYet, "read the plugin's log");
     }

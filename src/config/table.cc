@@ -98,6 +98,31 @@ Kind<Mode> Switch() {
           }};
 }
 
+Kind<std::vector<std::string>> List() {
+  return {"LIST", [](const std::string& text) {
+            std::vector<std::string> words = absl::StrSplit(text, ',', absl::SkipWhitespace());
+            for (std::string& word : words) absl::StripAsciiWhitespace(&word);
+            return words;
+          }};
+}
+
+Kind<core::HiddenCapabilities> Capabilities() {
+  using Hidden = core::HiddenCapabilities;
+  return {"LIST", [](const std::string& text) -> absl::StatusOr<Hidden> {
+            const auto choice = Choice<bool Hidden::*>({{"snapshots", &Hidden::snapshots},
+                                                        {"clones", &Hidden::clones},
+                                                        {"resize", &Hidden::resize},
+                                                        {"none", nullptr}});
+            ASSIGN_OR_RETURN(const std::vector<std::string> words, List().parse(text));
+            Hidden hidden;
+            for (const std::string& word : words) {
+              ASSIGN_OR_RETURN(const auto field, choice.parse(word));
+              if (field != nullptr) hidden.*field = true;
+            }
+            return hidden;
+          }};
+}
+
 Kind<std::string> Address() {
   return {"HOST:PORT", [](const std::string& text) -> absl::StatusOr<std::string> {
             const size_t colon = text.rfind(':');
@@ -195,7 +220,7 @@ std::vector<Row> ServingRows() {
       Setting("driver", &Settings::driver, Text("NAME"), "",
               "The plugin's name in Swarm or its ID in Nomad, where the shim cannot find it out"),
       Setting("docker-host", &Settings::docker_host, Text("URL"), "",
-              "Docker's API; DOCKER_HOST or /var/run/docker.sock if not given"),
+              "Docker's API, or none; DOCKER_HOST or /var/run/docker.sock if not given"),
       Setting("watch-interval", &Settings::watch_interval, Span(absl::Milliseconds(10)), "2s",
               "The pause between two polls of the engine's API"),
   };
@@ -233,12 +258,33 @@ std::vector<Row> PolicyRows() {
               "The pause between two checks of each mounted volume"),
       Setting("trust-volume-condition", &Policy::trust_volume_condition, Boolean(), "true",
               "Whether such a check also asks the plugin for the volume's condition"),
+  };
+}
+
+// What a profile knows of its plugin.
+std::vector<Row> PluginRows() {
+  return {
       Setting("detach-not-found-ok", &Policy::detach_not_found_ok, Boolean(), "false",
               "Whether NOT_FOUND from a detach means that the volume is detached"),
       Setting("idempotent-create", &Policy::idempotent_create, Boolean(), "",
               "Whether the plugin gives the same volume when CreateVolume is sent again"),
       Setting("max-name-length", &Policy::max_name_length, Count(0, 1000000), "0",
               "The longest volume name that the plugin tells apart from others; 0 is no limit"),
+      Setting("hide-capabilities", &Policy::hidden, Capabilities(), "none",
+              "What the plugin offers and must not be asked for: snapshots, clones or resize"),
+      Setting(
+          "place-options", &Policy::place_options, List(), "",
+          "The volume options that choose a folder, which a copy must not share with its source"),
+      Setting("snapshot-options", &Policy::snapshot_options, List(), "",
+              "The volume options that the plugin also needs for a snapshot"),
+      Setting("restore-owners-flag", &Policy::restore_owners_flag, Text("FLAG"), "",
+              "A flag of the plugin's without which its restores lose owners and modes"),
+      Setting("snapshots-copy-files", &Policy::snapshots_copy_files, Boolean(), "false",
+              "Whether a snapshot only copies live files, and so is not crash-consistent"),
+      Setting("size-is-nominal", &Policy::size_is_nominal, Boolean(), "false",
+              "Whether a volume's size limits nothing, so that a resize would change nothing"),
+      Setting("confirm-imports", &Policy::confirm_imports, Boolean(), "true",
+              "Whether the plugin has to confirm a disk before it is imported"),
   };
 }
 
@@ -261,6 +307,7 @@ const std::vector<Row>& Table() {
   static const std::vector<Row> kRows = [] {
     std::vector<Row> rows = ServingRows();
     for (Row& row : PolicyRows()) rows.push_back(std::move(row));
+    for (Row& row : PluginRows()) rows.push_back(std::move(row));
     for (const core::RepairSetting& repair : core::kRepairSettings)
       rows.push_back(
           Setting(std::string("repair-") + repair.name, repair.mode, Switch(), "on", repair.help));

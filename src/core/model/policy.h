@@ -4,6 +4,8 @@
 
 #include <array>
 #include <optional>
+#include <string>
+#include <vector>
 
 namespace shim::core {
 
@@ -51,6 +53,13 @@ constexpr auto kRepairSettings = std::to_array<RepairSetting>({
      "Constrain a service for a moment, so that its task moves to a node that reaches its volume"},
 });
 
+// What a plugin offers, and must not be asked for.
+struct HiddenCapabilities {
+  bool snapshots = false;
+  bool clones = false;
+  bool resize = false;
+};
+
 struct Policy {
   Order order = Order::kNode;
   int max_in_flight = 0;  // No cap if 0.
@@ -74,6 +83,15 @@ struct Policy {
   bool detach_not_found_ok = false;
   int max_name_length = 0;                // No limit if 0.
   std::optional<bool> idempotent_create;  // Unset where nobody has checked.
+  HiddenCapabilities hidden;
+  std::vector<std::string> place_options;     // Of a volume: they choose where its files lie.
+  std::vector<std::string> snapshot_options;  // Of a volume: its snapshots need them too.
+  // Without this on its command line, the plugin's restores lose owners and modes. `serve` clears
+  // it if the plugin has it.
+  std::string restore_owners_flag;
+  bool snapshots_copy_files = false;
+  bool size_is_nominal = false;
+  bool confirm_imports = true;
   Repairs repairs;
 };
 

@@ -14,7 +14,8 @@ struct Notice {
   std::string topic;  // A fixed word, such as "ledger" or "engine-api".
   std::string text;
   std::string remedy;
-  std::string host;  // Where to look next, if that is another host.
+  std::string host;      // Where to look next, if that is another host.
+  bool problem = false;  // `doctor` fails on it. Any other is a warning.
 
   bool operator==(const Notice&) const = default;
 };
