@@ -2,6 +2,7 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/strip.h>
 
 #include <set>
@@ -12,12 +13,36 @@
 #include "docker/client.h"
 #include "engines/swarm/api/objects.h"
 #include "engines/swarm/api/specs.h"
+#include "wrap/requirements.h"
 
 namespace shim::cli {
 namespace {
 
 bool IsCsiPlugin(const http::Json& plugin) {
   return absl::StrContains(http::Dump(http::At(plugin, {"Config", "Interface", "Types"})), "csi");
+}
+
+void ExamineProfile(const http::Json& plugin, api::Findings& findings) {
+  const std::string name = http::Text(plugin, {"Name"});
+  const std::string renew = "on a manager: csi-shim wrap " + Quoted(name) +
+                            " --replace --all-nodes --registry REPOSITORY";
+  std::vector<std::string> harmless;
+  for (const auto& [lacking, overridden] : wrap::GapsOf(plugin)) {
+    if (!lacking.danger.empty()) {
+      admin::Add(
+          findings, admin::Level::kProblem, "profile",
+          absl::StrCat("the plugin ", name, " lacks ", lacking.InWords(), ", so ", lacking.danger),
+          overridden ? "drain this node, disable the plugin, and run docker plugin set " +
+                           Quoted(name) + " " + Quoted(lacking.item)
+                     : renew);
+    } else {
+      harmless.push_back(lacking.InWords());
+    }
+  }
+  if (harmless.empty()) return;
+  admin::Add(findings, admin::Level::kWarning, "profile",
+             "the plugin " + name + " lacks what wrap adds today: " + absl::StrJoin(harmless, ", "),
+             renew);
 }
 
 // Returns the names of the CSI plugins.
@@ -36,6 +61,8 @@ std::set<std::string> ExaminePlugins(const docker::Client& docker, api::Findings
       admin::Add(findings, admin::Level::kNote, "plugin", "the plugin " + name + " has no shim",
                  "on a manager: csi-shim wrap " + Quoted(name) +
                      " --replace --all-nodes --registry REPOSITORY");
+    } else {
+      ExamineProfile(plugin, findings);
     }
   });
   if (!listed.ok()) {

@@ -30,17 +30,41 @@ bool HasImage(const PluginFacts& facts, const std::string& plugin) {
                      [&](const std::string& image) { return path.ends_with("/" + image); });
 }
 
+absl::Status CheckVariable(const std::string& variable) {
+  const size_t equals = variable.find('=');
+  if (equals > 0 && equals < variable.size() - 1) return absl::OkStatus();
+  return absl::InvalidArgumentError("\"" + variable + "\": expected NAME=value");
+}
+
+absl::Status ReadDangers(const Entry& table, PluginFacts& facts) {
+  if (table.kind != Entry::Kind::kTable) return table.Error("dangers: expected a table");
+  for (const Entry& entry : table.children) {
+    if (entry.kind != Entry::Kind::kString) return entry.Error(entry.key + ": expected a string");
+    facts.dangers[entry.key] = entry.text;
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ReadFact(const Entry& entry, PluginFacts& facts) {
-  static const std::map<std::string, std::vector<std::string> PluginFacts::*> kLists = {
-      {"names", &PluginFacts::names},
-      {"images", &PluginFacts::images},
-      {"command", &PluginFacts::command},
-      {"args", &PluginFacts::args},
-      {"settings", &PluginFacts::settings},
-      {"mounts", &PluginFacts::mounts},
-      {"devices", &PluginFacts::devices},
-      {"notes", &PluginFacts::notes},
-      {"capabilities", &PluginFacts::capabilities}};
+  struct List {
+    std::vector<std::string> PluginFacts::*field;
+    absl::Status (*check)(const std::string&) = nullptr;
+  };
+  static const std::map<std::string, List> kLists = {
+      {"names", {&PluginFacts::names}},
+      {"images", {&PluginFacts::images}},
+      {"command", {&PluginFacts::command}},
+      {"args", {&PluginFacts::args}},
+      {"optional-args", {&PluginFacts::optional_args}},
+      {"settings", {&PluginFacts::settings}},
+      {"environment", {&PluginFacts::environment, CheckVariable}},
+      {"mounts", {&PluginFacts::mounts, CheckMount}},
+      {"optional-mounts", {&PluginFacts::optional_mounts, CheckMount}},
+      {"devices", {&PluginFacts::devices}},
+      {"notes", {&PluginFacts::notes}},
+      {"omit", {&PluginFacts::omit}},
+      {"capabilities", {&PluginFacts::capabilities}}};
+  if (entry.Name() == "dangers") return ReadDangers(entry, facts);
   if (entry.Name() == "socket-flag") {
     if (entry.kind != Entry::Kind::kString) return entry.Error("socket-flag: expected a string");
     facts.socket_flag = entry.text;
@@ -48,15 +72,15 @@ absl::Status ReadFact(const Entry& entry, PluginFacts& facts) {
   }
   const auto list = kLists.find(entry.Name());
   if (list == kLists.end()) {
-    std::vector<std::string> valid = {"socket-flag"};
+    std::vector<std::string> valid = {"socket-flag", "dangers"};
     for (const auto& known : kLists) valid.push_back(known.first);
     return entry.Unknown(entry.Name(), valid);
   }
-  ASSIGN_OR_RETURN(facts.*list->second, entry.Strings());
-  if (list->first != "mounts") return absl::OkStatus();
-  for (const std::string& mount : facts.mounts) {
-    RETURN_IF_ERROR(base::Within(entry.place + ": mounts", CheckMount(mount)));
-  }
+  const auto [field, check] = list->second;
+  ASSIGN_OR_RETURN(facts.*field, entry.Strings());
+  if (check == nullptr) return absl::OkStatus();
+  for (const std::string& item : facts.*field)
+    RETURN_IF_ERROR(base::Within(entry.place + ": " + list->first, check(item)));
   return absl::OkStatus();
 }
 
@@ -86,12 +110,23 @@ absl::StatusOr<Entry> ReadProfile(const std::string& name) {
                                     absl::StrJoin(ProfileNames(), ", "));
 }
 
+absl::StatusOr<PluginFacts> FactsOf(const std::string& profile) {
+  PluginFacts facts;
+  if (profile.empty() || profile == "none") return facts;
+  ASSIGN_OR_RETURN(const Entry document, ReadProfile(profile));
+  RETURN_IF_ERROR(ReadPluginFacts(document, facts));
+  return facts;
+}
+
 std::string ProfileFor(const std::string& plugin) {
+  static const std::map<std::string, PluginFacts> kProfiles = [] {
+    std::map<std::string, PluginFacts> profiles;
+    for (const std::string& name : ProfileNames())
+      profiles[name] = FactsOf(name).value_or(PluginFacts());
+    return profiles;
+  }();
   if (plugin.empty()) return "";
-  for (const std::string& name : ProfileNames()) {
-    const absl::StatusOr<Entry> document = ReadProfile(name);
-    PluginFacts facts;
-    if (!document.ok() || !ReadPluginFacts(*document, facts).ok()) continue;
+  for (const auto& [name, facts] : kProfiles) {
     if (HasName(facts, plugin) || HasImage(facts, plugin)) return name;
   }
   return "";

@@ -1,6 +1,7 @@
 #include "wrap/docker_plugins.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <sys/socket.h>
 
@@ -105,9 +106,15 @@ absl::Status SetPlugin(const docker::Client& docker, const std::string& name,
 }
 
 absl::Status EnablePlugin(const docker::Client& docker, const std::string& name) {
-  return base::Within(
-      "cannot enable " + name,
-      docker.Post(PluginTarget(name) + "/enable?timeout=30", {}, kPluginTimeout).status());
+  absl::Status status =
+      docker.Post(PluginTarget(name) + "/enable?timeout=30", {}, kPluginTimeout).status();
+  if (absl::StrContains(status.message(), "unable to apply caps")) {
+    status = {status.code(),
+              base::Why(status) +
+                  "; if this host cannot grant CAP_SYS_RESOURCE, give a --config file whose "
+                  "[plugin] table has omit = [\"CAP_SYS_RESOURCE\"]"};
+  }
+  return base::Within("cannot enable " + name, status);
 }
 
 absl::Status DisablePlugin(const docker::Client& docker, const std::string& name) {
@@ -129,7 +136,8 @@ absl::StatusOr<Host> FindHost(const docker::Client& docker) {
     const std::string folder = top + root;
     const absl::StatusOr<std::string> id = os::ReadFile(folder + "/engine-id", 1024);
     if (!id.ok() || absl::StripAsciiWhitespace(*id) != http::Text(info, {"ID"})) continue;
-    return Host{.plugins = folder + "/plugins",
+    return Host{.root = top,
+                .plugins = folder + "/plugins",
                 .plugins_inside = root + "/plugins",
                 .sockets = top + kSocketFolder,
                 .process = process,

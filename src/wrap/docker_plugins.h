@@ -36,6 +36,7 @@ absl::Status RemovePlugin(const docker::Client& docker, const std::string& name)
 
 // The engine's host. The API gives out no plugin's files, so they are read from its disk.
 struct Host {
+  std::string root;            // What this process puts in front of a path of that host's.
   std::string plugins;         // Docker's folder of plugins, as this process reaches it.
   std::string plugins_inside;  // The same, as dockerd names it.
   std::string sockets;         // Has a folder for each plugin that runs. It ends in "/".

@@ -11,13 +11,6 @@
 namespace shim::wrap {
 namespace {
 
-// "--nodeid=a" and "-nodeid" are both "nodeid". Empty for a word that is no flag.
-std::string FlagName(const std::string& word) {
-  const std::string flag = word.substr(0, word.find('='));
-  const size_t start = flag.find_first_not_of('-');
-  return start == 0 || start == std::string::npos ? "" : flag.substr(start);
-}
-
 bool IsSocket(const std::string& value) {
   return value.starts_with("unix:") || value.ends_with(".sock") ||
          absl::StrContains(value, "CSI_ENDPOINT");
@@ -78,6 +71,10 @@ absl::StatusOr<Json> ConfigForImage(const Json& image, const config::PluginFacts
   }
   AddFacts(config, facts);
   return config;
+}
+
+bool IsForImage(const Json& config) {
+  return http::Text(config, {"documentation"}) == "Made by csi-shim wrap";
 }
 
 void AddFacts(Json& config, const config::PluginFacts& facts) {

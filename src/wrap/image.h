@@ -15,6 +15,9 @@ std::vector<std::string> CommandOf(const Json& image, const std::vector<std::str
 absl::StatusOr<Json> ConfigForImage(const Json& image, const config::PluginFacts& facts,
                                     const std::vector<std::string>& words);
 
+// Whether ConfigForImage has made it, in this version or an earlier one.
+bool IsForImage(const Json& config);
+
 // Adds the settings, mounts, capabilities and devices of `facts`.
 void AddFacts(Json& config, const config::PluginFacts& facts);
 

@@ -12,7 +12,8 @@
 #include <vector>
 
 #include "base/status.h"
-#include "config/document.h"
+#include "config/profile.h"
+#include "wrap/plugin_config.h"
 
 // The linker's name for the running program's own header.
 extern "C" const char __ehdr_start[];  // NOLINT(bugprone-reserved-identifier)
@@ -40,6 +41,15 @@ absl::StatusOr<uint64_t> ChecksumOf(const tar::Source& content) {
 size_t Locate(std::string_view text, std::string_view word) {
   const void* at = memmem(text.data(), text.size(), word.data(), word.size());
   return at == nullptr ? std::string::npos : static_cast<const char*>(at) - text.data();
+}
+
+std::set<std::string> WordsToFind() {
+  std::set<std::string> words = {kCsiPackage};
+  for (const std::string& profile : config::ProfileNames()) {
+    const auto facts = config::FactsOf(profile).value_or(config::PluginFacts());
+    for (const std::string& flag : facts.optional_args) words.insert(FlagName(flag));
+  }
+  return words;
 }
 
 }  // namespace
@@ -121,13 +131,28 @@ absl::Status Inventory::Add(const tar::Entry& entry, const tar::Source& content)
 
 // A path in a binary is only a flag's default.
 void Inventory::Search(std::string_view text, bool binary) {
-  speaks_csi_ = speaks_csi_ || Locate(text, "csi.v1") != std::string::npos;
+  static const std::set<std::string> kWords = WordsToFind();
+  for (const std::string& word : kWords) {
+    if (!mentions_.contains(word) && Locate(text, word) != std::string::npos)
+      mentions_.insert(word);
+  }
   constexpr std::string_view kFolder = "docker/plugins/";
   for (size_t at = 0; !binary && (at = Locate(text, kFolder)) != std::string::npos;) {
     text.remove_prefix(at + kFolder.size());
     const std::string_view rest = text.substr(0, kOverlapBytes);
     sockets_.emplace(rest.substr(0, rest.find_first_of(" \t\r\n\"'`\\;,&|<>)}]")));
   }
+}
+
+bool Inventory::MentionsFlag(const std::string& flag) const {
+  return mentions_.contains(FlagName(flag));
+}
+
+std::vector<std::string> Inventory::Programs() const {
+  std::vector<std::string> paths;
+  paths.reserve(files_.size());
+  for (const auto& [path, file] : files_) paths.push_back(path);
+  return paths;
 }
 
 const Inventory::File* Inventory::Follow(const std::string& path) const {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "tar/tar.h"
 
@@ -12,6 +13,7 @@ namespace shim::wrap {
 // All that `wrap` adds to a root file system is in this folder.
 inline constexpr char kShimFolder[] = ".csi-shim";
 inline constexpr char kProgramFile[] = "csi-shim";
+inline constexpr char kCsiPackage[] = "csi.v1";
 bool IsInShimFolder(const std::string& path);
 
 // What one pass over a root file system has found.
@@ -34,7 +36,11 @@ class Inventory {
   // Whether a script or another text file has the path of this socket of Docker's.
   bool NamesSocket(const std::string& name) const { return sockets_.contains(name); }
   // Whether any file names CSI's protobuf package, as every plugin's code or .proto file does.
-  bool speaks_csi() const { return speaks_csi_; }
+  bool speaks_csi() const { return mentions_.contains(kCsiPackage); }
+  // Whether any file has the name of this flag, which is among a profile's optional ones.
+  bool MentionsFlag(const std::string& flag) const;
+  // The paths of its executables and links.
+  std::vector<std::string> Programs() const;
   int64_t bytes() const { return bytes_; }
 
   // Of the names and contents of its files outside kShimFolder, in any order.
@@ -59,7 +65,7 @@ class Inventory {
   std::map<std::string, File> files_;  // Only links and executables.
   std::map<std::string, std::string> shim_files_;
   std::set<std::string> sockets_;
-  bool speaks_csi_ = false;
+  std::set<std::string> mentions_;
   int64_t bytes_ = 0;
   uint64_t checksum_ = 0;
   uint64_t shim_checksum_ = 0;

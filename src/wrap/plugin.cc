@@ -10,6 +10,7 @@
 #include "config/settings.h"
 #include "docker/own_image.h"
 #include "wrap/image.h"
+#include "wrap/requirements.h"
 
 namespace shim::wrap {
 namespace {
@@ -132,6 +133,7 @@ Plugin Wrapped(const Source& source, const Recipe& recipe, const Source* replace
   if (recipe.docker_socket) {
     AddMount(plugin.config, "/var/run/docker.sock:/var/run/docker.sock", "docker-socket");
   }
+  NoteLeftOut(plugin.config, recipe.left_out);
   plugin.settings = KeepSettings(settings, plugin.config);
   return plugin;
 }

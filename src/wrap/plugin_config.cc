@@ -155,6 +155,12 @@ Json* FindBy(Json& list, const std::string& key, const std::string& value) {
   return nullptr;
 }
 
+std::string FlagName(const std::string& word) {
+  const std::string flag = word.substr(0, word.find('='));
+  const size_t start = flag.find_first_not_of('-');
+  return start == 0 || start == std::string::npos ? "" : flag.substr(start);
+}
+
 void AddSetting(Json& config, const std::string& setting, const std::string& description) {
   const size_t equals = setting.find('=');
   const std::string name = setting.substr(0, equals);

@@ -23,6 +23,9 @@ absl::StatusOr<Json> NormalPluginConfig(const Json& config);
 // The element of `list` whose `key` is `value`, or null.
 Json* FindBy(Json& list, const std::string& key, const std::string& value);
 
+// "--nodeid=a" and "-nodeid" are both "nodeid". Empty for a word that is no flag.
+std::string FlagName(const std::string& word);
+
 // Each of these leaves alone what `config` has already.
 // "NAME" or "NAME=default", for `docker plugin set`. A default does replace an earlier one.
 void AddSetting(Json& config, const std::string& setting, const std::string& description = "");

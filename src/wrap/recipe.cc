@@ -6,7 +6,9 @@
 #include "base/text.h"
 #include "config/settings.h"
 #include "config/values.h"
+#include "os/file.h"
 #include "wrap/image.h"
+#include "wrap/requirements.h"
 
 namespace shim::wrap {
 namespace {
@@ -81,7 +83,13 @@ std::string ChooseProfile(const Source& source, std::vector<std::string> command
   for (const std::string& name : command) {
     if (std::string profile = config::ProfileFor(name); !profile.empty()) return profile;
   }
-  return "";
+  if (source.kind == Source::Kind::kImage) return "";
+  // A published plugin often starts from a script, which runs the plugin's program.
+  std::set<std::string> profiles;
+  for (const std::string& path : source.inventory.Programs())
+    profiles.insert(config::ProfileFor(path));
+  profiles.erase("");
+  return profiles.size() == 1 ? *profiles.begin() : "";
 }
 
 absl::Status FromImage(const Source& source, const Options& options, Recipe& recipe) {
@@ -92,11 +100,7 @@ absl::Status FromImage(const Source& source, const Options& options, Recipe& rec
     return absl::InvalidArgumentError(
         "it is no CSI plugin: none of its files mentions csi.v1 (--profile none wraps it anyway)");
   }
-  PluginFacts facts;
-  if (!recipe.profile.empty() && recipe.profile != "none") {
-    ASSIGN_OR_RETURN(const config::Entry profile, config::ReadProfile(recipe.profile));
-    RETURN_IF_ERROR(config::ReadPluginFacts(profile, facts));
-  }
+  ASSIGN_OR_RETURN(const PluginFacts facts, config::FactsOf(recipe.profile));
   ASSIGN_OR_RETURN(recipe.original,
                    ConfigForImage(source.config, Merged(recipe.additions, facts), options.words));
   recipe.original["description"] = source.name;
@@ -162,14 +166,63 @@ void KeepChosenMounts(const Source& replaced, Recipe& recipe) {
   }
 }
 
+// The profile's facts, and those of the --config file that are not among the recipe's additions.
+absl::StatusOr<PluginFacts> FactsFor(const Recipe& recipe, const OperatorSettings& settings) {
+  std::string profile = recipe.profile;
+  for (const OperatorSetting& setting : settings) {
+    if (setting.name == config::VariableOf("profile") && !setting.value.empty())
+      profile = setting.value;
+  }
+  ASSIGN_OR_RETURN(PluginFacts facts, config::FactsOf(profile));
+  ASSIGN_OR_RETURN(const config::Entry document,
+                   config::ParseDocument(recipe.config_text, "the --config file"));
+  PluginFacts own;
+  RETURN_IF_ERROR(config::ReadPluginFacts(document, own));
+  for (const auto list :
+       {&PluginFacts::environment, &PluginFacts::optional_mounts, &PluginFacts::omit})
+    (facts.*list).insert((facts.*list).begin(), (own.*list).begin(), (own.*list).end());
+  facts.dangers.merge(own.dangers);
+  if (own.optional_args.empty()) return facts;
+  return absl::InvalidArgumentError("optional-args is only for built-in profiles: use args");
+}
+
 }  // namespace
 
+absl::Status FollowProfile(const Inventory& inventory, const OperatorSettings& settings,
+                           const std::string& host_root, Recipe& recipe) {
+  using Kind = Requirement::Kind;
+  ASSIGN_OR_RETURN(const PluginFacts facts, FactsFor(recipe, settings));
+  Json& config = recipe.original;
+  Json chosen;
+  AddFacts(chosen, recipe.additions);
+  for (const Requirement& one : RequirementsOf(config, facts)) {
+    const bool is_mount = one.kind == Kind::kMount;
+    if (is_mount ? FindBy(chosen["mounts"], "destination", one.Name()) != nullptr
+                 : one.IsMetBy(chosen))
+      continue;
+    const bool possible = !one.optional || (is_mount ? os::Exists(host_root + one.HostPath())
+                                                     : inventory.MentionsFlag(one.item));
+    if (possible && std::ranges::count(facts.omit, one.Name()) == 0) {
+      if (one.IsMetBy(config)) continue;
+      one.AddTo(config);
+      recipe.added.push_back(one.InWords());
+      continue;
+    }
+    recipe.left_out.insert(one.Name());
+    // It was added on another host, and Docker would not start the plugin on this one.
+    if (is_mount && !possible && IsForImage(config) && one.IsMetBy(config)) {
+      std::erase_if(config["mounts"].get_ref<Json::array_t&>(), [&](const Json& mount) {
+        return http::Text(mount, {"source"}) == one.HostPath();
+      });
+    }
+  }
+  return absl::OkStatus();
+}
+
 std::string RecipeText(const Recipe& recipe) {
-  Json json = {{"original", recipe.original},
-               {"profile", recipe.profile},
-               {"config", recipe.config_text},
-               {"docker_socket", recipe.docker_socket},
-               {"name", recipe.name}};
+  Json json = {{"original", recipe.original},  {"profile", recipe.profile},
+               {"config", recipe.config_text}, {"docker_socket", recipe.docker_socket},
+               {"left_out", recipe.left_out},  {"name", recipe.name}};
   for (const auto& [name, list] : kAdditions) json[name] = recipe.additions.*list;
   return http::Dump(json, 2) + "\n";
 }
@@ -243,10 +296,7 @@ std::string ProfileOf(const Json& plugin) {
 }
 
 std::vector<std::string> NotesOn(const Recipe& recipe) {
-  PluginFacts facts;
-  const absl::StatusOr<config::Entry> profile = config::ReadProfile(recipe.profile);
-  if (profile.ok()) config::ReadPluginFacts(*profile, facts).IgnoreError();
-  return facts.notes;
+  return config::FactsOf(recipe.profile).value_or(PluginFacts()).notes;
 }
 
 absl::Status CheckOptions(const Options& options) {

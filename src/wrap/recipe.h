@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "config/profile.h"
@@ -19,6 +20,10 @@ struct Recipe {
   bool docker_socket = true;
   // Docker refuses a plugin whose files are those of another, so they hold its name.
   std::string name;
+  // Of the profile's requirements: those that this wrap has added, in words, and the names of those
+  // that it has left out.
+  std::vector<std::string> added;
+  std::set<std::string> left_out;
 };
 
 inline constexpr char kRecipeFile[] = "recipe.json";
@@ -34,6 +39,11 @@ absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Options& options,
 // The same for a new version that is to replace, on other hosts, a plugin with that profile.
 absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Options& options,
                                   const std::string& profile);
+
+// Adds to the recipe what its profile asks for today, unless the operator has chosen otherwise.
+// `settings` are the operator's, and `host_root` is where this process finds the host's files.
+absl::Status FollowProfile(const Inventory& inventory, const OperatorSettings& settings,
+                           const std::string& host_root, Recipe& recipe);
 
 // The profile that a plugin was wrapped with, if any, from Docker's description of it.
 std::string ProfileOf(const Json& plugin);

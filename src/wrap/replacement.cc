@@ -1,9 +1,11 @@
 #include "wrap/replacement.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include "base/status.h"
 #include "os/file.h"
+#include "wrap/image.h"
 
 namespace shim::wrap {
 
@@ -29,7 +31,7 @@ absl::StatusOr<Source> ReadSource(const docker::Client& docker, const Request& r
 }
 
 absl::StatusOr<Plugin> Wrap(const Source& source, const Request& request, const Source* replaced,
-                            const Console& console) {
+                            const std::string& host_root, const Console& console) {
   static const std::map<Source::Kind, std::string> kKinds = {
       {Source::Kind::kImage, "image"},
       {Source::Kind::kInstalled, "installed plugin"},
@@ -37,11 +39,15 @@ absl::StatusOr<Plugin> Wrap(const Source& source, const Request& request, const 
   ASSIGN_OR_RETURN(Recipe recipe,
                    MakeRecipe(source, request.options, replaced == &source ? nullptr : replaced));
   recipe.name = FullName(request.name.empty() ? source.name : request.name);
+  RETURN_IF_ERROR(FollowProfile(
+      source.inventory, (replaced != nullptr ? *replaced : source).settings, host_root, recipe));
   const bool profiled = !recipe.profile.empty() && recipe.profile != "none";
   console.Say(absl::StrCat(
       source.inventory.ShimFile(kRecipeFile) ? "Renewing the shim of the " : "Wrapping the ",
       kKinds.at(source.kind), " ", source.name, ", with ",
       profiled ? "the profile " + recipe.profile : "no profile", "."));
+  if (source.kind != Source::Kind::kImage && !recipe.added.empty())
+    console.Say("Adding " + absl::StrJoin(recipe.added, ", ") + ".");
   for (const std::string& note : NotesOn(recipe)) console.Say("Note: " + note);
   return Wrapped(source, recipe, replaced);
 }
@@ -55,14 +61,17 @@ absl::StatusOr<Replacement> Replacement::Plan(const docker::Client& docker, cons
   ASSIGN_OR_RETURN(plan.installed, ReadInstalled(host, plan.old, Files::kAsTheyAre));
   const Source& installed = plan.installed;
   if (request.action == Request::Action::kUndo) {
-    ASSIGN_OR_RETURN(const std::optional<Recipe> recipe, RecipeOf(installed));
+    ASSIGN_OR_RETURN(std::optional<Recipe> recipe, RecipeOf(installed));
     if (!recipe) return plan;
+    // Nobody else has packaged an image's plugin, so its faults would be wrap's.
+    if (IsForImage(recipe->original))
+      RETURN_IF_ERROR(FollowProfile(installed.inventory, installed.settings, host.root, *recipe));
     plan.next = Unwrapped(installed, *recipe, host.name);
   } else if (request.has_other_source()) {
     ASSIGN_OR_RETURN(const Source other, ReadSource(docker, request, console));
-    ASSIGN_OR_RETURN(plan.next, Wrap(other, request, &installed, console));
+    ASSIGN_OR_RETURN(plan.next, Wrap(other, request, &installed, host.root, console));
   } else {
-    ASSIGN_OR_RETURN(plan.next, Wrap(installed, request, &installed, console));
+    ASSIGN_OR_RETURN(plan.next, Wrap(installed, request, &installed, host.root, console));
   }
   plan.next->keeps_files = !request.has_other_source();
   if (request.action != Request::Action::kUndo && IsInstalled(*plan.next, installed))

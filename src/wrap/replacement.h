@@ -12,7 +12,7 @@ absl::StatusOr<Source> ReadSource(const docker::Client& docker, const Request& r
 
 // Says what it wraps. `replaced` is the installed plugin whose place the new one takes, if any.
 absl::StatusOr<Plugin> Wrap(const Source& source, const Request& request, const Source* replaced,
-                            const Console& console);
+                            const std::string& host_root, const Console& console);
 
 // What --replace or --undo would do on this node.
 struct Replacement {

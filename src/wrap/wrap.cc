@@ -85,7 +85,7 @@ class WrapCommand {
   absl::Status Write() const {
     RETURN_IF_ERROR(CheckOutput(request_));
     ASSIGN_OR_RETURN(const Source source, ReadSource(docker_, request_, console_));
-    ASSIGN_OR_RETURN(const Plugin plugin, Wrap(source, request_, nullptr, console_));
+    ASSIGN_OR_RETURN(const Plugin plugin, Wrap(source, request_, nullptr, "", console_));
     RETURN_IF_ERROR(WriteOutput(plugin, request_.output, console_));
     Tell("Set these again, as their values were left out: ", plugin.settings.kept);
     console_.Say(absl::StrCat("Wrote ", request_.output, ". Next: docker plugin create ",
@@ -103,7 +103,8 @@ class WrapCommand {
                                       "add --replace");
     }
     ASSIGN_OR_RETURN(const Source source, ReadSource(docker_, request_, console_));
-    ASSIGN_OR_RETURN(const Plugin plugin, Wrap(source, request_, nullptr, console_));
+    const std::string host_root = FindHost(docker_).value_or(Host()).root;
+    ASSIGN_OR_RETURN(const Plugin plugin, Wrap(source, request_, nullptr, host_root, console_));
     RETURN_IF_ERROR(CreatePlugin(docker_, name, [&](const tar::Sink& sink) {
       Progress progress(console_, "Creating " + name, plugin.inventory.bytes());
       return tar::WriteArchive(plugin.Files(progress), sink);

@@ -97,7 +97,7 @@ docker plugin create $name /common/folder
 docker plugin set $name 'TOKEN=hush, hush=1' storage.source=/common/other 'flags=--lax --no-log'
 docker plugin enable $name
 settings() { field $name '[.Settings.Env, .Settings.Args, .Config.Mounts[0].Source] | del(.[0][] | select(startswith("CSI_SHIM")))'; }
-config() { field $name '.Config | del(.rootfs, .DockerVersion)'; }
+config() { field $name '.Config | del(.rootfs, .DockerVersion) | .Linux.Capabilities -= ["CAP_SYS_RESOURCE"]'; }
 own_settings=$(settings)
 own_config=$(config)
 address() { field $name '[.Id, .Config.Interface.Socket]'; }

@@ -43,6 +43,7 @@ TEST(Image, ItsVariablesBecomeSettingsButForTheSocket) {
             Parse(R"({"name": "A", "value": "b=c", "settable": ["value"]})"));
   EXPECT_EQ(FindBy(config["env"], "name", "CSI_ENDPOINT")->at("value"), kEndpoint);
   EXPECT_FALSE(FindBy(config["env"], "name", "HCLOUD_TOKEN")->contains("value"));
+  EXPECT_EQ(FindBy(config["env"], "name", "HCLOUD_VOLUME_DEFAULT_LOCATION"), nullptr);
   EXPECT_EQ(config["linux"]["allowAllDevices"], true);
   EXPECT_EQ(config["mounts"][0]["source"], "/dev");
 }
