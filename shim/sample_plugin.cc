@@ -64,7 +64,9 @@ absl::StatusOr<sample::Options> SampleOptions(const Arguments& arguments) {
                              .node_id = value("--node-id", os::HostName()),
                              .faults = value("--faults"),
                              .secret = value("--secret"),
-                             .zone = value("--zone")};
+                             .zone = value("--zone"),
+                             .serve_disks = value("--serve-disks"),
+                             .disk_server = value("--disk-server")};
   for (const SampleSwitch& each : kSampleSwitches) {
     const std::string text = arguments.Has(each.flag) ? "true" : value(each.flag, "false");
     if (!absl::SimpleAtob(text, &(options.*each.field))) {
@@ -102,7 +104,9 @@ Command SamplePluginCommand() {
                   {"--node-id", "ID", "Default: the host's name"},
                   {"--faults", "RULES", "Delays and failures; it also obeys the file DIR/faults"},
                   {"--secret", "KEY=VALUE", "Refuse calls that lack this secret"},
-                  {"--zone", "NAME", "Report a topology, with this node in that zone"}},
+                  {"--zone", "NAME", "Report a topology, with this node in that zone"},
+                  {"--serve-disks", "IP:PORT", "Serve its volumes there, as disks with ext4"},
+                  {"--disk-server", "IP:PORT", "Use the disks of that server, and no folders"}},
       .examples = {"csi-shim sample-plugin --endpoint /tmp/csi.sock --root /tmp/volumes",
                    "csi-shim sample-plugin --faults 'NodeStageVolume delay=2s; CreateVolume "
                    "fail=UNAVAILABLE times=3'"},

@@ -3,6 +3,7 @@
 
 #include "base/status.h"
 #include "os/file.h"
+#include "sample/disk_server.h"
 #include "sample/services.h"
 
 namespace shim::sample {
@@ -49,12 +50,18 @@ absl::Status FinishCopy(const Scene& scene, const Disk& volume, const std::strin
   return CopyOwners(from, scene.backend.Folder(Kind::kVolume, volume.id));
 }
 
+absl::Status CheckAccess(const Scene& scene, const pb::VolumeCapability& capability) {
+  RETURN_IF_ERROR(CheckCapability(capability));
+  if (scene.options.serve_disks.empty() || IsSingleNode(capability)) return absl::OkStatus();
+  return absl::InvalidArgumentError("an ext4 disk is for a single node");
+}
+
 absl::Status Create(const Scene& scene, const pb::CreateVolumeRequest& request,
                     pb::CreateVolumeResponse& answer) {
   if (request.name().empty() || request.volume_capabilities().empty()) {
     return absl::InvalidArgumentError("a volume needs a name and a capability");
   }
-  for (const auto& each : request.volume_capabilities()) RETURN_IF_ERROR(CheckCapability(each));
+  for (const auto& each : request.volume_capabilities()) RETURN_IF_ERROR(CheckAccess(scene, each));
   const int64_t least = request.capacity_range().required_bytes();
   const int64_t most = request.capacity_range().limit_bytes();
   if (least < 0 || most < 0 || (most > 0 && least > most)) {
@@ -121,7 +128,7 @@ absl::Status Attach(const Scene& scene, const pb::ControllerPublishVolumeRequest
   const std::string& node = request.node_id();
   if (node.empty()) return absl::InvalidArgumentError("the node's ID is missing");
   if (request.readonly()) return absl::InvalidArgumentError("read-only attaches are not offered");
-  RETURN_IF_ERROR(CheckCapability(request.volume_capability()));
+  RETURN_IF_ERROR(CheckAccess(scene, request.volume_capability()));
   ASSIGN_OR_RETURN(Disk volume, scene.backend.Find(Kind::kVolume, request.volume_id()));
   if (!volume.attachments.contains(node)) {
     Attachment made = {.device = "/dev/disk/by-id/" + volume.id,
@@ -131,7 +138,11 @@ absl::Status Attach(const Scene& scene, const pb::ControllerPublishVolumeRequest
       RETURN_IF_ERROR(scene.OutOfOrder("volume " + volume.id + " is attached to node " + other));
       scene.visit.two_nodes |= scene.backend.IsAlive(other);
     }
-    if (scene.options.device_names) {
+    if (!scene.options.serve_disks.empty()) {
+      if (scene.options.reformat)
+        RETURN_IF_ERROR(EmptyFolder(scene.backend.Folder(Kind::kVolume, volume.id)));
+      ASSIGN_OR_RETURN(made.device, DiskServer::NewDevice(scene.backend, volume));
+    } else if (scene.options.device_names) {
       made.device = scene.visit.device;
       const std::string taken = scene.backend.DeviceFile(node, made.device);
       if (os::Exists(taken)) {
@@ -175,8 +186,9 @@ absl::Status Validate(const Scene& scene, const pb::ValidateVolumeCapabilitiesRe
     return absl::InvalidArgumentError("there is no capability to validate");
   }
   for (const auto& capability : request.volume_capabilities()) {
-    if (CheckCapability(capability).ok()) continue;
-    answer.set_message("only mounts are supported");
+    if (CheckAccess(scene, capability).ok()) continue;
+    answer.set_message(CheckCapability(capability).ok() ? "only a single node is supported"
+                                                        : "only mounts are supported");
     return absl::OkStatus();
   }
   *answer.mutable_confirmed()->mutable_volume_capabilities() = request.volume_capabilities();

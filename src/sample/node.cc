@@ -41,30 +41,6 @@ absl::StatusOr<Disk> FindHere(const Scene& scene, const std::string& id) {
   return volume;
 }
 
-absl::Status BindMount(const Scene& scene, const std::string& from, const std::string& to,
-                       const pb::VolumeCapability& capability, bool read_only) {
-  if (scene.options.no_mounts) return absl::OkStatus();
-  const std::map<std::string, uint64_t> known = {{"ro", MS_RDONLY},
-                                                 {"noexec", MS_NOEXEC},
-                                                 {"nosuid", MS_NOSUID},
-                                                 {"nodev", MS_NODEV},
-                                                 {"noatime", MS_NOATIME}};
-  uint64_t flags = read_only ? MS_RDONLY : 0;
-  for (const std::string& flag : capability.mount().mount_flags()) {
-    if (known.contains(flag)) flags |= known.at(flag);
-  }
-  if (mount(from.c_str(), to.c_str(), nullptr, MS_BIND, nullptr) != 0) {
-    return os::Error("cannot mount " + to);
-  }
-  if (flags != 0 &&
-      mount(nullptr, to.c_str(), nullptr, MS_BIND | MS_REMOUNT | flags, nullptr) != 0) {
-    absl::Status error = os::Error("cannot set the flags of " + to);
-    umount(to.c_str());
-    return error;
-  }
-  return absl::OkStatus();
-}
-
 // A mount outlasts its record if the volume was detached while the node's plugin was down.
 absl::Status Unmount(const Scene& scene, const Disk& volume, std::vector<Use>& uses,
                      const std::string& path) {
@@ -249,6 +225,30 @@ absl::Status NodeInfo(const Scene& scene, const pb::NodeGetInfoRequest&,
 }
 
 }  // namespace
+
+absl::Status BindMount(const Scene& scene, const std::string& from, const std::string& to,
+                       const pb::VolumeCapability& capability, bool read_only) {
+  if (scene.options.no_mounts) return absl::OkStatus();
+  const std::map<std::string, uint64_t> known = {{"ro", MS_RDONLY},
+                                                 {"noexec", MS_NOEXEC},
+                                                 {"nosuid", MS_NOSUID},
+                                                 {"nodev", MS_NODEV},
+                                                 {"noatime", MS_NOATIME}};
+  uint64_t flags = read_only ? MS_RDONLY : 0;
+  for (const std::string& flag : capability.mount().mount_flags()) {
+    if (known.contains(flag)) flags |= known.at(flag);
+  }
+  if (mount(from.c_str(), to.c_str(), nullptr, MS_BIND, nullptr) != 0) {
+    return os::Error("cannot mount " + to);
+  }
+  if (flags != 0 &&
+      mount(nullptr, to.c_str(), nullptr, MS_BIND | MS_REMOUNT | flags, nullptr) != 0) {
+    absl::Status error = os::Error("cannot set the flags of " + to);
+    umount(to.c_str());
+    return error;
+  }
+  return absl::OkStatus();
+}
 
 absl::Status ForgetLostMounts(const Scene& scene, Disk& volume) {
   if (FindUse(scene, volume.stages) == nullptr && FindUse(scene, volume.publishes) == nullptr) {

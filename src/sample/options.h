@@ -14,6 +14,8 @@ struct Options {
   std::string secret;  // "KEY=VALUE", demanded of every call that can carry secrets.
   std::string
       zone;  // Of this node. A volume lies in the zone that is asked for, or else in this one.
+  std::string serve_disks;  // The address at which it is the disk server.
+  std::string disk_server;  // The address of the one that has its volumes.
 
   bool lax = false;           // Notes a call that is out of order, and carries it out all the same.
   bool make_staging = false;  // Creates the staging folder, which is the engine's job.

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "os/file.h"
 #include "rpc/server.h"
+#include "sample/disk_server.h"
 #include "sample/faults.h"
 #include "sample/services.h"
 
@@ -91,6 +92,10 @@ class Plugin::Service {
     if (!options_.secret.empty() && options_.secret.find('=') == std::string::npos) {
       return absl::InvalidArgumentError("the secret must be written KEY=VALUE");
     }
+    if ((options_.no_attach || options_.no_stage) &&
+        !(options_.serve_disks.empty() && options_.disk_server.empty())) {
+      return absl::InvalidArgumentError("a disk needs both its attach and its stage");
+    }
     ASSIGN_OR_RETURN(given_faults_, ParseFaults(options_.faults));
     for (Fault& fault : given_faults_)
       absl::StrAppend(&fault.text, " #", absl::GetCurrentTimeNanos());
@@ -99,7 +104,15 @@ class Plugin::Service {
     if (!options_.no_controller) AddController(methods_, options_);
     if (!options_.no_node) {
       AddNode(methods_, options_);
+      if (!options_.disk_server.empty()) AddDiskNode(methods_);
       RETURN_IF_ERROR(JoinAsNode());
+    }
+    if (!options_.serve_disks.empty()) {
+      ASSIGN_OR_RETURN(disk_server_, DiskServer::Listen(options_.serve_disks, backend_,
+                                                        [this](const std::string& method,
+                                                               const std::string& body) {
+                                                          return Handle({method, body});
+                                                        }));
     }
     ASSIGN_OR_RETURN(
         server_, rpc::Server::Listen(socket, [this](const auto& call) {
@@ -126,7 +139,8 @@ class Plugin::Service {
       Visit none;
       for (const std::string& id : backend_.Ids(Kind::kVolume)) {
         absl::StatusOr<Disk> volume = backend_.Find(Kind::kVolume, id);
-        if (volume.ok()) RETURN_IF_ERROR(ForgetLostMounts({options_, backend_, none}, *volume));
+        if (volume.ok())
+          RETURN_IF_ERROR(ForgetLostMounts({options_, backend_, none, devices_}, *volume));
       }
     }
     ASSIGN_OR_RETURN(alive_, backend_.Live(options_.node_id));
@@ -136,6 +150,10 @@ class Plugin::Service {
   absl::StatusOr<std::string> Handle(const rpc::Request& call) {
     const auto method = methods_.find(call.method);
     if (method == methods_.end()) return absl::UnimplementedError("no method " + call.method);
+    if (!options_.disk_server.empty() && call.method.starts_with("/csi.v1.Controller/")) {
+      ASSIGN_OR_RETURN(const Connection server, Connection::Dial(options_.disk_server));
+      return server.Ask(call.method, call.body);
+    }
     const std::unique_ptr<Message> request(method->second.request->New());
     if (!request->ParseFromString(call.body)) {
       return absl::InvalidArgumentError("the request does not decode");
@@ -162,7 +180,8 @@ class Plugin::Service {
     if (!visit.volume_id.empty() || Changes(visit)) {
       ASSIGN_OR_RETURN(lock, backend_.Lock());
     }
-    ASSIGN_OR_RETURN(std::string answer, method.run({options_, backend_, visit}, request));
+    ASSIGN_OR_RETURN(std::string answer,
+                     method.run({options_, backend_, visit, devices_}, request));
     lock.Close();
     RETURN_IF_ERROR(Suffer(faults, visit, true));
     return answer;
@@ -256,12 +275,14 @@ class Plugin::Service {
   Methods methods_;
   std::vector<Fault> given_faults_;
   os::Descriptor alive_;
+  Devices devices_;  // Under the backend's lock.
 
   std::mutex mutex_;
   std::condition_variable stopped_;
   bool stopping_ = false;
   std::set<std::pair<std::string, std::string>> picked_;  // Node and device.
 
+  std::unique_ptr<DiskServer> disk_server_;
   std::unique_ptr<rpc::Server> server_;
 };
 

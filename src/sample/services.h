@@ -6,6 +6,7 @@
 #include "core/model/request.h"
 #include "csi.pb.h"
 #include "sample/backend.h"
+#include "sample/nbd_device.h"
 #include "sample/options.h"
 
 // CSI's methods, each a function from a request to its answer. They run under the backend's lock.
@@ -13,11 +14,13 @@ namespace shim::sample {
 
 namespace pb = ::csi::v1;
 using Kind = Backend::Kind;
+using Devices = std::map<std::string, std::unique_ptr<NbdDevice>>;  // By volume.
 
 struct Scene {
   const Options& options;
   const Backend& backend;
   Visit& visit;
+  Devices& devices;
 
   // Notes a call that breaks CSI's order, and refuses it unless the plugin is lax.
   absl::Status OutOfOrder(const std::string& what) const {
@@ -51,6 +54,11 @@ void Add(Methods& methods, const std::string& service,
 void AddIdentity(Methods& methods);
 void AddController(Methods& methods, const Options& options);
 void AddNode(Methods& methods, const Options& options);
+// Replaces those of AddNode that touch a volume.
+void AddDiskNode(Methods& methods);
+
+absl::Status BindMount(const Scene& scene, const std::string& from, const std::string& to,
+                       const pb::VolumeCapability& capability, bool read_only);
 
 // Drops this node's stages and publishes that a reboot or a restart has undone.
 absl::Status ForgetLostMounts(const Scene& scene, Disk& volume);

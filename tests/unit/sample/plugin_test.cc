@@ -1,9 +1,12 @@
 #include "sample/plugin.h"
 
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
+#include <endian.h>
 #include <gmock/gmock.h>
 #include <google/protobuf/text_format.h>
+#include <linux/nbd.h>
 #include <unistd.h>
 
 #include <future>
@@ -11,6 +14,7 @@
 #include "csi.pb.h"
 #include "os/file.h"
 #include "rpc/client.h"
+#include "sample/connection.h"
 
 namespace shim::sample {
 namespace {
@@ -207,6 +211,93 @@ TEST_F(Sample, RestoresASnapshotAndExpands) {
       HasSubstr("capacity_bytes: 4000000000"));
   EXPECT_EQ(Call("n1", "DeleteVolume", "volume_id:'../snapshots'"), "OK");
   EXPECT_EQ(Log("snapshots/snap-1/file"), "data");
+}
+
+// The test stands in for a node's kernel.
+class SampleDisk : public Sample {
+ protected:
+  void SetUp() override {
+    Start("server", {.serve_disks = address, .no_node = true});
+    plugins["n1"] = *Plugin::Listen(
+        folder / "n1", {.root = folder / "n1-root", .node_id = "n1", .disk_server = address});
+    ASSERT_THAT(Create("a", "capacity_range{required_bytes:16777216}"), HasSubstr("vol-1"));
+    ASSERT_THAT(Attach("n1"), HasSubstr("vol-1@1"));
+  }
+
+  Connection Open(const std::string& device, const std::string& size = "16777216") {
+    Connection disk = *Connection::Dial(address);
+    EXPECT_EQ(disk.Ask(Connection::kOpenDisk, device).value_or("refused"), size);
+    return disk;
+  }
+
+  static bool Request(const Connection& disk, uint32_t type, uint64_t offset, size_t length,
+                      const std::string& bytes) {
+    const nbd_request request = {.magic = htobe32(NBD_REQUEST_MAGIC),
+                                 .type = htobe32(type),
+                                 .from = htobe64(offset),
+                                 .len = htobe32(length)};
+    EXPECT_TRUE(
+        disk.Write(std::string(reinterpret_cast<const char*>(&request), sizeof request) + bytes)
+            .ok());
+    return disk.Read(sizeof(nbd_reply))->substr(4, 4) == std::string(4, '\0');
+  }
+  static bool Write(const Connection& disk, uint64_t offset, const std::string& bytes) {
+    return Request(disk, NBD_CMD_WRITE, offset, bytes.size(), bytes);
+  }
+  static std::string Read(const Connection& disk, uint64_t offset, size_t length) {
+    return Request(disk, NBD_CMD_READ, offset, length, "") ? *disk.Read(length) : "EIO";
+  }
+
+  // A loopback address of this process's own.
+  const std::string address = absl::StrCat("127.", 1 + (getpid() >> 16), ".", (getpid() >> 8) & 255,
+                                           ".", getpid() & 255, ":10809");
+};
+
+TEST_F(SampleDisk, HasExt4AndIsForOneNode) {
+  EXPECT_EQ(Read(Open("vol-1@1"), 1024 + 56, 2), "\x53\xef");
+  EXPECT_THAT(Attach("n2"), HasSubstr("is attached to node n1"));
+  EXPECT_EQ(Call("n1", "CreateVolume",
+                 "name:'b' volume_capabilities{mount{} access_mode{mode:MULTI_NODE_MULTI_WRITER}}"),
+            "INVALID_ARGUMENT: an ext4 disk is for a single node");
+}
+
+TEST_F(SampleDisk, ADetachShutsItsConnectionOutForGood) {
+  const Connection old = Open("vol-1@1");
+  EXPECT_TRUE(Write(old, 0, "first"));
+  EXPECT_EQ(Detach("n1"), "OK");
+  EXPECT_FALSE(Write(old, 0, "later"));
+  EXPECT_EQ(Read(old, 0, 5), "EIO");
+  Open("vol-1@1", "refused");
+  EXPECT_THAT(Attach("n1"), HasSubstr("vol-1@2"));
+  EXPECT_FALSE(Write(old, 0, "later"));
+  EXPECT_EQ(Read(Open("vol-1@2"), 0, 5), "first");
+}
+
+TEST_F(SampleDisk, GrowsAndIsCopied) {
+  const Connection disk = Open("vol-1@1");
+  EXPECT_FALSE(Write(disk, 16 << 20, "end"));
+  Call("n1", "ControllerExpandVolume", volume + "capacity_range{required_bytes:33554432}");
+  Open("vol-1@1", "33554432");
+  EXPECT_TRUE(Write(disk, 16 << 20, "one"));
+  Call("n1", "CreateSnapshot", "name:'s' source_volume_id:'vol-1'");
+  EXPECT_TRUE(Write(disk, 16 << 20, "two"));
+  const std::string size = "capacity_range{required_bytes:33554432} ";
+  Create("b", size + "volume_content_source{snapshot{snapshot_id:'snap-1'}}");
+  Create("c", size + "volume_content_source{volume{volume_id:'vol-1'}}");
+  EXPECT_TRUE(Write(disk, 16 << 20, "six"));
+  Attach("n1", "n1", "vol-2");
+  Attach("n1", "n1", "vol-3");
+  EXPECT_EQ(Read(Open("vol-2@2", "33554432"), 16 << 20, 3), "one");
+  EXPECT_EQ(Read(Open("vol-3@3", "33554432"), 16 << 20, 3), "two");
+}
+
+TEST_F(SampleDisk, IsUnavailableWithoutItsServer) {
+  plugins.erase("server");
+  EXPECT_THAT(Create("b"), StartsWith("UNAVAILABLE: cannot reach the disk server"));
+  EXPECT_THAT(Plugin::Listen(folder / "x", {.root = folder / "x-root", .serve_disks = "nas"})
+                  .status()
+                  .message(),
+              HasSubstr("IPV4:PORT"));
 }
 
 }  // namespace
