@@ -7,6 +7,8 @@ export LAB_CACHE=${LAB_CACHE:-/var/tmp/csi-shim-lab}
 export LAB=${LAB:-$LAB_CACHE${LAB_INSTANCE:+/$LAB_INSTANCE}}
 CSI_SHIM=${CSI_SHIM:-$engines/../../build/csi-shim}
 common=$LAB/nodes/.common
+# The nodes that are to have a kernel of their own. Set it before open_lab.
+guests=
 
 say() { printf '[%3ds] %s\n' "$SECONDS" "$*"; }
 
@@ -102,7 +104,7 @@ open_lab() {
   ((EUID == 0)) || skip "real engines need root"
   unshare --mount --net --pid --fork true 2>/dev/null || skip "namespaces cannot be made here"
   local tool
-  for tool in debootstrap ip gojq busybox pgrep; do
+  for tool in debootstrap ip gojq busybox pgrep ${guests:+ssh mke2fs}; do
     command -v "$tool" >/dev/null || skip "$tool is not installed"
   done
   mkdir -p "$LAB"
@@ -111,7 +113,7 @@ open_lab() {
   SECONDS=0
   trap close_lab EXIT
   trap 'exit 130' INT TERM
-  lab install
+  lab install ${guests:+guests}
   lab clean
   mkdir -p "$common/bin"
   cp "$CSI_SHIM" "$common/bin/csi-shim"
@@ -121,9 +123,8 @@ open_lab() {
 # start_nodes NODE...: the Nth of them gets the address 192.0.2.N.
 start_nodes() {
   local n pid pids=()
-  lab up "$1" 1
-  for ((n = 2; n <= $#; n++)); do
-    lab up "${!n}" "$n" &
+  for ((n = 1; n <= $#; n++)); do
+    if [[ " $guests " == *" ${!n} "* ]]; then lab guest "${!n}" "$n"; else lab up "${!n}" "$n"; fi &
     pids+=($!)
   done
   for pid in "${pids[@]}"; do wait "$pid"; done
