@@ -272,9 +272,9 @@ absl::StatusOr<core::Report> ReadLedger(const std::string& state_dir) {
     if (creation.lost_at || creation.pending) report.orphans.push_back(creation);
   }
   if (records.behind) {
-    report.notices.push_back({"ledger",
-                              "some calls are missing from the ledger: a write had failed",
-                              "start the plugin; the shim then checks what it holds"});
+    report.notices.push_back(
+        {"ledger", "some calls are missing from the ledger: a write had failed",
+         "start the plugin; the shim then checks what it holds", "", /*problem=*/true});
   }
   return report;
 }

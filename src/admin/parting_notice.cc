@@ -29,7 +29,7 @@ std::optional<core::Notice> ReadPartingNotice(const std::string& state_dir) {
   const http::Json json = http::ParseJson(text).value_or(http::Json());
   if (http::Number(json, {"format"}) != kFormat) return std::nullopt;
   return core::Notice{http::Text(json, {"topic"}), http::Text(json, {"text"}),
-                      http::Text(json, {"remedy"})};
+                      http::Text(json, {"remedy"}), "", /*problem=*/true};
 }
 
 }  // namespace shim::admin

@@ -208,7 +208,8 @@ class Server::State {
       if (seen.facts->controller) shim.set_attaches(seen.facts->attaches);
       *shim.mutable_offers() = OffersOf(*seen.facts, seen.policy);
     } else {
-      *report.add_notices() = NoticeOf("plugin", kNoAnswerYet, "read the plugin's log");
+      (*report.add_notices() = NoticeOf("plugin", kNoAnswerYet, "read the plugin's log"))
+          .set_problem(true);
     }
     if (const absl::Status health = shim_.trace.Health(); !health.ok()) {
       *report.add_notices() = NoticeOf("trace", "the trace loses lines: " + base::Why(health),

@@ -160,9 +160,7 @@ api::Findings ExaminePlugin(const Plugin& plugin, bool version_checked, bool oth
   ExamineEngine(plugin, findings);
   for (const api::Notice& notice : plugin.report.notices()) {
     // The folder of a plugin that has left this host is no reason to fail the others.
-    const bool grave = shim.running() ? notice.topic() == "ledger" || notice.topic() == "plugin" ||
-                                            notice.topic() == core::kSlowStartTopic
-                                      : !others_run;
+    const bool grave = shim.running() ? notice.problem() : !others_run;
     Add(findings, grave ? admin::Level::kProblem : admin::Level::kWarning, notice.topic(),
         notice.text(), notice.remedy().empty() ? "read the plugin's log" : notice.remedy());
   }

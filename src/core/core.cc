@@ -1,5 +1,6 @@
 #include "core/core.h"
 
+#include "core/calls/forced.h"
 #include "core/ledger/creation_change.h"
 #include "core/reconcile/cleanup_loop.h"
 #include "core/reconcile/mount_monitor.h"
@@ -33,6 +34,7 @@ struct Core::Parts {
     while (true) {
       co_await async::Sleep(kExpiryInterval);
       ExpireCreations(ledger);
+      ExpireForced(ledger);
       ledger.EraseIdle([this](const Volume& volume) {
         return volume.name.empty() && ledger.Now() - volume.changed > kNodeMemory;
       });

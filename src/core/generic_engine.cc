@@ -52,6 +52,11 @@ async::Task<absl::Status> GenericEngine::CheckDetach(const Operation& /*operatio
   co_return absl::FailedPreconditionError("the engine has not asked for a detach");
 }
 
+// The operator's word is needed only for a node that is not known to have unmounted it.
+std::optional<std::string> GenericEngine::StillMountedOn(const Detach& detach) const {
+  return detach.node_gone.empty() ? std::nullopt : std::optional(detach.node_gone);
+}
+
 async::Task<std::string> GenericEngine::OtherNameOf(std::string volume_id, std::string name) {
   const Volume* volume = core_.ledger.Find(volume_id);
   co_return volume == nullptr || volume->name == name ? "" : volume->name;

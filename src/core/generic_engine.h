@@ -26,6 +26,7 @@ class GenericEngine : public Engine {
   }
   void ReturnLease(const Request& /*request*/, const Answer& /*answer*/) override {}
   async::Task<absl::Status> CheckDetach(const Operation& operation, const Detach& detach) override;
+  std::optional<std::string> StillMountedOn(const Detach& detach) const override;
   bool HasEvidence() const override { return true; }
   async::Task<absl::Status> CheckUnstage(const Request& /*unstage*/) override {
     co_return absl::OkStatus();

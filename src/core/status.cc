@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "core/calls/forced.h"
 
 namespace shim::core {
 namespace {
@@ -66,8 +67,10 @@ void AddNotices(const Status& core, Report& report) {
                               "the ledger cannot be kept (" + base::Why(trouble) +
                                   "): calls pass in order, and releases that need it pause",
                               "mend the state folder's disk, or let the other shim end; the ledger "
-                              "then catches up by itself"});
+                              "then catches up by itself",
+                              "", /*problem=*/true});
   }
+  for (Notice& forced : ForcedNotices(core.ledger)) report.notices.push_back(std::move(forced));
   for (const RepairSetting& repair : kRepairSettings) {
     const std::string name = repair.name;
     const Mode mode = core.policy.repairs.*repair.mode;

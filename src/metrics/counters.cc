@@ -120,6 +120,8 @@ void Counters::Count(const core::Event& event) {
     ++answers_[{event.method, event.cause, code()}];
   } else if (event.event == "repair") {
     ++repairs_[{event.cause, code()}];
+  } else if (event.event == "forced") {
+    ++forced_;
   }
 }
 
@@ -156,6 +158,8 @@ std::string Counters::Text() const {
         {"method", "reason", "code"});
   print("releases_total", "Steps that the shim undid itself.", releases_, {"method", "reason"});
   print("repairs_total", "Changes that the shim made in the engine.", repairs_, {"reason", "code"});
+  print("forced_releases_total", "Volumes taken from a node that had not unmounted them.",
+        {{{}, forced_}}, {});
   Print(text, "call_duration_seconds", "The plugin's time for a call.", latency_);
   Print(text, "queue_duration_seconds", "A call's wait before it was sent.", queued_);
   return text;

@@ -45,6 +45,7 @@ class Counters : public core::Trace {
   Counts answers_;
   Counts releases_;
   Counts repairs_;
+  int64_t forced_ = 0;
   Histograms latency_;
   Histograms queued_;
 };

@@ -117,7 +117,7 @@ class Shim {
     if (launch_.bad_file) notices.push_back(*launch_.bad_file);
     if (core_ && !connected_) {
       notices.push_back({"plugin", "the plugin is not listening on " + settings_.upstream,
-                         "read the plugin's log, and start it again"});
+                         "read the plugin's log, and start it again", "", /*problem=*/true});
     }
     if (const absl::Status file = keyring_.FileHealth(); !file.ok()) {
       notices.push_back({"secrets", base::Why(file),

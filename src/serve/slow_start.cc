@@ -17,7 +17,8 @@ async::Task<> SlowStart::Watch() {
       "the plugin's task has ended before Nomad found it healthy, as when Nomad kills a plugin "
       "that is slow to start",
       "raise health_timeout in the job's csi_plugin block, and run the job again; if that does "
-      "not help, read the plugin's log"};
+      "not help, read the plugin's log",
+      "", /*problem=*/true};
   const auto leave = [this](const std::optional<core::Notice>& notice) {
     return worker_.Do([this, notice] { return admin::LeavePartingNotice(state_dir_, notice); });
   };

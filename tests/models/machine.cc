@@ -159,7 +159,7 @@ async::Future<absl::StatusOr<core::PluginFacts>> Machine::Facts() {
 }
 
 async::Future<absl::StatusOr<std::string>> Machine::NodeId() {
-  return decltype(NodeId())::Ready(name);
+  return decltype(NodeId())::Ready(csi_id);
 }
 
 async::Future<absl::StatusOr<core::Segments>> Machine::NodeTopology() {

@@ -8,8 +8,7 @@
 
 namespace shim::sim {
 
-// One node: the real core between the models of its disk, its mount table and its plugin. Its name
-// is also its CSI ID.
+// One node: the real core between the models of its disk, its mount table and its plugin.
 class Machine final : core::Plugin, core::Host, core::Trace {
  public:
   Machine(Sim& sim, Storage& storage, std::string node, const core::Policy& limits,
@@ -43,6 +42,7 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   void LoseMounts();
 
   const std::string name;
+  std::string csi_id = name;
   Disk disk;
 
   int losses = 0;  // Power cuts, and crashes while the ledger was behind.

@@ -26,10 +26,11 @@ Nomad::Host& Nomad::AddNode(const std::string& name) {
                .status = Status::kReady,
                .modified = ++index_,
                .version = options.current ? "1.11.3" : "1.5.6",
-               .csi_id = name,
+               .csi_id = options.one_csi_id ? "same" : name,
                .controller = true,
                .node_plugin = true};
   host.machine = std::make_unique<Machine>(sim_, storage_, name, options.policy, RulesFor(host));
+  host.machine->csi_id = host.node.csi_id;
   host.machine->Start();
   return host;
 }
@@ -83,7 +84,8 @@ void Nomad::Lose(Host& host) {
     if (allocation.host != &host) continue;
     // Unless it is told to hold, the shim waits for the unmount only on a node that is ready.
     const bool awaited = Claimed(allocation) != nullptr || !storage_.kind.attaches;
-    if ((allocation.ended || allocation.exposed) && awaited && !IsFencingHeld() &&
+    if ((allocation.ended || allocation.exposed) && awaited &&
+        !options.policy.hold_down_node_detach &&
         storage_.Held(allocation.csi_id).find("mounted on " + host.node.name) !=
             std::string::npos) {
       storage_.Excuse(allocation.csi_id, kNomadsOrder);
@@ -224,6 +226,7 @@ void Nomad::Place(const std::string& name, Job& job) {
   allocation.volume = job.volume;
   allocation.csi_id = volume->second.csi_id;
   allocation.linger = job.linger;
+  allocation.reads = job.reads;
   sim_.Tell(absl::StrCat("nomad: places ", name, " on ", allocation.host->node.name, " as ",
                          allocation.id));
   sim_.Spawn(Live(allocation));
@@ -240,7 +243,7 @@ void Nomad::Wrote(Volume* volume) {
 }
 
 bool Nomad::IsOver(const Allocation& allocation) const {
-  return allocation.ended || (allocation.told_to_stop && !options.current && !options.shaky_api);
+  return allocation.ended || (allocation.told_to_stop && !options.current);
 }
 
 async::Task<> Nomad::Reap(nomad::VolumeName name) {
@@ -263,39 +266,17 @@ Nomad::Volume* Nomad::Claimed(const Allocation& allocation) {
                                                                                    : nullptr;
 }
 
-void Nomad::Fence(Allocation& allocation) {
-  allocation.exposed = allocation.fenced = true;
-  storage_.StopUser(allocation.host->node.name,
-                    NodeRequest(core::Method::kPublish, allocation).target_path);
-  storage_.Excuse(allocation.csi_id, kNomadsOrder);
-}
-
-// The shim then has to keep the volume for a node that is cut off.
-bool Nomad::IsFencingHeld() const {
-  return options.policy.hold_down_node_detach && !options.shaky_api;
-}
-
 // The client and the watcher both call this, and nothing keeps them apart.
 async::Task<bool> Nomad::Release(Allocation& allocation) {
   Volume* volume = Claimed(allocation);
-  if (volume == nullptr || (options.shaky_api && releasing_.contains(allocation.csi_id))) {
-    co_return volume == nullptr;
-  }
+  if (volume == nullptr) co_return true;
   Host& host = *allocation.host;
   volume->holders[allocation.id] = true;
-  // What is still mounted on a node that is down is Nomad's to answer for.
   const bool down = host.node.status == Status::kDown;
-  const bool unmounts = !down && !volume->unmounted.contains(allocation.id);
-  if ((down || allocation.state == "lost") && host.machine->powered() &&
-      (unmounts || !IsFencingHeld())) {
-    Fence(allocation);
-  }
   Wrote(volume);
-  const auto mark = releasing_.insert(allocation.csi_id);
   bool done = true;
-  if (unmounts) {
+  if (!down && !volume->unmounted.contains(allocation.id)) {
     allocation.exposed = true;
-    storage_.StopUser(host.node.name, NodeRequest(core::Method::kPublish, allocation).target_path);
     done = co_await Unmount(allocation);
   }
   volume = Claimed(allocation);
@@ -306,7 +287,6 @@ async::Task<bool> Nomad::Release(Allocation& allocation) {
       Allocation& other = allocations[id];
       if (id == allocation.id || other.host != &host) continue;
       detach = detach && IsOver(other);
-      if (other.state == "lost" && host.machine->powered() && !IsFencingHeld()) Fence(other);
       // Nomad does not wait for the other's unmount.
       if (detach && !volume->unmounted.contains(id))
         storage_.Excuse(allocation.csi_id, kNomadsOrder);
@@ -320,10 +300,7 @@ async::Task<bool> Nomad::Release(Allocation& allocation) {
         co_await CallController(core::DetachRequest(allocation.csi_id, host.node.name));
     detaching_.erase(call);
     done = answer.ok();
-  } else if (done && !allocation.ended) {
-    Fence(allocation);
   }
-  releasing_.erase(mark);
   volume = Claimed(allocation);
   if (done && volume != nullptr) {
     sim_.Tell("nomad: releases the claim of " + allocation.id);

@@ -7,7 +7,7 @@ namespace shim::sim {
 
 // Nomad's servers and clients, with a monolith plugin and its shim on every node. It follows
 // Nomad's source in when claims are written, released and forgotten, and fails the run when the
-// shim harms a registration, or an allocation that is still stopping.
+// shim harms a registration or an allocation that is still stopping, or a volume gets two writers.
 class Nomad {
  public:
   struct Options {
@@ -15,9 +15,8 @@ class Nomad {
     // path, no release before the client's word, none pinned by a purged node, and no call to a
     // plugin that was told to stop.
     bool current = false;
-    // Under faults the API fails, hangs and omits. The shim then lets Nomad's own calls through
-    // unchecked, so in these runs Nomad sends none that would harm a user.
-    bool shaky_api = false;
+    bool shaky_api = false;   // Under faults it fails, hangs and omits.
+    bool one_csi_id = false;  // For all nodes, as some jobs of plugins without an attach step have.
     core::Policy policy;
   };
 
@@ -27,6 +26,7 @@ class Nomad {
     bool listed = true;
     bool cut_off = false;
     bool has_api = true;
+    bool api_down = false;
     bool registered = true;  // The client calls the plugin.
     int outages = 0;
     int boots = 0;
@@ -42,9 +42,10 @@ class Nomad {
     absl::Duration linger;  // How long it takes to stop.
     absl::Time told;
     std::string error;  // Why it could not be set up.
+    bool reads = false;
     bool collected = false;
-    bool exposed = false;  // Nomad itself has begun to unmount it.
-    bool fenced = false;   // Nomad itself has given its volume away.
+    bool exposed = false;     // Nomad itself has begun to unmount it.
+    int writes_in_boot = -1;  // Of its host, for as long as its container runs.
   };
 
   struct Volume : nomad::Volume {
@@ -59,6 +60,7 @@ class Nomad {
     std::string node;  // Any, if empty.
     absl::Duration linger;
     bool reschedules = true;
+    bool reads = false;
     bool blocked = false;
     std::string allocation;
     absl::Time placed;  // Or found to be blocked.
@@ -97,8 +99,7 @@ class Nomad {
   std::map<std::string, Job> jobs;
   std::map<std::string, nomad::Variable> variables;
   bool secrets_file = true;  // The shims' file has every volume's secret.
-  bool api_down = false;
-  std::string saw_secrets;  // The node whose controller got the creates.
+  std::string saw_secrets;   // The node whose controller got the creates.
 
  private:
   friend class NomadApi;
@@ -124,8 +125,7 @@ class Nomad {
   async::Task<bool> Release(Allocation& allocation);
   bool IsOver(const Allocation& allocation) const;
   Volume* Claimed(const Allocation& allocation);
-  void Fence(Allocation& allocation);
-  bool IsFencingHeld() const;
+  void CheckOneWriter(const Allocation& allocation);
 
   Sim& sim_;
   Storage& storage_;
@@ -135,7 +135,6 @@ class Nomad {
   bool calling_ = false;
   std::map<nomad::VolumeName, bool> reaping_;  // Whether it has been woken again meanwhile.
   std::set<nomad::VolumeName> secret_;         // Those that were created with one.
-  std::multiset<std::string> releasing_;       // By CSI ID.
   std::multiset<std::string> detaching_;       // By CSI ID and node.
   async::Signal changed_;                      // Allocations or nodes.
   async::Signal written_;                      // What blocking queries wait for.

@@ -20,6 +20,8 @@ class NomadApi final : public nomad::Api {
 
   NomadApi(Nomad& model, Nomad::Host& host) : nomad_(model), host_(host) {}
 
+  bool IsSetUp() const override { return host_.has_api; }
+
   Reply<nomad::VolumeList> Volumes(const std::string& /*plugin*/, const std::string& csi_id,
                                    nomad::Block block) override {
     const bool waits = block.index == nomad_.volumes_index_;
@@ -144,7 +146,7 @@ class NomadApi final : public nomad::Api {
     return Later<absl::StatusOr<uint64_t>>(
         [path, items, expected](Nomad& model) -> absl::StatusOr<uint64_t> {
           if (VariableAt(model, path).index != expected) return absl::AbortedError("conflict");
-          model.variables[path] = {++model.index_, items};
+          model.variables[path] = {++model.index_, items, path};
           model.written_.Notify();
           return model.index_;
         });
@@ -271,8 +273,8 @@ class NomadApi final : public nomad::Api {
       co_await model.written_.Wait(limit - sim.Now());
     }
     co_await async::Sleep(sim.UpTo(absl::Milliseconds(sim.faults ? 20 : 2)));
-    if (host.cut_off || model.api_down || Shakes(model, 1)) {
-      const bool lands = !host.cut_off && !model.api_down && sim.Percent(50);
+    if (host.cut_off || host.api_down || Shakes(model, 1)) {
+      const bool lands = !host.cut_off && !host.api_down && sim.Percent(50);
       co_await async::Sleep(absl::Seconds(5));
       answer.Resolve(absl::DeadlineExceededError("no answer"));
       if (!lands) co_return;

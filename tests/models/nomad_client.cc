@@ -12,12 +12,13 @@ using core::Method;
 core::Request Nomad::NodeRequest(Method method, const Allocation& allocation) const {
   const nomad::VolumeName& name = allocation.volume;
   core::Request request = {.method = method, .volume_id = allocation.csi_id};
+  const char* mode = allocation.reads ? "/ro" : "/rw";
   if (storage_.kind.stages && method != Method::kUnpublish) {
     request.staging_path =
-        absl::StrCat("/csi/staging/", options.current ? name.space + "/" : "", name.id, "/rw");
+        absl::StrCat("/csi/staging/", options.current ? name.space + "/" : "", name.id, mode);
   }
   if (method == Method::kPublish || method == Method::kUnpublish) {
-    request.target_path = absl::StrCat("/csi/per-alloc/", allocation.id, "/", name.id, "/rw");
+    request.target_path = absl::StrCat("/csi/per-alloc/", allocation.id, "/", name.id, mode);
   }
   request.has_publish_context = method == Method::kStage || method == Method::kPublish;
   return request;
@@ -39,7 +40,6 @@ async::Task<bool> Nomad::Claim(Allocation& allocation) {
     Volume& volume = found->second;
     if (!volume.holders.contains(allocation.id)) {
       if (volume.single_node && !volume.holders.empty()) continue;
-      if (options.shaky_api && releasing_.contains(volume.csi_id)) continue;
       volume.holders[allocation.id] = false;
     }
     Wrote(&volume);
@@ -67,6 +67,7 @@ async::Task<bool> Nomad::Mount(Allocation& allocation) {
     const Volume* volume = Claimed(allocation);
     if (volume == nullptr || allocation.exposed || host.boots != boot || !host.registered)
       co_return false;
+    if (volume->one_writer) request.access = core::Access::kMultiNodeSingleWriter;
     if (volume->single_node) request.access = core::Access::kSingleNodeWriter;
     const Answer answer = co_await host.machine->Call(request, absl::Minutes(2));
     // A detach that is still on its way may come between this allocation's end and its unmount.
@@ -84,6 +85,8 @@ async::Task<bool> Nomad::Mount(Allocation& allocation) {
 async::Task<bool> Nomad::Unmount(Allocation& allocation) {
   Host& host = *allocation.host;
   if (!host.IsReachable() || !host.registered) co_return false;
+  // No plugin can see a container's own copy of the mount. It goes on writing through that.
+  storage_.StopUser(host.node.name, NodeRequest(Method::kPublish, allocation).target_path);
   const Answer unpublished =
       co_await host.machine->Call(NodeRequest(Method::kUnpublish, allocation), absl::Minutes(2));
   if (!unpublished.ok()) co_return false;
@@ -93,6 +96,17 @@ async::Task<bool> Nomad::Unmount(Allocation& allocation) {
   if (!storage_.kind.stages || !users.empty()) co_return true;
   const Answer unstaged = co_await host.machine->Call(unstage, absl::Minutes(2));
   co_return unstaged.ok();
+}
+
+void Nomad::CheckOneWriter(const Allocation& allocation) {
+  const auto volume = volumes.find(allocation.volume);
+  if (volume == volumes.end() || !volume->second.one_writer) return;
+  for (const auto& [id, other] : allocations) {
+    if (other.volume != allocation.volume || other.writes_in_boot != other.host->boots) continue;
+    sim_.Fail(absl::StrCat(allocation.csi_id, " has two writers: ", allocation.id, " on ",
+                           allocation.host->node.name, " and ", id, " on ", other.host->node.name),
+              storage_.excuse_to_take);
+  }
 }
 
 async::Task<> Nomad::Live(Allocation& allocation) {
@@ -113,14 +127,17 @@ async::Task<> Nomad::Live(Allocation& allocation) {
       sim_.Fail(allocation.name + " has another volume's data");
     }
     storage_.StartUser(node, path);
+    if (!allocation.reads) CheckOneWriter(allocation);
+    if (!allocation.reads) allocation.writes_in_boot = boot;
     while (host.boots == boot && !(allocation.told_to_stop && host.IsReachable())) {
       co_await changed_.Wait();
     }
     if (host.boots == boot) co_await async::Sleep(allocation.linger);
     storage_.StopUser(node, path);
-    if (host.boots == boot && storage_.kind.attaches && !allocation.fenced &&
+    allocation.writes_in_boot = -1;
+    if (host.boots == boot && storage_.kind.attaches &&
         !storage_.disks[allocation.csi_id].attached.contains(node)) {
-      sim_.Fail(allocation.name + " lost its disk while it was stopping");
+      sim_.Fail(allocation.name + " lost its disk while it was stopping", storage_.excuse_to_take);
     }
   }
 
@@ -134,7 +151,7 @@ async::Task<> Nomad::Live(Allocation& allocation) {
   if (!claimed) co_return;
   bool unmounted = co_await Unmount(allocation);
   // The client gives up its claim even if the unmount has failed, and tries that again by itself.
-  if (!unmounted && !options.shaky_api) sim_.Spawn(GiveUpClaim(allocation));
+  if (!unmounted) sim_.Spawn(GiveUpClaim(allocation));
   while (!unmounted) {
     co_await async::Sleep(absl::Seconds(2));
     co_await Reach(host);

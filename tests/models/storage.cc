@@ -153,7 +153,8 @@ async::Task<> Storage::Carry(std::shared_ptr<Work> work, async::Future<Answer> a
   bool shims_fault = false;
   const std::string objection = Objection(*work, shims_fault);
   if (shims_fault && work->caller != nullptr) {
-    sim_.Fail(Words(request) + " is out of order: " + objection, ExcuseToKeep(request.volume_id));
+    sim_.Fail(Words(request) + " is out of order: " + objection,
+              excuse_to_take.empty() ? ExcuseToKeep(request.volume_id) : excuse_to_take);
   }
   // No plugin can mount what is not there.
   if (!objection.empty() && (kind.strict || work->late || (mounts_it && !shims_fault))) {
@@ -189,7 +190,7 @@ void Storage::CheckUsers(const Work& work) {
       const bool unknowable = request.method == Method::kUnstage && mounts_hidden &&
                               ExcuseToKeep(request.volume_id) == kLostRecords;
       sim_.Fail(absl::StrCat(Words(request), " takes it from its user at ", path, " on ", node),
-                unknowable ? kUnknownPublish : "");
+                unknowable ? kUnknownPublish : excuse_to_take);
     }
   }
 }

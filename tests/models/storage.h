@@ -95,6 +95,9 @@ class Storage {
   // Whether the engine's record names a node. A plugin with no attach step has no other trace of
   // it.
   std::function<bool(const std::string&)> is_claimed = [](const std::string&) { return false; };
+  // Why a volume may be taken from its user. Only a story in which the operator asks for that has
+  // one.
+  std::string excuse_to_take;
   bool mounts_hidden = false;
   // Attaches from different shims to one node may overlap: the engine has no store for a lease.
   bool shims_may_overlap = false;

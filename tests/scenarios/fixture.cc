@@ -37,7 +37,7 @@ core::Policy PolicyOf(const Command& start) {
       .detach_not_found_ok = start.Has("detach-not-found-ok")};
   if (start.values.contains("node-gone-after"))
     policy.node_gone_after = start.Span("node-gone-after", {});
-  policy.hold_down_node_detach = start.Has("hold");
+  policy.hold_down_node_detach = !start.Has("pass");
   if (start.Has("report-holders")) policy.repairs.holders = core::Mode::kReport;
   if (start.Has("never-defer")) policy.defer_after.reset();
   return policy;

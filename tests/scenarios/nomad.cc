@@ -1,12 +1,12 @@
-// "start nomad [current] [no-api] [no-secrets-file]": the model of Nomad, with the nodes a, b and
-// c.
+// "start nomad [current] [pass] [one-csi-id] [no-api] [no-secrets-file]": the model of Nomad, with
+// the nodes a, b and c.
 //
-//   > volume ID[@NAMESPACE] [multi] [secret]     > create ID on=a     > delete ID on=b
-//   > run JOB volume=ID[@NAMESPACE] [node=c] [linger=10s] [once]      > stop JOB
+//   > volume ID[@NAMESPACE] [multi [one-writer]] [secret]   > create ID on=a     > delete ID on=b
+//   > run JOB volume=ID[@NAMESPACE] [node=c] [linger=10s] [once] [reads] > stop JOB
 //   > kill c    > cut-off c    > reconnect c    > purge c    > collect    > restart-client c
 //   > drain c   > terminate c (the shim gets SIGTERM)
 //   > force-drain c   > end-drain c   > saw-secrets b
-//   > api silent|works         > secrets-file                > records
+//   > api silent|works [on=b] > secrets-file                > records
 //   > crash-while-replacing
 #include "models/nomad.h"
 
@@ -28,7 +28,11 @@ class NomadFixture final : public Fixture {
   NomadFixture(Sim& sim, Storage& storage, const core::Policy& policy, const Command& start)
       : sim_(sim),
         storage_(storage),
-        nomad_(sim, storage, {.current = start.Has("current"), .policy = policy}) {
+        nomad_(sim, storage,
+               {.current = start.Has("current"),
+                .one_csi_id = start.Has("one-csi-id"),
+                .policy = policy}) {
+    if (start.Has("pass")) storage.excuse_to_take = "the operator has chosen \"pass\"";
     nomad_.secrets_file = !start.Has("no-secrets-file");
     // One after the other, so that a is the one that acts.
     for (const char* name : {"a", "b", "c"}) {
@@ -46,19 +50,23 @@ class NomadFixture final : public Fixture {
     const std::string name = command.Word(0);
     if (command.verb == "volume") {
       nomad_.CreateVolume(VolumeNamed(name), !command.Has("multi"), command.Has("secret"));
+      if (command.Has("one-writer")) nomad_.volumes.at(VolumeNamed(name)).one_writer = true;
     } else if (command.verb == "create") {
       sim_.Spawn(Create(*FindMachine(command.Value("on")), name));
     } else if (command.verb == "delete") {
       sim_.Spawn(Delete(*FindMachine(command.Value("on")), name));
     } else if (command.verb == "run") {
       nomad_.Run(name, {VolumeNamed(command.Value("volume")), command.Value("node"),
-                        command.Span("linger", absl::ZeroDuration()), !command.Has("once")});
+                        command.Span("linger", absl::ZeroDuration()), !command.Has("once"),
+                        command.Has("reads")});
     } else if (command.verb == "stop") {
       nomad_.Stop(name);
     } else if (command.verb == "collect") {
       nomad_.Collect();
     } else if (command.verb == "api") {
-      nomad_.api_down = name == "silent";
+      for (Nomad::Host& host : nomad_.hosts) {
+        if (command.Value("on", host.node.name) == host.node.name) host.api_down = name == "silent";
+      }
     } else if (command.verb == "secrets-file") {
       nomad_.secrets_file = true;
     } else if (command.verb == "crash-while-replacing") {

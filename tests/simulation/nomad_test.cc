@@ -11,14 +11,14 @@ namespace {
 
 class NomadOperator {
  public:
-  NomadOperator(Sim& sim, const core::Repairs& repairs, bool has_api)
+  NomadOperator(Sim& sim, const core::Policy& policy, bool has_api)
       : sim_(sim),
         storage_(sim, PluginKind::Any(sim)),
-        nomad_(
-            sim, storage_,
-            {.current = sim.Percent(50),
-             .shaky_api = sim.Percent(40),
-             .policy = {.hold_down_node_detach = has_api && sim.Percent(25), .repairs = repairs}}),
+        nomad_(sim, storage_,
+               {.current = sim.Percent(50),
+                .shaky_api = sim.Percent(40),
+                .one_csi_id = !storage_.kind.attaches && sim.Percent(30),
+                .policy = policy}),
         has_api_(has_api) {}
   ~NomadOperator() { sim_.Stop(); }
 
@@ -91,11 +91,11 @@ class NomadOperator {
         nomad_.EndDrain(host);
         continue;
       }
-      const bool dies = sim_.Percent(75);
+      const bool dies = sim_.Percent(50);
       // A controller that is cut off loses its lease, and its call goes on.
       if (!dies) storage_.shims_may_overlap = true;
       dies ? nomad_.PowerOff(host) : nomad_.CutOff(host, true);
-      co_await async::Sleep(sim_.UpTo(absl::Seconds(40)));
+      co_await async::Sleep(sim_.UpTo(absl::Seconds(dies ? 40 : 80)));
       if (dies && sim_.Percent(60)) {
         nomad_.Purge(host);
         if (sim_.Percent(50)) nomad_.Collect();
@@ -167,8 +167,8 @@ class NomadOperator {
   std::map<nomad::VolumeName, Nomad::Volume> originals_;
 };
 
-Run UnderNomad(const core::Repairs& repairs, bool has_api = true) {
-  return [=](Sim& sim) { NomadOperator(sim, repairs, has_api).Run(); };
+Run UnderNomad(const core::Policy& policy, bool has_api = true) {
+  return [=](Sim& sim) { NomadOperator(sim, policy, has_api).Run(); };
 }
 
 using core::Mode;
@@ -177,13 +177,17 @@ const Caps kCaps = {{kNomadsOrder, 20}, {kNoLease, 12}, {kLostRecords, 10},  {kH
                     {kFalseError, 2},   {kLostNote, 2}, {kUnknownPublish, 1}};
 
 void ExpectCaught(const core::Repairs& repairs, const std::string& reason) {
-  sim::ExpectCaught(UnderNomad(repairs), UnderNomad({}), reason);
+  sim::ExpectCaught(UnderNomad({.repairs = repairs}), UnderNomad({}), reason);
 }
 
 TEST(Nomad, EveryVolumeComesFree) { ExpectNoFailure(UnderNomad({}), 6'000'000, kCaps); }
 
 TEST(NomadWithout, Leases) {
   sim::ExpectCaught(UnderNomad({}, /*has_api=*/false), UnderNomad({}), "overlaps");
+}
+TEST(NomadWithout, Hold) {
+  sim::ExpectCaught(UnderNomad({.hold_down_node_detach = false}), UnderNomad({}),
+                    "two writers|takes it from");
 }
 TEST(NomadWithout, Wake) { ExpectCaught({.wake = Mode::kOff}, "still claimed|never runs"); }
 TEST(NomadWithout, Replace) { ExpectCaught({.replace = Mode::kOff}, "still claimed|never runs"); }

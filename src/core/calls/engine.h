@@ -77,7 +77,10 @@ class Engine {
   // nothing on that node uses the volume.
   virtual async::Task<absl::Status> CheckDetach(const Operation& operation,
                                                 const Detach& detach) = 0;
-  // Whether such evidence is to be had.
+  // About a detach that has passed: the node's name, if it is known not to have unmounted the
+  // volume.
+  virtual std::optional<std::string> StillMountedOn(const Detach& detach) const = 0;
+  // Whether evidence for a detach is to be had.
   virtual bool HasEvidence() const = 0;
   // Before each unstage that the core sends by itself. A container keeps its own copy of a mount
   // that is unpublished, so the mount table does not show every user.

@@ -1,6 +1,7 @@
 #include "core/calls/plugin_caller.h"
 
 #include "base/text.h"
+#include "core/calls/forced.h"
 #include "core/ledger/creation_change.h"
 #include "core/ledger/step_change.h"
 
@@ -8,6 +9,17 @@ namespace shim::core {
 namespace {
 
 constexpr int kEveryNode = 1 << 30;
+
+Detach DetachOf(const Operation& operation, const Request& request, const SendOptions& options) {
+  if (options.release != nullptr) {
+    return {Detach::Asker::kOperator, request.volume_id, request.node_id,
+            options.release->node_gone};
+  }
+  const bool forwarded = operation.origin == Origin::kEngine &&
+                         operation.request.method == Method::kDetach && options.why.cause.empty();
+  return {forwarded ? Detach::Asker::kEngine : Detach::Asker::kShim, request.volume_id,
+          request.node_id};
+}
 
 }  // namespace
 
@@ -24,14 +36,19 @@ async::Task<Answer> PluginCaller::SendWith(Operation& operation, Request request
   if (leased) co_await engine_->TakeLease(operation, request);
 
   std::optional<Answer> answer;
-  if (request.method == Method::kDetach && !operation.IsUnwanted())
-    answer = co_await PassGate(operation, request, options);
+  std::optional<std::string> mounted_on;
+  if (request.method == Method::kDetach && !operation.IsUnwanted()) {
+    const Detach detach = DetachOf(operation, request, options);
+    answer = co_await PassGate(operation, request, detach);
+    mounted_on = engine_->StillMountedOn(detach);
+  }
   if (!answer && (operation.IsUnwanted() || (options.wanted && !options.wanted()))) {
     answer = {.code = Code::kCancelled,
               .message = "not sent: the reason for it no longer held",
               .from_shim = true};
   }
   if (!answer) answer = co_await Call(operation, request, options.why);
+  if (mounted_on && answer->ok()) NoteForced(ledger_, tracer_, request.volume_id, *mounted_on);
   if (leased) engine_->ReturnLease(request, *answer);
   co_return *std::move(answer);
 }
@@ -60,15 +77,7 @@ async::Task<> PluginCaller::QueueFor(Operation& operation, const Request& reques
 // Gives the refusal, if there is one.
 async::Task<std::optional<Answer>> PluginCaller::PassGate(Operation& operation,
                                                           const Request& request,
-                                                          const SendOptions& options) {
-  const bool forwarded = operation.origin == Origin::kEngine &&
-                         operation.request.method == Method::kDetach && options.why.cause.empty();
-  Detach detach = {forwarded ? Detach::Asker::kEngine : Detach::Asker::kShim, request.volume_id,
-                   request.node_id};
-  if (options.release != nullptr) {
-    detach.asker = Detach::Asker::kOperator;
-    detach.node_gone = options.release->node_gone;
-  }
+                                                          const Detach& detach) {
   const absl::Status allowed = co_await gate_.Check(operation, detach);
   if (allowed.ok()) co_return std::nullopt;
   if (detach.asker == Detach::Asker::kEngine) {

@@ -40,7 +40,7 @@ class PluginCaller {
   async::Task<> QueueFor(Operation& operation, const Request& request,
                          std::list<KeyedQueue::Ticket>& tickets);
   async::Task<std::optional<Answer>> PassGate(Operation& operation, const Request& request,
-                                              const SendOptions& options);
+                                              const Detach& detach);
   async::Task<Answer> Call(Operation& operation, const Request& request, const Reason& why);
   async::Task<std::optional<Answer>> Emulate(const Request& request);
   async::Task<Answer> AcceptIfGone(const Request& request, Answer answer);

@@ -74,7 +74,7 @@ struct Policy {
   // A node that has been down this long counts as gone. Never, unless it is set.
   std::optional<absl::Duration> node_gone_after;
   // Nomad's own detach from a node that is not ready waits until that node is back or gone.
-  bool hold_down_node_detach = false;
+  bool hold_down_node_detach = true;
   // For a plugin that reports a topology which its storage does not have.
   bool ignore_topology = false;
   bool trust_volume_condition = true;

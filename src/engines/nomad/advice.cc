@@ -16,8 +16,8 @@ std::string StopJob(const JobName& job) { return JobCommand("stop", job); }
 std::string JobStatus(const JobName& job) { return JobCommand("status", job); }
 std::string Reschedule(const JobName& job) { return JobCommand("eval -force-reschedule", job); }
 
-std::optional<core::Notice> LeftMounted(const Link& link, const Membership& members,
-                                        const VolumeState& state, const Mount& mount) {
+std::optional<core::Notice> LeftMounted(const Membership& members, const VolumeState& state,
+                                        const Mount& mount) {
   const auto node = members.nodes.find(mount.node_id);
   if (node == members.nodes.end() || node->second.status != Node::Status::kReady)
     return std::nullopt;
@@ -36,7 +36,7 @@ std::optional<core::Notice> LeftMounted(const Link& link, const Membership& memb
         base::Quoted(mount.node_id) +
         "; or, if you have unmounted it or rebooted that node: nomad var purge "
         "-namespace default " +
-        link.paths().Mount(mount.volume_id, mount.node);
+        mount.path;
     notice.host.clear();
   } else if (!mount.error.empty()) {
     notice.text += ", where its unmount fails";
@@ -55,7 +55,7 @@ core::Notice TooSlow(const std::string& node_name, const SlowPlugin& plugin) {
               absl::FormatDuration(plugin.health_timeout),
           "raise health_timeout in the csi_plugin block of the job " + plugin.job.id +
               ", and run that job again; if that does not help, read the plugin's log",
-          node_name};
+          node_name, /*problem=*/true};
 }
 
 }  // namespace shim::nomad

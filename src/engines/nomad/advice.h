@@ -10,8 +10,8 @@ std::string JobStatus(const JobName& job);
 std::string Reschedule(const JobName& job);
 
 // Nothing unless the mount is on a ready node where no allocation has the volume any more.
-std::optional<core::Notice> LeftMounted(const Link& link, const Membership& members,
-                                        const VolumeState& state, const Mount& mount);
+std::optional<core::Notice> LeftMounted(const Membership& members, const VolumeState& state,
+                                        const Mount& mount);
 
 core::Notice TooSlow(const std::string& node_name, const SlowPlugin& plugin);
 

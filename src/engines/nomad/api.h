@@ -131,6 +131,7 @@ using Items = std::map<std::string, std::string>;
 struct Variable {
   uint64_t index = 0;  // 0 if there is none.
   Items items;
+  std::string path;
 };
 
 // Makes a read wait for a change after `index`, for at most `limit`.
@@ -153,6 +154,10 @@ using Done = async::Future<absl::Status>;
 class Api {
  public:
   virtual ~Api() = default;
+
+  // False if the task was given neither an address nor a token. That is the operator's choice to
+  // do without the checks that need the API.
+  virtual bool IsSetUp() const = 0;
 
   // In all namespaces. A `csi_id` narrows the list to that storage.
   virtual Reply<VolumeList> Volumes(const std::string& plugin, const std::string& csi_id,

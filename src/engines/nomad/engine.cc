@@ -84,15 +84,20 @@ class NomadEngine : public core::GenericEngine {
     leases_.End(request, answer);
   }
 
-  async::Task<absl::Status> CheckDetach(const core::Operation& operation,
+  async::Task<absl::Status> CheckDetach(const core::Operation& /*operation*/,
                                         const core::Detach& detach) override {
-    if (detach.asker == core::Detach::Asker::kEngine)
-      co_return co_await guard_.CheckDetach(operation, detach);
+    if (detach.asker == core::Detach::Asker::kEngine) co_return co_await guard_.CheckDetach(detach);
     if (absl::Status held = leases_.CheckHeld(detach.node_id); !held.ok()) co_return held;
     const auto evidence = co_await nomad::CheckDetach(link_, watcher_, detach);
     if (!evidence.ok()) co_return evidence.status();
     leases_.KeepNoteIfClaimed(detach, *evidence);
     co_return leases_.CheckHeld(detach.node_id);
+  }
+
+  std::optional<std::string> StillMountedOn(const core::Detach& detach) const override {
+    const std::shared_ptr<const ClusterSnapshot> snapshot = watcher_.snapshot();
+    return AbsentUser(snapshot->Of(detach.volume_id), watcher_.MembershipOf(snapshot->nodes),
+                      detach.node_id);
   }
 
   bool HasEvidence() const override {
@@ -151,12 +156,11 @@ class NomadEngine : public core::GenericEngine {
   async::Task<Answer> HandleOnNode(core::Operation& operation, core::Request request) {
     const bool mounts = request.method == Method::kStage || request.method == Method::kPublish;
     if (mounts) {
-      // The next try may be far off, and the API has often come back together with Nomad's calls.
-      if (link_.own_node_id.empty()) co_await AskForOwnTask();
-      const absl::Status alone = co_await AwaitOtherNodes(link_, core_.ledger, operation);
-      if (!alone.ok())
-        co_return core_.tracer.Refused(request, alone.code(), {"guard", base::Why(alone)});
-      co_await node_.Announce(operation);
+      const absl::Status admitted = co_await mount_guard_.Admit(operation);
+      if (!admitted.ok())
+        co_return core_.tracer.Refused(request, admitted.code(), {"guard", base::Why(admitted)});
+    } else if (request.method == Method::kUnpublish) {
+      node_.stopping().Add(request);
     }
     std::optional<Answer> answer = co_await node_calls_.Prepare(operation, request);
     if (!answer) answer = co_await GenericEngine::Handle(operation, request);
@@ -164,7 +168,7 @@ class NomadEngine : public core::GenericEngine {
       answer = co_await RetryMount(core_.executor, core_.operations, core_.caller, operation,
                                    request, *answer);
     }
-    node_.Ended(operation);
+    node_.Withdraw(request.volume_id);
     co_return *std::move(answer);
   }
 
@@ -222,7 +226,7 @@ class NomadEngine : public core::GenericEngine {
       if (link_.deployment.role == Deployment::Role::kUnknown) link_.deployment.role = task->role;
       link_.Spawn(drain_.Follow(*task));
       node_.Changed();
-    } else if (link_.deployment.role == Deployment::Role::kNode) {
+    } else if (link_.deployment.role != Deployment::Role::kController) {
       link_.Report(Need::kMounts, task.status());
     }
     if (link_.deployment.plugin.empty()) {
@@ -260,6 +264,7 @@ class NomadEngine : public core::GenericEngine {
   Guard guard_{link_, watcher_};
   NodeCalls node_calls_{core_};
   NodeReconciler node_{link_, core_, node_calls_};
+  const MountGuard mount_guard_{link_, node_, [this] { return AskForOwnTask(); }};
   Drain drain_{link_, core_.ledger, core_.host, node_};
   Placements placements_{link_, watcher_};
   std::optional<Reconciler> reconciler_;  // Once the plugin's ID is known; never on a node plugin.

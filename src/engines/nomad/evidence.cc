@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "core/calls/forced.h"
 
 namespace shim::nomad {
 namespace {
@@ -90,21 +91,20 @@ async::Task<absl::Status> CheckUnused(Link& link, Membership members, const Volu
 async::Task<absl::StatusOr<std::optional<Mount>>> FindMount(Link& link, const Watcher& watcher,
                                                             std::string volume_id,
                                                             std::string node) {
-  const std::shared_ptr<const ClusterSnapshot> snapshot = watcher.snapshot();
-  const Block at_once;
-  const auto read = co_await link.api.ReadVariable(link.paths().Mount(volume_id, node), at_once);
-  if (read.ok() && read->index == 0) co_return std::nullopt;
-  absl::StatusOr<Mount> mount = read.ok() ? DecodeMount(*read) : read.status();
-  const Mount* last = snapshot->Of(volume_id).MountOn(node);
-  if (!read.ok() && last != nullptr && link.Now() - snapshot->asked < kLastWordLife) mount = *last;
-  if (!mount.ok()) co_return mount.status();
-
-  const auto now = co_await link.api.ReadNode(mount->node_id, link.deployment.plugin, at_once);
-  const auto known = snapshot->nodes.find(mount->node_id);
-  if (!now.ok() && known == snapshot->nodes.end()) co_return now.status();
-  if ((now.ok() ? now->value_or(Node()) : known->second).status != Node::Status::kReady)
-    co_return std::nullopt;
-  co_return *std::move(mount);
+  std::set<std::string> paths = {link.paths().Mount(volume_id, node)};
+  for (const Mount& known : watcher.snapshot()->Of(volume_id).mounts) {
+    if (known.node == node) paths.insert(known.path);
+  }
+  for (const std::string& path : paths) {
+    const auto read = co_await link.api.ReadVariable(path, Block());
+    if (read.ok() && read->index == 0) continue;
+    absl::StatusOr<Mount> mount = read.ok() ? DecodeMount(*read) : read.status();
+    if (!mount.ok()) co_return mount.status();
+    const auto now = co_await link.api.ReadNode(mount->node_id, link.deployment.plugin, Block());
+    if (!now.ok()) co_return now.status();
+    if (now->value_or(Node()).status == Node::Status::kReady) co_return *std::move(mount);
+  }
+  co_return std::nullopt;
 }
 
 async::Task<absl::Status> ForgetMount(Link& link, Watcher& watcher, Mount mount,
@@ -113,12 +113,11 @@ async::Task<absl::Status> ForgetMount(Link& link, Watcher& watcher, Mount mount,
   const auto nodes = co_await watcher.ListNodes(expected);
   if (!nodes.ok()) co_return nodes.status();
   const Membership members = watcher.MembershipOf(*nodes, declared_gone);
-  if (members.Of(mount.node_id, nodes->contains(mount.node_id) ? mount.node : "") !=
-      Presence::kGone)
-    co_return absl::OkStatus();
-  const Done deleted =
-      link.api.DeleteVariable(link.paths().Mount(mount.volume_id, mount.node), mount.index);
-  co_return co_await deleted;
+  if (members.Of(mount) != Presence::kGone) co_return absl::OkStatus();
+  const absl::Status deleted = co_await link.api.DeleteVariable(mount.path, mount.index);
+  if (deleted.ok())
+    core::NoteForced(link.ledger, link.tracer, mount.volume_id, members.NameOf(mount));
+  co_return deleted;
 }
 
 async::Task<absl::StatusOr<VolumeEvidence>> CheckDetach(Link& link, Watcher& watcher,

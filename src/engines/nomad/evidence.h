@@ -5,9 +5,6 @@
 // Whether a volume may be taken from a node. Everything here asks Nomad afresh.
 namespace shim::nomad {
 
-// While the API does not answer, the last snapshot holds a detach back this long.
-inline constexpr absl::Duration kLastWordLife = absl::Seconds(20);
-
 struct VolumeEvidence {
   VolumeState state;
   Nodes nodes;

@@ -7,10 +7,6 @@
 namespace shim::nomad {
 namespace {
 
-constexpr absl::Duration kDetachFreshness = absl::Seconds(2);
-// Longer than the longest pause between Nomad's retries.
-constexpr absl::Duration kRetryWindow = absl::Minutes(2);
-
 // A list may have left the volume out, and a collected allocation names no node.
 bool MayHaveLostClaim(const VolumeState& state, const std::string& node_id) {
   return state.registrations.empty() ||
@@ -21,17 +17,19 @@ bool MayHaveLostClaim(const VolumeState& state, const std::string& node_id) {
          });
 }
 
+absl::Status Unchecked(const absl::Status& error) {
+  return absl::UnavailableError("not detached until Nomad's API shows that the node is done: " +
+                                base::Why(error));
+}
+
 }  // namespace
 
 // An allocation that holds a claim on a ready node, and has not ended.
 async::Task<absl::StatusOr<std::optional<Objection>>> Guard::FindOccupant(std::string volume_id,
                                                                           std::string node) {
   const std::shared_ptr<const ClusterSnapshot> snapshot = watcher_.snapshot();
-  const bool recent = link_.Now() - snapshot->asked < kLastWordLife;
-  auto registrations = co_await watcher_.Registrations(volume_id);
-  const absl::Status answered = registrations.status();
-  if (!registrations.ok() && !recent) co_return answered;
-  if (!registrations.ok()) registrations = snapshot->Of(volume_id).registrations;
+  const auto registrations = co_await watcher_.Registrations(volume_id);
+  if (!registrations.ok()) co_return registrations.status();
   for (const Volume& volume : *registrations) {
     for (const Allocation& claim : volume.claims) {
       if (claim.ended) continue;
@@ -40,9 +38,12 @@ async::Task<absl::StatusOr<std::optional<Objection>>> Guard::FindOccupant(std::s
       const Block at_once;
       const auto read =
           co_await link_.api.ReadNode(claim.node_id, link_.deployment.plugin, at_once);
-      const Node now = read.ok() ? read->value_or(Node()) : before;
-      if (now.status != Node::Status::kReady || (now.csi_id != node && before.csi_id != node))
-        continue;
+      if (!read.ok()) co_return read.status();
+      const Node now = read->value_or(Node());
+      // A node reports no CSI ID while its plugin restarts, and may then be the one that is meant.
+      const bool unknown = now.csi_id.empty() && before.csi_id.empty() && claim.state != "pending";
+      const bool meant = unknown || now.csi_id == node || before.csi_id == node;
+      if (now.status != Node::Status::kReady || !meant) continue;
       Objection occupant = {Mention(claim) + " uses it on that node"};
       for (const Volume& other : *registrations) {
         for (const Allocation& past : other.claims) {
@@ -53,18 +54,17 @@ async::Task<absl::StatusOr<std::optional<Objection>>> Guard::FindOccupant(std::s
       co_return occupant;
     }
   }
-  if (!answered.ok()) co_return answered;
   co_return std::nullopt;
 }
 
 async::Task<absl::StatusOr<std::optional<Objection>>> Guard::FindUser(std::string volume_id,
                                                                       std::string node) {
   const auto occupant = co_await FindOccupant(volume_id, node);
-  if (occupant.ok() && occupant->has_value()) co_return occupant;
+  if (!occupant.ok() || occupant->has_value()) co_return occupant;
   const auto mount = co_await FindMount(link_, watcher_, volume_id, node);
   if (!mount.ok()) co_return mount.status();
   if (mount->has_value()) co_return Objection{"it is still mounted on that node"};
-  co_return occupant;
+  co_return std::nullopt;
 }
 
 absl::Status Guard::CheckNotCutOff(const VolumeState& state, const Nodes& nodes,
@@ -89,46 +89,23 @@ absl::Status Guard::CheckNotCutOff(const VolumeState& state, const Nodes& nodes,
                                        ", which has only just come back");
 }
 
-async::Task<absl::Status> Guard::CheckDetach(const core::Operation& operation,
-                                             const core::Detach& detach) {
+async::Task<absl::Status> Guard::CheckDetach(const core::Detach& detach) {
+  if (!link_.api.IsSetUp()) co_return absl::OkStatus();
   if (link_.policy.hold_down_node_detach) {
     const auto evidence = co_await GatherEvidence(watcher_, detach.volume_id);
-    if (!evidence.ok()) {
-      co_return absl::UnavailableError("not detached while Nomad does not say how that node is: " +
-                                       base::Why(evidence.status()));
-    }
+    if (!evidence.ok()) co_return Unchecked(evidence.status());
     const absl::Status present = CheckNotCutOff(evidence->state, evidence->nodes, detach.node_id);
     if (!present.ok()) co_return present;
   }
   const core::Mode mode = link_.policy.repairs.guard;
   if (mode == core::Mode::kOff) co_return absl::OkStatus();
   const auto user = co_await FindUser(detach.volume_id, detach.node_id);
-  absl::Status objection;
-  if (!user.ok()) {
-    objection = CheckStillMeant(operation, detach);
-  } else if (user->has_value()) {
-    objection = absl::FailedPreconditionError("not detached while " + (*user)->text);
-  }
-  if (objection.ok()) {
-    doubted_.erase({detach.volume_id, detach.node_id});
-    co_return objection;
-  }
+  if (user.ok() && !user->has_value()) co_return absl::OkStatus();
+  const absl::Status objection =
+      user.ok() ? absl::FailedPreconditionError("not detached while " + (*user)->text)
+                : Unchecked(user.status());
   const core::Reason why("guard", base::Why(objection));
   co_return link_.tracer.Permits(mode, detach.volume_id, why) ? objection : absl::OkStatus();
-}
-
-// A controller that has lost the API may be cut off, while Nomad attaches the volume anew through
-// another. Only a controller that Nomad still reaches gets the retry.
-absl::Status Guard::CheckStillMeant(const core::Operation& operation, const core::Detach& detach) {
-  const absl::Time now = link_.Now();
-  const bool had_api = !watcher_.snapshot()->nodes.empty();
-  if (!had_api || now - operation.since < kDetachFreshness) return absl::OkStatus();
-  std::erase_if(doubted_, [&](const auto& entry) { return now - entry.second > kRetryWindow; });
-  const absl::Time refused =
-      doubted_.try_emplace({detach.volume_id, detach.node_id}, now).first->second;
-  if (operation.since >= refused) return absl::OkStatus();
-  return absl::UnavailableError(
-      "not detached until Nomad asks again: the call has waited, and its API does not answer");
 }
 
 }  // namespace shim::nomad

@@ -12,13 +12,12 @@ struct Objection {
   bool shares_storage = false;
 };
 
-// Nomad's own detach passes, unless something is known to be in its way: an allocation that has not
-// ended, a mount on a ready node or, if the operator wants that, a node that may only be cut off.
+// Nomad's own detach passes once the API shows that nothing is in its way: no allocation that has
+// not ended, no mount on a ready node and, by down-node-detach, no node that may only be cut off.
 class Guard {
  public:
   Guard(Link& link, Watcher& watcher) : link_(link), watcher_(watcher) {}
 
-  // An error means that the API failed, and that the last snapshot shows no user.
   async::Task<absl::StatusOr<std::optional<Objection>>> FindUser(std::string volume_id,
                                                                  std::string node);
   // By down-node-detach, going by that state.
@@ -26,18 +25,14 @@ class Guard {
                               const std::string& node) const;
 
   // For DetachGate.
-  async::Task<absl::Status> CheckDetach(const core::Operation& operation,
-                                        const core::Detach& detach);
+  async::Task<absl::Status> CheckDetach(const core::Detach& detach);
 
  private:
   async::Task<absl::StatusOr<std::optional<Objection>>> FindOccupant(std::string volume_id,
                                                                      std::string node);
-  absl::Status CheckStillMeant(const core::Operation& operation, const core::Detach& detach);
 
   Link& link_;
   Watcher& watcher_;
-  // When a detach that could not be checked was first refused, by volume and node.
-  std::map<std::pair<std::string, std::string>, absl::Time> doubted_;
 };
 
 }  // namespace shim::nomad

@@ -12,13 +12,7 @@ enum class Need { kWatching, kLeases, kNotes, kMounts, kWaits, kRepairs, kEvalua
 // What all of Nomad's rules share: the way to the API, and how well that has been working.
 class Link {
  public:
-  Link(const core::Services& core, Api& nomad, Deployment where)
-      : executor(core.executor),
-        policy(core.policy),
-        operations(core.operations),
-        tracer(core.tracer),
-        api(nomad),
-        deployment(std::move(where)) {}
+  Link(const core::Services& core, Api& nomad, Deployment where);
 
   absl::Time Now() const { return executor.Now(); }
   void Spawn(async::Task<> task) const { executor.Spawn(std::move(task)); }
@@ -29,11 +23,18 @@ class Link {
   absl::Status Trouble(Need need) const;
   std::vector<core::Notice> Notices() const;
 
+  // Whether a mount or a detach that cannot be checked has to wait.
+  bool Guards() const {
+    return api.IsSetUp() &&
+           (policy.hold_down_node_detach || policy.repairs.guard == core::Mode::kOn);
+  }
+
   // The API hangs, so the engine's calls should not wait for it.
   bool IsStalled() const { return absl::IsDeadlineExceeded(Trouble(Need::kLeases)); }
 
   async::Executor& executor;
   const core::Policy& policy;
+  core::Ledger& ledger;
   const core::OperationTable& operations;
   core::Tracer& tracer;
   const absl::Time started = Now();

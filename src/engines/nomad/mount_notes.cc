@@ -2,43 +2,79 @@
 
 namespace shim::nomad {
 
-MountNotes::Errors MountNotes::Wanted() const {
-  Errors wanted;
+bool MountNotes::Has(const core::Request& mount) const {
+  const auto note = written_.find(mount.volume_id);
+  return note != written_.end() && (!note->second.read_only || IsReadOnly(core::PlaceOf(mount)));
+}
+
+MountNotes::Notes MountNotes::Wanted() const {
+  Notes wanted;
   for (const auto& [id, volume] : ledger_.volumes()) {
-    if (core::LevelOf(volume) >= core::Level::kStaged) wanted[id];
+    if (core::LevelOf(volume) < core::Level::kStaged) continue;
+    for (const core::Step& step : volume.steps) {
+      if (step.level >= core::Level::kStaged) wanted[id].read_only &= IsReadOnly(step.place);
+    }
   }
-  for (const std::string& id : mounting_) wanted[id];
+  for (const auto& [id, path] : mounting_) wanted[id].read_only &= IsReadOnly(path);
+  for (const auto& [path, id] : stopping_.Volumes()) wanted[id].read_only &= IsReadOnly(path);
   for (const core::FailingCall& call : history_.Failures()) {
     if (core::IsNodeCall(call.method) && call.lasting && wanted.contains(call.volume_id))
-      wanted[call.volume_id] = call.error;
+      wanted[call.volume_id].error = call.error;
   }
   return wanted;
 }
 
+// Some jobs give all their nodes one CSI ID, so a note under this node's may be another's.
+async::Task<absl::StatusOr<MountNotes::Stored>> MountNotes::Read(const std::string& node) {
+  Stored stored;
+  for (const std::string& id : std::set{node, link_.own_node_id}) {
+    const auto listed = co_await link_.api.Variables(link_.paths().Mounts(id));
+    if (!listed.ok()) co_return listed.status();
+    for (const auto& [path, index] : *listed) {
+      if (const auto known = stored_.find(path);
+          known != stored_.end() && known->second.index == index) {
+        stored.insert(*known);
+        continue;
+      }
+      const auto read = co_await link_.api.ReadVariable(path, Block());
+      if (!read.ok()) co_return read.status();
+      if (read->index != 0) stored[path] = DecodeMount(*read).value_or(Mount{.index = read->index});
+    }
+  }
+  co_return stored;
+}
+
 // A write that failed may land late, so each round starts from what Nomad has.
 async::Task<absl::Status> MountNotes::Write(std::string node, bool complete) {
-  const Paths paths = link_.paths();
-  auto stored = co_await link_.api.Variables(paths.Mounts(node));
+  const auto stored = co_await Read(node);
   if (!stored.ok()) co_return stored.status();
-  const Errors wanted = Wanted();
-  for (const auto& [id, error] : wanted) {
-    const std::string path = paths.Mount(id, node);
-    const auto found = stored->extract(path);
-    if (found && Has(id) && written_.at(id) == error) continue;
-    const Mount mount = {id, node, link_.own_node_id, error};
-    const uint64_t expected = found ? found.mapped() : 0;
+  stored_ = *stored;
+  const Notes wanted = Wanted();
+  // Before any wait, so that a mount which comes meanwhile does not rely on a note that is to go.
+  std::erase_if(written_, [&](const auto& entry) {
+    const auto now = wanted.find(entry.first);
+    return now == wanted.end() || now->second.read_only != entry.second.read_only;
+  });
+  for (const auto& [id, note] : wanted) {
+    std::string path = link_.paths().Mount(id, node);
+    const std::string apart = link_.paths().Mount(id, link_.own_node_id);
+    if (stored_.contains(apart) ||
+        (stored_.contains(path) && stored_[path].node_id != link_.own_node_id)) {
+      path = apart;
+    }
+    const uint64_t expected = stored_.contains(path) ? stored_[path].index : 0;
+    if (expected != 0 && written_.contains(id) && written_[id] == note) continue;
+    Mount mount = {id, node, link_.own_node_id, note.error, note.read_only};
     const auto index = co_await link_.api.WriteVariable(path, Encode(mount), expected);
     if (!index.ok()) co_return index.status();
-    written_[id] = error;
+    mount.index = *index;
+    stored_[path] = mount;
+    written_[id] = note;
   }
-  // Before the deletes, so that a stage which comes meanwhile waits for a new note.
-  std::erase_if(written_, [&](const auto& note) { return !wanted.contains(note.first); });
-  for (const auto& [path, index] : *stored) {
-    const auto is_it = [&, &note = path](const auto& volume) {
-      return paths.Mount(volume.first, node) == note;
-    };
-    if (!complete && std::ranges::none_of(ledger_.volumes(), is_it)) continue;
-    const absl::Status deleted = co_await link_.api.DeleteVariable(path, index);
+  for (const auto& [path, mount] : *stored) {
+    const bool known = complete || ledger_.Find(mount.volume_id) != nullptr;
+    if (mount.node_id != link_.own_node_id || wanted.contains(mount.volume_id) || !known) continue;
+    const absl::Status deleted = co_await link_.api.DeleteVariable(path, mount.index);
     if (!deleted.ok()) co_return deleted;
   }
   co_return absl::OkStatus();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engines/nomad/link.h"
+#include "engines/nomad/stopping.h"
 #include "engines/nomad/variables.h"
 
 namespace shim::nomad {
@@ -8,14 +9,16 @@ namespace shim::nomad {
 // Keeps this node's notes of what it has mounted in step with the ledger.
 class MountNotes {
  public:
-  MountNotes(Link& link, const core::Ledger& ledger, const core::CallHistory& history)
-      : link_(link), ledger_(ledger), history_(history) {}
+  MountNotes(Link& link, const core::Ledger& ledger, const core::CallHistory& history,
+             const StoppingUsers& stopping)
+      : link_(link), ledger_(ledger), history_(history), stopping_(stopping) {}
 
   // A stage or publish is about to be sent, and has ended.
-  void Begin(const std::string& volume_id) { mounting_.insert(volume_id); }
+  void Begin(const core::Request& mount) { mounting_[mount.volume_id] = core::PlaceOf(mount); }
   void End(const std::string& volume_id) { mounting_.erase(volume_id); }
 
-  bool Has(const std::string& volume_id) const { return written_.contains(volume_id); }
+  // Whether Nomad has a note that covers that stage or publish.
+  bool Has(const core::Request& mount) const;
   bool empty() const { return written_.empty(); }
   // Whether Write has anything to do, as far as that is known without asking Nomad.
   bool AreBehind() const { return Wanted() != written_; }
@@ -25,15 +28,25 @@ class MountNotes {
   async::Task<absl::Status> Write(std::string node, bool complete);
 
  private:
-  using Errors = std::map<std::string, std::string>;  // By volume; empty if no call is failing.
+  struct Note {
+    std::string error;  // Empty if no call is failing.
+    bool read_only = true;
 
-  Errors Wanted() const;
+    bool operator==(const Note&) const = default;
+  };
+  using Notes = std::map<std::string, Note>;    // By volume.
+  using Stored = std::map<std::string, Mount>;  // By path.
+
+  Notes Wanted() const;
+  async::Task<absl::StatusOr<Stored>> Read(const std::string& node);
 
   Link& link_;
   const core::Ledger& ledger_;
   const core::CallHistory& history_;
-  Errors written_;
-  std::set<std::string> mounting_;
+  const StoppingUsers& stopping_;
+  Notes written_;
+  Stored stored_;
+  std::map<std::string, std::string> mounting_;  // The path, by volume.
 };
 
 }  // namespace shim::nomad

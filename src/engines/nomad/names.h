@@ -27,6 +27,11 @@ struct TargetPath {
 // Nothing unless it has the form of a path at which Nomad publishes.
 std::optional<TargetPath> ParseTargetPath(const std::string& path);
 
+// Of a staging or target path. Nomad's MODE begins with "ro" or "rw".
+inline bool IsReadOnly(const std::string& path) {
+  return path.substr(path.rfind('/') + 1).starts_with("ro");
+}
+
 // Any text as a short name that is safe in a Variable's path and as a folder's name.
 std::string Key(const std::string& text);
 
@@ -50,6 +55,7 @@ struct Paths {
     return Attachments(volume_id) + Key(node);
   }
   std::string Mounts() const { return root + "mounted/"; }
+  // `node` is the CSI ID. Where another node with that ID has the path, it is Nomad's ID.
   std::string Mounts(const std::string& node) const { return Mounts() + Key(node) + "/"; }
   std::string Mount(const std::string& volume_id, const std::string& node) const {
     return Mounts(node) + Key(volume_id);

@@ -14,6 +14,7 @@ constexpr absl::Duration kNotePatience = absl::Seconds(2);
 
 async::Task<> NodeReconciler::Run() {
   link_.Spawn(unmounter_.UnpublishLostMounts());
+  if (link_.api.IsSetUp()) link_.Spawn(stopping_.Run(changed_));
   absl::Time last_pass = absl::InfinitePast();
   // A controller without a container learns its role only later.
   while (link_.deployment.role != Deployment::Role::kController &&
@@ -23,12 +24,14 @@ async::Task<> NodeReconciler::Run() {
                                     : in_doubt ? kPassIntervalInDoubt
                                                : kPassInterval;
     const bool due = link_.Now() >= last_pass + interval && !link_.operations.stopping;
-    if (link_.own_node_id.empty() || !(due || (notes_.AreBehind() && trouble_.ok()))) {
+    const bool behind = notes_.AreBehind() && (trouble_.ok() || awaited_);
+    if (link_.own_node_id.empty() || !(due || behind)) {
       co_await changed_.Wait(std::min(kLedgerPoll, interval));
       continue;
     }
     if (due) last_pass = link_.Now();
     writing_ = true;
+    awaited_ = false;
     trouble_ = co_await Round(due);
     writing_ = false;
     written_.Notify();
@@ -48,19 +51,22 @@ async::Task<absl::Status> NodeReconciler::Round(bool with_pass) {
   co_return status;
 }
 
-async::Task<> NodeReconciler::Announce(core::Operation& operation) {
+async::Task<absl::Status> NodeReconciler::Announce(core::Operation& operation, bool required) {
   operation.waits_for = "the note of its mount";
   const absl::Time limit = link_.Now() + kNotePatience;
-  notes_.Begin(operation.request.volume_id);
+  notes_.Begin(operation.request);
+  awaited_ = awaited_ || required;
   Changed();
-  while (!notes_.Has(operation.request.volume_id) && !link_.own_node_id.empty() && trouble_.ok() &&
-         link_.Now() < limit) {
+  while (!notes_.Has(operation.request) && !link_.own_node_id.empty() &&
+         (trouble_.ok() || required) && link_.Now() < limit) {
     co_await written_.Wait(limit - link_.Now());
   }
+  if (notes_.Has(operation.request)) co_return absl::OkStatus();
+  co_return trouble_.ok() ? absl::DeadlineExceededError("its note is not written yet") : trouble_;
 }
 
-void NodeReconciler::Ended(const core::Operation& operation) {
-  notes_.End(operation.request.volume_id);
+void NodeReconciler::Withdraw(const std::string& volume_id) {
+  notes_.End(volume_id);
   Changed();
 }
 

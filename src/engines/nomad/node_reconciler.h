@@ -12,15 +12,19 @@ class NodeReconciler {
   NodeReconciler(Link& link, const core::Services& core, const NodeCalls& node_calls)
       : link_(link),
         plugin_(core.plugin),
-        notes_(link, core.ledger, core.history),
+        stopping_(link),
+        notes_(link, core.ledger, core.history, stopping_),
         unmounter_(link, core, node_calls) {}
 
   async::Task<> Run();
 
-  // Before a stage or publish: waits for the volume's note, but not for an API that is in trouble.
-  async::Task<> Announce(core::Operation& operation);
-  // After any call to the node.
-  void Ended(const core::Operation& operation);
+  // Before a stage or publish: waits a moment for the volume's note, and says why there is none.
+  // One that is not `required` does not wait for an API that is in trouble.
+  async::Task<absl::Status> Announce(core::Operation& operation, bool required);
+  bool HasAnnounced(const core::Request& mount) const { return notes_.Has(mount); }
+  // After any call to the node, or when a mount has to wait after all.
+  void Withdraw(const std::string& volume_id);
+  StoppingUsers& stopping() { return stopping_; }
   void Changed() { changed_.Notify(); }
   // The shim is about to end, and Nomad may have stopped calling it.
   void Hurry();
@@ -34,6 +38,7 @@ class NodeReconciler {
 
   Link& link_;
   core::Plugin& plugin_;
+  StoppingUsers stopping_;
   MountNotes notes_;
   Unmounter unmounter_;
   async::Signal changed_;
@@ -41,6 +46,7 @@ class NodeReconciler {
   absl::Status trouble_;
   bool writing_ = false;
   bool hurried_ = false;
+  bool awaited_ = false;  // A mount needs its note, so a round is due even after a failure.
 };
 
 }  // namespace shim::nomad

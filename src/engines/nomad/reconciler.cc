@@ -202,7 +202,7 @@ void Reconciler::ConsiderAttachments(const VolumeState& state, const Membership&
 void Reconciler::ConsiderMounts(const VolumeState& state, const Membership& members) {
   for (const Mount& mount : state.mounts) {
     const std::string key = absl::StrCat("mount ", mount.index);
-    if (members.Of(mount.node_id, "") == Presence::kGone && IsDue(key, "", kClaimGrace))
+    if (members.Of(mount) == Presence::kGone && IsDue(key, "", kClaimGrace))
       Start(key, ForgetMount(link_, watcher_, mount, ""));
   }
 }

@@ -77,8 +77,8 @@ async::Task<absl::StatusOr<core::ReleasePlan>> PlanRelease(Link& link, Watcher& 
     }
   }
   for (const Mount& mount : watcher.snapshot()->Of(release.volume_id).mounts) {
-    if (members.Of(mount.node_id, mount.node) == Presence::kGone)
-      plan.steps.push_back("forget its mount on node " + members.NameOf(mount.node_id, mount.node));
+    if (members.Of(mount) == Presence::kGone)
+      plan.steps.push_back("forget its mount on node " + members.NameOf(mount));
   }
   nodes.erase("");
   for (const std::string& node : nodes) {

@@ -1,5 +1,7 @@
 #include "engines/nomad/report.h"
 
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
@@ -67,11 +69,11 @@ void AddAttachments(const VolumeState& state, const Membership& members,
 }
 
 // Whether there is any. Such a mount is what holds the claim and the attachment.
-bool AddLeftMounts(const Link& link, const VolumeState& state, const Membership& members,
+bool AddLeftMounts(const VolumeState& state, const Membership& members,
                    core::VolumeReport& report) {
   const size_t before = report.outlook.size();
   for (const Mount& mount : state.mounts) {
-    const std::optional<core::Notice> left = LeftMounted(link, members, state, mount);
+    const std::optional<core::Notice> left = LeftMounted(members, state, mount);
     if (!left) continue;
     report.outlook.push_back(*left);
     report.stuck |= !left->remedy.empty();
@@ -83,12 +85,58 @@ bool AddLeftMounts(const Link& link, const VolumeState& state, const Membership&
 }
 
 core::Remark OnDownNodes(const Link& link) {
-  const bool holds = link.policy.hold_down_node_detach;
+  if (link.policy.hold_down_node_detach) {
+    return {{"down-node",
+             "down-node-detach is \"hold\": a volume stays on a node that is down, and its job "
+             "waits, until that node is back or gone"}};
+  }
   return {{"down-node",
-           holds ? "down-node-detach is \"hold\": a volume stays on a node that is down, and its "
-                   "job waits, until that node is back or gone"
-                 : "down-node-detach is \"pass\": Nomad moves a volume from a node that is down, "
-                   "even if that node is only cut off and still writes"}};
+           "down-node-detach is \"pass\": Nomad moves a volume from a node that is down, even if "
+           "that node is only cut off and still writes",
+           "set it to \"hold\", unless the storage shuts such a node out"},
+          /*warning=*/true};
+}
+
+// Every controller's shim sees this, whichever one let it happen.
+void AddSecondWriters(const VolumeState& state, const Membership& members, core::Report& report) {
+  const auto volume = std::ranges::find(state.registrations, true, &Volume::one_writer);
+  const auto writer_on = [&](Presence presence) {
+    return std::ranges::find_if(state.mounts, [&](const Mount& mount) {
+      return !mount.read_only && members.Of(mount) == presence;
+    });
+  };
+  const auto old = writer_on(Presence::kAway);
+  const auto next = writer_on(Presence::kUp);
+  if (volume == state.registrations.end() || old == state.mounts.end() ||
+      next == state.mounts.end()) {
+    return;
+  }
+  const std::string name = members.NameOf(*old);
+  report.notices.push_back(
+      {.topic = "forced",
+       .text = absl::StrCat("the volume ", volume->name.id, " may have two writers: node ",
+                            members.NameOf(*next), " has it, and node ", name,
+                            ", which is not ready, has not unmounted it"),
+       .remedy = "switch " + name + " off, check the volume's data, and run: csi-shim release " +
+                 base::Quoted(state.id) + " --node-gone " + base::Quoted(name),
+       .problem = true});
+}
+
+void AddSharedIds(const Link& link, const Nodes& nodes, core::Report& report) {
+  std::map<std::string, std::vector<std::string>> names;  // By CSI ID.
+  for (const auto& [id, node] : nodes) {
+    if (node.status == Node::Status::kReady && node.node_plugin)
+      names[node.csi_id].push_back(node.name);
+  }
+  for (const auto& [csi_id, sharing] : names) {
+    if (sharing.size() < 2) continue;
+    report.notices.push_back(
+        {.topic = "node-id",
+         .text = absl::StrCat("the nodes ", absl::StrJoin(sharing, ", "), " all have the CSI ID ",
+                              csi_id, ", so the plugin cannot tell them apart"),
+         .remedy = "in the plugin's job, use ${node.unique.name} as the node's ID",
+         .problem = link.attaches});
+  }
 }
 
 // Where only a new registration ends a dead node's claim, that needs what Nomad does not show.
@@ -121,6 +169,7 @@ void DescribeCluster(const Link& link, const Watcher& watcher, const Reconciler&
   report.remarks.push_back(OnDownNodes(link));
   if (snapshot->nodes.empty()) return;
   AddMissingSecrets(link, *snapshot, report);
+  AddSharedIds(link, snapshot->nodes, report);
   report.seen = snapshot->asked;
   report.engine_version = VersionOf(snapshot->nodes);
   report.attaches = link.attaches;
@@ -135,11 +184,12 @@ void DescribeCluster(const Link& link, const Watcher& watcher, const Reconciler&
   std::map<std::string, size_t> positions;
   for (size_t i = 0; i < report.volumes.size(); ++i) positions[report.volumes[i].volume.id] = i;
   for (const auto& [id, state] : snapshot->volumes) {
+    AddSecondWriters(state, members, report);
     const auto [position, is_new] = positions.try_emplace(id, report.volumes.size());
     if (is_new) report.volumes.emplace_back().volume.id = id;
     core::VolumeReport& one = report.volumes[position->second];
     const size_t known_outlook = one.outlook.size();
-    const bool mounted = AddLeftMounts(link, state, members, one);
+    const bool mounted = AddLeftMounts(state, members, one);
     for (const Volume& volume : state.registrations) {
       if (one.engine_id.empty() || !volume.claims.empty()) {
         one.engine_name = volume.name.id;

@@ -112,6 +112,15 @@ Presence Membership::Of(const std::string& node_id, const std::string& csi_id) c
   return away || unknown ? Presence::kAway : Presence::kGone;
 }
 
+Presence Membership::Of(const Mount& mount) const {
+  const Presence presence = Of(mount.node_id, "");
+  return presence == Presence::kAway && declared_gone == mount.node ? Presence::kGone : presence;
+}
+
+std::string Membership::NameOf(const Mount& mount) const {
+  return nodes.contains(mount.node_id) ? NameOf(mount.node_id, "") : mount.node;
+}
+
 bool Membership::IsCatchingUp(const std::string& node_id) const {
   const auto node = nodes.find(node_id);
   return node != nodes.end() && node->second.status == Node::Status::kReady &&
@@ -150,6 +159,13 @@ bool IsClaimed(const VolumeState& state, const Attachment& attachment, const Nod
     }
   }
   return false;
+}
+
+std::optional<std::string> AbsentUser(const VolumeState& state, const Membership& members,
+                                      const std::string& node) {
+  const Mount* mount = state.MountOn(node);
+  if (mount == nullptr || members.Of(*mount) == Presence::kUp) return std::nullopt;
+  return members.NameOf(*mount);
 }
 
 std::string Mention(const Allocation& allocation) {

@@ -44,6 +44,9 @@ inline constexpr absl::Duration kTimeToCatchUp = absl::Seconds(30);
 struct Membership {
   // Either ID may be empty.
   Presence Of(const std::string& node_id, const std::string& csi_id) const;
+  // A mount is on one of Nomad's nodes, whatever others have the same CSI ID.
+  Presence Of(const Mount& mount) const;
+  std::string NameOf(const Mount& mount) const;
   // A node that comes back still runs the allocations that were written off, until it hears of it.
   bool IsCatchingUp(const std::string& node_id) const;
   bool IsDeclaredGone(const std::string& node_id, const std::string& csi_id) const;
@@ -60,6 +63,10 @@ struct Membership {
 // Whether a claim is on the attachment's node. That of a collected allocation might be.
 bool IsClaimed(const VolumeState& state, const Attachment& attachment, const Nodes& nodes,
                bool count_collected = true);
+
+// The name of the node with that CSI ID, if it is not ready and has not unmounted the volume.
+std::optional<std::string> AbsentUser(const VolumeState& state, const Membership& members,
+                                      const std::string& node);
 
 // "allocation web.app[0] (5f3a09c1)"
 std::string Mention(const Allocation& allocation);

@@ -53,11 +53,13 @@ Items Encode(const Attachment& attachment) {
 }
 
 Items Encode(const Mount& mount) {
-  return {{"format", kFormat},
-          {"volume_id", mount.volume_id},
-          {"node", mount.node},
-          {"node_id", mount.node_id},
-          {"error", mount.error.substr(0, kLongestError)}};
+  Items items = {{"format", kFormat},
+                 {"volume_id", mount.volume_id},
+                 {"node", mount.node},
+                 {"node_id", mount.node_id},
+                 {"error", mount.error.substr(0, kLongestError)}};
+  if (mount.read_only) items["read_only"] = "true";
+  return items;
 }
 
 Items Encode(const SavedVolume& saved) {
@@ -90,8 +92,13 @@ absl::StatusOr<Attachment> DecodeAttachment(const Variable& variable) {
 
 absl::StatusOr<Mount> DecodeMount(const Variable& variable) {
   RETURN_IF_ERROR(CheckItems(variable, {"volume_id", "node", "node_id"}));
-  return Mount{ItemOf(variable, "volume_id"), ItemOf(variable, "node"), ItemOf(variable, "node_id"),
-               ItemOf(variable, "error"), variable.index};
+  return Mount{.volume_id = ItemOf(variable, "volume_id"),
+               .node = ItemOf(variable, "node"),
+               .node_id = ItemOf(variable, "node_id"),
+               .error = ItemOf(variable, "error"),
+               .read_only = ItemOf(variable, "read_only") == "true",
+               .index = variable.index,
+               .path = variable.path};
 }
 
 absl::StatusOr<SavedVolume> DecodeSavedVolume(const Variable& variable) {

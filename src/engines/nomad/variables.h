@@ -29,10 +29,12 @@ struct Mount {
   std::string node;     // The CSI ID.
   std::string node_id;  // Nomad's.
   std::string error;    // Of a call that is failing there.
+  bool read_only = false;
 
   // Not stored, as above.
   uint64_t index = 0;
   absl::Time seen;
+  std::string path;
 };
 
 // A registration that is being replaced: enough for any shim to put it back.

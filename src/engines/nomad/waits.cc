@@ -58,13 +58,11 @@ Obstacle Busy(const Scene& scene, const Allocation& holder) {
 
 std::optional<Obstacle> MountInTheWay(const Scene& scene, const VolumeState& state) {
   for (const Mount& mount : state.mounts) {
-    if (const auto left = LeftMounted(scene.link, scene.members, state, mount))
+    if (const auto left = LeftMounted(scene.members, state, mount))
       return Obstacle{"unmount", left->text, left->remedy, mount.error, left->host};
-    if (!scene.link.policy.hold_down_node_detach ||
-        scene.members.Of(mount.node_id, "") != Presence::kAway) {
+    if (!scene.link.policy.hold_down_node_detach || scene.members.Of(mount) != Presence::kAway)
       continue;
-    }
-    const std::string name = scene.members.NameOf(mount.node_id, "");
+    const std::string name = scene.members.NameOf(mount);
     return Obstacle{
         "node-down",
         "it is mounted on node " + name + ", which is not ready and may still be writing",

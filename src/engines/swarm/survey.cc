@@ -44,8 +44,8 @@ void AddAnswers(const ClusterSnapshot& snapshot, const Queries& queries, core::R
     if (row.self) continue;
     for (const VolumeAnswer& volume : told.volumes) AddVolume(node, volume, report);
     for (const core::Notice& notice : told.notices) {
-      report.notices.push_back(
-          {notice.topic, "on " + node.name + ", " + notice.text, notice.remedy, node.name});
+      report.notices.push_back({notice.topic, "on " + node.name + ", " + notice.text, notice.remedy,
+                                node.name, notice.problem});
     }
   }
 }

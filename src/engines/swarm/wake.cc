@@ -81,7 +81,8 @@ void ReconcileSentinel(ReconcilePass& pass, core::Plugin& plugin) {
         "",
         {"plugin",
          "Swarm does not call the plugin: it skips attaches, and makes up the IDs of new volumes",
-         "restart dockerd on this node, and create again any volume whose ID is its name"});
+         "restart dockerd on this node, and create again any volume whose ID is its name", "",
+         /*problem=*/true});
   }
   // The first volume's create connects Swarm anyway.
   if (listed || pass.state.connected || pass.snapshot.volumes().empty()) return;

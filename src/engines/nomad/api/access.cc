@@ -42,6 +42,10 @@ Access AccessFrom(Environment environment) {
     const std::string& secrets = environment["NOMAD_SECRETS_DIR"];
     if (!secrets.empty()) access.token_file = secrets + "/nomad_token";
   }
+  // Every task has the API's socket, which is of no use without a token.
+  const bool has_token =
+      !access.token.empty() || !access.token_file_optional || os::Exists(access.token_file);
+  access.set_up = !environment["NOMAD_ADDR"].empty() || (access.endpoint.ok() && has_token);
   return access;
 }
 

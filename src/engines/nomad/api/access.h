@@ -17,6 +17,7 @@ struct Access {
   std::string token;
   std::string token_file;  // Read for each request, if there is no `token`.
   bool token_file_optional = false;
+  bool set_up = true;  // As in nomad::Api.
 
   std::string allocation;
   std::string space;

@@ -128,11 +128,14 @@ absl::Status PutVolume(const Session& session, const VolumeName& name, const Jso
 class Client : public nomad::Api {
  public:
   Client(loop::Loop& loop, Access access, KnownSecrets secrets)
-      : session_(std::move(access)),
+      : set_up_(access.set_up),
+        session_(std::move(access)),
         secrets_(std::move(secrets)),
         calls_(loop, kMaxCalls),
         writes_(loop, kMaxWrites) {}
   ~Client() override { session_.Cancel(); }
+
+  bool IsSetUp() const override { return set_up_; }
 
   Reply<nomad::VolumeList> Volumes(const std::string& plugin, const std::string& csi_id,
                                    Block block) override {
@@ -247,7 +250,7 @@ class Client : public nomad::Api {
       std::map<std::string, uint64_t> indexes;
       const auto add = [&](const Json& object) -> absl::Status {
         ASSIGN_OR_RETURN(const nomad::Variable variable, VariableOf(object));
-        indexes[http::Text(object, {"Path"})] = variable.index;
+        indexes[variable.path] = variable.index;
         return absl::OkStatus();
       };
       RETURN_IF_ERROR(session_.List(call, add).status());
@@ -370,6 +373,7 @@ class Client : public nomad::Api {
     });
   }
 
+  const bool set_up_;
   const Session session_;
   const KnownSecrets secrets_;
   Threads calls_;

@@ -212,7 +212,8 @@ absl::StatusOr<nomad::OwnTask> TaskIn(const Json& allocation, const std::string&
 }
 
 absl::StatusOr<nomad::Variable> VariableOf(const Json& object) {
-  nomad::Variable variable = {static_cast<uint64_t>(Number(object, {"ModifyIndex"}))};
+  nomad::Variable variable = {.index = static_cast<uint64_t>(Number(object, {"ModifyIndex"})),
+                              .path = Text(object, {"Path"})};
   if (variable.index == 0) return Lacks("ModifyIndex");
   for (const auto& [name, value] : http::Members(object, {"Items"})) {
     variable.items[name] = Text(value);

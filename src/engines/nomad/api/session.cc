@@ -62,6 +62,7 @@ absl::StatusOr<http::Response> Session::Exchange(const Call& call) const {
   http::Request request = {.method = call.method,
                            .body = call.body,
                            .timeout = call.slow ? access_.list_timeout : access_.timeout};
+  request.headers.insert(call.headers.begin(), call.headers.end());
   if (!token.empty()) request.headers["X-Nomad-Token"] = token;
   if (!call.body.empty()) request.headers["Content-Type"] = "application/json";
   std::map<std::string, std::string> query = call.query;

@@ -19,6 +19,7 @@ struct Call {
   std::string body;
   nomad::Block block;
   bool slow = false;
+  std::map<std::string, std::string> headers;
 };
 
 // The habits that all of Nomad's endpoints share. It blocks, and is safe on any thread.

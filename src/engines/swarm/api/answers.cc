@@ -34,7 +34,10 @@ Json EncodeCall(const core::FailingCall& call) {
 }
 
 Json EncodeNotice(const core::Notice& notice) {
-  return {{"topic", notice.topic}, {"text", notice.text}, {"remedy", notice.remedy}};
+  return {{"topic", notice.topic},
+          {"text", notice.text},
+          {"remedy", notice.remedy},
+          {"problem", notice.problem}};
 }
 
 Json EncodeStep(const core::Step& step) {
@@ -158,8 +161,8 @@ std::optional<swarm::NodeAnswer> DecodeAnswer(const std::string& line) {
   for (const Json& volume : http::Items(json, {"volumes"}))
     answer.volumes.push_back(DecodeVolume(volume));
   for (const Json& notice : http::Items(json, {"notices"})) {
-    answer.notices.push_back(
-        {Text(notice, {"topic"}), Text(notice, {"text"}), Text(notice, {"remedy"})});
+    answer.notices.push_back({Text(notice, {"topic"}), Text(notice, {"text"}),
+                              Text(notice, {"remedy"}), "", http::Flag(notice, {"problem"})});
   }
   return answer;
 }

@@ -1,12 +1,12 @@
 #include "engines/swarm/api/client.h"
 
 #include <atomic>
+#include <filesystem>
 
 #include "base/status.h"
 #include "engines/swarm/api/session.h"
 #include "engines/swarm/engine.h"
 #include "loop/worker.h"
-#include "os/file.h"
 #include "os/system.h"
 
 namespace shim::swarm_api {
@@ -151,9 +151,12 @@ core::EngineFactory Factory(const config::Settings& settings, loop::Loop& loop) 
     std::map<std::string, std::string> environment = os::Environment();
     const std::string host =
         settings.docker_host.empty() ? environment["DOCKER_HOST"] : settings.docker_host;
-    if (host.empty() ? os::Exists(kDockerSocket) : host != "none") {
-      api = std::make_unique<ThreadedApi>(docker::FindEndpoint(host, environment), settings.driver,
-                                          loop);
+    // Where the socket was mounted once, Docker leaves an empty file.
+    std::error_code missing;
+    if (host.empty() ? std::filesystem::is_socket(kDockerSocket, missing) : host != "none") {
+      api = std::make_unique<ThreadedApi>(
+          docker::FindEndpoint(host.empty() ? kDockerSocket : host, environment), settings.driver,
+          loop);
     }
     return swarm::MakeEngine(services, std::move(api), settings.watch_interval);
   };

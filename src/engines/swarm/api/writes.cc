@@ -13,6 +13,9 @@
 namespace shim::swarm_api {
 namespace {
 
+// Raised whenever the program in the image gets a new job, so that nodes import it again.
+constexpr char kImageFormat[] = "2";
+
 absl::Status OrGone(const absl::Status& status) {
   return absl::IsNotFound(status) ? absl::OkStatus() : status;
 }
@@ -21,11 +24,13 @@ absl::Status OrGone(const absl::Status& status) {
 
 absl::Status Session::ProvideHolderImage() const {
   const std::string image = absl::StrCat("/images/", kTaskImage);
-  absl::Status status = docker_.Get(image + "/json").status();
-  if (absl::IsNotFound(status))
-    status = docker::ImportOwnImage(docker_, kTaskImage, {{kRoleLabel, "holder"}});
-  RETURN_IF_ERROR(status);
-  status = docker_.Get(absl::StrCat("/images/", kHolderImage, "/json")).status();
+  const absl::StatusOr<http::Json> present = docker_.Get(image + "/json");
+  if (!present.ok() && !absl::IsNotFound(present.status())) return present.status();
+  if (!present.ok() || http::Text(*present, {"Config", "Labels", kFormatLabel}) != kImageFormat) {
+    RETURN_IF_ERROR(docker::ImportOwnImage(docker_, kTaskImage,
+                                           {{kRoleLabel, "holder"}, {kFormatLabel, kImageFormat}}));
+  }
+  const absl::Status status = docker_.Get(absl::StrCat("/images/", kHolderImage, "/json")).status();
   if (!absl::IsNotFound(status)) return status;
   return docker_.Post(image + "/tag" + http::Query({{"repo", kHolderImage}})).status();
 }
