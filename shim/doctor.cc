@@ -11,10 +11,12 @@ namespace {
 // A named state folder may have nothing to do with this host's Docker.
 absl::StatusOr<std::optional<http::Endpoint>> DockerToAsk(const Arguments& arguments) {
   auto variables = os::Environment();
-  const bool named = !variables["DOCKER_HOST"].empty();
+  const bool named = !variables["DOCKER_HOST"].empty() || !variables["DOCKER_CONTEXT"].empty();
   if (!named && NamedStateDir(arguments)) return std::nullopt;
+  // A context that cannot be used must not keep this host from being examined.
+  if (!named && !docker::FindEndpoint("", variables).ok()) variables["DOCKER_CONTEXT"] = "default";
   ASSIGN_OR_RETURN(http::Endpoint endpoint, docker::FindEndpoint("", variables));
-  if (!named && !os::Exists(endpoint.socket_path)) return std::nullopt;
+  if (!named && endpoint.host.empty() && !os::Exists(endpoint.socket_path)) return std::nullopt;
   return endpoint;
 }
 

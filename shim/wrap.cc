@@ -60,6 +60,7 @@ absl::Status RunWrap(const Arguments& arguments) {
                                     .mounts = arguments.All("--mount"),
                                     .settings = arguments.All("--setting"),
                                     .words = arguments.after_dashes},
+                        .force = arguments.Has("--force"),
                         .environment = os::Environment()};
   if (arguments.Has("--replace")) request.action = wrap::Request::Action::kReplace;
   if (arguments.Has("--undo")) request.action = wrap::Request::Action::kUndo;
@@ -99,6 +100,7 @@ const bool kWrapRegistered = Register({
                 {"--output", "DIR", "Write the plugin's folder, and create nothing in Docker"},
                 {"--replace", "", "Swap the installed plugin, keeping its name and settings"},
                 {"--undo", "", "Swap a wrapped plugin for the same plugin without the shim"},
+                {"--force", "", "Go on although kept and imported disks could then be deleted"},
                 {"--all-nodes", "", "On a manager: replace or undo on every node, one at a time"},
                 {"--registry", "REPOSITORY",
                  "Carries the shim to the nodes. Default: that of the last time"},

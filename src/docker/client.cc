@@ -7,6 +7,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "docker/user_config.h"
 #include "os/file.h"
 
 namespace shim::docker {
@@ -16,19 +17,11 @@ namespace {
 constexpr absl::Duration kFollowTime = absl::Seconds(1);
 constexpr size_t kMaxFollowedBytes = 4 << 20;
 
-using Variables = std::map<std::string, std::string>;
-
-std::string Variable(const Variables& environment, const std::string& name) {
-  const auto found = environment.find(name);
-  return found == environment.end() ? "" : std::string(absl::StripAsciiWhitespace(found->second));
-}
-
 std::optional<http::Tls> TlsOf(const Variables& environment) {
   const bool verify = !Variable(environment, "DOCKER_TLS_VERIFY").empty();
   if (!verify && Variable(environment, "DOCKER_TLS").empty()) return std::nullopt;
   std::string folder = Variable(environment, "DOCKER_CERT_PATH");
-  if (folder.empty()) folder = Variable(environment, "DOCKER_CONFIG");
-  if (folder.empty()) folder = Variable(environment, "HOME") + "/.docker";
+  if (folder.empty()) folder = ConfigFolder(environment);
   http::Tls tls{.ca_file = folder + "/ca.pem", .verify = verify};
   if (os::Exists(folder + "/cert.pem")) {
     tls.certificate_file = folder + "/cert.pem";
@@ -60,11 +53,7 @@ absl::StatusOr<http::Json> JsonOf(const absl::StatusOr<http::Response>& response
   return json;
 }
 
-}  // namespace
-
-absl::StatusOr<http::Endpoint> FindEndpoint(const std::string& host, const Variables& environment) {
-  std::string url = host.empty() ? Variable(environment, "DOCKER_HOST") : host;
-  if (url.empty()) url = "/var/run/docker.sock";
+absl::StatusOr<http::Endpoint> EndpointAt(const std::string& url, std::optional<http::Tls> tls) {
   if (url.starts_with("unix:") || url.starts_with('/')) return http::ParseEndpoint(url);
   const std::string address = url.starts_with("tcp://") ? url.substr(6) : url;
   if (absl::StrContains(address, "://")) {
@@ -74,11 +63,25 @@ absl::StatusOr<http::Endpoint> FindEndpoint(const std::string& host, const Varia
   absl::StatusOr<http::Endpoint> endpoint =
       http::ParseEndpoint((address.starts_with(':') ? "http://localhost" : "http://") + address);
   if (!endpoint.ok()) return base::Within("Docker's address", endpoint.status());
-  endpoint->tls = TlsOf(environment);
+  endpoint->tls = std::move(tls);
   if (!address.substr(0, address.find('/')).ends_with(absl::StrCat(":", endpoint->port))) {
     endpoint->port = endpoint->tls ? 2376 : 2375;
   }
   return endpoint;
+}
+
+}  // namespace
+
+absl::StatusOr<http::Endpoint> FindEndpoint(const std::string& host, const Variables& environment) {
+  const std::string url = host.empty() ? Variable(environment, "DOCKER_HOST") : host;
+  if (!url.empty()) return EndpointAt(url, TlsOf(environment));
+  ASSIGN_OR_RETURN(const std::optional<Context> context, CurrentContext(environment));
+  if (!context) return EndpointAt("/var/run/docker.sock", std::nullopt);
+  absl::StatusOr<http::Endpoint> endpoint = EndpointAt(context->host, context->tls);
+  if (endpoint.ok()) return endpoint;
+  return absl::InvalidArgumentError(
+      absl::StrCat("Docker's context \"", context->name, "\": ", base::Why(endpoint.status()),
+                   "; for this host's engine, set DOCKER_CONTEXT=default"));
 }
 
 std::string Filters(const std::multimap<std::string, std::string>& filters) {

@@ -9,8 +9,9 @@
 
 namespace shim::docker {
 
-// Where the docker command would connect: `host` if it is not empty, else DOCKER_HOST, else
-// /var/run/docker.sock. TLS is as DOCKER_TLS_VERIFY, DOCKER_TLS and DOCKER_CERT_PATH say.
+// Where the docker command would connect: `host` if it is not empty, else DOCKER_HOST, else its
+// current context, else /var/run/docker.sock. TLS is as the context says, or else as
+// DOCKER_TLS_VERIFY, DOCKER_TLS and DOCKER_CERT_PATH do.
 absl::StatusOr<http::Endpoint> FindEndpoint(const std::string& host,
                                             const std::map<std::string, std::string>& environment);
 

@@ -6,16 +6,14 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "config/document.h"
-#include "http/json.h"
-#include "os/file.h"
+#include "docker/user_config.h"
 #include "process/program.h"
 
 namespace shim::rollout {
 namespace {
 
+using docker::Variables;
 using http::Json;
-using Variables = std::map<std::string, std::string>;
 
 // Docker files the credentials of its default registry under this key.
 constexpr char kDefaultServer[] = "https://index.docker.io/v1/";
@@ -31,18 +29,6 @@ std::string ServerOf(const std::string& repository) {
   const bool is_host = first != repository && first != "docker.io" &&
                        (first.find_first_of(".:") != std::string::npos || first == "localhost");
   return is_host ? first : kDefaultServer;
-}
-
-absl::StatusOr<Json> ReadDockerConfig(Variables environment) {
-  std::string folder = environment["DOCKER_CONFIG"];
-  if (folder.empty()) folder = environment["HOME"] + "/.docker";
-  const std::string file = folder + "/config.json";
-  if (!os::Exists(file)) return Json();
-  ASSIGN_OR_RETURN(const std::string text, config::ReadConfigFile(file));
-  if (absl::StripAsciiWhitespace(text).empty()) return Json();
-  absl::StatusOr<Json> json = http::ParseJson(text);
-  if (!json.ok()) return base::Within(file, json.status());
-  return json;
 }
 
 absl::StatusOr<Json> AskHelper(const std::string& helper, const std::string& server,
@@ -74,16 +60,43 @@ Json FromFile(const Json& config, const std::string& server) {
   return Json::object();
 }
 
+// The docker command passes over the whole variable if it has anything but logins.
+absl::StatusOr<Json> LoginsIn(const std::string& text) {
+  if (text.empty()) return Json();
+  ASSIGN_OR_RETURN(Json config, http::ParseJson(text));
+  const auto is_login = [](const auto& entry) {
+    std::string pair;
+    return entry.second.size() == 1 &&
+           absl::Base64Unescape(http::Text(entry.second, {"auth"}), &pair) &&
+           absl::StrContains(pair, ':');
+  };
+  if (config.is_object() && config.size() == config.count("auths") &&
+      std::ranges::all_of(http::Members(config, {"auths"}), is_login))
+    return config;
+  return absl::InvalidArgumentError(R"(expected only {"auths": {"REGISTRY": {"auth": "BASE64"}}})");
+}
+
+absl::StatusOr<Json> LoginFor(const std::string& server, const Variables& environment,
+                              const std::function<void(const std::string&)>& warn) {
+  const absl::StatusOr<Json> given = LoginsIn(docker::Variable(environment, "DOCKER_AUTH_CONFIG"));
+  if (!given.ok()) {
+    warn("DOCKER_AUTH_CONFIG is ignored: " + base::Why(given.status()));
+  } else if (const Json& entry = http::At(*given, {"auths", server}); !entry.is_null()) {
+    return FromFile({{"auths", {{server, entry}}}}, server);
+  }
+  ASSIGN_OR_RETURN(const Json config, docker::ReadUserConfig(environment));
+  std::string helper = http::Text(config, {"credHelpers", server});
+  if (helper.empty()) helper = http::Text(config, {"credsStore"});
+  return helper.empty() ? FromFile(config, server) : AskHelper(helper, server, environment);
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> RegistryAuth(const std::string& repository,
-                                         const Variables& environment) {
-  ASSIGN_OR_RETURN(const Json config, ReadDockerConfig(environment));
+                                         const Variables& environment,
+                                         const std::function<void(const std::string&)>& warn) {
   const std::string server = ServerOf(repository);
-  std::string helper = http::Text(config, {"credHelpers", server});
-  if (helper.empty()) helper = http::Text(config, {"credsStore"});
-  ASSIGN_OR_RETURN(Json auth, helper.empty() ? FromFile(config, server)
-                                             : AskHelper(helper, server, environment));
+  ASSIGN_OR_RETURN(Json auth, LoginFor(server, environment, warn));
   auth["serveraddress"] = server;
   std::string header = absl::WebSafeBase64Escape(http::Dump(auth));
   header.append((4 - header.size() % 4) % 4, '=');  // Docker wants the padding.

@@ -1,5 +1,6 @@
 #include "rollout/job.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
@@ -78,6 +79,8 @@ absl::StatusOr<std::string> Job::Progress() const {
       return absl::AbortedError("it cannot pull " + Text(task, {"Spec", "ContainerSpec", "Image"}) +
                                 "; dockerd's log there says why");
     }
+    if (absl::StrContains(error, "when user namespaces are enabled"))
+      return absl::AbortedError(absl::StrCat("its ", kRemapsUsers));
     if (state == "rejected" || state == "failed" || state == "shutdown" || state == "orphaned")
       return absl::AbortedError(absl::StrCat("its job is ", state, ": ", error));
   }

@@ -5,6 +5,11 @@
 
 namespace shim::rollout {
 
+// A service cannot opt out of it, and so reaches neither Docker's socket nor the plugins' files.
+inline constexpr char kRemapsUsers[] =
+    "dockerd runs with userns-remap, so no job of Swarm's can have root there: follow the steps by "
+    "hand in docs/upgrade.md";
+
 // One task on one node, as seen from the manager. It is the task of a replicated job, which unlike
 // that of a service goes on running when its node is drained.
 class Job {

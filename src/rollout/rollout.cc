@@ -10,6 +10,7 @@
 #include "rollout/credentials.h"
 #include "rollout/image.h"
 #include "rollout/turn.h"
+#include "wrap/kept_disks.h"
 #include "wrap/replacement.h"
 
 namespace shim::rollout {
@@ -61,6 +62,7 @@ class Rollout {
     if (!order_.options.config_file.empty()) {
       ASSIGN_OR_RETURN(order_.config_text, config::ReadConfigFile(order_.options.config_file));
     }
+    RETURN_IF_ERROR(CheckKeptDisks());
     RETURN_IF_ERROR(ListNodes());
     RETURN_IF_ERROR(PushImages());
     RETURN_IF_ERROR(cluster_.Claim());
@@ -75,6 +77,14 @@ class Rollout {
   }
 
  private:
+  absl::Status CheckKeptDisks() {
+    if (!wrap::EndsProtection(request_.wrap)) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const std::string warning,
+                     wrap::CheckKeptDisks(docker_, order_.plugin, request_.wrap));
+    if (!warning.empty() && said_.insert(warning).second) console_.Say(warning);
+    return absl::OkStatus();
+  }
+
   absl::Status ListNodes() {
     ASSIGN_OR_RETURN(programs_, Programs(request_.binaries));
     ASSIGN_OR_RETURN(const std::vector<Node> nodes, cluster_.Nodes());
@@ -114,7 +124,9 @@ class Rollout {
     if (repository.empty()) {
       ASSIGN_OR_RETURN(repository, LastRepository(docker_));
     }
-    ASSIGN_OR_RETURN(const std::string auth, RegistryAuth(repository, request_.wrap.environment));
+    ASSIGN_OR_RETURN(const std::string auth,
+                     RegistryAuth(repository, request_.wrap.environment,
+                                  [this](const std::string& line) { console_.Say(line); }));
     std::optional<wrap::Plugin> source;
     if (order_.has_source) {
       ASSIGN_OR_RETURN(source, NewVersion());
@@ -145,6 +157,8 @@ class Rollout {
     }
     for (Planned& one : plan_) {
       if (!one.changes()) continue;
+      // One may have been made since the plan was shown.
+      if (one.node.manager) RETURN_IF_ERROR(CheckKeptDisks());
       const absl::StatusOr<State> state =
           SwapNode(cluster_, one.node, pulls_[one.node.architecture], order_, console_);
       if (!state.ok()) {
@@ -275,6 +289,10 @@ absl::Status Run(const Request& request, const wrap::Console& console) {
   ASSIGN_OR_RETURN(const http::Json info, docker.Get("/info"));
   if (!http::Flag(info, {"Swarm", "ControlAvailable"}))
     return absl::FailedPreconditionError("--all-nodes must be run on a manager of a swarm");
+  for (const std::string& option : http::Texts(info, {"SecurityOptions"})) {
+    if (option == "name=userns")
+      return absl::FailedPreconditionError(absl::StrCat("this manager's ", kRemapsUsers));
+  }
   ASSIGN_OR_RETURN(const std::string plugin, wrap::InstalledName(docker, request.wrap.target()));
   return Rollout(request, docker, plugin, console).Run();
 }

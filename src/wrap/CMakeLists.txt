@@ -1,1 +1,1 @@
-shim_part(wrap shim_admin shim_config shim_docker lib::crypto)
+shim_part(wrap shim_admin shim_config shim_docker shim_swarm_api lib::crypto)

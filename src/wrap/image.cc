@@ -4,9 +4,9 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
-#include <set>
 
 #include "base/status.h"
+#include "wrap/plugin_socket.h"
 
 namespace shim::wrap {
 namespace {
@@ -19,10 +19,9 @@ bool IsSocket(const std::string& value) {
 // A command that was copied from a Kubernetes manifest or a Nomad job names that engine's socket.
 void RedirectSocket(std::vector<std::string>& command, const std::string& socket_flag,
                     const std::string& endpoint) {
-  const std::set<std::string> flags = {"endpoint", "csi-endpoint", "csi-address",
-                                       FlagName(socket_flag)};
   for (size_t i = 1; i < command.size(); ++i) {
-    if (FlagName(command[i]).empty() || !flags.contains(FlagName(command[i]))) continue;
+    const std::string flag = FlagName(command[i]);
+    if (flag.empty() || (!IsSocketFlag(command[i]) && flag != FlagName(socket_flag))) continue;
     const size_t equals = command[i].find('=');
     if (equals != std::string::npos && IsSocket(command[i].substr(equals + 1))) {
       command[i].replace(equals + 1, std::string::npos, endpoint);

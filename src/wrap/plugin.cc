@@ -77,6 +77,21 @@ void AddShimSettings(Json& config, const Recipe& recipe) {
   }
 }
 
+// Whether the plugin or its operator has given the shim a way to Docker's API.
+bool HasOwnApi(Json config, const Recipe& recipe) {
+  const config::Entry file =
+      config::ParseDocument(recipe.config_text, "").value_or(config::Entry());
+  const auto is_host = [](const config::Entry& key) { return key.Name() == "docker-host"; };
+  const auto is_socket = [](const Json& mount) {
+    return std::set<std::string>{"/var/run/docker.sock", "/run/docker.sock", "/var/run", "/run"}
+        .contains(http::Text(mount, {"destination"}));
+  };
+  return std::ranges::any_of(file.children, is_host) ||
+         std::ranges::any_of(http::Items(config, {"mounts"}), is_socket) ||
+         FindBy(config["env"], "name", "DOCKER_HOST") != nullptr ||
+         FindBy(config["env"], "name", config::VariableOf("docker-host"))->contains("value");
+}
+
 absl::Status VisitText(const std::string& path, const std::string& text, mode_t mode,
                        const tar::Visitor& visit) {
   return visit({.path = path, .mode = S_IFREG | mode, .size = std::ssize(text)},
@@ -131,7 +146,10 @@ Plugin Wrapped(const Source& source, const Recipe& recipe, const Source* replace
   AddShimSettings(plugin.config, recipe);
   AddFacts(plugin.config, recipe.additions);
   if (recipe.docker_socket) {
-    AddMount(plugin.config, "/var/run/docker.sock:/var/run/docker.sock", "docker-socket");
+    AddMount(plugin.config, "/var/run/docker.sock:/var/run/docker.sock", kDockerSocketMount);
+  } else if (!HasOwnApi(plugin.config, recipe)) {
+    // An earlier mount may have left an empty file at the socket's path.
+    AddSetting(plugin.config, config::VariableOf("docker-host") + "=none");
   }
   NoteLeftOut(plugin.config, recipe.left_out);
   plugin.settings = KeepSettings(settings, plugin.config);

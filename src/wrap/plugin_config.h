@@ -12,6 +12,7 @@ using http::Json;
 
 inline constexpr char kSocketFolder[] = "/run/docker/plugins/";
 inline constexpr char kPublishedFolder[] = "/data/published";
+inline constexpr char kDockerSocketMount[] = "docker-socket";  // The name of that mount.
 
 // Gives each key one spelling ("propagatedMount") and leaves out nulls. An unknown key or a value
 // of the wrong type is an INVALID_ARGUMENT with its line.

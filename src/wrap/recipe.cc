@@ -270,7 +270,7 @@ absl::StatusOr<Recipe> MakeRecipe(const Source& source, const Options& options,
   }
   for (const Json& mount : http::Items(replaced->config, {"mounts"})) {
     const std::string name = http::Text(mount, {"name"});
-    if (http::Text(mount, {"type"}) != "bind" || name == "docker-socket" ||
+    if (http::Text(mount, {"type"}) != "bind" || name == kDockerSocketMount ||
         FindBy(planned["mounts"], "destination", http::Text(mount, {"destination"})) != nullptr) {
       continue;
     }

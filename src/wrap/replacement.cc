@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "os/file.h"
 #include "wrap/image.h"
+#include "wrap/plugin_socket.h"
 
 namespace shim::wrap {
 
@@ -48,6 +49,11 @@ absl::StatusOr<Plugin> Wrap(const Source& source, const Request& request, const 
       profiled ? "the profile " + recipe.profile : "no profile", "."));
   if (source.kind != Source::Kind::kImage && !recipe.added.empty())
     console.Say("Adding " + absl::StrJoin(recipe.added, ", ") + ".");
+  if (const std::string other = MendSocket(recipe.original, source.inventory); !other.empty()) {
+    console.Say(absl::StrCat("Its interface has the socket ",
+                             http::Text(recipe.original, {"interface", "socket"}),
+                             ", so it is told to listen there, and not on ", other, "."));
+  }
   for (const std::string& note : NotesOn(recipe)) console.Say("Note: " + note);
   return Wrapped(source, recipe, replaced);
 }

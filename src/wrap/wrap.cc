@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "os/file.h"
+#include "wrap/kept_disks.h"
 #include "wrap/readiness.h"
 #include "wrap/replacement.h"
 #include "wrap/swap.h"
@@ -129,6 +130,11 @@ class WrapCommand {
     const bool needed =
         request_.action == Action::kUndo && SwarmNeedsShim(docker_, host, plan->old);
     if (plan->next) {
+      if (EndsProtection(request_) &&
+          (request_.action == Action::kUndo || HasDockerSocket(plan->old))) {
+        ASSIGN_OR_RETURN(const std::string warning, CheckKeptDisks(docker_, name, request_));
+        if (!warning.empty()) console_.Say(warning);
+      }
       RETURN_IF_ERROR(swap.Exchange(plan->old, plan->installed, *plan->next));
       TellSettings(*plan->next);
     } else if (!swap.resumed() && request_.action == Action::kUndo) {
@@ -198,6 +204,8 @@ absl::Status CheckRequest(const Request& request) {
        (!request.name.empty() && FullName(request.name) != FullName(request.source)))) {
     return absl::InvalidArgumentError("--undo takes only the wrapped plugin's name");
   }
+  if (request.force && request.action == Action::kCreate)
+    return absl::InvalidArgumentError("--force is only for --undo and --replace");
   if (!request.name.empty()) RETURN_IF_ERROR(CheckName(request.name));
   return CheckOptions(request.options);
 }

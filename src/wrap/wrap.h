@@ -17,6 +17,7 @@ struct Request {
   std::string name;
   std::string output;  // A folder to write, in place of creating the plugin.
   Options options;
+  bool force = false;  // Go on although kept disks lose their protection.
   std::map<std::string, std::string> environment;  // For DOCKER_HOST, TMPDIR and their kin.
 
   // The installed plugin that is replaced or undone.

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "docker/own_image.h"
+#include "os/file.h"
 #include "support/fake_http.h"
 
 namespace shim::docker {
@@ -23,6 +24,32 @@ TEST(Docker, IsFoundAsItsOwnCommandFindsIt) {
   EXPECT_EQ(found({{"DOCKER_HOST", "a:80"}}), "http://a:80");
   EXPECT_EQ(found({{"DOCKER_HOST", "tcp://a"}, {"DOCKER_TLS_VERIFY", "1"}}), "https://a:2376");
   EXPECT_TRUE(absl::IsInvalidArgument(FindEndpoint("ssh://a", {}).status()));
+}
+
+TEST(Docker, IsFoundThroughAContext) {
+  const os::TemporaryFolder folder = *os::TemporaryFolder::Make();
+  const auto put = [&](const std::string& path, const http::Json& json) {
+    ASSERT_TRUE(os::MakeFolders(os::Parent(folder / path)).ok());
+    ASSERT_TRUE(os::ReplaceFile(folder / path, http::Dump(json)).ok());
+  };
+  for (const auto& [name, host] : std::map<std::string, std::string>{
+           {"own", "unix:///run/own.sock"}, {"far", "tcp://a"}, {"shell", "ssh://a"}}) {
+    put("contexts/meta/id-" + name + "/meta.json",
+        {{"Name", name}, {"Endpoints", {{"docker", {{"Host", host}}}}}});
+  }
+  put("contexts/tls/id-far/docker/ca.pem", "");
+  put("config.json", {{"currentContext", "own"}});
+  const auto found = [&](std::map<std::string, std::string> environment) {
+    environment["DOCKER_CONFIG"] = folder.path();
+    const absl::StatusOr<http::Endpoint> endpoint = FindEndpoint("", environment);
+    return endpoint.ok() ? endpoint->ToString() : std::string(endpoint.status().message());
+  };
+  EXPECT_EQ(found({}), "unix:///run/own.sock");
+  EXPECT_EQ(found({{"DOCKER_CONTEXT", "far"}}), "https://a:2376");
+  EXPECT_EQ(found({{"DOCKER_CONTEXT", "default"}}), "unix:///var/run/docker.sock");
+  EXPECT_EQ(found({{"DOCKER_CONTEXT", "far"}, {"DOCKER_HOST", "tcp://b"}}), "http://b:2375");
+  EXPECT_TRUE(found({{"DOCKER_CONTEXT", "shell"}}).ends_with("set DOCKER_CONTEXT=default"));
+  EXPECT_TRUE(found({{"DOCKER_CONTEXT", "absent"}}).ends_with("see docker context ls"));
 }
 
 TEST(Docker, AnOlderEngineIsSpokenToInItsVersion) {

@@ -17,9 +17,13 @@ class CredentialsTest : public testing::Test {
   }
 
   // "USER:PASSWORD:TOKEN", or the error.
-  std::string LoginFor(const std::string& repository) const {
+  std::string LoginFor(const std::string& repository, const std::string& variable = "") {
     const absl::StatusOr<std::string> header =
-        RegistryAuth(repository, {{"DOCKER_CONFIG", folder_.path()}, {"PATH", folder_.path()}});
+        RegistryAuth(repository,
+                     {{"DOCKER_CONFIG", folder_.path()},
+                      {"PATH", folder_.path()},
+                      {"DOCKER_AUTH_CONFIG", variable}},
+                     [this](const std::string& line) { warned_ += line; });
     if (!header.ok()) return base::Why(header.status());
     EXPECT_EQ(header->size() % 4, 0);
     std::string text;
@@ -29,6 +33,7 @@ class CredentialsTest : public testing::Test {
            http::Text(auth, {"identitytoken"});
   }
 
+  std::string warned_;
   os::TemporaryFolder folder_ = *os::TemporaryFolder::Make();
 };
 
@@ -62,6 +67,20 @@ esac
   EXPECT_EQ(LoginFor("d.example/shim"),
             "docker-credential-own gave no credentials: run docker login d.example");
   EXPECT_EQ(LoginFor("e.example/shim"), "cannot run docker-credential-absent, which Docker uses");
+}
+
+TEST_F(CredentialsTest, TheVariableComesFirstUnlessDockerWouldIgnoreIt) {
+  Put("config.json",
+      R"({"auths": {"a.example": {"auth": "YTpiOmM="}, "b.example": {"auth": "YTpiOmM="}}})");
+  const std::string login = R"({"auths": {"a.example": {"auth": "aHViOmtleQ=="}})";
+  EXPECT_EQ(LoginFor("a.example/shim", login + "}"), "hub:key:");
+  EXPECT_EQ(LoginFor("b.example/shim", login + "}"), "a:b:c:");
+  EXPECT_EQ(warned_, "");
+  for (const char* end : {R"(, "credsStore": "own"})", ""}) {
+    EXPECT_EQ(LoginFor("a.example/shim", login + end), "a:b:c:");
+    EXPECT_THAT(std::exchange(warned_, ""),
+                testing::AllOf(testing::HasSubstr("is ignored"), Not(testing::HasSubstr("aHVi"))));
+  }
 }
 
 TEST_F(CredentialsTest, ABrokenFileIsNamedButNotQuoted) {

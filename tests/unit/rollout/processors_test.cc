@@ -1,9 +1,11 @@
 #include <elf.h>
 #include <gmock/gmock.h>
 
+#include <atomic>
 #include <sstream>
 
 #include "base/text.h"
+#include "http/json.h"
 #include "os/file.h"
 #include "rollout/rollout.h"
 #include "support/fake_http.h"
@@ -29,7 +31,10 @@ class ProcessorsTest : public testing::Test {
 
   test::HttpReply Handle(const test::HttpCall& call) {
     const std::string path = call.path.substr(call.path.find('/', 1));
-    if (path == "/info") return {.body = R"({"Swarm": {"ControlAvailable": true}})"};
+    if (path == "/info")
+      return {.body = http::Dump(
+                  {{"Swarm", {{"ControlAvailable", true}}},
+                   {"SecurityOptions", {remaps_users_ ? "name=userns" : "name=cgroupns"}}})};
     if (path == "/plugins") return {.body = "[]"};
     if (path == "/nodes") {
       return {.body = R"([{"ID": "b", "Description": {"Hostname": "b",
@@ -48,6 +53,7 @@ class ProcessorsTest : public testing::Test {
   }
 
   os::TemporaryFolder folder_ = *os::TemporaryFolder::Make();
+  std::atomic<bool> remaps_users_ = false;
   std::mutex mutex_;
   std::vector<test::HttpCall> changes_;
   test::FakeHttpServer server_{[this](const test::HttpCall& call) { return Handle(call); },
@@ -60,6 +66,12 @@ TEST_F(ProcessorsTest, WithoutItsBinaryNothingIsChanged) {
   EXPECT_THAT(RollOut({folder_ / "shim.deb"}), HasSubstr("is no program"));
   EXPECT_THAT(RollOut({folder_ / "absent"}), HasSubstr("No such file"));
   EXPECT_THAT(RollOut({"/proc/self/exe"}), HasSubstr("is for " + wrap::OwnArchitecture()));
+  EXPECT_THAT(Changes(), testing::IsEmpty());
+}
+
+TEST_F(ProcessorsTest, UserNamespacesAreNamedBeforeAnythingElse) {
+  remaps_users_ = true;
+  EXPECT_THAT(RollOut({}), HasSubstr("dockerd runs with userns-remap"));
   EXPECT_THAT(Changes(), testing::IsEmpty());
 }
 

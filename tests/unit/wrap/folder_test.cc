@@ -58,6 +58,37 @@ TEST_F(FolderTest, ASocketThatIsNamedNowhereStaysToo) {
   EXPECT_EQ(Wrap()["interface"]["socket"], "csi-shim.sock");
 }
 
+TEST_F(FolderTest, APluginThatIsToldOfAnotherSocketGetsThatOfItsInterface) {
+  const std::string own = "unix:///run/docker/plugins/own.sock";
+  const std::string original = source_;
+  const std::map<std::string, std::string> cases = {
+      {R"("--endpoint", "unix:///run/docker/plugins/one.sock")", own},
+      {R"("-endpoint=unix://csi/csi.sock")", "-endpoint=" + own},
+      {R"("-c", "run --server-socket '/one.sock' -v")",
+       "run --server-socket '/run/docker/plugins/own.sock' -v"},
+      {R"("--admin=/run/docker/plugins/one.sock")", "--admin=/run/docker/plugins/one.sock"},
+      {R"("--endpoint=https://s3.example")", "--endpoint=https://s3.example"}};
+  for (const auto& [words, last] : cases) {
+    Configure(R"({"entrypoint": ["/bin/plugin", )" + words + "]}");
+    EXPECT_EQ(Wrap()["entrypoint"].back(), last);
+    std::filesystem::remove_all(std::exchange(source_, original));
+  }
+  Configure(
+      R"({"env": [{"name": "CSI_ENDPOINT", "value": "unix:///run/docker/plugins/one.sock"}]})");
+  EXPECT_EQ(Wrap()["env"][0]["value"], own);
+  EXPECT_THAT(said_.str(), HasSubstr("and not on unix:///run/docker/plugins/one.sock"));
+}
+
+TEST_F(FolderTest, WithoutTheSocketTheShimIsToldThatItHasNoApi) {
+  const auto host = [](Json config) {
+    return http::Text(*FindBy(config["env"], "name", "CSI_SHIM_DOCKER_HOST"), {"value"});
+  };
+  EXPECT_EQ(host(Wrap({.docker_socket = false})), "none");
+  EXPECT_EQ(host(Wrap({.docker_socket = true})), "");
+  Put(folder_ / "shim.toml", "docker-host = 'tcp://127.0.0.1'");
+  EXPECT_EQ(host(Wrap({.config_file = folder_ / "shim.toml", .docker_socket = false})), "");
+}
+
 TEST_F(FolderTest, WrappingAgainRenewsAndKeepsItsOptions) {
   Put(folder_ / "shim.toml", "order = 'plugin'\r\n[plugin]\r\nmounts = ['/etc/a:/a:ro']\r\n");
   const Json first = Wrap({.profile = "nfs",

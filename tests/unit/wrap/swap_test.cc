@@ -47,8 +47,12 @@ class SwapTest : public WrapTest {
     Put(Home() + "/rootfs/bin/old-tool", "stale");
   }
 
-  absl::Status Swap(Action action) {
-    return Do({.action = action, .source = "own", .environment = {{"DOCKER_HOST", server_.url()}}});
+  absl::Status Swap(Action action, const Options& options = {}, bool force = false) {
+    return Do({.action = action,
+               .source = "own",
+               .options = options,
+               .force = force,
+               .environment = {{"DOCKER_HOST", server_.url()}}});
   }
 
   void ExpectWhole(bool wrapped) {
@@ -65,6 +69,8 @@ class SwapTest : public WrapTest {
   std::string Home() const { return folder_ / ("docker/plugins/" + http::Text(plugin_, {"Id"})); }
 
   Json plugin_;
+  Json swarm_ = {{"LocalNodeState", "active"}};
+  Json volumes_ = {{"Volumes", Json::array()}};
   std::atomic<int> changes_left_ = 1000;  // The engine dies with the last, before it answers.
   std::atomic<int> used_from_look_ = 1000;
   std::atomic<bool> shim_starts_ = true;
@@ -94,6 +100,12 @@ class SwapTest : public WrapTest {
       config["Env"].push_back(variable);
     }
     config.erase("env");
+    for (Json& mount : config["mounts"]) {
+      mount["Name"] = mount["name"];
+      mount.erase("name");
+    }
+    config["Mounts"] = config["mounts"];
+    config.erase("mounts");
     plugin_["Config"] = config;
   }
 
@@ -129,7 +141,12 @@ class SwapTest : public WrapTest {
   HttpReply Look(const std::string& path) {
     Json reply = Json::array();
     if (path == "/info") {
-      reply = {{"ID", "engine"}, {"Name", "a"}, {"DockerRootDir", folder_ / "docker"}};
+      reply = {{"ID", "engine"},
+               {"Name", "a"},
+               {"DockerRootDir", folder_ / "docker"},
+               {"Swarm", swarm_}};
+    } else if (path == "/volumes") {
+      reply = volumes_;
     } else if (path == "/plugins" && !plugin_.is_null()) {
       reply.push_back(plugin_);
     } else if (path == "/containers/json" && --used_from_look_ <= 0) {
@@ -231,6 +248,57 @@ TEST_F(SwapTest, NewDefaultsApplyAndTheShimsVariablesGoWithIt) {
   EXPECT_THAT(variables(), testing::Contains("CSI_SHIM_ORDER="));
   ASSERT_EQ(Upgrade({.settings = {"CSI_SHIM_ORDER=node"}}), absl::OkStatus());
   EXPECT_THAT(variables(), testing::Contains("CSI_SHIM_ORDER=node"));
+}
+
+class KeptDisksTest : public SwapTest {
+ protected:
+  void SetUp() override {
+    SwapTest::SetUp();
+    ASSERT_EQ(Swap(Action::kReplace), absl::OkStatus());
+    plugin_["Enabled"] = false;  // On a manager, a swap would wait for its shim.
+    swarm_ = {{"LocalNodeState", "active"}, {"ControlAvailable", true}, {"Managers", 3}};
+    volumes_ = Parse(R"({"Volumes": [
+      {"Name": "plain", "Driver": "own:latest", "Options": {"csi-shim.keep": "false"}},
+      {"Name": "foreign", "Driver": "other:latest", "Options": {"csi-shim.keep": "true"}},
+      {"Name": "imported", "Driver": "own", "Options": {"csi-shim.import": "disk"}},
+      {"Name": "kept", "Driver": "own:latest",
+       "ClusterVolume": {"Info": {"VolumeContext": {"csi-shim/keep": "true"}}}}]})");
+  }
+
+  bool IsWrapped() const { return os::Exists(Home() + "/rootfs/.csi-shim"); }
+};
+
+TEST_F(KeptDisksTest, AreNamedAndStopAnUndoUnlessItIsForced) {
+  EXPECT_THAT(base::Why(Swap(Action::kUndo)), HasSubstr("own:latest: imported, kept; add --force"));
+  EXPECT_THAT(base::Why(Swap(Action::kReplace, {.docker_socket = false})),
+              HasSubstr("imported, kept; add --force"));
+  EXPECT_TRUE(IsWrapped());
+  ASSERT_EQ(Swap(Action::kUndo, {}, /*force=*/true), absl::OkStatus());
+  EXPECT_THAT(said_.str(), HasSubstr("imported, kept."));
+  EXPECT_FALSE(IsWrapped());
+}
+
+TEST_F(KeptDisksTest, AManagerThatCannotTellRefuses) {
+  volumes_ = Parse(R"({"Volumes": [], "Warnings": ["the swarm has no leader"]})");
+  EXPECT_THAT(base::Why(Swap(Action::kUndo)), HasSubstr("the swarm has no leader; add --force"));
+  swarm_ = {{"LocalNodeState", "locked"}};
+  EXPECT_THAT(base::Why(Swap(Action::kUndo)), HasSubstr("its swarm is locked; add --force"));
+  EXPECT_TRUE(IsWrapped());
+}
+
+TEST_F(KeptDisksTest, AWorkerDeletesNothingUntilItIsPromoted) {
+  swarm_ = {{"LocalNodeState", "active"}};
+  ASSERT_EQ(Swap(Action::kUndo), absl::OkStatus());
+  EXPECT_THAT(said_.str(), HasSubstr("Do not make a node a manager"));
+}
+
+TEST_F(SwapTest, TheSocketCanBeTakenAwayAndGivenBack) {
+  for (const bool socket : {true, false, true}) {
+    ASSERT_EQ(Swap(Action::kReplace, {.docker_socket = socket}), absl::OkStatus());
+    EXPECT_EQ(
+        std::ranges::count(http::Texts(plugin_, {"Settings", "Env"}), "CSI_SHIM_DOCKER_HOST=none"),
+        socket ? 0 : 1);
+  }
 }
 
 TEST_F(SwapTest, ANewVersionKeepsTheDefaultsThatItDoesNotGiveAnew) {
