@@ -6,9 +6,9 @@
 #include "config/values.h"
 #include "engines/swarm/api/objects.h"
 #include "interrupts.h"
-#include "os/file.h"
 #include "os/system.h"
 #include "verify/engine.h"
+#include "verify/local_shim.h"
 #include "verify/nomad_volume.h"
 #include "verify/swarm_volume.h"
 
@@ -60,10 +60,11 @@ absl::StatusOr<Volume> InNomad(const Arguments& arguments, verify::VolumeOptions
   return std::make_unique<verify::NomadVolume>(std::move(options), std::move(nomad));
 }
 
-absl::StatusOr<Volume> VolumeFor(const Arguments& arguments) {
+absl::StatusOr<Volume> VolumeFor(const Arguments& arguments, std::vector<std::string>& warnings) {
   verify::VolumeOptions options = {.name = verify::NewVolumeName(),
                                    .driver = arguments.Get("DRIVER")};
   ASSIGN_OR_RETURN(options.parameters, Pairs(arguments, "--opt"));
+  warnings = verify::Isolate(options, verify::LocalPlaceOptions());
   const auto bytes = config::ParseSize(arguments.Get("--size", "0"));
   RETURN_IF_ERROR(base::Within("--size", bytes.status()));
   options.bytes = *bytes;
@@ -76,10 +77,10 @@ absl::StatusOr<Volume> VolumeFor(const Arguments& arguments) {
 }
 
 absl::Status RunVerify(const Arguments& arguments) {
-  const auto timeout = config::ParseDuration(arguments.Get("--timeout", "5m"));
+  const auto timeout = config::ParseDuration(arguments.Get("--timeout", "15m"));
   RETURN_IF_ERROR(base::Within("--timeout", timeout.status()));
-  const verify::Request request = {.timeout = *timeout, .interrupted = CatchInterrupts()};
-  ASSIGN_OR_RETURN(const Volume volume, VolumeFor(arguments));
+  verify::Request request = {.timeout = *timeout, .interrupted = CatchInterrupts()};
+  ASSIGN_OR_RETURN(const Volume volume, VolumeFor(arguments, request.warnings));
 
   const auto terminal = cli::Terminal::OnStandardOutput();
   const bool json = arguments.Has("--json");
@@ -90,14 +91,11 @@ absl::Status RunVerify(const Arguments& arguments) {
   return absl::OkStatus();
 }
 
-absl::Status RunVerifyTask(const Arguments& arguments) {
-  const std::string file = arguments.Get("FILE");
-  if (arguments.Get("ACTION") == "write") return os::WriteFile(file, arguments.Get("TEXT"));
-  const absl::StatusOr<std::string> text = os::ReadFile(file, 1 << 10);
-  if (absl::IsNotFound(text.status()) || (text.ok() && *text != arguments.Get("TEXT"))) {
-    return absl::DataLossError(verify::kOtherStorage);
-  }
-  return text.status();
+int RunVerifyTask(const Arguments& arguments) {
+  const absl::StatusOr<verify::Finding> found = verify::RunTask(
+      {arguments.Get("--expect"), arguments.Get("--write")}, arguments.Get("FOLDER"));
+  if (found.ok()) return static_cast<int>(*found);
+  return Exit(absl::UnknownError(base::Why(found.status())));
 }
 
 const bool kVerifyRegistered = Register(
@@ -113,7 +111,7 @@ const bool kVerifyRegistered = Register(
                  {"--image", "IMAGE", "On Nomad, an image with sh. Default: busybox:1"},
                  {"--engine", "swarm|nomad", "Default: the one that has the plugin"},
                  {"--size", "SIZE", "The volume's size. Default: the plugin's own"},
-                 {"--timeout", "DURATION", "Then fail, and clean up. Default: 5m"},
+                 {"--timeout", "DURATION", "Then fail, and clean up. Default: 15m"},
                  {"--json", "", "Print JSON"}},
      .examples = {"csi-shim verify nfs --opt server=nas --opt share=/export",
                   "csi-shim verify ceph --size 1G --secrets-file /etc/csi-shim/secrets.toml"},
@@ -121,12 +119,12 @@ const bool kVerifyRegistered = Register(
 
 const bool kVerifyTaskRegistered =
     Register({.name = "verify-task",
-              .summary = "Write a file, or check it: the task that verify runs in Swarm",
-              .options = {{"ACTION", "write|read", "", true},
-                          {"FILE", "FILE", "", true},
-                          {"TEXT", "TEXT", "", true}},
+              .summary = "Write files, or check them: the task that verify runs in Swarm",
+              .options = {{"FOLDER", "FOLDER", "The volume", true},
+                          {"--expect", "TEXT", "What it holds; else it is new"},
+                          {"--write", "TEXT", "What it is to hold"}},
               .hidden = true,
-              .run = [](const Arguments& arguments) { return Exit(RunVerifyTask(arguments)); }});
+              .run = RunVerifyTask});
 
 }  // namespace
 }  // namespace shim

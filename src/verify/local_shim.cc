@@ -10,6 +10,16 @@ std::vector<cli::Plugin> LocalPlugins(cli::Scope scope) {
       .value_or(std::vector<cli::Plugin>());
 }
 
+std::vector<std::string> LocalPlaceOptions() {
+  std::vector<std::string> keys;
+  for (const cli::Plugin& plugin : LocalPlugins()) {
+    for (const api::Shim& shim : plugin.report.shims()) {
+      for (const std::string& key : shim.offers().place_options()) keys.push_back(key);
+    }
+  }
+  return keys;
+}
+
 api::Report ShimReport(const std::string& driver, cli::Scope scope) {
   const std::vector<cli::Plugin> plugins = LocalPlugins(scope);
   const auto own = std::ranges::find(plugins, driver, &cli::Plugin::label);

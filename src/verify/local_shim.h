@@ -8,6 +8,9 @@ namespace shim::verify {
 
 std::vector<cli::Plugin> LocalPlugins(cli::Scope scope = cli::Scope::kThisHost);
 
+// Of all their plugins.
+std::vector<std::string> LocalPlaceOptions();
+
 // Empty if the plugin has no shim here.
 api::Report ShimReport(const std::string& driver, cli::Scope scope = cli::Scope::kThisHost);
 

@@ -1,7 +1,6 @@
 #include "verify/nomad_job.h"
 
 #include <absl/strings/str_join.h>
-#include <absl/strings/substitute.h>
 
 namespace shim::verify {
 namespace {
@@ -11,29 +10,16 @@ using http::Json;
 constexpr char kTask[] = "verify";
 constexpr char kNodeId[] = "${node.unique.id}";
 
-// The task speaks through its exit status, because a client may keep no logs.
-constexpr int kExitOtherStorage = 70;
-constexpr int kExitUnusable = 71;
-
-// It uses only what is built into a shell, so that any image with one will do.
-std::string Script(const std::string& action, const std::string& text) {
-  if (action == "write")
-    return absl::Substitute("echo $0 >$1 || exit $2", text, kFile, kExitUnusable);
-  return absl::Substitute(
-      R"([ -e $1 ] || exit $2; read -r text <$1 || exit $3; [ "$$text" = $0 ] || exit $2)", text,
-      kFile, kExitOtherStorage, kExitUnusable);
-}
-
 }  // namespace
 
-Json JobSpec(const std::string& id, const std::string& action, const std::string& volume,
+Json JobSpec(const std::string& id, const Task& work, const std::string& volume,
              const std::string& image, const Json& node) {
   const Json task = {
       {"Name", kTask},
       {"Driver", "docker"},
       {"Config",
        {{"image", image},
-        {"args", Json::array({"sh", "-c", Script(action, volume)})},
+        {"args", Json::array({"sh", "-c", Script(work, kMountPoint)})},
         {"network_mode", "none"}}},
       {"VolumeMounts", Json::array({{{"Volume", "scratch"}, {"Destination", kMountPoint}}})},
       {"Resources", {{"CPU", 20}, {"MemoryMB", 32}}}};
@@ -58,13 +44,19 @@ Json JobSpec(const std::string& id, const std::string& action, const std::string
   return job;
 }
 
+std::optional<Finding> FindingIn(const Json& allocation) {
+  for (const Json& event : http::Items(allocation, {"TaskStates", kTask, "Events"})) {
+    if (http::Text(event, {"Type"}) == "Terminated")
+      return FindingOf(http::Number(event, {"ExitCode"}));
+  }
+  return std::nullopt;
+}
+
 std::string AllocationWords(const Json& allocation) {
   std::string words = http::Text(allocation, {"ClientDescription"});
   for (const Json& event : http::Items(allocation, {"TaskStates", kTask, "Events"})) {
     const std::string type = http::Text(event, {"Type"});
     const int64_t exit = type == "Terminated" ? http::Number(event, {"ExitCode"}) : 0;
-    if (exit == kExitOtherStorage) return kOtherStorage;
-    if (exit == kExitUnusable) return "the volume is mounted, but the task cannot use its file";
     words = http::Text(event, {"DisplayMessage"});
     // What follows these says only that the task is not restarted.
     if (exit != 0 || type == "Driver Failure" || http::Flag(event, {"FailsTask"})) break;

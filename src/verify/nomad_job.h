@@ -3,15 +3,18 @@
 #include "http/json.h"
 #include "verify/scratch_volume.h"
 
-// The batch job that writes or reads the file, and what Nomad's JSON says of its fate.
+// The batch job that writes or reads the files, and what Nomad's JSON says of its fate.
 namespace shim::verify {
 
 inline constexpr char kAccessMode[] = "single-node-writer";
 inline constexpr char kAttachmentMode[] = "file-system";
 
 // `node` is an entry of Nomad's list of nodes.
-http::Json JobSpec(const std::string& id, const std::string& action, const std::string& volume,
+http::Json JobSpec(const std::string& id, const Task& work, const std::string& volume,
                    const std::string& image, const http::Json& node);
+
+// What its task has said by its exit status, if anything.
+std::optional<Finding> FindingIn(const http::Json& allocation);
 
 // The event that made an allocation fail, or else its latest.
 std::string AllocationWords(const http::Json& allocation);

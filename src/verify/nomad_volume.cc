@@ -9,6 +9,7 @@
 #include "engines/nomad/api/objects.h"
 #include "verify/local_shim.h"
 #include "verify/nomad_job.h"
+#include "verify/nomad_trials.h"
 
 namespace shim::verify {
 namespace {
@@ -16,7 +17,6 @@ namespace {
 using http::Json;
 using nomad_api::Call;
 
-constexpr char kVolumeRights[] = "csi-write-volume and plugin:read";
 // A job may be blocked for a moment while its node makes room.
 constexpr absl::Duration kBlockedTooLong = absl::Seconds(10);
 constexpr absl::Duration kDeletePause = absl::Seconds(2);
@@ -109,17 +109,20 @@ absl::Status NomadVolume::CheckAccess() const {
 }
 
 void NomadVolume::Ask(Call call) {
-  answer_ = std::async(std::launch::async, [this, call = Scoped(std::move(call))] {
-    return FitToShow(patient_.Send(call).status(), hidden_);
-  });
+  answer_ = std::async(std::launch::async,
+                       [this, call = Scoped(std::move(call))]() -> absl::StatusOr<Json> {
+                         const absl::StatusOr<http::Response> response = patient_.Send(call);
+                         if (!response.ok()) return FitToShow(response.status(), hidden_);
+                         return http::ParseJson(response->body).value_or(Json());
+                       });
 }
 
 absl::StatusOr<bool> NomadVolume::IsAnswered() {
   if (!answer_.valid()) return true;
   if (answer_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return false;
-  const absl::Status status = answer_.get();
-  waits_for_ = base::Why(status);
-  RETURN_IF_ERROR(status);
+  const absl::StatusOr<Json> answer = answer_.get();
+  waits_for_ = base::Why(answer.status());
+  ASSIGN_OR_RETURN(reply_, answer);
   return true;
 }
 
@@ -155,26 +158,33 @@ absl::StatusOr<std::vector<Node>> NomadVolume::UsableNodes(const LeaveOut& leave
   return usable;
 }
 
-absl::Status NomadVolume::Create() {
+Call NomadVolume::CreateCall(int64_t least_bytes, int64_t most_bytes) const {
   const Json capability = {{"AccessMode", kAccessMode}, {"AttachmentMode", kAttachmentMode}};
   Json volume = {{"ID", name()},
                  {"Name", name()},
                  {"Namespace", space_},
                  {"PluginID", options().driver},
                  {"Parameters", options().parameters},
-                 {"RequestedCapacityMin", options().bytes},
-                 // Older versions refuse a minimum without a maximum.
-                 {"RequestedCapacityMax", options().bytes},
+                 {"RequestedCapacityMin", least_bytes},
+                 {"RequestedCapacityMax", most_bytes},
+                 // Without them, Nomad takes those of a volume in use for changed.
+                 {"MountOptions", Json::object()},
                  {"RequestedCapabilities", Json::array({capability})}};
   if (nomad_.secrets.secrets) volume["Secrets"] = *nomad_.secrets.secrets;
   if (nomad_.secrets.mount_flags)
     volume["MountOptions"]["MountFlags"] = *nomad_.secrets.mount_flags;
+  volume.update(Json(nomad_.source));
+  return {.what = "create the volume",
+          .right = kVolumeRights,
+          .method = "PUT",
+          .path = "/v1/volume/csi/" + name() + "/create",
+          .body = http::Dump({{"Volumes", Json::array({volume})}})};
+}
+
+absl::Status NomadVolume::Create() {
   waits_for_ = "the plugin has not answered the create";
-  Ask({.what = "create the volume",
-       .right = kVolumeRights,
-       .method = "PUT",
-       .path = "/v1/volume/csi/" + name() + "/create",
-       .body = http::Dump({{"Volumes", Json::array({volume})}})});
+  // Older versions refuse a minimum without a maximum.
+  Ask(CreateCall(options().bytes, options().bytes));
   return absl::OkStatus();
 }
 
@@ -200,13 +210,18 @@ bool NomadVolume::Reaches(const Node& node) const {
   return !bounded;
 }
 
-absl::Status NomadVolume::StartTask(const std::string& action, const Node& node) {
+absl::StatusOr<std::unique_ptr<Trials>> NomadVolume::MakeTrials() {
+  return std::make_unique<NomadTrials>(*this);
+}
+
+absl::Status NomadVolume::StartTask(const Task& task, const Node& node) {
+  holds_ = task.holds;
   // A new ID each time, as older versions keep a purged job's allocations.
   job_ = absl::StrCat(name(), "-", ++jobs_);
   job_stopped_ = false;
   job_started_ = absl::Now();
   waits_for_.clear();
-  Json job = JobSpec(job_, action, name(), nomad_.image, nodes_.at(node.id));
+  Json job = JobSpec(job_, task, name(), nomad_.image, nodes_.at(node.id));
   job["Namespace"] = space_;
   const Call call = {.what = "run a job",
                      .right = "submit-job and csi-mount-volume",
@@ -219,18 +234,20 @@ absl::Status NomadVolume::StartTask(const std::string& action, const Node& node)
   return status;
 }
 
-absl::StatusOr<bool> NomadVolume::IsTaskDone() {
+absl::StatusOr<std::optional<Finding>> NomadVolume::TaskFinding() {
   ASSIGN_OR_RETURN(const std::vector<Json> allocations, OfJob(job_, "allocations"));
   for (const Json& json : allocations) {
     ASSIGN_OR_RETURN(const nomad::Allocation allocation, nomad_api::ListedAllocation(json));
     // One that is stopped before its task has run is "complete" too.
-    if (allocation.state == "complete" && !allocation.told_to_stop) return true;
+    if (allocation.state == "complete" && !allocation.told_to_stop) return Finding::kNone;
+    if (holds_ && allocation.state == "running") return Finding::kNone;
+    if (const std::optional<Finding> found = FindingIn(json)) return found;
     const std::string words = csi::Scrub(AllocationWords(json), hidden_);
     waits_for_ =
         absl::StrCat("the allocation is ", allocation.state, words.empty() ? "" : ": ", words);
     if (allocation.ended) return absl::UnknownError(waits_for_);
   }
-  if (!allocations.empty()) return false;
+  if (!allocations.empty()) return std::nullopt;
   ASSIGN_OR_RETURN(const std::vector<Json> evaluations, OfJob(job_, "evaluations"));
   for (const Json& evaluation : evaluations) {
     const std::string failure = PlacementFailure(evaluation);
@@ -238,7 +255,7 @@ absl::StatusOr<bool> NomadVolume::IsTaskDone() {
     if (absl::Now() - job_started_ > kBlockedTooLong) return absl::UnknownError(failure);
     waits_for_ = failure;
   }
-  return false;
+  return std::nullopt;
 }
 
 // The purge comes later, because newer versions then forget the allocation while it still runs.
@@ -291,6 +308,15 @@ absl::StatusOr<bool> NomadVolume::IsDeleted() {
        .method = "DELETE",
        .path = "/v1/volume/csi/" + name() + "/delete"});
   return false;
+}
+
+absl::Status NomadVolume::Forget() {
+  return session_
+      .Send(Scoped({.what = "deregister the volume",
+                    .right = kVolumeRights,
+                    .method = "DELETE",
+                    .path = "/v1/volume/csi/" + name()}))
+      .status();
 }
 
 std::string NomadVolume::RemovalCommand() const {

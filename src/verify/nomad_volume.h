@@ -9,11 +9,14 @@
 
 namespace shim::verify {
 
+inline constexpr char kVolumeRights[] = "csi-write-volume and plugin:read";
+
 struct NomadOptions {
   nomad_api::Access access;
   std::string region;  // Empty for the agent's own.
   std::string image;
   config::VolumeSecrets secrets;
+  std::map<std::string, std::string> source;  // For a copy: its "SnapshotID" or its "CloneID".
 };
 
 // A CSI volume in Nomad. Each of its tasks is a batch job.
@@ -26,15 +29,19 @@ class NomadVolume : public ScratchVolume {
   absl::Status Create() override;
   absl::StatusOr<bool> IsCreated() override;
   bool Reaches(const Node& node) const override;
-  absl::Status StartTask(const std::string& action, const Node& node) override;
-  absl::StatusOr<bool> IsTaskDone() override;
+  absl::StatusOr<std::unique_ptr<Trials>> MakeTrials() override;
+  absl::Status StartTask(const Task& task, const Node& node) override;
+  absl::StatusOr<std::optional<Finding>> TaskFinding() override;
   absl::Status RemoveTask() override;
   absl::StatusOr<bool> IsReleased() override;
   absl::StatusOr<bool> IsDeleted() override;
+  absl::Status Forget() override;
   std::string RemovalCommand() const override;
   std::string Obstacle(bool lasting) const override;
 
  private:
+  friend class NomadTrials;
+
   nomad_api::Call Scoped(nomad_api::Call call) const;
   absl::StatusOr<std::vector<http::Json>> List(nomad_api::Call call) const;
   // `kind` is "allocations" or "evaluations".
@@ -45,6 +52,8 @@ class NomadVolume : public ScratchVolume {
   absl::StatusOr<http::Json> Inspect() const;
   absl::Status CheckAccess() const;
 
+  // Creates the volume, or grows it.
+  nomad_api::Call CreateCall(int64_t least_bytes, int64_t most_bytes) const;
   // Nomad answers a create or a delete only when the plugin has, so a thread waits for that.
   void Ask(nomad_api::Call call);
   // True if no such call is open. The call's error is given once.
@@ -66,7 +75,9 @@ class NomadVolume : public ScratchVolume {
   absl::Time job_started_;
   absl::Time next_delete_ = absl::InfinitePast();
   std::string waits_for_;  // As of the last look.
-  std::future<absl::Status> answer_;
+  bool holds_ = false;
+  std::future<absl::StatusOr<http::Json>> answer_;
+  http::Json reply_;  // To the last call that was answered.
 };
 
 }  // namespace shim::verify

@@ -8,22 +8,13 @@
 #include <vector>
 
 #include "manage/driver.h"
+#include "verify/task.h"
+#include "verify/volume_options.h"
 
 namespace shim::verify {
 
-// The file that the tasks write and read.
-inline constexpr char kMountPoint[] = "/volume";
-inline constexpr char kFile[] = "/volume/csi-shim-verify";
-inline constexpr char kOtherStorage[] =
-    "what was written is not there, so this node got other storage";
-
-struct VolumeOptions {
-  std::string name;
-  std::string driver;  // As the engine names it.
-  std::map<std::string, std::string> parameters;
-  int64_t bytes = 0;
-  std::string text = name;  // What its file holds. A copy has its source's.
-};
+// By this much a volume is grown. Most storage is sold by it.
+inline constexpr int64_t kGrowth = int64_t{1} << 30;
 
 struct Node {
   std::string id;
@@ -36,7 +27,7 @@ using LeaveOut = std::function<void(const std::string& node_name, const std::str
 
 class ScratchVolume;
 
-// What the shim's commands can do with a scratch volume, as far as the plugin offers it.
+// What can be done with a scratch volume besides mounting it, as far as the plugin offers it.
 class Trials {
  public:
   virtual ~Trials() = default;
@@ -71,18 +62,19 @@ class ScratchVolume {
   // Whether a usable node is inside the topology that the volume was given.
   virtual bool Reaches(const Node& node) const = 0;
 
-  // Once it is created. Null if the engine has commands of its own, or no shim runs on this host.
-  virtual std::unique_ptr<Trials> MakeTrials() const { return nullptr; }
+  // Once it is created. The error says why there are none.
+  virtual absl::StatusOr<std::unique_ptr<Trials>> MakeTrials() = 0;
 
-  // `action` is "write" or "read". With Trials, it may be "hold", which runs until it is removed.
-  virtual absl::Status StartTask(const std::string& action, const Node& node) = 0;
-  // It has ended well, or holds the volume.
-  virtual absl::StatusOr<bool> IsTaskDone() = 0;
+  virtual absl::Status StartTask(const Task& task, const Node& node) = 0;
+  // Nothing until it has ended, or holds the volume.
+  virtual absl::StatusOr<std::optional<Finding>> TaskFinding() = 0;
   virtual absl::Status RemoveTask() = 0;
   virtual absl::StatusOr<bool> IsReleased() = 0;
 
   // Takes the next step towards the volume's end, whatever state it is in.
   virtual absl::StatusOr<bool> IsDeleted() = 0;
+  // Removes the engine's record of a released volume, and leaves its disk alone.
+  virtual absl::Status Forget() = 0;
   // The shell command that removes what is left.
   virtual std::string RemovalCommand() const = 0;
 

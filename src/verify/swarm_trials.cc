@@ -6,12 +6,6 @@
 #include "verify/local_shim.h"
 
 namespace shim::verify {
-namespace {
-
-// Most storage is sold by this much.
-constexpr int64_t kGrowth = int64_t{1} << 30;
-
-}  // namespace
 
 absl::StatusOr<bool> SwarmTrials::HasUsage() {
   const api::Report report = ShimReport(driver_.name(), cli::Scope::kEveryNode);

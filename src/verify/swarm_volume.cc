@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "config/settings.h"
 #include "engines/swarm/api/objects.h"
 #include "engines/swarm/api/specs.h"
 #include "verify/local_shim.h"
@@ -13,6 +14,8 @@
 namespace shim::verify {
 
 using http::Json;
+
+constexpr int kUsageError = 2;
 
 absl::StatusOr<Json> SwarmVolume::Inspect() const { return docker_.Get("/volumes/" + name()); }
 
@@ -67,11 +70,23 @@ absl::StatusOr<bool> SwarmVolume::IsCreated() {
   const Json& info = http::At(volume, {"ClusterVolume", "Info"});
   engine_id_ = http::Text(volume, {"ClusterVolume", "ID"});
   csi_id_ = http::Text(info, {"VolumeID"});
+  if (csi_id_.empty()) return false;
+  if (IgnoresTopology()) return true;
   for (const Json& topology : http::Items(info, {"AccessibleTopology"})) {
     for (const auto& [key, value] : http::Members(topology, {"Segments"}))
       places_.insert(http::Text(value));
   }
-  return !csi_id_.empty();
+  return true;
+}
+
+bool SwarmVolume::IgnoresTopology() const {
+  const api::Report report = ShimReport(options().driver);
+  if (!report.shims().empty() && report.shims(0).running())
+    return report.shims(0).ignores_topology();
+  const Json plugin =
+      docker_.Get("/plugins/" + http::Escape(options().driver) + "/json").value_or(Json());
+  return std::ranges::count(http::Texts(plugin, {"Settings", "Env"}),
+                            config::VariableOf("topology") + "=ignore") > 0;
 }
 
 // Swarm does not keep the nodes' topology, so only one that names nodes can be followed.
@@ -82,55 +97,64 @@ bool SwarmVolume::Reaches(const Node& node) const {
   return is_named(node) || std::ranges::none_of(nodes_, is_named);
 }
 
-std::unique_ptr<Trials> SwarmVolume::MakeTrials() const {
+absl::StatusOr<std::unique_ptr<Trials>> SwarmVolume::MakeTrials() {
   const api::Report report = ShimReport(options().driver);
-  if (report.shims().empty()) return nullptr;
-  const absl::StatusOr<manage::Driver> driver = manage::Driver::Of(report.shims(0));
-  const absl::StatusOr<swarm::Volume> record =
-      driver.ok() ? driver->Record(engine_id_) : driver.status();
-  if (!record.ok()) return nullptr;
+  if (report.shims().empty())
+    return absl::NotFoundError(
+        "no shim of this plugin answers here: run this as root on a manager");
+  ASSIGN_OR_RETURN(const manage::Driver driver, manage::Driver::Of(report.shims(0)));
+  ASSIGN_OR_RETURN(const swarm::Volume record, driver.Record(engine_id_));
   const auto copy = [this](const std::string& key, const std::string& value) {
-    VolumeOptions like = options();
-    // It differs early, because some plugins cut a name short.
-    like.name = "csi-shim-copy-" + name().substr(name().rfind('-') + 1) + "-" +
-                key.substr(key.rfind('-') + 1);
+    VolumeOptions like = CopyOf(options(), key.substr(key.rfind('-') + 1));
     like.parameters[key] = value;
-    like.bytes = 0;
     return std::make_unique<SwarmVolume>(like, docker_.endpoint(), secrets_);
   };
-  return std::make_unique<SwarmTrials>(*driver, *record, copy);
+  return std::make_unique<SwarmTrials>(driver, record, copy);
 }
 
-absl::Status SwarmVolume::StartTask(const std::string& action, const Node& node) {
+absl::Status SwarmVolume::StartTask(const Task& task, const Node& node) {
   Json spec = swarm_api::TaskSpec(name(), options().driver, "verify", node.id);
   spec["TaskTemplate"]["RestartPolicy"] = {{"Condition", "none"}};
   Json& container = spec["TaskTemplate"]["ContainerSpec"];
-  holds_ = action == "hold";
-  if (!holds_) container["Args"] = {"verify-task", action, kFile, options().text};
+  holds_ = task.holds;
+  if (!holds_) {
+    container["Args"] = {"verify-task", kMountPoint};
+    for (const auto& [flag, text] :
+         {std::pair("--expect=", task.expected), {"--write=", task.text}}) {
+      if (!text.empty()) container["Args"].push_back(flag + text);
+    }
+  }
   container["Mounts"] =
       Json::array({{{"Type", "cluster"}, {"Source", name()}, {"Target", kMountPoint}}});
   // As root, since the volume's root folder may be anyone's.
   container.erase("User");
-  container["CapabilityAdd"] = Json::array({"CAP_DAC_OVERRIDE"});
+  container["CapabilityAdd"] = {"CAP_DAC_OVERRIDE", "CAP_CHOWN", "CAP_FOWNER"};
   ASSIGN_OR_RETURN(const Json made, docker_.Post("/services/create", spec));
   service_id_ = http::Text(made, {"ID"});
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> SwarmVolume::IsTaskDone() {
+absl::StatusOr<std::optional<Finding>> SwarmVolume::TaskFinding() {
   ASSIGN_OR_RETURN(
       const Json tasks,
       docker_.Get("/tasks" +
                   http::Query({{"filters", docker::Filters({{"service", service_id_}})}})));
   for (const Json& task : http::Items(tasks)) {
     const std::string state = http::Text(task, {"Status", "State"});
-    if (state == (holds_ ? "running" : "complete")) return true;
+    if (state == (holds_ ? "running" : "complete")) return Finding::kNone;
     if (state != "failed" && state != "rejected" && state != "shutdown") continue;
+    const int64_t status = http::Number(task, {"Status", "ContainerStatus", "ExitCode"});
+    if (const std::optional<Finding> found = FindingOf(status)) return found;
+    if (status == kUsageError) {
+      return absl::FailedPreconditionError(
+          "the shim there is of another version: run csi-shim wrap " +
+          base::Quoted(options().driver) + " --replace --all-nodes");
+    }
     std::string said(absl::StripAsciiWhitespace(docker_.ServiceLog(service_id_, 1).value_or("")));
     if (said.empty()) said = http::Text(task, {"Status", "Err"});
     return absl::UnknownError(absl::StrCat("the task is ", state, ": ", said));
   }
-  return false;
+  return std::nullopt;
 }
 
 absl::Status SwarmVolume::RemoveTask() {
@@ -171,6 +195,9 @@ absl::StatusOr<bool> SwarmVolume::IsDeleted() {
   if (failed || waits) RETURN_IF_ERROR(docker_.Delete(target + "?force=1"));
   return false;
 }
+
+// With force, Swarm does not call the plugin.
+absl::Status SwarmVolume::Forget() { return docker_.Delete("/volumes/" + engine_id_ + "?force=1"); }
 
 std::string SwarmVolume::Obstacle(bool lasting) const {
   return ShimObstacle("Swarm", options(), csi_id_, lasting);

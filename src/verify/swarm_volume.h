@@ -21,17 +21,19 @@ class SwarmVolume : public ScratchVolume {
   absl::Status Create() override;
   absl::StatusOr<bool> IsCreated() override;
   bool Reaches(const Node& node) const override;
-  std::unique_ptr<Trials> MakeTrials() const override;
-  absl::Status StartTask(const std::string& action, const Node& node) override;
-  absl::StatusOr<bool> IsTaskDone() override;
+  absl::StatusOr<std::unique_ptr<Trials>> MakeTrials() override;
+  absl::Status StartTask(const Task& task, const Node& node) override;
+  absl::StatusOr<std::optional<Finding>> TaskFinding() override;
   absl::Status RemoveTask() override;
   absl::StatusOr<bool> IsReleased() override;
   absl::StatusOr<bool> IsDeleted() override;
+  absl::Status Forget() override;
   std::string RemovalCommand() const override { return "docker volume rm " + name(); }
   std::string Obstacle(bool lasting) const override;
 
  private:
   absl::StatusOr<http::Json> Inspect() const;
+  bool IgnoresTopology() const;
 
   const docker::Client docker_;
   const std::map<std::string, std::string> secrets_;
@@ -40,7 +42,7 @@ class SwarmVolume : public ScratchVolume {
   std::string csi_id_;
   std::string service_id_;
   bool holds_ = false;
-  std::set<std::string> places_;  // The values of its topology's segments.
+  std::set<std::string> places_;  // The values of its topology's segments, unless that is ignored.
 };
 
 }  // namespace shim::verify

@@ -1,12 +1,12 @@
 #include "verify/verify.h"
 
-#include <absl/random/random.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/time/clock.h>
 
 #include "base/status.h"
 #include "base/text.h"
+#include "verify/faults.h"
 
 namespace shim::verify {
 namespace {
@@ -22,6 +22,7 @@ class Verification {
         patience_{absl::Now() + request.timeout, request.interrupted},
         progress_(progress) {
     result_.set_volume(volume_.name());
+    for (const std::string& warning : request.warnings) Warn(warning);
   }
 
   api::Verified Run() {
@@ -58,38 +59,54 @@ class Verification {
     begun_ = true;
     RETURN_IF_ERROR(Create("create", volume_));
     RETURN_IF_ERROR(KeepToTopology(nodes));
-    RETURN_IF_ERROR(Use(volume_, "write", nodes.front()));
-    if (nodes.size() > 1) nodes.erase(nodes.begin());
-    for (const Node& node : nodes) RETURN_IF_ERROR(Use(volume_, "read", node));
-    trials_ = volume_.MakeTrials();
-    if (trials_) {
-      RETURN_IF_ERROR(TryCopies(nodes));
-      RETURN_IF_ERROR(TryUsageAndResize(nodes.front()));
+    const Node& first = nodes.front();
+    RETURN_IF_ERROR(Use("write", volume_, first, {.text = text_}, Occasion::kCreated));
+    for (const Node& node : nodes)
+      RETURN_IF_ERROR(
+          Read("read", node, &node == &first ? Occasion::kStagedAgain : Occasion::kMoved));
+    if (absl::StatusOr<std::unique_ptr<Trials>> trials = volume_.MakeTrials(); trials.ok()) {
+      trials_ = *std::move(trials);
+      if (trials_->offers().snapshots()) RETURN_IF_ERROR(TryRestore(nodes));
+      if (trials_->offers().clones()) RETURN_IF_ERROR(TryClone(nodes));
+      RETURN_IF_ERROR(TryUsageAndResize(first));
+    } else {
+      Warn("snapshots, clones and resizing are not tried, as " + base::Why(trials.status()));
     }
     return Delete("delete", volume_);
   }
 
-  absl::Status TryCopies(const std::vector<Node>& nodes) {
-    if (trials_->offers().snapshots()) {
-      has_snapshot_ = true;
-      RETURN_IF_ERROR(Step("snapshot", "", [this] { return trials_->CreateSnapshot(patience_); }));
-      RETURN_IF_ERROR(TryCopy("restore", trials_->Restored(), nodes));
-      RETURN_IF_ERROR(
-          Step("delete the snapshot", "", [this] { return trials_->RemoveSnapshot(patience_); }));
-      has_snapshot_ = false;
-    }
-    return trials_->offers().clones() ? TryCopy("clone", trials_->Cloned(), nodes)
-                                      : absl::OkStatus();
+  absl::Status TryRestore(const std::vector<Node>& nodes) {
+    has_snapshot_ = true;
+    RETURN_IF_ERROR(Step("snapshot", "", [this] { return trials_->CreateSnapshot(patience_); }));
+    // Only a source that has moved on can be seen to be rolled back.
+    const std::string taken = std::exchange(text_, text_ + "-later");
+    RETURN_IF_ERROR(
+        Use("write again", volume_, nodes.front(), {taken, text_}, Occasion::kStagedAgain));
+    RETURN_IF_ERROR(TryCopy("restore", trials_->Restored(), taken, nodes));
+    RETURN_IF_ERROR(
+        Step("delete the snapshot", "", [this] { return trials_->RemoveSnapshot(patience_); }));
+    has_snapshot_ = false;
+    return Read("check the source", nodes.front(), Occasion::kCopyRemoved);
   }
 
+  absl::Status TryClone(const std::vector<Node>& nodes) {
+    RETURN_IF_ERROR(TryCopy("clone", trials_->Cloned(), text_, nodes));
+    return Read("check the source", nodes.front(), Occasion::kCopyRemoved);
+  }
+
+  // The copy is written to and deleted, and neither must show in its source.
   absl::Status TryCopy(const std::string& step, std::unique_ptr<ScratchVolume> copy,
-                       const std::vector<Node>& nodes) {
+                       const std::string& expected, const std::vector<Node>& nodes) {
     copy_ = std::move(copy);
     RETURN_IF_ERROR(copy_->UsableNodes([](const auto&, const auto&) {}).status());
     RETURN_IF_ERROR(Create(step, *copy_));
     const auto node =
         std::ranges::find_if(nodes, [this](const Node& one) { return copy_->Reaches(one); });
-    if (node != nodes.end()) RETURN_IF_ERROR(Use(*copy_, "read", *node));
+    if (node == nodes.end()) {
+      Warn("the " + step + " is not read, as no usable node is inside its topology");
+    } else {
+      RETURN_IF_ERROR(Use("read", *copy_, *node, {expected, copy_->name()}, Occasion::kCopied));
+    }
     RETURN_IF_ERROR(Delete("delete the copy", *copy_));
     copy_.reset();
     return absl::OkStatus();
@@ -98,16 +115,20 @@ class Verification {
   absl::Status TryUsageAndResize(const Node& node) {
     const api::Offers& offers = trials_->offers();
     const auto resize = [this] { return trials_->Resize(patience_); };
-    if (offers.resize() && !offers.online_resize()) RETURN_IF_ERROR(Step("resize", "", resize));
-    if (!offers.resize() && !offers.usage()) return absl::OkStatus();
-    RETURN_IF_ERROR(Use(volume_, "hold", node));
-    if (offers.usage()) {
-      RETURN_IF_ERROR(Step("usage", node.name, [this] {
-        return Await(volume_, [this] { return trials_->HasUsage(); });
-      }));
+    if (offers.usage() || offers.online_resize()) {
+      RETURN_IF_ERROR(
+          Step("hold", node.name, [&] { return RunOn(volume_, node, {.holds = true}).status(); }));
+      if (offers.usage()) {
+        RETURN_IF_ERROR(Step("usage", node.name, [this] {
+          return Await(volume_, [this] { return trials_->HasUsage(); });
+        }));
+      }
+      if (offers.online_resize()) RETURN_IF_ERROR(Step("resize", node.name, resize));
+      RETURN_IF_ERROR(Release(volume_, node));
     }
-    if (offers.resize()) RETURN_IF_ERROR(Step("resize", node.name, resize));
-    return Release(volume_, node);
+    if (!offers.resize()) return absl::OkStatus();
+    if (!offers.online_resize()) RETURN_IF_ERROR(Step("resize", "", resize));
+    return Read("read after the resize", node, Occasion::kGrown);
   }
 
   absl::Status Create(const std::string& step, ScratchVolume& volume) {
@@ -121,13 +142,47 @@ class Verification {
     return Step(step, "", [&] { return Await(volume, [&] { return volume.IsDeleted(); }); });
   }
 
-  absl::Status Use(ScratchVolume& volume, const std::string& action, const Node& node) {
-    const auto run = [&] {
-      RETURN_IF_ERROR(volume.StartTask(action, node));
-      return Await(volume, [&] { return volume.IsTaskDone(); });
-    };
-    RETURN_IF_ERROR(Step(action, node.name, run));
-    return action == "hold" ? absl::OkStatus() : Release(volume, node);
+  absl::Status Read(const std::string& step, const Node& node, Occasion occasion) {
+    return Use(step, volume_, node, {.expected = text_}, occasion);
+  }
+
+  // Mounts the volume for one task, and has it unstaged again.
+  absl::Status Use(const std::string& step, ScratchVolume& volume, const Node& node,
+                   const Task& task, Occasion occasion) {
+    std::string warning;
+    RETURN_IF_ERROR(Step(step, node.name, [&]() -> absl::Status {
+      const absl::StatusOr<Finding> found = RunOn(volume, node, task);
+      if (!found.ok() && occasion == Occasion::kGrown && !absl::IsCancelled(found.status()))
+        return {found.status().code(), base::Why(found.status()) + "; " + kCannotMountGrown};
+      RETURN_IF_ERROR(found.status());
+      has_users_data_ = *found == Finding::kNotEmpty;
+      holds_no_owners_ = holds_no_owners_ || *found == Finding::kHoldsNoOwners;
+      if (*found == Finding::kNone) return absl::OkStatus();
+      if (!IsBearable(*found, occasion)) return absl::DataLossError(FaultOf(*found, occasion));
+      warning = FaultOf(*found, occasion);
+      return absl::OkStatus();
+    }));
+    if (!warning.empty() && std::ranges::count(result_.warnings(), warning) == 0) Warn(warning);
+    return Release(volume, node);
+  }
+
+  // A limit of the storage, or one that the shim tells of at each restore.
+  bool IsBearable(Finding found, Occasion occasion) const {
+    if (found != Finding::kOwnersChanged)
+      return found == Finding::kHoldsNoOwners || found == Finding::kNoTools;
+    return holds_no_owners_ || (occasion == Occasion::kCopied && has_snapshot_ &&
+                                trials_->offers().restore_drops_owners());
+  }
+
+  absl::StatusOr<Finding> RunOn(ScratchVolume& volume, const Node& node, const Task& task) const {
+    RETURN_IF_ERROR(volume.StartTask(task, node));
+    Finding found = Finding::kNone;
+    RETURN_IF_ERROR(Await(volume, [&]() -> absl::StatusOr<bool> {
+      ASSIGN_OR_RETURN(const std::optional<Finding> now, volume.TaskFinding());
+      found = now.value_or(found);
+      return now.has_value();
+    }));
+    return found;
   }
 
   absl::Status Release(ScratchVolume& volume, const Node& node) {
@@ -166,6 +221,7 @@ class Verification {
       return absl::OkStatus();
     };
     Step("clean up", "", [&] {
+      if (has_users_data_) return Forget(end);
       absl::Status status = copy_ ? remove(*copy_) : absl::OkStatus();
       const absl::Status removed =
           has_snapshot_ ? trials_->RemoveSnapshot({end}) : absl::OkStatus();
@@ -176,6 +232,16 @@ class Verification {
     }).IgnoreError();
     for (const auto& [what, command] : left)
       Warn(absl::StrCat(what, " is left; once you have mended the cause, run: ", command));
+  }
+
+  absl::Status Forget(absl::Time end) {
+    while (!(volume_.RemoveTask().ok() && volume_.IsReleased().value_or(false)) &&
+           absl::Now() < end)
+      absl::SleepFor(kPoll);
+    absl::Status forgotten = volume_.Forget();
+    if (!forgotten.ok())
+      Warn("the volume " + volume_.name() + " is left, and deleting it would delete those files");
+    return forgotten;
   }
 
   absl::Status Step(const std::string& name, const std::string& node,
@@ -214,16 +280,15 @@ class Verification {
   const cli::Terminal* progress_;
   std::unique_ptr<Trials> trials_;
   std::unique_ptr<ScratchVolume> copy_;
+  std::string text_ = volume_.name();  // What the volume holds.
   bool has_snapshot_ = false;
+  bool has_users_data_ = false;
+  bool holds_no_owners_ = false;
   bool begun_ = false;
   api::Verified result_;
 };
 
 }  // namespace
-
-std::string NewVolumeName() {
-  return absl::StrFormat("csi-shim-verify-%08x", absl::Uniform<uint32_t>(absl::BitGen()));
-}
 
 api::Verified Verify(ScratchVolume& volume, const Request& request, const cli::Terminal* progress) {
   return Verification(volume, request, progress).Run();

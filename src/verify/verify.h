@@ -9,9 +9,8 @@ namespace shim::verify {
 struct Request {
   absl::Duration timeout;
   std::function<bool()> interrupted;
+  std::vector<std::string> warnings;  // To begin with.
 };
-
-std::string NewVolumeName();
 
 // Takes a scratch volume through its life on every node, and then removes what is left of it. Each
 // step is printed on `progress`, if that is not null.

@@ -6,7 +6,7 @@ source "$(dirname "$0")/nomad.sh"
 state() {
   api GET 'jobs?namespace=*' | jq -r '.[].ID' &&
     api GET 'volumes?type=csi&namespace=*' | jq -r '.[].ID | select(startswith("csi-shim-wake") | not)' &&
-    ls "$storage/volumes"
+    ls "$storage"/{volumes,snapshots}
 }
 
 # verifies STATUS PATTERN COMMAND...: all is gone by the time that the command ends.
@@ -39,7 +39,7 @@ before=$(state)
 
 say "a plugin that works, with the fewest rights"
 least=$(token_with csi-write-volume csi-mount-volume submit-job read-job)
-verifies 0 'ok .*s  create ok .*write on n1 .*release on n1 .*read on n2 .*release on n2 .*delete sample works' \
+verifies 0 'ok .*s  create ok .*write on n1 .*release on n1 .*read on n2 .*release on n2 .*snapshot .*restore .*check the source .*clone .*resize .*read after the resize .*delete sample works' \
   "NOMAD_TOKEN=$least" "${verify[@]}" --size 1M --opt tier=fast
 
 say "wrong calls and missing rights"
@@ -64,6 +64,9 @@ faults 'ControllerPublishVolume fail=PERMISSION_DENIED'
 verifies 1 'write on n1 failed: .*(PermissionDenied|PERMISSION_DENIED)' "${verify[@]}"
 faults 'NodeStageVolume node=disk-n2 fail=DATA_LOSS'
 verifies 1 'read on n2 failed: .*DataLoss' "${verify[@]}"
+
+faults 'CreateSnapshot fail=INTERNAL'
+verifies 1 'snapshot failed: .*Internal' "${verify[@]}"
 
 say "a timeout and an interrupt, each while a call is under way"
 faults 'CreateVolume delay=2s'

@@ -53,7 +53,7 @@ verifies() {
   within 10 "${*:3} exits with $1, and leaves nothing" equals "$before" state
 }
 printf hush | docker secret create token - >/dev/null
-verifies 0 'ok .*s  create ok .*write on a .*read on b .*snapshot .*restore .*read on .*clone .*usage on .*resize on .*delete' \
+verifies 0 'ok .*s  create ok .*write on a .*read on a .*read on b .*snapshot .*restore .*read on .*check the source .*clone .*usage on .*resize on .*read after the resize .*delete' \
   csi-shim verify disks --size 1M --opt tier=fast --secret key=token
 echo "NodeStageVolume node=b fail=DATA_LOSS" >"$common/disks/faults"
 verifies 1 'read on b failed: NodeStageVolume: DATA_LOSS' csi-shim verify disks

@@ -146,4 +146,12 @@ check "the swap back lost nothing" kept
 check "nor its volume" has_rows
 within 10 "the layers of the swaps are deleted" equals "$(docker plugin ls -q | wc -l)" layers
 check "the plugin is as it was" equals "$own_config" config
+
+say "a plugin that lacks what its profile needs"
+docker swarm init --advertise-addr 192.0.2.1 >/dev/null
+docker plugin set twin-1 CSI_SHIM_PROFILE=democratic-csi
+check "doctor names the danger" prints "twin-1:latest lacks the variable .*=blkid, so it formats" on a csi-shim doctor
+quietly wrap twin-1 --replace
+check "wrap has mended it" prints =blkid field twin-1 .Settings.Env
+check "doctor is content" not prints "twin-1:latest lacks" on a csi-shim doctor
 say passed
