@@ -103,6 +103,7 @@ close_lab() {
 open_lab() {
   ((EUID == 0)) || skip "real engines need root"
   unshare --mount --net --pid --fork true 2>/dev/null || skip "namespaces cannot be made here"
+  [[ -z $guests || $(uname -m) == x86_64 ]] || skip "user-mode Linux runs only on x86"
   local tool
   for tool in debootstrap ip gojq busybox pgrep ${guests:+ssh mke2fs}; do
     command -v "$tool" >/dev/null || skip "$tool is not installed"

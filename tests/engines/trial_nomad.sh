@@ -22,8 +22,11 @@ start_engine() {
   on n3 sync
 }
 
+# Nomad tries for ever to kill a container that a power cut has left as "created", and keeps its claim.
+# The remedy that `csi-shim status` gives is to remove it.
 boot() {
   lab up "$1"
+  on "$1" sh -c 'docker ps -q --filter name=^postgres- --filter status=created | xargs -r docker rm'
   start_agent "$1"
 }
 
