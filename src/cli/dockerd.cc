@@ -13,6 +13,7 @@
 #include "docker/client.h"
 #include "engines/swarm/api/objects.h"
 #include "engines/swarm/api/specs.h"
+#include "wrap/readiness.h"
 #include "wrap/requirements.h"
 
 namespace shim::cli {
@@ -22,12 +23,18 @@ bool IsCsiPlugin(const http::Json& plugin) {
   return absl::StrContains(http::Dump(http::At(plugin, {"Config", "Interface", "Types"})), "csi");
 }
 
-void ExamineProfile(const http::Json& plugin, api::Findings& findings) {
+void ExamineProfile(const docker::Client& docker, const http::Json& plugin,
+                    api::Findings& findings) {
   const std::string name = http::Text(plugin, {"Name"});
-  const std::string renew = "on a manager: csi-shim wrap " + Quoted(name) +
-                            " --replace --all-nodes --registry REPOSITORY";
+  std::string renew = "on a manager: csi-shim wrap " + Quoted(name) +
+                      " --replace --all-nodes --registry REPOSITORY";
+  std::string profile = wrap::ProfileSetIn(plugin);
+  if (profile.empty()) {  // Then the shim goes by the name that the plugin reports.
+    profile = config::ProfileFor(wrap::ReportedName(docker, plugin));
+    if (!profile.empty()) renew += " --profile " + profile;
+  }
   std::vector<std::string> harmless;
-  for (const auto& [lacking, overridden] : wrap::GapsOf(plugin)) {
+  for (const auto& [lacking, overridden] : wrap::GapsOf(plugin, profile)) {
     if (!lacking.danger.empty()) {
       admin::Add(
           findings, admin::Level::kProblem, "profile",
@@ -62,7 +69,7 @@ std::set<std::string> ExaminePlugins(const docker::Client& docker, api::Findings
                  "on a manager: csi-shim wrap " + Quoted(name) +
                      " --replace --all-nodes --registry REPOSITORY");
     } else {
-      ExamineProfile(plugin, findings);
+      ExamineProfile(docker, plugin, findings);
     }
   });
   if (!listed.ok()) {

@@ -32,7 +32,8 @@ bool HasImage(const PluginFacts& facts, const std::string& plugin) {
 
 absl::Status CheckVariable(const std::string& variable) {
   const size_t equals = variable.find('=');
-  if (equals > 0 && equals < variable.size() - 1) return absl::OkStatus();
+  if (equals != std::string::npos && equals > 0 && equals + 1 < variable.size())
+    return absl::OkStatus();
   return absl::InvalidArgumentError("\"" + variable + "\": expected NAME=value");
 }
 

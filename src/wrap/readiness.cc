@@ -92,6 +92,12 @@ absl::Status AwaitPlugin(const Host& host, const http::Json& plugin) {
   }
 }
 
+std::string ReportedName(const docker::Client& docker, const http::Json& plugin) {
+  const absl::StatusOr<Host> host = FindHost(docker);
+  const api::Report report = host.ok() ? AskShim(*host, http::Text(plugin, {"Id"})) : api::Report();
+  return report.shims().empty() ? "" : report.shims(0).plugin_name();
+}
+
 bool AwaitClusterSnapshot(const Host& host, const std::string& plugin_id) {
   // The shim's first request to Docker can take 10 s to fail, and its list of the cluster longer.
   for (const absl::Time end = absl::Now() + absl::Minutes(1); absl::Now() < end;) {

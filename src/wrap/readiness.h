@@ -18,6 +18,9 @@ absl::Status AskPlugin(const Host& host, const http::Json& plugin);
 // Asks until it does, for a minute.
 absl::Status AwaitPlugin(const Host& host, const http::Json& plugin);
 
+// What it has told its shim that it is called. Empty if this process cannot ask that shim.
+std::string ReportedName(const docker::Client& docker, const http::Json& plugin);
+
 // Waits until the shim of a manager's plugin has noted what is attached, since a change of leader
 // makes Swarm drop the detaches that are pending. False if it has not within a minute, or says that
 // it cannot.

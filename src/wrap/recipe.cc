@@ -209,12 +209,8 @@ absl::Status FollowProfile(const Inventory& inventory, const OperatorSettings& s
       continue;
     }
     recipe.left_out.insert(one.Name());
-    // It was added on another host, and Docker would not start the plugin on this one.
-    if (is_mount && !possible && IsForImage(config) && one.IsMetBy(config)) {
-      std::erase_if(config["mounts"].get_ref<Json::array_t&>(), [&](const Json& mount) {
-        return http::Text(mount, {"source"}) == one.HostPath();
-      });
-    }
+    // An earlier wrap may have added it, and Docker starts no plugin whose mount has no source.
+    if (possible || (is_mount && IsForImage(config))) one.RemoveFrom(config);
   }
   return absl::OkStatus();
 }

@@ -113,6 +113,17 @@ void Requirement::AddTo(Json& config) const {
   }
 }
 
+void Requirement::RemoveFrom(Json& config) const {
+  Json alone;
+  AddTo(alone);
+  for (const char* path :
+       {"/env", "/mounts", "/entrypoint", "/linux/capabilities", "/linux/devices"}) {
+    const Json::json_pointer list(path);
+    if (alone.contains(list) && config.contains(list))
+      std::erase(config[list].get_ref<Json::array_t&>(), alone[list].front());
+  }
+}
+
 std::vector<Requirement> RequirementsOf(const Json& config, const config::PluginFacts& facts) {
   const bool image = IsForImage(config);
   const std::vector<std::string> command = http::Texts(config, {"entrypoint"});
@@ -152,16 +163,12 @@ void NoteLeftOut(Json& config, const std::set<std::string>& names) {
   config["env"].push_back({{"name", kLeftOut}, {"description", absl::StrJoin(names, " ")}});
 }
 
-std::vector<Gap> GapsOf(const Json& plugin) {
+std::string ProfileSetIn(const Json& plugin) {
+  return FieldOf(RunningConfig(plugin), config::VariableOf("profile"), "value");
+}
+
+std::vector<Gap> GapsOf(const Json& plugin, const std::string& profile) {
   const Json config = RunningConfig(plugin);
-  std::vector<std::string> names = http::Texts(config, {"entrypoint"});
-  names.resize(2);  // The program, and its script or subcommand.
-  names.insert(names.begin(),
-               {http::Text(plugin, {"PluginReference"}), http::Text(plugin, {"Name"})});
-  std::string profile = FieldOf(config, config::VariableOf("profile"), "value");
-  for (const std::string& name : names) {
-    if (profile.empty()) profile = config::ProfileFor(name);
-  }
   const std::vector<std::string> left_out =
       absl::StrSplit(FieldOf(config, kLeftOut, "description"), ' ');
   const Json defaults = NormalPluginConfig(http::At(plugin, {"Config"})).value_or(Json());

@@ -27,6 +27,8 @@ struct Requirement {
 
   bool IsMetBy(const Json& config) const;
   void AddTo(Json& config) const;
+  // Takes out what AddTo has put in.
+  void RemoveFrom(Json& config) const;
 };
 
 // For the plugin with `config`, which is without the shim. An image gets all of `facts`. A plugin
@@ -41,7 +43,10 @@ struct Gap {
   bool overridden = false;  // A variable that has another value, which `wrap` would keep.
 };
 
-// What a wrapped plugin lacks. `plugin` is as Docker describes it.
-std::vector<Gap> GapsOf(const Json& plugin);
+// The profile that a wrapped plugin is set to, if any. `plugin` is as Docker describes it.
+std::string ProfileSetIn(const Json& plugin);
+
+// What it lacks.
+std::vector<Gap> GapsOf(const Json& plugin, const std::string& profile);
 
 }  // namespace shim::wrap

@@ -37,6 +37,26 @@ TEST(Profiles, AreChosenByImageProgramOrName) {
   for (const auto& [plugin, profile] : cases) EXPECT_EQ(ProfileFor(plugin), profile) << plugin;
 }
 
+TEST(Profiles, KnowWhatTheirPluginsDoWithCopies) {
+  const auto policy = [](const char* name) { return Load({.plugin_name = name})->policy; };
+  for (const char* share : {"nfs.csi.k8s.io", "smb.csi.k8s.io"}) {
+    EXPECT_EQ(policy(share).place_options, std::vector<std::string>{"subDir"});
+    EXPECT_TRUE(policy(share).size_is_nominal);
+  }
+  EXPECT_EQ(policy("rbd.csi.ceph.com").snapshot_options, std::vector<std::string>{"clusterID"});
+  EXPECT_TRUE(policy("csi.juicefs.com").hidden.snapshots);
+  EXPECT_FALSE(policy("csi.juicefs.com").confirm_imports);
+}
+
+TEST(Profiles, AVariableThatProtectsDataNeedsAValue) {
+  for (const std::string wrong : {"", "A", "A=", "=b"}) {
+    PluginFacts facts;
+    const Entry document = *ParseDocument("[plugin]\nenvironment = ['" + wrong + "']", "own.toml");
+    EXPECT_EQ(ReadPluginFacts(document, facts).message(),
+              "own.toml:2: environment: \"" + wrong + "\": expected NAME=value");
+  }
+}
+
 TEST(Profiles, NoneSwitchesTheChoiceOff) {
   const Sources sources{.flags = {{"profile", "none"}}, .plugin_name = "csi.hetzner.cloud"};
   EXPECT_FALSE(Load(sources)->policy.detach_not_found_ok);

@@ -49,7 +49,8 @@ class RequirementsTest : public WrapTest {
   // As Docker describes a plugin with that config.
   static Words Lacking(const Json& config, const Words& settings = {}) {
     Words names;
-    for (const Gap& gap : GapsOf({{"Config", config}, {"Settings", {{"Env", settings}}}})) {
+    const Json plugin = {{"Config", config}, {"Settings", {{"Env", settings}}}};
+    for (const Gap& gap : GapsOf(plugin, ProfileSetIn(plugin))) {
       if (gap.requirement.danger.empty()) continue;
       names.push_back(gap.requirement.Name() + (gap.overridden ? " overridden" : ""));
     }
@@ -58,14 +59,12 @@ class RequirementsTest : public WrapTest {
 };
 
 TEST_F(RequirementsTest, EveryPluginMayGrowExt4UnlessTheOperatorObjects) {
-  Put(folder_ / "omit.toml", "[plugin]\nomit = ['CAP_SYS_RESOURCE']");
   Configure(R"({"linux": {"allowAllDevices": true}})");
+  EXPECT_EQ(Wrap()["linux"]["capabilities"], Words{"CAP_SYS_RESOURCE"});
+  Put(folder_ / "omit.toml", "[plugin]\nomit = ['CAP_SYS_RESOURCE']");
   const Json without = Wrap({.config_file = folder_ / "omit.toml"});
   EXPECT_THAT(http::Texts(without, {"linux", "capabilities"}), IsEmpty());
   EXPECT_THAT(Lacking(without), IsEmpty());
-  Put(folder_ / "omit.toml", "[plugin]");
-  EXPECT_EQ(Wrap({.config_file = folder_ / "omit.toml"})["linux"]["capabilities"],
-            Words{"CAP_SYS_RESOURCE"});
 }
 
 TEST_F(RequirementsTest, AnOldPluginGetsTodaysProfileAndKeepsItsOperatorsChoices) {
@@ -86,11 +85,11 @@ TEST_F(RequirementsTest, AnOldPluginGetsTodaysProfileAndKeepsItsOperatorsChoices
 
 TEST_F(RequirementsTest, WhatAPluginLacksIsNamedUntilItIsWrappedAgain) {
   Json old = Parse(kOldImage);
-  old["entrypoint"] = {"/.csi-shim/csi-shim", "serve", "--", "bin/democratic-csi"};
+  AddSetting(old, "CSI_SHIM_PROFILE=democratic-csi");
   EXPECT_THAT(Lacking(old), ElementsAre(kStrategy, "/sys", "CAP_SYS_RESOURCE"));
   WrappedByTheFirstRelease();
   const Json renewed = Wrap();
-  EXPECT_THAT(GapsOf({{"Config", renewed}}), IsEmpty());
+  EXPECT_THAT(GapsOf({{"Config", renewed}}, "democratic-csi"), IsEmpty());
   for (const std::string value : {"=lsblk", "="})
     EXPECT_EQ(Lacking(renewed, {kStrategy + value}), Words{kStrategy + std::string(" overridden")});
 }
