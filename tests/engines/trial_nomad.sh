@@ -53,6 +53,8 @@ capability {
   access_mode     = "single-node-writer"
   attachment_mode = "file-system"
 }
+# Without this block, Nomad takes a resize for a change of the mount options, and refuses it.
+mount_options { mount_flags = [] }
 $(block parameters "${options[@]}" "${@:4}")
 $(block secrets "${secrets[@]}")
 HCL
