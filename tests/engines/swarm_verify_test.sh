@@ -6,7 +6,10 @@ source "$(dirname "$0")/swarm.sh"
 
 open_lab
 start_nodes a b
-each "a b" install_plugin local wrapped SAMPLE_LOCAL_DISK=1 SAMPLE_BASIC=1 CSI_SHIM_TOPOLOGY=ignore
+# Its topology names one node, although its storage is shared.
+for node in a b; do
+  install_plugin $node local wrapped SAMPLE_ZONE=$node SAMPLE_BASIC=1 CSI_SHIM_TOPOLOGY=ignore
+done
 install_plugin a reformat wrapped SAMPLE_REFORMAT=1
 install_plugin a owners wrapped SAMPLE_COPY_DROPS_OWNERS=1
 install_plugin a in-place wrapped SAMPLE_COPY_IN_PLACE=1
