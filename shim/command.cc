@@ -30,6 +30,17 @@ std::vector<std::string> Arguments::All(const std::string& name) const {
   return found == given.end() ? std::vector<std::string>() : found->second;
 }
 
+absl::StatusOr<std::map<std::string, std::string>> Arguments::Pairs(const std::string& name) const {
+  std::map<std::string, std::string> pairs;
+  for (const std::string& pair : All(name)) {
+    const size_t equals = pair.find('=');
+    if (equals == 0 || equals == std::string::npos)
+      return absl::InvalidArgumentError(name + ": expected KEY=VALUE");
+    pairs[pair.substr(0, equals)] = pair.substr(equals + 1);
+  }
+  return pairs;
+}
+
 bool Register(Command command) {
   std::string name = command.name;
   return Registered().emplace(std::move(name), std::move(command)).second;

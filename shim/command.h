@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/status/status.h>
+#include <absl/status/statusor.h>
 
 #include <functional>
 #include <map>
@@ -28,6 +29,8 @@ struct Arguments {
   std::optional<std::string> Find(const std::string& name) const;
   std::string Get(const std::string& name, const std::string& fallback = "") const;
   std::vector<std::string> All(const std::string& name) const;
+  // Of an option that repeats and takes KEY=VALUE.
+  absl::StatusOr<std::map<std::string, std::string>> Pairs(const std::string& name) const;
 };
 
 // Commands are plain data, so that the slow-to-compile parser stays in one file.

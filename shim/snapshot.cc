@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/log.h"
 #include "manage/nomad_commands.h"
 #include "manage/snapshots.h"
 #include "manage_options.h"
@@ -28,12 +29,18 @@ absl::StatusOr<api::Snapshots> AllSnapshots(const Plugins& plugins) {
   return all;
 }
 
+void Warn(const std::string& text, api::Snapshots& result) {
+  base::Log("warning: " + text);
+  result.add_warnings(admin::Utf8(text));
+}
+
 absl::Status Create(const Arguments& arguments, const Plugins& plugins, api::Snapshots& result) {
   const std::string volume = arguments.Get("SUBJECT");
   int keep = 0;
   if (arguments.Has("--keep") && (!absl::SimpleAtoi(arguments.Get("--keep"), &keep) || keep < 1))
     return absl::InvalidArgumentError("--keep: expected 1 or more");
   ASSIGN_OR_RETURN(const manage::Patience patience, PatienceFor(arguments));
+  ASSIGN_OR_RETURN(const core::Context options, arguments.Pairs("--opt"));
   const absl::StatusOr<cli::Found> found = cli::FindVolume(plugins, volume);
   if (manage::IsNomads(PluginOf(plugins, found))) {
     const bool known = found.ok() && !found->volume->engine_id().empty();
@@ -42,14 +49,22 @@ absl::Status Create(const Arguments& arguments, const Plugins& plugins, api::Sna
   }
   ASSIGN_OR_RETURN(const Target target, TargetOf(found));
   const manage::Driver& driver = target.driver;
-  const auto taken = manage::CreateSnapshot(driver, target.record, arguments.Get("NAME"), patience);
+  for (const std::string& warning : manage::SnapshotWarnings(driver)) Warn(warning, result);
+  const auto taken =
+      manage::CreateSnapshot(driver, target.record, arguments.Get("NAME"), patience, options);
   RETURN_IF_ERROR(base::Within("cannot take a snapshot of " + volume, taken.status()));
   *result.add_snapshots() = manage::Encode(driver, *taken);
   if (keep == 0) return absl::OkStatus();
   ASSIGN_OR_RETURN(const auto all, manage::ListSnapshots(driver));
   for (const swarm::VolumeSnapshot& old : manage::Outdated(all, *taken, keep)) {
-    RETURN_IF_ERROR(base::Within(taken->name + " is ready, but " + old.name + " is not removed",
-                                 manage::RemoveSnapshot(driver, old.name, patience)));
+    const absl::Status removed = manage::RemoveSnapshot(driver, old.name, patience);
+    // One that has failed must not keep the others from being removed, night after night.
+    if (absl::IsDataLoss(removed)) {
+      Warn(old.name + " is not removed: " + base::Why(removed), result);
+      continue;
+    }
+    RETURN_IF_ERROR(
+        base::Within(taken->name + " is ready, but " + old.name + " is not removed", removed));
     result.add_removed(admin::Utf8(old.name));
   }
   return absl::OkStatus();
@@ -87,7 +102,7 @@ absl::Status Remove(const Arguments& arguments, const Plugins& plugins, api::Sna
       plugins, [&](const cli::Plugin& one) { return one.shim().driver() == label; });
   ASSIGN_OR_RETURN(const manage::Driver driver, manage::Driver::Of(owner->shim()));
   RETURN_IF_ERROR(
-      base::Within("cannot remove " + name, manage::RemoveSnapshot(driver, name, patience)));
+      base::Within("cannot remove " + name, manage::RemoveSnapshot(driver, name, patience, arguments.Has("--force"))));
   result.add_removed(admin::Utf8(name));
   return absl::OkStatus();
 }
@@ -110,14 +125,15 @@ void PrintTable(const cli::Terminal& terminal, const api::Snapshots& all) {
 absl::Status CheckOperands(const Arguments& arguments) {
   const std::string action = arguments.Get("ACTION");
   const bool subject = !arguments.Get("SUBJECT").empty();
-  const bool more = arguments.Has("NAME") || arguments.Has("--keep");
+  const bool more = arguments.Has("NAME") || arguments.Has("--keep") || arguments.Has("--opt");
+  const bool force = arguments.Has("--force");
   const bool empty_name = arguments.Has("NAME") && arguments.Get("NAME").empty();
-  if ((action == "create" && subject && !empty_name) || (action == "list" && !more) ||
+  if ((action == "create" && subject && !empty_name && !force) || (action == "list" && !more && !force) ||
       (action == "rm" && subject && !more))
     return absl::OkStatus();
   return absl::InvalidArgumentError(
-      "expected: snapshot create VOLUME [NAME] [--keep N], snapshot list [VOLUME] or snapshot rm "
-      "NAME");
+      "expected: snapshot create VOLUME [NAME] [--keep N] [--opt KEY=VALUE], snapshot list [VOLUME] "
+      "or snapshot rm NAME [--force]");
 }
 
 absl::Status RunSnapshot(const Arguments& arguments) {
@@ -149,6 +165,8 @@ const bool kSnapshotRegistered = RegisterInspecting(
                   "For create. Default: an automatic one, from the volume and the time"},
                  {"--keep", "N",
                   "After create, remove all but the volume's N newest automatic snapshots"},
+                 {"--opt", "KEY=VALUE", "For create: a parameter for the plugin", false, true},
+                 {"--force", "", "For rm: forget a failed snapshot that the storage does not have"},
                  TimeoutOption()},
      .examples = {"csi-shim snapshot create pgdata before-upgrade",
                   "csi-shim snapshot create pgdata --keep 7", "csi-shim snapshot list pgdata",

@@ -15,18 +15,6 @@
 namespace shim {
 namespace {
 
-absl::StatusOr<std::map<std::string, std::string>> Pairs(const Arguments& arguments,
-                                                         const std::string& option) {
-  std::map<std::string, std::string> pairs;
-  for (const std::string& pair : arguments.All(option)) {
-    const size_t equals = pair.find('=');
-    if (equals == 0 || equals == std::string::npos)
-      return absl::InvalidArgumentError(option + ": expected KEY=VALUE");
-    pairs[pair.substr(0, equals)] = pair.substr(equals + 1);
-  }
-  return pairs;
-}
-
 using Volume = std::unique_ptr<verify::ScratchVolume>;
 
 absl::StatusOr<Volume> InSwarm(const Arguments& arguments, verify::VolumeOptions options) {
@@ -35,7 +23,7 @@ absl::StatusOr<Volume> InSwarm(const Arguments& arguments, verify::VolumeOptions
       return absl::InvalidArgumentError(option + " is for Nomad, and the engine here is Swarm");
   }
   options.driver = swarm_api::Tagged(options.driver);
-  ASSIGN_OR_RETURN(auto secrets, Pairs(arguments, "--secret"));
+  ASSIGN_OR_RETURN(auto secrets, arguments.Pairs("--secret"));
   ASSIGN_OR_RETURN(http::Endpoint endpoint, docker::FindEndpoint("", os::Environment()));
   return std::make_unique<verify::SwarmVolume>(std::move(options), std::move(endpoint),
                                                std::move(secrets));
@@ -63,7 +51,7 @@ absl::StatusOr<Volume> InNomad(const Arguments& arguments, verify::VolumeOptions
 absl::StatusOr<Volume> VolumeFor(const Arguments& arguments, std::vector<std::string>& warnings) {
   verify::VolumeOptions options = {.name = verify::NewVolumeName(),
                                    .driver = arguments.Get("DRIVER")};
-  ASSIGN_OR_RETURN(options.parameters, Pairs(arguments, "--opt"));
+  ASSIGN_OR_RETURN(options.parameters, arguments.Pairs("--opt"));
   warnings = verify::Isolate(options, verify::LocalPlaceOptions());
   const auto bytes = config::ParseSize(arguments.Get("--size", "0"));
   RETURN_IF_ERROR(base::Within("--size", bytes.status()));

@@ -47,10 +47,12 @@ api::Offers OffersOf(const core::PluginFacts& facts, const core::Policy& policy)
   api::Offers offers;
   offers.set_usage(facts.reports_usage);
   offers.set_size_is_nominal(policy.size_is_nominal);
-  offers.set_resize((facts.controller_expands || facts.node_expands) && !policy.size_is_nominal);
+  offers.set_resize((facts.controller_expands || facts.node_expands) && !policy.size_is_nominal &&
+                    !policy.hidden.resize);
   offers.set_online_resize(offers.resize() && !facts.expands_offline_only);
-  offers.set_snapshots(facts.snapshots);
-  offers.set_clones(facts.clones);
+  offers.set_snapshots(facts.snapshots && !policy.hidden.snapshots);
+  offers.set_clones(facts.clones && !policy.hidden.clones);
+  for (const std::string& option : policy.snapshot_options) offers.add_snapshot_options(Utf8(option));
   for (const std::string& option : policy.place_options) offers.add_place_options(Utf8(option));
   offers.set_restore_drops_owners(!policy.restore_owners_flag.empty());
   offers.set_restore_owners_flag(Utf8(policy.restore_owners_flag));
@@ -229,7 +231,8 @@ class Server::State {
     ExaminePlugin(settings.upstream, advice, findings);
     ExamineStateDir(settings.state_dir, findings);
     for (const auto& [notice, warning] : report.remarks) {
-      Add(findings, warning ? Level::kWarning : Level::kNote, notice.topic, notice.text,
+      const Level level = warning ? Level::kWarning : Level::kNote;
+      Add(findings, notice.problem ? Level::kProblem : level, notice.topic, notice.text,
           notice.remedy);
     }
     if (seen.node_id.empty()) return findings.SerializeAsString();

@@ -11,6 +11,7 @@
 
 #include "admin/conversion.h"
 #include "admin/discovery.h"
+#include "admin/crash_log.h"
 #include "admin/parting_notice.h"
 #include "base/places.h"
 #include "base/status.h"
@@ -48,6 +49,8 @@ absl::StatusOr<api::Report> FromLedger(const std::string& state_dir,
     notice.remedy = "mend its disk; a shim that runs there then catches up by itself";
   }
   report->notices.push_back(notice);
+  const admin::CrashLog crashes = admin::ReadCrashLog(admin::CrashLogIn(state_dir));
+  std::ranges::move(admin::CrashNotices(crashes, absl::Now()), std::back_inserter(report->notices));
   return admin::Encode(*report, os::HostName(), "");
 }
 

@@ -263,6 +263,9 @@ std::vector<Row> PolicyRows() {
 
 // What a profile knows of its plugin.
 std::vector<Row> PluginRows() {
+  const auto imports = Choice<core::ImportCheck>({{"true", core::ImportCheck::kAsAsked},
+                                                  {"single-node", core::ImportCheck::kSingleNode},
+                                                  {"false", core::ImportCheck::kNothing}});
   return {
       Setting("detach-not-found-ok", &Policy::detach_not_found_ok, Boolean(), "false",
               "Whether NOT_FOUND from a detach means that the volume is detached"),
@@ -283,8 +286,10 @@ std::vector<Row> PluginRows() {
               "Whether a snapshot only copies live files, and so is not crash-consistent"),
       Setting("size-is-nominal", &Policy::size_is_nominal, Boolean(), "false",
               "Whether a volume's size limits nothing, so that a resize would change nothing"),
-      Setting("confirm-imports", &Policy::confirm_imports, Boolean(), "true",
-              "Whether the plugin has to confirm a disk before it is imported"),
+      Setting("confirm-imports", &Policy::confirm_imports, imports, "true",
+              "Whether the plugin has to confirm a disk that is imported, or only for one node"),
+      Setting("names-are-shared", &Policy::names_are_shared, Boolean(), "false",
+              "Whether a create gives any disk of that name in the account, even another cluster's"),
   };
 }
 

@@ -82,7 +82,7 @@ struct Core::Parts {
   const ReleaseRule releases{world.host, ledger, operations, history, caller, stages, engine};
   CleanupLoop cleanup{world.executor, world.host, ledger, operations, history, stages, attaches};
   MountMonitor mounts{world, policy, ledger, operations, history, tracer};
-  const Status status{policy, ledger, operations, history, stages, mounts, annotate, engine};
+  const Status status{policy, ledger, operations, history, stages, mounts, caller.crashes(), annotate, engine};
 };
 
 Core::Core(const World& world, const Policy& policy, const EngineFactory& engine, Annotate annotate)

@@ -38,15 +38,23 @@ class Plugin {
   virtual async::Future<absl::StatusOr<PluginFacts>> Facts() = 0;
   virtual async::Future<absl::StatusOr<std::string>> NodeId() = 0;
   virtual async::Future<absl::StatusOr<Segments>> NodeTopology() = 0;
+  // The IDs of all volumes in the storage.
+  virtual async::Future<absl::StatusOr<std::set<std::string>>> ListVolumes() = 0;
   // Of that mount. It says so if the plugin lacks the call, or fails it.
   virtual async::Future<VolumeStats> Stats(const std::string& volume_id, const std::string& path,
                                            const std::string& staging_path) = 0;
 };
 
+// How the last run of the shim, or of its plugin, came to an end.
+enum class Ending { kOrderly, kKilled, kCrashed };
+
 class Host {
  public:
   virtual ~Host() = default;
   virtual std::string BootId() = 0;
+  virtual Ending LastEnding() = 0;
+  // Unlike the executor's time, it may be set forward or back. An engine's time stamps go by it.
+  virtual absl::Time WallClock() = 0;
   // The table as the plugin sees it, or null where that cannot be seen.
   virtual async::Future<std::shared_ptr<const MountTable>> Mounts() = 0;
   virtual async::Future<absl::Status> MakeFolder(const std::string& path) = 0;
@@ -55,6 +63,9 @@ class Host {
   // NOT_FOUND if the path leads nowhere, DATA_LOSS if its file system fails, and DEADLINE_EXCEEDED
   // if that hangs.
   virtual async::Future<absl::Status> CheckFileSystem(const std::string& path) = 0;
+
+  // Makes the mount at `path` read-only, also where it has propagated to.
+  virtual async::Future<absl::Status> MakeReadOnly(const std::string& path) = 0;
 
   // Mounts an empty file system on the parent of `target`, and makes `link` point to `target`.
   // Whatever then unmounts that file system leaves the link dangling. It fails if `link` is a

@@ -70,13 +70,20 @@ void AddNotices(const Status& core, Report& report) {
                               "then catches up by itself",
                               "", /*problem=*/true});
   }
+  for (Notice& crash : core.crashes.Notices()) report.notices.push_back(std::move(crash));
+  if (const std::string& flag = core.policy.restore_owners_flag; !flag.empty()) {
+    report.remarks.push_back(
+        {{"restore", "with this plugin, a restore loses the owners and modes of its files",
+          "start the plugin with " + flag + "=true"},
+         /*warning=*/true});
+  }
   for (Notice& forced : ForcedNotices(core.ledger)) report.notices.push_back(std::move(forced));
   for (const RepairSetting& repair : kRepairSettings) {
     const std::string name = repair.name;
     const Mode mode = core.policy.repairs.*repair.mode;
     if (mode == Mode::kOn) continue;
     report.notices.push_back(
-        {"repairs", "the repair \"" + name + (mode == Mode::kOff ? "\" is off" : "\" only reports"),
+        {"repairs", "the repair \"" + name + (mode == Mode::kOff ? "\" is off" : "\" only reports") + repair.loss,
          "set it to \"on\" for the shim to act"});
   }
 }

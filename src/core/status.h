@@ -18,6 +18,7 @@ struct Status {
   const CallHistory& history;
   const StageRule& stages;
   const MountMonitor& mounts;
+  const CrashGuard& crashes;
   const std::function<void(Report&)>& annotate;  // May be empty.
   const std::unique_ptr<Engine>& engine;
 };

@@ -89,6 +89,18 @@ absl::StatusOr<core::VolumeStats> ReadVolumeStats(const std::string& body) {
   return stats;
 }
 
+absl::StatusOr<std::string> ReadVolumeList(const std::string& body, std::set<std::string>& ids) {
+  ASSIGN_OR_RETURN(const auto page, ParseResponse<v1::ListVolumesResponse>(body));
+  for (const auto& entry : page.entries()) ids.insert(entry.volume().volume_id());
+  return page.next_token();
+}
+
+std::string ListVolumesRequest(const std::string& token) {
+  v1::ListVolumesRequest request;
+  request.set_starting_token(token);
+  return request.SerializeAsString();
+}
+
 std::string VolumeStatsRequest(const std::string& volume_id, const std::string& path,
                                const std::string& staging_path) {
   v1::NodeGetVolumeStatsRequest request;

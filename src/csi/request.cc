@@ -55,9 +55,9 @@ void ReduceCreate(const v1::CreateVolumeRequest& create, core::Request& request)
   if (source.has_snapshot()) request.source_snapshots = {source.snapshot().snapshot_id()};
   request.capacity = create.capacity_range().required_bytes();
   request.provision = ParseOptions(OptionKeysIn(create)).value_or(Options()).provision;
+  request.parameters = MapIn(create, "parameters");
+  DropProvisionKeys(request.parameters);
   if (request.provision.import.empty()) return;
-  request.provision.context = MapIn(create, "parameters");
-  DropProvisionKeys(request.provision.context);
   for (const v1::Topology& place : create.accessibility_requirements().requisite())
     request.topology.push_back(MapIn(place, "segments"));
 }
@@ -78,6 +78,22 @@ bool SetSource(Message& message, const core::Request& request) {
   for (const std::string& id : request.source_snapshots)
     create->mutable_volume_content_source()->mutable_snapshot()->set_snapshot_id(id);
   return create->has_volume_content_source();
+}
+
+bool SetPreferred(Message& message, const core::Topology& preferred) {
+  auto* create = dynamic_cast<v1::CreateVolumeRequest*>(&message);
+  if (create == nullptr || create->accessibility_requirements().ByteSizeLong() > 0) return false;
+  for (const core::Segments& place : preferred)
+    SetMap(*create->mutable_accessibility_requirements()->add_preferred(), "segments", place);
+  return !preferred.empty();
+}
+
+// Without it, a plugin looks for a file system to grow.
+void AddBlockCapability(Message& message) {
+  v1::VolumeCapability block;
+  block.mutable_block();
+  block.mutable_access_mode()->set_mode(v1::VolumeCapability::AccessMode::SINGLE_NODE_WRITER);
+  AddCapability(message, block);
 }
 
 void Borrow(const Message& from, Message& to) {
@@ -131,6 +147,10 @@ Built Build(const core::Request& request) {
   Message& message = *built;
   if (wire != nullptr && !own_wire) Borrow(*ParseRequest(*wire->method, wire->body), message);
 
+  if (request.block) AddBlockCapability(message);
+  if (request.method == core::Method::kCreateSnapshot && !own_wire)
+    SetMap(message, "parameters", request.parameters);
+
   bool changed = SetText(message, {"volume_id", "source_volume_id"}, request.volume_id);
   changed |= SetText(message, {"name", "snapshot_id", "group_snapshot_id"}, request.name);
   changed |= SetText(message, {"node_id"}, request.node_id);
@@ -141,6 +161,7 @@ Built Build(const core::Request& request) {
   changed |= SetCapacity<v1::ControllerExpandVolumeRequest>(message, request.capacity);
   changed |= SetCapacity<v1::NodeExpandVolumeRequest>(message, request.capacity);
   changed |= SetSource(message, request);
+  changed |= SetPreferred(message, request.preferred);
   if (request.publish_context) {
     changed |= SetMap(message, "publish_context", *request.publish_context);
   }

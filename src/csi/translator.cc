@@ -90,10 +90,14 @@ void ReadCreated(const core::Request& request, const Outgoing& sent, bool for_sw
   // The shim added the source, so nobody else would notice a plugin that ignores it.
   if (for_swarm && !created.volume().has_content_source() &&
       !(request.source_volumes.empty() && request.source_snapshots.empty())) {
+    // This code lists the disk as a possible orphan.
+    const std::string& id = created.volume().volume_id();
     answer = core::Refusal(
-        Code::kInternal,
-        "csi-shim: the plugin answered with " + created.volume().volume_id() +
-            ", but does not say that it filled that from the source, so it may be empty");
+        Code::kAborted,
+        "csi-shim: the plugin answered with " + id +
+            ", but does not say that it filled that from the source, so it may be empty; if an "
+            "earlier try has filled it, remove this volume and import the disk with --opt " +
+            base::Quoted("csi-shim.import=" + id));
     response = rpc::Failure(answer.code, answer.message);
     return;
   }

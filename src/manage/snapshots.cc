@@ -1,6 +1,7 @@
 #include "manage/snapshots.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
 #include "base/status.h"
@@ -34,15 +35,33 @@ std::string With(const std::string& awaited, const VolumeSnapshot& snapshot) {
   return snapshot.error.empty() ? awaited : awaited + ": " + snapshot.error;
 }
 
-std::string MarkRemoved(const Driver& driver, VolumeSnapshot snapshot) {
-  if (snapshot.removed) {
-    const bool unfinished = snapshot.state == State::kTaking;
+absl::Status MayBeLeft(const VolumeSnapshot& snapshot) {
+  return absl::DataLossError(absl::StrCat(
+      "the storage may have it as ", snapshot.NameInStorage(), ", and the plugin does not say: ",
+      snapshot.error, "; it stays listed until the shim can delete it, or until you have looked and run: ",
+      "csi-shim snapshot rm ", snapshot.name, " --force"));
+}
+
+absl::StatusOr<std::string> MarkRemoved(const Driver& driver, VolumeSnapshot snapshot,
+                                        bool force = false) {
+  const bool declared = force && snapshot.csi_id.empty() && !snapshot.absent;
+  if (snapshot.removed && !declared) {
+    if (snapshot.MayBeOrphan() && !snapshot.error.empty()) return MayBeLeft(snapshot);
+    const bool unfinished = snapshot.state == State::kTaking && !snapshot.absent;
     const char* when = unfinished ? " after settle-time, as it was still being taken" : "";
     return With("deleting " + snapshot.name + when, snapshot);
   }
   snapshot.removed = true;
-  snapshot.error.clear();
+  snapshot.absent = snapshot.absent || declared;
+  if (!snapshot.given_up) snapshot.error.clear();
   return AfterWrite(driver.session().StoreSnapshot(snapshot));
+}
+
+core::Context OptionsFor(const Driver& driver, const swarm::Volume& volume, core::Context given) {
+  for (const std::string& key : driver.offers().snapshot_options()) {
+    if (const auto own = volume.options.find(key); own != volume.options.end()) given.insert(*own);
+  }
+  return given;
 }
 
 }  // namespace
@@ -55,18 +74,18 @@ absl::StatusOr<std::vector<VolumeSnapshot>> ListSnapshots(const Driver& driver) 
 }
 
 absl::StatusOr<VolumeSnapshot> CreateSnapshot(const Driver& driver, const swarm::Volume& volume,
-                                              const std::string& name, const Patience& patience) {
+                                              const std::string& name, const Patience& patience, const core::Context& options) {
   if (!name.empty()) RETURN_IF_ERROR(CheckName(name));
   if (!driver.offers().snapshots()) {
     return absl::FailedPreconditionError(
-        driver.name() + " cannot take snapshots, as it lacks CREATE_DELETE_SNAPSHOT");
+        driver.name() + " cannot take snapshots, as it lacks CREATE_DELETE_SNAPSHOT or its profile hides that");
   }
   const std::string now = absl::FormatTime("-%Y%m%d-%H%M%S", absl::Now(), absl::UTCTimeZone());
   const VolumeSnapshot wanted = {.name = name.empty() ? volume.name + now : name,
                                  .volume = volume.name,
                                  .source_id = volume.csi_id,
                                  .secrets = volume.secrets,
-                                 .automatic = name.empty()};
+                                 .automatic = name.empty(), .options = OptionsFor(driver, volume, options), .absent = true};
   VolumeSnapshot taken;
   bool begun = false;
   const auto look = [&](const swarm::Cluster& store) -> absl::StatusOr<std::string> {
@@ -96,14 +115,29 @@ absl::StatusOr<VolumeSnapshot> CreateSnapshot(const Driver& driver, const swarm:
   return taken;
 }
 
+std::vector<std::string> SnapshotWarnings(const Driver& driver) {
+  std::vector<std::string> warnings;
+  if (driver.offers().snapshots_copy_files()) {
+    warnings.emplace_back(
+        "this plugin copies the files one by one, so a snapshot of a volume that is being written "
+        "may be of no use");
+  }
+  if (driver.offers().restore_drops_owners()) {
+    warnings.push_back("a restore loses the owners and modes of its files, unless the plugin has " +
+                       driver.offers().restore_owners_flag() + "=true");
+  }
+  return warnings;
+}
+
 absl::Status RemoveSnapshot(const Driver& driver, const std::string& name,
-                            const Patience& patience) {
+                            const Patience& patience, bool force) {
   std::string config_id;
-  return driver.Await(patience, [&](const swarm::Cluster& store) -> std::string {
+  return driver.Await(patience, [&](const swarm::Cluster& store) -> absl::StatusOr<std::string> {
     const VolumeSnapshot* known = Named(store, name);
     if (known != nullptr && config_id.empty()) config_id = known->config_id;
     // Another may have got its name since.
-    return known == nullptr || known->config_id != config_id ? "" : MarkRemoved(driver, *known);
+    if (known == nullptr || known->config_id != config_id) return "";
+    return MarkRemoved(driver, *known, force);
   });
 }
 
@@ -113,10 +147,10 @@ std::vector<VolumeSnapshot> Outdated(const std::vector<VolumeSnapshot>& all,
   int kept = taken.automatic ? 1 : 0;
   for (const VolumeSnapshot& one : std::vector(all.rbegin(), all.rend())) {
     if (!one.automatic || one.source_id != taken.source_id || one.created >= taken.created ||
-        one.state == State::kTaking) {
+        (one.state == State::kTaking && taken.created - one.created < swarm::kLongestTaking)) {
       continue;
     }
-    if (one.state == State::kFailed || one.removed || ++kept > keep)
+    if (one.state != State::kReady || one.removed || ++kept > keep)
       outdated.insert(outdated.begin(), one);
   }
   return outdated;

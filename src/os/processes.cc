@@ -1,5 +1,6 @@
 #include "os/processes.h"
 
+#include <sys/wait.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
@@ -50,6 +51,11 @@ std::vector<Process> Processes(const std::string& proc) {
   std::sort(processes.begin(), processes.end(),
             [](const Process& a, const Process& b) { return a.pid < b.pid; });
   return processes;
+}
+
+std::string HowItEnded(int status) {
+  return WIFSIGNALED(status) ? "was killed by signal " + std::to_string(WTERMSIG(status))
+                             : "exited with status " + std::to_string(WEXITSTATUS(status));
 }
 
 }  // namespace shim::os

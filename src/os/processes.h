@@ -21,4 +21,7 @@ struct Process {
 // By pid.
 std::vector<Process> Processes(const std::string& proc = "/proc");
 
+// Such as "was killed by signal 11", from a status that wait(2) gave.
+std::string HowItEnded(int status);
+
 }  // namespace shim::os

@@ -10,6 +10,7 @@
 
 #include "base/log.h"
 #include "base/status.h"
+#include "os/processes.h"
 #include "process/memory.h"
 
 namespace shim::process {
@@ -23,11 +24,6 @@ absl::Duration Uptime() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC, &now);
   return absl::DurationFromTimespec(now);
-}
-
-std::string HowItEnded(int status) {
-  return WIFSIGNALED(status) ? absl::StrCat("was killed by signal ", WTERMSIG(status))
-                             : absl::StrCat("exited with status ", WEXITSTATUS(status));
 }
 
 class Supervisor {
@@ -79,7 +75,8 @@ class Supervisor {
       stop_signal_ = SIGTERM;
     }
     if (stop_signal_ != 0) return StopPlugin();
-    base::Log("the proxy " + HowItEnded(status) + ": starting it again");
+    if (status != 0) children_.on_crash("proxy", status);
+    base::Log("the proxy " + os::HowItEnded(status) + ": starting it again");
     const bool lasted = Uptime() - started_ > kLongestPause;
     pause_ = lasted ? absl::ZeroDuration()
                     : std::clamp(2 * pause_, absl::Milliseconds(10), kLongestPause);
@@ -91,9 +88,10 @@ class Supervisor {
     const int code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     const bool as_asked = stop_signal_ != 0 && (code == 0 || code == 128 + stop_signal_);
     if (!as_asked && !status_) {
-      base::Log("the plugin " + HowItEnded(status));
+      base::Log("the plugin " + os::HowItEnded(status));
       status_ = code;
     }
+    if (stop_signal_ == 0 && code != 0) children_.on_crash("plugin", status);
     if (stop_signal_ == 0) stop_signal_ = SIGTERM;
     if (proxy_ == 0) return;
     kill(proxy_, kPluginEndedSignal);

@@ -18,6 +18,8 @@ struct Supervised {
   // dies is replaced. If the first exits with a failure, it has said why, and all ends.
   std::function<int(pid_t plugin)> proxy;
   absl::Duration grace;  // For each child, between SIGTERM and SIGKILL.
+  // The "proxy" or the "plugin" has failed without being asked to end. `status` is wait's.
+  std::function<void(const char* process, int status)> on_crash;
 };
 
 // Runs both until the plugin ends, and returns the status to exit with. It forks, so the process

@@ -11,6 +11,7 @@ struct Launch {
   config::Settings settings;
   std::optional<core::Notice> bad_file;  // Why the settings file is not used.
   std::string version;
+  std::vector<std::string> plugin_command;  // Empty unless the shim starts it.
 };
 
 // A first start refuses a bad settings or secrets file, because a person is there to read the

@@ -3,7 +3,6 @@
 #include <absl/strings/str_cat.h>
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <system_error>
@@ -11,6 +10,7 @@
 #include "base/status.h"
 #include "os/file.h"
 #include "os/mounts.h"
+#include "os/read_only_mount.h"
 #include "os/system.h"
 #include "os/volatile_link.h"
 #include "rpc/socket.h"
@@ -18,6 +18,8 @@
 
 namespace shim::serve {
 namespace {
+
+constexpr absl::Duration kTimeToDie = absl::Milliseconds(500);
 
 bool SharesOurMounts(const std::string& process) {
   const auto same = [&](const char* link) {
@@ -47,16 +49,6 @@ absl::Status SetAccessOf(const std::string& folder, const csi::RootAccess& acces
     return os::Error("cannot set its mode");
   }
   return absl::OkStatus();
-}
-
-// Unlike stat, this is not answered from a cache.
-absl::Status StatFileSystem(const std::string& path) {
-  struct statvfs unused {};
-  // A FUSE mount may admit only its owner, or lack this call.
-  if (statvfs(path.c_str(), &unused) == 0 || errno == EACCES || errno == ENOSYS)
-    return absl::OkStatus();
-  const std::string error = std::generic_category().message(errno);
-  return errno == ENOENT ? absl::NotFoundError(error) : absl::DataLossError(error);
 }
 
 async::Task<absl::Status> AnswerOf(std::string path, async::Future<absl::Status> done) {
@@ -108,13 +100,16 @@ class PluginHost::Process {
 };
 
 PluginHost::PluginHost(loop::Loop& loop, std::shared_ptr<Mailbox> mailbox, std::string socket,
-                       pid_t child)
+                       pid_t child, core::Ending last_ending)
     : executor_(loop.executor()),
       mailbox_(std::move(mailbox)),
       process_(std::make_shared<Process>(std::move(socket), child)),
+      last_ending_(last_ending),
       reader_(loop) {}
 
 std::string PluginHost::BootId() { return os::BootId(); }
+
+absl::Time PluginHost::WallClock() { return absl::FromChrono(std::chrono::system_clock::now()); }
 
 void PluginHost::ConnectionChanged() { process_->Forget(); }
 
@@ -157,19 +152,40 @@ async::Future<absl::Status> PluginHost::RemoveFolder(const std::string& path) {
   return Begin(executor_, OnOwnThread(path, remove));
 }
 
-// A mount that hangs keeps one thread, however often it is checked. These do not count against the
-// cap, or many such mounts would stop the stages of sound ones.
+// A mount that hangs keeps one check at most, even if that cannot be killed. These do not count
+// against the cap, or many such mounts would stop the stages of sound ones.
 async::Future<absl::Status> PluginHost::CheckFileSystem(const std::string& path) {
-  const auto [check, is_new] = checks_.try_emplace(path);
-  const async::Future<absl::Status> done = check->second;
+  const auto [known, is_new] = checks_.try_emplace(path);
+  const Check check = known->second;
   if (is_new) {
-    StartThread([process = process_, path] { return StatFileSystem(process->Reach(path)); },
-                [this, path, done](const absl::Status& status) {
-                  checks_.erase(path);
-                  done.Resolve(status);
+    StartThread([process = process_, path, child = check.child] { return child->Run(process->Reach(path)); },
+                [this, path, check](const absl::Status& status) {
+                  if (checks_.contains(path) && checks_[path].child == check.child) checks_.erase(path);
+                  check.done.Resolve(status);
                 });
   }
-  return Begin(executor_, AnswerOf(path, done));
+  return Begin(executor_, AwaitCheck(path, check));
+}
+
+async::Task<absl::Status> PluginHost::AwaitCheck(std::string path, Check check) {
+  const absl::Status status = co_await AnswerOf(path, check.done);
+  check.child->Kill();
+  co_return status;
+}
+
+async::Task<> PluginHost::EndCheck(std::string path) {
+  const auto check = checks_.extract(path);
+  if (check.empty()) co_return;
+  check.mapped().child->Kill();
+  co_await check.mapped().done.Within(kTimeToDie);
+}
+
+async::Future<absl::Status> PluginHost::MakeReadOnly(const std::string& path) {
+  const auto make = [process = process_, path] {
+    if (process->Entry() == "self") return os::MakeReadOnly(path);
+    return absl::FailedPreconditionError("the plugin has a mount namespace of its own");
+  };
+  return Begin(executor_, OnOwnThread(path, make));
 }
 
 async::Future<absl::Status> PluginHost::MakeVolatileLink(const std::string& link,

@@ -37,6 +37,8 @@ async::Future<core::Answer> PluginLink::Send(const core::Request& request, absl:
 }
 
 async::Task<core::Answer> PluginLink::Carry(core::Request request, absl::Duration limit) {
+  if (request.method == core::Method::kPublish || request.method == core::Method::kUnpublish)
+    co_await host_.EndCheck(request.target_path);
   csi::Outgoing sent = translator_.Encode(request, names_(request.volume_id));
   sent.request.timeout = limit;
   const async::Future<rpc::Response> exchange = Exchange(std::move(sent.request));
@@ -139,6 +141,23 @@ async::Task<absl::StatusOr<core::Segments>> PluginLink::AskNodeTopology() {
   const absl::StatusOr<std::string> body = co_await Ask("NodeGetInfo");
   if (!body.ok()) co_return body.status();
   co_return csi::ReadNodeTopology(*body);
+}
+
+async::Future<absl::StatusOr<std::set<std::string>>> PluginLink::ListVolumes() {
+  return Begin(executor_, AskVolumes());
+}
+
+async::Task<absl::StatusOr<std::set<std::string>>> PluginLink::AskVolumes() {
+  std::set<std::string> ids;
+  std::set<std::string> pages;
+  absl::StatusOr<std::string> page = "";
+  while (pages.insert(*page).second) {
+    const absl::StatusOr<std::string> body =
+        co_await Ask("ListVolumes", csi::ListVolumesRequest(*page));
+    page = body.ok() ? csi::ReadVolumeList(*body, ids) : body.status();
+    if (!page.ok()) co_return page.status();
+  }
+  co_return ids;
 }
 
 async::Future<core::VolumeStats> PluginLink::Stats(const std::string& volume_id,

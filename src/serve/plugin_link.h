@@ -20,6 +20,7 @@ class PluginLink : public core::Plugin {
   async::Future<absl::StatusOr<core::PluginFacts>> Facts() override;
   async::Future<absl::StatusOr<std::string>> NodeId() override;
   async::Future<absl::StatusOr<core::Segments>> NodeTopology() override;
+  async::Future<absl::StatusOr<std::set<std::string>>> ListVolumes() override;
   async::Future<core::VolumeStats> Stats(const std::string& volume_id, const std::string& path,
                                          const std::string& staging_path) override;
 
@@ -37,6 +38,7 @@ class PluginLink : public core::Plugin {
   async::Task<absl::StatusOr<core::PluginFacts>> AskFacts();
   async::Task<absl::StatusOr<std::string>> AskNodeId();
   async::Task<absl::StatusOr<core::Segments>> AskNodeTopology();
+  async::Task<absl::StatusOr<std::set<std::string>>> AskVolumes();
   async::Task<core::VolumeStats> AskStats(std::string request);
 
   async::Executor& executor_;

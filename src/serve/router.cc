@@ -20,11 +20,21 @@ constexpr size_t kMaxMethodsSeen = 256;
 constexpr absl::Duration kHandshakeTimeout = absl::Seconds(3);
 constexpr absl::Duration kHandshakePause = absl::Milliseconds(100);
 
-rpc::Route RouteOf(const std::string& path, bool asks_once) {
+constexpr char kNodeInfo[] = "NodeGetInfo";
+
+// The plugin may make sense of a request that the shim cannot read. These pass a guard, which needs
+// to know their volume.
+bool IsGuarded(core::Method method) {
+  return method == core::Method::kDelete || core::IsAttachOrDetach(method) ||
+         (core::IsNodeCall(method) && method != core::Method::kNodeExpand);
+}
+
+rpc::Route RouteOf(const std::string& path, bool asks_once, bool open) {
   const csi::MethodFacts* method = csi::FindMethod(path);
   if (method == nullptr || method->streams) return rpc::Route::kStream;
   const bool take =
-      method->change || method->amendable || (asks_once && csi::FullCapabilities(*method));
+      method->change || method->amendable ||
+      (asks_once && (csi::FullCapabilities(*method) || (!open && method->name == kNodeInfo)));
   return take ? rpc::Route::kTake : rpc::Route::kUnary;
 }
 
@@ -77,7 +87,7 @@ Router::Router(async::Executor& executor, std::shared_ptr<Mailbox> mailbox,
                                      [this](const std::string& path) {
                                        called_ = true;
                                        if (!path.ends_with("/Probe")) past_probes_ = true;
-                                       return RouteOf(path, asks_once_);
+                                       return RouteOf(path, asks_once_, open_);
                                      },
                                  .take = [this](const CallPtr& call) { Take(call); },
                                  .passed = [this](const auto& call) { lookups_->Ended(call); },
@@ -101,6 +111,9 @@ void Router::Open(core::Core& core, std::string sentinel) {
 
 void Router::Take(const CallPtr& call) {
   const csi::MethodFacts& method = *csi::FindMethod(call->request().method);
+  // Swarm's agent runs no task at all while it waits for this, and asks again by itself.
+  if (method.name == kNodeInfo)
+    return Refuse(*call, method, "not-ready", absl::UnavailableError("the plugin has not answered yet"));
   if (!method.change && !method.amendable) {
     return mailbox_->Post([this, call, &method] { executor_.Spawn(Handshake(call, method)); });
   }
@@ -138,8 +151,7 @@ void Router::Change(const CallPtr& call, const csi::MethodFacts& method,
   std::string body = call->TakeBody();
   absl::StatusOr<core::Request> request =
       translator_.Decode(method, body, call->request().metadata);
-  // The plugin may make sense of it, but no detach passes without the gate.
-  if (absl::IsDataLoss(request.status()) && method.name != "ControllerUnpublishVolume")
+  if (absl::IsDataLoss(request.status()) && !IsGuarded(*method.change))
     return Forward(call, std::move(body), "", nullptr);
   if (absl::IsDataLoss(request.status()))
     request = absl::InvalidArgumentError(request.status().message());

@@ -1,10 +1,13 @@
 #include "serve/serve.h"
 
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <unistd.h>
 
+#include "admin/crash_log.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "config/profile.h"
 #include "os/file.h"
 #include "process/supervisor.h"
 #include "rpc/socket.h"
@@ -16,12 +19,26 @@
 namespace shim::serve {
 namespace {
 
+// A plugin that starts from a script is known only once it answers, which is too late for these.
+// They mean nothing to other plugins.
+void AddVitalVariables(const std::string& profile, process::Program& program) {
+  for (const std::string& name : profile.empty() ? config::ProfileNames() : std::vector{profile}) {
+    const config::PluginFacts facts = config::FactsOf(name).value_or(config::PluginFacts());
+    for (const std::string& variable : facts.environment) {
+      const std::pair<std::string, std::string> parts =
+          absl::StrSplit(variable, absl::MaxSplits('=', 1));
+      if (std::string& value = program.environment[parts.first]; value.empty()) value = parts.second;
+    }
+  }
+}
+
 process::Program PluginProgram(const std::vector<std::string>& words,
                                const std::map<std::string, std::string>& environment,
                                const config::Settings& settings) {
   process::Program program = {words, environment};
   std::erase_if(program.environment,
                 [](const auto& variable) { return variable.first.starts_with("CSI_SHIM_"); });
+  AddVitalVariables(settings.profile, program);
   const auto fill_in = [&](std::string& text) {
     absl::StrReplaceAll({{config::kNodeIdMark, settings.node_id}}, &text);
   };
@@ -65,12 +82,18 @@ absl::StatusOr<int> CheckAndServe(const config::Sources& sources, const std::str
   RETURN_IF_ERROR(files.ClaimSocket(settings.listen));
   RETURN_IF_ERROR(base::Within("the state folder", files.MakeFolders(settings.state_dir, 0700)));
   KeepSettingsFile(launch);
-  if (command.empty()) return exit(RunShim(launch, 0));
+  const std::string crash_log = admin::CrashLogIn(settings.state_dir);
+  if (command.empty()) {
+    admin::AppendCrashOnFatalSignals(crash_log);
+    return exit(RunShim(launch, 0));
+  }
+  launch.plugin_command = plugin.words;
 
   RETURN_IF_ERROR(PlacePlugin(plugin, settings, files));
   return process::Supervise({.plugin = std::move(plugin),
                              .proxy = [&](pid_t child) { return exit(RunShim(launch, child)); },
-                             .grace = *settings.shutdown_timeout});
+                             .grace = *settings.shutdown_timeout,
+                             .on_crash = std::bind_front(admin::AppendCrash, crash_log.c_str())});
 }
 
 }  // namespace

@@ -7,11 +7,13 @@
 
 #include <csignal>
 
+#include "admin/crash_log.h"
 #include "admin/server.h"
 #include "base/text.h"
 #include "config/profile.h"
 #include "engines/nomad/names.h"
 #include "metrics/counters.h"
+#include "metrics/exposition.h"
 #include "metrics/server.h"
 #include "os/socket.h"
 #include "process/memory.h"
@@ -38,6 +40,26 @@ trace::Options TraceOptions(const config::Settings& settings) {
           .files = settings.trace_files};
 }
 
+// The shim sets them for a plugin that it starts.
+void RemarkOnVitalVariables(const std::string& profile, core::Report& report) {
+  const config::PluginFacts facts = config::FactsOf(profile).value_or(config::PluginFacts());
+  for (const std::string& variable : facts.environment) {
+    const auto danger = facts.dangers.find(variable.substr(0, variable.find('=')));
+    report.remarks.push_back(
+        {{"profile",
+          absl::StrCat("the shim cannot tell whether the plugin has ", variable,
+                       danger == facts.dangers.end() ? "" : "; without it, " + danger->second),
+          "set that variable, or start the plugin through the shim: csi-shim serve -- PLUGIN"},
+         /*warning=*/true});
+  }
+}
+
+bool HasFlag(const std::vector<std::string>& command, const std::string& flag) {
+  return std::ranges::any_of(command, [&](const std::string& word) {
+    return word == flag || word == flag + "=true";
+  });
+}
+
 // All parts of the proxy's process, and the order in which they start and end.
 class Shim {
  public:
@@ -45,7 +67,7 @@ class Shim {
       : launch_(launch),
         settings_(launch.settings),
         supervised_(plugin != 0),
-        host_(loop_, mailbox_, settings_.upstream, plugin) {}
+        host_(loop_, mailbox_, settings_.upstream, plugin, crashes_.last_ending) {}
 
   ~Shim() {
     mailbox_->Close();
@@ -99,7 +121,7 @@ class Shim {
   // The port may still be that of the shim that this one replaces, so it is tried until it is free.
   async::Task<> ServeMetrics() {
     const auto text = [this] {
-      return counters_.Text() + (core_ ? metrics::Gauges(core_->Describe()) : "");
+      return counters_.Text() + CrashGauges() + (core_ ? metrics::Gauges(core_->Describe()) : "");
     };
     while (true) {
       const bool was_well = metrics_.ok();
@@ -109,6 +131,17 @@ class Shim {
       if (was_well) Notice("metrics", base::Why(metrics_.status()));
       co_await async::Sleep(kMetricsRetry);
     }
+  }
+
+  std::string CrashGauges() const {
+    std::string text;
+    metrics::Family family(text, "crashes", "gauge",
+                           "How often a process has ended unasked in the last day.");
+    for (const char* process : {"proxy", "plugin"}) {
+      family.Add({{"process", process}},
+                 static_cast<double>(admin::CrashesOf(crashes_, process, absl::Now()).size()));
+    }
+    return text;
   }
 
   void Annotate(core::Report& report) {
@@ -124,6 +157,8 @@ class Shim {
                          "mend the secrets file; until then, the shim uses what it has read from "
                          "it since it started"});
     }
+    std::ranges::move(admin::CrashNotices(crashes_, absl::Now()), std::back_inserter(notices));
+    if (!supervised_) RemarkOnVitalVariables(settings_.profile, report);
     if (slow_start_.notice()) notices.push_back(*slow_start_.notice());
     if (!metrics_.ok()) {
       notices.push_back(
@@ -144,6 +179,8 @@ class Shim {
   }
 
   void OpenCore(const std::string& plugin_name) {
+    std::string& owners_flag = settings_.policy.restore_owners_flag;
+    if (HasFlag(launch_.plugin_command, owners_flag)) owners_flag.clear();
     translator_.SetDefaults(csi::ParseOptions(settings_.volume).value_or(csi::Options()),
                             under_swarm_);
     core_.emplace(core::World{loop_.executor(), link_, host_, *ledger_, events_}, settings_.policy,
@@ -215,6 +252,7 @@ class Shim {
   const Launch& launch_;
   config::Settings settings_;
   const bool supervised_;
+  const admin::CrashLog crashes_ = admin::NoteStart(admin::CrashLogIn(settings_.state_dir));
   const bool under_swarm_ = settings_.engine == config::EngineKind::kSwarm;
   const bool under_nomad_ = settings_.engine == config::EngineKind::kNomad;
   bool reached_ = false;

@@ -118,6 +118,8 @@ within 15 "nothing of the shim's is left among the volumes" holds 'volumes?type=
 cp "$common/tls/client.pem" "$common/tls/shim/ca.pem"
 within 20 "a server that cannot be verified is not trusted" prints "not trusted" shim n1 controller status
 write unwatched adopted nodes=n3
-within 30 "calls flow all the same" runs unwatched
+within 30 "a mount that the shim cannot check is held" traced "waits for Nomad's API"
+throughout 3 "and its task does not start" not runs unwatched
 cp "$common/tls/ca.pem" "$common/tls/shim/ca.pem"
+within 60 "it starts once Nomad answers" runs unwatched
 within 20 "a mended certificate is read without a restart" not prints "cannot" shim n1 controller status

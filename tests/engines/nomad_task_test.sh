@@ -43,8 +43,9 @@ install_plugin monolith with "$strict"', "/csi-shim", "serve", "--secrets-file=/
 refused=$(calls '.code == "UNAUTHENTICATED"')
 within 15 "without rights, status names what is missing" says "cannot take leases.*csi-shim/"
 write free roaming nodes=n2 linger=2
-within 30 "calls flow all the same" runs free
+within 30 "a mount that the shim cannot check is held" traced "waits for Nomad's API"
 apply_policy observe sample
+within 60 "and goes on once the shim may look" runs free
 only_repairs() { says "cannot register volumes" && ! says "cannot (watch|take|keep)"; }
 within 45 "with one policy, only repairs are missing" only_repairs
 apply_policy repair sample

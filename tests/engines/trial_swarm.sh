@@ -4,7 +4,7 @@
 source "$(dirname "${BASH_SOURCE[0]}")/swarm.sh"
 
 guests="a b" here=b there=a
-lacks='CREATE_DELETE_SNAPSHOT|CLONE_VOLUME|EXPAND_VOLUME'
+lacks='CREATE_DELETE_SNAPSHOT|CLONE_VOLUME|EXPAND_VOLUME|can fill its whole share'
 # What every volume and `verify` are given.
 volume_flags=()
 

@@ -1,4 +1,4 @@
-// An engine's API that hangs, drips or leaves things out is no evidence, and holds up no call.
+// An engine's API that hangs, drips or leaves things out is no evidence, and holds up no release.
 #include <absl/strings/str_cat.h>
 
 #include <filesystem>
@@ -82,10 +82,10 @@ TEST_P(BadEngine, ReleasesNothingUntilItIsMended) {
   StartShim({"--engine", "swarm", "--driver", "sample", "--docker-host", docker.url(),
              "--watch-interval", "100ms"});
   ASSERT_OK(engine.Attach(engine.NewVolume("data"), "n2"));
+  const std::string other = engine.VolumeInUse("other");
   ASSERT_TRUE(SeesPolls(3));
 
   phase = kFaulty;
-  const std::string other = engine.VolumeInUse("other");
   EXPECT_OK(engine.Unpublish(other));
   EXPECT_OK(engine.Detach(other));
   EXPECT_TRUE(GetParam().notice.empty() ? SeesPolls(20) : Traces(GetParam().notice));
@@ -93,6 +93,31 @@ TEST_P(BadEngine, ReleasesNothingUntilItIsMended) {
 
   phase = kMended;
   EXPECT_TRUE(Eventually([&] { return PluginState("vol-1") == "created"; }));
+}
+
+class FailingEngine : public Site {
+ protected:
+  ~FailingEngine() override { shim.reset(); }
+
+  std::atomic<bool> fails = true;
+  test::FakeHttpServer docker{[this](const HttpCall& call) {
+                                return fails ? HttpReply{.status = 500} : DockerSays(call, false);
+                              },
+                              Path("docker.sock")};
+};
+
+TEST_F(FailingEngine, AnAttachForOneNodeWaitsUntilOthersCanBeRuledOut) {
+  StartPlugin();
+  fails = false;
+  StartShim({"--engine", "swarm", "--driver", "sample", "--docker-host", docker.url(),
+             "--watch-interval", "100ms"});
+  const std::string id = engine.NewVolume("data");
+  fails = true;
+  ASSERT_TRUE(Traces("API fails"));
+  EXPECT_THAT(engine.Attach(id, "n1"), HasCode(absl::StatusCode::kFailedPrecondition));
+  EXPECT_EQ(PluginState(id), "created");
+  fails = false;
+  EXPECT_TRUE(Eventually([&] { return engine.Attach(id, "n2").ok(); }));
 }
 
 class SlowEngine : public Site {

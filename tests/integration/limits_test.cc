@@ -129,8 +129,8 @@ TEST_F(Limits, AnAnswerThatSwellsWhenItIsDecoded) {
 TEST_F(Limits, ARequestNestedTooDeeplyToDecodeIsForwardedAsItIs) {
   Start();
   const std::string groups(50'000, '\x7b');
-  ASSERT_TRUE(Begin("NodeStageVolume", groups)->Finish().ok());
-  EXPECT_TRUE(fake.Received("NodeStageVolume").back().body == groups);
+  ASSERT_TRUE(Begin("NodeExpandVolume", groups)->Finish().ok());
+  EXPECT_TRUE(fake.Received("NodeExpandVolume").back().body == groups);
 }
 
 TEST_F(Limits, AConfigurationFile) {

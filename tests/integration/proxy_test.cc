@@ -148,13 +148,23 @@ TEST_F(Proxy, StreamsPassMessageByMessage) {
 }
 
 TEST_F(Proxy, ARequestThatDoesNotDecodeIsForwardedAsItIs) {
-  for (const std::string method : {"CreateVolume", "NodeUnstageVolume", "ListSnapshots"}) {
+  for (const std::string method : {"CreateVolume", "NodeExpandVolume", "ListSnapshots"}) {
     fake.Fails(method, Code::kInternal, "cannot read that");
     EXPECT_EQ(Send(PathOf(method), "\x0a\xff\xff").status.message, "cannot read that");
     ASSERT_THAT(fake.Received(method), SizeIs(1));
     EXPECT_EQ(fake.Received(method).back().body, "\x0a\xff\xff");
   }
   EXPECT_TRUE(Traces("does not decode"));
+}
+
+TEST_F(Proxy, ARequestThatDoesNotDecodeGetsPastNoGuard) {
+  for (const std::string method :
+       {"DeleteVolume", "ControllerPublishVolume", "ControllerUnpublishVolume", "NodeStageVolume",
+        "NodeUnstageVolume", "NodePublishVolume", "NodeUnpublishVolume"}) {
+    EXPECT_EQ(Send(PathOf(method), "\x0a\xff\xff").status.message,
+              "csi-shim: the request does not decode");
+    EXPECT_THAT(fake.Received(method), SizeIs(0));
+  }
 }
 
 TEST_F(Proxy, ADetachThatDoesNotDecodeIsRefused) {

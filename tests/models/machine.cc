@@ -48,9 +48,10 @@ void Machine::Start() {
       world, policy_, rules_, [](core::Report& report) { report.shim_version = "model"; });
 }
 
-void Machine::Crash() {
+void Machine::Crash(core::Ending how) {
   if (!process_) return;
-  sim_.Tell(name + ": the shim is killed");
+  last_ending_ = how;
+  sim_.Tell(name + (how == core::Ending::kCrashed ? ": the plugin crashes" : ": the shim is killed"));
   for (const auto& [caller, answer] : process_->callers) {
     answer.Resolve(core::Refusal(core::Code::kUnavailable, "the connection broke"));
   }
@@ -67,7 +68,7 @@ void Machine::Crash() {
 }
 
 void Machine::PowerOff() {
-  Crash();
+  Crash(core::Ending::kOrderly);  // It leaves no note of a crash.
   sim_.Tell(name + ": loses power");
   powered_ = false;
   ++boots_;
@@ -141,7 +142,23 @@ async::Task<> Machine::ReleaseAtRandom() {
   }
 }
 
+async::Task<> Machine::CrashAndRestart() {
+  Crash(core::Ending::kCrashed);
+  co_await async::Sleep(absl::Seconds(1));
+  Start();
+}
+
+async::Future<absl::StatusOr<std::set<std::string>>> Machine::ListVolumes() {
+  std::set<std::string> ids;
+  for (const auto& [id, one] : storage_.disks) ids.insert(id);
+  return decltype(ListVolumes())::Ready(ids);
+}
+
 async::Future<core::Answer> Machine::Send(const core::Request& request, absl::Duration limit) {
+  if (storage_.crashes_at == request.method) {
+    sim_.Spawn(CrashAndRestart());
+    return {};
+  }
   async::Future<core::Answer> answer = storage_.Serve(name, this, request);
   process_->executor.Spawn(GiveUpAfter(limit, answer));
   return answer;

@@ -16,7 +16,8 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   ~Machine() override;
 
   void Start();
-  void Crash();  // Of the shim alone. The plugin and the mounts go on.
+  // Of the shim alone. The plugin and the mounts go on.
+  void Crash(core::Ending how = core::Ending::kKilled);
   void PowerOff();
   core::Core* shim() { return process_ ? process_->core.get() : nullptr; }
   absl::Duration Uptime() const { return sim_.Now() - started_; }  // Of the shim.
@@ -61,7 +62,13 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   async::Future<absl::StatusOr<core::Segments>> NodeTopology() override;
   async::Future<core::VolumeStats> Stats(const std::string& volume_id, const std::string& path,
                                          const std::string& staging_path) override;
+  async::Future<absl::StatusOr<std::set<std::string>>> ListVolumes() override;
   std::string BootId() override { return std::to_string(boots_); }
+  core::Ending LastEnding() override { return last_ending_; }
+  absl::Time WallClock() override { return sim_.WallClock(); }
+  async::Future<absl::Status> MakeReadOnly(const std::string& path) override {
+    return MakeFolder(path);
+  }
   async::Future<std::shared_ptr<const core::MountTable>> Mounts() override;
   async::Future<absl::Status> MakeFolder(const std::string& path) override;
   async::Future<absl::Status> RemoveFolder(const std::string& path) override;
@@ -73,6 +80,7 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   async::Future<absl::Status> FindLink(const std::string& link) override;
   void Write(const core::Event& event) override;
   async::Task<> CheckStale(std::string volume_id);
+  async::Task<> CrashAndRestart();
 
   Sim& sim_;
   Storage& storage_;
@@ -80,6 +88,7 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   const core::EngineFactory rules_;
   std::unique_ptr<Process> process_;
   bool powered_ = true;
+  core::Ending last_ending_ = core::Ending::kOrderly;
   int boots_ = 0;
   int lives_ = 0;
   absl::Time started_;

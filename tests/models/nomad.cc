@@ -219,7 +219,7 @@ void Nomad::Place(const std::string& name, Job& job) {
   allocation.id = job.allocation;
   allocation.name = name;
   allocation.job = {job.volume.space, name};
-  allocation.since = sim_.Now();
+  allocation.since = sim_.WallClock();
   allocation.node_id = allocation.host->node.id;
   allocation.state = "pending";
   allocation.asks_for = {job.volume};

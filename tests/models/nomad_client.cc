@@ -145,7 +145,7 @@ async::Task<> Nomad::Live(Allocation& allocation) {
   if (!allocation.ended) {
     allocation.state = allocation.told_to_stop ? "complete" : "failed";
     allocation.ended = true;
-    allocation.since = sim_.Now();
+    allocation.since = sim_.WallClock();
     sim_.Tell(absl::StrCat(node, ": ", allocation.name, mounted ? " has stopped" : " has failed"));
   }
   if (!claimed) co_return;

@@ -16,6 +16,7 @@ class Sim {
   explicit Sim(uint64_t seed) : random_(seed) {}
 
   absl::Time Now() const { return now_; }
+  absl::Time WallClock() const { return now_ + clock_step; }
   void Spawn(async::Task<> task) { executor_.Spawn(std::move(task)); }
   // Call it before destroying the models.
   void Stop() { executor_.Stop(); }
@@ -48,6 +49,7 @@ class Sim {
   const std::string& failure() const { return failure_; }
 
   bool faults = false;
+  absl::Duration clock_step;  // By which all hosts' clocks have been set.
   bool telling = false;  // Off, a run is much faster.
 
  private:

@@ -92,6 +92,7 @@ class Storage {
   std::map<std::string, core::Segments> zones;                 // By node.
   std::map<core::Method, Script> scripts;
   std::map<std::string, core::Method> broken;  // By volume: the call that always fails.
+  std::optional<core::Method> crashes_at;
   // Whether the engine's record names a node. A plugin with no attach step has no other trace of
   // it.
   std::function<bool(const std::string&)> is_claimed = [](const std::string&) { return false; };

@@ -48,7 +48,7 @@ void Swarm::RemoveNode(Host& host) {
 std::string Swarm::CreateVolume(swarm::Volume volume) {
   std::string id = volume.id = NewId("v");
   volume.ours = true;
-  volume.updated = sim_.Now();
+  volume.updated = sim_.WallClock();
   volumes[id] = std::move(volume);
   Changed();
   return id;
@@ -177,7 +177,7 @@ bool Swarm::Orchestrate() {
                    .holder = service.spec.holder.has_value(),
                    .state = "running",
                    .mounts = {service.mount},
-                   .created = sim_.Now()};
+                   .created = sim_.WallClock()};
       changed = true;
     }
   }

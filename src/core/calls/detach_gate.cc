@@ -15,6 +15,13 @@ absl::Status CheckMounts(const Volume* volume, Detach::Asker asker) {
 
 }  // namespace
 
+absl::Status CheckFresh(const Ledger& ledger, absl::Time asked) {
+  // The intent has yet to be written.
+  if (ledger.Now() + Ledger::kPatience - asked <= kEvidenceLife) return absl::OkStatus();
+  return absl::DeadlineExceededError(
+      "the engine took so long to answer that its word is out of date");
+}
+
 async::Task<absl::Status> DetachGate::Check(const Operation& operation,
                                             const Detach& detach) const {
   // The operation keeps all other calls away from the volume, so its mounts cannot change
@@ -28,10 +35,7 @@ async::Task<absl::Status> DetachGate::Check(const Operation& operation,
   const absl::Time asked = ledger.Now();
   const absl::Status evidence = co_await engine->CheckDetach(operation, detach);
   if (!evidence.ok() || detach.asker == Detach::Asker::kEngine) co_return evidence;
-  if (ledger.Now() - asked > kEvidenceLife) {
-    co_return absl::DeadlineExceededError(
-        "the engine took so long to answer that its word is out of date");
-  }
+  if (const absl::Status fresh = CheckFresh(ledger, asked); !fresh.ok()) co_return fresh;
   if (operations.stopping && operation.origin == Origin::kShim)
     co_return absl::AbortedError("the shim is stopping");
   co_return absl::OkStatus();

@@ -7,6 +7,9 @@ namespace shim::core {
 // How long the engine's word that a volume is unused can be acted on.
 constexpr absl::Duration kEvidenceLife = absl::Seconds(10);
 
+// Whether evidence that was asked for at that time lasts until a detach is sent.
+absl::Status CheckFresh(const Ledger& ledger, absl::Time asked);
+
 // Where a detach is decided. PluginCaller asks here for every detach, whoever wants it, once the
 // call has waited for all its queues and its node's lease, and sends it at once if the answer is
 // OK.

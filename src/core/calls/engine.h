@@ -87,7 +87,10 @@ class Engine {
   virtual async::Task<absl::Status> CheckUnstage(const Request& unstage) = 0;
 
   // The name of another volume that the engine has on that storage, or an empty one.
-  virtual async::Task<std::string> OtherNameOf(std::string volume_id, std::string name) = 0;
+  virtual async::Task<absl::StatusOr<std::string>> OtherNameOf(std::string volume_id,
+                                                               std::string name) = 0;
+  // The options and context of all volumes that exist, by the names that they were created with.
+  virtual async::Task<absl::StatusOr<std::map<std::string, Context>>> OptionsInUse() = 0;
   // The engine's IDs and names of a volume, as far as they are at hand.
   virtual std::vector<std::string> NamesOf(const std::string& volume_id) const = 0;
 

@@ -34,8 +34,8 @@ constexpr Notes<Forced> kForced("forced/1/");
 void NoteForced(Ledger& ledger, const Tracer& tracer, const std::string& volume_id,
                 const std::string& node) {
   const std::optional<Forced> last = kForced.Get(ledger, volume_id);
-  if (last && last->node == node && ledger.Now() - last->time < kSameEvent) return;
-  kForced.Set(ledger, volume_id, {ledger.Now(), node});
+  if (last && last->node == node && ledger.WallClock() - last->time < kSameEvent) return;
+  kForced.Set(ledger, volume_id, {ledger.WallClock(), node});
   tracer.Write({.event = "forced",
                 .volume_id = volume_id,
                 .reason = "taken from node " + node + ", which had not unmounted it",
@@ -58,7 +58,7 @@ std::vector<Notice> ForcedNotices(const Ledger& ledger) {
 
 void ExpireForced(Ledger& ledger) {
   for (const std::string& id : kForced.Keys(ledger)) {
-    if (ledger.Now() - kForced.Get(ledger, id)->time > kMemory) kForced.Erase(ledger, id);
+    if (ledger.WallClock() - kForced.Get(ledger, id)->time > kMemory) kForced.Erase(ledger, id);
   }
 }
 

@@ -6,6 +6,11 @@ namespace shim::core {
 
 std::string VolumeKey(const std::string& volume_id) { return "volume " + volume_id; }
 
+std::vector<std::string> CopiedVolumes(const Request& request) {
+  return request.method == Method::kCreateSnapshot ? std::vector{request.volume_id}
+                                                   : request.source_volumes;
+}
+
 std::vector<std::string> QueueKeysOf(const Request& request, const Ledger& ledger) {
   std::vector<std::string> keys;
   const auto add = [&keys](const std::string& key) {
@@ -43,7 +48,12 @@ std::vector<std::string> QueueKeysOf(const Request& request, const Ledger& ledge
     default:
       add(VolumeKey(request.volume_id));
   }
-  for (const std::string& id : request.source_volumes) add(VolumeKey(id));
+  if (request.method == Method::kDelete || request.method == Method::kControllerExpand)
+    add("contents " + request.volume_id);
+  for (const std::string& id : CopiedVolumes(request)) {
+    add(VolumeKey(id));
+    add("contents " + id);
+  }
   for (const std::string& id : request.source_snapshots) add("snapshot " + id);
   return keys;
 }
@@ -55,10 +65,19 @@ async::Task<> OperationTable::AwaitEmpty() {
 Operation::Operation(OperationTable& table, Request subject, Origin from)
     : request(std::move(subject)), origin(from), since(table.ledger_.Now()), table_(table) {
   listed_ = table.all_.insert(table.all_.end(), this);
-  // All at once, so that no two operations stand in different orders in two queues.
-  for (std::string& key : QueueKeysOf(request, table.ledger_)) {
-    tickets_.emplace_back(table.queue, std::move(key), *this);
+  Join(request);
+}
+
+// All at once, so that no two operations stand in different orders in two queues.
+void Operation::Join(const Request& subject) {
+  for (std::string& key : QueueKeysOf(subject, table_.ledger_)) {
+    if (std::ranges::count(tickets_, key, &KeyedQueue::Ticket::key) == 0)
+      tickets_.emplace_back(table_.queue, std::move(key), *this);
   }
+}
+
+void Operation::Leave(const std::string& key) {
+  tickets_.remove_if([&](const KeyedQueue::Ticket& ticket) { return ticket.key() == key; });
 }
 
 Operation::~Operation() {

@@ -10,6 +10,22 @@ namespace {
 
 constexpr int kEveryNode = 1 << 30;
 
+bool IsHidden(const HiddenCapabilities& hidden, const Request& request) {
+  switch (request.method) {
+    case Method::kCreateSnapshot:
+    case Method::kCreateGroupSnapshot:
+      return hidden.snapshots;
+    case Method::kCreate:
+      return (hidden.snapshots && !request.source_snapshots.empty()) ||
+             (hidden.clones && !request.source_volumes.empty());
+    case Method::kControllerExpand:
+    case Method::kNodeExpand:
+      return hidden.resize;
+    default:
+      return false;
+  }
+}
+
 Detach DetachOf(const Operation& operation, const Request& request, const SendOptions& options) {
   if (options.release != nullptr) {
     return {Detach::Asker::kOperator, request.volume_id, request.node_id,
@@ -29,9 +45,18 @@ async::Task<Answer> PluginCaller::Send(Operation& operation, Request request, Re
 
 async::Task<Answer> PluginCaller::SendWith(Operation& operation, Request request,
                                            SendOptions options) {
+  // Nobody is there to stop asking for such a call.
+  const bool stored = operation.origin == Origin::kShim && options.release == nullptr;
+  if (const std::optional<Answer> refusal = Screen(request, stored)) co_return *refusal;
   std::list<KeyedQueue::Ticket> tickets;
+  if (stored && crashes_.IsSuspect(request)) {
+    tickets.emplace_back(queue_, "suspects", operation);
+    co_await operation.WaitFor(tickets.back(), "another call that was under way at a crash");
+  }
   co_await operation.WaitUntil(history_.PausedUntil(request), "the pause after its last failure");
   co_await QueueFor(operation, request, tickets);
+  // Before the gate, whose evidence would grow old meanwhile.
+  const std::optional<Reason> emulated = co_await WhyEmulate(request);
   const bool leased = IsAttachOrDetach(request.method) && !operation.IsUnwanted();
   if (leased) co_await engine_->TakeLease(operation, request);
 
@@ -47,10 +72,28 @@ async::Task<Answer> PluginCaller::SendWith(Operation& operation, Request request
               .message = "not sent: the reason for it no longer held",
               .from_shim = true};
   }
-  if (!answer) answer = co_await Call(operation, request, options.why);
+  if (!answer) {
+    if (stored) crashes_.Begin(request);
+    answer = co_await Call(operation, request, options.why, emulated);
+    if (stored) crashes_.End(request, *answer);
+  }
   if (mounted_on && answer->ok()) NoteForced(ledger_, tracer_, request.volume_id, *mounted_on);
   if (leased) engine_->ReturnLease(request, *answer);
   co_return *std::move(answer);
+}
+
+std::optional<Answer> PluginCaller::Screen(const Request& request, bool stored) {
+  std::optional<Answer> refusal;
+  if (const std::optional<Reason> why = stored ? crashes_.Check(request) : std::nullopt) {
+    tracer_.Kept(request.volume_id, *why);
+    refusal = {.code = kGivenUp, .message = "csi-shim: " + why->text, .from_shim = true};
+  } else if (IsHidden(policy_.hidden, request)) {
+    refusal = tracer_.Refused(
+        request, Code::kUnimplemented,
+        {"bad-request", "this plugin must not be asked for that (hide-capabilities)"});
+  }
+  if (refusal) history_.Record(request, *refusal);
+  return refusal;
 }
 
 // Always in this order, so that no two calls wait for each other.
@@ -94,7 +137,7 @@ async::Task<std::optional<Answer>> PluginCaller::PassGate(Operation& operation,
 }
 
 async::Task<Answer> PluginCaller::Call(Operation& operation, const Request& request,
-                                       const Reason& why) {
+                                       const Reason& why, const std::optional<Reason>& emulated) {
   const bool first = !operation.started;
   if (first) operation.started = ledger_.Now();
   before_call(operation, request);
@@ -105,12 +148,15 @@ async::Task<Answer> PluginCaller::Call(Operation& operation, const Request& requ
   co_await ledger_.Commit(/*sync=*/true);
 
   operation.waits_for = "the plugin";
-  std::optional<Answer> answer = co_await Emulate(request);
-  if (!answer) {
+  std::optional<Answer> answer;
+  if (emulated) {
+    const bool names_volume = request.method == Method::kCreate;
+    answer = tracer_.Answered(request, {.volume = {.id = names_volume ? request.name : ""}}, *emulated);
+  } else {
     const absl::Time sent = ledger_.Now();
     if (first) event.queued = sent - operation.since;
     tracer_.Write(event);
-    answer = co_await world_.plugin.Send(request, policy_.call_timeout);
+    answer = co_await AwaitPlugin(operation, request);
     event.event = "done";
     if (event.volume_id.empty()) event.volume_id = answer->volume.id;
     event.code = answer->code;
@@ -138,8 +184,24 @@ async::Task<Answer> PluginCaller::Call(Operation& operation, const Request& requ
   co_return *std::move(answer);
 }
 
-// Answers for a step that the plugin lacks, and that the engine may have been told it has.
-async::Task<std::optional<Answer>> PluginCaller::Emulate(const Request& request) {
+// A plugin that copies files starts afresh when it is asked again, and the call that was given up
+// goes on beside that. So a copy has no time limit, but only its source's removal has to wait for it.
+async::Task<Answer> PluginCaller::AwaitPlugin(Operation& operation, const Request& request) {
+  const std::vector<std::string> sources = CopiedVolumes(request);
+  if (sources.empty() && (request.method != Method::kCreate || request.source_snapshots.empty()))
+    co_return co_await world_.plugin.Send(request, policy_.call_timeout);
+  const async::Future<Answer> answer = world_.plugin.Send(request, absl::InfiniteDuration());
+  if (!co_await answer.Within(policy_.call_timeout)) {
+    tracer_.Write(EventFor("notice", request,
+                           {"slow-copy", "this copy outlasts call-timeout, and goes on; its source "
+                                         "can move meanwhile, but not be grown or deleted"}));
+    for (const std::string& id : sources) operation.Leave(VolumeKey(id));
+  }
+  co_return co_await answer;
+}
+
+// The shim answers for a step that the plugin lacks, and that the engine may have been told it has.
+async::Task<std::optional<Reason>> PluginCaller::WhyEmulate(const Request& request) {
   const Method method = request.method;
   const bool stages = method == Method::kStage || method == Method::kUnstage;
   const bool creates = method == Method::kCreate || method == Method::kDelete;
@@ -148,13 +210,10 @@ async::Task<std::optional<Answer>> PluginCaller::Emulate(const Request& request)
   const absl::StatusOr<PluginFacts> facts = co_await world_.plugin.Facts();
   if (!facts.ok() || (stages ? facts->stages : creates ? facts->controller : facts->attaches))
     co_return std::nullopt;
-  Answer answer;
-  Reason why("no-attach", "the plugin has no attach step, so the shim only notes the node");
-  if (stages) why = Reason("no-stage", "the plugin has no stage step");
+  if (stages) co_return Reason("no-stage", "the plugin has no stage step");
   if (creates)
-    why = Reason("no-controller", "the plugin has no controller, so a name is its own ID");
-  if (creates) answer.volume.id = request.name;
-  co_return tracer_.Answered(request, answer, why);
+    co_return Reason("no-controller", "the plugin has no controller, so a name is its own ID");
+  co_return Reason("no-attach", "the plugin has no attach step, so the shim only notes the node");
 }
 
 // Undoing what is already gone succeeds.

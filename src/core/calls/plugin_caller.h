@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/calls/crash_guard.h"
 #include "core/calls/detach_gate.h"
 #include "core/calls/history.h"
 #include "core/calls/tracer.h"
@@ -25,13 +26,16 @@ class PluginCaller {
         history_(history),
         tracer_(tracer),
         engine_(engine),
-        gate_{ledger, world.plugin, operations, engine} {}
+        gate_{ledger, world.plugin, operations, engine},
+ crashes_(world, ledger) {}
 
   // Sends one call within `operation`, which must be ready. It waits out the call's back-off, its
   // node's queue and lease, passes the gate if it is a detach, makes the intent durable, and
   // records the outcome. CANCELLED if it was no longer wanted.
   async::Task<Answer> Send(Operation& operation, Request request, Reason why = Reason());
   async::Task<Answer> SendWith(Operation& operation, Request request, SendOptions options);
+
+  CrashGuard& crashes() { return crashes_; }
 
   std::function<void(const Operation&, const Request&)> before_call;
   std::function<void(const std::string& volume_id)> after_call;
@@ -41,8 +45,11 @@ class PluginCaller {
                          std::list<KeyedQueue::Ticket>& tickets);
   async::Task<std::optional<Answer>> PassGate(Operation& operation, const Request& request,
                                               const Detach& detach);
-  async::Task<Answer> Call(Operation& operation, const Request& request, const Reason& why);
-  async::Task<std::optional<Answer>> Emulate(const Request& request);
+  std::optional<Answer> Screen(const Request& request, bool stored);
+  async::Task<std::optional<Reason>> WhyEmulate(const Request& request);
+  async::Task<Answer> Call(Operation& operation, const Request& request, const Reason& why,
+                           const std::optional<Reason>& emulated);
+  async::Task<Answer> AwaitPlugin(Operation& operation, const Request& request);
   async::Task<Answer> AcceptIfGone(const Request& request, Answer answer);
 
   const World world_;
@@ -53,6 +60,7 @@ class PluginCaller {
   Tracer& tracer_;
   const std::unique_ptr<Engine>& engine_;
   const DetachGate gate_;
+  CrashGuard crashes_;
 };
 
 }  // namespace shim::core

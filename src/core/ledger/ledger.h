@@ -19,6 +19,7 @@ class Ledger {
   Ledger(const World& world, const Policy& policy);
 
   absl::Time Now() const { return world_.executor.Now(); }
+  absl::Time WallClock() const { return world_.host.WallClock(); }
 
   const Volumes& volumes() const { return volumes_; }
   const Volume* Find(const std::string& id) const;

@@ -36,6 +36,7 @@ struct RepairSetting {
   const char* name;
   Mode Repairs::*mode;
   const char* help;
+  const char* loss = "";  // Where more than the repair is lost without it.
 };
 
 constexpr auto kRepairSettings = std::to_array<RepairSetting>({
@@ -47,11 +48,16 @@ constexpr auto kRepairSettings = std::to_array<RepairSetting>({
      "Create and remove an object, so that the engine looks at its volumes again"},
     {"replace", &Repairs::replace,
      "Replace the engine's record of a volume when the engine cannot use or free it"},
-    {"guard", &Repairs::guard, "Refuse a call that would take a volume from its user"},
-    {"query", &Repairs::query, "Create a service that asks another node's shim what it knows"},
+    {"guard", &Repairs::guard, "Refuse a call that would take a volume from its user",
+ ", so a volume can be taken from its user, or get a second writer"},
+    {"query", &Repairs::query, "Create a service that asks another node's shim what it knows",
+ ", so a mount waits if it needs the leader's permit or its node's topology"},
     {"placement", &Repairs::placement,
      "Constrain a service for a moment, so that its task moves to a node that reaches its volume"},
 });
+
+// What the plugin has to confirm of a disk that is imported.
+enum class ImportCheck { kAsAsked, kSingleNode, kNothing };
 
 // What a plugin offers, and must not be asked for.
 struct HiddenCapabilities {
@@ -91,7 +97,8 @@ struct Policy {
   std::string restore_owners_flag;
   bool snapshots_copy_files = false;
   bool size_is_nominal = false;
-  bool confirm_imports = true;
+  ImportCheck confirm_imports = ImportCheck::kAsAsked;
+  bool names_are_shared = false;
   Repairs repairs;
 };
 

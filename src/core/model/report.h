@@ -25,7 +25,7 @@ inline constexpr char kSlowStartTopic[] = "slow-start";
 // The engine goes by the capabilities that the plugin had before it got the shim.
 inline constexpr char kOldCapabilitiesTopic[] = "old-capabilities";
 
-// What only `doctor` says, as nothing is wrong yet.
+// What only `doctor` says, as no volume has come to harm yet.
 struct Remark {
   Notice notice;
   bool warning = false;

@@ -66,7 +66,6 @@ struct Provision {
   std::string from_snapshot;
   std::string from_volume;
   std::string import;  // The plugin's ID of a disk that exists.
-  Context context;     // The create's other parameters, for that disk.
   bool keep = false;
 
   bool operator==(const Provision&) const = default;
@@ -88,6 +87,7 @@ struct Request {
   std::vector<std::string> source_volumes;    // Of a clone or a group snapshot.
   std::vector<std::string> source_snapshots;  // Of a restore, or a group's members on its delete.
   int64_t capacity = 0;                       // The least, for a create or an expand.
+  Context parameters;                         // Of a create, or of the shim's own snapshot.
   Provision provision;
   std::string
       wrong_option;  // Why a create has to be refused. The core does it, so that it can tell.
@@ -107,6 +107,8 @@ struct Request {
   Context added_context;         // For kCreate: what the engine is to keep with the plugin's own.
   std::string sealed_answer;     // For kValidate: the create's answer, with its context.
   bool clear_read_only = false;  // For kAttach.
+  Topology preferred;            // For a kCreate that asks for no topology itself.
+  bool block = false;            // For an expand: the volume has no file system.
 };
 
 struct NewVolume {

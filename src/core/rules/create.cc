@@ -1,7 +1,9 @@
 #include "core/rules/create.h"
 
 #include "absl/strings/str_cat.h"
+#include "base/text.h"
 #include "core/ledger/creation_change.h"
+#include "core/model/folders.h"
 
 namespace shim::core {
 namespace {
@@ -19,7 +21,13 @@ bool IsRepeat(const CreateRule& rule, const Creation* made, const Request& reque
 // Some plugins shorten names. Deleting either of the two volumes would destroy the data of both.
 async::Task<Answer> RefuseIfShared(const CreateRule& rule, const Request& request, Answer answer) {
   const std::string& id = answer.volume.id;
-  const std::string other = co_await rule.engine->OtherNameOf(id, request.name);
+  const absl::StatusOr<std::string> asked = co_await rule.engine->OtherNameOf(id, request.name);
+  if (!asked.ok()) {
+    const Reason why("shared-disk", "the plugin has made it, but it is not known whether another "
+                                    "volume has the same disk: " + base::Why(asked.status()));
+    co_return rule.tracer.Refused(request, Code::kUnavailable, why);
+  }
+  const std::string& other = *asked;
   if (other.empty()) {
     rule.ledger.Edit(id).name = request.name;
     co_return answer;
@@ -30,6 +38,32 @@ async::Task<Answer> RefuseIfShared(const CreateRule& rule, const Request& reques
                    absl::StrCat("the plugin answered with ", id, ", which holds the volume ", other,
                                 "; choose a name that differs sooner, or is shorter"));
   co_return rule.tracer.Refused(request, Code::kAlreadyExists, why);
+}
+
+// A plugin that unpacks a copy into a folder that another volume has overwrites that volume's files.
+async::Task<std::optional<Answer>> RefuseIfFolderTaken(const CreateRule& rule,
+                                                       const Request& request) {
+  const bool copies = !request.source_snapshots.empty() || !request.source_volumes.empty();
+  if (!copies || rule.policy.place_options.empty()) co_return std::nullopt;
+  const auto others = co_await rule.engine->OptionsInUse();
+  if (!others.ok()) {
+    const Reason why("shared-disk", "not copied until it is known that no other volume has its "
+                                    "folder: " + base::Why(others.status()));
+    co_return rule.tracer.Refused(request, Code::kUnavailable, why);
+  }
+  for (const std::string& option : rule.policy.place_options) {
+    const std::string own = FolderOf(request.name, request.parameters, option);
+    for (const auto& [name, options] : *others) {
+      const std::string theirs = FolderOf(name, options, option);
+      if (name == request.name || !FoldersOverlap(own, theirs)) continue;
+      const Reason why("shared-disk",
+                       absl::StrCat("not copied into the folder ", own, ", as the volume ", name,
+                                    " lies in ", theirs, " and would be overwritten; give the copy a ",
+                                    option, " of its own"));
+      co_return rule.tracer.Refused(request, Code::kInvalidArgument, why);
+    }
+  }
+  co_return std::nullopt;
 }
 
 async::Task<Answer> CreateOnce(const CreateRule& rule, Operation& operation,
@@ -51,6 +85,8 @@ async::Task<Answer> CreateOnce(const CreateRule& rule, Operation& operation,
                                                  limit, " bytes (max-name-length)"));
     co_return rule.tracer.Refused(request, Code::kInvalidArgument, why);
   }
+  if (const std::optional<Answer> refusal = co_await RefuseIfFolderTaken(rule, request))
+    co_return *refusal;
   if (const Creation* known = rule.ledger.FindCreation(request.name);
       IsRepeat(rule, known, request)) {
     const Creation made = *known;
@@ -78,6 +114,12 @@ async::Task<Answer> CreateOnce(const CreateRule& rule, Operation& operation,
   }
   Answer answer = co_await rule.caller.Send(operation, request);
   if (!answer.ok() || answer.volume.id.empty()) co_return answer;
+  if (!request.source_snapshots.empty() && !rule.policy.restore_owners_flag.empty()) {
+    rule.tracer.Write({.event = "notice",
+                       .volume_id = answer.volume.id,
+                       .reason = "this plugin's restore has lost the owners and modes of its files",
+                       .cause = "restore"});
+  }
   co_return co_await RefuseIfShared(rule, request, std::move(answer));
 }
 

@@ -88,6 +88,8 @@ struct Volume {
   std::vector<Allocation> claims;
   std::string spec;  // All that Register needs and Nomad shows, but for the name.
   bool has_mount_flags = false;
+  std::string created_as;                      // The name that the plugin was given.
+  std::map<std::string, std::string> options;  // Its parameters and context.
 };
 
 struct Node {

@@ -69,9 +69,11 @@ async::Task<absl::Status> Placements::Poll() {
       if (!read.ok()) co_return read.status();
       known_[key] = one = *read;
     }
-    if (!one.volumes.empty() && !one.stopped)
-      waiters.push_back({placement, one.volumes, one.missing});
+    if (one.volumes.empty() || one.stopped) continue;
+    const absl::Time stamp = placement.allocation.since.value_or(absl::InfiniteFuture());
+    waiters.push_back({placement, one.volumes, one.missing, stamps_.Keep(key, stamp)});
   }
+  stamps_.EndPoll();
   known_ = std::move(known);
   waiters_ = std::move(waiters);
   co_return absl::OkStatus();

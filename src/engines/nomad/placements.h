@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/reconcile/stamps.h"
 #include "engines/nomad/watcher.h"
 
 namespace shim::nomad {
@@ -9,6 +10,7 @@ struct Waiter {
   Placement placement;
   std::vector<VolumeName> volumes;
   std::vector<VolumeName> missing;  // Those that are not registered.
+  absl::Time since;                 // By the shim's time.
 };
 
 // An allocation of the plugin's own job that Nomad has killed before it became healthy.
@@ -43,6 +45,7 @@ class Placements {
   const Watcher& watcher_;
   std::map<std::string, Known> known_;  // By the allocation's or evaluation's ID, and the group.
   std::vector<Waiter> waiters_;
+  core::Stamps stamps_{link_.ledger};
   std::map<std::string, SlowPlugin> slow_;
   std::string last_node_;
 };

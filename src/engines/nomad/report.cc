@@ -28,7 +28,7 @@ bool HasLongEnded(const Volume& volume, absl::Time now) {
   });
 }
 
-void AddClaims(const Volume& volume, const VolumeState& state, const Membership& members,
+void AddClaims(const Volume& volume, const VolumeState& state, const Membership& members, const core::Stamps& stamps,
                core::VolumeReport& report) {
   for (const Allocation& claim : volume.claims) {
     const bool only_place = claim.node_id.empty() && state.attachments.size() == 1;
@@ -36,7 +36,7 @@ void AddClaims(const Volume& volume, const VolumeState& state, const Membership&
     report.claims.push_back({node, PhaseOf(claim)});
     if (!claim.ended) {
       report.users.push_back({Mention(claim), members.NameOf(node, ""),
-                              claim.told_to_stop ? "stopping" : claim.state, claim.since,
+                              claim.told_to_stop ? "stopping" : claim.state, stamps.Convert(claim.since),
                               "to free it, stop its job: " + StopJob(claim.job)});
     }
   }
@@ -195,13 +195,13 @@ void DescribeCluster(const Link& link, const Watcher& watcher, const Reconciler&
         one.engine_name = volume.name.id;
         one.engine_id = volume.name.ToString();
       }
-      AddClaims(volume, state, members, one);
+      AddClaims(volume, state, members, core::Stamps(link.ledger), one);
       const Verdict verdict = Judge(volume, state.attachments, members, link.attaches);
       if (verdict.kind == Verdict::Kind::kFine ||
           (mounted && verdict.kind == Verdict::Kind::kLeaked))
         continue;
       one.outlook.push_back(verdict.notice);
-      one.stuck |= verdict.kind == Verdict::Kind::kKept || HasLongEnded(volume, members.now);
+      one.stuck |= verdict.kind == Verdict::Kind::kKept || HasLongEnded(volume, link.ledger.WallClock());
     }
     AddAttachments(state, members, one);
     if (one.outlook.size() == known_outlook) continue;

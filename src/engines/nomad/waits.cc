@@ -209,7 +209,7 @@ void DescribeWaits(const Link& link, const Watcher& watcher, const Placements& p
         blocked ? "group " + allocation.job.id + "." + placement.group : Mention(allocation);
     wait.service = allocation.job.id;
     if (!blocked) wait.node = members.NameOf(allocation.node_id, "");
-    wait.since = std::min(allocation.since.value_or(report.now), report.now);
+    wait.since = waiter.since;
     for (const VolumeName& name : waiter.volumes) wait.volumes.push_back(name.id);
     wait.volume = wait.volumes.front();
     Obstacle obstacle =

@@ -9,6 +9,8 @@
 
 namespace shim::swarm {
 
+inline absl::Status NoApi() { return absl::UnavailableError("Docker's API does not answer"); }
+
 // The Docker API of this node. Every call resolves in bounded time, and a change that could not be
 // sent within seconds is not sent at all.
 class Api {

@@ -22,12 +22,20 @@ struct Self {
   std::vector<std::string> managers;  // Their addresses.
 };
 
+// A disk that has grown. See sizes.h.
+struct Growth {
+  int64_t size = 0;
+  bool block = false;
+
+  bool operator==(const Growth&) const = default;
+};
+
 // What a query asks of a node, besides its answer. Volumes go by Swarm's IDs.
 struct Requests {
   // For the node to note: the topology of each volume whose context lacks it.
   std::map<std::string, std::string> topologies;
   std::set<std::string> permits;         // See permits.h.
-  std::map<std::string, int64_t> sizes;  // Of disks that have grown, by CSI ID. See sizes.h.
+  std::map<std::string, Growth> sizes;  // By CSI ID.
 
   bool operator==(const Requests&) const = default;
 };
@@ -95,6 +103,7 @@ struct Volume {
   int64_t capacity = 0;              // As it was created.
   bool block = false;
   SecretIds secrets;
+  core::Context options;
 
   const Publication* On(const std::string& node_id) const;
   core::Access access() const;
@@ -188,6 +197,15 @@ struct Service {
   bool job = false;
   bool update_paused = false;
   std::string steered_by;  // The driver whose shim has constrained it for a moment.
+  std::set<std::string> previous_specs;  // The names of those that it needs.
+  bool never_writes = false;             // The operator's word about its read-only mounts.
+};
+
+// A service's spec from before its last update, which a move would push out of Swarm's memory. It is
+// kept in a Swarm config.
+struct PreviousSpec {
+  std::string config_id;
+  std::string name;
 };
 
 // A volume's record, kept in a Swarm config while it is being replaced.
@@ -233,11 +251,20 @@ struct VolumeSnapshot {
   std::string csi_id;
   int64_t size = 0;
   std::string error;
+  core::Context options;  // For the plugin.
+  bool absent = false;    // No call can have taken it. Otherwise one without an ID may exist.
+  bool given_up = false;  // The call crashes the plugin or the proxy.
 
+  bool MayBeOrphan() const { return state == State::kFailed && csi_id.empty() && !absent; }
+  // Unlike the operator's name, this suits every plugin, and no other swarm's snapshot has it.
+  std::string NameInStorage() const { return "snapshot-" + config_id; }
   bool operator==(const VolumeSnapshot&) const = default;
 };
 
 std::string Name(VolumeSnapshot::State state);
+
+// CSI has no word for a snapshot that has failed in the storage. Some plugins call it not ready.
+inline constexpr absl::Duration kLongestTaking = absl::Hours(24);
 
 // The lists are shared, because one that has not changed is not read again.
 struct Cluster {
@@ -251,6 +278,7 @@ struct Cluster {
   List<Node> nodes;
   List<Disk> disks = std::make_shared<std::vector<Disk>>();
   List<VolumeSnapshot> snapshots = std::make_shared<std::vector<VolumeSnapshot>>();
+  List<PreviousSpec> previous_specs = std::make_shared<std::vector<PreviousSpec>>();
 };
 
 // Swarm's ID of the volume that is staged, published or mounted from `path`.
@@ -260,6 +288,9 @@ inline std::string VolumeAt(const std::string& path) { return path.substr(path.r
 inline bool Selects(const std::string& source, const Volume& volume) {
   return source == volume.name || source == "group:" + volume.group;
 }
+
+// On a user's service. See Service::never_writes.
+inline constexpr char kNeverWritesLabel[] = "csi-shim.never-writes";
 
 // The name, and CSI ID, of a volume that exists only to make Swarm connect to the plugin.
 inline constexpr char kSentinelPrefix[] = "csi-shim-wake-";

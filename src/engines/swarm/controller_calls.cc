@@ -20,6 +20,11 @@ using core::Request;
 // A holder is placed well within this time.
 constexpr absl::Duration kHolderPatience = absl::Seconds(3);
 
+// It is for one node, or for one writer.
+bool IsExclusive(core::Access access) {
+  return access != core::Access::kMultiNodeReader && access != core::Access::kMultiNodeMultiWriter;
+}
+
 // Whether it is new enough to have the task that the attach is for.
 bool ShowsAttach(const ClusterSnapshot* snapshot, const Request& attach) {
   if (snapshot == nullptr) return false;
@@ -91,7 +96,7 @@ std::optional<Answer> ControllerCalls::Decline(const Request& attach) const {
   const std::string& node_id = snapshot->NodeWithCsiId(attach.node_id)->id;
   if (!IsKeptOut(*snapshot, record, node_id)) return std::nullopt;
   // A former leader may have made an older task's attach, and then the detach has to be sent.
-  if (snapshot->UserOn(record.id, node_id)->created > ledger.sole_controller_since() ||
+  if (watcher->WaitingSince(*snapshot->UserOn(record.id, node_id)) > ledger.sole_controller_since() ||
       snapshot->ReachOf(record, node_id) == Reach::kNo) {
     watcher->state().attaches_declined.emplace(attach.volume_id, attach.node_id);
   }
@@ -105,8 +110,12 @@ std::optional<core::Reason> ControllerCalls::Screen(const Request& attach) const
       !snapshot->RecordsOf(attach.volume_id).empty()) {
     return ReasonToRefuse(ledger, *snapshot, policy, attach.volume_id, attach.node_id);
   }
-  if (attach.topology.empty() || policy.ignore_topology || policy.repairs.query != core::Mode::kOn)
-    return std::nullopt;
+  // Without tasks, the ledger can keep a volume to one node, if it has been told of the others.
+  if (IsExclusive(attach.access) && (snapshot == nullptr || !IsSingleNode(attach.access)) &&
+      policy.repairs.guard == core::Mode::kOn) {
+    return core::Reason("one-writer", "not attached until Docker's API shows who else has it");
+  }
+  if (attach.topology.empty() || policy.ignore_topology) return std::nullopt;
   return core::Reason("topology", "not attached until Docker's API shows whether the node is in " +
                                       core::TopologyText(attach.topology));
 }
@@ -157,11 +166,8 @@ async::Task<Answer> ControllerCalls::Create(core::Operation& operation, Request 
     Answer made = {.volume = {.id = request.name}};
     co_return tracer.Answered(request, std::move(made), {"wake", "this volume is the shim's own"});
   }
-  if (watcher != nullptr && UsesPermits(policy) &&
-      request.access != core::Access::kMultiNodeReader &&
-      request.access != core::Access::kMultiNodeMultiWriter) {
+  if (watcher != nullptr && UsesPermits(policy) && IsExclusive(request.access))
     request.added_context[base::kExclusiveKey] = "true";
-  }
   if (watcher != nullptr && kSaved.Has(ledger, request.name)) {
     const std::shared_ptr<const ClusterSnapshot> snapshot = co_await watcher->Fresh();
     if (snapshot) {
@@ -177,6 +183,11 @@ async::Task<Answer> ControllerCalls::Create(core::Operation& operation, Request 
       co_return Withhold(request, Code::kUnavailable,
                          {"replace", "the saved record of " + request.name + " cannot be read"});
     }
+  }
+  // Left to itself, a plugin may choose a zone in which the swarm has no node.
+  if (!policy.ignore_topology) {
+    const core::Segments here = (co_await plugin.NodeTopology()).value_or(core::Segments());
+    if (!here.empty()) request.preferred = {here};
   }
   if (watcher == nullptr) co_return co_await creates.Create(operation, std::move(request));
   const Answer answer = co_await provisioning->Create(operation, std::move(request));
@@ -194,7 +205,15 @@ std::optional<Answer> ControllerCalls::ScreenDelete(const Request& request) cons
                     {"replace", "not deleted while a saved record could bring it back"});
   }
   kNamelessSettled.Erase(ledger, request.volume_id);
-  return std::nullopt;
+  if (watcher != nullptr) return std::nullopt;
+  if (!ledger.opened().ready()) {
+    return Withhold(request, Code::kUnavailable,
+                    {"provision", "not deleted until the ledger shows whether it is to be kept"});
+  }
+  if (!kKept.Has(ledger, request.volume_id)) return std::nullopt;
+  return tracer.Answered(request, Answer(),
+                         {"provision", "the disk is kept; to get it back, wrap the plugin with the "
+                                       "Docker socket, and import " + request.volume_id});
 }
 
 async::Task<Answer> ControllerCalls::Attach(core::Operation& operation, Request request) const {
@@ -236,7 +255,7 @@ async::Task<Answer> ControllerCalls::Attach(core::Operation& operation, Request 
   }
   const std::string other =
       OtherNodeHolding(ledger, watcher == nullptr ? nullptr : watcher->snapshot().get(), request,
-                       /*count_hearsay=*/watcher != nullptr && watcher->ChecksHearsay());
+                       /*count_hearsay=*/watcher != nullptr);
   if (!other.empty()) {
     const core::Reason why("one-node", "not attached to another node before " + other +
                                            " has let go of it, as it is a single-node volume");

@@ -27,7 +27,7 @@ struct ControllerCalls {
   const core::CreateRule& creates;
   const core::AttachRule& attaches;
   Watcher* watcher;  // This and the next are null without the Docker API.
-  const Provisioning* provisioning;
+  Provisioning* provisioning;
 
  private:
   core::Answer Withhold(const core::Request& request, core::Code code,

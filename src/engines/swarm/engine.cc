@@ -101,13 +101,19 @@ class SwarmEngine final : public core::GenericEngine {
     if (!watcher_) co_return absl::UnavailableError("there is no Docker API to ask");
     std::shared_ptr<const ClusterSnapshot> snapshot = watcher_->snapshot();
     if (snapshot && snapshot->leads() &&
-        (core_.executor.Now() - snapshot->asked > core::kEvidenceLife / 2 ||
+        (core_.executor.Now() - snapshot->asked > core::kEvidenceLife / 4 ||
          !core_.history.QuietSince(detach.volume_id, detach.node_id, snapshot->asked))) {
       snapshot = co_await watcher_->Fresh();
     }
     const Attachment attachment = {detach.volume_id, detach.node_id};
     co_return co_await swarm::CheckDetach(core_.ledger, watcher_->state(), *api_, snapshot,
                                           attachment);
+  }
+
+  std::optional<std::string> StillMountedOn(const core::Detach& detach) const override {
+    const ClusterSnapshot* snapshot = watcher_ ? watcher_->snapshot().get() : nullptr;
+    if (snapshot == nullptr) return GenericEngine::StillMountedOn(detach);
+    return AbsentUser(core_.ledger, *snapshot, {detach.volume_id, detach.node_id});
   }
 
   bool HasEvidence() const override { return api_ != nullptr; }
@@ -130,13 +136,29 @@ class SwarmEngine final : public core::GenericEngine {
   }
 
   // The ledger may have missed a delete or a create that another leader made.
-  async::Task<std::string> OtherNameOf(std::string volume_id, std::string name) override {
-    std::string other = co_await GenericEngine::OtherNameOf(volume_id, name);
-    if (other.empty() && watcher_ && watcher_->snapshot())
-      other = watcher_->snapshot()->OtherNameOn(volume_id, name);
-    if (other.empty() || !watcher_) co_return other;
-    const std::shared_ptr<const ClusterSnapshot> fresh = co_await watcher_->Fresh();
-    co_return fresh ? fresh->OtherNameOn(volume_id, name) : other;
+  async::Task<absl::StatusOr<std::string>> OtherNameOf(std::string volume_id,
+                                                       std::string name) override {
+    const auto recorded = co_await GenericEngine::OtherNameOf(volume_id, name);
+    if (!watcher_) co_return recorded;
+    std::shared_ptr<const ClusterSnapshot> snapshot = watcher_->snapshot();
+    if (!snapshot || !recorded->empty() || !snapshot->OtherNameOn(volume_id, name).empty())
+      snapshot = co_await watcher_->Fresh();
+    if (!snapshot) co_return NoApi();
+    co_return snapshot->OtherNameOn(volume_id, name);
+  }
+
+  async::Task<absl::StatusOr<std::map<std::string, core::Context>>> OptionsInUse() override {
+    std::map<std::string, core::Context> options;
+    const auto snapshot = watcher_ ? watcher_->snapshot() : nullptr;
+    if (!snapshot) co_return NoApi();
+    for (const Volume* volume : snapshot->volumes()) {
+      options[volume->name] = volume->options;
+      options[volume->name].insert(volume->context.begin(), volume->context.end());
+    }
+    for (const Disk& disk : *snapshot->cluster.disks) {
+      if (disk.kept) options[disk.csi_id] = disk.kept->context;
+    }
+    co_return options;
   }
 
   // Swarm asks once in each leader's term.

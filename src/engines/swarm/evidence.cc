@@ -1,5 +1,6 @@
 #include "engines/swarm/evidence.h"
 
+#include "core/calls/detach_gate.h"
 #include "engines/swarm/notes.h"
 
 namespace shim::swarm {
@@ -85,6 +86,17 @@ Verdict JudgeBy(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
   return verdict;
 }
 
+async::Task<absl::Status> CheckStillDown(Api& api, const ClusterSnapshot& snapshot,
+                                         std::string csi_node) {
+  for (const Node& listed : *snapshot.cluster.nodes) {
+    if (listed.csi_id != csi_node) continue;
+    const absl::StatusOr<Node> node = co_await api.InspectNode(listed.id);
+    if (!node.ok()) co_return node.status();
+    if (node->up) co_return absl::FailedPreconditionError("node " + node->name + " is back");
+  }
+  co_return absl::OkStatus();
+}
+
 }  // namespace
 
 Verdict Judge(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
@@ -135,6 +147,10 @@ async::Task<absl::Status> CheckDetach(const core::Ledger& ledger, const Reconcil
   const absl::Status removed =
       co_await CheckUnlistedNodes(ledger, api, *snapshot, records, attachment.csi_node);
   if (!removed.ok()) co_return removed;
+  if (attachment.given_up) {
+    const absl::Status down = co_await CheckStillDown(api, *snapshot, attachment.csi_node);
+    if (!down.ok()) co_return down;
+  }
   const Verdict verdict = JudgeBy(ledger, *snapshot, records, attachment);
   if (!verdict.frees())
     co_return absl::FailedPreconditionError("Swarm's record has it on that node");
@@ -143,7 +159,22 @@ async::Task<absl::Status> CheckDetach(const core::Ledger& ledger, const Reconcil
   if (verdict.kind != Verdict::kGone &&
       (!state.connected || ledger.sole_controller_since() > began))
     co_return absl::UnavailableError("Swarm has not connected to the plugin yet");
-  co_return absl::OkStatus();
+  co_return core::CheckFresh(ledger, snapshot->asked);
+}
+
+std::optional<std::string> AbsentUser(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
+                                      const Attachment& attachment) {
+  for (const Volume* record : snapshot.RecordsOf(attachment.csi_id)) {
+    for (const Publication& there : record->publications) {
+      const Node* node = snapshot.FindNode(there.node_id);
+      const bool mounted = there.phase == Phase::kInUse || there.phase == Phase::kUnmounting;
+      if (mounted && !there.declined && (node == nullptr || !node->up) &&
+          CsiIdOf(ledger, snapshot, there.node_id) == attachment.csi_node) {
+        return NodeName(ledger, snapshot, there.node_id);
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace shim::swarm

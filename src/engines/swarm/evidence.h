@@ -49,4 +49,8 @@ async::Task<absl::Status> CheckDetach(const core::Ledger& ledger, const Reconcil
                                       Api& api, std::shared_ptr<const ClusterSnapshot> snapshot,
                                       Attachment attachment);
 
+// The name of that node, if it is down or removed and has not reported the volume unmounted.
+std::optional<std::string> AbsentUser(const core::Ledger& ledger, const ClusterSnapshot& snapshot,
+                                      const Attachment& attachment);
+
 }  // namespace shim::swarm

@@ -30,7 +30,20 @@ async::Task<Answer> NodeCalls::Stage(core::Operation& operation, Request request
 async::Task<Answer> NodeCalls::Publish(core::Operation& operation, Request request) {
   if (const std::optional<Answer> refusal = co_await Screen(request)) co_return *refusal;
   request.target_path = co_await links_.Make(request.volume_id, request.target_path);
-  co_return co_await Take(operation, std::move(request));
+  const Answer answer = co_await Take(operation, request);
+  if (!answer.ok() || (request.access != core::Access::kSingleNodeReader &&
+                       request.access != core::Access::kMultiNodeReader)) {
+    co_return answer;
+  }
+  // Containers get the host's copy of the mount, which a plugin's remount does not reach.
+  const std::shared_ptr<const core::MountTable> table = co_await host_.Mounts();
+  if (table && !IsMounted(*table, request.target_path)) co_return answer;
+  const absl::Status made = co_await host_.MakeReadOnly(request.target_path);
+  if (made.ok()) co_return answer;
+  const Answer refusal = tracer_.Refused(request, core::Code::kAborted,
+                                         {"read-only", "it would be writable: " + base::Why(made)});
+  history_.Record(request, refusal);
+  co_return refusal;
 }
 
 async::Task<std::optional<Answer>> NodeCalls::Screen(const Request& request) {

@@ -12,17 +12,17 @@ NodeExpansion::NodeExpansion(const core::Services& core, async::Signal& changed)
       changed_(changed),
       scheduler_(core.executor, kPacing) {}
 
-void NodeExpansion::Reconcile(const std::map<std::string, int64_t>& sizes) {
+void NodeExpansion::Reconcile(const std::map<std::string, Growth>& sizes) {
   std::erase_if(grown_, [this](const auto& entry) {
     return ledger_.Steps(entry.first, core::Level::kPublished).empty();
   });
   scheduler_.BeginPass(ledger_.Now());
-  for (const auto& [csi_id, size] : sizes) {
-    if (GrownTo(csi_id) >= size || ledger_.Steps(csi_id, core::Level::kPublished).empty() ||
+  for (const auto& [csi_id, growth] : sizes) {
+    if (GrownTo(csi_id) >= growth.size || ledger_.Steps(csi_id, core::Level::kPublished).empty() ||
         !scheduler_.IsDue(csi_id)) {
       continue;
     }
-    scheduler_.Start(csi_id, Grow(csi_id, size), [this](const auto&) { changed_.Notify(); });
+    scheduler_.Start(csi_id, Grow(csi_id, growth), [this](const auto&) { changed_.Notify(); });
   }
   scheduler_.EndPass();
 }
@@ -32,9 +32,9 @@ int64_t NodeExpansion::GrownTo(const std::string& csi_id) const {
   return grown == grown_.end() ? 0 : grown->second;
 }
 
-core::Repair NodeExpansion::Grow(std::string csi_id, int64_t size) {
+core::Repair NodeExpansion::Grow(std::string csi_id, Growth growth) {
   core::Request request = {
-      .method = core::Method::kNodeExpand, .volume_id = csi_id, .capacity = size};
+      .method = core::Method::kNodeExpand, .volume_id = csi_id, .capacity = growth.size, .block = growth.block};
   {
     core::Operation operation(operations_, request, core::Origin::kShim);
     co_await operation.Wait();
@@ -48,7 +48,7 @@ core::Repair NodeExpansion::Grow(std::string csi_id, int64_t size) {
     if (!answer.ok()) co_return OutcomeOf(answer);
   }
   co_await measure_();
-  grown_[csi_id] = size;
+  grown_[csi_id] = growth.size;
   co_return core::Outcome::kUnchanged;
 }
 

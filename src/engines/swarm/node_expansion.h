@@ -2,6 +2,7 @@
 
 #include "core/reconcile/repair_scheduler.h"
 #include "core/services.h"
+#include "engines/swarm/cluster.h"
 
 namespace shim::swarm {
 
@@ -11,11 +12,11 @@ class NodeExpansion {
   NodeExpansion(const core::Services& core, async::Signal& changed);
 
   // Grows the file system of each of these volumes that is published here. Both go by CSI ID.
-  void Reconcile(const std::map<std::string, int64_t>& sizes);
+  void Reconcile(const std::map<std::string, Growth>& sizes);
   int64_t GrownTo(const std::string& csi_id) const;
 
  private:
-  core::Repair Grow(std::string csi_id, int64_t size);
+  core::Repair Grow(std::string csi_id, Growth growth);
 
   core::Ledger& ledger_;
   core::OperationTable& operations_;

@@ -11,7 +11,7 @@
 namespace shim::swarm {
 
 inline bool UsesPermits(const core::Policy& policy) {
-  return policy.repairs.guard == core::Mode::kOn && policy.repairs.query == core::Mode::kOn;
+  return policy.repairs.guard == core::Mode::kOn;
 }
 
 // Adds to `requests` the permits for the nodes that wait for one and may have it.

@@ -13,8 +13,6 @@ namespace {
 using core::Answer;
 using core::Request;
 
-absl::Status NoApi() { return absl::UnavailableError("Docker's API does not answer"); }
-
 absl::Status Lacks(const std::string& what, const std::string& capability) {
   return absl::InvalidArgumentError("the plugin cannot " + what + ", as it lacks " + capability);
 }
@@ -24,6 +22,7 @@ struct Source {
   std::string volume_id;
   std::string snapshot_id;  // Empty for a clone.
   int64_t size = 0;
+  core::Topology topology;  // Of a clone's source. A snapshot is seldom bound to a zone.
 };
 
 absl::StatusOr<Source> SnapshotNamed(const ClusterSnapshot& cluster, const std::string& name) {
@@ -41,7 +40,7 @@ absl::StatusOr<Source> VolumeNamed(const ClusterSnapshot& cluster, const std::st
   const auto found = std::ranges::find(cluster.volumes(), name, &Volume::name);
   if (found == cluster.volumes().end())
     return absl::NotFoundError("this plugin has created no volume " + name + " to clone");
-  return Source{.volume_id = (*found)->csi_id, .size = cluster.SizeOf(**found)};
+  return Source{.volume_id = (*found)->csi_id, .size = cluster.SizeOf(**found), .topology = (*found)->topology};
 }
 
 absl::StatusOr<Source> FindSource(const ClusterSnapshot* cluster, const core::PluginFacts& facts,
@@ -81,8 +80,13 @@ Answer Provisioning::Refuse(const Request& request, const absl::Status& why) con
   return refusal;
 }
 
-async::Task<Answer> Provisioning::Create(core::Operation& operation, Request request) const {
+async::Task<Answer> Provisioning::Create(core::Operation& operation, Request request) {
   const core::Provision asked = request.provision;
+  if (core_.policy.names_are_shared && asked.import.empty() && !older_disks_.contains(request.name)) {
+    const auto disks = co_await core_.plugin.ListVolumes();
+    if (!disks.ok()) co_return Refuse(request, disks.status());
+    older_disks_[request.name] = *disks;
+  }
   if (asked.keep || !asked.import.empty()) request.added_context[base::kKeepKey] = "true";
   Answer answer;
   if (!asked.import.empty()) {
@@ -105,6 +109,15 @@ async::Task<Answer> Provisioning::Create(core::Operation& operation, Request req
     if (disk != nullptr) why += "; if you have deleted it: docker config rm " + disk->config_id;
     co_return Refuse(request, absl::AlreadyExistsError(why));
   }
+  if (asked.import.empty() && older_disks_[request.name].contains(id)) {
+    core_.ledger.EraseCreation(request.name);
+    core_.ledger.EraseIdle([&id](const core::Volume& volume) { return volume.id == id; });
+    co_return Refuse(request, absl::AlreadyExistsError(absl::StrCat(
+                                  "the storage had a disk of this name already, which another "
+                                  "cluster may be using; choose another name, or take it with ",
+                                  ImportOption(id))));
+  }
+  older_disks_.erase(request.name);
   for (const auto& [key, value] : request.added_context) answer.volume.context[key] = value;
   if (request.added_context.contains(base::kKeepKey)) {
     kKept.Set(core_.ledger, id);
@@ -126,18 +139,10 @@ async::Task<Answer> Provisioning::Copy(core::Operation& operation, Request reque
   } else {
     request.source_snapshots = {source->snapshot_id};
   }
+  if (!source->topology.empty()) request.preferred = source->topology;
   // The create joined its queues before its source was known.
-  const Request subject = {.method = core::Method::kValidate,
-                           .volume_id = source->volume_id,
-                           .source_snapshots = request.source_snapshots};
-  std::optional<core::Operation> on_source;
-  const auto is_source = [&](const core::KeyedQueue::Ticket& ticket) {
-    return ticket.key() == core::VolumeKey(source->volume_id);
-  };
-  if (std::ranges::none_of(operation.tickets(), is_source)) {
-    on_source.emplace(core_.operations, subject, core::Origin::kShim);
-    co_await on_source->Wait();
-  }
+  operation.Join(request);
+  co_await operation.Wait();
   co_return co_await core_.creates.Create(operation, std::move(request));
 }
 
@@ -158,7 +163,7 @@ async::Task<absl::StatusOr<core::NewVolume>> Provisioning::FindDisk(const Reques
   }
   std::erase_if(volume.context,
                 [](const auto& entry) { return entry.first.starts_with(base::kOwnKeyPrefix); });
-  for (const auto& [key, value] : request.provision.context) volume.context[key] = value;
+  for (const auto& [key, value] : request.parameters) volume.context[key] = value;
   if (!request.topology.empty()) volume.topology = request.topology;
   if (!volume.topology.empty() || core_.policy.ignore_topology) co_return volume;
   const absl::StatusOr<core::Segments> here = co_await core_.plugin.NodeTopology();
@@ -177,8 +182,12 @@ async::Task<Answer> Provisioning::Import(core::Operation& operation, Request req
   question.method = core::Method::kValidate;
   question.volume_id = disk->id;
   question.volume_context = disk->context;
+  const core::ImportCheck check = core_.policy.confirm_imports;
+  if (check == core::ImportCheck::kSingleNode) question.access = core::Access::kSingleNodeWriter;
   const core::Reason why("provision", "checking the disk that is to be imported");
-  const Answer checked = co_await core_.caller.Send(operation, question, why);
+  const Answer checked = check == core::ImportCheck::kNothing
+                             ? Answer{.confirmed = true}
+                             : co_await core_.caller.Send(operation, question, why);
   if (!checked.ok() || !checked.confirmed) {
     co_return Refuse(request,
                      {checked.ok() ? core::Code::kInvalidArgument : checked.code,

@@ -12,7 +12,7 @@ class Provisioning {
   Provisioning(const core::Services& core, Api& api, Watcher& watcher)
       : core_(core), api_(api), watcher_(watcher) {}
 
-  async::Task<core::Answer> Create(core::Operation& operation, core::Request request) const;
+  async::Task<core::Answer> Create(core::Operation& operation, core::Request request);
   // Gives the answer to a delete that must not reach the plugin.
   async::Task<std::optional<core::Answer>> ScreenDelete(core::Request request) const;
   // After the plugin has deleted it. Another volume may get the same ID.
@@ -28,6 +28,8 @@ class Provisioning {
   const core::Services core_;
   Api& api_;
   Watcher& watcher_;
+  // By names-are-shared: the storage's disks before the first try to create that name.
+  std::map<std::string, std::set<std::string>> older_disks_;
 };
 
 }  // namespace shim::swarm

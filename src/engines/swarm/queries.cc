@@ -106,7 +106,7 @@ NodeTopologies Queries::TopologiesFor(const Self& self, const Cluster& cluster) 
     if (own.ready() && own.value().ok()) topologies_[self.node_id] = *own.value();
   }
   if (policy_.ignore_topology) return {};
-  return {topologies_, policy_.repairs.query == core::Mode::kOn};
+  return {topologies_, /*asks=*/true};
 }
 
 void Queries::BeginSurvey() { survey_until_ = executor_.Now() + kSurveyLife; }

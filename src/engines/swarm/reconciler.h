@@ -55,6 +55,8 @@ struct ReconcilerState {
   };
   std::map<std::string, Moves> moves;
   std::set<std::string> down_too_long;  // The CSI IDs of the nodes that node-gone-after gives up.
+  // The snapshots, by their configs, for which no call has been sent by anyone.
+  std::set<std::string> snapshots_unsent;
   // By the name of a sentinel. See own_calls.h.
   std::map<std::string, async::Future<std::shared_ptr<const core::Wire>>> creates_with_secrets;
   async::Signal changed;  // A repair has changed something, so the next snapshot is due.

@@ -1,5 +1,6 @@
 #include "engines/swarm/report.h"
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include "engines/swarm/notes.h"
 #include "engines/swarm/pending_attaches.h"
 #include "engines/swarm/survey.h"
+#include "engines/swarm/volume_snapshots.h"
 #include "engines/swarm/writers.h"
 
 namespace shim::swarm {
@@ -45,7 +47,7 @@ void AddUsers(const core::Ledger& ledger, const ClusterSnapshot& snapshot, const
     report.users.insert(
         task.holder ? report.users.end() : report.users.begin() + own++,
         {snapshot.NameOf(task), NodeName(ledger, snapshot, task.node_id),
-         task.wanted ? task.state : "stopping", task.since, RemedyFor(snapshot, volume, task)});
+         task.wanted ? task.state : "stopping", core::Stamps(ledger).Convert(task.since), RemedyFor(snapshot, volume, task)});
   }
 }
 
@@ -77,7 +79,30 @@ void AddSteps(const core::Ledger& ledger, const ClusterSnapshot& snapshot, const
   });
 }
 
+// Docker drops the flag, and all tasks on a node share one mount, so the shim cannot set it either.
+void AddWritableMounts(const ClusterSnapshot& snapshot, const Volume& volume, core::Report& report) {
+  std::set<std::string> names;
+  for (const Use& use : snapshot.UsesOf(volume.id)) {
+    const Service* service = snapshot.FindService(use.task->service_id);
+    if (!use.writes && !use.task->holder && service != nullptr && !service->never_writes &&
+        volume.sharing != Sharing::kReadOnly) {
+      names.insert(service->name);
+    }
+  }
+  for (const std::string& name : names) {
+    report.remarks.push_back(
+        {{.topic = "read-only",
+          .text = absl::StrCat("the service ", name, " mounts ", volume.name,
+                               " read-only, but Docker ignores that, so it can write there"),
+          .remedy = absl::StrCat("run it as a user that may not write there, or make sure that it "
+                                 "never does; then: docker service update --label-add ",
+                                 kNeverWritesLabel, "=true ", base::Quoted(name)),
+          .problem = true}});
+  }
+}
+
 void AddCluster(const core::Ledger& ledger, const ClusterSnapshot& snapshot, core::Report& report) {
+  const core::Stamps stamps(ledger);
   report.sees_cluster = true;
   for (const Node& node : *snapshot.cluster.nodes) {
     report.nodes.push_back({.engine_id = node.id,
@@ -89,7 +114,7 @@ void AddCluster(const core::Ledger& ledger, const ClusterSnapshot& snapshot, cor
   }
   for (const Volume& volume : *snapshot.cluster.volumes) {
     if (!IsUncreated(volume)) continue;
-    report.uncreated.push_back({.volume = {.changed = volume.updated},
+    report.uncreated.push_back({.volume = {.changed = stamps.Convert(volume.updated)},
                                 .engine_name = volume.name,
                                 .engine_id = volume.id});
   }
@@ -109,14 +134,16 @@ void AddCluster(const core::Ledger& ledger, const ClusterSnapshot& snapshot, cor
   for (const Volume* volume : snapshot.volumes()) {
     const auto [row, added] = rows.try_emplace(volume->csi_id, report.volumes.size());
     if (added)
-      report.volumes.push_back({.volume = {.id = volume->csi_id, .changed = volume->updated}});
+      report.volumes.push_back({.volume = {.id = volume->csi_id, .changed = stamps.Convert(volume->updated)}});
     core::VolumeReport& one = report.volumes[row->second];
     one.engine_name = volume->name;
     one.engine_id = volume->id;
     one.size = snapshot.SizeOf(*volume);
     AddUsers(ledger, snapshot, *volume, one);
     AddSteps(ledger, snapshot, *volume, one);
+    AddWritableMounts(snapshot, *volume, report);
   }
+  DescribeVolumeSnapshots(snapshot, ledger.WallClock(), report);
 }
 
 void AddWorker(const Watcher& watcher, core::Report& report) {
@@ -211,7 +238,7 @@ void Describe(const core::Ledger& ledger, const Watcher& watcher, core::Report& 
   } else if (!watcher.trouble().ok()) {
     report.notices.push_back({"engine-api",
                               "the Docker API fails (" + base::Why(watcher.trouble()) +
-                                  "): calls pass in order, and repairs pause",
+                                  "): repairs pause, and so does each call that the shim has to check",
                               "see whether `docker node ls` or `docker info` works on this node"});
   }
   const ClusterSnapshot* snapshot = watcher.snapshot().get();

@@ -13,7 +13,7 @@ constexpr absl::Duration kUnansweredFor = absl::Seconds(10);
 bool IsRefusal(core::Code code) {
   using enum absl::StatusCode;
   return code == kInvalidArgument || code == kOutOfRange || code == kUnimplemented ||
-         code == kNotFound;
+         code == kNotFound || code == core::kGivenUp;
 }
 
 core::Repair StoreIfChanged(Api& api, Disk before, Disk after) {
@@ -29,7 +29,7 @@ core::Repair GrowDisk(OwnCalls calls, Api& api, Disk disk, Volume volume) {
   if (facts->controller_expands) {
     const core::Request request = {.method = core::Method::kControllerExpand,
                                    .volume_id = disk.csi_id,
-                                   .capacity = disk.asked};
+                                   .capacity = disk.asked, .block = volume.block};
     const core::SendOptions options = {
         {"resize", "the operator ran resize"}, [&] {
           return !facts->expands_offline_only ||
@@ -43,7 +43,10 @@ core::Repair GrowDisk(OwnCalls calls, Api& api, Disk disk, Volume volume) {
     after.error = "the plugin grows only volumes that are detached, so this waits until it is";
   after.disk_due = !answer.ok() && !IsRefusal(answer.code);
   if (answer.ok()) {
-    after.size = std::max(answer.volume.capacity, disk.asked);
+    after.size = answer.volume.capacity > 0 ? answer.volume.capacity : disk.asked;
+    after.asked = std::min(after.asked, after.size);  // Some plugins round down.
+    if (after.size <= std::max(disk.size, volume.capacity) && after.size < disk.asked)
+      after.error = "the plugin has left it at " + base::SizeText(after.size);
     after.file_system_due = disk.file_system_due || answer.node_expansion_required;
   }
   co_return co_await StoreIfChanged(api, disk, after);
@@ -79,7 +82,7 @@ void GrowFileSystem(ReconcilePass& pass, const Queries& queries, const Disk& dis
   int grown = 0;
   int waiting = 0;
   for (const Node* node : NodesToGrowOn(pass.snapshot, volume)) {
-    requests[node->id].sizes[disk.csi_id] = disk.size;
+    requests[node->id].sizes[disk.csi_id] = {disk.size, volume.block};
     const absl::Status progress = ProgressOn(pass, queries, *node, disk);
     ++(progress.ok() ? grown : waiting);
     if (absl::IsUnavailable(progress)) pass.Expect();

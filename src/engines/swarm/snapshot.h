@@ -16,7 +16,7 @@ struct Use {
 
 struct NodeTopologies {
   std::map<std::string, core::Segments> known;  // By node.
-  bool asks = false;  // The others are being asked. If not, they count as having none.
+  bool asks = false;  // False if topology is ignored. The others then count as having none.
 };
 
 // Whether a node can reach a volume.

@@ -94,6 +94,19 @@ void FinishMove(ReconcilePass& pass, const Service& service, const Task* misplac
               Ask([&api, service] { return api.Unsteer(service); }));
 }
 
+void RemoveUnneededSpecs(ReconcilePass& pass) {
+  for (const PreviousSpec& kept : *pass.snapshot.cluster.previous_specs) {
+    const auto needs_it = [&](const Service& one) { return one.previous_specs.contains(kept.name); };
+    if (std::ranges::any_of(*pass.snapshot.cluster.services, needs_it) ||
+        !pass.Lasted("unneeded " + kept.config_id, kSteeringTime)) {
+      continue;
+    }
+    pass.Repair("forget " + kept.config_id, core::Mode::kOn, "",
+                {"topology", "removing the config " + kept.name + ", which no rollback can need"},
+                Ask([&api = pass.api, id = kept.config_id] { return api.RemoveConfig(id); }));
+  }
+}
+
 }  // namespace
 
 bool IsMisplaced(const ClusterSnapshot& snapshot, const Task& task) {
@@ -141,6 +154,7 @@ void ReconcilePlacement(ReconcilePass& pass) {
       Move(pass, service, *task);
     }
   }
+  RemoveUnneededSpecs(pass);
   std::erase_if(pass.state.moves, [&](const auto& entry) {
     return !misplaced.contains(entry.first) &&
            pass.Lasted("placed " + entry.first, 2 * kSteeringTime);

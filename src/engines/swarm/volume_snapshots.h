@@ -8,4 +8,8 @@ namespace shim::swarm {
 // that is marked for it.
 void ReconcileVolumeSnapshots(ReconcilePass& pass, const OwnCalls& calls);
 
+// Names those that may cost money unseen.
+void DescribeVolumeSnapshots(const ClusterSnapshot& cluster, absl::Time wall_clock,
+                             core::Report& report);
+
 }  // namespace shim::swarm

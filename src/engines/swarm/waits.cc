@@ -117,7 +117,7 @@ std::optional<core::Wait> WaitOf(const ClusterSnapshot& snapshot, const Sources&
   wait.remedy = "docker service ps --no-trunc " + wait.service;
   if (IsPrepared(task)) {
     wait.cause = "start";
-    wait.stuck = now - wait.since >= core::kLongWait && wait.since < task.created;
+    wait.stuck = now - wait.since >= core::kLongWait;
     wait.text = "it has its volumes, and Swarm has yet to start it or to find it healthy";
     return wait;
   }
@@ -153,7 +153,14 @@ std::map<WaitingTasks::Slot, WaitingTasks::SlotTasks> WaitingTasks::WaitingSlots
   return slots;
 }
 
-void WaitingTasks::NoteRejections(const ClusterSnapshot& snapshot) {
+void WaitingTasks::Note(const ClusterSnapshot& snapshot) {
+  for (const Task& task : *snapshot.cluster.tasks) {
+    if (Waits(task)) stamps_.Keep(task.id, task.created);
+  }
+  for (const Volume& volume : *snapshot.cluster.volumes) {
+    if (IsUncreated(volume)) stamps_.Keep(volume.id, volume.updated);
+  }
+  stamps_.EndPoll();
   std::map<Slot, Rejection> current;
   for (const auto& [slot, tasks] : WaitingSlots(snapshot)) {
     // A task that is rejected again and again is "ready" in between, for its restart delay.
@@ -163,7 +170,7 @@ void WaitingTasks::NoteRejections(const ClusterSnapshot& snapshot) {
     const Task* rejected = IsRejected(tasks.newest) ? tasks.newest : tasks.before;
     if (!IsRejected(rejected)) continue;
     Rejection& rejection =
-        current.try_emplace(slot, Rejection{tasks.newest->created}).first->second;
+        current.try_emplace(slot, Rejection{*SinceOf(*tasks.newest)}).first->second;
     rejection.message = rejected->message;
   }
   rejections_ = std::move(current);
@@ -176,7 +183,7 @@ std::vector<core::Wait> WaitingTasks::List(const ClusterSnapshot& snapshot, absl
   std::optional<Sources> sources;
   for (const auto& [slot, tasks] : WaitingSlots(snapshot)) {
     const Task& task = *tasks.newest;
-    core::Wait wait = {.since = task.created, .engine_says = task.state};
+    core::Wait wait = {.since = *SinceOf(task), .engine_says = task.state};
     if (!task.message.empty() && task.message != task.state) {
       absl::StrAppend(&wait.engine_says, ": ", task.message);
     }
@@ -189,15 +196,16 @@ std::vector<core::Wait> WaitingTasks::List(const ClusterSnapshot& snapshot, absl
     }
     if (!sources) sources.emplace(snapshot);
     if (auto found = WaitOf(snapshot, *sources, task, std::move(wait), now, ask)) {
+      // One that has its volumes may take long, unless its predecessors were rejected.
+      if (found->cause == "start") found->stuck &= found->since < SinceOf(task);
       named.insert(found->volume);
       waits.push_back(*std::move(found));
     }
   }
   for (const Volume& volume : *snapshot.cluster.volumes) {
     if (!IsUncreated(volume) || named.contains(volume.name)) continue;
-    const core::Wait wait = {.since = volume.updated,
-                             .volumes = {volume.name},
-                             .stuck = now - volume.updated >= core::kLongWait};
+    const absl::Time since = *stamps_.Find(volume.id);
+    const core::Wait wait = {.since = since, .volumes = {volume.name}, .stuck = now - since >= core::kLongWait};
     waits.push_back(Explained(wait, NotCreated(snapshot, volume), now, ask));
   }
   std::ranges::stable_sort(waits, {}, &core::Wait::since);

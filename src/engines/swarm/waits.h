@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "core/reconcile/stamps.h"
 #include "engines/swarm/snapshot.h"
 
 namespace shim::swarm {
@@ -19,8 +20,11 @@ inline bool IsUncreated(const Volume& volume) {
 // in its way. A task with nothing in its way is listed too.
 class WaitingTasks {
  public:
-  // For each snapshot. Swarm replaces a rejected task within seconds, and soon forgets it.
-  void NoteRejections(const ClusterSnapshot& snapshot);
+  explicit WaitingTasks(const core::Ledger& ledger) : stamps_(ledger) {}
+
+  // For each snapshot.
+  void Note(const ClusterSnapshot& snapshot);
+  std::optional<absl::Time> SinceOf(const Task& task) const { return stamps_.Find(task.id); }
 
   // Also lists each volume that is not created yet. The longest wait comes first. `ask` is called
   // for the nodes whose calls matter.
@@ -43,6 +47,8 @@ class WaitingTasks {
 
   static std::map<Slot, SlotTasks> WaitingSlots(const ClusterSnapshot& snapshot);
 
+  core::Stamps stamps_;
+  // Swarm replaces a rejected task within seconds, and soon forgets it.
   std::map<Slot, Rejection> rejections_;
 };
 

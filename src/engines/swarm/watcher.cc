@@ -20,7 +20,6 @@ namespace shim::swarm {
 namespace {
 
 constexpr absl::Duration kShortestInterval = absl::Milliseconds(400);
-constexpr absl::Duration kShortOutage = absl::Seconds(30);
 constexpr absl::Duration kLookPatience = absl::Seconds(8);
 constexpr absl::Duration kSurveyPatience = absl::Seconds(6);
 constexpr absl::Duration kCalmBeforeRest = absl::Seconds(10);
@@ -50,13 +49,8 @@ Watcher::Watcher(const core::Services& core, Api& api, absl::Duration interval)
     : core_(core),
       api_(api),
       interval_(interval),
-      last_seen_(core.executor.Now()),
-      stirred_(last_seen_) {
+      stirred_(core.executor.Now()) {
   core.executor.Spawn(Watch());
-}
-
-bool Watcher::ChecksHearsay() const {
-  return core_.executor.Now() - last_seen_ < kShortOutage + interval_;
 }
 
 async::Task<std::shared_ptr<const ClusterSnapshot>> Watcher::Fresh() {
@@ -213,7 +207,6 @@ async::Task<> Watcher::Rest(absl::Time until) {
     co_await state_.changed.Wait(std::min(interval_, until - core_.executor.Now()));
     if (hurried_ || core_.executor.Now() >= until) break;
     co_await StirOnEvents();
-    if (!hurried_) last_seen_ = core_.executor.Now();
   }
   resting_ = false;
 }
@@ -254,7 +247,6 @@ async::Task<absl::Status> Watcher::Poll(absl::Time asked) {
     co_return absl::DataLossError("its list of nodes lacks this one, so it is not whole");
   }
   snapshot_ = std::move(snapshot);
-  last_seen_ = asked;
   co_return absl::OkStatus();
 }
 
@@ -277,7 +269,7 @@ absl::Time Watcher::RunRules() {
   FindDelays(pass);
   FindExcessUsers(pass);
 
-  waiting_.NoteRejections(*snapshot_);
+  waiting_.Note(*snapshot_);
   std::set<std::string> nodes_asked;
   for (const core::Wait& wait : Waits(&nodes_asked)) {
     if (!wait.host.empty() && core_.executor.Now() - wait.since < absl::Seconds(10)) pass.Expect();
@@ -302,7 +294,7 @@ void Watcher::SetTrouble(const absl::Status& status) {
         {.event = "notice",
          .error = base::Why(status),
          .reason = status.ok() ? "the Docker API answers"
-                               : "the Docker API fails: calls pass in order, and repairs pause",
+                               : "the Docker API fails: repairs pause, and so does each call that the shim has to check",
          .cause = "engine-api"});
   }
   trouble_ = status;

@@ -22,8 +22,6 @@ class Watcher {
   const std::vector<Container>& containers() const { return containers_; }
   absl::Time last_asked() const { return last_asked_; }
   const Findings& findings() const { return findings_; }
-  // Whether the ledger's hearsay is being checked against the cluster, short outages aside.
-  bool ChecksHearsay() const;
 
   // Waits for a poll that starts after now, and gives snapshot(), or null if that takes too long.
   async::Task<std::shared_ptr<const ClusterSnapshot>> Fresh();
@@ -54,6 +52,8 @@ class Watcher {
   bool HasOldCapabilities() const;
   // Empty without a snapshot.
   std::vector<core::Wait> Waits(std::set<std::string>* nodes_asked = nullptr) const;
+  // By the shim's time. Nothing for a task that does not wait.
+  std::optional<absl::Time> WaitingSince(const Task& task) const { return waiting_.SinceOf(task); }
   ReconcilerState& state() { return state_; }
 
  private:
@@ -76,12 +76,11 @@ class Watcher {
   std::vector<Container> containers_;
   std::shared_ptr<const ClusterSnapshot> snapshot_;
   Findings findings_;
-  absl::Time last_seen_;
   absl::Time last_asked_ = absl::InfinitePast();
   absl::Status image_trouble_;
   absl::Time image_checked_ = absl::InfinitePast();
   async::Future<> image_provided_ = async::Future<>::Ready({});
-  WaitingTasks waiting_;
+  WaitingTasks waiting_{core_.ledger};
   NodeExpansion expansion_{core_, state_.changed};
   Queries queries_{core_, api_, expansion_, state_.changed};
   Deferrals deferrals_{core_, api_, snapshot_};

@@ -45,7 +45,15 @@ TEST(Profiles, KnowWhatTheirPluginsDoWithCopies) {
   }
   EXPECT_EQ(policy("rbd.csi.ceph.com").snapshot_options, std::vector<std::string>{"clusterID"});
   EXPECT_TRUE(policy("csi.juicefs.com").hidden.snapshots);
-  EXPECT_FALSE(policy("csi.juicefs.com").confirm_imports);
+  EXPECT_EQ(policy("csi.juicefs.com").confirm_imports, core::ImportCheck::kNothing);
+}
+
+TEST(Profiles, KnowWhereAPluginsAnswerMisleads) {
+  const auto policy = [](const char* name) { return Load({.plugin_name = name})->policy; };
+  for (const char* plugin : {"rbd.csi.ceph.com", "seaweedfs-csi-driver"})
+    EXPECT_EQ(policy(plugin).confirm_imports, core::ImportCheck::kSingleNode) << plugin;
+  for (const char* cloud : {"csi.hetzner.cloud", "dobs.csi.digitalocean.com"})
+    EXPECT_TRUE(policy(cloud).names_are_shared) << cloud;
 }
 
 TEST(Profiles, AVariableThatProtectsDataNeedsAValue) {

@@ -59,13 +59,14 @@ class AttachedVolume : public FakeWorld {
 };
 
 TEST_F(AttachedVolume, IsDetachedByReleaseOnFreshEvidence) {
-  script.evidence_takes = absl::Seconds(9);
+  script.evidence_takes = kEvidenceLife - Ledger::kPatience;
   EXPECT_EQ(Release(), "OK");
   EXPECT_EQ(sent.back(), Method::kDetach);
 }
 
+// The ledger may take its time too, before the detach is sent.
 TEST_F(AttachedVolume, StaysWhenTheEvidenceComesTooLate) {
-  script.evidence_takes = absl::Seconds(11);
+  script.evidence_takes = kEvidenceLife - Ledger::kPatience + absl::Seconds(1);
   EXPECT_THAT(Release(), HasSubstr("out of date"));
   EXPECT_THAT(sent, Not(Contains(Method::kDetach)));
 }

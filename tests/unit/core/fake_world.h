@@ -52,7 +52,16 @@ class FakeWorld : public testing::Test, Plugin, Host, LedgerStorage, Trace {
     return Ready(VolumeStats());
   }
 
+  async::Future<absl::StatusOr<std::set<std::string>>> ListVolumes() override {
+    return Ready<absl::StatusOr<std::set<std::string>>>(std::set<std::string>());
+  }
+
   std::string BootId() override { return ""; }
+  Ending LastEnding() override { return Ending::kOrderly; }
+  absl::Time WallClock() override { return executor.Now(); }
+  async::Future<absl::Status> MakeReadOnly(const std::string& /*path*/) override {
+    return Ready(absl::OkStatus());
+  }
   async::Future<std::shared_ptr<const MountTable>> Mounts() override {
     return Ready(std::make_shared<const MountTable>());
   }

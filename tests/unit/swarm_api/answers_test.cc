@@ -25,7 +25,10 @@ TEST(Answers, ArriveWhole) {
 }
 
 TEST(Requests, ArriveWholeOrNotAtAll) {
-  const swarm::Requests requests = {{{"v1", "zone=a"}}, {"v2"}, {{"vol-3", int64_t{1} << 40}}};
+  const swarm::Requests requests = {
+      {{"v1", "zone=a"}},
+      {"v2"},
+      {{"vol-3", {int64_t{1} << 40}}, {"vol-4", {.size = 1, .block = true}}}};
   EXPECT_EQ(DecodeRequests(EncodeRequests(requests)), requests);
   EXPECT_EQ(DecodeRequests(R"({"format":"2","permits":["v2"]})"), swarm::Requests());
 }

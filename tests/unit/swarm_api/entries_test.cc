@@ -41,7 +41,12 @@ TEST(Entries, ASnapshotIsReadAndWrittenWhole) {
                                           "snap-1",
                                           5};
   EXPECT_EQ(*ReadSnapshot(Config("snapshot", text), "disk:latest"), snapshot);
-  EXPECT_EQ(SnapshotSpec("disk:latest", snapshot)["Labels"][kEntryLabel], text);
+
+  swarm::VolumeSnapshot whole = snapshot;
+  whole.absent = whole.given_up = true;
+  whole.options = {{"pool", "fast"}};
+  const std::string written = SnapshotSpec("disk:latest", whole)["Labels"][kEntryLabel];
+  EXPECT_EQ(*ReadSnapshot(Config("snapshot", written), "disk:latest"), whole);
 }
 
 TEST(Entries, ThoseOfAnotherPluginOrFormatAreLeftAlone) {

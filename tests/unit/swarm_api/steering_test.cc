@@ -15,7 +15,7 @@ Json SpecOf(const std::string& image) {
 }
 
 // A service that has been updated from db:1 to db:2, and what Swarm does with it.
-class Steering : public testing::Test {
+class Moves : public testing::Test {
  protected:
   void Update(const Json& spec) {
     const Json before = service["Spec"];
@@ -25,13 +25,19 @@ class Steering : public testing::Test {
     Update(Json(service["PreviousSpec"]));
     service["UpdateStatus"]["State"] = "rollback_started";
   }
-  void Steer() { Update(SteeredSpec(service, "disk:latest", {"mine", "other"})); }
-  void Unsteer() { Update(UnsteeredSpec(service)); }
+  void Steer() {
+    const auto steering = Steered(service, "disk:latest", {"mine", "other"}, load);
+    configs[http::Text(steering->config, {"Name"})] = {{"Spec", steering->config}};
+    Update(steering->spec);
+  }
+  void Unsteer() { Update(*UnsteeredSpec(service, load)); }
 
+  std::map<std::string, Json> configs;
+  LoadSpec load = [this](const std::string& name) { return SpecIn(configs[name]); };
   Json service = {{"Spec", SpecOf("db:2")}, {"PreviousSpec", SpecOf("db:1")}};
 };
 
-TEST_F(Steering, TheUsersOwnConstraintsStay) {
+TEST_F(Moves, TheUsersOwnConstraintsStay) {
   Steer();
   EXPECT_EQ(SteeredBy(service), "disk:latest");
   EXPECT_THAT(http::Texts(service, {"Spec", "TaskTemplate", "Placement", "Constraints"}),
@@ -41,7 +47,7 @@ TEST_F(Steering, TheUsersOwnConstraintsStay) {
   EXPECT_EQ(SteeredBy(service), "");
 }
 
-TEST_F(Steering, ARollbackAfterAnyNumberOfMovesReachesTheUsersEarlierSpec) {
+TEST_F(Moves, ARollbackAfterAnyNumberOfMovesReachesTheUsersEarlierSpec) {
   for (int moves = 0; moves < 3; ++moves) {
     Steer();
     Unsteer();
@@ -54,7 +60,7 @@ TEST_F(Steering, ARollbackAfterAnyNumberOfMovesReachesTheUsersEarlierSpec) {
   EXPECT_EQ(service["Spec"], SpecOf("db:2"));
 }
 
-TEST_F(Steering, AnUpdateDuringAMoveStands) {
+TEST_F(Moves, AnUpdateDuringAMoveStands) {
   Steer();
   Json edited = service["Spec"];
   edited["TaskTemplate"]["ContainerSpec"]["Image"] = "db:3";
@@ -63,7 +69,7 @@ TEST_F(Steering, AnUpdateDuringAMoveStands) {
   EXPECT_EQ(service["Spec"], SpecOf("db:3"));
 }
 
-TEST_F(Steering, ARollbackOfADeployDuringAMoveGoesBackOneStep) {
+TEST_F(Moves, ARollbackOfADeployDuringAMoveGoesBackOneStep) {
   Steer();
   Update(SpecOf("db:3"));
   RollBack();
@@ -71,10 +77,40 @@ TEST_F(Steering, ARollbackOfADeployDuringAMoveGoesBackOneStep) {
   EXPECT_EQ(service["Spec"], SpecOf("db:2"));
 }
 
-TEST_F(Steering, ALabelOfAnotherFormatIsLeftAlone) {
+TEST_F(Moves, ALabelOfAnotherFormatIsLeftAlone) {
   service["Spec"]["Labels"][kSteeringLabel] = R"({"format": "2", "driver": "disk:latest"})";
   EXPECT_EQ(SteeredBy(service), "");
-  EXPECT_EQ(UnsteeredSpec(service), service["Spec"]);
+  EXPECT_EQ(*UnsteeredSpec(service, load), service["Spec"]);
+}
+
+TEST_F(Moves, TheEarlierSpecIsInAConfigAndNotInALabel) {
+  service["PreviousSpec"]["TaskTemplate"]["ContainerSpec"]["Env"] = {"PASSWORD=hunter2"};
+  const Json earlier = service["PreviousSpec"];
+  Steer();
+  EXPECT_THAT(http::Dump(service["Spec"]), testing::Not(testing::HasSubstr("hunter2")));
+  ASSERT_THAT(PreviousSpecsOf(service), testing::SizeIs(1));
+  EXPECT_EQ(*load(*PreviousSpecsOf(service).begin()), earlier);
+}
+
+TEST_F(Moves, ALabelThatHoldsTheEarlierSpecStillLeadsARollback) {
+  Json steered = SpecOf("db:2");
+  steered["Labels"][kSteeringLabel] = http::Dump({{"format", "1"},
+                                                  {"driver", "disk:latest"},
+                                                  {"added", Json::array()},
+                                                  {"previous", SpecOf("db:1")}});
+  Update(steered);
+  Unsteer();
+  RollBack();
+  Unsteer();
+  EXPECT_EQ(service["Spec"], SpecOf("db:1"));
+}
+
+TEST_F(Moves, AConfigThatCannotBeReadLeavesTheRollbackUndecided) {
+  Steer();
+  Unsteer();
+  RollBack();
+  load = [](const std::string& /*name*/) { return absl::UnavailableError("no leader"); };
+  EXPECT_EQ(UnsteeredSpec(service, load).status(), absl::UnavailableError("no leader"));
 }
 
 }  // namespace

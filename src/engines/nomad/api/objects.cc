@@ -135,6 +135,10 @@ absl::StatusOr<nomad::Volume> WholeVolume(const Json& object) {
   volume.has_mount_flags = !http::Items(object, {"MountOptions", "MountFlags"}).empty();
   if (At(spec, {"MountOptions"}).is_object()) spec["MountOptions"].erase("MountFlags");
   volume.spec = http::Dump(spec);
+  volume.created_as = Text(object, {"Name"});
+  for (const char* field : {"Context", "Parameters"}) {
+    for (const auto& [key, value] : http::Members(object, {field})) volume.options[key] = Text(value);
+  }
   return volume;
 }
 

@@ -121,10 +121,15 @@ std::vector<core::FailingCall> DecodeCalls(const Json::array_t& list) {
 }  // namespace
 
 std::string EncodeRequests(const swarm::Requests& requests) {
-  return http::Dump({{"format", kFormat},
-                     {"topologies", requests.topologies},
-                     {"permits", requests.permits},
-                     {"sizes", requests.sizes}});
+  Json json = {{"format", kFormat},
+               {"topologies", requests.topologies},
+               {"permits", requests.permits},
+               {"sizes", Json::object()}};
+  for (const auto& [id, growth] : requests.sizes) {
+    json["sizes"][id] = growth.size;
+    if (growth.block) json["blocks"].push_back(id);
+  }
+  return http::Dump(json);
 }
 
 swarm::Requests DecodeRequests(const std::string& text) {
@@ -134,8 +139,9 @@ swarm::Requests DecodeRequests(const std::string& text) {
   for (const auto& [id, topology] : http::Members(json, {"topologies"}))
     requests.topologies[id] = Text(topology);
   for (const std::string& id : http::Texts(json, {"permits"})) requests.permits.insert(id);
+  const std::vector<std::string> blocks = http::Texts(json, {"blocks"});
   for (const auto& [id, size] : http::Members(json, {"sizes"}))
-    requests.sizes[id] = http::Number(size);
+    requests.sizes[id] = {http::Number(size), std::ranges::count(blocks, id) > 0};
   return requests;
 }
 

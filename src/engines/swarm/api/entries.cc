@@ -82,6 +82,9 @@ Json SnapshotSpec(const std::string& driver, const swarm::VolumeSnapshot& snapsh
                {"removed", snapshot.removed},
                {"id", snapshot.csi_id},
                {"size", snapshot.size},
+               {"options", snapshot.options},
+               {"absent", snapshot.absent},
+               {"given_up", snapshot.given_up},
                {"error", snapshot.error.substr(0, kLongestError)}});
 }
 
@@ -103,7 +106,10 @@ Read<swarm::VolumeSnapshot> ReadSnapshot(const Json& config, const std::string& 
         .removed = Flag(entry, {"removed"}),
         .csi_id = Text(entry, {"id"}),
         .size = Number(entry, {"size"}),
-        .error = Text(entry, {"error"})};
+        .error = Text(entry, {"error"}),
+        .options = ContextOf(At(entry, {"options"})),
+        .absent = Flag(entry, {"absent"}),
+        .given_up = Flag(entry, {"given_up"})};
   }
   return std::nullopt;
 }

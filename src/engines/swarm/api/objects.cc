@@ -126,7 +126,8 @@ Read<swarm::Volume> ReadVolume(const Json& volume, const std::string& driver) {
       .context = ContextOf(At(record, {"Info", "VolumeContext"})),
       .topology = TopologyOf(At(record, {"Info"})),
       .capacity = http::Number(record, {"Info", "CapacityBytes"}),
-      .block = !At(record, {"Spec", "AccessMode", "BlockVolume"}).is_null()};
+      .block = !At(record, {"Spec", "AccessMode", "BlockVolume"}).is_null(),
+      .options = ContextOf(At(volume, {"Options"}))};
   for (const Json& secret : Items(record, {"Spec", "Secrets"}))
     read.secrets[Text(secret, {"Key"})] = Text(secret, {"Secret"});
   read.topology_in_context = read.context.contains(base::kTopologyKey);
@@ -182,7 +183,9 @@ Read<swarm::Service> ReadService(const Json& service, const std::string& driver)
       .version = http::Number(service, {"Version", "Index"}),
       .job = !At(mode, {"ReplicatedJob"}).is_null(),
       .update_paused = Text(service, {"UpdateStatus", "State"}).ends_with("paused"),
-      .steered_by = SteeredBy(service)};
+      .steered_by = SteeredBy(service),
+      .previous_specs = PreviousSpecsOf(service),
+      .never_writes = Text(service, {"Spec", "Labels", swarm::kNeverWritesLabel}) == "true"};
   if (read.id.empty()) return Lacks("a service without an ID");
   const Json& labels = At(service, {"Spec", "Labels"});
   if (Text(labels, {kDriverLabel}) != driver || Text(labels, {kFormatLabel}) != kFormat)

@@ -7,6 +7,7 @@
 #include "engines/swarm/api/entries.h"
 #include "engines/swarm/api/session.h"
 #include "engines/swarm/api/specs.h"
+#include "engines/swarm/api/steering.h"
 #include "os/mounts.h"
 
 namespace shim::swarm_api {
@@ -136,7 +137,7 @@ absl::StatusOr<swarm::NodeAnswer> Session::ReadAnswer(const std::string& service
     if (auto answer = DecodeAnswer(std::string(line))) latest = *std::move(answer);
   }
   if (latest.ok()) return latest;
-  // A shim that can answer provides the image.
+  // A shim that can answer provides the image. Docker's words for its lack vary with the version.
   bool lacks_image = false;
   const std::string tasks =
       "/tasks" + http::Query({{"filters", docker::Filters({{"service", service_id}})}});
@@ -144,7 +145,7 @@ absl::StatusOr<swarm::NodeAnswer> Session::ReadAnswer(const std::string& service
       docker_
           .List(tasks, "",
                 [&](const http::Json& task) {
-                  lacks_image |= http::Text(task, {"Status", "Err"}).starts_with("No such image");
+                  lacks_image |= http::Text(task, {"Status", "State"}) == "rejected";
                 })
           .status());
   return lacks_image ? swarm::NodeAnswer() : latest;
@@ -176,6 +177,7 @@ absl::StatusOr<swarm::Cluster> Session::PollConfigs() {
   RETURN_IF_ERROR(Parse(reply.body, ReadSaved, cluster_.saved));
   RETURN_IF_ERROR(Parse(reply.body, ReadDisk, cluster_.disks));
   RETURN_IF_ERROR(Parse(reply.body, ReadSnapshot, cluster_.snapshots));
+  RETURN_IF_ERROR(Parse(reply.body, ReadPreviousSpec, cluster_.previous_specs));
   return cluster_;
 }
 
@@ -215,6 +217,12 @@ absl::StatusOr<bool> Session::HasGlobalUser(const swarm::Volume& volume) const {
       docker_.List("/services" + http::Query({{"filters", filters}}), "", look, kContainersTimeout)
           .status());
   return any;
+}
+
+absl::StatusOr<std::vector<std::string>> Session::PluginCapabilities() const {
+  ASSIGN_OR_RETURN(const http::Json plugin,
+                   docker_.Get("/plugins/" + http::Escape(driver_) + "/json"));
+  return http::Texts(plugin, {"Config", "Linux", "Capabilities"});
 }
 
 template <typename T>

@@ -36,6 +36,9 @@ class Session {
   absl::StatusOr<swarm::Node> InspectNode(const std::string& id) const;
   absl::StatusOr<swarm::Task> InspectTask(const std::string& id) const;
 
+  // Those of Linux, which the managed plugin has on this node beyond Docker's defaults.
+  absl::StatusOr<std::vector<std::string>> PluginCapabilities() const;
+
   absl::Status CreateHolder(const swarm::Holder& holder, const std::string& volume_name) const;
   absl::Status RemoveHolderNetwork() const;
   absl::StatusOr<std::string> CreateNudge() const;
@@ -71,8 +74,9 @@ class Session {
   template <typename T>
   absl::StatusOr<T> Inspect(const std::string& kind, const std::string& id, Reader<T> read) const;
   absl::Status FindDriver();
-  absl::Status UpdateService(const swarm::Service& service,
-                             const std::function<http::Json(const http::Json&)>& new_spec) const;
+  absl::StatusOr<http::Json> ReadWhole(const swarm::Service& service) const;
+  absl::Status UpdateService(const swarm::Service& service, const http::Json& spec) const;
+  absl::StatusOr<http::Json> LoadPreviousSpec(const std::string& name) const;
   absl::Status CheckSecrets(const http::Json& volume) const;
 
   const absl::Status address_trouble_;

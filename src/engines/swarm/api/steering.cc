@@ -1,5 +1,9 @@
 #include "engines/swarm/api/steering.h"
 
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
 #include "engines/swarm/api/specs.h"
 
 namespace shim::swarm_api {
@@ -7,6 +11,8 @@ namespace {
 
 using http::At;
 using http::Json;
+
+constexpr char kRole[] = "previous-spec";
 
 // Null without the label, or if it has another format.
 Json NoteIn(const Json& spec) {
@@ -38,12 +44,18 @@ bool IsSame(Json one, Json other) {
   return one == other;
 }
 
+// A note may also hold the spec itself.
+absl::StatusOr<Json> SpecNamedBy(const Json& note, const LoadSpec& load) {
+  const std::string name = http::Text(note, {"previous_config"});
+  return name.empty() ? At(note, {"previous"}) : load(name);
+}
+
 // What a rollback would have gone back to, had the shim never moved a task.
-Json UsersPreviousSpec(const Json& service) {
+absl::StatusOr<Json> UsersPreviousSpec(const Json& service, const LoadSpec& load) {
   const Json& previous = At(service, {"PreviousSpec"});
   const Json note = NoteIn(previous);
   if (!note.is_null() && IsSame(Stripped(previous), At(service, {"Spec"})))
-    return At(note, {"previous"});
+    return SpecNamedBy(note, load);
   return Stripped(previous);
 }
 
@@ -53,8 +65,28 @@ std::string SteeredBy(const Json& service) {
   return http::Text(NoteIn(At(service, {"Spec"})), {"driver"});
 }
 
-Json SteeredSpec(const Json& service, const std::string& driver,
-                 const std::set<std::string>& avoided) {
+std::set<std::string> PreviousSpecsOf(const Json& service) {
+  std::set<std::string> names;
+  for (const char* spec : {"Spec", "PreviousSpec"})
+    names.insert(http::Text(NoteIn(At(service, {spec})), {"previous_config"}));
+  names.erase("");
+  return names;
+}
+
+Read<swarm::PreviousSpec> ReadPreviousSpec(const Json& config, const std::string& driver) {
+  const Json& labels = At(config, {"Spec", "Labels"});
+  if (labels != Labels(driver, kRole)) return std::nullopt;
+  return swarm::PreviousSpec{http::Text(config, {"ID"}), http::Text(config, {"Spec", "Name"})};
+}
+
+Json SpecIn(const Json& config) {
+  std::string data;
+  if (!absl::Base64Unescape(http::Text(config, {"Spec", "Data"}), &data)) return {};
+  return http::ParseJson(data).value_or(Json());
+}
+
+absl::StatusOr<Steering> Steered(const Json& service, const std::string& driver,
+                                 const std::set<std::string>& avoided, const LoadSpec& load) {
   Json spec = At(service, {"Spec"});
   std::vector<std::string> constraints =
       http::Texts(spec, {"TaskTemplate", "Placement", "Constraints"});
@@ -65,20 +97,27 @@ Json SteeredSpec(const Json& service, const std::string& driver,
   }
   constraints.insert(constraints.end(), added.begin(), added.end());
   spec["TaskTemplate"]["Placement"]["Constraints"] = constraints;
-  spec["Labels"][kSteeringLabel] = http::Dump({{"format", kFormat},
-                                               {"driver", driver},
-                                               {"added", added},
-                                               {"previous", UsersPreviousSpec(service)}});
-  return spec;
+  Json note = {{"format", kFormat}, {"driver", driver}, {"added", added}};
+  Json config;
+  ASSIGN_OR_RETURN(const Json previous, UsersPreviousSpec(service, load));
+  if (!previous.is_null()) {
+    const std::string data = http::Dump(previous);
+    note["previous_config"] =
+        absl::StrCat("csi-shim-previous-", http::Text(service, {"ID"}), "-", Mark(driver + data));
+    config = {{"Name", note["previous_config"]},
+              {"Labels", Labels(driver, kRole)},
+              {"Data", absl::Base64Escape(data)}};
+  }
+  spec["Labels"][kSteeringLabel] = http::Dump(note);
+  return Steering{std::move(spec), std::move(config)};
 }
 
-Json UnsteeredSpec(const Json& service) {
+absl::StatusOr<Json> UnsteeredSpec(const Json& service, const LoadSpec& load) {
   const Json& spec = At(service, {"Spec"});
-  Json meant = At(NoteIn(spec), {"previous"});
   const bool rolled_back = http::Text(service, {"UpdateStatus", "State"}).starts_with("rollback");
-  if (rolled_back && meant.is_object() && IsSame(Stripped(spec), At(service, {"PreviousSpec"})))
-    return meant;
-  return Stripped(spec);
+  if (!rolled_back || !IsSame(Stripped(spec), At(service, {"PreviousSpec"}))) return Stripped(spec);
+  ASSIGN_OR_RETURN(Json meant, SpecNamedBy(NoteIn(spec), load));
+  return meant.is_object() ? meant : Stripped(spec);
 }
 
 }  // namespace shim::swarm_api

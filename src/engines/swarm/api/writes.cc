@@ -88,25 +88,42 @@ absl::Status Session::RemoveService(const std::string& id) const {
   return OrGone(docker_.Delete("/services/" + http::Escape(id)));
 }
 
-absl::Status Session::UpdateService(
-    const swarm::Service& service,
-    const std::function<http::Json(const http::Json&)>& new_spec) const {
+absl::StatusOr<http::Json> Session::ReadWhole(const swarm::Service& service) const {
+  ASSIGN_OR_RETURN(http::Json whole, docker_.Get("/services/" + http::Escape(service.id)));
+  if (http::At(whole, {"Spec", "TaskTemplate"}).is_object()) return whole;
+  return absl::DataLossError("Docker's record of the service is not whole");
+}
+
+absl::Status Session::UpdateService(const swarm::Service& service, const http::Json& spec) const {
   const std::string target = "/services/" + http::Escape(service.id);
-  ASSIGN_OR_RETURN(const http::Json whole, docker_.Get(target));
-  if (!http::At(whole, {"Spec", "TaskTemplate"}).is_object())
-    return absl::DataLossError("Docker's record of the service is not whole");
-  return docker_.Post(absl::StrCat(target, "/update?version=", service.version), new_spec(whole))
-      .status();
+  return docker_.Post(absl::StrCat(target, "/update?version=", service.version), spec).status();
+}
+
+absl::StatusOr<http::Json> Session::LoadPreviousSpec(const std::string& name) const {
+  const absl::StatusOr<http::Json> config = docker_.Get("/configs/" + http::Escape(name));
+  if (absl::IsNotFound(config.status())) return http::Json();
+  RETURN_IF_ERROR(config.status());
+  return SpecIn(*config);
 }
 
 absl::Status Session::Steer(const swarm::Service& service,
                             const std::set<std::string>& avoided) const {
-  return UpdateService(
-      service, [&](const http::Json& whole) { return SteeredSpec(whole, driver_, avoided); });
+  ASSIGN_OR_RETURN(const http::Json whole, ReadWhole(service));
+  ASSIGN_OR_RETURN(const Steering steering,
+                   Steered(whole, driver_, avoided,
+                           std::bind_front(&Session::LoadPreviousSpec, this)));
+  if (!steering.config.is_null()) {
+    const absl::Status kept = docker_.Post("/configs/create", steering.config).status();
+    if (!absl::IsAlreadyExists(kept)) RETURN_IF_ERROR(kept);
+  }
+  return UpdateService(service, steering.spec);
 }
 
 absl::Status Session::Unsteer(const swarm::Service& service) const {
-  return UpdateService(service, UnsteeredSpec);
+  ASSIGN_OR_RETURN(const http::Json whole, ReadWhole(service));
+  ASSIGN_OR_RETURN(const http::Json spec,
+                   UnsteeredSpec(whole, std::bind_front(&Session::LoadPreviousSpec, this)));
+  return UpdateService(service, spec);
 }
 
 absl::Status Session::CreateSentinel() const {
