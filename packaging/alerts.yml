@@ -36,6 +36,20 @@ groups:
           summary: The mount of {{ $labels.volume }} on {{ $labels.instance }} is {{ $labels.cause }}.
           run: csi-shim explain {{ $labels.volume }}
 
+      - alert: CsiShimVolumeForced
+        expr: increase(csi_shim_forced_releases_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The shim on {{ $labels.instance }} has seen a volume taken from a node that had not unmounted it.
+          run: csi-shim doctor
+
+      - alert: CsiShimCrashed
+        expr: csi_shim_crashes > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.process }} on {{ $labels.instance }} has crashed within the last day.
+          run: csi-shim doctor
+
       - alert: CsiShimVolumeFillingUp
         expr: >-
           csi_shim_volume_used_bytes / csi_shim_volume_total_bytes > 0.85
@@ -62,8 +76,8 @@ groups:
           run: csi-shim trace --errors --since 30m
 
       - alert: CsiShimDegraded
-        # Repairs are off only by the operator's choice.
-        expr: csi_shim_notice{topic!="repairs"} > 0
+        # Repairs are off only by the operator's choice, and the other two have alerts of their own.
+        expr: csi_shim_notice{topic!~"repairs|forced|crash"} > 0
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -7,6 +7,14 @@ source "$(dirname "$0")/nomad.sh"
 lax='"/busybox", "env", "SAMPLE_LAX=1", "/csi-shim", "serve"'
 writers() { tail -n 6 "$storage/volumes/$(csi_id "$1")/records" | cut -d ' ' -f 2 | sort -u | wc -l; }
 lines() { wc -l <"$storage/volumes/$(csi_id "$1")/records"; }
+# reports_forced NODE: the shim that let the detach pass does.
+reports_forced() {
+  local node
+  for node in n1 n3; do
+    ! prints "was taken from node $1" on "$node" csi-shim doctor || return 0
+  done
+  return 1
+}
 
 # start_on NODE JOB: the job may then move to n1.
 start_on() {
@@ -19,19 +27,21 @@ start_on() {
 start_cluster 3
 apply_policy observe sample
 apply_policy repair sample
-install_plugin monolith with "$lax"', "--"'
+install_plugin monolith with "$lax"', "--down-node-detach=pass", "--"'
 within 15 "doctor names the choice in force" prints 'down-node-detach is "pass"' on n1 csi-shim doctor
 start_on n2 passed
 lab link n2 down
 within 40 "its node is down" node_is n2 down
 create_volume other # Nomad looks at its claims every five minutes, and when any volume changes.
-within 60 "by default, Nomad starts a second writer while the first still writes" equals 2 writers passed
+within 60 "by that choice, a second writer starts while the first still writes" equals 2 writers passed
+traced '"event":"forced".*taken from node n2' || fail "the trace does not say so"
+within 10 "doctor says so" reports_forced n2
 stop passed
 lab link n2 up
 within 60 "the node is back, and has let go" is_free passed
 
-install_plugin monolith with "$lax"', "--down-node-detach=hold", "--"'
-within 15 "doctor names the other choice" prints 'down-node-detach is "hold"' on n1 csi-shim doctor
+install_plugin monolith with "$lax"', "--"'
+within 15 "doctor names the default" prints 'down-node-detach is "hold"' on n1 csi-shim doctor
 start_on n2 returns
 start_on n3 dies
 lab link n2 down

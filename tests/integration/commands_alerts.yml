@@ -26,11 +26,15 @@ tests:
       - {series: 'csi_shim_calls_total{instance="sick", method="NodeStageVolume", code="INTERNAL"}', values: 0+5x40}
       - {series: 'csi_shim_notice{instance="sick", topic="ledger"}', values: 1x40}
       - {series: 'csi_shim_possible_orphans{instance="sick"}', values: 1x40}
+      - {series: 'csi_shim_forced_releases_total{instance="well"}', values: 0x40}
+      - {series: 'csi_shim_forced_releases_total{instance="sick"}', values: 0x30 1x9}
+      - {series: 'csi_shim_crashes{instance="well", process="proxy"}', values: 0x40}
+      - {series: 'csi_shim_crashes{instance="sick", process="proxy"}', values: 1x40}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 40m
         exp_samples:
-          - {labels: '{instance="sick"}', value: 8}
+          - {labels: '{instance="sick"}', value: 10}
           - {labels: '{}', value: 1}
     alert_rule_test:
       - alertname: CsiShimTaskWaits

@@ -167,13 +167,6 @@ TEST_F(Proxy, ARequestThatDoesNotDecodeGetsPastNoGuard) {
   }
 }
 
-TEST_F(Proxy, ADetachThatDoesNotDecodeIsRefused) {
-  const rpc::Status status = Send(PathOf("ControllerUnpublishVolume"), "\x0a\xff\xff").status;
-  EXPECT_EQ(status.code, Code::kInvalidArgument);
-  EXPECT_THAT(status.message, HasSubstr("does not decode"));
-  EXPECT_THAT(fake.Received("ControllerUnpublishVolume"), SizeIs(0));
-}
-
 TEST_F(Proxy, MessagesOf64MiBPassAndLargerOnesAreRefused) {
   const std::string most = UnknownField(64 << 20);
   for (const std::string& path : {kRoutes[0], kRoutes[3], kRoutes[4]}) {

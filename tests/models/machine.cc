@@ -51,7 +51,8 @@ void Machine::Start() {
 void Machine::Crash(core::Ending how) {
   if (!process_) return;
   last_ending_ = how;
-  sim_.Tell(name + (how == core::Ending::kCrashed ? ": the plugin crashes" : ": the shim is killed"));
+  sim_.Tell(name +
+            (how == core::Ending::kCrashed ? ": the plugin crashes" : ": the shim is killed"));
   for (const auto& [caller, answer] : process_->callers) {
     answer.Resolve(core::Refusal(core::Code::kUnavailable, "the connection broke"));
   }
@@ -171,6 +172,7 @@ async::Future<absl::StatusOr<core::PluginFacts>> Machine::Facts() {
                                                     .attaches = storage_.kind.attaches,
                                                     .stages = storage_.kind.stages,
                                                     .snapshots = true,
+                                                    .clones = true,
                                                     .controller_expands = true,
                                                     .node_expands = true});
 }

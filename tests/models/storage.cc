@@ -36,7 +36,7 @@ PluginKind PluginKind::Any(Sim& sim) {
 }
 
 async::Future<Answer> Storage::Serve(const std::string& node, const void* caller, Request request) {
-  const auto work = std::make_shared<Work>(Work{node, caller, std::move(request)});
+  const auto work = std::make_shared<Work>(Work{node, caller, std::move(request), sim_.Now()});
   async::Future<Answer> answer;
   CheckUsers(*work);
   CheckTopology(*work);
@@ -107,7 +107,11 @@ bool Storage::IsBusy(const Work& work) {
   bool busy = false;
   for (const auto& other : working_) {
     const Request& theirs = other->request;
-    if (other->cancelled) continue;
+    // A copy that outlasts call-timeout keeps its source from a delete or an expand, and no more.
+    const bool long_copy = theirs.method == Method::kCreateSnapshot &&
+                           sim_.Now() - other->began >= core::Policy().call_timeout;
+    if (other->cancelled || (long_copy && (MovesDisk(request) || IsNodeCall(request.method))))
+      continue;
     const bool same_volume = theirs.volume_id == request.volume_id && !request.volume_id.empty();
     const bool same_node =
         MovesDisk(request) && MovesDisk(theirs) && theirs.node_id == request.node_id;
@@ -276,7 +280,7 @@ Answer Storage::Apply(const Work& work) {
       mounts[work.node].erase(core::PlaceOf(request));
       break;
     case Method::kControllerExpand:
-      disks[id].size = std::max(disks[id].size, request.capacity);
+      disks[id].size = std::max(disks[id].size, request.capacity / size_unit * size_unit);
       return {.volume = {.capacity = disks[id].size}, .node_expansion_required = true};
     case Method::kNodeExpand:
       if (request.capacity > disks[id].size) sim_.Fail(id + " is grown on a node before its disk");

@@ -93,6 +93,7 @@ class Storage {
   std::map<core::Method, Script> scripts;
   std::map<std::string, core::Method> broken;  // By volume: the call that always fails.
   std::optional<core::Method> crashes_at;
+  int64_t size_unit = 1;  // An expand rounds down to it.
   // Whether the engine's record names a node. A plugin with no attach step has no other trace of
   // it.
   std::function<bool(const std::string&)> is_claimed = [](const std::string&) { return false; };
@@ -108,6 +109,7 @@ class Storage {
     std::string node;
     const void* caller = nullptr;
     core::Request request;
+    absl::Time began;
     bool late = false;
     bool cancelled = false;
     bool unrecorded = false;

@@ -40,6 +40,10 @@ core::Policy PolicyOf(const Command& start) {
   policy.hold_down_node_detach = !start.Has("pass");
   if (start.Has("report-holders")) policy.repairs.holders = core::Mode::kReport;
   if (start.Has("never-defer")) policy.defer_after.reset();
+  if (start.Has("no-query")) policy.repairs.query = core::Mode::kOff;
+  if (start.values.contains("place-option")) policy.place_options = {start.Value("place-option")};
+  policy.names_are_shared = start.Has("names-are-shared");
+  policy.hidden.snapshots = start.Has("hide-snapshots");
   return policy;
 }
 
@@ -87,15 +91,23 @@ class Player {
   bool Common(const Command& command) {
     Machine* machine = fixture_->FindMachine(command.Value("on"));
     const std::optional<core::Method> method = core::MethodNamed(command.Word(0));
-    if (command.verb == "plugin" && method) {
+    if (command.verb == "clock") {
+      sim_.clock_step += command.Span("by", {});
+    } else if (command.verb == "plugin" && method && command.Has("crashes")) {
+      storage_->crashes_at = method;
+    } else if (command.verb == "plugin" && method) {
       Storage::Script& script =
           storage_->scripts[*method] = {.code = CodeNamed(command.Value("fails")),
                                         .takes = command.Span("takes", absl::Milliseconds(10)),
-                                        .times = std::stoi(command.Value("times", "1"))};
+                                        .times = std::stoi(command.Value("times", "1")),
+                                        .works_anyway = command.Has("works-anyway")};
       if (command.values.contains("lands-after"))
         script.lands_after = command.Span("lands-after", {});
     } else if (command.verb == "plugin" && command.Has("recovers")) {
       storage_->scripts.clear();
+      storage_->crashes_at.reset();
+    } else if (command.verb == "plugin" && command.Has("has")) {
+      storage_->disks[command.Word(1)].name = command.Value("name");
     } else if (command.verb == "plugin" && command.Has("loses")) {
       storage_->disks.erase(command.Word(1));
     } else if (command.verb == "plugin" && command.Has("attaches")) {
@@ -105,6 +117,9 @@ class Player {
     } else if (command.verb == "crash" || command.verb == "reboot") {
       command.verb == "crash" ? machine->Crash() : machine->PowerOff();
       if (command.Has("ledger-lost")) machine->disk.Wipe();
+      machine->Start();
+    } else if (command.verb == "restart") {
+      machine->Crash(core::Ending::kOrderly);
       machine->Start();
     } else if (command.verb == "disk") {
       machine->disk.full = command.Has("full");

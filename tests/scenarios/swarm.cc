@@ -8,6 +8,8 @@
 //   > elect b        > kill c              > cut-off c       > node-rm c      > join d
 //   > api fails|silent|works                 > slow-starts mount=1s run=2s    > unlist [NAME]
 //   > mounts-again c > overwritten c
+//   > snapshot NAME of=ID   > snapshot-rm NAME   > create NAME [from=NAME] [subDir=PATH] [keep]
+//   > delete ID   > resize ID to=BYTES [unit=BYTES]
 //   > slow-api a by=1s                       > connect a     > late-stage ID node=c path=PATH
 #include "models/swarm.h"
 
@@ -46,7 +48,31 @@ class SwarmFixture final : public Fixture {
            .single_node = !command.Has("multi"),
            .sharing = sharing == "all" ? kAll : (sharing == "none" ? kNone : kOneWriter),
            .topology = core::ParseTopology(zone.empty() ? "" : "zone=" + zone),
-           .topology_in_context = !command.Has("old")});
+           .topology_in_context = !command.Has("old"),
+           .options = OptionsOf(command)});
+    } else if (command.verb == "create") {
+      sim_.Spawn(
+          Call({.method = core::Method::kCreate,
+                .name = name,
+                .parameters = OptionsOf(command),
+                .provision = {.from_volume = command.Value("from"), .keep = command.Has("keep")}}));
+    } else if (command.verb == "delete") {
+      sim_.Spawn(Call({.method = core::Method::kDelete, .volume_id = name}));
+    } else if (command.verb == "resize") {
+      storage_.size_unit = std::stoi(command.Value("unit", "1"));
+      swarm::Disk& disk = swarm_.disks["disk-" + name];
+      disk = {
+          "disk-" + name, disk.version + 1, name, disk.size, std::stoi(command.Value("to")), true};
+    } else if (command.verb == "snapshot") {
+      swarm_.snapshots["of-" + name] = {.config_id = "of-" + name,
+                                        .created = sim_.WallClock(),
+                                        .name = name,
+                                        .source_id = command.Value("of"),
+                                        .absent = true};
+    } else if (command.verb == "snapshot-rm") {
+      swarm::VolumeSnapshot& snapshot = swarm_.snapshots.at("of-" + name);
+      snapshot.removed = true;
+      ++snapshot.version;
     } else if (command.verb == "service") {
       ids_[name] = swarm_.CreateService({{.name = name, .global = command.Has("global")},
                                          {command.Value("volume"), "", !command.Has("readonly")},
@@ -92,6 +118,16 @@ class SwarmFixture final : public Fixture {
   }
 
  private:
+  static core::Context OptionsOf(const Command& command) {
+    const std::string folder = command.Value("subDir");
+    return folder.empty() ? core::Context() : core::Context{{"subDir", folder}};
+  }
+
+  async::Task<> Call(core::Request request) {
+    const core::Answer answer = co_await FindMachine("")->Call(request, absl::Seconds(15));
+    sim_.Tell("Swarm gets " + Describe(answer));
+  }
+
   // Swarm's agent may retry a stage after it has begun to unpublish.
   static async::Task<> Stage(Machine& machine, std::string id, std::string path) {
     const core::Request stage = {.method = core::Method::kStage,
@@ -179,6 +215,18 @@ class SwarmFixture final : public Fixture {
       }
       sim_.Tell(line);
     }
+    for (const auto& [id, disk] : swarm_.disks) {
+      if (disk.size > 0)
+        sim_.Tell(absl::StrCat(disk.csi_id, " has the size ", disk.size,
+                               disk.error.empty() ? "" : ": ", disk.error));
+    }
+    constexpr std::array kStates = {"taking", "ready", "failed"};
+    for (const auto& [id, snapshot] : swarm_.snapshots) {
+      sim_.Tell(absl::StrCat("snapshot ", snapshot.name, ": ",
+                             kStates.at(static_cast<size_t>(snapshot.state)),
+                             snapshot.error.empty() ? "" : ", ", snapshot.error));
+    }
+    for (const auto& [id, calls] : storage_.snapshots) sim_.Tell("the storage has " + id);
   }
 
   Sim& sim_;

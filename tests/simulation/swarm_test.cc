@@ -110,7 +110,7 @@ class Operator {
         const std::string name = swarm_.NewId("snapshot");
         sim_.Tell("operator: takes " + name);
         swarm_.snapshots["of-" + name] = {
-            .config_id = "of-" + name, .name = name, .source_id = csi_id};
+            .config_id = "of-" + name, .name = name, .source_id = csi_id, .absent = true};
         if (sim_.Percent(50)) continue;
         // While calls to take it may still be under way.
         co_await async::Sleep(sim_.UpTo(absl::Seconds(8)));
@@ -125,7 +125,6 @@ class Operator {
     sim_.Tell("operator: removes " + snapshot.name);
     snapshot.removed = true;
     ++snapshot.version;
-    if (!snapshot.csi_id.empty()) removed_snapshots_.push_back(snapshot.csi_id);
   }
 
   void ExpectCommandsDone() {
@@ -152,8 +151,12 @@ class Operator {
       if (snapshot.state == State::kReady && !storage_.snapshots.contains(snapshot.csi_id))
         sim_.Fail(snapshot.name + " is lost");
     }
-    for (const std::string& id : removed_snapshots_) {
-      if (storage_.snapshots.contains(id)) sim_.Fail(id + " is left in the storage");
+    std::set<std::string> listed;
+    for (const auto& [id, snapshot] : swarm_.snapshots) {
+      if (!snapshot.absent) listed.insert(snapshot.NameInStorage());
+    }
+    for (const auto& [id, calls] : storage_.snapshots) {
+      if (!listed.contains(id)) sim_.Fail(id + " is left in the storage");
     }
   }
 
@@ -315,7 +318,6 @@ class Operator {
   const bool steady_;
   std::map<std::string, std::string> csi_ids_;
   std::vector<std::string> own_;
-  std::vector<std::string> removed_snapshots_;
 };
 
 Run Operating(const core::Policy& policy) {

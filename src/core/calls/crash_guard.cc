@@ -22,7 +22,8 @@ struct Suspicion {
   std::string Encode() const { return absl::StrCat(under_way ? "+" : "-", blame); }
   static Suspicion Decode(const std::string& text) {
     int blame = 0;
-    return {text.starts_with('+'), !text.empty() && absl::SimpleAtoi(text.substr(1), &blame) ? blame : 0};
+    return {text.starts_with('+'),
+            !text.empty() && absl::SimpleAtoi(text.substr(1), &blame) ? blame : 0};
   }
 };
 
@@ -109,7 +110,7 @@ std::vector<Notice> CrashGuard::Notices() const {
   for (const std::string& key : kSuspicions.Keys(ledger_)) {
     if (SuspicionOf(ledger_, key).blame < kMostBlame) continue;
     notices.push_back({.topic = "crash",
-                       .text = "the shim has given up its call " + key +
+                       .text = "the shim has given up the call " + key +
                                ", as the plugin or the proxy has crashed during it more than once",
                        .remedy = kRemedy,
                        .problem = true});

@@ -26,6 +26,12 @@ bool IsHidden(const HiddenCapabilities& hidden, const Request& request) {
   }
 }
 
+// Whether it is asked for again and again, and no operator can stop that by removing a task.
+bool IsStored(const Request& request, const SendOptions& options) {
+  if (request.method == Method::kCreate || request.method == Method::kDelete) return true;
+  return !options.why.cause.empty() && options.release == nullptr;
+}
+
 Detach DetachOf(const Operation& operation, const Request& request, const SendOptions& options) {
   if (options.release != nullptr) {
     return {Detach::Asker::kOperator, request.volume_id, request.node_id,
@@ -45,8 +51,7 @@ async::Task<Answer> PluginCaller::Send(Operation& operation, Request request, Re
 
 async::Task<Answer> PluginCaller::SendWith(Operation& operation, Request request,
                                            SendOptions options) {
-  // Nobody is there to stop asking for such a call.
-  const bool stored = operation.origin == Origin::kShim && options.release == nullptr;
+  const bool stored = IsStored(request, options);
   if (const std::optional<Answer> refusal = Screen(request, stored)) co_return *refusal;
   std::list<KeyedQueue::Ticket> tickets;
   if (stored && crashes_.IsSuspect(request)) {
@@ -151,7 +156,8 @@ async::Task<Answer> PluginCaller::Call(Operation& operation, const Request& requ
   std::optional<Answer> answer;
   if (emulated) {
     const bool names_volume = request.method == Method::kCreate;
-    answer = tracer_.Answered(request, {.volume = {.id = names_volume ? request.name : ""}}, *emulated);
+    answer =
+        tracer_.Answered(request, {.volume = {.id = names_volume ? request.name : ""}}, *emulated);
   } else {
     const absl::Time sent = ledger_.Now();
     if (first) event.queued = sent - operation.since;
@@ -185,7 +191,8 @@ async::Task<Answer> PluginCaller::Call(Operation& operation, const Request& requ
 }
 
 // A plugin that copies files starts afresh when it is asked again, and the call that was given up
-// goes on beside that. So a copy has no time limit, but only its source's removal has to wait for it.
+// goes on beside that. So a copy has no time limit, but only its source's removal has to wait for
+// it.
 async::Task<Answer> PluginCaller::AwaitPlugin(Operation& operation, const Request& request) {
   const std::vector<std::string> sources = CopiedVolumes(request);
   if (sources.empty() && (request.method != Method::kCreate || request.source_snapshots.empty()))
@@ -193,8 +200,9 @@ async::Task<Answer> PluginCaller::AwaitPlugin(Operation& operation, const Reques
   const async::Future<Answer> answer = world_.plugin.Send(request, absl::InfiniteDuration());
   if (!co_await answer.Within(policy_.call_timeout)) {
     tracer_.Write(EventFor("notice", request,
-                           {"slow-copy", "this copy outlasts call-timeout, and goes on; its source "
-                                         "can move meanwhile, but not be grown or deleted"}));
+                           {"slow-copy",
+                            "this copy outlasts call-timeout, and goes on; its source "
+                            "can move meanwhile, but not be grown or deleted"}));
     for (const std::string& id : sources) operation.Leave(VolumeKey(id));
   }
   co_return co_await answer;

@@ -40,7 +40,9 @@ absl::StatusOr<Source> VolumeNamed(const ClusterSnapshot& cluster, const std::st
   const auto found = std::ranges::find(cluster.volumes(), name, &Volume::name);
   if (found == cluster.volumes().end())
     return absl::NotFoundError("this plugin has created no volume " + name + " to clone");
-  return Source{.volume_id = (*found)->csi_id, .size = cluster.SizeOf(**found), .topology = (*found)->topology};
+  return Source{.volume_id = (*found)->csi_id,
+                .size = cluster.SizeOf(**found),
+                .topology = (*found)->topology};
 }
 
 absl::StatusOr<Source> FindSource(const ClusterSnapshot* cluster, const core::PluginFacts& facts,
@@ -82,7 +84,8 @@ Answer Provisioning::Refuse(const Request& request, const absl::Status& why) con
 
 async::Task<Answer> Provisioning::Create(core::Operation& operation, Request request) {
   const core::Provision asked = request.provision;
-  if (core_.policy.names_are_shared && asked.import.empty() && !older_disks_.contains(request.name)) {
+  if (core_.policy.names_are_shared && asked.import.empty() &&
+      !older_disks_.contains(request.name)) {
     const auto disks = co_await core_.plugin.ListVolumes();
     if (!disks.ok()) co_return Refuse(request, disks.status());
     older_disks_[request.name] = *disks;
@@ -109,7 +112,7 @@ async::Task<Answer> Provisioning::Create(core::Operation& operation, Request req
     if (disk != nullptr) why += "; if you have deleted it: docker config rm " + disk->config_id;
     co_return Refuse(request, absl::AlreadyExistsError(why));
   }
-  if (asked.import.empty() && older_disks_[request.name].contains(id)) {
+  if (asked.import.empty() && older_disks_[request.name].contains(id) && !made_.contains(id)) {
     core_.ledger.EraseCreation(request.name);
     core_.ledger.EraseIdle([&id](const core::Volume& volume) { return volume.id == id; });
     co_return Refuse(request, absl::AlreadyExistsError(absl::StrCat(
@@ -118,6 +121,7 @@ async::Task<Answer> Provisioning::Create(core::Operation& operation, Request req
                                   ImportOption(id))));
   }
   older_disks_.erase(request.name);
+  if (core_.policy.names_are_shared) made_.insert(id);
   for (const auto& [key, value] : request.added_context) answer.volume.context[key] = value;
   if (request.added_context.contains(base::kKeepKey)) {
     kKept.Set(core_.ledger, id);

@@ -29,6 +29,13 @@ TEST(Keep, CountsOnlySnapshotsThatAreReady) {
   EXPECT_EQ(Removed(all, At(5), 3), "3");
 }
 
+TEST(Keep, RemovesOneThatIsNotReadyAfterADay) {
+  std::vector all = {At(1, State::kTaking), At(2)};
+  EXPECT_EQ(Removed(all, all[1], 5), "");
+  all[1].created += absl::Hours(24);
+  EXPECT_EQ(Removed(all, all[1], 5), "1");
+}
+
 TEST(Keep, SparesNamedAndNewerSnapshotsAndThoseOfOtherVolumes) {
   std::vector all = {At(1), At(2), At(3), At(4), At(5)};
   all[0].automatic = false;

@@ -39,12 +39,14 @@ TEST(MetricsCounters, CountCallsJoinsAndReleasesAndPassThemOn) {
     counters.Write(event);
   }
   counters.Write({.event = "joined", .method = "CreateVolume"});
-  EXPECT_EQ(next.events, 4);
+  counters.Write({.event = "forced", .volume_id = "vol-1"});
+  EXPECT_EQ(next.events, 5);
 
   const std::string text = counters.Text();
   const std::string unstage = R"({method="NodeUnstageVolume")";
   EXPECT_THAT(text, HasLine("calls_total" + unstage + R"(,origin="shim",code="ABORTED"} 1)"));
   EXPECT_THAT(text, HasLine("releases_total" + unstage + R"(,reason="owed-unstage"} 1)"));
+  EXPECT_THAT(text, HasLine("forced_releases_total 1"));
   EXPECT_THAT(text, HasLine(R"(joins_total{method="CreateVolume"} 1)"));
   EXPECT_THAT(text, HasLine("call_duration_seconds_bucket" + unstage + R"(,le="0.025"} 0)"));
   EXPECT_THAT(text, HasLine("call_duration_seconds_bucket" + unstage + R"(,le="0.1"} 2)"));

@@ -161,6 +161,15 @@ TEST_F(SessionTest, SaysThatAContainerDoesNotRunOnlyIfDockerDoes) {
   EXPECT_FALSE(session_.Runs("removed").value());
 }
 
+// From 29.7, Docker gives the error of the pull.
+TEST_F(SessionTest, AQueryThatANodeRejectsInAnyWordsMeansThatItHasNoShim) {
+  Set("/services/q/logs", "");
+  Set("/tasks", R"([{"Status": {"State": "preparing"}}])");
+  EXPECT_TRUE(absl::IsNotFound(session_.ReadAnswer("q").status()));
+  Set("/tasks", R"([{"Status": {"State": "rejected", "Err": "dial tcp: connection refused"}}])");
+  EXPECT_EQ(session_.ReadAnswer("q"), absl::StatusOr<swarm::NodeAnswer>(swarm::NodeAnswer()));
+}
+
 TEST_F(SessionTest, AnInspectThatMatchedANameIsNoAnswer) {
   Set("/volumes/abc", R"({"Name": "abc", "Driver": "local"})");
   EXPECT_EQ(session_.InspectVolume("abc").status().code(), absl::StatusCode::kDataLoss);
