@@ -4,10 +4,10 @@ if(NOT DEFINED ENV{CXX})
 endif()
 project(csi-shim VERSION 0.1.0 LANGUAGES CXX)
 
-# GCC 12 destroys a temporary twice where co_await stands in a conditional expression, and later
-# versions have had faults of the same kind.
+# Where co_await stands in a conditional expression, GCC 12 destroys an object that does not exist.
+# That crashed the proxy. tests/unit/async checks the compiler for it.
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 19)
-  message(FATAL_ERROR "csi-shim needs Clang 19 or later, because other compilers miscompile its "
+  message(FATAL_ERROR "csi-shim needs Clang 19 or later, because GCC miscompiles its "
     "coroutines. Remove ${CMAKE_BINARY_DIR}, and run packaging/dev build.")
 endif()
 

@@ -3,6 +3,11 @@
 #
 #   nomad acl policy apply -namespace default -job aws-ebs csi-shim-observe-aws-ebs observe.policy.hcl
 #   nomad acl policy apply -namespace default -job aws-ebs csi-shim-repair-aws-ebs repair.policy.hcl
+#
+# The job mounts the shim from the host, so each client's Docker driver needs this, beside
+# allow_privileged:
+#
+#   volumes { enabled = true }
 
 variable "image" {
   description = "The driver's image"

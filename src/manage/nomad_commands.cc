@@ -16,7 +16,9 @@ absl::Status Run(const std::string& command, const std::string& first = "") {
 absl::Status ResizeInNomad(const std::string& size) {
   return Run("nomad volume create FILE",
              "raise capacity_min to " + size +
-                 " in the volume's file, and capacity_max if it is less, and ");
+                 " in the volume's file, and capacity_max if it is less; give the file a block "
+                 "mount_options { mount_flags = [] } if it has none, or Nomad refuses while the "
+                 "volume is in use; and ");
 }
 
 // `volume` may be "ID@namespace".

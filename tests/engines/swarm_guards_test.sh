@@ -31,6 +31,18 @@ within 20 "until the operator vouches for the service" not says a "Docker ignore
 docker service rm reader follower >/dev/null
 within 30 "both are released" eval 'reads created archive && reads created feed'
 
+say "a task with two volumes, of which one is free"
+create_volume taken disks --sharing none "${secret[@]}"
+start_service first taken true
+within 30 "another task has the other" runs_on first a
+start_service both feed true --mount type=cluster,src=taken,dst=/taken
+within 30 "Swarm places it, and it fails" prints "must not be empty" docker service ps --no-trunc both
+within 20 "status names the volume" says a "both.*needs the volume taken" status
+docker service rm first >/dev/null
+within 60 "it runs once that is free" runs_on both a
+docker service rm both >/dev/null
+within 30 "its volumes are released" reads created feed
+
 say "a snapshot whose answer is lost"
 echo "CreateSnapshot after fail=INTERNAL" >"$common/disks/faults"
 says a 'cannot take a snapshot of feed: INTERNAL' snapshot create feed lost || fail "the error is not shown"

@@ -347,7 +347,7 @@ TEST_F(Commands, MetricsAndTheExampleAlertsPassPromtool) {
     const Outcome outcome = RunToEnd(check);
     EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.errors;
   }
-  for (const std::string& word : Words(absl::StrSplit(Contents(alerts), absl::ByAnyChar(" ({")))) {
+  for (const std::string& word : Words(absl::StrSplit(Contents(alerts), absl::ByAnyChar(" ({[")))) {
     if (!word.starts_with("csi_shim_")) continue;
     EXPECT_THAT(text, HasSubstr("# TYPE " + word + " "));
   }

@@ -29,7 +29,8 @@ core::Repair GrowDisk(OwnCalls calls, Api& api, Disk disk, Volume volume) {
   if (facts->controller_expands) {
     const core::Request request = {.method = core::Method::kControllerExpand,
                                    .volume_id = disk.csi_id,
-                                   .capacity = disk.asked, .block = volume.block};
+                                   .capacity = disk.asked,
+                                   .block = volume.block};
     const core::SendOptions options = {
         {"resize", "the operator ran resize"}, [&] {
           return !facts->expands_offline_only ||
@@ -45,9 +46,11 @@ core::Repair GrowDisk(OwnCalls calls, Api& api, Disk disk, Volume volume) {
   if (answer.ok()) {
     after.size = answer.volume.capacity > 0 ? answer.volume.capacity : disk.asked;
     after.asked = std::min(after.asked, after.size);  // Some plugins round down.
-    if (after.size <= std::max(disk.size, volume.capacity) && after.size < disk.asked)
+    if (after.size <= std::max(disk.size, volume.capacity) && after.size < disk.asked) {
       after.error = "the plugin has left it at " + base::SizeText(after.size);
-    after.file_system_due = disk.file_system_due || answer.node_expansion_required;
+    } else if (answer.node_expansion_required) {
+      after.file_system_due = true;
+    }
   }
   co_return co_await StoreIfChanged(api, disk, after);
 }

@@ -24,6 +24,36 @@ Task<> Hold(std::shared_ptr<int> held, Future<> future) {
   ++*held;
 }
 
+struct Counted {
+  explicit Counted(int& count) : alive(&count) { ++*alive; }
+  Counted(const Counted& other) : alive(other.alive) { ++*alive; }
+  Counted& operator=(const Counted&) = delete;
+  ~Counted() { --*alive; }
+
+  int* alive;
+};
+
+Task<Counted> PassLater(Counted value) {
+  co_await Sleep(absl::Seconds(1));
+  co_return value;
+}
+
+Task<> Choose(bool at_once, int& alive) {
+  const Counted first(alive);
+  const Counted chosen = at_once ? Counted(alive) : co_await PassLater(first);
+}
+
+TEST(Compiler, DestroysEachObjectOnceWhereAConditionalAwaits) {
+  for (const bool at_once : {true, false}) {
+    int alive = 0;
+    Executor executor(At(0));
+    executor.Spawn(Choose(at_once, alive));
+    executor.Run(At(0));
+    executor.Run(At(2));
+    EXPECT_EQ(alive, 0) << at_once;
+  }
+}
+
 TEST(Executor, FiresTimersInOrderOfTime) {
   Executor executor(At(0));
   std::vector<int> notes;
