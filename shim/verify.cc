@@ -69,6 +69,7 @@ absl::Status RunVerify(const Arguments& arguments) {
   RETURN_IF_ERROR(base::Within("--timeout", timeout.status()));
   verify::Request request = {.timeout = *timeout, .interrupted = CatchInterrupts()};
   ASSIGN_OR_RETURN(const Volume volume, VolumeFor(arguments, request.warnings));
+  request.has_profile = verify::HasProfile(volume->options().driver);
 
   const auto terminal = cli::Terminal::OnStandardOutput();
   const bool json = arguments.Has("--json");

@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "config/profile.h"
+
 namespace shim::verify {
 
 std::vector<cli::Plugin> LocalPlugins(cli::Scope scope) {
@@ -24,6 +26,12 @@ api::Report ShimReport(const std::string& driver, cli::Scope scope) {
   const std::vector<cli::Plugin> plugins = LocalPlugins(scope);
   const auto own = std::ranges::find(plugins, driver, &cli::Plugin::label);
   return own == plugins.end() ? api::Report() : own->report;
+}
+
+bool HasProfile(const std::string& driver) {
+  const api::Report report = ShimReport(driver);
+  return !config::ProfileFor(report.shims().empty() ? driver : report.shims(0).plugin_name())
+              .empty();
 }
 
 std::string ShimObstacle(const std::string& engine, const VolumeOptions& volume,

@@ -14,6 +14,9 @@ std::vector<std::string> LocalPlaceOptions();
 // Empty if the plugin has no shim here.
 api::Report ShimReport(const std::string& driver, cli::Scope scope = cli::Scope::kThisHost);
 
+// By the name that the plugin has reported to its shim here, or else by `driver`.
+bool HasProfile(const std::string& driver);
+
 // Its part of ScratchVolume::Obstacle. `engine` is for messages, and `csi_id` may be empty.
 std::string ShimObstacle(const std::string& engine, const VolumeOptions& volume,
                          const std::string& csi_id, bool lasting);

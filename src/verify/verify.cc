@@ -20,6 +20,7 @@ class Verification {
   Verification(ScratchVolume& volume, const Request& request, const cli::Terminal* progress)
       : volume_(volume),
         patience_{absl::Now() + request.timeout, request.interrupted},
+        has_profile_(request.has_profile),
         progress_(progress) {
     result_.set_volume(volume_.name());
     for (const std::string& warning : request.warnings) Warn(warning);
@@ -58,6 +59,7 @@ class Verification {
     ASSIGN_OR_RETURN(std::vector<Node> nodes, UsableNodes());
     begun_ = true;
     RETURN_IF_ERROR(Create("create", volume_));
+    may_have_users_data_ = !has_profile_ && !volume_.options().parameters.empty();
     RETURN_IF_ERROR(KeepToTopology(nodes));
     const Node& first = nodes.front();
     RETURN_IF_ERROR(Use("write", volume_, first, {.text = text_}, Occasion::kCreated));
@@ -155,6 +157,7 @@ class Verification {
       if (!found.ok() && occasion == Occasion::kGrown && !absl::IsCancelled(found.status()))
         return {found.status().code(), base::Why(found.status()) + "; " + kCannotMountGrown};
       RETURN_IF_ERROR(found.status());
+      may_have_users_data_ = false;
       has_users_data_ = *found == Finding::kNotEmpty;
       holds_no_owners_ = holds_no_owners_ || *found == Finding::kHoldsNoOwners;
       if (*found == Finding::kNone) return absl::OkStatus();
@@ -222,6 +225,13 @@ class Verification {
     };
     Step("clean up", "", [&] {
       if (has_users_data_) return Forget(end);
+      if (may_have_users_data_) {
+        Warn(absl::StrCat("the volume ", volume_.name(),
+                          " is left, as no task has seen whether it is empty; unless one of its "
+                          "options names a folder with your files, run: ",
+                          volume_.RemovalCommand()));
+        return volume_.RemoveTask();
+      }
       absl::Status status = copy_ ? remove(*copy_) : absl::OkStatus();
       const absl::Status removed =
           has_snapshot_ ? trials_->RemoveSnapshot({end}) : absl::OkStatus();
@@ -277,12 +287,14 @@ class Verification {
 
   ScratchVolume& volume_;
   const manage::Patience patience_;
+  const bool has_profile_;
   const cli::Terminal* progress_;
   std::unique_ptr<Trials> trials_;
   std::unique_ptr<ScratchVolume> copy_;
   std::string text_ = volume_.name();  // What the volume holds.
   bool has_snapshot_ = false;
   bool has_users_data_ = false;
+  bool may_have_users_data_ = false;  // Until a task has looked.
   bool holds_no_owners_ = false;
   bool begun_ = false;
   api::Verified result_;

@@ -10,6 +10,7 @@ struct Request {
   absl::Duration timeout;
   std::function<bool()> interrupted;
   std::vector<std::string> warnings;  // To begin with.
+  bool has_profile = false;           // So it is known which options choose a folder.
 };
 
 // Takes a scratch volume through its life on every node, and then removes what is left of it. Each

@@ -99,7 +99,7 @@ class FailingEngine : public Site {
  protected:
   ~FailingEngine() override { shim.reset(); }
 
-  std::atomic<bool> fails = true;
+  std::atomic<bool> fails = false;
   test::FakeHttpServer docker{[this](const HttpCall& call) {
                                 return fails ? HttpReply{.status = 500} : DockerSays(call, false);
                               },
@@ -108,16 +108,16 @@ class FailingEngine : public Site {
 
 TEST_F(FailingEngine, AnAttachForOneNodeWaitsUntilOthersCanBeRuledOut) {
   StartPlugin();
-  fails = false;
   StartShim({"--engine", "swarm", "--driver", "sample", "--docker-host", docker.url(),
              "--watch-interval", "100ms"});
-  const std::string id = engine.NewVolume("data");
+  engine.NewVolume("data");  // The one that Docker has on the other node.
+  const std::string id = engine.NewVolume("unattached");
   fails = true;
   ASSERT_TRUE(Traces("API fails"));
-  EXPECT_THAT(engine.Attach(id, "n1"), HasCode(absl::StatusCode::kFailedPrecondition));
+  EXPECT_THAT(engine.Attach(id), HasCode(absl::StatusCode::kFailedPrecondition, "who else has it"));
   EXPECT_EQ(PluginState(id), "created");
   fails = false;
-  EXPECT_TRUE(Eventually([&] { return engine.Attach(id, "n2").ok(); }));
+  EXPECT_TRUE(Eventually([&] { return engine.Attach(id).ok(); }));
 }
 
 class SlowEngine : public Site {

@@ -40,6 +40,7 @@ struct Storage {
   bool live_snapshots = false;
   bool grown_stage_fails = false;
   bool grown = false;
+  bool mounts = true;
 };
 
 class FakeVolume : public ScratchVolume, public Trials {
@@ -58,6 +59,7 @@ class FakeVolume : public ScratchVolume, public Trials {
     return std::make_unique<FakeVolume>(storage_, options());
   }
   absl::Status StartTask(const Task& task, const Node& node) override {
+    if (!storage_.mounts) return absl::InternalError("no route to host");
     if (storage_.grown && storage_.grown_stage_fails) return absl::InternalError("resize2fs");
     if (storage_.reformats || (storage_.local && node.name != "a")) fs::remove_all(Path());
     RETURN_IF_ERROR(os::MakeFolders(Path()));
@@ -133,6 +135,15 @@ class VerifyTest : public testing::Test {
 
   Storage storage_;
 };
+
+TEST_F(VerifyTest, AVolumeThatAnUnknownOptionMayHaveChosenIsNotDeletedUnseen) {
+  PutUsersFile();
+  storage_.one_folder = "db";
+  storage_.mounts = false;
+  EXPECT_THAT(Run({{"path", "db"}}).warnings(),
+              ElementsAre(HasSubstr("is left, as no task has seen")));
+  EXPECT_TRUE(os::Exists(storage_.root / "db/rows"));
+}
 
 TEST_F(VerifyTest, GoodStorageWorksAndKeepsTheFolderThatAnOptionNames) {
   PutUsersFile();
