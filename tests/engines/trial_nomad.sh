@@ -63,9 +63,10 @@ HCL
 create_data() { make_volume "$1" "$size"; }
 resize_volume() { make_volume "$@"; }
 
+# csi-driver-nfs keeps snapshots and volumes in one folder, by their names.
 take_snapshot() {
   local request
-  request=$(jq -n --arg volume "$1" '{Snapshots: [{SourceVolumeID: $volume, PluginID: "trial", Name: $volume}]}')
+  request=$(jq -n --arg volume "$1" '{Snapshots: [{SourceVolumeID: $volume, PluginID: "trial", Name: ($volume + "-snapshot")}]}')
   api PUT volumes/snapshot "$request" >"$common/snapshot" || {
     cat "$common/snapshot"
     return 1
