@@ -27,9 +27,10 @@ within 60 "the next allocation waits, and status says why" \
   waits n3 '.service == "db" and (.text | test("n2.*may still be writing"))'
 written=$(lines)
 # The mount that waits is asked for again and again, also while there is no server.
-signal_agent n1 STOP
-throughout 15 "nothing is mounted while the server is silent" not is_mounted_on n3
-restart_agent n1
+signal_agent n1 KILL
+throughout 15 "nothing is mounted while there is no server" not is_mounted_on n3
+start_agent n1
+within 90 "the server is back" prints 4647 api GET status/leader
 throughout 10 "nor after its restart" not is_mounted_on n3
 (($(lines) > written)) || fail "the first writer has stopped, so this proves nothing"
 

@@ -53,7 +53,7 @@ TEST_F(CrashReport, ACreateThatEndsThePluginIsSentOnlyTwice) {
   Supervise();
   Faults("CreateVolume volume=fatal crash");
   for (int crashes = 0; crashes < 2; ++crashes) {
-    EXPECT_THAT(engine.Within(absl::Seconds(10)).Create("fatal"), Not(HasCode(Code::kOk)));
+    EXPECT_THAT(engine.Create("fatal"), Not(HasCode(Code::kOk)));
     EXPECT_NE(shim->Wait(), 0);
     Supervise();
   }

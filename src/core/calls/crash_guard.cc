@@ -14,6 +14,7 @@ constexpr int kBlameForCrash = 4;
 constexpr int kMostBlame = 2 * kBlameForCrash;
 // When the plugin ends, the supervisor ends the proxy well within this time.
 constexpr absl::Duration kTimeToEnd = absl::Seconds(2);
+constexpr absl::Duration kStartTime = absl::Seconds(10);
 
 struct Suspicion {
   bool under_way = false;
@@ -70,6 +71,8 @@ async::Task<> CrashGuard::Resume(Ending last) {
 bool CrashGuard::IsSuspect(const Request& request) const {
   return SuspicionOf(ledger_, KeyOf(request)).blame >= kBlameForCrash;
 }
+
+absl::Time CrashGuard::EndOfStart() const { return started_ + kStartTime; }
 
 std::optional<Reason> CrashGuard::Check(const Request& request) const {
   if (SuspicionOf(ledger_, KeyOf(request)).blame < kMostBlame) return std::nullopt;

@@ -8,15 +8,17 @@ namespace shim::core {
 // The code of the shim's own answer to a call that it has given up.
 inline constexpr Code kGivenUp = Code::kDataLoss;
 
-// The shim repeats its own calls after a restart, so one that crashes the proxy or the plugin would
-// do so for ever. This gives a call up once it has been under way at two crashes, and tries it again
-// only after an orderly restart.
+// A stored request is repeated after a restart, so one that crashes the proxy or the plugin would
+// do so for ever. This gives a call up once it has been under way at two crashes, and tries it
+// again only after an orderly restart.
 class CrashGuard {
  public:
   CrashGuard(const World& world, Ledger& ledger);
 
   // It was under way at a crash. Such calls take turns, so that only the guilty one is given up.
   bool IsSuspect(const Request& request) const;
+  // Docker disables a plugin that ends just after its start, so a suspect is not sent before this.
+  absl::Time EndOfStart() const;
   // The refusal, if it is given up.
   std::optional<Reason> Check(const Request& request) const;
 
@@ -34,6 +36,7 @@ class CrashGuard {
 
   async::Executor& executor_;
   Ledger& ledger_;
+  const absl::Time started_ = executor_.Now();
   std::map<std::string, uint64_t> under_way_;  // By key: the number of its last Begin.
   uint64_t begins_ = 0;
 };

@@ -55,6 +55,7 @@ async::Task<Answer> PluginCaller::SendWith(Operation& operation, Request request
   if (const std::optional<Answer> refusal = Screen(request, stored)) co_return *refusal;
   std::list<KeyedQueue::Ticket> tickets;
   if (stored && crashes_.IsSuspect(request)) {
+    co_await operation.WaitUntil(crashes_.EndOfStart(), "the pause after a crash");
     tickets.emplace_back(queue_, "suspects", operation);
     co_await operation.WaitFor(tickets.back(), "another call that was under way at a crash");
   }

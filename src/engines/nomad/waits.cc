@@ -45,11 +45,11 @@ Obstacle Busy(const Scene& scene, const Allocation& holder) {
     return {"node-down", text + ", which is not ready", "bring that node back, or purge it"};
   if (holder.told_to_stop) {
     // With a kill_signal, Nomad tries for minutes to kill a container that a reboot has ended.
-    return {
-        "unmount", text + " until it has stopped",
-        "if that takes longer than its kill_timeout, read Nomad's log on " + node +
-            "; if its container has exited already, remove it with docker rm, and Nomad ends it "
-            "at its next try"};
+    return {"unmount", text + " until it has stopped",
+            "if that takes longer than its kill_timeout, read Nomad's log on " + node +
+                "; if its container has exited, or was only created, remove it with docker rm, and "
+                "Nomad ends it "
+                "at its next try"};
   }
   if (holder.job != waiter.job) return {"busy", text, "stop that job: " + StopJob(holder.job)};
   return {"busy", text + "; Nomad's log calls this \"volume max claims reached\"",
