@@ -75,14 +75,15 @@ struct Core::Parts {
   Tracer tracer{world.executor, world.trace};
   PluginCaller caller{world, policy, ledger, operations, history, tracer, engine};
   Dispatcher dispatcher{world.executor, policy, ledger, operations, tracer, engine};
-  const CreateRule creates{policy, ledger, history, tracer, caller, engine};
+  const CreateRule creates{world.plugin, policy, ledger, history, tracer, caller, engine};
   StageRule stages{world.host, policy, ledger, history, tracer, caller, engine};
   const AttachRule attaches{world.plugin, policy, ledger, operations, history,
                             tracer,       caller, stages, engine};
   const ReleaseRule releases{world.host, ledger, operations, history, caller, stages, engine};
   CleanupLoop cleanup{world.executor, world.host, ledger, operations, history, stages, attaches};
   MountMonitor mounts{world, policy, ledger, operations, history, tracer};
-  const Status status{policy, ledger, operations, history, stages, mounts, caller.crashes(), annotate, engine};
+  const Status status{policy, ledger,           operations, history, stages,
+                      mounts, caller.crashes(), annotate,   engine};
 };
 
 Core::Core(const World& world, const Policy& policy, const EngineFactory& engine, Annotate annotate)
@@ -98,7 +99,10 @@ CallerId Core::Accept(Request request, std::function<void(const Answer&)> reply)
 }
 
 void Core::CallerLeft(CallerId caller) { parts_->dispatcher.CallerLeft(caller); }
-void Core::PluginLost() { parts_->dispatcher.PluginLost(); }
+void Core::PluginLost() {
+  parts_->dispatcher.PluginLost();
+  parts_->caller.crashes().PluginLost();
+}
 void Core::ControllerConnected() { parts_->engine->OnConnect(); }
 bool Core::ClaimsAttach() const { return parts_->engine->traits().claims_attach; }
 

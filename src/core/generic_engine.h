@@ -31,10 +31,9 @@ class GenericEngine : public Engine {
   async::Task<absl::Status> CheckUnstage(const Request& /*unstage*/) override {
     co_return absl::OkStatus();
   }
-  async::Task<absl::StatusOr<std::string>> OtherNameOf(std::string volume_id, std::string name) override;
-  async::Task<absl::StatusOr<std::map<std::string, Context>>> OptionsInUse() override {
-    co_return std::map<std::string, Context>();
-  }
+  async::Task<absl::StatusOr<std::string>> OtherNameOf(std::string volume_id,
+                                                       std::string name) override;
+  async::Task<absl::StatusOr<NamedOptions>> OptionsInUse() override { co_return NamedOptions(); }
   std::vector<std::string> NamesOf(const std::string& /*volume_id*/) const override { return {}; }
   void OnConnect() override {}
   async::Task<> Finish() override { co_return; }

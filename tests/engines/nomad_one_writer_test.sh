@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # One writer with a plugin that has no attach step and gives all nodes one ID, when only an agent
-# hangs, and when the server restarts just as the next allocation mounts.
+# hangs, and when the server restarts just as the next allocation mounts. No clone overwrites its source.
 # shellcheck source=tests/engines/nomad.sh
 source "$(dirname "$0")/nomad.sh"
 
-share='"/busybox", "env", "SAMPLE_LAX=1", "SAMPLE_NO_ATTACH=1", "SAMPLE_NO_STAGE=1", "/csi-shim", "serve", "--"'
+share='"/busybox", "env", "SAMPLE_LAX=1", "SAMPLE_NO_ATTACH=1", "SAMPLE_NO_STAGE=1", "/csi-shim", "serve", "--place-options=subDir", "--"'
 lines() { wc -l <"$storage/volumes/$(csi_id db)/records"; }
 # shellcheck disable=SC2016  # The inner shell expands this.
 signal_agent() { on "$1" sh -c 'kill "-$0" "$(cat /run/nomad.pid)"' "$2"; }
@@ -19,6 +19,12 @@ create_volume db
 write db db nodes=n2
 within 30 "a job runs on n2" runs db n2
 write db db 'nodes=n2|n3'
+
+# On a share, the name chooses the folder, and Nomad lets two volumes have one name.
+clone=$(jq -n --arg source "$(csi_id db)" '{Volumes: [{ID: "copy", Name: "db", PluginID: "sample", CloneID: $source,
+  RequestedCapabilities: [{AccessMode: "single-node-writer", AttachmentMode: "file-system"}]}]}')
+refusal=$(api PUT volume/csi/copy/create "$clone" 2>&1) && fail "a clone has got its source's folder"
+[[ $refusal == *"would be overwritten"* ]] || fail "the clone has failed for another reason: $refusal"
 
 signal_agent n2 STOP
 within 40 "the node of the agent that hangs is down" node_is n2 down

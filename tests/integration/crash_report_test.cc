@@ -65,5 +65,16 @@ TEST_F(CrashReport, ACreateThatEndsThePluginIsSentOnlyTwice) {
   EXPECT_THAT(Metrics(), HasSubstr("\ncsi_shim_crashes{process=\"plugin\"} 2\n"));
 }
 
+TEST_F(CrashReport, APluginBesideTheShimIsNotCrashedForEverEither) {
+  StartPlugin();
+  StartShim();
+  Faults("CreateVolume volume=fatal crash");
+  while (engine.Create("fatal").code != Code::kDataLoss) {
+    ASSERT_LT(Started("CreateVolume").size(), 50);
+    if (!direct.Within(absl::Seconds(1)).Call("Probe").ok()) StartPlugin();
+  }
+  EXPECT_OK(engine.Create("harmless"));
+}
+
 }  // namespace
 }  // namespace shim::harness

@@ -31,7 +31,8 @@ struct Suspicion {
 // By KeyOf. The number is the note's format.
 constexpr Notes<Suspicion> kSuspicions("suspect/1/");
 
-constexpr char kRemedy[] = "mend or upgrade what crashes, and then restart the plugin";
+constexpr char kRemedy[] =
+    "mend or upgrade what crashes, and then restart the plugin with its shim";
 
 std::string KeyOf(const Request& request) {
   std::string key = Name(request.method);
@@ -104,7 +105,12 @@ void CrashGuard::End(const Request& request, const Answer& answer) {
 // A plugin that has died answers as one that is only busy does.
 async::Task<> CrashGuard::EndUnlessPluginHasLeft(Request request, uint64_t begun) {
   co_await async::Sleep(kTimeToEnd);
-  const auto last = under_way_.find(KeyOf(request));
+  const std::string key = KeyOf(request);
+  const auto last = under_way_.find(key);
+  Suspicion suspicion = SuspicionOf(ledger_, key);
+  // It may as well have been restarted.
+  if (begun <= lost_) suspicion.blame += kBlameForKill;
+  Store(ledger_, key, suspicion);
   if (last != under_way_.end() && last->second == begun) End(request);
 }
 

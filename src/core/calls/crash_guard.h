@@ -27,6 +27,8 @@ class CrashGuard {
   void End(const Request& request);
   // The same after the plugin has answered, or has left.
   void End(const Request& request, const Answer& answer);
+  // A plugin that the shim has not started may end without the proxy.
+  void PluginLost() { lost_ = begins_; }
 
   std::vector<Notice> Notices() const;
 
@@ -39,6 +41,7 @@ class CrashGuard {
   const absl::Time started_ = executor_.Now();
   std::map<std::string, uint64_t> under_way_;  // By key: the number of its last Begin.
   uint64_t begins_ = 0;
+  uint64_t lost_ = 0;  // The last Begin before the connection to the plugin broke.
 };
 
 }  // namespace shim::core

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/calls/operation.h"
+#include "core/model/folders.h"
 #include "core/model/report.h"
 
 namespace shim::core {
@@ -89,8 +90,8 @@ class Engine {
   // The name of another volume that the engine has on that storage, or an empty one.
   virtual async::Task<absl::StatusOr<std::string>> OtherNameOf(std::string volume_id,
                                                                std::string name) = 0;
-  // The options and context of all volumes that exist, by the names that they were created with.
-  virtual async::Task<absl::StatusOr<std::map<std::string, Context>>> OptionsInUse() = 0;
+  // Of all volumes that exist.
+  virtual async::Task<absl::StatusOr<NamedOptions>> OptionsInUse() = 0;
   // The engine's IDs and names of a volume, as far as they are at hand.
   virtual std::vector<std::string> NamesOf(const std::string& volume_id) const = 0;
 

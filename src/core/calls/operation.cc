@@ -6,11 +6,6 @@ namespace shim::core {
 
 std::string VolumeKey(const std::string& volume_id) { return "volume " + volume_id; }
 
-std::vector<std::string> CopiedVolumes(const Request& request) {
-  return request.method == Method::kCreateSnapshot ? std::vector{request.volume_id}
-                                                   : request.source_volumes;
-}
-
 std::vector<std::string> QueueKeysOf(const Request& request, const Ledger& ledger) {
   std::vector<std::string> keys;
   const auto add = [&keys](const std::string& key) {
@@ -48,12 +43,7 @@ std::vector<std::string> QueueKeysOf(const Request& request, const Ledger& ledge
     default:
       add(VolumeKey(request.volume_id));
   }
-  if (request.method == Method::kDelete || request.method == Method::kControllerExpand)
-    add("contents " + request.volume_id);
-  for (const std::string& id : CopiedVolumes(request)) {
-    add(VolumeKey(id));
-    add("contents " + id);
-  }
+  for (const std::string& id : request.source_volumes) add(VolumeKey(id));
   for (const std::string& id : request.source_snapshots) add("snapshot " + id);
   return keys;
 }
@@ -70,10 +60,12 @@ Operation::Operation(OperationTable& table, Request subject, Origin from)
 
 // All at once, so that no two operations stand in different orders in two queues.
 void Operation::Join(const Request& subject) {
-  for (std::string& key : QueueKeysOf(subject, table_.ledger_)) {
-    if (std::ranges::count(tickets_, key, &KeyedQueue::Ticket::key) == 0)
-      tickets_.emplace_back(table_.queue, std::move(key), *this);
-  }
+  for (const std::string& key : QueueKeysOf(subject, table_.ledger_)) Join(key);
+}
+
+void Operation::Join(const std::string& key) {
+  if (std::ranges::count(tickets_, key, &KeyedQueue::Ticket::key) == 0)
+    tickets_.emplace_back(table_.queue, key, *this);
 }
 
 void Operation::Leave(const std::string& key) {

@@ -12,8 +12,6 @@ namespace shim::core {
 // The queues that a request waits in: one for each volume, name or snapshot that it touches.
 std::vector<std::string> QueueKeysOf(const Request& request, const Ledger& ledger);
 std::string VolumeKey(const std::string& volume_id);
-// Those that a snapshot or a clone is made of.
-std::vector<std::string> CopiedVolumes(const Request& request);
 
 // All operations that wait or run.
 class OperationTable {
@@ -48,6 +46,7 @@ class Operation {
 
   // Also waits in the queues of `subject` from now on.
   void Join(const Request& subject);
+  void Join(const std::string& key);
   void Leave(const std::string& key);
 
   // It is at the front of all its queues.

@@ -10,6 +10,20 @@ namespace {
 
 constexpr int kEveryNode = 1 << 30;
 
+constexpr char kSuspects[] = "suspects";  // The queue of calls that were under way at a crash.
+
+std::vector<std::string> CopiedVolumes(const Request& request) {
+  return request.method == Method::kCreateSnapshot ? std::vector{request.volume_id}
+                                                   : request.source_volumes;
+}
+
+// The volumes whose data it reads, resizes or deletes.
+std::vector<std::string> ContentsUsedBy(const Request& request) {
+  const bool alters =
+      request.method == Method::kDelete || request.method == Method::kControllerExpand;
+  return alters ? std::vector{request.volume_id} : CopiedVolumes(request);
+}
+
 bool IsHidden(const HiddenCapabilities& hidden, const Request& request) {
   switch (request.method) {
     case Method::kCreateSnapshot:
@@ -53,12 +67,13 @@ async::Task<Answer> PluginCaller::SendWith(Operation& operation, Request request
                                            SendOptions options) {
   const bool stored = IsStored(request, options);
   if (const std::optional<Answer> refusal = Screen(request, stored)) co_return *refusal;
-  std::list<KeyedQueue::Ticket> tickets;
   if (stored && crashes_.IsSuspect(request)) {
     co_await operation.WaitUntil(crashes_.EndOfStart(), "the pause after a crash");
-    tickets.emplace_back(queue_, "suspects", operation);
-    co_await operation.WaitFor(tickets.back(), "another call that was under way at a crash");
+    operation.Join(kSuspects);
+    co_await operation.WaitFor(operation.tickets().back(),
+                               "another call that was under way at a crash");
   }
+  std::list<KeyedQueue::Ticket> tickets;
   co_await operation.WaitUntil(history_.PausedUntil(request), "the pause after its last failure");
   co_await QueueFor(operation, request, tickets);
   // Before the gate, whose evidence would grow old meanwhile.
@@ -83,6 +98,7 @@ async::Task<Answer> PluginCaller::SendWith(Operation& operation, Request request
     answer = co_await Call(operation, request, options.why, emulated);
     if (stored) crashes_.End(request, *answer);
   }
+  operation.Leave(kSuspects);
   if (mounted_on && answer->ok()) NoteForced(ledger_, tracer_, request.volume_id, *mounted_on);
   if (leased) engine_->ReturnLease(request, *answer);
   co_return *std::move(answer);
@@ -97,6 +113,12 @@ std::optional<Answer> PluginCaller::Screen(const Request& request, bool stored) 
     refusal = tracer_.Refused(
         request, Code::kUnimplemented,
         {"bad-request", "this plugin must not be asked for that (hide-capabilities)"});
+  } else if (std::ranges::any_of(ContentsUsedBy(request), [this](const std::string& id) {
+               return slow_sources_.contains(id);
+             })) {
+    // Waiting in the volume's queue would hold up its attaches and mounts again.
+    refusal =
+        tracer_.Refused(request, Code::kAborted, {"slow-copy", "the volume is still being copied"});
   }
   if (refusal) history_.Record(request, *refusal);
   return refusal;
@@ -192,21 +214,26 @@ async::Task<Answer> PluginCaller::Call(Operation& operation, const Request& requ
 }
 
 // A plugin that copies files starts afresh when it is asked again, and the call that was given up
-// goes on beside that. So a copy has no time limit, but only its source's removal has to wait for
-// it.
+// goes on beside that. So a copy has no time limit, but it stops holding up other calls.
 async::Task<Answer> PluginCaller::AwaitPlugin(Operation& operation, const Request& request) {
   const std::vector<std::string> sources = CopiedVolumes(request);
   if (sources.empty() && (request.method != Method::kCreate || request.source_snapshots.empty()))
     co_return co_await world_.plugin.Send(request, policy_.call_timeout);
   const async::Future<Answer> answer = world_.plugin.Send(request, absl::InfiniteDuration());
-  if (!co_await answer.Within(policy_.call_timeout)) {
-    tracer_.Write(EventFor("notice", request,
-                           {"slow-copy",
-                            "this copy outlasts call-timeout, and goes on; its source "
-                            "can move meanwhile, but not be grown or deleted"}));
-    for (const std::string& id : sources) operation.Leave(VolumeKey(id));
+  if (const std::optional<Answer> in_time = co_await answer.Within(policy_.call_timeout))
+    co_return *in_time;
+  tracer_.Write(EventFor("notice", request,
+                         {"slow-copy",
+                          "this copy outlasts call-timeout, and goes on; its source "
+                          "can move meanwhile, but not be copied, grown or deleted"}));
+  operation.Leave(kSuspects);
+  for (const std::string& id : sources) {
+    slow_sources_.insert(id);
+    operation.Leave(VolumeKey(id));
   }
-  co_return co_await answer;
+  const Answer late = co_await answer;
+  for (const std::string& id : sources) slow_sources_.erase(id);
+  co_return late;
 }
 
 // The shim answers for a step that the plugin lacks, and that the engine may have been told it has.

@@ -27,7 +27,7 @@ class PluginCaller {
         tracer_(tracer),
         engine_(engine),
         gate_{ledger, world.plugin, operations, engine},
- crashes_(world, ledger) {}
+        crashes_(world, ledger) {}
 
   // Sends one call within `operation`, which must be ready. It waits out the call's back-off, its
   // node's queue and lease, passes the gate if it is a detach, makes the intent durable, and
@@ -61,6 +61,7 @@ class PluginCaller {
   const std::unique_ptr<Engine>& engine_;
   const DetachGate gate_;
   CrashGuard crashes_;
+  std::set<std::string> slow_sources_;  // Of the copies that have outlasted call-timeout.
 };
 
 }  // namespace shim::core

@@ -23,8 +23,10 @@ async::Task<Answer> RefuseIfShared(const CreateRule& rule, const Request& reques
   const std::string& id = answer.volume.id;
   const absl::StatusOr<std::string> asked = co_await rule.engine->OtherNameOf(id, request.name);
   if (!asked.ok()) {
-    const Reason why("shared-disk", "the plugin has made it, but it is not known whether another "
-                                    "volume has the same disk: " + base::Why(asked.status()));
+    const Reason why("shared-disk",
+                     "the plugin has made it, but it is not known whether another "
+                     "volume has the same disk: " +
+                         base::Why(asked.status()));
     co_return rule.tracer.Refused(request, Code::kUnavailable, why);
   }
   const std::string& other = *asked;
@@ -40,30 +42,69 @@ async::Task<Answer> RefuseIfShared(const CreateRule& rule, const Request& reques
   co_return rule.tracer.Refused(request, Code::kAlreadyExists, why);
 }
 
-// A plugin that unpacks a copy into a folder that another volume has overwrites that volume's files.
+// A plugin that unpacks a copy into a folder that another volume has overwrites that volume's
+// files.
 async::Task<std::optional<Answer>> RefuseIfFolderTaken(const CreateRule& rule,
                                                        const Request& request) {
   const bool copies = !request.source_snapshots.empty() || !request.source_volumes.empty();
   if (!copies || rule.policy.place_options.empty()) co_return std::nullopt;
-  const auto others = co_await rule.engine->OptionsInUse();
+  auto others = co_await rule.engine->OptionsInUse();
   if (!others.ok()) {
-    const Reason why("shared-disk", "not copied until it is known that no other volume has its "
-                                    "folder: " + base::Why(others.status()));
+    const Reason why("shared-disk",
+                     "not copied until it is known that no other volume has its "
+                     "folder: " +
+                         base::Why(others.status()));
     co_return rule.tracer.Refused(request, Code::kUnavailable, why);
   }
+  others->insert(rule.copying.begin(), rule.copying.end());
   for (const std::string& option : rule.policy.place_options) {
     const std::string own = FolderOf(request.name, request.parameters, option);
     for (const auto& [name, options] : *others) {
       const std::string theirs = FolderOf(name, options, option);
-      if (name == request.name || !FoldersOverlap(own, theirs)) continue;
-      const Reason why("shared-disk",
-                       absl::StrCat("not copied into the folder ", own, ", as the volume ", name,
-                                    " lies in ", theirs, " and would be overwritten; give the copy a ",
-                                    option, " of its own"));
+      if (!FoldersOverlap(own, theirs)) continue;
+      const Reason why("shared-disk", absl::StrCat("not copied into the folder ", own,
+                                                   ", as the volume ", name, " lies in ", theirs,
+                                                   " and would be overwritten; give the copy a ",
+                                                   option, " of its own"));
       co_return rule.tracer.Refused(request, Code::kInvalidArgument, why);
     }
   }
+  rule.copying[request.name] = request.parameters;
   co_return std::nullopt;
+}
+
+// Some plugins answer with any disk of that name in the account.
+async::Task<Answer> SendUnlessNameTaken(const CreateRule& rule, Operation& operation,
+                                        const Request& request) {
+  if (!rule.policy.names_are_shared) co_return co_await rule.caller.Send(operation, request);
+  if (!rule.older_disks.contains(request.name)) {
+    absl::StatusOr<std::set<std::string>> disks = co_await rule.plugin.ListVolumes();
+    if (!disks.ok()) {
+      const Reason why(
+          "shared-disk",
+          "not created until it is known that no other cluster has a disk of this name: " +
+              base::Why(disks.status()));
+      co_return rule.tracer.Refused(request, Code::kUnavailable, why);
+    }
+    std::erase_if(*disks, [&](const std::string& id) {
+      const Volume* own = rule.ledger.Find(id);
+      return own != nullptr && own->name == request.name;
+    });
+    rule.older_disks[request.name] = *std::move(disks);
+  }
+  const Answer answer = co_await rule.caller.Send(operation, request);
+  if (IsUncertain(answer.code)) co_return answer;
+  const std::string& id = answer.volume.id;
+  const bool taken = rule.older_disks[request.name].contains(id);
+  rule.older_disks.erase(request.name);
+  if (!taken) co_return answer;
+  rule.ledger.EraseCreation(request.name);
+  rule.ledger.EraseIdle([&id](const Volume& volume) { return volume.id == id; });
+  const Reason why("shared-disk",
+                   "the storage had a disk of this name already, which another cluster may be "
+                   "using; choose another name, or import the disk " +
+                       id);
+  co_return rule.tracer.Refused(request, Code::kAlreadyExists, why);
 }
 
 async::Task<Answer> CreateOnce(const CreateRule& rule, Operation& operation,
@@ -112,7 +153,7 @@ async::Task<Answer> CreateOnce(const CreateRule& rule, Operation& operation,
                                          exists.message);
     }
   }
-  Answer answer = co_await rule.caller.Send(operation, request);
+  Answer answer = co_await SendUnlessNameTaken(rule, operation, request);
   if (!answer.ok() || answer.volume.id.empty()) co_return answer;
   if (!request.source_snapshots.empty() && !rule.policy.restore_owners_flag.empty()) {
     rule.tracer.Write({.event = "notice",
@@ -127,6 +168,7 @@ async::Task<Answer> CreateOnce(const CreateRule& rule, Operation& operation,
 
 async::Task<Answer> CreateRule::Create(Operation& operation, Request request) const {
   const Answer answer = co_await CreateOnce(*this, operation, request);
+  copying.erase(request.name);
   // The plugin's own errors are recorded already.
   if (answer.ok() || answer.from_shim) history.Record(request, answer);
   // The engine must not learn of a volume that a restart would forget.

@@ -104,16 +104,15 @@ class NomadEngine : public core::GenericEngine {
     return watcher_.IsFresh() && link_.Trouble(Need::kLeases).ok();
   }
 
-  async::Task<absl::StatusOr<std::map<std::string, core::Context>>> OptionsInUse() override {
-    std::map<std::string, core::Context> options;
+  async::Task<absl::StatusOr<core::NamedOptions>> OptionsInUse() override {
+    core::NamedOptions options;
     if (!api_->IsSetUp()) co_return options;
     const auto list = co_await api_->Volumes(link_.deployment.plugin, "", Block());
     if (!list.ok()) co_return list.status();
     for (const Volume& listed : list->volumes) {
       const auto whole = co_await api_->ReadVolume(listed.name);
-      // Nomad's API cannot name a volume with a slash in its ID.
-      if (!whole.ok() && !absl::IsNotFound(whole.status())) co_return whole.status();
-      if (whole.ok() && whole->has_value()) options[(*whole)->created_as] = (*whole)->options;
+      if (!whole.ok()) co_return base::Within(listed.name.id, whole.status());
+      if (whole->has_value()) options.emplace((*whole)->created_as, (*whole)->options);
     }
     co_return options;
   }

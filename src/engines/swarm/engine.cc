@@ -147,16 +147,16 @@ class SwarmEngine final : public core::GenericEngine {
     co_return snapshot->OtherNameOn(volume_id, name);
   }
 
-  async::Task<absl::StatusOr<std::map<std::string, core::Context>>> OptionsInUse() override {
-    std::map<std::string, core::Context> options;
+  async::Task<absl::StatusOr<core::NamedOptions>> OptionsInUse() override {
+    core::NamedOptions options;
     const auto snapshot = watcher_ ? watcher_->snapshot() : nullptr;
     if (!snapshot) co_return NoApi();
     for (const Volume* volume : snapshot->volumes()) {
-      options[volume->name] = volume->options;
-      options[volume->name].insert(volume->context.begin(), volume->context.end());
+      options.emplace(volume->name, volume->options)
+          ->second.insert(volume->context.begin(), volume->context.end());
     }
     for (const Disk& disk : *snapshot->cluster.disks) {
-      if (disk.kept) options[disk.csi_id] = disk.kept->context;
+      if (disk.kept) options.emplace(disk.csi_id, disk.kept->context);
     }
     co_return options;
   }

@@ -84,12 +84,6 @@ Answer Provisioning::Refuse(const Request& request, const absl::Status& why) con
 
 async::Task<Answer> Provisioning::Create(core::Operation& operation, Request request) {
   const core::Provision asked = request.provision;
-  if (core_.policy.names_are_shared && asked.import.empty() &&
-      !older_disks_.contains(request.name)) {
-    const auto disks = co_await core_.plugin.ListVolumes();
-    if (!disks.ok()) co_return Refuse(request, disks.status());
-    older_disks_[request.name] = *disks;
-  }
   if (asked.keep || !asked.import.empty()) request.added_context[base::kKeepKey] = "true";
   Answer answer;
   if (!asked.import.empty()) {
@@ -112,16 +106,6 @@ async::Task<Answer> Provisioning::Create(core::Operation& operation, Request req
     if (disk != nullptr) why += "; if you have deleted it: docker config rm " + disk->config_id;
     co_return Refuse(request, absl::AlreadyExistsError(why));
   }
-  if (asked.import.empty() && older_disks_[request.name].contains(id) && !made_.contains(id)) {
-    core_.ledger.EraseCreation(request.name);
-    core_.ledger.EraseIdle([&id](const core::Volume& volume) { return volume.id == id; });
-    co_return Refuse(request, absl::AlreadyExistsError(absl::StrCat(
-                                  "the storage had a disk of this name already, which another "
-                                  "cluster may be using; choose another name, or take it with ",
-                                  ImportOption(id))));
-  }
-  older_disks_.erase(request.name);
-  if (core_.policy.names_are_shared) made_.insert(id);
   for (const auto& [key, value] : request.added_context) answer.volume.context[key] = value;
   if (request.added_context.contains(base::kKeepKey)) {
     kKept.Set(core_.ledger, id);

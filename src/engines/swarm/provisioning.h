@@ -28,9 +28,6 @@ class Provisioning {
   const core::Services core_;
   Api& api_;
   Watcher& watcher_;
-  // By names-are-shared: the storage's disks before the first try to create that name.
-  std::map<std::string, std::set<std::string>> older_disks_;
-  std::set<std::string> made_;  // Those that it has answered with, as Swarm may ask again.
 };
 
 }  // namespace shim::swarm
