@@ -105,7 +105,7 @@ plugin "docker" {
 }
 HCL
   # shellcheck disable=SC2016  # The inner shell expands these.
-  setsid "$engines/lab" enter "$node" sh -c 'echo $$ >/run/nomad.pid; exec nomad agent -config /srv/nomad.hcl' \
+  setsid "$engines/lab" enter "$node" sh -c 'nomad agent -config /srv/nomad.hcl & echo $! >/run/nomad.pid; wait' \
     </dev/null >>"$LAB/nodes/$node/nomad.log" 2>&1 9>&- &
   disown
 }
