@@ -102,7 +102,8 @@ absl::Status Remove(const Arguments& arguments, const Plugins& plugins, api::Sna
       plugins, [&](const cli::Plugin& one) { return one.shim().driver() == label; });
   ASSIGN_OR_RETURN(const manage::Driver driver, manage::Driver::Of(owner->shim()));
   RETURN_IF_ERROR(
-      base::Within("cannot remove " + name, manage::RemoveSnapshot(driver, name, patience, arguments.Has("--force"))));
+      base::Within("cannot remove " + name,
+                   manage::RemoveSnapshot(driver, name, patience, arguments.Has("--force"))));
   result.add_removed(admin::Utf8(name));
   return absl::OkStatus();
 }
@@ -128,11 +129,12 @@ absl::Status CheckOperands(const Arguments& arguments) {
   const bool more = arguments.Has("NAME") || arguments.Has("--keep") || arguments.Has("--opt");
   const bool force = arguments.Has("--force");
   const bool empty_name = arguments.Has("NAME") && arguments.Get("NAME").empty();
-  if ((action == "create" && subject && !empty_name && !force) || (action == "list" && !more && !force) ||
-      (action == "rm" && subject && !more))
+  if ((action == "create" && subject && !empty_name && !force) ||
+      (action == "list" && !more && !force) || (action == "rm" && subject && !more))
     return absl::OkStatus();
   return absl::InvalidArgumentError(
-      "expected: snapshot create VOLUME [NAME] [--keep N] [--opt KEY=VALUE], snapshot list [VOLUME] "
+      "expected: snapshot create VOLUME [NAME] [--keep N] [--opt KEY=VALUE], snapshot list "
+      "[VOLUME] "
       "or snapshot rm NAME [--force]");
 }
 

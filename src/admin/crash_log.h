@@ -4,8 +4,8 @@
 #include "core/ports.h"
 
 // A file in the state folder that says when the proxy or its plugin ended without being asked to.
-// Each line is "1 SECONDS WHAT STATUS": the format, the Unix time, "proxy", "plugin" or "start", and
-// the status as wait(2) gives it.
+// Each line is "1 SECONDS WHAT STATUS": the format, the Unix time, "proxy", "plugin" or "start",
+// and the status as wait(2) gives it.
 namespace shim::admin {
 
 struct Crash {

@@ -52,7 +52,8 @@ api::Offers OffersOf(const core::PluginFacts& facts, const core::Policy& policy)
   offers.set_online_resize(offers.resize() && !facts.expands_offline_only);
   offers.set_snapshots(facts.snapshots && !policy.hidden.snapshots);
   offers.set_clones(facts.clones && !policy.hidden.clones);
-  for (const std::string& option : policy.snapshot_options) offers.add_snapshot_options(Utf8(option));
+  for (const std::string& option : policy.snapshot_options)
+    offers.add_snapshot_options(Utf8(option));
   for (const std::string& option : policy.place_options) offers.add_place_options(Utf8(option));
   offers.set_restore_drops_owners(!policy.restore_owners_flag.empty());
   offers.set_restore_owners_flag(Utf8(policy.restore_owners_flag));

@@ -10,8 +10,8 @@
 #include <map>
 
 #include "admin/conversion.h"
-#include "admin/discovery.h"
 #include "admin/crash_log.h"
+#include "admin/discovery.h"
 #include "admin/parting_notice.h"
 #include "base/places.h"
 #include "base/status.h"

@@ -288,8 +288,9 @@ std::vector<Row> PluginRows() {
               "Whether a volume's size limits nothing, so that a resize would change nothing"),
       Setting("confirm-imports", &Policy::confirm_imports, imports, "true",
               "Whether the plugin has to confirm a disk that is imported, or only for one node"),
-      Setting("names-are-shared", &Policy::names_are_shared, Boolean(), "false",
-              "Whether a create gives any disk of that name in the account, even another cluster's"),
+      Setting(
+          "names-are-shared", &Policy::names_are_shared, Boolean(), "false",
+          "Whether a create gives any disk of that name in the account, even another cluster's"),
   };
 }
 

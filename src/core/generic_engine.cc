@@ -57,7 +57,8 @@ std::optional<std::string> GenericEngine::StillMountedOn(const Detach& detach) c
   return detach.node_gone.empty() ? std::nullopt : std::optional(detach.node_gone);
 }
 
-async::Task<absl::StatusOr<std::string>> GenericEngine::OtherNameOf(std::string volume_id, std::string name) {
+async::Task<absl::StatusOr<std::string>> GenericEngine::OtherNameOf(std::string volume_id,
+                                                                    std::string name) {
   const Volume* volume = core_.ledger.Find(volume_id);
   co_return volume == nullptr || volume->name == name ? "" : volume->name;
 }

@@ -82,9 +82,11 @@ void AddNotices(const Status& core, Report& report) {
     const std::string name = repair.name;
     const Mode mode = core.policy.repairs.*repair.mode;
     if (mode == Mode::kOn) continue;
-    report.notices.push_back(
-        {"repairs", "the repair \"" + name + (mode == Mode::kOff ? "\" is off" : "\" only reports") + repair.loss,
-         "set it to \"on\" for the shim to act"});
+    report.notices.push_back({"repairs",
+                              "the repair \"" + name +
+                                  (mode == Mode::kOff ? "\" is off" : "\" only reports") +
+                                  repair.loss,
+                              "set it to \"on\" for the shim to act"});
   }
 }
 

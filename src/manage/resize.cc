@@ -19,7 +19,8 @@ absl::Status CheckRightToGrow(const Driver& driver, const swarm::Volume& volume)
   ASSIGN_OR_RETURN(const std::vector<std::string> rights, driver.session().PluginCapabilities());
   if (volume.block || std::ranges::count(rights, "CAP_SYS_RESOURCE") > 0) return absl::OkStatus();
   return absl::FailedPreconditionError(
-      "the plugin lacks CAP_SYS_RESOURCE, so it could not grow an ext4 file system, and might never "
+      "the plugin lacks CAP_SYS_RESOURCE, so it could not grow an ext4 file system, and might "
+      "never "
       "mount the volume again; first run: csi-shim wrap " +
       base::Quoted(driver.name()) + " --replace --all-nodes --registry REPOSITORY");
 }
@@ -95,7 +96,8 @@ absl::StatusOr<api::Resized> Resize(const Driver& driver, const swarm::Volume& v
   }
   if (!driver.offers().resize()) {
     return absl::FailedPreconditionError(
-        driver.name() + " cannot grow a volume, as it lacks EXPAND_VOLUME or its profile hides that");
+        driver.name() +
+        " cannot grow a volume, as it lacks EXPAND_VOLUME or its profile hides that");
   }
   Resizing resizing(driver, volume, bytes);
   RETURN_IF_ERROR(driver.Await(patience, std::bind_front(&Resizing::Look, &resizing)));

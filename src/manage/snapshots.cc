@@ -37,8 +37,9 @@ std::string With(const std::string& awaited, const VolumeSnapshot& snapshot) {
 
 absl::Status MayBeLeft(const VolumeSnapshot& snapshot) {
   return absl::DataLossError(absl::StrCat(
-      "the storage may have it as ", snapshot.NameInStorage(), ", and the plugin does not say: ",
-      snapshot.error, "; it stays listed until the shim can delete it, or until you have looked and run: ",
+      "the storage may have it as ", snapshot.NameInStorage(),
+      ", and the plugin does not say: ", snapshot.error,
+      "; it stays listed until the shim can delete it, or until you have looked and run: ",
       "csi-shim snapshot rm ", snapshot.name, " --force"));
 }
 
@@ -74,18 +75,22 @@ absl::StatusOr<std::vector<VolumeSnapshot>> ListSnapshots(const Driver& driver) 
 }
 
 absl::StatusOr<VolumeSnapshot> CreateSnapshot(const Driver& driver, const swarm::Volume& volume,
-                                              const std::string& name, const Patience& patience, const core::Context& options) {
+                                              const std::string& name, const Patience& patience,
+                                              const core::Context& options) {
   if (!name.empty()) RETURN_IF_ERROR(CheckName(name));
   if (!driver.offers().snapshots()) {
     return absl::FailedPreconditionError(
-        driver.name() + " cannot take snapshots, as it lacks CREATE_DELETE_SNAPSHOT or its profile hides that");
+        driver.name() +
+        " cannot take snapshots, as it lacks CREATE_DELETE_SNAPSHOT or its profile hides that");
   }
   const std::string now = absl::FormatTime("-%Y%m%d-%H%M%S", absl::Now(), absl::UTCTimeZone());
   const VolumeSnapshot wanted = {.name = name.empty() ? volume.name + now : name,
                                  .volume = volume.name,
                                  .source_id = volume.csi_id,
                                  .secrets = volume.secrets,
-                                 .automatic = name.empty(), .options = OptionsFor(driver, volume, options), .absent = true};
+                                 .automatic = name.empty(),
+                                 .options = OptionsFor(driver, volume, options),
+                                 .absent = true};
   VolumeSnapshot taken;
   bool begun = false;
   const auto look = [&](const swarm::Cluster& store) -> absl::StatusOr<std::string> {
@@ -129,8 +134,8 @@ std::vector<std::string> SnapshotWarnings(const Driver& driver) {
   return warnings;
 }
 
-absl::Status RemoveSnapshot(const Driver& driver, const std::string& name,
-                            const Patience& patience, bool force) {
+absl::Status RemoveSnapshot(const Driver& driver, const std::string& name, const Patience& patience,
+                            bool force) {
   std::string config_id;
   return driver.Await(patience, [&](const swarm::Cluster& store) -> absl::StatusOr<std::string> {
     const VolumeSnapshot* known = Named(store, name);

@@ -1,8 +1,8 @@
 #include "os/processes.h"
 
-#include <sys/wait.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <filesystem>

@@ -158,9 +158,11 @@ async::Future<absl::Status> PluginHost::CheckFileSystem(const std::string& path)
   const auto [known, is_new] = checks_.try_emplace(path);
   const Check check = known->second;
   if (is_new) {
-    StartThread([process = process_, path, child = check.child] { return child->Run(process->Reach(path)); },
+    StartThread([process = process_, path,
+                 child = check.child] { return child->Run(process->Reach(path)); },
                 [this, path, check](const absl::Status& status) {
-                  if (checks_.contains(path) && checks_[path].child == check.child) checks_.erase(path);
+                  if (checks_.contains(path) && checks_[path].child == check.child)
+                    checks_.erase(path);
                   check.done.Resolve(status);
                 });
   }

@@ -17,7 +17,8 @@ inline constexpr int kMaxFolderThreads = 128;
 class PluginHost : public core::Host {
  public:
   // `child` is the plugin's process if the shim started it, and otherwise 0.
-  PluginHost(loop::Loop& loop, std::shared_ptr<Mailbox> mailbox, std::string socket, pid_t child, core::Ending last_ending);
+  PluginHost(loop::Loop& loop, std::shared_ptr<Mailbox> mailbox, std::string socket, pid_t child,
+             core::Ending last_ending);
 
   std::string BootId() override;
   core::Ending LastEnding() override { return last_ending_; }
@@ -35,8 +36,8 @@ class PluginHost : public core::Host {
 
   // Sets the owner and mode of the volume that is published at `path`.
   async::Future<absl::Status> SetRoot(const std::string& path, const csi::RootAccess& access);
-  // Before `path` is mounted or unmounted. A check there would keep the old mount busy, and speak for
-  // the new one.
+  // Before `path` is mounted or unmounted. A check there would keep the old mount busy, and speak
+  // for the new one.
   async::Task<> EndCheck(std::string path);
   // Another process may be behind the socket now.
   void ConnectionChanged();

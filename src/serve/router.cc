@@ -113,7 +113,8 @@ void Router::Take(const CallPtr& call) {
   const csi::MethodFacts& method = *csi::FindMethod(call->request().method);
   // Swarm's agent runs no task at all while it waits for this, and asks again by itself.
   if (method.name == kNodeInfo)
-    return Refuse(*call, method, "not-ready", absl::UnavailableError("the plugin has not answered yet"));
+    return Refuse(*call, method, "not-ready",
+                  absl::UnavailableError("the plugin has not answered yet"));
   if (!method.change && !method.amendable) {
     return mailbox_->Post([this, call, &method] { executor_.Spawn(Handshake(call, method)); });
   }

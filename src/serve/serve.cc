@@ -27,7 +27,8 @@ void AddVitalVariables(const std::string& profile, process::Program& program) {
     for (const std::string& variable : facts.environment) {
       const std::pair<std::string, std::string> parts =
           absl::StrSplit(variable, absl::MaxSplits('=', 1));
-      if (std::string& value = program.environment[parts.first]; value.empty()) value = parts.second;
+      if (std::string& value = program.environment[parts.first]; value.empty())
+        value = parts.second;
     }
   }
 }

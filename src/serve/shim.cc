@@ -55,9 +55,8 @@ void RemarkOnVitalVariables(const std::string& profile, core::Report& report) {
 }
 
 bool HasFlag(const std::vector<std::string>& command, const std::string& flag) {
-  return std::ranges::any_of(command, [&](const std::string& word) {
-    return word == flag || word == flag + "=true";
-  });
+  return std::ranges::any_of(
+      command, [&](const std::string& word) { return word == flag || word == flag + "=true"; });
 }
 
 // All parts of the proxy's process, and the order in which they start and end.

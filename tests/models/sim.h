@@ -50,7 +50,7 @@ class Sim {
 
   bool faults = false;
   absl::Duration clock_step;  // By which all hosts' clocks have been set.
-  bool telling = false;  // Off, a run is much faster.
+  bool telling = false;       // Off, a run is much faster.
 
  private:
   struct Line {

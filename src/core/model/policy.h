@@ -49,9 +49,9 @@ constexpr auto kRepairSettings = std::to_array<RepairSetting>({
     {"replace", &Repairs::replace,
      "Replace the engine's record of a volume when the engine cannot use or free it"},
     {"guard", &Repairs::guard, "Refuse a call that would take a volume from its user",
- ", so a volume can be taken from its user, or get a second writer"},
+     ", so a volume can be taken from its user, or get a second writer"},
     {"query", &Repairs::query, "Create a service that asks another node's shim what it knows",
- ", so a mount waits if it needs the leader's permit or its node's topology"},
+     ", so a mount waits if it needs the leader's permit or its node's topology"},
     {"placement", &Repairs::placement,
      "Constrain a service for a moment, so that its task moves to a node that reaches its volume"},
 });

@@ -28,16 +28,16 @@ bool HasLongEnded(const Volume& volume, absl::Time now) {
   });
 }
 
-void AddClaims(const Volume& volume, const VolumeState& state, const Membership& members, const core::Stamps& stamps,
-               core::VolumeReport& report) {
+void AddClaims(const Volume& volume, const VolumeState& state, const Membership& members,
+               const core::Stamps& stamps, core::VolumeReport& report) {
   for (const Allocation& claim : volume.claims) {
     const bool only_place = claim.node_id.empty() && state.attachments.size() == 1;
     const std::string& node = only_place ? state.attachments.front().node_id : claim.node_id;
     report.claims.push_back({node, PhaseOf(claim)});
     if (!claim.ended) {
-      report.users.push_back({Mention(claim), members.NameOf(node, ""),
-                              claim.told_to_stop ? "stopping" : claim.state, stamps.Convert(claim.since),
-                              "to free it, stop its job: " + StopJob(claim.job)});
+      report.users.push_back(
+          {Mention(claim), members.NameOf(node, ""), claim.told_to_stop ? "stopping" : claim.state,
+           stamps.Convert(claim.since), "to free it, stop its job: " + StopJob(claim.job)});
     }
   }
 }
@@ -201,7 +201,8 @@ void DescribeCluster(const Link& link, const Watcher& watcher, const Reconciler&
           (mounted && verdict.kind == Verdict::Kind::kLeaked))
         continue;
       one.outlook.push_back(verdict.notice);
-      one.stuck |= verdict.kind == Verdict::Kind::kKept || HasLongEnded(volume, link.ledger.WallClock());
+      one.stuck |=
+          verdict.kind == Verdict::Kind::kKept || HasLongEnded(volume, link.ledger.WallClock());
     }
     AddAttachments(state, members, one);
     if (one.outlook.size() == known_outlook) continue;

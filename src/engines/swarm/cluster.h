@@ -34,7 +34,7 @@ struct Growth {
 struct Requests {
   // For the node to note: the topology of each volume whose context lacks it.
   std::map<std::string, std::string> topologies;
-  std::set<std::string> permits;         // See permits.h.
+  std::set<std::string> permits;        // See permits.h.
   std::map<std::string, Growth> sizes;  // By CSI ID.
 
   bool operator==(const Requests&) const = default;
@@ -196,13 +196,13 @@ struct Service {
   int64_t version = 0;
   bool job = false;
   bool update_paused = false;
-  std::string steered_by;  // The driver whose shim has constrained it for a moment.
+  std::string steered_by;                // The driver whose shim has constrained it for a moment.
   std::set<std::string> previous_specs;  // The names of those that it needs.
   bool never_writes = false;             // The operator's word about its read-only mounts.
 };
 
-// A service's spec from before its last update, which a move would push out of Swarm's memory. It is
-// kept in a Swarm config.
+// A service's spec from before its last update, which a move would push out of Swarm's memory. It
+// is kept in a Swarm config.
 struct PreviousSpec {
   std::string config_id;
   std::string name;

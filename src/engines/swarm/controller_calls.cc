@@ -96,7 +96,8 @@ std::optional<Answer> ControllerCalls::Decline(const Request& attach) const {
   const std::string& node_id = snapshot->NodeWithCsiId(attach.node_id)->id;
   if (!IsKeptOut(*snapshot, record, node_id)) return std::nullopt;
   // A former leader may have made an older task's attach, and then the detach has to be sent.
-  if (watcher->WaitingSince(*snapshot->UserOn(record.id, node_id)) > ledger.sole_controller_since() ||
+  if (watcher->WaitingSince(*snapshot->UserOn(record.id, node_id)) >
+          ledger.sole_controller_since() ||
       snapshot->ReachOf(record, node_id) == Reach::kNo) {
     watcher->state().attaches_declined.emplace(attach.volume_id, attach.node_id);
   }
@@ -212,8 +213,10 @@ std::optional<Answer> ControllerCalls::ScreenDelete(const Request& request) cons
   }
   if (!kKept.Has(ledger, request.volume_id)) return std::nullopt;
   return tracer.Answered(request, Answer(),
-                         {"provision", "the disk is kept; to get it back, wrap the plugin with the "
-                                       "Docker socket, and import " + request.volume_id});
+                         {"provision",
+                          "the disk is kept; to get it back, wrap the plugin with the "
+                          "Docker socket, and import " +
+                              request.volume_id});
 }
 
 async::Task<Answer> ControllerCalls::Attach(core::Operation& operation, Request request) const {

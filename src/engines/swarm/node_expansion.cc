@@ -33,8 +33,10 @@ int64_t NodeExpansion::GrownTo(const std::string& csi_id) const {
 }
 
 core::Repair NodeExpansion::Grow(std::string csi_id, Growth growth) {
-  core::Request request = {
-      .method = core::Method::kNodeExpand, .volume_id = csi_id, .capacity = growth.size, .block = growth.block};
+  core::Request request = {.method = core::Method::kNodeExpand,
+                           .volume_id = csi_id,
+                           .capacity = growth.size,
+                           .block = growth.block};
   {
     core::Operation operation(operations_, request, core::Origin::kShim);
     co_await operation.Wait();

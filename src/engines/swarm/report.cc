@@ -47,7 +47,8 @@ void AddUsers(const core::Ledger& ledger, const ClusterSnapshot& snapshot, const
     report.users.insert(
         task.holder ? report.users.end() : report.users.begin() + own++,
         {snapshot.NameOf(task), NodeName(ledger, snapshot, task.node_id),
-         task.wanted ? task.state : "stopping", core::Stamps(ledger).Convert(task.since), RemedyFor(snapshot, volume, task)});
+         task.wanted ? task.state : "stopping", core::Stamps(ledger).Convert(task.since),
+         RemedyFor(snapshot, volume, task)});
   }
 }
 
@@ -80,7 +81,8 @@ void AddSteps(const core::Ledger& ledger, const ClusterSnapshot& snapshot, const
 }
 
 // Docker drops the flag, and all tasks on a node share one mount, so the shim cannot set it either.
-void AddWritableMounts(const ClusterSnapshot& snapshot, const Volume& volume, core::Report& report) {
+void AddWritableMounts(const ClusterSnapshot& snapshot, const Volume& volume,
+                       core::Report& report) {
   std::set<std::string> names;
   for (const Use& use : snapshot.UsesOf(volume.id)) {
     const Service* service = snapshot.FindService(use.task->service_id);
@@ -134,7 +136,8 @@ void AddCluster(const core::Ledger& ledger, const ClusterSnapshot& snapshot, cor
   for (const Volume* volume : snapshot.volumes()) {
     const auto [row, added] = rows.try_emplace(volume->csi_id, report.volumes.size());
     if (added)
-      report.volumes.push_back({.volume = {.id = volume->csi_id, .changed = stamps.Convert(volume->updated)}});
+      report.volumes.push_back(
+          {.volume = {.id = volume->csi_id, .changed = stamps.Convert(volume->updated)}});
     core::VolumeReport& one = report.volumes[row->second];
     one.engine_name = volume->name;
     one.engine_id = volume->id;
@@ -236,10 +239,11 @@ void Describe(const core::Ledger& ledger, const Watcher& watcher, core::Report& 
         {"starting", "the Docker API has not answered yet, so repairs have not begun",
          "wait a few seconds; Docker answers only after its plugins have started"});
   } else if (!watcher.trouble().ok()) {
-    report.notices.push_back({"engine-api",
-                              "the Docker API fails (" + base::Why(watcher.trouble()) +
-                                  "): repairs pause, and so does each call that the shim has to check",
-                              "see whether `docker node ls` or `docker info` works on this node"});
+    report.notices.push_back(
+        {"engine-api",
+         "the Docker API fails (" + base::Why(watcher.trouble()) +
+             "): repairs pause, and so does each call that the shim has to check",
+         "see whether `docker node ls` or `docker info` works on this node"});
   }
   const ClusterSnapshot* snapshot = watcher.snapshot().get();
   if (watcher.trouble().ok()) report.seen = watcher.last_asked();

@@ -96,7 +96,9 @@ void FinishMove(ReconcilePass& pass, const Service& service, const Task* misplac
 
 void RemoveUnneededSpecs(ReconcilePass& pass) {
   for (const PreviousSpec& kept : *pass.snapshot.cluster.previous_specs) {
-    const auto needs_it = [&](const Service& one) { return one.previous_specs.contains(kept.name); };
+    const auto needs_it = [&](const Service& one) {
+      return one.previous_specs.contains(kept.name);
+    };
     if (std::ranges::any_of(*pass.snapshot.cluster.services, needs_it) ||
         !pass.Lasted("unneeded " + kept.config_id, kSteeringTime)) {
       continue;

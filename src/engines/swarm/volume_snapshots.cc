@@ -118,7 +118,8 @@ void DescribeVolumeSnapshots(const ClusterSnapshot& cluster, absl::Time wall_clo
           {"snapshot",
            "the snapshot " + snapshot.name + " has failed, but the storage may have it as " +
                snapshot.NameInStorage(),
-           snapshot.removed ? "once the storage does not have it: " + remove + " --force" : remove});
+           snapshot.removed ? "once the storage does not have it: " + remove + " --force"
+                            : remove});
     } else if (snapshot.state == State::kTaking && wall_clock - snapshot.created > kLongestTaking) {
       report.notices.push_back({"snapshot",
                                 "the snapshot " + snapshot.name + " is not ready after a day",

@@ -205,7 +205,8 @@ std::vector<core::Wait> WaitingTasks::List(const ClusterSnapshot& snapshot, absl
   for (const Volume& volume : *snapshot.cluster.volumes) {
     if (!IsUncreated(volume) || named.contains(volume.name)) continue;
     const absl::Time since = *stamps_.Find(volume.id);
-    const core::Wait wait = {.since = since, .volumes = {volume.name}, .stuck = now - since >= core::kLongWait};
+    const core::Wait wait = {
+        .since = since, .volumes = {volume.name}, .stuck = now - since >= core::kLongWait};
     waits.push_back(Explained(wait, NotCreated(snapshot, volume), now, ask));
   }
   std::ranges::stable_sort(waits, {}, &core::Wait::since);

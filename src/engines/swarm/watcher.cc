@@ -46,10 +46,7 @@ void TraceNew(const core::Tracer& trace, const Findings& before, const Findings&
 }  // namespace
 
 Watcher::Watcher(const core::Services& core, Api& api, absl::Duration interval)
-    : core_(core),
-      api_(api),
-      interval_(interval),
-      stirred_(core.executor.Now()) {
+    : core_(core), api_(api), interval_(interval), stirred_(core.executor.Now()) {
   core.executor.Spawn(Watch());
 }
 
@@ -290,12 +287,12 @@ absl::Time Watcher::RunRules() {
 
 void Watcher::SetTrouble(const absl::Status& status) {
   if (status.code() != trouble_.code()) {
-    core_.tracer.Write(
-        {.event = "notice",
-         .error = base::Why(status),
-         .reason = status.ok() ? "the Docker API answers"
-                               : "the Docker API fails: repairs pause, and so does each call that the shim has to check",
-         .cause = "engine-api"});
+    core_.tracer.Write({.event = "notice",
+                        .error = base::Why(status),
+                        .reason = status.ok() ? "the Docker API answers"
+                                              : "the Docker API fails: repairs pause, and so does "
+                                                "each call that the shim has to check",
+                        .cause = "engine-api"});
   }
   trouble_ = status;
 }

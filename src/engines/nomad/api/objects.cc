@@ -137,7 +137,8 @@ absl::StatusOr<nomad::Volume> WholeVolume(const Json& object) {
   volume.spec = http::Dump(spec);
   volume.created_as = Text(object, {"Name"});
   for (const char* field : {"Context", "Parameters"}) {
-    for (const auto& [key, value] : http::Members(object, {field})) volume.options[key] = Text(value);
+    for (const auto& [key, value] : http::Members(object, {field}))
+      volume.options[key] = Text(value);
   }
   return volume;
 }

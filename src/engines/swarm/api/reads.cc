@@ -141,13 +141,12 @@ absl::StatusOr<swarm::NodeAnswer> Session::ReadAnswer(const std::string& service
   bool lacks_image = false;
   const std::string tasks =
       "/tasks" + http::Query({{"filters", docker::Filters({{"service", service_id}})}});
-  RETURN_IF_ERROR(
-      docker_
-          .List(tasks, "",
-                [&](const http::Json& task) {
-                  lacks_image |= http::Text(task, {"Status", "State"}) == "rejected";
-                })
-          .status());
+  RETURN_IF_ERROR(docker_
+                      .List(tasks, "",
+                            [&](const http::Json& task) {
+                              lacks_image |= http::Text(task, {"Status", "State"}) == "rejected";
+                            })
+                      .status());
   return lacks_image ? swarm::NodeAnswer() : latest;
 }
 

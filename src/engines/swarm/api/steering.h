@@ -16,7 +16,8 @@ inline constexpr char kSteeringLabel[] = "csi-shim.steering";
 std::string SteeredBy(const http::Json& service);
 
 // Swarm keeps only one earlier spec, which after a move is the constrained one. The user's own is
-// kept in a config that the label names. It may hold passwords, and many tools show a service's labels.
+// kept in a config that the label names. It may hold passwords, and many tools show a service's
+// labels.
 std::set<std::string> PreviousSpecsOf(const http::Json& service);
 Read<swarm::PreviousSpec> ReadPreviousSpec(const http::Json& config, const std::string& driver);
 http::Json SpecIn(const http::Json& config);

@@ -109,9 +109,9 @@ absl::StatusOr<http::Json> Session::LoadPreviousSpec(const std::string& name) co
 absl::Status Session::Steer(const swarm::Service& service,
                             const std::set<std::string>& avoided) const {
   ASSIGN_OR_RETURN(const http::Json whole, ReadWhole(service));
-  ASSIGN_OR_RETURN(const Steering steering,
-                   Steered(whole, driver_, avoided,
-                           std::bind_front(&Session::LoadPreviousSpec, this)));
+  ASSIGN_OR_RETURN(
+      const Steering steering,
+      Steered(whole, driver_, avoided, std::bind_front(&Session::LoadPreviousSpec, this)));
   if (!steering.config.is_null()) {
     const absl::Status kept = docker_.Post("/configs/create", steering.config).status();
     if (!absl::IsAlreadyExists(kept)) RETURN_IF_ERROR(kept);
