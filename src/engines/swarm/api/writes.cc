@@ -30,7 +30,7 @@ absl::Status Session::ProvideHolderImage() const {
     RETURN_IF_ERROR(docker::ImportOwnImage(docker_, kTaskImage,
                                            {{kRoleLabel, "holder"}, {kFormatLabel, kImageFormat}}));
   }
-  const absl::Status status = docker_.Get(absl::StrCat("/images/", kHolderImage, "/json")).status();
+  absl::Status status = docker_.Get(absl::StrCat("/images/", kHolderImage, "/json")).status();
   if (!absl::IsNotFound(status)) return status;
   return docker_.Post(image + "/tag" + http::Query({{"repo", kHolderImage}})).status();
 }
