@@ -58,7 +58,13 @@ verifies 0 'ok .*s  create ok .*write on a .*read on a .*read on b .*snapshot .*
 echo "NodeStageVolume node=b fail=DATA_LOSS" >"$common/disks/faults"
 verifies 1 'read on b failed: NodeStageVolume: DATA_LOSS' csi-shim verify disks
 echo "CreateSnapshot fail=INTERNAL" >"$common/disks/faults"
-verifies 1 'snapshot failed: INTERNAL' csi-shim verify disks
+# After such an error the storage may have the snapshot, so it stays listed.
+says a 'snapshot failed: INTERNAL' verify disks || fail "the error is not shown: $(<"$common/last-output")"
+grep -q 'its snapshot is left' "$common/last-output" || fail "what is left is not named: $(<"$common/last-output")"
+left=$(grep -o 'csi-shim snapshot rm .*' "$common/last-output")
+says a 'has failed, but the storage may have it' status || fail "status does not list it"
+quietly on a sh -c "$left --force"
+within 30 "it goes on the operator's word" equals "$before" state
 echo "CreateVolume fail=PERMISSION_DENIED" >"$common/disks/faults"
 verifies 1 'create failed: CreateVolume: PERMISSION_DENIED' csi-shim verify disks
 echo "NodePublishVolume delay=2s" >"$common/disks/faults"

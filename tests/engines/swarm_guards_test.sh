@@ -69,7 +69,7 @@ throughout 5 "and has sent it twice" equals 2 snapshot_calls
 quietly on a csi-shim snapshot rm fatal --force
 
 say "a plugin that does not listen"
-quietly on a csi-shim wrap "$shell" --name silent -- '/busybox sleep 86400'
+quietly on a csi-shim wrap "$shell" --name silent --profile none -- '/busybox sleep 86400'
 quietly docker plugin enable silent
 restart_dockerd a
 docker service create --detach --no-resolve-image --name web "$shell" '/busybox sleep 86400' >/dev/null

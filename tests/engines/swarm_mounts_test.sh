@@ -68,7 +68,7 @@ within 30 "so is a file system that hangs" is_sick hung "its file system does no
 # The server is given up for good, and the next task has a sound mount at the same path.
 on b umount --lazy "$published"
 follow_remedy
-throughout 8 "the check that hung says nothing about the new mount" not says a "is sick" status
+throughout 14 "the check that hung says nothing about the new mount" not says a "is sick" status
 serve_no_fuse b "$published"
 end_fuse b
 within 20 "a file system whose process has ended is reported" is_sick dead "its file system fails: Transport endpoint is not connected"

@@ -10,7 +10,7 @@ using swarm::Phase;
 using swarm::Progress;
 
 Swarm::Swarm(Sim& sim, Storage& storage, Options options)
-    : sim_(sim), storage_(storage), options_(options) {
+    : sim_(sim), storage_(storage), options_(std::move(options)) {
   storage.shims_may_overlap = true;
   storage.is_claimed = [this](const std::string& csi_id) {
     return std::ranges::any_of(volumes, [&](const auto& one) {

@@ -27,6 +27,7 @@ Task<> Hold(std::shared_ptr<int> held, Future<> future) {
 struct Counted {
   explicit Counted(int& count) : alive(&count) { ++*alive; }
   Counted(const Counted& other) : alive(other.alive) { ++*alive; }
+  Counted(Counted&& other) noexcept : alive(other.alive) { ++*alive; }
   Counted& operator=(const Counted&) = delete;
   ~Counted() { --*alive; }
 
