@@ -13,6 +13,7 @@ constexpr absl::Duration kNotePatience = absl::Seconds(2);
 }  // namespace
 
 async::Task<> NodeReconciler::Run() {
+  link_.Spawn(stopping_.AddUnrecorded());
   link_.Spawn(unmounter_.UnpublishLostMounts());
   if (link_.api.IsSetUp()) link_.Spawn(stopping_.Run(changed_));
   absl::Time last_pass = absl::InfinitePast();

@@ -29,6 +29,17 @@ void StoppingUsers::Add(const core::Request& unpublish) {
   added_.Notify();
 }
 
+async::Task<> StoppingUsers::AddUnrecorded() {
+  co_await link_.ledger.opened();
+  if (!link_.ledger.was_behind()) co_return;
+  std::vector<core::Request> unpublishes;
+  for (const auto& [id, volume] : link_.ledger.volumes()) {
+    for (const core::Step& step : link_.ledger.Steps(id, core::Level::kPublished))
+      unpublishes.push_back({.volume_id = id, .target_path = step.place});
+  }
+  for (const core::Request& unpublish : unpublishes) Add(unpublish);
+}
+
 std::map<std::string, std::string> StoppingUsers::Volumes() const {
   std::map<std::string, std::string> volumes;
   for (const std::string& path : kStopping.Keys(link_.ledger))

@@ -17,6 +17,8 @@ class StoppingUsers {
 
   // Before Nomad's unpublish is sent.
   void Add(const core::Request& unpublish);
+  // At the start. If the ledger has missed writes, any publish in it may have had its unpublish.
+  async::Task<> AddUnrecorded();
   // By the path at which each was published.
   std::map<std::string, std::string> Volumes() const;
 
