@@ -44,6 +44,20 @@ async::Task<absl::StatusOr<MountNotes::Stored>> MountNotes::Read(const std::stri
   co_return stored;
 }
 
+// If the ledger has missed writes, a note may be all that is left of an allocation that is
+// stopping.
+async::Task<absl::Status> MountNotes::CheckEarlierUsers() {
+  if (!ledger_.was_behind() || earlier_users_ended_) co_return absl::OkStatus();
+  const auto listed = co_await link_.api.AllocationsOn(link_.own_node_id);
+  if (!listed.ok()) co_return listed.status();
+  for (const Allocation& one : *listed) {
+    if (one.told_to_stop && !one.ended && one.state != "lost")
+      co_return absl::UnavailableError("an allocation that its ledger lacks may still be stopping");
+  }
+  earlier_users_ended_ = true;
+  co_return absl::OkStatus();
+}
+
 // A write that failed may land late, so each round starts from what Nomad has.
 async::Task<absl::Status> MountNotes::Write(std::string node, bool complete) {
   const auto stored = co_await Read(node);
@@ -74,6 +88,8 @@ async::Task<absl::Status> MountNotes::Write(std::string node, bool complete) {
   for (const auto& [path, mount] : *stored) {
     const bool known = complete || ledger_.Find(mount.volume_id) != nullptr;
     if (mount.node_id != link_.own_node_id || wanted.contains(mount.volume_id) || !known) continue;
+    const absl::Status stopped = co_await CheckEarlierUsers();
+    if (!stopped.ok()) co_return stopped;
     const absl::Status deleted = co_await link_.api.DeleteVariable(path, mount.index);
     if (!deleted.ok()) co_return deleted;
   }

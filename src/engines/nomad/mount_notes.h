@@ -26,6 +26,7 @@ class MountNotes {
   // `node` is this node's CSI ID. Unless the ledger is `complete`, a note of a volume that it does
   // not know stays.
   async::Task<absl::Status> Write(std::string node, bool complete);
+  async::Task<absl::Status> CheckEarlierUsers();
 
  private:
   struct Note {
@@ -47,6 +48,7 @@ class MountNotes {
   Notes written_;
   Stored stored_;
   std::map<std::string, std::string> mounting_;  // The path, by volume.
+  bool earlier_users_ended_ = false;
 };
 
 }  // namespace shim::nomad

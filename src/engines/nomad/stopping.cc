@@ -21,10 +21,11 @@ std::string AllocationAt(const std::string& path) {
 
 void StoppingUsers::Add(const core::Request& unpublish) {
   const std::string& path = unpublish.target_path;
-  if (!ParseTargetPath(path) || !link_.api.IsSetUp() ||
-      link_.ledger.Find(unpublish.volume_id, core::Level::kPublished, path) == nullptr) {
-    return;
-  }
+  const core::Ledger& ledger = link_.ledger;
+  const bool may_have_had_it =
+      ledger.was_behind() || !ledger.IsKept() ||
+      ledger.Find(unpublish.volume_id, core::Level::kPublished, path) != nullptr;
+  if (!ParseTargetPath(path) || !link_.api.IsSetUp() || !may_have_had_it) return;
   kStopping.Set(link_.ledger, path, unpublish.volume_id);
   added_.Notify();
 }
