@@ -42,7 +42,7 @@ shim_archives(uv uv)
 shim_archives(grpc grpc++_unsecure grpc_unsecure gpr address_sorting upb cares re2 z ${absl_archives})
 target_link_libraries(lib::grpc INTERFACE lib::protobuf lib::absl)
 
-# Debian ships no archive of spdlog and fmt, so src/base uses them as headers.
+# Debian ships no archive of spdlog and fmt, so src/lib/base uses them as headers.
 
 # Only tar and gzip are used, so none of libarchive's other dependencies is linked.
 shim_archives(archive archive z)

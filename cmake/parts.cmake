@@ -26,9 +26,16 @@ function(shim_add_folders parent)
   endforeach()
 endfunction()
 
-# shim_part(NAME LIBRARY...): the library shim_NAME, from the current folder's sources.
+# shim_part(NAME LIBRARY...): the library shim_NAME, from the sources in the current folder and in
+# those below it that have no CMakeLists.txt of their own.
 function(shim_part name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  file(GLOB sources CONFIGURE_DEPENDS *.cc */*.cc)
+  file(GLOB nested */CMakeLists.txt)
+  foreach(list IN LISTS nested)
+    cmake_path(GET list PARENT_PATH folder)
+    file(GLOB theirs ${folder}/*.cc)
+    list(REMOVE_ITEM sources ${theirs})
+  endforeach()
   add_library(shim_${name} STATIC ${sources})
   set_property(GLOBAL APPEND PROPERTY shim_parts shim_${name})
   target_link_libraries(shim_${name} PUBLIC shim_options ${ARGN})

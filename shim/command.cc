@@ -2,8 +2,8 @@
 
 #include <iostream>
 
-#include "base/log.h"
-#include "base/text.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
 
 namespace shim {
 namespace {

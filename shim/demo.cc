@@ -1,13 +1,13 @@
-#include "demo/demo.h"
+#include "commands/demo/demo.h"
 
-#include "base/text.h"
 #include "command.h"
+#include "lib/base/text.h"
 
 namespace shim {
 namespace {
 
 int RunDemo(const Arguments& /*arguments*/) {
-  return Exit(base::Within("the demo failed", demo::Run(cli::Terminal::OnStandardOutput())));
+  return Exit(base::Within("the demo failed", demo::Run(inspect::Terminal::OnStandardOutput())));
 }
 
 const bool kDemoRegistered =

@@ -1,8 +1,8 @@
-#include "cli/doctor.h"
+#include "commands/inspect/doctor.h"
 
-#include "docker/client.h"
-#include "os/file.h"
-#include "os/system.h"
+#include "lib/docker/client.h"
+#include "lib/os/file.h"
+#include "lib/os/system.h"
 #include "state_options.h"
 
 namespace shim {
@@ -22,9 +22,10 @@ absl::StatusOr<std::optional<http::Endpoint>> DockerToAsk(const Arguments& argum
 
 absl::Status RunDoctor(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const std::optional<http::Endpoint> docker, DockerToAsk(arguments));
-  const api::Findings findings = cli::Doctor(InventoryFor(arguments, ScopeOf(arguments)), docker);
-  const auto terminal = cli::Terminal::OnStandardOutput();
-  arguments.Has("--json") ? terminal.Json(findings) : cli::PrintFindings(terminal, findings);
+  const api::Findings findings =
+      inspect::Doctor(InventoryFor(arguments, ScopeOf(arguments)), docker);
+  const auto terminal = inspect::Terminal::OnStandardOutput();
+  arguments.Has("--json") ? terminal.Json(findings) : inspect::PrintFindings(terminal, findings);
   for (const api::Finding& finding : findings.findings()) {
     if (finding.level() != Name(admin::Level::kProblem)) continue;
     return absl::FailedPreconditionError(finding.text());

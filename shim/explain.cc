@@ -1,4 +1,4 @@
-#include "cli/explain.h"
+#include "commands/inspect/explain.h"
 
 #include "state_options.h"
 
@@ -7,13 +7,13 @@ namespace {
 
 absl::Status RunExplain(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto plugins, InventoryFor(arguments, ScopeOf(arguments)));
-  ASSIGN_OR_RETURN(const auto found, cli::FindVolume(plugins, arguments.Get("VOLUME")));
-  const api::Explanation explanation = cli::Explain(found, cli::ProcessesOn(found));
-  const auto terminal = cli::Terminal::OnStandardOutput();
+  ASSIGN_OR_RETURN(const auto found, inspect::FindVolume(plugins, arguments.Get("VOLUME")));
+  const api::Explanation explanation = inspect::Explain(found, inspect::ProcessesOn(found));
+  const auto terminal = inspect::Terminal::OnStandardOutput();
   if (arguments.Has("--json")) {
     terminal.Json(explanation);
   } else {
-    cli::PrintExplanation(terminal, explanation, admin::TimeOf(found.plugin->shim().now()));
+    inspect::PrintExplanation(terminal, explanation, admin::TimeOf(found.plugin->shim().now()));
   }
   return absl::OkStatus();
 }

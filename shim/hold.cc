@@ -2,7 +2,7 @@
 #include <iostream>
 
 #include "command.h"
-#include "os/file.h"
+#include "lib/os/file.h"
 
 namespace shim {
 namespace {

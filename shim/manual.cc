@@ -7,7 +7,7 @@
 #include <iostream>
 
 #include "command.h"
-#include "config/profile.h"
+#include "proxy/config/profile.h"
 #include "version.h"
 
 namespace shim {

@@ -1,4 +1,4 @@
-#include "cli/release.h"
+#include "commands/inspect/release.h"
 
 #include "state_options.h"
 
@@ -10,12 +10,13 @@ absl::Status RunRelease(const Arguments& arguments) {
     return absl::InvalidArgumentError("--node-gone needs a node's name or ID");
   }
   ASSIGN_OR_RETURN(const auto plugins, InventoryFor(arguments));
-  ASSIGN_OR_RETURN(const auto found, cli::FindVolume(plugins, arguments.Get("VOLUME")));
-  const std::string& name = cli::NameOf(*found.volume);
+  ASSIGN_OR_RETURN(const auto found, inspect::FindVolume(plugins, arguments.Get("VOLUME")));
+  const std::string& name = inspect::NameOf(*found.volume);
   const api::Released released =
-      cli::Release(found, arguments.Get("--node-gone"), arguments.Has("--dry-run"));
-  const auto terminal = cli::Terminal::OnStandardOutput();
-  arguments.Has("--json") ? terminal.Json(released) : cli::PrintReleased(terminal, name, released);
+      inspect::Release(found, arguments.Get("--node-gone"), arguments.Has("--dry-run"));
+  const auto terminal = inspect::Terminal::OnStandardOutput();
+  arguments.Has("--json") ? terminal.Json(released)
+                          : inspect::PrintReleased(terminal, name, released);
   if (released.error().empty()) return absl::OkStatus();
   return absl::FailedPreconditionError("cannot release " + name + ": " + released.error());
 }

@@ -1,9 +1,9 @@
-#include "manage/resize.h"
+#include "commands/disks/resize.h"
 
 #include <cmath>
 
-#include "manage/nomad_commands.h"
-#include "manage_options.h"
+#include "commands/disks/nomad_commands.h"
+#include "disk_options.h"
 
 namespace shim {
 namespace {
@@ -13,16 +13,16 @@ absl::Status RunResize(const Arguments& arguments) {
   const auto bytes = config::ParseSize(arguments.Get("SIZE"));
   RETURN_IF_ERROR(base::Within("SIZE", bytes.status()));
   if (*bytes == 0) return absl::InvalidArgumentError("SIZE: expected more than 0");
-  ASSIGN_OR_RETURN(const manage::Patience patience, PatienceFor(arguments));
+  ASSIGN_OR_RETURN(const disks::Patience patience, PatienceFor(arguments));
   ASSIGN_OR_RETURN(const auto plugins, InventoryWith(arguments, name));
-  const absl::StatusOr<cli::Found> found = cli::FindVolume(plugins, name);
-  if (manage::IsNomads(PluginOf(plugins, found)))
-    return manage::ResizeInNomad(base::SizeText(*bytes));
+  const absl::StatusOr<inspect::Found> found = inspect::FindVolume(plugins, name);
+  if (disks::IsNomads(PluginOf(plugins, found)))
+    return disks::ResizeInNomad(base::SizeText(*bytes));
   ASSIGN_OR_RETURN(const Target target, TargetOf(found));
 
-  const auto resized = manage::Resize(target.driver, target.record, *bytes, patience);
+  const auto resized = disks::Resize(target.driver, target.record, *bytes, patience);
   RETURN_IF_ERROR(base::Within("cannot resize " + name, resized.status()));
-  const auto terminal = cli::Terminal::OnStandardOutput();
+  const auto terminal = inspect::Terminal::OnStandardOutput();
   if (arguments.Has("--json")) {
     terminal.Json(*resized);
     return absl::OkStatus();

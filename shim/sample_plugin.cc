@@ -6,11 +6,11 @@
 #include <array>
 #include <csignal>
 
-#include "base/status.h"
 #include "command.h"
-#include "os/socket.h"
-#include "os/system.h"
-#include "sample/plugin.h"
+#include "commands/sample/plugin.h"
+#include "lib/base/status.h"
+#include "lib/os/socket.h"
+#include "lib/os/system.h"
 
 namespace shim {
 namespace {

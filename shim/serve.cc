@@ -1,7 +1,7 @@
-#include "serve/serve.h"
+#include "commands/serve/serve.h"
 
 #include "command.h"
-#include "os/system.h"
+#include "lib/os/system.h"
 #include "version.h"
 
 namespace shim {

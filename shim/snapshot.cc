@@ -2,28 +2,28 @@
 
 #include <cmath>
 
-#include "base/log.h"
-#include "manage/nomad_commands.h"
-#include "manage/snapshots.h"
-#include "manage_options.h"
+#include "commands/disks/nomad_commands.h"
+#include "commands/disks/snapshots.h"
+#include "disk_options.h"
+#include "lib/base/log.h"
 
 namespace shim {
 namespace {
 
-using Plugins = std::vector<cli::Plugin>;
+using Plugins = std::vector<inspect::Plugin>;
 
 // The snapshots of every plugin here that Swarm uses.
 absl::StatusOr<api::Snapshots> AllSnapshots(const Plugins& plugins) {
   api::Snapshots all;
   absl::Status unusable;
   bool any = false;
-  for (const cli::Plugin& plugin : plugins) {
-    const absl::StatusOr<manage::Driver> driver = manage::Driver::Of(plugin.shim());
+  for (const inspect::Plugin& plugin : plugins) {
+    const absl::StatusOr<disks::Driver> driver = disks::Driver::Of(plugin.shim());
     unusable.Update(driver.status());
     if (!driver.ok()) continue;
     any = true;
-    ASSIGN_OR_RETURN(const auto snapshots, manage::ListSnapshots(*driver));
-    for (const auto& one : snapshots) *all.add_snapshots() = manage::Encode(*driver, one);
+    ASSIGN_OR_RETURN(const auto snapshots, disks::ListSnapshots(*driver));
+    for (const auto& one : snapshots) *all.add_snapshots() = disks::Encode(*driver, one);
   }
   if (!any) return unusable;
   return all;
@@ -39,25 +39,25 @@ absl::Status Create(const Arguments& arguments, const Plugins& plugins, api::Sna
   int keep = 0;
   if (arguments.Has("--keep") && (!absl::SimpleAtoi(arguments.Get("--keep"), &keep) || keep < 1))
     return absl::InvalidArgumentError("--keep: expected 1 or more");
-  ASSIGN_OR_RETURN(const manage::Patience patience, PatienceFor(arguments));
+  ASSIGN_OR_RETURN(const disks::Patience patience, PatienceFor(arguments));
   ASSIGN_OR_RETURN(const core::Context options, arguments.Pairs("--opt"));
-  const absl::StatusOr<cli::Found> found = cli::FindVolume(plugins, volume);
-  if (manage::IsNomads(PluginOf(plugins, found))) {
+  const absl::StatusOr<inspect::Found> found = inspect::FindVolume(plugins, volume);
+  if (disks::IsNomads(PluginOf(plugins, found))) {
     const bool known = found.ok() && !found->volume->engine_id().empty();
-    return manage::CreateSnapshotInNomad(known ? found->volume->engine_id() : volume,
-                                         arguments.Get("NAME"));
+    return disks::CreateSnapshotInNomad(known ? found->volume->engine_id() : volume,
+                                        arguments.Get("NAME"));
   }
   ASSIGN_OR_RETURN(const Target target, TargetOf(found));
-  const manage::Driver& driver = target.driver;
-  for (const std::string& warning : manage::SnapshotWarnings(driver)) Warn(warning, result);
+  const disks::Driver& driver = target.driver;
+  for (const std::string& warning : disks::SnapshotWarnings(driver)) Warn(warning, result);
   const auto taken =
-      manage::CreateSnapshot(driver, target.record, arguments.Get("NAME"), patience, options);
+      disks::CreateSnapshot(driver, target.record, arguments.Get("NAME"), patience, options);
   RETURN_IF_ERROR(base::Within("cannot take a snapshot of " + volume, taken.status()));
-  *result.add_snapshots() = manage::Encode(driver, *taken);
+  *result.add_snapshots() = disks::Encode(driver, *taken);
   if (keep == 0) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const auto all, manage::ListSnapshots(driver));
-  for (const swarm::VolumeSnapshot& old : manage::Outdated(all, *taken, keep)) {
-    const absl::Status removed = manage::RemoveSnapshot(driver, old.name, patience);
+  ASSIGN_OR_RETURN(const auto all, disks::ListSnapshots(driver));
+  for (const swarm::VolumeSnapshot& old : disks::Outdated(all, *taken, keep)) {
+    const absl::Status removed = disks::RemoveSnapshot(driver, old.name, patience);
     // One that has failed must not keep the others from being removed, night after night.
     if (absl::IsDataLoss(removed)) {
       Warn(old.name + " is not removed: " + base::Why(removed), result);
@@ -71,8 +71,8 @@ absl::Status Create(const Arguments& arguments, const Plugins& plugins, api::Sna
 }
 
 absl::Status List(const Arguments& arguments, const Plugins& plugins, api::Snapshots& result) {
-  if (std::ranges::all_of(plugins, manage::IsNomads))
-    return manage::ListSnapshotsInNomad(plugins.front());
+  if (std::ranges::all_of(plugins, disks::IsNomads))
+    return disks::ListSnapshotsInNomad(plugins.front());
   ASSIGN_OR_RETURN(const api::Snapshots all, AllSnapshots(plugins));
   const std::string volume = arguments.Get("SUBJECT");
   for (const api::Snapshot& one : all.snapshots()) {
@@ -81,14 +81,14 @@ absl::Status List(const Arguments& arguments, const Plugins& plugins, api::Snaps
   }
   // Snapshots outlive their volume, so only a name that nothing has is a mistake.
   if (volume.empty() || !result.snapshots().empty()) return absl::OkStatus();
-  return cli::FindVolume(plugins, volume).status();
+  return inspect::FindVolume(plugins, volume).status();
 }
 
 absl::Status Remove(const Arguments& arguments, const Plugins& plugins, api::Snapshots& result) {
   const std::string name = arguments.Get("SUBJECT");
-  if (std::ranges::all_of(plugins, manage::IsNomads))
-    return manage::RemoveSnapshotInNomad(plugins.front(), name);
-  ASSIGN_OR_RETURN(const manage::Patience patience, PatienceFor(arguments));
+  if (std::ranges::all_of(plugins, disks::IsNomads))
+    return disks::RemoveSnapshotInNomad(plugins.front(), name);
+  ASSIGN_OR_RETURN(const disks::Patience patience, PatienceFor(arguments));
   ASSIGN_OR_RETURN(const api::Snapshots all, AllSnapshots(plugins));
   const auto count = std::ranges::count(all.snapshots(), name, &api::Snapshot::name);
   if (count == 0)
@@ -99,26 +99,27 @@ absl::Status Remove(const Arguments& arguments, const Plugins& plugins, api::Sna
   const std::string& label =
       std::ranges::find(all.snapshots(), name, &api::Snapshot::name)->plugin();
   const auto owner = std::ranges::find_if(
-      plugins, [&](const cli::Plugin& one) { return one.shim().driver() == label; });
-  ASSIGN_OR_RETURN(const manage::Driver driver, manage::Driver::Of(owner->shim()));
+      plugins, [&](const inspect::Plugin& one) { return one.shim().driver() == label; });
+  ASSIGN_OR_RETURN(const disks::Driver driver, disks::Driver::Of(owner->shim()));
   RETURN_IF_ERROR(
       base::Within("cannot remove " + name,
-                   manage::RemoveSnapshot(driver, name, patience, arguments.Has("--force"))));
+                   disks::RemoveSnapshot(driver, name, patience, arguments.Has("--force"))));
   result.add_removed(admin::Utf8(name));
   return absl::OkStatus();
 }
 
-void PrintTable(const cli::Terminal& terminal, const api::Snapshots& all) {
-  std::vector<cli::Row> rows = {{"SNAPSHOT", "VOLUME", "STATE", "SIZE", "AGE", "ID", "ERROR"}};
+void PrintTable(const inspect::Terminal& terminal, const api::Snapshots& all) {
+  std::vector<inspect::Row> rows = {{"SNAPSHOT", "VOLUME", "STATE", "SIZE", "AGE", "ID", "ERROR"}};
   for (const api::Snapshot& one : all.snapshots()) {
     const int64_t size = std::llround(one.size_bytes());
-    rows.push_back({one.name(),
-                    one.volume(),
-                    {one.state(), one.state() == "ready" ? cli::Tone::kGood : cli::Tone::kWarning},
-                    size > 0 ? base::SizeText(size) : "",
-                    cli::Age(absl::Now() - admin::TimeOf(one.created())),
-                    one.snapshot_id(),
-                    one.error()});
+    rows.push_back(
+        {one.name(),
+         one.volume(),
+         {one.state(), one.state() == "ready" ? inspect::Tone::kGood : inspect::Tone::kWarning},
+         size > 0 ? base::SizeText(size) : "",
+         inspect::Age(absl::Now() - admin::TimeOf(one.created())),
+         one.snapshot_id(),
+         one.error()});
   }
   rows.size() == 1 ? terminal.Line({"No snapshots."}) : terminal.Table(rows);
 }
@@ -146,7 +147,7 @@ absl::Status RunSnapshot(const Arguments& arguments) {
   api::Snapshots result;
   const auto run = action == "create" ? Create : action == "list" ? List : Remove;
   RETURN_IF_ERROR(run(arguments, plugins, result));
-  const auto terminal = cli::Terminal::OnStandardOutput();
+  const auto terminal = inspect::Terminal::OnStandardOutput();
   if (arguments.Has("--json")) {
     terminal.Json(result);
   } else if (action == "list") {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "base/status.h"
-#include "cli/nomad_controllers.h"
 #include "command.h"
-#include "os/system.h"
+#include "commands/inspect/nomad_controllers.h"
+#include "lib/base/status.h"
+#include "lib/os/system.h"
 
 // What the operator's commands share.
 namespace shim {
@@ -23,8 +23,8 @@ inline bool RegisterSurveying(Command command, absl::Status (*run)(const Argumen
   return RegisterInspecting(std::move(command), run);
 }
 
-inline cli::Scope ScopeOf(const Arguments& arguments) {
-  return arguments.Has("--local") ? cli::Scope::kThisHost : cli::Scope::kEveryNode;
+inline inspect::Scope ScopeOf(const Arguments& arguments) {
+  return arguments.Has("--local") ? inspect::Scope::kThisHost : inspect::Scope::kEveryNode;
 }
 
 inline std::optional<std::string> NamedStateDir(const Arguments& arguments) {
@@ -33,11 +33,11 @@ inline std::optional<std::string> NamedStateDir(const Arguments& arguments) {
   return variable;
 }
 
-inline absl::StatusOr<std::vector<cli::Plugin>> InventoryFor(
-    const Arguments& arguments, cli::Scope scope = cli::Scope::kThisHost) {
-  ASSIGN_OR_RETURN(const auto state_dirs, cli::StateDirs(NamedStateDir(arguments)));
-  ASSIGN_OR_RETURN(auto plugins, cli::TakeInventory(state_dirs, scope));
-  cli::NomadControllers(os::Environment()).AddTo(plugins);
+inline absl::StatusOr<std::vector<inspect::Plugin>> InventoryFor(
+    const Arguments& arguments, inspect::Scope scope = inspect::Scope::kThisHost) {
+  ASSIGN_OR_RETURN(const auto state_dirs, inspect::StateDirs(NamedStateDir(arguments)));
+  ASSIGN_OR_RETURN(auto plugins, inspect::TakeInventory(state_dirs, scope));
+  inspect::NomadControllers(os::Environment()).AddTo(plugins);
   return plugins;
 }
 

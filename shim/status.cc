@@ -1,6 +1,6 @@
-#include "cli/status.h"
+#include "commands/inspect/status.h"
 
-#include "cli/usage.h"
+#include "commands/inspect/usage.h"
 #include "state_options.h"
 
 namespace shim {
@@ -8,11 +8,11 @@ namespace {
 
 absl::Status RunStatus(const Arguments& arguments) {
   ASSIGN_OR_RETURN(auto plugins, InventoryFor(arguments, ScopeOf(arguments)));
-  std::ranges::for_each(plugins,
-                        arguments.Has("--usage") ? cli::ExplainUnknownUsage : cli::ClearUsage);
-  const auto terminal = cli::Terminal::OnStandardOutput();
-  arguments.Has("--json") ? terminal.Json(cli::StatusOf(plugins))
-                          : cli::PrintStatus(terminal, plugins);
+  std::ranges::for_each(
+      plugins, arguments.Has("--usage") ? inspect::ExplainUnknownUsage : inspect::ClearUsage);
+  const auto terminal = inspect::Terminal::OnStandardOutput();
+  arguments.Has("--json") ? terminal.Json(inspect::StatusOf(plugins))
+                          : inspect::PrintStatus(terminal, plugins);
   return absl::OkStatus();
 }
 

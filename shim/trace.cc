@@ -1,6 +1,6 @@
 #include <absl/time/clock.h>
 
-#include "cli/traces.h"
+#include "commands/inspect/traces.h"
 #include "state_options.h"
 
 namespace shim {
@@ -8,27 +8,27 @@ namespace {
 
 absl::Status RunTrace(const Arguments& arguments) {
   const std::string file = arguments.Get("--file");
-  std::vector<cli::Plugin> plugins;
+  std::vector<inspect::Plugin> plugins;
   if (file.empty()) {
     ASSIGN_OR_RETURN(plugins, InventoryFor(arguments));
   }
-  const cli::TraceQuery query = {.volumes = arguments.All("--volume"),
-                                 .methods = arguments.All("--method"),
-                                 .nodes = arguments.All("--node"),
-                                 .since = arguments.Get("--since"),
-                                 .until = arguments.Get("--until"),
-                                 .errors = arguments.Has("--errors")};
-  ASSIGN_OR_RETURN(auto traces, cli::Traces::Open(plugins, file, query, absl::Now()));
+  const inspect::TraceQuery query = {.volumes = arguments.All("--volume"),
+                                     .methods = arguments.All("--method"),
+                                     .nodes = arguments.All("--node"),
+                                     .since = arguments.Get("--since"),
+                                     .until = arguments.Get("--until"),
+                                     .errors = arguments.Has("--errors")};
+  ASSIGN_OR_RETURN(auto traces, inspect::Traces::Open(plugins, file, query, absl::Now()));
 
-  const auto terminal = cli::Terminal::OnStandardOutput();
-  cli::Timeline timeline(terminal);
-  for (const cli::Plugin& plugin : plugins) {
+  const auto terminal = inspect::Terminal::OnStandardOutput();
+  inspect::Timeline timeline(terminal);
+  for (const inspect::Plugin& plugin : plugins) {
     for (const api::Volume& volume : plugin.report.volumes()) {
       if (!volume.name().empty()) timeline.Call(volume.volume_id(), volume.name());
     }
   }
-  cli::PrintTraces(terminal, traces, arguments.Has("--json") ? nullptr : &timeline,
-                   arguments.Has("--follow"));
+  inspect::PrintTraces(terminal, traces, arguments.Has("--json") ? nullptr : &timeline,
+                       arguments.Has("--follow"));
   return absl::OkStatus();
 }
 

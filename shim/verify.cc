@@ -1,16 +1,16 @@
-#include "verify/verify.h"
+#include "commands/verify/verify.h"
 
-#include "base/status.h"
-#include "base/text.h"
 #include "command.h"
-#include "config/values.h"
+#include "commands/verify/engine.h"
+#include "commands/verify/local_shim.h"
+#include "commands/verify/nomad_volume.h"
+#include "commands/verify/swarm_volume.h"
 #include "engines/swarm/api/objects.h"
 #include "interrupts.h"
-#include "os/system.h"
-#include "verify/engine.h"
-#include "verify/local_shim.h"
-#include "verify/nomad_volume.h"
-#include "verify/swarm_volume.h"
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+#include "lib/os/system.h"
+#include "proxy/config/values.h"
 
 namespace shim {
 namespace {
@@ -71,7 +71,7 @@ absl::Status RunVerify(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Volume volume, VolumeFor(arguments, request.warnings));
   request.has_profile = verify::HasProfile(volume->options().driver);
 
-  const auto terminal = cli::Terminal::OnStandardOutput();
+  const auto terminal = inspect::Terminal::OnStandardOutput();
   const bool json = arguments.Has("--json");
   const api::Verified verified = verify::Verify(*volume, request, json ? nullptr : &terminal);
   if (json) terminal.Json(verified);

@@ -1,26 +1,26 @@
-#include "cli/wait.h"
+#include "commands/inspect/wait.h"
 
-#include "base/text.h"
-#include "config/values.h"
+#include "lib/base/text.h"
+#include "proxy/config/values.h"
 #include "state_options.h"
 
 namespace shim {
 namespace {
 
 absl::Status RunWait(const Arguments& arguments) {
-  const cli::Goal goal = {.volumes = arguments.All("VOLUME"),
-                          .node = arguments.Get("--node"),
-                          .reattached = arguments.Has("--reattached")};
+  const inspect::Goal goal = {.volumes = arguments.All("VOLUME"),
+                              .node = arguments.Get("--node"),
+                              .reattached = arguments.Has("--reattached")};
   if (goal.node.empty() && (goal.volumes.empty() || arguments.Has("--node"))) {
     return absl::InvalidArgumentError("name the volumes to wait for, or a node with --node");
   }
   const auto timeout = config::ParseDuration(arguments.Get("--timeout", "10m"));
   RETURN_IF_ERROR(base::Within("--timeout", timeout.status()));
-  ASSIGN_OR_RETURN(const auto state_dirs, cli::StateDirs(NamedStateDir(arguments)));
+  ASSIGN_OR_RETURN(const auto state_dirs, inspect::StateDirs(NamedStateDir(arguments)));
 
-  const auto terminal = cli::Terminal::OnStandardOutput();
+  const auto terminal = inspect::Terminal::OnStandardOutput();
   const bool json = arguments.Has("--json");
-  const api::Waited waited = cli::Wait(state_dirs, goal, *timeout, json ? nullptr : &terminal);
+  const api::Waited waited = inspect::Wait(state_dirs, goal, *timeout, json ? nullptr : &terminal);
   if (json) terminal.Json(waited);
   if (!waited.error().empty()) return absl::FailedPreconditionError(waited.error());
   if (!json && waited.done().empty()) terminal.Line({"No volume is on " + goal.node + "."});

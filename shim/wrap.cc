@@ -1,4 +1,4 @@
-#include "wrap/wrap.h"
+#include "commands/wrap/wrap.h"
 
 #include <absl/strings/ascii.h>
 #include <poll.h>
@@ -6,14 +6,14 @@
 
 #include <iostream>
 
-#include "base/status.h"
-#include "base/text.h"
 #include "command.h"
-#include "config/values.h"
+#include "commands/rollout/node_job.h"
+#include "commands/rollout/rollout.h"
 #include "interrupts.h"
-#include "os/system.h"
-#include "rollout/node_job.h"
-#include "rollout/rollout.h"
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+#include "lib/os/system.h"
+#include "proxy/config/values.h"
 #include "version.h"
 
 namespace shim {

@@ -2,6 +2,7 @@
 
 #include "core/calls/forced.h"
 #include "core/ledger/creation_change.h"
+#include "core/model/report.h"
 #include "core/reconcile/cleanup_loop.h"
 #include "core/reconcile/mount_monitor.h"
 #include "core/rules/release.h"

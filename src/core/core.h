@@ -5,8 +5,6 @@
 
 #include "core/calls/dispatcher.h"
 #include "core/model/policy.h"
-#include "core/model/report.h"
-#include "core/ports.h"
 #include "core/services.h"
 
 namespace shim::core {

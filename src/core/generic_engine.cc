@@ -1,5 +1,7 @@
 #include "core/generic_engine.h"
 
+#include "core/ports/plugin.h"
+
 namespace shim::core {
 namespace {
 

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "base/text.h"
 #include "core/calls/forced.h"
+#include "core/model/report.h"
+#include "lib/base/text.h"
 
 namespace shim::core {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <thread>
 
-#include "csi/fields.h"
-#include "rpc/server.h"
+#include "lib/rpc/server.h"
+#include "proxy/csi/fields.h"
 
 namespace shim::bench {
 namespace {

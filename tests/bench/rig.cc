@@ -9,8 +9,8 @@
 #include <iostream>
 #include <thread>
 
-#include "csi/fields.h"
-#include "os/socket.h"
+#include "lib/os/socket.h"
+#include "proxy/csi/fields.h"
 
 namespace shim::bench {
 namespace {

@@ -4,8 +4,8 @@
 #include <list>
 
 #include "harness/process.h"
-#include "os/file.h"
-#include "rpc/client.h"
+#include "lib/os/file.h"
+#include "lib/rpc/client.h"
 
 // What the rows of the benchmark share.
 namespace shim::bench {

@@ -4,19 +4,19 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/status.h"
-#include "config/secrets.h"
-#include "config/settings.h"
-#include "csi/options.h"
+#include "commands/wrap/contents.h"
+#include "commands/wrap/plugin_config.h"
 #include "engines/nomad/api/task.h"
-#include "engines/nomad/names.h"
+#include "engines/nomad/state/names.h"
 #include "fuzz/targets.h"
-#include "http/endpoint.h"
-#include "os/mounts.h"
-#include "os/socket.h"
-#include "process/program.h"
-#include "wrap/inventory.h"
-#include "wrap/plugin_config.h"
+#include "lib/base/status.h"
+#include "lib/http/endpoint.h"
+#include "lib/os/mounts.h"
+#include "lib/os/socket.h"
+#include "lib/process/program.h"
+#include "proxy/config/secrets.h"
+#include "proxy/config/settings.h"
+#include "proxy/csi/options.h"
 
 namespace shim::fuzz {
 namespace {
@@ -80,14 +80,14 @@ void Mounts(const std::string& input) {
 
 void Archive(const std::string& input) {
   size_t total = 0;
-  const auto inventory = wrap::Inventory::Of([&](const tar::Visitor& visit) {
+  const auto contents = wrap::Contents::Of([&](const tar::Visitor& visit) {
     return tar::ReadArchive(tar::TextSource(input),
                             [&](const tar::Entry& entry, const auto& content) {
                               MUST_HOLD(StaysInside(entry.path) && StaysInside(entry.hardlink));
                               return visit(entry, UpToAMegabyte(content, total));
                             });
   });
-  if (inventory.ok()) inventory->CheckProgram("plugin", "/bin:/usr/bin", "/").IgnoreError();
+  if (contents.ok()) contents->CheckProgram("plugin", "/bin:/usr/bin", "/").IgnoreError();
 }
 
 }  // namespace shim::fuzz

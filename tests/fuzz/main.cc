@@ -2,7 +2,7 @@
 #include <map>
 
 #include "fuzz/targets.h"
-#include "os/system.h"
+#include "lib/os/system.h"
 
 // One program for all targets, of which FUZZ_TARGET names one.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

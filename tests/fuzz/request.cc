@@ -1,12 +1,12 @@
-#include "csi/request.h"
+#include "proxy/csi/request.h"
 
 #include <absl/strings/match.h>
 
-#include "csi/amend.h"
-#include "csi/identity.h"
-#include "csi/translator.h"
 #include "fuzz/targets.h"
-#include "trace/entry.h"
+#include "proxy/csi/amend.h"
+#include "proxy/csi/identity.h"
+#include "proxy/csi/translator.h"
+#include "proxy/trace/entry.h"
 
 namespace shim::fuzz {
 namespace {

@@ -5,8 +5,8 @@
 #include <google/protobuf/text_format.h>
 #include <gtest/gtest.h>
 
-#include "csi/fields.h"
-#include "os/file.h"
+#include "lib/os/file.h"
+#include "proxy/csi/fields.h"
 
 namespace shim::harness {
 namespace {

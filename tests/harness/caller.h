@@ -5,7 +5,7 @@
 #include <map>
 
 #include "harness/process.h"
-#include "rpc/client.h"
+#include "lib/rpc/client.h"
 
 namespace shim::harness {
 

@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "harness/caller.h"
-#include "rpc/server.h"
+#include "lib/rpc/server.h"
 
 namespace shim::harness {
 

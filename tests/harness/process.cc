@@ -12,9 +12,9 @@
 #include <csignal>
 #include <sstream>
 
-#include "os/file.h"
-#include "os/system.h"
-#include "process/program.h"
+#include "lib/os/file.h"
+#include "lib/os/system.h"
+#include "lib/process/program.h"
 
 namespace shim::harness {
 namespace {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "os/descriptor.h"
+#include "lib/os/descriptor.h"
 
 namespace shim::harness {
 

@@ -9,11 +9,11 @@
 #include <csignal>
 #include <nlohmann/json.hpp>
 
-#include "os/socket.h"
-#include "os/system.h"
-#include "sqlite/storage.h"
-#include "trace/reader.h"
-#include "trace/writer.h"
+#include "lib/os/socket.h"
+#include "lib/os/system.h"
+#include "proxy/sqlite/storage.h"
+#include "proxy/trace/reader.h"
+#include "proxy/trace/writer.h"
 
 namespace shim::harness {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include "core/ports.h"
+#include "core/ports/trace.h"
 #include "harness/caller.h"
 #include "harness/fake_plugin.h"
-#include "os/file.h"
+#include "lib/os/file.h"
 
 // For a test that needs real mounts. Under CI=true, that it cannot run is a failure.
 #define NEEDS_MOUNTS()                                                     \

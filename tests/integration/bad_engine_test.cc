@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <future>
 
+#include "commands/wrap/readiness.h"
 #include "harness/site.h"
 #include "support/fake_http.h"
-#include "wrap/readiness.h"
 
 namespace shim::harness {
 namespace {
@@ -171,9 +171,7 @@ class NewlyWrapped : public Site {
     std::filesystem::create_directories(Path("plugins/id/propagated-mount"));
     std::filesystem::create_symlink(state, Path("plugins/id/propagated-mount/.csi-shim"));
   }
-  bool AwaitSnapshot() const {
-    return wrap::AwaitClusterSnapshot({.plugins = Path("plugins")}, "id");
-  }
+  bool AwaitSnapshot() const { return wrap::AwaitClusterView({.plugins = Path("plugins")}, "id"); }
 };
 
 TEST_F(NewlyWrapped, AnApiThatHasNotAnsweredYetIsWaitedFor) {

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "harness/site.h"
-#include "rpc/socket.h"
-#include "sqlite/storage.h"
+#include "lib/rpc/socket.h"
+#include "proxy/sqlite/storage.h"
 
 namespace shim::harness {
 namespace {

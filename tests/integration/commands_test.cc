@@ -11,7 +11,7 @@
 #include <nlohmann/json.hpp>
 
 #include "harness/site.h"
-#include "os/socket.h"
+#include "lib/os/socket.h"
 #include "support/fake_http.h"
 
 namespace shim::harness {

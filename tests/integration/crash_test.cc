@@ -5,7 +5,7 @@
 #include <random>
 
 #include "harness/site.h"
-#include "sqlite/storage.h"
+#include "proxy/sqlite/storage.h"
 
 namespace shim::harness {
 namespace {

@@ -8,9 +8,9 @@
 #include <filesystem>
 
 #include "harness/site.h"
-#include "sqlite/database.h"
-#include "sqlite/format.h"
-#include "sqlite/store.h"
+#include "proxy/sqlite/database.h"
+#include "proxy/sqlite/format.h"
+#include "proxy/sqlite/store.h"
 
 namespace shim::harness {
 namespace {

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include "harness/site.h"
-#include "os/socket.h"
+#include "lib/os/socket.h"
 
 namespace shim::harness {
 namespace {

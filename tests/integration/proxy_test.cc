@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "harness/site.h"
-#include "os/socket.h"
+#include "lib/os/socket.h"
 
 namespace shim::harness {
 namespace {

@@ -10,9 +10,9 @@
 #include <csignal>
 #include <filesystem>
 
-#include "csi/fields.h"
-#include "csi/secrets_file.h"
 #include "harness/site.h"
+#include "proxy/csi/fields.h"
+#include "proxy/csi/secrets_file.h"
 
 namespace shim::harness {
 namespace {

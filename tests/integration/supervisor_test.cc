@@ -10,7 +10,7 @@
 #include <filesystem>
 
 #include "harness/site.h"
-#include "os/socket.h"
+#include "lib/os/socket.h"
 
 namespace shim::harness {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "core/ports.h"
+#include "core/ports/storage.h"
 #include "models/sim.h"
 
 namespace shim::sim {

@@ -4,7 +4,8 @@
 
 #include "core/generic_engine.h"
 #include "core/ledger/step_change.h"
-#include "engines/nomad/names.h"
+#include "core/model/report.h"
+#include "engines/nomad/state/names.h"
 #include "engines/swarm/engine.h"
 
 namespace shim::sim {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/core.h"
+#include "core/ports/plugin.h"
 #include "models/disk.h"
 #include "models/storage.h"
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "engines/nomad/engine.h"
-#include "engines/nomad/names.h"
+#include "engines/nomad/state/names.h"
 #include "models/nomad.h"
 
 namespace shim::sim {
@@ -94,10 +94,10 @@ class NomadApi final : public nomad::Api {
     });
   }
 
-  Reply<std::vector<nomad::Placement>> Placements() override {
-    return Later<absl::StatusOr<std::vector<nomad::Placement>>>([](Nomad& model) {
-      using State = nomad::Placement::State;
-      std::vector<nomad::Placement> all;
+  Reply<std::vector<nomad::Unstarted>> UnstartedAllocations() override {
+    return Later<absl::StatusOr<std::vector<nomad::Unstarted>>>([](Nomad& model) {
+      using State = nomad::Unstarted::State;
+      std::vector<nomad::Unstarted> all;
       for (const auto& [name, job] : model.jobs) {
         const auto last = model.allocations.find(job.allocation);
         if (job.blocked) {

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "async/future.h"
+#include "lib/async/future.h"
 
 namespace shim::sim {
 

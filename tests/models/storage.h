@@ -2,7 +2,8 @@
 
 #include <set>
 
-#include "core/ports.h"
+#include "core/model/mounts.h"
+#include "core/model/request.h"
 #include "models/sim.h"
 
 namespace shim::sim {

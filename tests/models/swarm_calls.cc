@@ -1,5 +1,5 @@
 // The parts of Swarm that call the plugin: the leader's volume manager, and each node's agent.
-#include "base/places.h"
+#include "core/model/places.h"
 #include "models/swarm.h"
 
 namespace shim::sim {
@@ -16,9 +16,9 @@ core::Topology TopologyInContext(const swarm::Volume& volume) {
 core::Context OwnKeys(const swarm::Volume& volume, const swarm::Publication& publication,
                       const std::string& attach) {
   core::Context keys = volume.context;
-  if (!attach.empty()) keys[base::kAttachKey] = attach;
-  if (publication.declined) keys[base::kDeclinedKey] = "true";
-  if (publication.admitted) keys[base::kAdmittedKey] = "true";
+  if (!attach.empty()) keys[core::kAttachKey] = attach;
+  if (publication.declined) keys[core::kDeclinedKey] = "true";
+  if (publication.admitted) keys[core::kAdmittedKey] = "true";
   return keys;
 }
 
@@ -111,12 +111,12 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
     done = done && answer.ok();
     deferred = deferred || IsDeferral(answer);
     if (answer.ok() && attach) {
-      const auto key = answer.publish_context.find(base::kAttachKey);
+      const auto key = answer.publish_context.find(core::kAttachKey);
       attach_keys_[volume.id + publication.node_id] =
           key == answer.publish_context.end() ? "" : key->second;
       publication = {publication.node_id, swarm::Phase::kInUse, !answer.publish_context.empty(),
-                     answer.publish_context.contains(base::kDeclinedKey),
-                     answer.publish_context.contains(base::kAdmittedKey)};
+                     answer.publish_context.contains(core::kDeclinedKey),
+                     answer.publish_context.contains(core::kAdmittedKey)};
     }
     if (attach || !answer.ok()) after.push_back(publication);
   }

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "core/model/report.h"
+
 namespace shim::sim {
 namespace {
 

@@ -15,6 +15,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "core/model/report.h"
 #include "scenarios/fixture.h"
 
 namespace shim::sim {

@@ -4,7 +4,8 @@
 #include <gtest/gtest.h>
 
 #include "core/generic_engine.h"
-#include "engines/nomad/names.h"
+#include "core/model/report.h"
+#include "engines/nomad/state/names.h"
 #include "models/machine.h"
 #include "simulation/runs.h"
 

@@ -4,6 +4,7 @@
 #include <absl/strings/match.h>
 #include <gtest/gtest.h>
 
+#include "core/model/report.h"
 #include "simulation/runs.h"
 
 namespace shim::sim {

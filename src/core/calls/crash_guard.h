@@ -1,7 +1,8 @@
 #pragma once
 
 #include "core/ledger/ledger.h"
-#include "core/model/report.h"
+#include "core/model/notice.h"
+#include "core/model/request.h"
 
 namespace shim::core {
 

@@ -1,5 +1,7 @@
 #include "core/calls/detach_gate.h"
 
+#include "core/ports/plugin.h"
+
 namespace shim::core {
 namespace {
 

@@ -1,10 +1,14 @@
 #pragma once
 
 #include "core/calls/operation.h"
+#include "core/model/advice.h"
 #include "core/model/folders.h"
-#include "core/model/report.h"
+#include "core/model/mounts.h"
+#include "core/model/release.h"
 
 namespace shim::core {
+
+struct Report;
 
 // What never changes about an engine.
 struct Traits {

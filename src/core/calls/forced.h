@@ -2,7 +2,7 @@
 
 #include "core/calls/tracer.h"
 #include "core/ledger/ledger.h"
-#include "core/model/report.h"
+#include "core/model/notice.h"
 
 // Volumes that were taken from a node which had not unmounted them. Unless that node was off, it
 // may have written beside the next one, so the operator is told for a day.

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "core/ledger/ledger.h"
+#include "core/model/request.h"
 #include "core/model/waits.h"
 
 namespace shim::core {

@@ -3,9 +3,10 @@
 #include <functional>
 #include <list>
 
-#include "async/future.h"
 #include "core/calls/keyed_queue.h"
 #include "core/ledger/ledger.h"
+#include "core/model/request.h"
+#include "lib/async/future.h"
 
 namespace shim::core {
 

@@ -1,9 +1,10 @@
 #include "core/calls/plugin_caller.h"
 
-#include "base/text.h"
 #include "core/calls/forced.h"
 #include "core/ledger/creation_change.h"
 #include "core/ledger/step_change.h"
+#include "core/ports/plugin.h"
+#include "lib/base/text.h"
 
 namespace shim::core {
 namespace {

@@ -1,6 +1,6 @@
 #include "core/calls/tracer.h"
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace shim::core {
 

@@ -1,7 +1,9 @@
 #pragma once
 
-#include "core/model/policy.h"
-#include "core/ports.h"
+#include "core/model/mode.h"
+#include "core/model/request.h"
+#include "core/ports/trace.h"
+#include "lib/async/executor.h"
 
 namespace shim::core {
 

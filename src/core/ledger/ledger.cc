@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
-#include "base/text.h"
 #include "core/ledger/recovery.h"
+#include "core/ports/storage.h"
+#include "core/ports/trace.h"
+#include "lib/base/text.h"
 
 namespace shim::core {
 namespace {

@@ -6,9 +6,14 @@
 #include <unordered_map>
 
 #include "core/model/policy.h"
-#include "core/ports.h"
+#include "core/model/records.h"
+#include "core/ports/host.h"
+#include "core/ports/world.h"
+#include "lib/async/future.h"
 
 namespace shim::core {
+
+struct Policy;
 
 // The ledger's contents in memory, where decisions read them. Every edit is written behind, and
 // edits that come together share one write. A ledger in trouble never holds up an edit.

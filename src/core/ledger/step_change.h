@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/ledger/ledger.h"
+#include "core/model/request.h"
 
 namespace shim::core {
 

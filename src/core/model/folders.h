@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/model/request.h"
+#include "core/model/method.h"
 
 // Where a volume lies on a share, for a plugin that lets an option choose that.
 namespace shim::core {

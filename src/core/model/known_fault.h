@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "base/version.h"
+#include "lib/base/version.h"
 
 namespace shim::core {
 

@@ -4,18 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "lib/base/mount.h"
+
 namespace shim::core {
 
-// One line of /proc/PID/mountinfo.
-struct Mount {
-  int id = 0;
-  int parent_id = 0;
-  std::string device;  // "major:minor"
-  std::string root;    // The folder of that file system which is mounted.
-  std::string path;
-};
-
-using MountTable = std::vector<Mount>;
+using base::Mount;
+using base::MountTable;
 
 // Whether anything is mounted at or below `path`.
 bool IsMounted(const MountTable& table, const std::string& path);

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "core/model/mode.h"
+
 namespace shim::core {
 
 // How far calls are kept apart, beyond one at a time for a volume.
@@ -15,8 +17,6 @@ enum class Order {
   kController,  // All calls to the controller service do.
   kPlugin,      // All changing calls do.
 };
-
-enum class Mode { kOn, kReport, kOff };
 
 // Each kind of thing that the shim does unasked.
 struct Repairs {

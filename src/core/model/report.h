@@ -1,35 +1,13 @@
 #pragma once
 
 #include "core/model/advice.h"
+#include "core/model/notice.h"
 #include "core/model/records.h"
-#include "core/model/request.h"
+#include "core/model/usage.h"
 #include "core/model/waits.h"
-#include "core/ports.h"
 
 // What the operator's commands learn from a running core.
 namespace shim::core {
-
-// Something that is off, degraded or withheld, and what the operator can do about it.
-struct Notice {
-  std::string topic;  // A fixed word, such as "ledger" or "engine-api".
-  std::string text;
-  std::string remedy;
-  std::string host;      // Where to look next, if that is another host.
-  bool problem = false;  // `doctor` fails on it. Any other is a warning.
-
-  bool operator==(const Notice&) const = default;
-};
-
-// The engine has killed the plugin before it was healthy. `host` is where.
-inline constexpr char kSlowStartTopic[] = "slow-start";
-// The engine goes by the capabilities that the plugin had before it got the shim.
-inline constexpr char kOldCapabilitiesTopic[] = "old-capabilities";
-
-// What only `doctor` says, as no volume has come to harm yet.
-struct Remark {
-  Notice notice;
-  bool warning = false;
-};
 
 struct User {
   std::string name;   // A task or allocation, as the operator knows it.
@@ -37,25 +15,6 @@ struct User {
   std::string state;  // The engine's word, which is "running" while it runs.
   std::optional<absl::Time> since;
   std::string remedy;  // How to make it let go of the volume.
-};
-
-// The engine's own record that a volume is on a node, or on its way to or from it.
-struct Claim {
-  enum class Phase { kAttaching, kInUse, kUnmounting, kDetaching };
-
-  std::string node;  // As NodeReport::engine_id, also if the cluster no longer lists it.
-  Phase phase = Phase::kInUse;
-};
-
-// A published volume that its containers cannot rely on.
-struct SickMount {
-  std::string path;
-  std::string cause;  // "lost", "dead", "hung" or "abnormal".
-  std::string text;
-  std::string remedy;
-  std::string node;  // As NodeReport::engine_id. Empty for this node.
-
-  bool operator==(const SickMount&) const = default;
 };
 
 struct VolumeReport {
@@ -123,17 +82,6 @@ struct Report {
   Advice advice;
   std::vector<Remark> remarks;
   std::string shim_version;
-};
-
-struct ReleaseRequest {
-  std::string volume_id;
-  std::string node_gone;  // The operator's word that this node is gone: a name or either ID.
-  bool dry_run = false;
-};
-
-struct ReleaseResult {
-  std::vector<std::string> steps;  // In words: what was done, or in a dry run would be.
-  absl::Status status;             // Why it stopped, naming the user if there is one.
 };
 
 }  // namespace shim::core

@@ -9,52 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "core/model/topology.h"
+#include "core/model/method.h"
 
 namespace shim::core {
-
-// The calls that change something, and the one question that the core asks about a volume.
-enum class Method {
-  kCreate,
-  kDelete,
-  kAttach,
-  kDetach,
-  kStage,
-  kUnstage,
-  kPublish,
-  kUnpublish,
-  kControllerExpand,
-  kNodeExpand,
-  kModify,
-  kCreateSnapshot,
-  kDeleteSnapshot,
-  kCreateGroupSnapshot,
-  kDeleteGroupSnapshot,
-  kValidate,
-};
-
-// CSI's name, such as "ControllerPublishVolume".
-std::string Name(Method method);
-std::optional<Method> MethodNamed(const std::string& name);
-bool IsNodeCall(Method method);
-bool IsAttachOrDetach(Method method);
-
-// Numbered as in CSI.
-enum class Access {
-  kUnknown,
-  kSingleNodeWriter,
-  kSingleNodeReader,
-  kMultiNodeReader,
-  kMultiNodeSingleWriter,
-  kMultiNodeMultiWriter,
-  kSingleNodeSingleWriter,
-  kSingleNodeMultiWriter,
-};
-
-bool IsSingleNode(Access access);
-
-using Code = absl::StatusCode;  // Numbered as in gRPC.
-using Context = std::map<std::string, std::string>;
 
 // A message as it was received. The core only hands it on, so it never holds a secret in the open.
 struct Wire {
@@ -94,7 +51,7 @@ struct Request {
   bool has_publish_context = false;
   // The volume's, if the shim put that into its context. For an import, what the user requires.
   Topology topology;
-  Context own_keys;  // What shims have left for each other in its contexts. See base/places.h.
+  Context own_keys;  // What shims have left for each other in its contexts. See places.h.
   std::vector<std::string> secret_names;  // Of an attach. Never their values.
 
   // Equal for requests that are equal as decoded, secrets and unknown fields included. Printable.
@@ -109,15 +66,6 @@ struct Request {
   bool clear_read_only = false;  // For kAttach.
   Topology preferred;            // For a kCreate that asks for no topology itself.
   bool block = false;            // For an expand: the volume has no file system.
-};
-
-struct NewVolume {
-  std::string id;
-  int64_t capacity = 0;
-  Context context;
-  Topology topology;
-
-  bool operator==(const NewVolume&) const = default;
 };
 
 struct NewSnapshot {
@@ -153,16 +101,6 @@ bool IsUncertain(Code code);
 
 // "FAILED_PRECONDITION: the message".
 std::string Describe(const Answer& answer);
-
-// Why the shim does something by itself.
-struct Reason {
-  Reason() = default;
-  Reason(std::string kind, std::string words) : cause(std::move(kind)), text(std::move(words)) {}
-
-  // One of a few fixed words, fit for a metric's label. Empty for the engine's calls.
-  std::string cause;
-  std::string text;
-};
 
 // The node or path that a call is about; empty if it is about the whole volume.
 std::string PlaceOf(const Request& request);

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/model/request.h"
+#include "core/model/method.h"
 
 // What keeps tasks from starting, in terms that fit any engine.
 namespace shim::core {

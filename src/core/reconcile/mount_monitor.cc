@@ -1,6 +1,8 @@
 #include "core/reconcile/mount_monitor.h"
 
-#include "base/text.h"
+#include "core/model/mounts.h"
+#include "core/ports/plugin.h"
+#include "lib/base/text.h"
 
 namespace shim::core {
 namespace {

@@ -3,7 +3,8 @@
 #include "core/calls/history.h"
 #include "core/calls/operation.h"
 #include "core/calls/tracer.h"
-#include "core/model/report.h"
+#include "core/model/notice.h"
+#include "core/model/usage.h"
 
 namespace shim::core {
 

@@ -5,7 +5,7 @@
 #include <functional>
 #include <map>
 
-#include "async/future.h"
+#include "lib/async/future.h"
 
 namespace shim::core {
 
@@ -21,7 +21,7 @@ using Repair = async::Task<absl::StatusOr<Outcome>>;
 Repair Change(async::Task<absl::Status> change);
 Repair Change(const async::Future<absl::Status>& change);
 
-// Decides when an engine's repairs run. A reconciler makes a pass over each snapshot of the
+// Decides when an engine's repairs run. A reconciler makes a pass over each view of the
 // cluster, and names what it finds by a key of its choice. A key that a pass does not name is
 // forgotten.
 class RepairScheduler {
@@ -37,7 +37,7 @@ class RepairScheduler {
   RepairScheduler(async::Executor& executor, Pacing pacing)
       : executor_(executor), pacing_(pacing) {}
 
-  // `seen` is when the snapshot was asked for.
+  // `seen` is when the view was asked for.
   void BeginPass(absl::Time seen);
   void EndPass();
   // When something that this pass named will be due.

@@ -1,5 +1,7 @@
 #include "core/rules/attach.h"
 
+#include "core/ports/plugin.h"
+
 namespace shim::core {
 namespace {
 

@@ -1,9 +1,10 @@
 #include "core/rules/create.h"
 
 #include "absl/strings/str_cat.h"
-#include "base/text.h"
 #include "core/ledger/creation_change.h"
 #include "core/model/folders.h"
+#include "core/ports/plugin.h"
+#include "lib/base/text.h"
 
 namespace shim::core {
 namespace {

@@ -8,8 +8,8 @@
 #include <tuple>
 #include <vector>
 
-#include "async/future.h"
-#include "engines/nomad/deployment.h"
+#include "engines/nomad/state/deployment.h"
+#include "lib/async/future.h"
 
 // Nomad's API, reduced to what the rules depend on. api/ speaks it over HTTP; the
 // simulator models it.
@@ -50,7 +50,7 @@ struct Allocation {
 };
 
 // A task group that should run, and that has not got as far as starting its tasks.
-struct Placement {
+struct Unstarted {
   enum class State {
     kBlocked,  // The scheduler finds no node for it.
     kPending,  // Also after it was stopped, as its client goes on asking for the claim.
@@ -172,7 +172,7 @@ class Api {
   virtual Reply<std::vector<Allocation>> AllocationsOn(const std::string& node_id) = 0;
   virtual Reply<OwnTask> ReadOwnTask() = 0;
   // Of all jobs, whatever volumes they have.
-  virtual Reply<std::vector<Placement>> Placements() = 0;
+  virtual Reply<std::vector<Unstarted>> UnstartedAllocations() = 0;
   virtual Reply<std::optional<Job>> ReadJob(const JobName& name) = 0;
 
   // Paths and their indexes.

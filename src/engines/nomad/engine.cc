@@ -1,20 +1,22 @@
 #include "engines/nomad/engine.h"
 
-#include "base/text.h"
 #include "core/generic_engine.h"
 #include "core/ledger/creation_change.h"
-#include "engines/nomad/controller_calls.h"
-#include "engines/nomad/deferrals.h"
-#include "engines/nomad/drain.h"
-#include "engines/nomad/mount_guard.h"
-#include "engines/nomad/names.h"
-#include "engines/nomad/node_calls.h"
-#include "engines/nomad/node_leases.h"
-#include "engines/nomad/release.h"
-#include "engines/nomad/report.h"
-#include "engines/nomad/retry.h"
-#include "engines/nomad/standby.h"
-#include "engines/nomad/waits.h"
+#include "core/model/report.h"
+#include "core/ports/plugin.h"
+#include "engines/nomad/before_1_10/standby.h"
+#include "engines/nomad/controller/controller_calls.h"
+#include "engines/nomad/controller/deferrals.h"
+#include "engines/nomad/controller/node_leases.h"
+#include "engines/nomad/controller/release.h"
+#include "engines/nomad/explain/report.h"
+#include "engines/nomad/explain/waits.h"
+#include "engines/nomad/node/drain.h"
+#include "engines/nomad/node/mount_guard.h"
+#include "engines/nomad/node/node_calls.h"
+#include "engines/nomad/state/names.h"
+#include "engines/nomad/state/retry.h"
+#include "lib/base/text.h"
 
 namespace shim::nomad {
 namespace {
@@ -95,8 +97,8 @@ class NomadEngine : public core::GenericEngine {
   }
 
   std::optional<std::string> StillMountedOn(const core::Detach& detach) const override {
-    const std::shared_ptr<const ClusterSnapshot> snapshot = watcher_.snapshot();
-    return AbsentUser(snapshot->Of(detach.volume_id), watcher_.MembershipOf(snapshot->nodes),
+    const std::shared_ptr<const ClusterView> view = watcher_.view();
+    return AbsentUser(view->Of(detach.volume_id), watcher_.MembershipOf(view->nodes),
                       detach.node_id);
   }
 
@@ -119,7 +121,7 @@ class NomadEngine : public core::GenericEngine {
 
   std::vector<std::string> NamesOf(const std::string& volume_id) const override {
     std::vector<std::string> names;
-    for (const Volume& volume : watcher_.snapshot()->Of(volume_id).registrations)
+    for (const Volume& volume : watcher_.view()->Of(volume_id).registrations)
       names.insert(names.end(), {volume.name.ToString(), volume.name.id});
     if (const core::Volume* known = core_.ledger.Find(volume_id);
         known != nullptr && names.empty()) {
@@ -143,7 +145,7 @@ class NomadEngine : public core::GenericEngine {
     for (core::Notice& notice : link_.Notices()) report.notices.push_back(std::move(notice));
     if (reconciler_) {
       DescribeCluster(link_, watcher_, *reconciler_, report);
-      DescribeWaits(link_, watcher_, placements_, report);
+      DescribeWaits(link_, watcher_, waiters_, report);
     }
     report.node_only = link_.deployment.role == Deployment::Role::kNode;
     DescribeMounts(report);
@@ -198,21 +200,21 @@ class NomadEngine : public core::GenericEngine {
     link_.Spawn(watcher_.Run());
     link_.Spawn(reconciler_->Run());
     link_.Spawn(StandBy(link_, watcher_, *reconciler_, core_.attaches));
-    link_.Spawn(placements_.Run());
+    link_.Spawn(waiters_.Run());
     link_.Spawn(CheckRightToRepair());
     while (true) {
-      const std::shared_ptr<const ClusterSnapshot> before = watcher_.snapshot();
-      co_await watcher_.NextSnapshot(kReviewInterval);
+      const std::shared_ptr<const ClusterView> before = watcher_.view();
+      co_await watcher_.NextView(kReviewInterval);
       deferrals_.Review();
-      if (watcher_.snapshot() == before) continue;
+      if (watcher_.view() == before) continue;
       co_await leases_.Reconcile();
-      ForgetDeleted(*before, *watcher_.snapshot());
+      ForgetDeleted(*before, *watcher_.view());
     }
   }
 
   // The delete may have gone through another controller. Nomad lists a new volume only after its
   // create.
-  void ForgetDeleted(const ClusterSnapshot& before, const ClusterSnapshot& now) {
+  void ForgetDeleted(const ClusterView& before, const ClusterView& now) {
     core_.ledger.EraseIdle([&](const core::Volume& volume) {
       return now.Of(volume.id).registrations.empty() && core_.operations.IsIdle(volume.id) &&
              (before.Of(volume.id).registrations.empty()
@@ -279,7 +281,7 @@ class NomadEngine : public core::GenericEngine {
   NodeReconciler node_{link_, core_, node_calls_};
   const MountGuard mount_guard_{link_, node_, [this] { return AskForOwnTask(); }};
   Drain drain_{link_, core_.ledger, core_.host, node_};
-  Placements placements_{link_, watcher_};
+  Waiters waiters_{link_, watcher_};
   std::optional<Reconciler> reconciler_;  // Once the plugin's ID is known; never on a node plugin.
 };
 

@@ -2,7 +2,7 @@
 
 #include "core/services.h"
 #include "engines/nomad/api.h"
-#include "engines/nomad/deployment.h"
+#include "engines/nomad/state/deployment.h"
 
 namespace shim::nomad {
 

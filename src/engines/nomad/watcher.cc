@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace shim::nomad {
 namespace {
@@ -45,7 +45,7 @@ async::Task<> Watcher::Run() {
 
 bool Watcher::IsFresh() const {
   return link_.Trouble(Need::kWatching).ok() &&
-         link_.Now() - snapshot_->asked < link_.deployment.watch_interval + kLongestRound;
+         link_.Now() - view_->asked < link_.deployment.watch_interval + kLongestRound;
 }
 
 Membership Watcher::MembershipOf(const Nodes& nodes, const std::string& declared_gone) const {
@@ -53,8 +53,8 @@ Membership Watcher::MembershipOf(const Nodes& nodes, const std::string& declared
 }
 
 async::Task<absl::Status> Watcher::Poll() {
-  const auto snapshot = std::make_shared<ClusterSnapshot>();
-  snapshot->asked = link_.Now();
+  const auto view = std::make_shared<ClusterView>();
+  view->asked = link_.Now();
   const Block block = {std::exchange(index_, 0), link_.deployment.watch_interval / 2};
   auto list = co_await link_.api.Volumes(link_.deployment.plugin, "", block);
   if (!list.ok()) co_return list.status();
@@ -62,21 +62,21 @@ async::Task<absl::Status> Watcher::Poll() {
   if (!claims.ok()) co_return claims;
   for (Volume& volume : list->volumes) {
     if (IsOwn(volume.name)) {
-      snapshot->own_volumes.push_back(volume.name);
+      view->own_volumes.push_back(volume.name);
     } else {
-      VolumeState& state = snapshot->volumes[volume.csi_id];
+      VolumeState& state = view->volumes[volume.csi_id];
       state.registrations.push_back(std::move(volume));
     }
   }
 
-  const absl::Status notes = co_await AddNotes(*snapshot);
+  const absl::Status notes = co_await AddNotes(*view);
   link_.Report(Need::kNotes, notes);
-  for (auto& [id, state] : snapshot->volumes) state.id = id;
+  for (auto& [id, state] : view->volumes) state.id = id;
 
   auto nodes = co_await ListNodes(std::vector<std::string>());
   if (!nodes.ok()) co_return nodes.status();
-  snapshot->nodes = *std::move(nodes);
-  snapshot_ = snapshot;
+  view->nodes = *std::move(nodes);
+  view_ = view;
   first_seen_ = std::min(first_seen_, link_.Now());
   index_ = list->index;
   co_return absl::OkStatus();
@@ -92,7 +92,7 @@ async::Task<absl::Status> Watcher::AddClaims(std::vector<Volume>& volumes) {
   for (const Allocation& allocation : *allocations) live[allocation.id] = allocation;
 
   for (Volume& volume : volumes) {
-    if (!volume.claimed || CarryOver(snapshot_->Of(volume.csi_id), live, volume)) continue;
+    if (!volume.claimed || CarryOver(view_->Of(volume.csi_id), live, volume)) continue;
     const auto read = co_await link_.api.ReadVolume(volume.name);
     // Nomad's API cannot name a volume with a slash in its ID, which must not hide all others.
     if (!read.ok() && !absl::IsNotFound(read.status())) co_return read.status();
@@ -111,7 +111,7 @@ async::Task<absl::StatusOr<std::vector<Volume>>> Watcher::Registrations(std::str
   std::set<VolumeName> names;
   for (const Volume& volume : list->volumes) names.insert(volume.name);
   // In case the list leaves one out.
-  for (const Volume& volume : snapshot_->Of(volume_id).registrations) names.insert(volume.name);
+  for (const Volume& volume : view_->Of(volume_id).registrations) names.insert(volume.name);
 
   std::vector<Volume> volumes;
   for (const VolumeName& name : names) {
@@ -124,7 +124,7 @@ async::Task<absl::StatusOr<std::vector<Volume>>> Watcher::Registrations(std::str
 }
 
 async::Task<absl::StatusOr<Nodes>> Watcher::ListNodes(std::vector<std::string> expected) {
-  const std::shared_ptr<const ClusterSnapshot> before = snapshot_;
+  const std::shared_ptr<const ClusterView> before = view_;
   const auto list = co_await link_.api.Nodes();
   if (!list.ok()) co_return list.status();
   if (list->empty()) co_return absl::DataLossError("Nomad lists no node at all");
@@ -168,7 +168,7 @@ template <typename Note>
 async::Task<absl::StatusOr<std::vector<Note>>> Watcher::ReadNotes(
     std::string prefix, std::vector<Note> VolumeState::*kind,
     absl::StatusOr<Note> (*decode)(const Variable&)) {
-  const std::shared_ptr<const ClusterSnapshot> before = snapshot_;
+  const std::shared_ptr<const ClusterView> before = view_;
   const auto list = co_await link_.api.Variables(prefix);
   if (!list.ok()) co_return list.status();
   // An index is that of one write, so it names one Variable.
@@ -200,17 +200,16 @@ async::Task<absl::StatusOr<std::vector<Attachment>>> Watcher::Attachments(
                    DecodeAttachment);
 }
 
-async::Task<absl::Status> Watcher::AddNotes(ClusterSnapshot& snapshot) {
+async::Task<absl::Status> Watcher::AddNotes(ClusterView& view) {
   unreadable_ = absl::OkStatus();
   const auto attachments =
       co_await ReadNotes(link_.paths().Attachments(), &VolumeState::attachments, DecodeAttachment);
   if (!attachments.ok()) co_return attachments.status();
   const auto mounts = co_await ReadNotes(link_.paths().Mounts(), &VolumeState::mounts, DecodeMount);
   if (!mounts.ok()) co_return mounts.status();
-  for (const Attachment& one : *attachments)
-    snapshot.volumes[one.volume_id].attachments.push_back(one);
-  for (const Mount& one : *mounts) snapshot.volumes[one.volume_id].mounts.push_back(one);
-  snapshot.has_notes = true;
+  for (const Attachment& one : *attachments) view.volumes[one.volume_id].attachments.push_back(one);
+  for (const Mount& one : *mounts) view.volumes[one.volume_id].mounts.push_back(one);
+  view.has_notes = true;
   co_return unreadable_;
 }
 

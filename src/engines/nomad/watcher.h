@@ -1,11 +1,11 @@
 #pragma once
 
-#include "engines/nomad/link.h"
-#include "engines/nomad/snapshot.h"
+#include "engines/nomad/state/link.h"
+#include "engines/nomad/state/view.h"
 
 namespace shim::nomad {
 
-// Follows Nomad's state with five lists a poll, and reads only what has changed. The snapshot says
+// Follows Nomad's state with five lists a poll, and reads only what has changed. The view says
 // where to look; whatever takes a volume from a node asks afresh first.
 //
 // It never uses the event stream: before Nomad 1.11.1, sending a volume there erases its secrets.
@@ -15,9 +15,9 @@ class Watcher {
 
   async::Task<> Run();
   // Ends when the next poll has succeeded, or after `limit`.
-  async::Task<> NextSnapshot(absl::Duration limit) { return changed_.Wait(limit); }
+  async::Task<> NextView(absl::Duration limit) { return changed_.Wait(limit); }
 
-  std::shared_ptr<const ClusterSnapshot> snapshot() const { return snapshot_; }
+  std::shared_ptr<const ClusterView> view() const { return view_; }
   bool IsFresh() const;
   // When the first poll succeeded. Of what a node did before that, nothing is known.
   absl::Time first_seen() const { return first_seen_; }
@@ -32,14 +32,14 @@ class Watcher {
  private:
   async::Task<absl::Status> Poll();
   async::Task<absl::Status> AddClaims(std::vector<Volume>& volumes);
-  async::Task<absl::Status> AddNotes(ClusterSnapshot& snapshot);
+  async::Task<absl::Status> AddNotes(ClusterView& view);
   template <typename Note>
   async::Task<absl::StatusOr<std::vector<Note>>> ReadNotes(
       std::string prefix, std::vector<Note> VolumeState::*kind,
       absl::StatusOr<Note> (*decode)(const Variable&));
 
   Link& link_;
-  std::shared_ptr<const ClusterSnapshot> snapshot_ = std::make_shared<ClusterSnapshot>();
+  std::shared_ptr<const ClusterView> view_ = std::make_shared<ClusterView>();
   uint64_t index_ = 0;
   absl::Time first_seen_ = absl::InfiniteFuture();
   absl::Status unreadable_;  // The first note of this poll that could not be decoded.

@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "async/future.h"
-#include "engines/swarm/cluster.h"
+#include "engines/swarm/state/cluster.h"
+#include "lib/async/future.h"
 
 namespace shim::swarm {
 

@@ -1,14 +1,16 @@
 #include "engines/swarm/engine.h"
 
-#include "base/text.h"
 #include "core/generic_engine.h"
-#include "engines/swarm/attachments.h"
-#include "engines/swarm/controller_calls.h"
-#include "engines/swarm/guard.h"
-#include "engines/swarm/node_calls.h"
-#include "engines/swarm/notes.h"
-#include "engines/swarm/release.h"
-#include "engines/swarm/report.h"
+#include "core/model/report.h"
+#include "core/ports/plugin.h"
+#include "engines/swarm/calls/controller_calls.h"
+#include "engines/swarm/calls/guard.h"
+#include "engines/swarm/calls/node_calls.h"
+#include "engines/swarm/explain/report.h"
+#include "engines/swarm/repairs/detaches.h"
+#include "engines/swarm/repairs/release.h"
+#include "engines/swarm/state/notes.h"
+#include "lib/base/text.h"
 
 namespace shim::swarm {
 namespace {
@@ -99,21 +101,20 @@ class SwarmEngine final : public core::GenericEngine {
     if (operation.request.method == Method::kUnpublish)
       co_return co_await AskGuard(operation.request.target_path);
     if (!watcher_) co_return absl::UnavailableError("there is no Docker API to ask");
-    std::shared_ptr<const ClusterSnapshot> snapshot = watcher_->snapshot();
-    if (snapshot && snapshot->leads() &&
-        (core_.executor.Now() - snapshot->asked > core::kEvidenceLife / 4 ||
-         !core_.history.QuietSince(detach.volume_id, detach.node_id, snapshot->asked))) {
-      snapshot = co_await watcher_->Fresh();
+    std::shared_ptr<const ClusterView> view = watcher_->view();
+    if (view && view->leads() &&
+        (core_.executor.Now() - view->asked > core::kEvidenceLife / 4 ||
+         !core_.history.QuietSince(detach.volume_id, detach.node_id, view->asked))) {
+      view = co_await watcher_->Fresh();
     }
     const Attachment attachment = {detach.volume_id, detach.node_id};
-    co_return co_await swarm::CheckDetach(core_.ledger, watcher_->state(), *api_, snapshot,
-                                          attachment);
+    co_return co_await swarm::CheckDetach(core_.ledger, watcher_->state(), *api_, view, attachment);
   }
 
   std::optional<std::string> StillMountedOn(const core::Detach& detach) const override {
-    const ClusterSnapshot* snapshot = watcher_ ? watcher_->snapshot().get() : nullptr;
-    if (snapshot == nullptr) return GenericEngine::StillMountedOn(detach);
-    return AbsentUser(core_.ledger, *snapshot, {detach.volume_id, detach.node_id});
+    const ClusterView* view = watcher_ ? watcher_->view().get() : nullptr;
+    if (view == nullptr) return GenericEngine::StillMountedOn(detach);
+    return AbsentUser(core_.ledger, *view, {detach.volume_id, detach.node_id});
   }
 
   bool HasEvidence() const override { return api_ != nullptr; }
@@ -124,8 +125,8 @@ class SwarmEngine final : public core::GenericEngine {
 
   std::vector<std::string> NamesOf(const std::string& volume_id) const override {
     std::vector<std::string> names;
-    if (watcher_ && watcher_->snapshot()) {
-      for (const Volume* record : watcher_->snapshot()->RecordsOf(volume_id))
+    if (watcher_ && watcher_->view()) {
+      for (const Volume* record : watcher_->view()->RecordsOf(volume_id))
         names.insert(names.end(), {record->id, record->name});
     }
     for (const core::Level level : {core::Level::kStaged, core::Level::kPublished}) {
@@ -140,22 +141,22 @@ class SwarmEngine final : public core::GenericEngine {
                                                        std::string name) override {
     const auto recorded = co_await GenericEngine::OtherNameOf(volume_id, name);
     if (!watcher_) co_return recorded;
-    std::shared_ptr<const ClusterSnapshot> snapshot = watcher_->snapshot();
-    if (!snapshot || !recorded->empty() || !snapshot->OtherNameOn(volume_id, name).empty())
-      snapshot = co_await watcher_->Fresh();
-    if (!snapshot) co_return NoApi();
-    co_return snapshot->OtherNameOn(volume_id, name);
+    std::shared_ptr<const ClusterView> view = watcher_->view();
+    if (!view || !recorded->empty() || !view->OtherNameOn(volume_id, name).empty())
+      view = co_await watcher_->Fresh();
+    if (!view) co_return NoApi();
+    co_return view->OtherNameOn(volume_id, name);
   }
 
   async::Task<absl::StatusOr<core::NamedOptions>> OptionsInUse() override {
     core::NamedOptions options;
-    const auto snapshot = watcher_ ? watcher_->snapshot() : nullptr;
-    if (!snapshot) co_return NoApi();
-    for (const Volume* volume : snapshot->volumes()) {
+    const auto view = watcher_ ? watcher_->view() : nullptr;
+    if (!view) co_return NoApi();
+    for (const Volume* volume : view->volumes()) {
       options.emplace(volume->name, volume->options)
           ->second.insert(volume->context.begin(), volume->context.end());
     }
-    for (const Disk& disk : *snapshot->cluster.disks) {
+    for (const Disk& disk : *view->cluster.disks) {
       if (disk.kept) options.emplace(disk.csi_id, disk.kept->context);
     }
     co_return options;
@@ -216,9 +217,8 @@ class SwarmEngine final : public core::GenericEngine {
     core::Ledger& ledger = core_.ledger;
     if (watcher_) watcher_->Hurry();
     if (release.node_gone.empty()) co_return absl::OkStatus();
-    if (const ClusterSnapshot* snapshot = watcher_ ? watcher_->snapshot().get() : nullptr) {
-      NoteSettled(ledger, *snapshot,
-                  {release.volume_id, GoneCsiNode(ledger, *snapshot, release), true});
+    if (const ClusterView* view = watcher_ ? watcher_->view().get() : nullptr) {
+      NoteSettled(ledger, *view, {release.volume_id, GoneCsiNode(ledger, *view, release), true});
     } else {
       kNamelessSettled.Set(ledger, release.volume_id);
     }
@@ -241,9 +241,9 @@ class SwarmEngine final : public core::GenericEngine {
   // Another leader may have given the volume to that node again while the call was queued.
   bool IsFromFormerLeader(const core::Operation& operation) const {
     if (!watcher_) return false;
-    const ClusterSnapshot* snapshot = watcher_->snapshot().get();
-    if (snapshot == nullptr) return core_.executor.Now() - operation.since > core::kEvidenceLife;
-    return snapshot->asked > operation.since && !snapshot->leads();
+    const ClusterView* view = watcher_->view().get();
+    if (view == nullptr) return core_.executor.Now() - operation.since > core::kEvidenceLife;
+    return view->asked > operation.since && !view->leads();
   }
 
   async::Task<Answer> Delete(core::Operation& operation, Request request) {

@@ -2,19 +2,20 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "engines/swarm/attachments.h"
-#include "engines/swarm/holders.h"
-#include "engines/swarm/notes.h"
-#include "engines/swarm/pending_attaches.h"
-#include "engines/swarm/permits.h"
-#include "engines/swarm/replace.h"
-#include "engines/swarm/report.h"
-#include "engines/swarm/rest.h"
-#include "engines/swarm/sizes.h"
-#include "engines/swarm/topology.h"
-#include "engines/swarm/volume_snapshots.h"
-#include "engines/swarm/wake.h"
+#include "core/ports/plugin.h"
+#include "engines/swarm/disks/sizes.h"
+#include "engines/swarm/disks/snapshots.h"
+#include "engines/swarm/explain/report.h"
+#include "engines/swarm/repairs/detaches.h"
+#include "engines/swarm/repairs/pending_attaches.h"
+#include "engines/swarm/repairs/placement.h"
+#include "engines/swarm/repairs/replace.h"
+#include "engines/swarm/repairs/wake.h"
+#include "engines/swarm/sharing/grants.h"
+#include "engines/swarm/sharing/holders.h"
+#include "engines/swarm/state/notes.h"
+#include "engines/swarm/state/rest.h"
+#include "lib/base/text.h"
 
 namespace shim::swarm {
 namespace {
@@ -50,7 +51,7 @@ Watcher::Watcher(const core::Services& core, Api& api, absl::Duration interval)
   core.executor.Spawn(Watch());
 }
 
-async::Task<std::shared_ptr<const ClusterSnapshot>> Watcher::Fresh() {
+async::Task<std::shared_ptr<const ClusterView>> Watcher::Fresh() {
   const absl::Time since = core_.executor.Now();
   while (last_asked_ <= since) {
     const absl::Duration left = since + kLookPatience - core_.executor.Now();
@@ -58,14 +59,14 @@ async::Task<std::shared_ptr<const ClusterSnapshot>> Watcher::Fresh() {
     Hurry();
     co_await looked_.Wait(left);
   }
-  co_return snapshot_;
+  co_return view_;
 }
 
 async::Task<> Watcher::Survey() {
   const absl::Time end = core_.executor.Now() + kSurveyPatience;
   queries_.BeginSurvey();
   if (resting_) co_await Fresh();
-  while (snapshot_ && !queries_.HasAllAnswers(*snapshot_) && core_.executor.Now() < end) {
+  while (view_ && !queries_.HasAllAnswers(*view_) && core_.executor.Now() < end) {
     Hurry();
     co_await looked_.Wait(end - core_.executor.Now());
   }
@@ -103,14 +104,14 @@ void Watcher::KnowsCapabilities() {
 }
 
 bool Watcher::HasOldCapabilities() const {
-  return snapshot_ && snapshot_->leads() && state_.connected && !knows_capabilities_ &&
+  return view_ && view_->leads() && state_.connected && !knows_capabilities_ &&
          kOldCapabilities.Has(core_.ledger, "");
 }
 
 std::vector<core::Wait> Watcher::Waits(std::set<std::string>* nodes_asked) const {
-  if (!snapshot_) return {};
+  if (!view_) return {};
   std::optional<NodeAnswer> own;
-  return waiting_.List(*snapshot_, core_.executor.Now(),
+  return waiting_.List(*view_, core_.executor.Now(),
                        [&](const Node& node) -> absl::StatusOr<const NodeAnswer*> {
                          if (nodes_asked != nullptr) nodes_asked->insert(node.id);
                          if (node.id != self_.node_id) return queries_.AnswerOf(node);
@@ -158,11 +159,11 @@ async::Task<> Watcher::Watch() {
     const absl::Status status = co_await Poll(asked);
     last_asked_ = asked;
     SetTrouble(status);
-    if (!snapshot_ || !snapshot_->leads()) {
+    if (!view_ || !view_->leads()) {
       if (state_.connected < asked) state_.connected.reset();
     }
     absl::Time next = asked + kLongestRest;
-    if (snapshot_) {
+    if (view_) {
       next = std::min(next, RunRules());
     } else {
       findings_.clear();
@@ -195,7 +196,7 @@ bool Watcher::MayRest() const {
   return trouble_.ok() && image_trouble_.ok() && !self_.node_id.empty() && findings_.empty() &&
          core_.operations.all().empty() && core_.history.Failures().empty() &&
          !queries_.IsSurveying() && !HasOldCapabilities() && !state_.scheduler.IsBusy("") &&
-         (snapshot_ ? IsAtRest(*snapshot_) : std::ranges::none_of(containers_, is_passing));
+         (view_ ? IsAtRest(*view_) : std::ranges::none_of(containers_, is_passing));
 }
 
 async::Task<> Watcher::Rest(absl::Time until) {
@@ -220,7 +221,7 @@ async::Task<absl::Status> Watcher::Poll(absl::Time asked) {
   if (self.ok() && !self->node_id.empty() && NeedsImage()) ProvideImage();
   if (self.ok()) self_ = *self;
   if (!self.ok() || !self->manager) {
-    snapshot_ = nullptr;
+    view_ = nullptr;
     containers_.clear();
     if (!self.ok() || self->node_id.empty()) co_return self.status();
     const absl::StatusOr<std::vector<Container>> containers =
@@ -236,22 +237,22 @@ async::Task<absl::Status> Watcher::Poll(absl::Time asked) {
     if (csi_id && csi_id->ok()) kNodes.Set(core_.ledger, self->node_id, {**csi_id, self->name});
   }
   const absl::StatusOr<Cluster> cluster = co_await api_.Poll();
-  snapshot_ = nullptr;
+  view_ = nullptr;
   if (!cluster.ok()) co_return cluster.status();
-  auto snapshot = std::make_shared<ClusterSnapshot>(*self, *cluster, asked,
-                                                    queries_.TopologiesFor(*self, *cluster));
-  if (snapshot->FindNode(self->node_id) == nullptr) {
+  auto view = std::make_shared<ClusterView>(*self, *cluster, asked,
+                                            queries_.TopologiesFor(*self, *cluster));
+  if (view->FindNode(self->node_id) == nullptr) {
     co_return absl::DataLossError("its list of nodes lacks this one, so it is not whole");
   }
-  snapshot_ = std::move(snapshot);
+  view_ = std::move(view);
   co_return absl::OkStatus();
 }
 
 absl::Time Watcher::RunRules() {
   ReconcilePass pass = {
       core_.policy, core_.ledger, core_.history, core_.tracer,
-      api_,         state_,       snapshot_,     snapshot_->leads() && !core_.operations.stopping};
-  state_.scheduler.BeginPass(snapshot_->asked);
+      api_,         state_,       view_,         view_->leads() && !core_.operations.stopping};
+  state_.scheduler.BeginPass(view_->asked);
   ReconcileNotes(pass);
   NoteKeptDisks(pass);
   ReconcileAttachments(pass, core_.attaches);
@@ -266,7 +267,7 @@ absl::Time Watcher::RunRules() {
   FindDelays(pass);
   FindExcessUsers(pass);
 
-  waiting_.Note(*snapshot_);
+  waiting_.Note(*view_);
   std::set<std::string> nodes_asked;
   for (const core::Wait& wait : Waits(&nodes_asked)) {
     if (!wait.host.empty() && core_.executor.Now() - wait.since < absl::Seconds(10)) pass.Expect();
@@ -274,15 +275,15 @@ absl::Time Watcher::RunRules() {
   RequestsByNode requests;
   for (const std::string& node_id : nodes_asked) requests.try_emplace(node_id);
   GrantPermits(pass, requests);
-  const OwnCalls calls = {core_.plugin, core_.ledger, core_.operations, core_.caller,
-                          api_,         state_,       snapshot_};
+  const OwnCalls calls = {core_.plugin, core_.ledger, core_.operations, core_.caller, api_,
+                          state_,       view_};
   ReconcileSizes(pass, calls, queries_, requests);
   ReconcileVolumeSnapshots(pass, calls);
   queries_.Reconcile(pass, std::move(requests));
   state_.scheduler.EndPass();
-  if (snapshot_->leads()) TraceNew(core_.tracer, findings_, pass.findings);
+  if (view_->leads()) TraceNew(core_.tracer, findings_, pass.findings);
   findings_ = std::move(pass.findings);
-  return std::min(pass.next_snapshot, state_.scheduler.next_due());
+  return std::min(pass.next_poll, state_.scheduler.next_due());
 }
 
 void Watcher::SetTrouble(const absl::Status& status) {

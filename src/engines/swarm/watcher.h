@@ -1,9 +1,9 @@
 #pragma once
 
-#include "engines/swarm/deferrals.h"
-#include "engines/swarm/queries.h"
-#include "engines/swarm/reconciler.h"
-#include "engines/swarm/waits.h"
+#include "engines/swarm/calls/deferrals.h"
+#include "engines/swarm/explain/waits.h"
+#include "engines/swarm/queries/queries.h"
+#include "engines/swarm/state/pass.h"
 
 namespace shim::swarm {
 
@@ -17,14 +17,14 @@ class Watcher {
   const absl::Status& trouble() const { return trouble_; }
   const Self& self() const { return self_; }
   // Null unless this is a manager and its last poll succeeded.
-  const std::shared_ptr<const ClusterSnapshot>& snapshot() const { return snapshot_; }
+  const std::shared_ptr<const ClusterView>& view() const { return view_; }
   // Only a worker asks for them: a manager has the tasks.
   const std::vector<Container>& containers() const { return containers_; }
   absl::Time last_asked() const { return last_asked_; }
   const Findings& findings() const { return findings_; }
 
-  // Waits for a poll that starts after now, and gives snapshot(), or null if that takes too long.
-  async::Task<std::shared_ptr<const ClusterSnapshot>> Fresh();
+  // Waits for a poll that starts after now, and gives view(), or null if that takes too long.
+  async::Task<std::shared_ptr<const ClusterView>> Fresh();
   void Hurry();
   // Something is happening, so polls are due at the usual interval for a while.
   void Stir();
@@ -50,7 +50,7 @@ class Watcher {
   void KnowsCapabilities();
   // Whether this node leads, and Swarm has connected to it without doing so.
   bool HasOldCapabilities() const;
-  // Empty without a snapshot.
+  // Empty without a view.
   std::vector<core::Wait> Waits(std::set<std::string>* nodes_asked = nullptr) const;
   // By the shim's time. Nothing for a task that does not wait.
   std::optional<absl::Time> WaitingSince(const Task& task) const { return waiting_.SinceOf(task); }
@@ -74,7 +74,7 @@ class Watcher {
   absl::Status trouble_ = absl::UnavailableError("it has not answered yet");
   Self self_;
   std::vector<Container> containers_;
-  std::shared_ptr<const ClusterSnapshot> snapshot_;
+  std::shared_ptr<const ClusterView> view_;
   Findings findings_;
   absl::Time last_asked_ = absl::InfinitePast();
   absl::Status image_trouble_;
@@ -83,7 +83,7 @@ class Watcher {
   WaitingTasks waiting_{core_.ledger};
   NodeExpansion expansion_{core_, state_.changed};
   Queries queries_{core_, api_, expansion_, state_.changed};
-  Deferrals deferrals_{core_, api_, snapshot_};
+  Deferrals deferrals_{core_, api_, view_};
   absl::Time stirred_;
   bool resting_ = false;
   bool hurried_ = false;

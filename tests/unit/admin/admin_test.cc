@@ -3,10 +3,10 @@
 
 #include <filesystem>
 
-#include "admin/conversion.h"
-#include "admin/discovery.h"
-#include "admin/self_check.h"
-#include "os/file.h"
+#include "lib/os/file.h"
+#include "proxy/admin/conversion.h"
+#include "proxy/admin/discovery.h"
+#include "proxy/admin/self_check.h"
 
 namespace shim::admin {
 namespace {

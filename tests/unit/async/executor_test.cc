@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "async/future.h"
+#include "lib/async/future.h"
 
 namespace shim::async {
 namespace {

@@ -1,9 +1,9 @@
-#include "config/profile.h"
+#include "proxy/config/profile.h"
 
 #include <gtest/gtest.h>
 
-#include "config/settings.h"
-#include "os/file.h"
+#include "lib/os/file.h"
+#include "proxy/config/settings.h"
 
 namespace shim::config {
 namespace {

@@ -1,8 +1,8 @@
-#include "config/secrets.h"
+#include "proxy/config/secrets.h"
 
 #include <gmock/gmock.h>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace shim::config {
 namespace {

@@ -1,13 +1,13 @@
-#include "config/settings.h"
+#include "proxy/config/settings.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <gmock/gmock.h>
 
-#include "base/text.h"
-#include "config/document.h"
-#include "config/values.h"
-#include "os/file.h"
+#include "lib/base/text.h"
+#include "lib/os/file.h"
+#include "proxy/config/document.h"
+#include "proxy/config/values.h"
 
 namespace shim::config {
 namespace {

@@ -2,7 +2,13 @@
 
 #include <gmock/gmock.h>
 
-#include "core/ports.h"
+#include "core/model/mounts.h"
+#include "core/model/policy.h"
+#include "core/ports/host.h"
+#include "core/ports/plugin.h"
+#include "core/ports/storage.h"
+#include "core/ports/trace.h"
+#include "core/ports/world.h"
 
 namespace shim::core {
 

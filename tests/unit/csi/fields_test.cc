@@ -1,4 +1,4 @@
-#include "csi/fields.h"
+#include "proxy/csi/fields.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "csi/options.h"
+#include "proxy/csi/options.h"
 
 #include <gmock/gmock.h>
 

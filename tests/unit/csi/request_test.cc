@@ -1,4 +1,4 @@
-#include "csi/request.h"
+#include "proxy/csi/request.h"
 
 #include <gmock/gmock.h>
 

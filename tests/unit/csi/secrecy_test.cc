@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "csi/keyring.h"
-#include "csi/scrub.h"
-#include "csi/seal.h"
+#include "proxy/csi/keyring.h"
+#include "proxy/csi/scrub.h"
+#include "proxy/csi/seal.h"
 
 namespace shim::csi {
 namespace {

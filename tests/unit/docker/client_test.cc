@@ -1,11 +1,11 @@
-#include "docker/client.h"
+#include "lib/docker/client.h"
 
 #include <gtest/gtest.h>
 
 #include <filesystem>
 
-#include "docker/own_image.h"
-#include "os/file.h"
+#include "lib/docker/own_image.h"
+#include "lib/os/file.h"
 #include "support/fake_http.h"
 
 namespace shim::docker {

@@ -1,11 +1,11 @@
-#include "http/client.h"
+#include "lib/http/client.h"
 
 #include <gmock/gmock.h>
 
 #include <future>
 
-#include "base/status.h"
-#include "os/file.h"
+#include "lib/base/status.h"
+#include "lib/os/file.h"
 #include "support/fake_http.h"
 
 namespace shim::http {

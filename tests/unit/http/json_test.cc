@@ -1,4 +1,4 @@
-#include "http/json.h"
+#include "lib/http/json.h"
 
 #include <gtest/gtest.h>
 

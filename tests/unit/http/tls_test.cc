@@ -7,8 +7,8 @@
 #include <csignal>
 #include <thread>
 
-#include "http/client.h"
-#include "os/file.h"
+#include "lib/http/client.h"
+#include "lib/os/file.h"
 
 namespace shim::http {
 namespace {

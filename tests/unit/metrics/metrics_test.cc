@@ -5,9 +5,9 @@
 #include <array>
 #include <thread>
 
-#include "metrics/counters.h"
-#include "metrics/server.h"
-#include "os/descriptor.h"
+#include "lib/os/descriptor.h"
+#include "proxy/metrics/counters.h"
+#include "proxy/metrics/server.h"
 
 namespace shim::metrics {
 namespace {

@@ -1,9 +1,9 @@
-#include "engines/nomad/variables.h"
+#include "engines/nomad/state/variables.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "engines/nomad/names.h"
+#include "engines/nomad/state/names.h"
 
 namespace shim::nomad {
 namespace {

@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "http/json.h"
-#include "os/file.h"
+#include "lib/http/json.h"
+#include "lib/os/file.h"
 #include "support/fake_http.h"
 
 namespace shim::nomad_api {

@@ -4,8 +4,8 @@
 #include <fstream>
 
 #include "engines/nomad/api/objects.h"
-#include "engines/nomad/names.h"
-#include "engines/nomad/variables.h"
+#include "engines/nomad/state/names.h"
+#include "engines/nomad/state/variables.h"
 
 namespace shim::nomad_api {
 namespace {

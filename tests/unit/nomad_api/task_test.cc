@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "os/file.h"
+#include "lib/os/file.h"
 
 namespace shim::nomad_api {
 namespace {

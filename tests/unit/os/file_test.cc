@@ -1,9 +1,9 @@
-#include "os/file.h"
+#include "lib/os/file.h"
 
 #include <gmock/gmock.h>
 #include <sys/stat.h>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 namespace shim::os {
 namespace {

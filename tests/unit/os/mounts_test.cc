@@ -1,6 +1,8 @@
-#include "os/mounts.h"
+#include "lib/os/mounts.h"
 
 #include <gtest/gtest.h>
+
+#include "core/model/mounts.h"
 
 namespace shim::os {
 namespace {

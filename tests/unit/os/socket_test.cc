@@ -1,11 +1,11 @@
-#include "os/socket.h"
+#include "lib/os/socket.h"
 
 #include <gmock/gmock.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "base/text.h"
-#include "os/file.h"
+#include "lib/base/text.h"
+#include "lib/os/file.h"
 
 namespace shim::os {
 namespace {

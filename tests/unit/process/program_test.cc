@@ -1,4 +1,4 @@
-#include "process/program.h"
+#include "lib/process/program.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "rollout/availability.h"
+#include "commands/rollout/availability.h"
 
 #include <gtest/gtest.h>
 

@@ -1,11 +1,11 @@
-#include "rollout/credentials.h"
+#include "commands/rollout/credentials.h"
 
 #include <absl/strings/escaping.h>
 #include <gmock/gmock.h>
 
-#include "base/text.h"
-#include "http/json.h"
-#include "os/file.h"
+#include "lib/base/text.h"
+#include "lib/http/json.h"
+#include "lib/os/file.h"
 
 namespace shim::rollout {
 namespace {

@@ -4,12 +4,12 @@
 #include <atomic>
 #include <sstream>
 
-#include "base/text.h"
-#include "http/json.h"
-#include "os/file.h"
-#include "rollout/rollout.h"
+#include "commands/rollout/rollout.h"
+#include "commands/wrap/contents.h"
+#include "lib/base/text.h"
+#include "lib/http/json.h"
+#include "lib/os/file.h"
 #include "support/fake_http.h"
-#include "wrap/inventory.h"
 
 namespace shim::rollout {
 namespace {

@@ -6,9 +6,9 @@
 #include <filesystem>
 #include <fstream>
 
-#include "rpc/client.h"
-#include "rpc/server.h"
-#include "rpc/socket.h"
+#include "lib/rpc/client.h"
+#include "lib/rpc/server.h"
+#include "lib/rpc/socket.h"
 
 namespace shim::rpc {
 namespace {

@@ -1,4 +1,4 @@
-#include "sample/plugin.h"
+#include "commands/sample/plugin.h"
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -11,10 +11,10 @@
 
 #include <future>
 
+#include "commands/sample/connection.h"
 #include "csi.pb.h"
-#include "os/file.h"
-#include "rpc/client.h"
-#include "sample/connection.h"
+#include "lib/os/file.h"
+#include "lib/rpc/client.h"
 
 namespace shim::sample {
 namespace {

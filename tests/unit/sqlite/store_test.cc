@@ -1,4 +1,4 @@
-#include "sqlite/store.h"
+#include "proxy/sqlite/store.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -10,10 +10,10 @@
 #include <fstream>
 #include <random>
 
-#include "base/text.h"
-#include "os/file.h"
-#include "os/system.h"
-#include "sqlite/storage.h"
+#include "lib/base/text.h"
+#include "lib/os/file.h"
+#include "lib/os/system.h"
+#include "proxy/sqlite/storage.h"
 
 namespace shim::sqlite {
 namespace {

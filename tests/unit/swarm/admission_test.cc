@@ -1,4 +1,4 @@
-#include "engines/swarm/admission.h"
+#include "engines/swarm/sharing/admission.h"
 
 #include <gmock/gmock.h>
 
@@ -27,7 +27,7 @@ TEST(Admission, KeepsTheWritersPlaceWhenAReaderIsStrandedElsewhere) {
                          .single_node = false,
                          .sharing = Sharing::kOneWriter,
                          .publications = {{"a", Phase::kInUse}}};
-  const ClusterSnapshot snapshot(
+  const ClusterView view(
       {},
       {.volumes = ListOf<Volume>({volume}),
        .tasks = ListOf<Task>({Assigned("writers", "a", true), Assigned("writers", "b", true),
@@ -38,7 +38,7 @@ TEST(Admission, KeepsTheWritersPlaceWhenAReaderIsStrandedElsewhere) {
       absl::UnixEpoch(), {});
   const Holder on_a = {"v1", "a", /*writer=*/true};
 
-  const Admission admission = Admit(snapshot, volume, {on_a}, {"b"});
+  const Admission admission = Admit(view, volume, {on_a}, {"b"});
 
   EXPECT_THAT(admission.holders, testing::ElementsAre(on_a));
   EXPECT_THAT(admission.refused, testing::ElementsAre(testing::Key("b")));

@@ -1,12 +1,12 @@
-#include "tar/tar.h"
+#include "lib/tar/tar.h"
 
 #include <gtest/gtest.h>
 #include <sys/stat.h>
 
 #include <filesystem>
 
-#include "base/status.h"
-#include "os/file.h"
+#include "lib/base/status.h"
+#include "lib/os/file.h"
 
 namespace shim::tar {
 namespace {

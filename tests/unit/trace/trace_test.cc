@@ -8,10 +8,10 @@
 #include <numeric>
 #include <thread>
 
-#include "os/file.h"
-#include "trace/files.h"
-#include "trace/reader.h"
-#include "trace/writer.h"
+#include "lib/os/file.h"
+#include "proxy/trace/files.h"
+#include "proxy/trace/reader.h"
+#include "proxy/trace/writer.h"
 
 namespace shim::trace {
 namespace {

@@ -1,4 +1,4 @@
-#include "verify/task.h"
+#include "commands/verify/task.h"
 
 #include <gtest/gtest.h>
 #include <sys/stat.h>
@@ -7,7 +7,7 @@
 
 #include <filesystem>
 
-#include "os/file.h"
+#include "lib/os/file.h"
 
 namespace shim::verify {
 namespace {

@@ -1,11 +1,11 @@
-#include "verify/verify.h"
+#include "commands/verify/verify.h"
 
 #include <gmock/gmock.h>
 
 #include <filesystem>
 
-#include "base/status.h"
-#include "os/file.h"
+#include "lib/base/status.h"
+#include "lib/os/file.h"
 
 namespace shim::verify {
 namespace {
@@ -80,15 +80,15 @@ class FakeVolume : public ScratchVolume, public Trials {
 
   const api::Offers& offers() const override { return storage_.offers; }
   absl::StatusOr<bool> HasUsage() override { return true; }
-  absl::Status Resize(const manage::Patience&) override {
+  absl::Status Resize(const disks::Patience&) override {
     storage_.grown = true;
     return absl::OkStatus();
   }
-  absl::Status CreateSnapshot(const manage::Patience&) override {
+  absl::Status CreateSnapshot(const disks::Patience&) override {
     storage_.Copy(Folder(), "snapshot");
     return absl::OkStatus();
   }
-  absl::Status RemoveSnapshot(const manage::Patience&) override {
+  absl::Status RemoveSnapshot(const disks::Patience&) override {
     fs::remove_all(storage_.root / "snapshot");
     return absl::OkStatus();
   }

@@ -5,10 +5,10 @@
 #include <fstream>
 #include <sstream>
 
-#include "base/text.h"
-#include "os/file.h"
-#include "wrap/plugin_config.h"
-#include "wrap/wrap.h"
+#include "commands/wrap/plugin_config.h"
+#include "commands/wrap/wrap.h"
+#include "lib/base/text.h"
+#include "lib/os/file.h"
 
 namespace shim::wrap {
 

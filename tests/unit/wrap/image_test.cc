@@ -1,4 +1,4 @@
-#include "wrap/image.h"
+#include "commands/wrap/image.h"
 
 #include "fixture.h"
 

@@ -1,7 +1,7 @@
-#include "wrap/requirements.h"
+#include "commands/wrap/requirements.h"
 
+#include "commands/wrap/recipe.h"
 #include "fixture.h"
-#include "wrap/recipe.h"
 
 namespace shim::wrap {
 namespace {

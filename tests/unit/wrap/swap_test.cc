@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "fixture.h"
-#include "http/client.h"
+#include "lib/http/client.h"
 #include "support/fake_http.h"
 
 namespace shim::wrap {

@@ -1,7 +1,7 @@
 #include "engines/nomad/api/access.h"
 
-#include "base/text.h"
-#include "os/file.h"
+#include "lib/base/text.h"
+#include "lib/os/file.h"
 
 namespace shim::nomad_api {
 namespace {

@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "http/endpoint.h"
+#include "lib/http/endpoint.h"
 
 namespace shim::nomad_api {
 

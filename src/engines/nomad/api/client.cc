@@ -9,13 +9,13 @@
 #include <list>
 #include <set>
 
-#include "base/status.h"
-#include "base/text.h"
 #include "engines/nomad/api/objects.h"
-#include "engines/nomad/api/placements.h"
 #include "engines/nomad/api/session.h"
-#include "engines/nomad/names.h"
-#include "loop/worker.h"
+#include "engines/nomad/api/waiters.h"
+#include "engines/nomad/state/names.h"
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+#include "lib/loop/worker.h"
 
 namespace shim::nomad_api {
 namespace {
@@ -217,8 +217,8 @@ class Client : public nomad::Api {
     });
   }
 
-  Reply<std::vector<nomad::Placement>> Placements() override {
-    return calls_.Do([this]() -> absl::StatusOr<std::vector<nomad::Placement>> {
+  Reply<std::vector<nomad::Unstarted>> UnstartedAllocations() override {
+    return calls_.Do([this]() -> absl::StatusOr<std::vector<nomad::Unstarted>> {
       const Call allocations = {
           .what = "list allocations",
           .right = kJobRights,
@@ -226,7 +226,7 @@ class Client : public nomad::Api {
           .query = {{"namespace", "*"},
                     {"filter", R"(ClientStatus == "pending" or (ClientStatus == "failed" and )"
                                R"(DesiredStatus == "run" and NextAllocation == ""))"}}};
-      std::vector<nomad::Placement> all;
+      std::vector<nomad::Unstarted> all;
       RETURN_IF_ERROR(
           session_.List(allocations, std::bind_front(AddUnstarted, std::ref(all))).status());
       RETURN_IF_ERROR(

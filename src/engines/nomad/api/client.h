@@ -1,9 +1,9 @@
 #pragma once
 
-#include "config/secrets.h"
 #include "engines/nomad/api.h"
 #include "engines/nomad/api/access.h"
-#include "loop/loop.h"
+#include "lib/loop/loop.h"
+#include "proxy/config/secrets.h"
 
 namespace shim::nomad_api {
 

@@ -2,8 +2,8 @@
 
 #include <absl/strings/str_join.h>
 
-#include "base/status.h"
-#include "engines/nomad/names.h"
+#include "engines/nomad/state/names.h"
+#include "lib/base/status.h"
 
 namespace shim::nomad_api {
 namespace {

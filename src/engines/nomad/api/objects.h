@@ -1,8 +1,8 @@
 #pragma once
 
-#include "config/secrets.h"
 #include "engines/nomad/api.h"
-#include "http/json.h"
+#include "lib/http/json.h"
+#include "proxy/config/secrets.h"
 
 // Nomad's JSON, to and from the rules' types. An object that lacks a field which a decision rests
 // on is DATA_LOSS: a default would read as "unused".

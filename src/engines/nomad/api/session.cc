@@ -7,9 +7,9 @@
 
 #include <algorithm>
 
-#include "base/status.h"
-#include "base/text.h"
-#include "os/file.h"
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+#include "lib/os/file.h"
 
 namespace shim::nomad_api {
 namespace {

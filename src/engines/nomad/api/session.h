@@ -2,8 +2,8 @@
 
 #include "engines/nomad/api.h"
 #include "engines/nomad/api/access.h"
-#include "http/client.h"
-#include "http/json.h"
+#include "lib/http/client.h"
+#include "lib/http/json.h"
 
 namespace shim::nomad_api {
 

@@ -5,12 +5,12 @@
 
 #include <random>
 
-#include "base/places.h"
+#include "core/model/places.h"
 #include "engines/nomad/engine.h"
-#include "engines/nomad/names.h"
-#include "os/file.h"
-#include "os/mounts.h"
-#include "os/system.h"
+#include "engines/nomad/state/names.h"
+#include "lib/os/file.h"
+#include "lib/os/mounts.h"
+#include "lib/os/system.h"
 
 namespace shim::nomad_api {
 
@@ -29,7 +29,7 @@ std::optional<PluginFolder> FindPluginFolder(const core::MountTable& mounts) {
 }
 
 std::string StateDir(Environment environment, const core::MountTable& mounts) {
-  if (const auto folder = FindPluginFolder(mounts)) return folder->path + base::kStateFolder;
+  if (const auto folder = FindPluginFolder(mounts)) return folder->path + core::kStateFolder;
   // A task without a container has no such mount, and its socket is in the host's own folder.
   const std::string& endpoint = environment["CSI_ENDPOINT"];
   const size_t plugins = endpoint.rfind("/csi/plugins/");
@@ -39,7 +39,7 @@ std::string StateDir(Environment environment, const core::MountTable& mounts) {
     const std::string key = nomad::Key(
         absl::StrCat(environment["NOMAD_NAMESPACE"], "-", environment["NOMAD_JOB_ID"], "-", task));
     return absl::StrCat(endpoint.substr(start, plugins - start), "/csi/tasks/", key,
-                        base::kStateFolder);
+                        core::kStateFolder);
   };
   // Earlier releases left the group out, and their ledger must still be found.
   std::string without_group = folder_of(environment["NOMAD_TASK_NAME"]);

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "config/settings.h"
 #include "core/services.h"
 #include "engines/nomad/api/client.h"
-#include "engines/nomad/deployment.h"
-#include "loop/loop.h"
+#include "engines/nomad/state/deployment.h"
+#include "lib/loop/loop.h"
+#include "proxy/config/settings.h"
 
 // The shim as a Nomad task.
 namespace shim::nomad_api {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engines/swarm/cluster.h"
+#include "engines/swarm/state/cluster.h"
 
 // A query's requests and a node's answer, each as one line of JSON with a format version.
 namespace shim::swarm_api {

@@ -3,11 +3,11 @@
 #include <atomic>
 #include <filesystem>
 
-#include "base/status.h"
 #include "engines/swarm/api/session.h"
 #include "engines/swarm/engine.h"
-#include "loop/worker.h"
-#include "os/system.h"
+#include "lib/base/status.h"
+#include "lib/loop/worker.h"
+#include "lib/os/system.h"
 
 namespace shim::swarm_api {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "config/settings.h"
 #include "core/services.h"
-#include "loop/loop.h"
+#include "lib/loop/loop.h"
+#include "proxy/config/settings.h"
 
 namespace shim::swarm_api {
 

@@ -2,7 +2,7 @@
 
 #include <absl/strings/escaping.h>
 
-#include "base/places.h"
+#include "core/model/places.h"
 #include "engines/swarm/api/answers.h"
 #include "engines/swarm/api/specs.h"
 #include "engines/swarm/api/steering.h"
@@ -130,7 +130,7 @@ Read<swarm::Volume> ReadVolume(const Json& volume, const std::string& driver) {
       .options = ContextOf(At(volume, {"Options"}))};
   for (const Json& secret : Items(record, {"Spec", "Secrets"}))
     read.secrets[Text(secret, {"Key"})] = Text(secret, {"Secret"});
-  read.topology_in_context = read.context.contains(base::kTopologyKey);
+  read.topology_in_context = read.context.contains(core::kTopologyKey);
   const Json& statuses = At(record, {"PublishStatus"});
   if (read.id.empty() || read.name.empty() || !(statuses.is_null() || statuses.is_array())) {
     return Lacks("a cluster volume without an ID, a name or a list of nodes");
@@ -145,8 +145,8 @@ Read<swarm::Volume> ReadVolume(const Json& volume, const std::string& driver) {
                           {"pending-controller-unpublish", kDetaching}},
                          kInUse),
          .has_context = !http::Members(status, {"PublishContext"}).empty(),
-         .declined = !At(status, {"PublishContext", base::kDeclinedKey}).is_null(),
-         .admitted = !At(status, {"PublishContext", base::kAdmittedKey}).is_null()});
+         .declined = !At(status, {"PublishContext", core::kDeclinedKey}).is_null(),
+         .admitted = !At(status, {"PublishContext", core::kAdmittedKey}).is_null()});
     if (read.publications.back().node_id.empty()) return Lacks("a volume on a node without an ID");
   }
   return read;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engines/swarm/cluster.h"
-#include "http/json.h"
+#include "engines/swarm/state/cluster.h"
+#include "lib/http/json.h"
 
 // Docker's JSON as the rules' plain structs. An object that lacks what decisions rest on is an
 // error, and a word that is not known reads as the one that keeps the volume. An empty result is an

@@ -2,13 +2,14 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
-#include "base/status.h"
+#include "core/model/mounts.h"
 #include "engines/swarm/api/answers.h"
 #include "engines/swarm/api/entries.h"
 #include "engines/swarm/api/session.h"
 #include "engines/swarm/api/specs.h"
 #include "engines/swarm/api/steering.h"
-#include "os/mounts.h"
+#include "lib/base/status.h"
+#include "lib/os/mounts.h"
 
 namespace shim::swarm_api {
 namespace {

@@ -4,9 +4,9 @@
 #include <set>
 
 #include "absl/time/clock.h"
-#include "docker/client.h"
 #include "engines/swarm/api/objects.h"
-#include "engines/swarm/cluster.h"
+#include "engines/swarm/state/cluster.h"
+#include "lib/docker/client.h"
 
 namespace shim::swarm_api {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engines/swarm/cluster.h"
-#include "http/json.h"
+#include "engines/swarm/state/cluster.h"
+#include "lib/http/json.h"
 
 // The objects that the shim makes in a swarm. Each is labelled with its role, the plugin that it is
 // for and its format, and its name follows from what it is for, so that it cannot be made twice.

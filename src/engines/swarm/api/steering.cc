@@ -3,8 +3,8 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 
-#include "base/status.h"
 #include "engines/swarm/api/specs.h"
+#include "lib/base/status.h"
 
 namespace shim::swarm_api {
 namespace {

@@ -1,14 +1,14 @@
 // The calls of a Session that change something.
 #include <sys/stat.h>
 
-#include "base/status.h"
-#include "base/text.h"
-#include "docker/own_image.h"
 #include "engines/swarm/api/answers.h"
 #include "engines/swarm/api/entries.h"
 #include "engines/swarm/api/session.h"
 #include "engines/swarm/api/specs.h"
 #include "engines/swarm/api/steering.h"
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+#include "lib/docker/own_image.h"
 
 namespace shim::swarm_api {
 namespace {

@@ -1,0 +1,1 @@
+shim_part(demo shim_inspect shim_process shim_sample)

@@ -1,0 +1,1 @@
+shim_part(disks shim_inspect)

@@ -1,0 +1,67 @@
+#include "commands/disks/driver.h"
+
+#include <absl/time/clock.h>
+
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+#include "lib/os/system.h"
+
+namespace shim::disks {
+namespace {
+
+constexpr absl::Duration kPoll = absl::Milliseconds(250);
+
+}  // namespace
+
+absl::StatusOr<Driver> Driver::Of(const api::Shim& shim) {
+  if (!shim.running())
+    return absl::FailedPreconditionError("no shim runs for " + shim.plugin() + " on this host");
+  if (shim.node_only())
+    return absl::FailedPreconditionError("this node is a worker: run this on a manager");
+  if (shim.engine() != "swarm" || shim.driver().empty()) {
+    return absl::FailedPreconditionError("this needs Swarm, and the shim of " + shim.plugin() +
+                                         " reaches no Docker API: see csi-shim doctor");
+  }
+  if (!shim.has_offers()) {
+    return absl::FailedPreconditionError("the shim of " + shim.plugin() +
+                                         " on this node is older, or its plugin has not answered");
+  }
+  Driver driver;
+  driver.name_ = shim.driver();
+  driver.offers_ = shim.offers();
+  ASSIGN_OR_RETURN(http::Endpoint docker, docker::FindEndpoint("", os::Environment()));
+  driver.session_ = std::make_shared<swarm_api::Session>(std::move(docker), shim.driver());
+  return driver;
+}
+
+absl::StatusOr<swarm::Volume> Driver::Record(const std::string& engine_id) const {
+  if (engine_id.empty()) return absl::NotFoundError("Swarm has no record of it");
+  ASSIGN_OR_RETURN(swarm::Volume volume, session_->InspectVolume(engine_id));
+  if (volume.csi_id.empty()) {
+    return absl::FailedPreconditionError("the plugin has not created it: see " +
+                                         inspect::CommandFor("explain", volume.name));
+  }
+  return volume;
+}
+
+absl::Status Driver::Await(const Patience& patience, const Look& look) const {
+  for (std::string said;; absl::SleepFor(kPoll)) {
+    const absl::StatusOr<swarm::Cluster> store = session_->PollConfigs();
+    if (absl::IsPermissionDenied(store.status())) return store.status();
+    std::string awaited = "waiting for Docker: " + base::Why(store.status());
+    if (store.ok()) {
+      ASSIGN_OR_RETURN(awaited, look(*store));
+    }
+    if (awaited.empty()) return absl::OkStatus();
+    if (patience.interrupted()) return absl::CancelledError("interrupted");
+    if (absl::Now() >= patience.deadline)
+      return absl::DeadlineExceededError("timed out while " + awaited);
+    if (std::exchange(said, awaited) != awaited) patience.progress(awaited);
+  }
+}
+
+std::string AfterWrite(const absl::Status& written) {
+  return written.ok() ? "asking the leader's shim" : "waiting for Docker: " + base::Why(written);
+}
+
+}  // namespace shim::disks

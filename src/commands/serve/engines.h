@@ -1,0 +1,17 @@
+#pragma once
+
+#include "core/core.h"
+#include "lib/loop/loop.h"
+#include "proxy/config/settings.h"
+#include "proxy/csi/keyring.h"
+
+namespace shim::serve {
+
+// Works out from the surroundings what was not given: the engine and the state folder.
+absl::Status Locate(config::Settings& settings);
+
+// The rules of the engine that Locate chose. They use `loop`, and own their API's threads.
+core::EngineFactory EngineFor(const config::Settings& settings, loop::Loop& loop,
+                              csi::Keyring& keyring);
+
+}  // namespace shim::serve

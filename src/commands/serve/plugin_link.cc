@@ -1,0 +1,188 @@
+#include "commands/serve/plugin_link.h"
+
+#include "commands/serve/begin.h"
+#include "commands/serve/exchange.h"
+#include "lib/base/text.h"
+#include "proxy/csi/identity.h"
+
+namespace shim::serve {
+namespace {
+
+constexpr absl::Duration kQuestionTimeout = absl::Seconds(10);
+constexpr absl::Duration kGreetingPause = absl::Milliseconds(50);
+
+template <typename T>
+bool NeedsAsking(const std::optional<async::Future<absl::StatusOr<T>>>& asked) {
+  return !asked || (asked->ready() && !asked->value().ok());
+}
+
+}  // namespace
+
+PluginLink::PluginLink(async::Executor& executor, std::shared_ptr<Mailbox> mailbox,
+                       rpc::Proxy& proxy, const csi::Translator& translator, PluginHost& host,
+                       Names names)
+    : executor_(executor),
+      mailbox_(std::move(mailbox)),
+      proxy_(proxy),
+      translator_(translator),
+      host_(host),
+      names_(std::move(names)) {}
+
+async::Future<rpc::Response> PluginLink::Exchange(rpc::Request request) {
+  return serve::Exchange(proxy_, mailbox_, std::move(request));
+}
+
+async::Future<core::Answer> PluginLink::Send(const core::Request& request, absl::Duration limit) {
+  return Begin(executor_, Carry(request, limit));
+}
+
+async::Task<core::Answer> PluginLink::Carry(core::Request request, absl::Duration limit) {
+  if (request.method == core::Method::kPublish || request.method == core::Method::kUnpublish)
+    co_await host_.EndCheck(request.target_path);
+  csi::Outgoing sent = translator_.Encode(request, names_(request.volume_id));
+  sent.request.timeout = limit;
+  const async::Future<rpc::Response> exchange = Exchange(std::move(sent.request));
+  rpc::Response response = co_await exchange;
+  core::Answer answer = translator_.Read(request, sent, std::move(response));
+  if (!answer.ok() || sent.root.empty()) co_return answer;
+
+  const async::Future<absl::Status> setting = host_.SetRoot(request.target_path, sent.root);
+  const absl::Status set = co_await setting;
+  if (set.ok()) co_return answer;
+  // This code leaves the publish uncertain, so it will be undone.
+  co_return core::Refusal(core::Code::kAborted,
+                          "csi-shim: csi-shim.owner or csi-shim.mode cannot be applied to " +
+                              request.target_path + ": " + base::Why(set));
+}
+
+void PluginLink::Forget() {
+  facts_.reset();
+  node_id_.reset();
+  node_topology_.reset();
+}
+
+async::Task<absl::StatusOr<std::string>> PluginLink::Greet(absl::Duration limit) {
+  std::string error;
+  const absl::Time deadline = executor_.Now() + limit;
+  while (executor_.Now() < deadline) {
+    const async::Future<rpc::Response> exchange = Exchange(
+        {.method = csi::MethodCalled("GetPluginInfo").path, .timeout = deadline - executor_.Now()});
+    const rpc::Response response = co_await exchange;
+    if (!core::IsUncertain(response.status.code)) {
+      core::PluginFacts facts;
+      csi::ReadPluginInfo(response.body.value_or(""), facts).IgnoreError();
+      co_return facts.name;
+    }
+    if (response.status.code != core::Code::kDeadlineExceeded) {
+      error = translator_.Describe(&csi::MethodCalled("GetPluginInfo"), "", response.status.message)
+                  .error;
+    }
+    co_await async::Sleep(kGreetingPause);
+  }
+  co_return absl::DeadlineExceededError(error);
+}
+
+async::Task<absl::StatusOr<std::string>> PluginLink::Ask(const char* method, std::string body) {
+  const csi::MethodFacts& facts = csi::MethodCalled(method);
+  const async::Future<rpc::Response> exchange =
+      Exchange({.method = facts.path, .body = body, .timeout = kQuestionTimeout});
+  const rpc::Response response = co_await exchange;
+  if (response.ok()) co_return response.body.value_or("");
+  const std::string error = translator_.Describe(&facts, body, response.status.message).error;
+  co_return absl::Status(response.status.code, facts.name + " failed: " + error);
+}
+
+async::Future<absl::StatusOr<core::PluginFacts>> PluginLink::Facts() {
+  if (NeedsAsking(facts_)) facts_ = Begin(executor_, AskFacts());
+  return *facts_;
+}
+
+async::Task<absl::StatusOr<core::PluginFacts>> PluginLink::AskFacts() {
+  core::PluginFacts facts;
+  const absl::StatusOr<std::string> info = co_await Ask("GetPluginInfo");
+  absl::Status status = info.ok() ? csi::ReadPluginInfo(*info, facts) : info.status();
+  if (!status.ok()) co_return status;
+
+  const absl::StatusOr<std::string> services = co_await Ask("GetPluginCapabilities");
+  status = services.ok() ? csi::ReadPluginCapabilities(*services, facts) : services.status();
+  if (!status.ok()) co_return status;
+
+  // One program often serves both roles, and advertises a service that this instance leaves out.
+  if (facts.controller) {
+    const absl::StatusOr<std::string> controller = co_await Ask("ControllerGetCapabilities");
+    status =
+        controller.ok() ? csi::ReadControllerCapabilities(*controller, facts) : controller.status();
+    facts.controller = status.ok();
+    if (!status.ok() && !absl::IsUnimplemented(status)) co_return status;
+  }
+  const absl::StatusOr<std::string> node = co_await Ask("NodeGetCapabilities");
+  status = node.ok() ? csi::ReadNodeCapabilities(*node, facts) : node.status();
+  if (!status.ok() && !absl::IsUnimplemented(status)) co_return status;
+  co_return facts;
+}
+
+async::Future<absl::StatusOr<std::string>> PluginLink::NodeId() {
+  if (NeedsAsking(node_id_)) node_id_ = Begin(executor_, AskNodeId());
+  return *node_id_;
+}
+
+async::Task<absl::StatusOr<std::string>> PluginLink::AskNodeId() {
+  const absl::StatusOr<std::string> body = co_await Ask("NodeGetInfo");
+  if (!body.ok()) co_return body.status();
+  co_return csi::ReadNodeInfo(*body);
+}
+
+async::Future<absl::StatusOr<core::Segments>> PluginLink::NodeTopology() {
+  if (NeedsAsking(node_topology_)) node_topology_ = Begin(executor_, AskNodeTopology());
+  return *node_topology_;
+}
+
+async::Task<absl::StatusOr<core::Segments>> PluginLink::AskNodeTopology() {
+  const absl::StatusOr<std::string> body = co_await Ask("NodeGetInfo");
+  if (!body.ok()) co_return body.status();
+  co_return csi::ReadNodeTopology(*body);
+}
+
+async::Future<absl::StatusOr<std::set<std::string>>> PluginLink::ListVolumes() {
+  return Begin(executor_, AskVolumes());
+}
+
+async::Task<absl::StatusOr<std::set<std::string>>> PluginLink::AskVolumes() {
+  std::set<std::string> ids;
+  std::set<std::string> pages;
+  absl::StatusOr<std::string> page = "";
+  while (pages.insert(*page).second) {
+    const absl::StatusOr<std::string> body =
+        co_await Ask("ListVolumes", csi::ListVolumesRequest(*page));
+    page = body.ok() ? csi::ReadVolumeList(*body, ids) : body.status();
+    if (!page.ok()) co_return page.status();
+  }
+  co_return ids;
+}
+
+async::Future<core::VolumeStats> PluginLink::Stats(const std::string& volume_id,
+                                                   const std::string& path,
+                                                   const std::string& staging_path) {
+  return Begin(executor_, AskStats(csi::VolumeStatsRequest(volume_id, path, staging_path)));
+}
+
+async::Task<core::VolumeStats> PluginLink::AskStats(std::string request) {
+  static constexpr char kMethod[] = "NodeGetVolumeStats";
+  const auto unknown = [](std::string why) {
+    return core::VolumeStats{{.unknown = std::move(why)}};
+  };
+  const auto asked = Facts();
+  const absl::StatusOr<core::PluginFacts> facts = co_await asked;
+  if (!facts.ok()) co_return unknown(base::Why(facts.status()));
+  if (!facts->reports_usage && !facts->reports_condition)
+    co_return unknown("the plugin lacks GET_VOLUME_STATS");
+  const absl::StatusOr<std::string> body = co_await Ask(kMethod, request);
+  absl::StatusOr<core::VolumeStats> stats = body.ok() ? csi::ReadVolumeStats(*body) : body.status();
+  if (!stats.ok()) co_return unknown(base::Why(stats.status()));
+  std::optional<std::string>& words = stats->abnormal;
+  if (!facts->reports_condition) words.reset();
+  if (words) words = translator_.Describe(&csi::MethodCalled(kMethod), request, *words).error;
+  co_return *stats;
+}
+
+}  // namespace shim::serve

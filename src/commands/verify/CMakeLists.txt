@@ -1,0 +1,1 @@
+shim_part(verify shim_csi shim_disks)

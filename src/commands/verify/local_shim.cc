@@ -1,0 +1,58 @@
+#include "commands/verify/local_shim.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "proxy/config/profile.h"
+
+namespace shim::verify {
+
+std::vector<inspect::Plugin> LocalPlugins(inspect::Scope scope) {
+  return inspect::TakeInventory(
+             inspect::StateDirs(std::nullopt).value_or(std::vector<std::string>()), scope)
+      .value_or(std::vector<inspect::Plugin>());
+}
+
+std::vector<std::string> LocalPlaceOptions() {
+  std::vector<std::string> keys;
+  for (const inspect::Plugin& plugin : LocalPlugins()) {
+    for (const api::Shim& shim : plugin.report.shims()) {
+      for (const std::string& key : shim.offers().place_options()) keys.push_back(key);
+    }
+  }
+  return keys;
+}
+
+api::Report ShimReport(const std::string& driver, inspect::Scope scope) {
+  const std::vector<inspect::Plugin> plugins = LocalPlugins(scope);
+  const auto own = std::ranges::find(plugins, driver, &inspect::Plugin::label);
+  return own == plugins.end() ? api::Report() : own->report;
+}
+
+bool HasProfile(const std::string& driver) {
+  const api::Report report = ShimReport(driver);
+  return !config::ProfileFor(report.shims().empty() ? driver : report.shims(0).plugin_name())
+              .empty();
+}
+
+std::string ShimObstacle(const std::string& engine, const VolumeOptions& volume,
+                         const std::string& csi_id, bool lasting) {
+  const api::Report report = ShimReport(volume.driver);
+  for (const api::Wait& wait : report.waits()) {
+    if (wait.volume() != volume.name || (lasting && (!wait.stuck() || wait.error().empty())))
+      continue;
+    if (!wait.error().empty()) return wait.error();
+    if (wait.engine_says().empty()) return wait.text();
+    return absl::StrCat(wait.text(), " (", engine, " says: ", wait.engine_says(), ")");
+  }
+  for (const api::Failure& failure : report.failures()) {
+    if (!csi_id.empty() && failure.volume_id() == csi_id && (failure.lasting() || !lasting))
+      return failure.error();
+  }
+  for (const api::Volume& known : report.volumes()) {
+    if (!lasting && known.name() == volume.name && !known.outlook().empty())
+      return known.outlook(0).text();
+  }
+  return "";
+}
+
+}  // namespace shim::verify

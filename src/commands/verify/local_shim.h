@@ -1,0 +1,24 @@
+#pragma once
+
+#include "commands/inspect/inventory.h"
+#include "commands/verify/scratch_volume.h"
+
+// What this host's shims know. There may be none, since `verify` also runs from afar.
+namespace shim::verify {
+
+std::vector<inspect::Plugin> LocalPlugins(inspect::Scope scope = inspect::Scope::kThisHost);
+
+// Of all their plugins.
+std::vector<std::string> LocalPlaceOptions();
+
+// Empty if the plugin has no shim here.
+api::Report ShimReport(const std::string& driver, inspect::Scope scope = inspect::Scope::kThisHost);
+
+// By the name that the plugin has reported to its shim here, or else by `driver`.
+bool HasProfile(const std::string& driver);
+
+// Its part of ScratchVolume::Obstacle. `engine` is for messages, and `csi_id` may be empty.
+std::string ShimObstacle(const std::string& engine, const VolumeOptions& volume,
+                         const std::string& csi_id, bool lasting);
+
+}  // namespace shim::verify

@@ -1,0 +1,206 @@
+#include "commands/verify/swarm_volume.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+
+#include "commands/verify/local_shim.h"
+#include "commands/verify/swarm_trials.h"
+#include "engines/swarm/api/objects.h"
+#include "engines/swarm/api/specs.h"
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+#include "proxy/config/settings.h"
+
+namespace shim::verify {
+
+using http::Json;
+
+constexpr int kUsageError = 2;
+
+absl::StatusOr<Json> SwarmVolume::Inspect() const { return docker_.Get("/volumes/" + name()); }
+
+absl::StatusOr<std::vector<Node>> SwarmVolume::UsableNodes(const LeaveOut& leave_out) {
+  const std::string& driver = options().driver;
+  const absl::StatusOr<Json> listed = docker_.Get("/nodes");
+  RETURN_IF_ERROR(base::Within("run this on a manager of a swarm", listed.status()));
+  for (const Json& json : http::Items(*listed)) {
+    ASSIGN_OR_RETURN(const std::optional<swarm::Node> node, swarm_api::ReadNode(json, driver));
+    if (node->leader && node->csi_id.empty()) {
+      return absl::FailedPreconditionError(
+          "the leader, " + node->name + ", does not report the plugin " + driver +
+          ": see docker plugin ls there; Swarm notices a new plugin within 20 s");
+    }
+    if (!node->up || http::Text(json, {"Spec", "Availability"}) != "active") {
+      leave_out(node->name, "it is down, paused or drained");
+    } else if (node->csi_id.empty()) {
+      leave_out(node->name, "it does not report the plugin");
+    } else {
+      nodes_.push_back({node->id, node->name, node->csi_id});
+    }
+  }
+  return nodes_;
+}
+
+absl::Status SwarmVolume::Create() {
+  Json spec = {
+      {"AccessMode", {{"Scope", "single"}, {"Sharing", "none"}, {"MountVolume", Json::object()}}},
+      {"Availability", "active"}};
+  if (options().bytes > 0) spec["CapacityRange"]["RequiredBytes"] = options().bytes;
+  for (const auto& [key, source] : secrets_) {
+    const absl::StatusOr<Json> secret = docker_.Get("/secrets/" + http::Escape(source));
+    // The message leaves the name out, in case the secret itself was given in its place.
+    if (absl::IsNotFound(secret.status())) {
+      return absl::NotFoundError("--secret " + key +
+                                 " names no secret of the swarm: see docker secret ls");
+    }
+    RETURN_IF_ERROR(secret.status());
+    spec["Secrets"].push_back({{"Key", key}, {"Secret", http::Text(*secret, {"ID"})}});
+  }
+  return docker_
+      .Post("/volumes/create", {{"Name", name()},
+                                {"Driver", options().driver},
+                                {"DriverOpts", options().parameters},
+                                {"Labels", swarm_api::Labels(options().driver, "verify")},
+                                {"ClusterVolumeSpec", spec}})
+      .status();
+}
+
+absl::StatusOr<bool> SwarmVolume::IsCreated() {
+  ASSIGN_OR_RETURN(const Json volume, Inspect());
+  const Json& info = http::At(volume, {"ClusterVolume", "Info"});
+  engine_id_ = http::Text(volume, {"ClusterVolume", "ID"});
+  csi_id_ = http::Text(info, {"VolumeID"});
+  if (csi_id_.empty()) return false;
+  if (IgnoresTopology()) return true;
+  for (const Json& topology : http::Items(info, {"AccessibleTopology"})) {
+    for (const auto& [key, value] : http::Members(topology, {"Segments"}))
+      places_.insert(http::Text(value));
+  }
+  return true;
+}
+
+bool SwarmVolume::IgnoresTopology() const {
+  const api::Report report = ShimReport(options().driver);
+  if (!report.shims().empty() && report.shims(0).running())
+    return report.shims(0).ignores_topology();
+  const Json plugin =
+      docker_.Get("/plugins/" + http::Escape(options().driver) + "/json").value_or(Json());
+  return std::ranges::count(http::Texts(plugin, {"Settings", "Env"}),
+                            config::VariableOf("topology") + "=ignore") > 0;
+}
+
+// Swarm does not keep the nodes' topology, so only one that names nodes can be followed.
+bool SwarmVolume::Reaches(const Node& node) const {
+  const auto is_named = [this](const Node& one) {
+    return places_.contains(one.csi_id) || places_.contains(one.name);
+  };
+  return is_named(node) || std::ranges::none_of(nodes_, is_named);
+}
+
+absl::StatusOr<std::unique_ptr<Trials>> SwarmVolume::MakeTrials() {
+  const api::Report report = ShimReport(options().driver);
+  if (report.shims().empty())
+    return absl::NotFoundError(
+        "no shim of this plugin answers here: run this as root on a manager");
+  ASSIGN_OR_RETURN(const disks::Driver driver, disks::Driver::Of(report.shims(0)));
+  ASSIGN_OR_RETURN(const swarm::Volume record, driver.Record(engine_id_));
+  const auto copy = [this](const std::string& key, const std::string& value) {
+    VolumeOptions like = CopyOf(options(), key.substr(key.rfind('-') + 1));
+    like.parameters[key] = value;
+    return std::make_unique<SwarmVolume>(like, docker_.endpoint(), secrets_);
+  };
+  return std::make_unique<SwarmTrials>(driver, record, copy);
+}
+
+absl::Status SwarmVolume::StartTask(const Task& task, const Node& node) {
+  Json spec = swarm_api::TaskSpec(name(), options().driver, "verify", node.id);
+  spec["TaskTemplate"]["RestartPolicy"] = {{"Condition", "none"}};
+  Json& container = spec["TaskTemplate"]["ContainerSpec"];
+  holds_ = task.holds;
+  if (!holds_) {
+    container["Args"] = {"verify-task", kMountPoint};
+    for (const auto& [flag, text] :
+         {std::pair("--expect=", task.expected), {"--write=", task.text}}) {
+      if (!text.empty()) container["Args"].push_back(flag + text);
+    }
+  }
+  container["Mounts"] =
+      Json::array({{{"Type", "cluster"}, {"Source", name()}, {"Target", kMountPoint}}});
+  // As root, since the volume's root folder may be anyone's.
+  container.erase("User");
+  container["CapabilityAdd"] = {"CAP_DAC_OVERRIDE", "CAP_CHOWN", "CAP_FOWNER"};
+  ASSIGN_OR_RETURN(const Json made, docker_.Post("/services/create", spec));
+  service_id_ = http::Text(made, {"ID"});
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::optional<Finding>> SwarmVolume::TaskFinding() {
+  ASSIGN_OR_RETURN(
+      const Json tasks,
+      docker_.Get("/tasks" +
+                  http::Query({{"filters", docker::Filters({{"service", service_id_}})}})));
+  for (const Json& task : http::Items(tasks)) {
+    const std::string state = http::Text(task, {"Status", "State"});
+    if (state == (holds_ ? "running" : "complete")) return Finding::kNone;
+    if (state != "failed" && state != "rejected" && state != "shutdown") continue;
+    const int64_t status = http::Number(task, {"Status", "ContainerStatus", "ExitCode"});
+    if (const std::optional<Finding> found = FindingOf(status)) return found;
+    if (status == kUsageError) {
+      return absl::FailedPreconditionError(
+          "the shim there is of another version: run csi-shim wrap " +
+          base::Quoted(options().driver) + " --replace --all-nodes");
+    }
+    std::string said(absl::StripAsciiWhitespace(docker_.ServiceLog(service_id_, 1).value_or("")));
+    if (said.empty()) said = http::Text(task, {"Status", "Err"});
+    return absl::UnknownError(absl::StrCat("the task is ", state, ": ", said));
+  }
+  return std::nullopt;
+}
+
+absl::Status SwarmVolume::RemoveTask() {
+  const absl::Status status = docker_.Delete("/services/" + name());
+  return absl::IsNotFound(status) ? absl::OkStatus() : status;
+}
+
+absl::StatusOr<bool> SwarmVolume::IsReleased() {
+  ASSIGN_OR_RETURN(const Json volume, Inspect());
+  return http::Items(volume, {"ClusterVolume", "PublishStatus"}).empty();
+}
+
+absl::StatusOr<bool> SwarmVolume::IsDeleted() {
+  RETURN_IF_ERROR(RemoveTask());
+  const absl::StatusOr<Json> volume = Inspect();
+  // While a shim replaces the record, the volume is missing for a moment and then comes back.
+  const std::string label = absl::StrCat(swarm_api::kVolumeLabel, "=", name());
+  ASSIGN_OR_RETURN(
+      const Json saved,
+      docker_.Get("/configs" + http::Query({{"filters", docker::Filters({{"label", label}})}})));
+  if (!http::Items(saved).empty()) return false;
+  if (absl::IsNotFound(volume.status())) return absl::IsNotFound(Inspect().status());
+  RETURN_IF_ERROR(volume.status());
+
+  csi_id_ = http::Text(*volume, {"ClusterVolume", "Info", "VolumeID"});
+  const std::string target = "/volumes/" + http::Text(*volume, {"ClusterVolume", "ID"});
+  if (!csi_id_.empty()) {
+    docker_.Delete(target).IgnoreError();  // It is refused while the volume is in use.
+    return false;
+  }
+  // Only force removes a volume that the plugin has not made. A create under way may yet make it.
+  const api::Report report = ShimReport(options().driver);
+  const bool failed =
+      std::ranges::find(report.failures(), name(), &api::Failure::name) != report.failures().end();
+  const bool waits = std::ranges::any_of(report.waits(), [&](const api::Wait& wait) {
+    return wait.volume() == name() && !wait.error().empty();
+  });
+  if (failed || waits) RETURN_IF_ERROR(docker_.Delete(target + "?force=1"));
+  return false;
+}
+
+// With force, Swarm does not call the plugin.
+absl::Status SwarmVolume::Forget() { return docker_.Delete("/volumes/" + engine_id_ + "?force=1"); }
+
+std::string SwarmVolume::Obstacle(bool lasting) const {
+  return ShimObstacle("Swarm", options(), csi_id_, lasting);
+}
+
+}  // namespace shim::verify

@@ -1,1 +1,0 @@
-shim_part(demo shim_cli shim_process shim_sample)

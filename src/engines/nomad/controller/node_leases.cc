@@ -1,0 +1,177 @@
+#include "engines/nomad/controller/node_leases.h"
+
+#include "core/ledger/notes.h"
+#include "lib/base/text.h"
+
+namespace shim::nomad {
+namespace {
+
+using core::Level;
+using core::Method;
+
+constexpr absl::Duration kLeasePoll = absl::Seconds(1);
+// Long enough for an election among Nomad's servers.
+constexpr absl::Duration kStorePatience = absl::Seconds(2);
+constexpr absl::Duration kStoreRetry = absl::Milliseconds(250);
+
+// By NoteKey: an attach that the store does not know of.
+constexpr core::Notes<core::Mark> kUnnoted("unnoted ");
+
+std::string NoteKey(const std::string& volume_id, const std::string& node) {
+  return Key(volume_id) + " " + Key(node);
+}
+
+}  // namespace
+
+async::Task<> NodeLeases::Begin(core::Operation& operation, const core::Request& request) {
+  operation.waits_for = "its node's lease";
+  if (const auto last = calls_.find(request.node_id); last != calls_.end()) {
+    const async::Future<> over = last->second->over;
+    co_await over;
+  }
+  const auto call = std::make_shared<LeasedCall>(link_, link_.paths().Lease(request.node_id));
+  calls_[request.node_id] = call;
+
+  const absl::Time began = link_.Now();
+  const absl::Time limit = began + link_.policy.call_timeout + Lease::kLife;
+  const std::function<bool()> wanted = [&] {
+    return !operation.IsUnwanted() && link_.Now() < limit;
+  };
+  const bool was_sound = link_.Trouble(Need::kLeases).ok();
+  absl::Status& taken = call->taken = link_.Trouble(Need::kLeases);
+  if (link_.deployment.plugin.empty())
+    taken = absl::FailedPreconditionError("the plugin has no ID yet");
+  while (!link_.IsStalled() && !link_.deployment.plugin.empty()) {
+    taken = co_await call->lease.Take(wanted, kLeasePoll);
+    if (!absl::IsUnavailable(taken) || !was_sound || link_.Now() - began > kStorePatience) break;
+    co_await async::Sleep(kStoreRetry);
+  }
+  if (operation.IsUnwanted()) co_return;
+  if (taken.ok()) co_await ReadNote(request, *call);
+  if (request.method == Method::kAttach) co_await NoteAttach(request, *call);
+}
+
+absl::Status NodeLeases::CheckHeld(const std::string& node) const {
+  const LeasedCall& call = *calls_.at(node);
+  if (!call.taken.ok()) return base::Within("its node's lease cannot be taken", call.taken);
+  return call.lease.IsHeld() ? absl::OkStatus()
+                             : absl::AbortedError("its node's lease has run out");
+}
+
+// The note is all that ties a claim to a gone node, and says which secrets the volume has.
+void NodeLeases::KeepNoteIfClaimed(const core::Detach& detach, const VolumeEvidence& evidence) {
+  LeasedCall& call = *calls_.at(detach.node_id);
+  if (!call.note || !IsClaimed(evidence.state, *call.note, evidence.nodes)) return;
+  // It also lets Nomad's own detach pass, on whichever controller holds that back.
+  call.release_note = link_.policy.hold_down_node_detach && !detach.node_gone.empty();
+  call.keep_note = !evidence.nodes.contains(call.note->node_id);
+}
+
+async::Task<> NodeLeases::ReadNote(const core::Request& request, LeasedCall& call) {
+  const Block at_once;
+  const auto read = co_await link_.api.ReadVariable(
+      link_.paths().Attachment(request.volume_id, request.node_id), at_once);
+  if (!read.ok()) co_return;
+  if (read->index == 0) call.note = {.volume_id = request.volume_id, .node = request.node_id};
+  if (const auto note = DecodeAttachment(*read); note.ok()) call.note = *note;
+}
+
+async::Task<> NodeLeases::NoteAttach(const core::Request& request, LeasedCall& call) {
+  if (call.note) {
+    Attachment& note = *call.note;
+    const std::shared_ptr<const ClusterView> view = watcher_.view();
+    const Node* node = watcher_.MembershipOf(view->nodes).WithCsiId(note.node);
+    Nodes newer;
+    if (node == nullptr) {
+      newer = (co_await watcher_.ListNodes(std::vector<std::string>())).value_or(Nodes());
+      node = watcher_.MembershipOf(newer).WithCsiId(note.node);
+    }
+    if (node != nullptr) note.node_id = node->id;
+    note.settled = note.released = false;
+    note.secret_names = request.secret_names;
+    const auto written = co_await link_.api.WriteVariable(
+        link_.paths().Attachment(note.volume_id, note.node), Encode(note), note.index);
+    note.index = written.value_or(0);
+    if (!written.ok()) call.note.reset();
+  }
+  const std::string key = NoteKey(request.volume_id, request.node_id);
+  call.note ? kUnnoted.Erase(ledger_, key) : kUnnoted.Set(ledger_, key);
+}
+
+void NodeLeases::End(const core::Request& request, const core::Answer& answer) {
+  link_.Spawn(Conclude(request, answer, calls_.at(request.node_id)));
+}
+
+async::Task<> NodeLeases::Conclude(core::Request request, core::Answer answer,
+                                   std::shared_ptr<LeasedCall> call) {
+  const std::string path = link_.paths().Attachment(request.volume_id, request.node_id);
+  const bool detached = request.method == Method::kDetach && answer.ok();
+  if (detached) kUnnoted.Erase(ledger_, NoteKey(request.volume_id, request.node_id));
+
+  if (detached && call->release_note) {
+    call->note->released = true;
+    (co_await link_.api.WriteVariable(path, Encode(*call->note), call->note->index)).IgnoreError();
+  } else if (call->note && call->note->index != 0) {
+    Attachment& note = *call->note;
+    const Attachment* seen = watcher_.view()->Of(note.volume_id).AttachmentTo(note.node);
+    const bool had_time = seen != nullptr && seen->index == note.index &&
+                          link_.Now() - seen->seen >= link_.policy.settle_time;
+    if (request.method == Method::kAttach) {
+      const core::Step* step = ledger_.Find(note.volume_id, Level::kAttached, note.node);
+      note.settled = step == nullptr || step->may_land_until <= link_.Now();
+      note.error = answer.ok() ? "" : Name(request.method) + ": " + core::Describe(answer);
+      (co_await link_.api.WriteVariable(path, Encode(note), note.index)).IgnoreError();
+    } else if (detached && !call->keep_note && (note.settled || had_time)) {
+      (co_await link_.api.DeleteVariable(path, note.index)).IgnoreError();
+    }
+  }
+  co_await call->lease.Return();
+  calls_.erase(request.node_id);
+  call->over.Resolve();
+}
+
+async::Task<> NodeLeases::Finish() {
+  while (!calls_.empty()) {
+    const async::Future<> over = calls_.begin()->second->over;
+    co_await over;
+  }
+}
+
+async::Task<> NodeLeases::Reconcile() {
+  const std::shared_ptr<const ClusterView> view = watcher_.view();
+  if (!view->has_notes || !ledger_.IsKept()) co_return;
+  std::map<std::string, Attachment> missing;  // By key, for an order that does not vary.
+  for (const auto& [id, volume] : ledger_.volumes()) {
+    for (const core::Step& step : volume.steps) {
+      if (step.level != Level::kAttached || step.undone()) continue;
+      const std::string key = NoteKey(id, step.place);
+      if (view->Of(id).AttachmentTo(step.place) == nullptr || kUnnoted.Has(ledger_, key)) {
+        missing[key] = {.volume_id = id, .node = step.place, .settled = !step.uncertain()};
+      }
+    }
+  }
+  for (auto& [key, note] : missing) {
+    if (!link_.operations.IsIdle(note.volume_id) ||
+        !history_.QuietSince(note.volume_id, note.node, view->asked)) {
+      continue;
+    }
+    const VolumeState& state = view->Of(note.volume_id);
+    if (!kUnnoted.Has(ledger_, key)) {
+      if (!IsClaimed(state, note, view->nodes)) {
+        ledger_.Drop(note.volume_id, Level::kAttached, note.node);
+      }
+      continue;
+    }
+    // An older note may name other secrets than this attach had, so it is written over.
+    const Attachment* older = state.AttachmentTo(note.node);
+    const Node* node = watcher_.MembershipOf(view->nodes).WithCsiId(note.node);
+    if (older != nullptr) note.node_id = older->node_id;
+    if (node != nullptr) note.node_id = node->id;
+    const auto written =
+        co_await link_.api.WriteVariable(link_.paths().Attachment(note.volume_id, note.node),
+                                         Encode(note), older == nullptr ? 0 : older->index);
+    if (written.ok()) kUnnoted.Erase(ledger_, key);
+  }
+}
+
+}  // namespace shim::nomad

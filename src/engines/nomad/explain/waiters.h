@@ -1,0 +1,53 @@
+#pragma once
+
+#include "core/reconcile/stamps.h"
+#include "engines/nomad/watcher.h"
+
+namespace shim::nomad {
+
+// A task group that has not started, and that asks for a volume which is this plugin's or nobody's.
+struct Waiter {
+  Unstarted unstarted;
+  std::vector<VolumeName> volumes;
+  std::vector<VolumeName> missing;  // Those that are not registered.
+  absl::Time since;                 // By the shim's time.
+};
+
+// An allocation of the plugin's own job that Nomad has killed before it became healthy.
+struct SlowPlugin {
+  JobName job;
+  absl::Duration health_timeout;
+};
+
+// Follows what waits to start. Nothing is released on its word.
+class Waiters {
+ public:
+  Waiters(Link& link, const Watcher& watcher) : link_(link), watcher_(watcher) {}
+
+  async::Task<> Run();
+
+  const std::vector<Waiter>& waiters() const { return waiters_; }
+  const std::map<std::string, SlowPlugin>& slow_plugins() const { return slow_; }  // By node.
+
+ private:
+  struct Known {
+    bool stopped = false;             // Its job may be run again.
+    std::vector<VolumeName> volumes;  // None if it is no concern of this plugin.
+    std::vector<VolumeName> missing;
+    absl::Time read;
+  };
+
+  async::Task<absl::Status> Poll();
+  async::Task<absl::StatusOr<Known>> Read(Unstarted unstarted);
+  async::Task<> LookForSlowPlugins();
+
+  Link& link_;
+  const Watcher& watcher_;
+  std::map<std::string, Known> known_;  // By the allocation's or evaluation's ID, and the group.
+  std::vector<Waiter> waiters_;
+  core::Stamps stamps_{link_.ledger};
+  std::map<std::string, SlowPlugin> slow_;
+  std::string last_node_;
+};
+
+}  // namespace shim::nomad

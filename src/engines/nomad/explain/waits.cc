@@ -1,0 +1,230 @@
+#include "engines/nomad/explain/waits.h"
+
+#include <algorithm>
+
+#include "core/model/report.h"
+#include "engines/nomad/explain/advice.h"
+#include "lib/base/text.h"
+
+namespace shim::nomad {
+namespace {
+
+using State = Unstarted::State;
+
+constexpr absl::Duration kLastingError = absl::Seconds(5);
+constexpr char kFixError[] = "fix what the error names; Nomad then tries again by itself";
+
+struct Obstacle {
+  std::string cause;
+  std::string text;
+  std::string remedy;
+  std::string error;
+  std::string host;
+};
+
+struct Scene {
+  const Link& link;
+  const ClusterView& view;
+  const Membership& members;
+  const Waiters& waiting;
+  const Unstarted& unstarted;
+};
+
+Obstacle Busy(const Scene& scene, const Allocation& holder) {
+  const Allocation& waiter = scene.unstarted.allocation;
+  const std::string node = scene.members.NameOf(holder.node_id, "");
+  const std::string text = "it allows one writer, and " + Mention(holder) + " has it on " + node;
+  if (waiter.told_to_stop) {
+    return {"stopped",
+            "it was stopped, and still asks for the volume, which Nomad's log calls \"volume max "
+            "claims reached\": " +
+                text,
+            "restart Nomad's client on " + scene.members.NameOf(waiter.node_id, "") +
+                "; its other allocations go on running"};
+  }
+  if (scene.members.Of(holder.node_id, "") != Presence::kUp)
+    return {"node-down", text + ", which is not ready", "bring that node back, or purge it"};
+  if (holder.told_to_stop) {
+    // With a kill_signal, Nomad tries for minutes to kill a container that a reboot has ended.
+    return {"unmount", text + " until it has stopped",
+            "if that takes longer than its kill_timeout, read Nomad's log on " + node +
+                "; if its container has exited, or was only created, remove it with docker rm, and "
+                "Nomad ends it "
+                "at its next try"};
+  }
+  if (holder.job != waiter.job) return {"busy", text, "stop that job: " + StopJob(holder.job)};
+  return {"busy", text + "; Nomad's log calls this \"volume max claims reached\"",
+          "run the job without canaries, and give each of its groups a volume of its own"};
+}
+
+std::optional<Obstacle> MountInTheWay(const Scene& scene, const VolumeState& state) {
+  for (const Mount& mount : state.mounts) {
+    if (const auto left = LeftMounted(scene.members, state, mount))
+      return Obstacle{"unmount", left->text, left->remedy, mount.error, left->host};
+    if (!scene.link.policy.hold_down_node_detach || scene.members.Of(mount) != Presence::kAway)
+      continue;
+    const std::string name = scene.members.NameOf(mount);
+    return Obstacle{
+        "node-down",
+        "it is mounted on node " + name + ", which is not ready and may still be writing",
+        DeclareGone(state.id, name)};
+  }
+  return std::nullopt;
+}
+
+std::optional<Obstacle> ClaimInTheWay(const Scene& scene, const Volume& volume) {
+  const VolumeState& state = scene.view.Of(volume.csi_id);
+  const auto is_own = [&](const Allocation& one) {
+    return one.id == scene.unstarted.allocation.id;
+  };
+  if (!volume.one_writer || std::ranges::any_of(volume.claims, is_own)) return std::nullopt;
+  for (const Allocation& claim : volume.claims) {
+    // Of the volumes of a blocked group, this one has found its allocation.
+    const bool served =
+        scene.unstarted.state == State::kBlocked && claim.job == scene.unstarted.allocation.job;
+    if (!claim.ended && !served) return Busy(scene, claim);
+  }
+  if (const std::optional<Obstacle> mount = MountInTheWay(scene, state)) return mount;
+  const Verdict verdict = Judge(volume, state.attachments, scene.members, scene.link.attaches);
+  if (verdict.kind == Verdict::Kind::kFine) return std::nullopt;
+  return Obstacle{verdict.kind == Verdict::Kind::kKept ? "node-down" : "detach",
+                  verdict.notice.text, verdict.notice.remedy};
+}
+
+// For an allocation that has its claim.
+std::optional<Obstacle> StepInTheWay(const Scene& scene, const Volume& volume) {
+  const Allocation& waiter = scene.unstarted.allocation;
+  const VolumeState& state = scene.view.Of(volume.csi_id);
+  if (std::ranges::count(volume.claims, waiter.id, &Allocation::id) == 0) return std::nullopt;
+  // It also explains why the plugin refuses the attach.
+  if (const auto other = MountInTheWay(scene, state); other && volume.one_writer) return other;
+  const std::string node = scene.members.NameOf(waiter.node_id, "");
+  const auto attach = std::ranges::find(state.attachments, waiter.node_id, &Attachment::node_id);
+  const bool noted = attach != state.attachments.end();
+  if (scene.link.attaches && (!noted || !attach->settled || !attach->error.empty())) {
+    Obstacle obstacle = {"attach", "its attach has not succeeded yet"};
+    if (noted && !attach->error.empty()) obstacle.error = attach->error;
+    if (!obstacle.error.empty()) obstacle.remedy = kFixError;
+    return obstacle;
+  }
+  const auto mount = std::ranges::find(state.mounts, waiter.node_id, &Mount::node_id);
+  const std::string error = mount == state.mounts.end() ? "" : mount->error;
+  return Obstacle{"mount", "it is not mounted yet", error.empty() ? "" : kFixError, error, node};
+}
+
+std::optional<Obstacle> PluginInTheWay(const Scene& scene) {
+  const std::string& placed = scene.unstarted.allocation.node_id;
+  const auto serves = [&](const auto& node) {
+    return node.second.status == Node::Status::kReady && node.second.node_plugin &&
+           (placed.empty() || node.first == placed);
+  };
+  const bool none = std::ranges::none_of(scene.view.nodes, serves);
+  for (const auto& [node_id, slow] : scene.waiting.slow_plugins()) {
+    // Nomad names the nodes that it turned down for want of the plugin.
+    if (!none && scene.unstarted.reason.find(node_id) == std::string::npos) continue;
+    const core::Notice notice = TooSlow(scene.members.NameOf(node_id, ""), slow);
+    return Obstacle{"no-plugin", notice.text, notice.remedy};
+  }
+  const auto says = [&](const char* words) {
+    return scene.unstarted.reason.find(words) != std::string::npos;
+  };
+  // A node that lacks room has passed the check for the plugin.
+  if (!none && (says(" is missing from client ") || says(" is unhealthy on client ")) &&
+      !says("not enough ") && !says("maximum number of volumes")) {
+    return Obstacle{"no-plugin", "the nodes that could take it have no healthy plugin",
+                    "run the plugin's node job there, or make a node that has it eligible"};
+  }
+  if (!none) return std::nullopt;
+  return Obstacle{
+      "no-plugin",
+      placed.empty() ? "no node has a healthy plugin" : "that node has no healthy plugin",
+      "run the plugin's node job, and read its log if it runs already"};
+}
+
+Obstacle Failed(const Unstarted& unstarted) {
+  const bool attach = unstarted.reason.find("controller publish") != std::string::npos;
+  return {attach ? "attach" : "mount",
+          attach ? "it has failed, as its attach did" : "it has failed, as its mount did",
+          "fix what the error names, and then: " + Reschedule(unstarted.allocation.job) +
+              "; if the job forbids rescheduling, allow that first",
+          unstarted.reason};
+}
+
+// Sets the volume that is in the way, if it is not the first.
+Obstacle ObstacleOf(const Scene& scene, const Waiter& waiter, std::string& volume_name) {
+  if (!waiter.missing.empty()) {
+    const VolumeName& name = waiter.missing.front();
+    volume_name = name.id;
+    return {"no-volume", "the namespace " + name.space + " has no volume with that ID",
+            "create or register it, and then: " + Reschedule(scene.unstarted.allocation.job)};
+  }
+  if (scene.unstarted.state == State::kFailed) return Failed(scene.unstarted);
+  std::optional<Obstacle> found;
+  // Nomad takes each step for all volumes before the next, so an error tells most.
+  for (const auto find : {ClaimInTheWay, StepInTheWay}) {
+    for (const VolumeName& name : waiter.volumes) {
+      const Volume* volume = scene.view.Find(name);
+      const std::optional<Obstacle> obstacle = volume ? find(scene, *volume) : std::nullopt;
+      if (!obstacle || (found && (obstacle->error.empty() || !found->error.empty()))) continue;
+      found = obstacle;
+      volume_name = name.id;
+    }
+    if (found && find == ClaimInTheWay) return *found;
+  }
+  if (found && !found->error.empty()) return *found;
+  if (const std::optional<Obstacle> plugin = PluginInTheWay(scene)) return *plugin;
+  return found.value_or(
+      Obstacle{"engine", "the shim finds nothing wrong with the volume",
+               "see what Nomad says: " + JobStatus(scene.unstarted.allocation.job)});
+}
+
+// A newer version of a job does not mark the failed allocation that it takes the place of.
+bool IsReplaced(const ClusterView& view, const Waiter& waiter) {
+  const Allocation& failed = waiter.unstarted.allocation;
+  const auto succeeds = [&](const Allocation& claim) {
+    return !claim.ended && claim.job == failed.job && claim.name == failed.name;
+  };
+  return waiter.unstarted.state == State::kFailed &&
+         std::ranges::any_of(waiter.volumes, [&](const VolumeName& name) {
+           const Volume* volume = view.Find(name);
+           return volume != nullptr && std::ranges::any_of(volume->claims, succeeds);
+         });
+}
+
+}  // namespace
+
+void DescribeWaits(const Link& link, const Watcher& watcher, const Waiters& waiting,
+                   core::Report& report) {
+  if (!watcher.IsFresh()) return;
+  const std::shared_ptr<const ClusterView> view = watcher.view();
+  const Membership members = watcher.MembershipOf(view->nodes);
+  for (const auto& [node_id, slow] : waiting.slow_plugins())
+    report.notices.push_back(TooSlow(members.NameOf(node_id, ""), slow));
+  for (const Waiter& waiter : waiting.waiters()) {
+    if (IsReplaced(*view, waiter)) continue;
+    const Unstarted& unstarted = waiter.unstarted;
+    const Allocation& allocation = unstarted.allocation;
+    const bool blocked = unstarted.state == State::kBlocked;
+    core::Wait& wait = report.waits.emplace_back();
+    wait.task =
+        blocked ? "group " + allocation.job.id + "." + unstarted.group : Mention(allocation);
+    wait.service = allocation.job.id;
+    if (!blocked) wait.node = members.NameOf(allocation.node_id, "");
+    wait.since = waiter.since;
+    for (const VolumeName& name : waiter.volumes) wait.volumes.push_back(name.id);
+    wait.volume = wait.volumes.front();
+    Obstacle obstacle = ObstacleOf({link, *view, members, waiting, unstarted}, waiter, wait.volume);
+    if (obstacle.error != unstarted.reason) wait.engine_says = unstarted.reason;
+    wait.cause = std::move(obstacle.cause);
+    wait.text = std::move(obstacle.text);
+    wait.remedy = std::move(obstacle.remedy);
+    wait.error = std::move(obstacle.error);
+    wait.host = std::move(obstacle.host);
+    const absl::Duration age = report.now - wait.since;
+    wait.stuck = unstarted.state == State::kFailed || age >= core::kLongWait ||
+                 (!wait.error.empty() && age >= kLastingError);
+  }
+  std::ranges::stable_sort(report.waits, {}, &core::Wait::since);
+}
+
+}  // namespace shim::nomad

@@ -1,0 +1,145 @@
+#include "engines/nomad/node/mount_guard.h"
+
+#include "core/calls/forced.h"
+#include "engines/nomad/state/view.h"
+#include "lib/base/text.h"
+
+namespace shim::nomad {
+namespace {
+
+using core::Request;
+
+constexpr absl::Duration kFirstPause = absl::Milliseconds(200);
+constexpr absl::Duration kLongestPause = absl::Seconds(2);
+
+bool IsExclusive(const Request& mount) {
+  return core::IsSingleNode(mount.access) ||
+         (mount.access == core::Access::kMultiNodeSingleWriter &&
+          !IsReadOnly(core::PlaceOf(mount)));
+}
+
+// A client that restarts repeats the calls for an allocation that runs, and that must not fail.
+bool IsRepeat(const core::Ledger& ledger, const Request& mount) {
+  return std::ranges::any_of(
+      ledger.Steps(mount.volume_id, core::Level::kPublished), [&](const core::Step& publish) {
+        return publish.state == core::StepState::kHeld &&
+               (mount.method == core::Method::kStage || publish.place == mount.target_path);
+      });
+}
+
+// One mount's wait. Each check gives what it waits for, or an empty text.
+class Admission {
+ public:
+  Admission(const MountGuard& guard, core::Operation& operation)
+      : guard_(guard), link_(guard.link), operation_(operation), request_(operation.request) {}
+
+  async::Task<std::string> Try() {
+    // The next try may be far off, and the API has often come back together with Nomad's calls.
+    if (link_.own_node_id.empty()) co_await guard_.ask_for_node_id();
+    if (link_.own_node_id.empty()) co_return "Nomad's API to say which node this is";
+    std::string awaited = co_await CheckThisNode();
+    // A node that has to wait writes no note, or the one that it waits for might wait for it.
+    if (awaited.empty() && !guard_.node.HasAnnounced(request_))
+      awaited = co_await CheckOtherNodes();
+    if (!awaited.empty()) co_return awaited;
+    const absl::Status announced = co_await guard_.node.Announce(operation_, /*required=*/true);
+    has_note_ = false;
+    awaited = announced.ok() ? co_await CheckOtherNodes() : Unchecked(announced);
+    // It is deleted when this node is taken for gone.
+    if (awaited.empty() && !has_note_) awaited = "its note to be written again";
+    if (!awaited.empty()) guard_.node.Withdraw(request_.volume_id);
+    co_return awaited;
+  }
+
+  const std::set<std::string>& passed_over() const { return passed_over_; }
+
+ private:
+  static std::string Unchecked(const absl::Status& error) {
+    return "Nomad's API to show that nothing else writes to it (" + base::Why(error) + ")";
+  }
+
+  // By repair-guard.
+  std::string IfGuarded(const std::string& awaited) const {
+    const core::Reason why("guard", "its mount waits for " + awaited);
+    return link_.tracer.Permits(link_.policy.repairs.guard, request_.volume_id, why) ? awaited : "";
+  }
+
+  async::Task<std::string> CheckThisNode() {
+    if (request_.method != core::Method::kPublish) co_return "";
+    const auto other = co_await guard_.node.stopping().FindBeside(request_);
+    if (!other.ok()) co_return IfGuarded(Unchecked(other.status()));
+    co_return other->has_value() ? IfGuarded(Mention(**other) + " to stop") : "";
+  }
+
+  async::Task<std::string> CheckOtherNodes() {
+    const auto listed = co_await link_.api.Variables(link_.paths().Mounts());
+    if (!listed.ok()) co_return Unchecked(listed.status());
+    for (const auto& [path, index] : *listed) {
+      if (path.ends_with("/" + Key(request_.volume_id))) notes_.insert(path);
+    }
+    for (const std::string& path : notes_) {
+      std::string awaited = co_await CheckNote(path);
+      if (!awaited.empty()) co_return awaited;
+    }
+    co_return "";
+  }
+
+  async::Task<std::string> CheckNote(const std::string& path) {
+    const auto read = co_await link_.api.ReadVariable(path, Block());
+    if (read.ok() && read->index == 0) co_return "";
+    const absl::StatusOr<Mount> mount = read.ok() ? DecodeMount(*read) : read.status();
+    if (!mount.ok()) co_return Unchecked(base::Within("the Variable " + path, mount.status()));
+    const bool own = mount->node_id == link_.own_node_id;
+    has_note_ = has_note_ || own;
+    if (own || (mount->read_only && !core::IsSingleNode(request_.access))) co_return "";
+    const auto node = co_await link_.api.ReadNode(mount->node_id, link_.deployment.plugin, Block());
+    if (!node.ok()) co_return Unchecked(node.status());
+    const std::string name = node->has_value() ? (*node)->name : mount->node;
+    std::string awaited;
+    if (node->has_value() && (*node)->status == Node::Status::kReady) {
+      awaited = IfGuarded("node " + name + " to unmount it");
+    } else if (node->has_value() && link_.policy.hold_down_node_detach) {
+      awaited = "node " + name + ", which is not ready and may still be writing";
+    }
+    if (awaited.empty()) passed_over_.insert(name);
+    co_return awaited;
+  }
+
+  const MountGuard& guard_;
+  Link& link_;
+  core::Operation& operation_;
+  const Request& request_;
+  std::set<std::string> notes_;        // Any that was listed, in case a later list leaves it out.
+  std::set<std::string> passed_over_;  // The nodes that have it mounted, and are not waited for.
+  bool has_note_ = false;
+};
+
+}  // namespace
+
+async::Task<absl::Status> MountGuard::Admit(core::Operation& operation) const {
+  const Request& request = operation.request;
+  if (!link.Guards() || !IsExclusive(request) || IsRepeat(link.ledger, request)) {
+    if (link.own_node_id.empty()) co_await ask_for_node_id();
+    (co_await node.Announce(operation, /*required=*/false)).IgnoreError();
+    co_return absl::OkStatus();
+  }
+  Admission admission(*this, operation);
+  core::Reason why;
+  absl::Duration pause;
+  do {
+    const std::string awaited = co_await admission.Try();
+    if (awaited.empty()) {
+      for (const std::string& name : admission.passed_over())
+        core::NoteForced(link.ledger, link.tracer, request.volume_id, name);
+      co_return absl::OkStatus();
+    }
+    operation.waits_for = awaited;
+    why = {"guard", "its mount waits for " + awaited};
+    link.tracer.Kept(request.volume_id, why);
+    pause = core::Doubled(pause, kFirstPause, kLongestPause);
+    co_await async::Sleep(pause);
+  } while (!operation.callers.empty() && !link.operations.stopping);
+  co_return absl::UnavailableError(why.text);
+}
+
+}  // namespace shim::nomad

@@ -1,0 +1,99 @@
+#include "engines/nomad/node/mount_records.h"
+
+namespace shim::nomad {
+
+bool MountNotes::Has(const core::Request& mount) const {
+  const auto note = written_.find(mount.volume_id);
+  return note != written_.end() && (!note->second.read_only || IsReadOnly(core::PlaceOf(mount)));
+}
+
+MountNotes::Notes MountNotes::Wanted() const {
+  Notes wanted;
+  for (const auto& [id, volume] : ledger_.volumes()) {
+    if (core::LevelOf(volume) < core::Level::kStaged) continue;
+    for (const core::Step& step : volume.steps) {
+      if (step.level >= core::Level::kStaged) wanted[id].read_only &= IsReadOnly(step.place);
+    }
+  }
+  for (const auto& [id, path] : mounting_) wanted[id].read_only &= IsReadOnly(path);
+  for (const auto& [path, id] : stopping_.Volumes()) wanted[id].read_only &= IsReadOnly(path);
+  for (const core::FailingCall& call : history_.Failures()) {
+    if (core::IsNodeCall(call.method) && call.lasting && wanted.contains(call.volume_id))
+      wanted[call.volume_id].error = call.error;
+  }
+  return wanted;
+}
+
+// Some jobs give all their nodes one CSI ID, so a note under this node's may be another's.
+async::Task<absl::StatusOr<MountNotes::Stored>> MountNotes::Read(const std::string& node) {
+  Stored stored;
+  for (const std::string& id : std::set{node, link_.own_node_id}) {
+    const auto listed = co_await link_.api.Variables(link_.paths().Mounts(id));
+    if (!listed.ok()) co_return listed.status();
+    for (const auto& [path, index] : *listed) {
+      if (const auto known = stored_.find(path);
+          known != stored_.end() && known->second.index == index) {
+        stored.insert(*known);
+        continue;
+      }
+      const auto read = co_await link_.api.ReadVariable(path, Block());
+      if (!read.ok()) co_return read.status();
+      if (read->index != 0) stored[path] = DecodeMount(*read).value_or(Mount{.index = read->index});
+    }
+  }
+  co_return stored;
+}
+
+// If the ledger has missed writes, a note may be all that is left of an allocation that is
+// stopping.
+async::Task<absl::Status> MountNotes::CheckEarlierUsers() {
+  if (!ledger_.was_behind() || earlier_users_ended_) co_return absl::OkStatus();
+  const auto listed = co_await link_.api.AllocationsOn(link_.own_node_id);
+  if (!listed.ok()) co_return listed.status();
+  for (const Allocation& one : *listed) {
+    if (one.told_to_stop && !one.ended && one.state != "lost")
+      co_return absl::UnavailableError("an allocation that its ledger lacks may still be stopping");
+  }
+  earlier_users_ended_ = true;
+  co_return absl::OkStatus();
+}
+
+// A write that failed may land late, so each round starts from what Nomad has.
+async::Task<absl::Status> MountNotes::Write(std::string node, bool complete) {
+  const auto stored = co_await Read(node);
+  if (!stored.ok()) co_return stored.status();
+  stored_ = *stored;
+  const Notes wanted = Wanted();
+  // Before any wait, so that a mount which comes meanwhile does not rely on a note that is to go.
+  std::erase_if(written_, [&](const auto& entry) {
+    const auto now = wanted.find(entry.first);
+    return now == wanted.end() || now->second.read_only != entry.second.read_only;
+  });
+  for (const auto& [id, note] : wanted) {
+    std::string path = link_.paths().Mount(id, node);
+    const std::string apart = link_.paths().Mount(id, link_.own_node_id);
+    if (stored_.contains(apart) ||
+        (stored_.contains(path) && stored_[path].node_id != link_.own_node_id)) {
+      path = apart;
+    }
+    const uint64_t expected = stored_.contains(path) ? stored_[path].index : 0;
+    if (expected != 0 && written_.contains(id) && written_[id] == note) continue;
+    Mount mount = {id, node, link_.own_node_id, note.error, note.read_only};
+    const auto index = co_await link_.api.WriteVariable(path, Encode(mount), expected);
+    if (!index.ok()) co_return index.status();
+    mount.index = *index;
+    stored_[path] = mount;
+    written_[id] = note;
+  }
+  for (const auto& [path, mount] : *stored) {
+    const bool known = complete || ledger_.Find(mount.volume_id) != nullptr;
+    if (mount.node_id != link_.own_node_id || wanted.contains(mount.volume_id) || !known) continue;
+    const absl::Status stopped = co_await CheckEarlierUsers();
+    if (!stopped.ok()) co_return stopped;
+    const absl::Status deleted = co_await link_.api.DeleteVariable(path, mount.index);
+    if (!deleted.ok()) co_return deleted;
+  }
+  co_return absl::OkStatus();
+}
+
+}  // namespace shim::nomad

@@ -1,0 +1,87 @@
+#include "engines/nomad/node/node_reconciler.h"
+
+#include "core/ports/plugin.h"
+
+namespace shim::nomad {
+namespace {
+
+constexpr absl::Duration kPassInterval = absl::Seconds(15);
+constexpr absl::Duration kPassIntervalInDoubt = absl::Seconds(3);
+constexpr absl::Duration kPassIntervalInHurry = absl::Milliseconds(500);
+// The core's own unstages give no signal.
+constexpr absl::Duration kLedgerPoll = absl::Seconds(1);
+constexpr absl::Duration kNotePatience = absl::Seconds(2);
+
+}  // namespace
+
+async::Task<> NodeReconciler::Run() {
+  link_.Spawn(stopping_.AddUnrecorded());
+  link_.Spawn(unmounter_.UnpublishLostMounts());
+  if (link_.api.IsSetUp()) link_.Spawn(stopping_.Run(changed_));
+  absl::Time last_pass = absl::InfinitePast();
+  // A controller without a container learns its role only later.
+  while (link_.deployment.role != Deployment::Role::kController &&
+         !absl::IsUnimplemented(trouble_)) {
+    const bool in_doubt = unmounter_.HasSuspects() || !unmounter_.HasAdopted() || !trouble_.ok();
+    const absl::Duration interval = hurried_   ? kPassIntervalInHurry
+                                    : in_doubt ? kPassIntervalInDoubt
+                                               : kPassInterval;
+    const bool due = link_.Now() >= last_pass + interval && !link_.operations.stopping;
+    const bool behind = notes_.AreBehind() && (trouble_.ok() || awaited_);
+    if (link_.own_node_id.empty() || !(due || behind)) {
+      co_await changed_.Wait(std::min(kLedgerPoll, interval));
+      continue;
+    }
+    if (due) last_pass = link_.Now();
+    writing_ = true;
+    awaited_ = false;
+    trouble_ = co_await Round(due);
+    writing_ = false;
+    written_.Notify();
+  }
+}
+
+async::Task<absl::Status> NodeReconciler::Round(bool with_pass) {
+  const absl::StatusOr<std::string> node = co_await plugin_.NodeId();
+  if (!node.ok()) co_return node.status();
+  absl::Status status = co_await notes_.Write(*node, unmounter_.HasAdopted());
+  if (with_pass) {
+    const bool had_adopted = unmounter_.HasAdopted();
+    status.Update(co_await unmounter_.Pass(hurried_));
+    if (status.ok() && !had_adopted) status = co_await notes_.Write(*node, unmounter_.HasAdopted());
+  }
+  link_.Report(Need::kMounts, status);
+  co_return status;
+}
+
+async::Task<absl::Status> NodeReconciler::Announce(core::Operation& operation, bool required) {
+  operation.waits_for = "the note of its mount";
+  const absl::Time limit = link_.Now() + kNotePatience;
+  notes_.Begin(operation.request);
+  awaited_ = awaited_ || required;
+  Changed();
+  while (!notes_.Has(operation.request) && !link_.own_node_id.empty() &&
+         (trouble_.ok() || required) && link_.Now() < limit) {
+    co_await written_.Wait(limit - link_.Now());
+  }
+  if (notes_.Has(operation.request)) co_return absl::OkStatus();
+  co_return trouble_.ok() ? absl::DeadlineExceededError("its note is not written yet") : trouble_;
+}
+
+void NodeReconciler::Withdraw(const std::string& volume_id) {
+  notes_.End(volume_id);
+  Changed();
+}
+
+void NodeReconciler::Hurry() {
+  hurried_ = true;
+  Changed();
+}
+
+async::Task<> NodeReconciler::AwaitNotes(absl::Duration limit) {
+  const absl::Time end = link_.Now() + limit;
+  Changed();
+  while (HasNotes() && link_.Now() < end) co_await written_.Wait(end - link_.Now());
+}
+
+}  // namespace shim::nomad

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "engines/swarm/state/view.h"
+
+namespace shim::swarm {
+
+// What keeps one volume from a task, as far as the view of the cluster shows it.
+struct Obstacle {
+  std::string volume;  // Its name.
+  std::string cause;
+  std::string text;
+  std::string remedy;
+
+  // If it is a call to the plugin: which one, and whose shim sees it.
+  const Volume* record = nullptr;
+  std::vector<core::Method> methods;
+  const Node* caller = nullptr;
+  const Node* target = nullptr;  // Of an attach.
+};
+
+// For a volume that has no CSI ID.
+Obstacle NotCreated(const ClusterView& view, const Volume& volume);
+
+// `candidates` are the volumes that the mount names: one, a group's, or none.
+std::optional<Obstacle> FindObstacle(const ClusterView& view, const Task& task, const Mount& mount,
+                                     const std::vector<const Volume*>& candidates);
+
+}  // namespace shim::swarm

@@ -1,0 +1,166 @@
+#include "engines/swarm/repairs/pending_attaches.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "core/rules/attach.h"
+#include "engines/swarm/repairs/evidence.h"
+#include "engines/swarm/sharing/writers.h"
+#include "engines/swarm/state/notes.h"
+
+namespace shim::swarm {
+namespace {
+
+constexpr absl::Duration kUnaskedFor = absl::Seconds(5);
+constexpr absl::Duration kUnusedFor = absl::Seconds(3);
+
+// A leader learns a node's CSI ID only when the node changes, and only if it has the plugin then.
+async::Task<absl::Status> Reintroduce(Api& api, std::string node_id, std::string volume_id) {
+  const absl::Status touched = co_await api.TouchNode(node_id);
+  if (!touched.ok()) co_return touched;
+  co_return co_await TouchVolume(api, volume_id);
+}
+
+core::Repair GiveUp(const core::AttachRule& attaches, core::Ledger& ledger, Volume volume,
+                    Node node, core::Reason why) {
+  const core::Answer answer = co_await attaches.DetachUnused(volume.csi_id, node.csi_id, why);
+  // Some plugins know only their own node, and say NOT_FOUND to both calls for any other.
+  const bool unknown = answer.code == core::Code::kNotFound &&
+                       AttachError(attaches.history, volume, node) == core::Code::kNotFound &&
+                       ledger.Find(volume.csi_id, core::Level::kAttached, node.csi_id) == nullptr;
+  if (!answer.ok() && !unknown) co_return OutcomeOf(answer);
+  NoteDetached(ledger, volume, node.id);
+  co_return core::Outcome::kUnchanged;
+}
+
+// Swarm pauses for up to ten minutes after a refusal.
+void RetryRefused(ReconcilePass& pass) {
+  std::erase_if(pass.state.attaches_refused, [&](const auto& refused) {
+    const auto& attach = refused.first;
+    const Node* node = pass.view.NodeWithCsiId(attach.second);
+    const std::vector<const Volume*> records = pass.view.RecordsOf(attach.first);
+    const Publication* mark =
+        node == nullptr || records.empty() ? nullptr : records.front()->On(node->id);
+    if (mark == nullptr || mark->phase != Phase::kAttaching)
+      return pass.Lasted("refused " + attach.first + " " + attach.second, kSettled);
+    const Volume& volume = *records.front();
+    if (pass.view.UserOn(volume.id, node->id) != nullptr &&
+        !ReasonToRefuse(pass.ledger, pass.view, pass.policy, attach.first, attach.second)) {
+      pass.Repair("retry " + volume.id, pass.policy.repairs.wake, volume.csi_id,
+                  {"wake",
+                   "updating the volume without changing it, so that Swarm tries again to "
+                   "attach it to node " +
+                       node->name},
+                  core::Change(TouchVolume(pass.api, volume.id)));
+    }
+    return false;
+  });
+}
+
+}  // namespace
+
+std::optional<core::Reason> ReasonToRefuse(const core::Ledger& ledger, const ClusterView& view,
+                                           const core::Policy& policy, const std::string& csi_id,
+                                           const std::string& csi_node) {
+  const Node* node = view.NodeWithCsiId(csi_node);
+  if (node == nullptr) return std::nullopt;
+  for (const Volume* volume : view.RecordsOf(csi_id)) {
+    if (const Reach reach = view.ReachOf(*volume, node->id); reach != Reach::kYes) {
+      // Without the node's name, or two such nodes would take turns in the trace.
+      return core::Reason(
+          "topology",
+          absl::StrCat("not attached to a node that ",
+                       reach == Reach::kNo ? "is not in " : "has yet to say whether it is in ",
+                       core::TopologyText(volume->topology)));
+    }
+    if (policy.repairs.guard != core::Mode::kOn) continue;
+    if (IsCrowded(view, *volume, node->id)) {
+      return core::Reason("one-writer",
+                          "not attached for more tasks on one node than its sharing allows");
+    }
+    // A single-node volume has a stricter rule, which needs no view.
+    const Node* writer = volume->single_node ? nullptr : Rival(&ledger, view, *volume, node->id);
+    if (writer != nullptr) {
+      return core::Reason("one-writer", "not attached for a second writer while node " +
+                                            writer->name + " may be writing to it");
+    }
+  }
+  return std::nullopt;
+}
+
+core::Code AttachError(const core::CallHistory& history, const Volume& volume, const Node& node) {
+  const auto* failure = history.FailureOf(
+      {.method = core::Method::kAttach, .volume_id = volume.csi_id, .node_id = node.csi_id});
+  return failure == nullptr ? core::Code::kOk : failure->code;
+}
+
+void ReconcilePendingAttaches(ReconcilePass& pass, const core::AttachRule& attaches) {
+  const ClusterView& view = pass.view;
+  const core::Repairs& repairs = pass.policy.repairs;
+  auto asked_before = std::exchange(pass.state.attaches_asked, {});
+  RetryRefused(pass);
+  if (!view.leads()) return;
+  for (const Volume* volume : view.volumes()) {
+    for (const Publication& mark : volume->publications) {
+      const Node* node = view.FindNode(mark.node_id);
+      if (mark.phase != Phase::kAttaching || node == nullptr || node->csi_id.empty() ||
+          volume->untagged) {
+        continue;
+      }
+      const std::string pair = volume->id + " " + node->id;
+      const bool unused =
+          view.UsesOf(volume->id).empty() && pass.Lasted("unused " + pair, kUnusedFor);
+      if (auto asked = asked_before.extract({volume->csi_id, node->csi_id})) {
+        pass.state.attaches_asked.insert(std::move(asked));
+      } else {
+        // Swarm makes one call at a time, so it may just not have got to this one.
+        if (!attaches.operations.all().empty() || !pass.Lasted("unasked " + pair, kUnaskedFor))
+          continue;
+        pass.Repair(
+            "reintroduce " + pair, repairs.wake, volume->csi_id,
+            {"wake", "updating node " + node->name +
+                         " and the volume without changing them, because Swarm sends no attach"},
+            core::Change(Reintroduce(pass.api, node->id, volume->id)));
+        continue;
+      }
+      if (!unused || IsNotedDetached(pass.ledger, *volume, node->id) || !pass.ledger.IsKept() ||
+          repairs.replace != core::Mode::kOn || view.RecordsOf(volume->csi_id).size() > 1) {
+        continue;
+      }
+      if (view.ReachOf(*volume, node->id) == Reach::kNo &&
+          pass.ledger.Find(volume->csi_id, core::Level::kAttached, node->csi_id) == nullptr) {
+        NoteDetached(pass.ledger, *volume, node->id);  // It never reached the plugin.
+        continue;
+      }
+      // This is CSI's answer for a volume that another node has, so it is not known to be free.
+      if (volume->single_node &&
+          AttachError(pass.history, *volume, *node) == core::Code::kFailedPrecondition)
+        continue;
+      const Verdict verdict = Judge(pass.ledger, view,
+                                    {.csi_id = volume->csi_id,
+                                     .csi_node = node->csi_id,
+                                     .given_up = pass.state.down_too_long.contains(node->csi_id),
+                                     .ignore_pending = true});
+      if (verdict.kind == Verdict::kInDoubt) {
+        pass.Keep(volume->csi_id, verdict.notice);
+        continue;
+      }
+      const core::Reason why(
+          "given-up", "detaching from node " + node->name +
+                          ", because its attach has not succeeded and no task needs it any more");
+      pass.Repair("give up " + pair, repairs.detach, volume->csi_id, why,
+                  GiveUp(attaches, pass.ledger, *volume, *node, why));
+    }
+  }
+}
+
+bool IsGivenUp(const core::Ledger& ledger, const ClusterView& view, const core::Request& attach) {
+  const Node* node = view.NodeWithCsiId(attach.node_id);
+  return node != nullptr &&
+         std::ranges::any_of(view.RecordsOf(attach.volume_id), [&](const Volume* record) {
+           const Publication* mark = record->On(node->id);
+           return mark != nullptr && mark->phase == Phase::kAttaching &&
+                  view.UsesOf(record->id).empty() && IsNotedDetached(ledger, *record, node->id);
+         });
+}
+
+}  // namespace shim::swarm

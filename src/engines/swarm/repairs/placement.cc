@@ -1,0 +1,165 @@
+#include "engines/swarm/repairs/placement.h"
+
+#include <algorithm>
+
+#include "lib/base/text.h"
+
+namespace shim::swarm {
+namespace {
+
+// Swarm has replaced a task that never started, and assigned the new one, well within this time.
+constexpr absl::Duration kSteeringTime = absl::Seconds(10);
+constexpr absl::Duration kReplacedWithin = absl::Seconds(3);
+constexpr absl::Duration kLongestPause = absl::Minutes(10);
+
+bool IsLive(const Task& task) { return task.wanted && task.progress != Progress::kEnded; }
+
+const Volume* VolumeOutOfReach(const ClusterView& view, const Task& task,
+                               const std::string& node_id) {
+  for (const Mount& mount : task.mounts) {
+    const Volume* volume = view.FindVolume(mount.volume_id);
+    if (volume != nullptr && volume->ours && view.ReachOf(*volume, node_id) == Reach::kNo)
+      return volume;
+  }
+  return nullptr;
+}
+
+// A node without a topology may only have a shim that is too old to tell it.
+bool Fits(const ClusterView& view, const Task& task, const Node& node) {
+  return view.HasTopology(node.id) && VolumeOutOfReach(view, task, node.id) == nullptr;
+}
+
+// The nodes of the service's other tasks, which a constraint against them would restart.
+std::set<std::string> NodesInUse(const ClusterView& view, const std::string& service_id) {
+  std::set<std::string> nodes;
+  for (const Task& task : *view.cluster.tasks) {
+    if (task.service_id == service_id && IsLive(task) && !task.node_id.empty() &&
+        !IsMisplaced(view, task)) {
+      nodes.insert(task.node_id);
+    }
+  }
+  return nodes;
+}
+
+core::Repair Steer(Api& api, ReconcilerState& state, Service service, std::set<std::string> avoided,
+                   absl::Time now) {
+  const absl::Status status = co_await api.Steer(service, avoided);
+  if (!status.ok()) co_return status;
+  ReconcilerState::Moves& moves = state.moves[service.id];
+  // The first few tries follow at once, since Swarm may also choose another volume of a group.
+  moves.pause = core::Doubled(moves.pause, absl::Seconds(2), kLongestPause);
+  moves.last = now;
+  co_return core::Outcome::kChanged;
+}
+
+void Move(ReconcilePass& pass, const Service& service, const Task& task) {
+  const ClusterView& view = pass.view;
+  const std::set<std::string> in_use = NodesInUse(view, service.id);
+  std::set<std::string> avoided;
+  std::set<std::string> choices;
+  for (const Node& node : *view.cluster.nodes) {
+    const bool fits = Fits(view, task, node);
+    if (!fits && !in_use.contains(node.id)) avoided.insert(node.id);
+    if (fits && node.up && node.active) choices.insert(node.id);
+  }
+  ReconcilerState::Moves& moves = pass.state.moves[service.id];
+  if (moves.choices != choices) moves = {.choices = std::move(choices)};
+  if (view.asked < moves.last + moves.pause) return;
+  const Volume& volume = *VolumeOutOfReach(view, task, task.node_id);
+  pass.Repair("steer " + service.id, pass.policy.repairs.placement, volume.csi_id,
+              {"topology", "constraining the service " + service.name +
+                               " for a moment, because node " + pass.NodeName(task.node_id) +
+                               " cannot reach the volume of " + view.NameOf(task)},
+              Steer(pass.api, pass.state, service, std::move(avoided), view.asked));
+}
+
+void FinishMove(ReconcilePass& pass, const Service& service, const Task* misplaced) {
+  const auto is_unassigned = [&](const Task& task) {
+    return task.service_id == service.id && task.wanted && task.progress == Progress::kWaiting;
+  };
+  Api& api = pass.api;
+  pass.Expect();
+  const bool overdue = pass.Lasted("steered " + service.id, kSteeringTime);
+  if (!overdue && misplaced != nullptr) {
+    // An update that starts the new task first would wait for the old one's volume for ever.
+    if (!pass.Lasted("not replaced " + misplaced->id, kReplacedWithin)) return;
+    return pass.Repair("enforce " + misplaced->id, core::Mode::kOn, "",
+                       {"topology", "updating node " + pass.NodeName(misplaced->node_id) +
+                                        " without changing it, so that Swarm checks its tasks"},
+                       Ask([&api, id = misplaced->node_id] { return api.TouchNode(id); }));
+  }
+  if (!overdue && std::ranges::any_of(*pass.view.cluster.tasks, is_unassigned)) return;
+  pass.Repair("unsteer " + service.id, core::Mode::kOn, "",
+              {"topology", "taking the shim's constraints off the service " + service.name},
+              Ask([&api, service] { return api.Unsteer(service); }));
+}
+
+void RemoveUnneededSpecs(ReconcilePass& pass) {
+  for (const PreviousSpec& kept : *pass.view.cluster.previous_specs) {
+    const auto needs_it = [&](const Service& one) {
+      return one.previous_specs.contains(kept.name);
+    };
+    if (std::ranges::any_of(*pass.view.cluster.services, needs_it) ||
+        !pass.Lasted("unneeded " + kept.config_id, kSteeringTime)) {
+      continue;
+    }
+    pass.Repair("forget " + kept.config_id, core::Mode::kOn, "",
+                {"topology", "removing the config " + kept.name + ", which no rollback can need"},
+                Ask([&api = pass.api, id = kept.config_id] { return api.RemoveConfig(id); }));
+  }
+}
+
+}  // namespace
+
+bool IsMisplaced(const ClusterView& view, const Task& task) {
+  return task.wanted && !task.holder && task.progress == Progress::kAssigned &&
+         VolumeOutOfReach(view, task, task.node_id) != nullptr;
+}
+
+std::optional<core::Notice> ReasonNotToMove(const ClusterView& view, const Task& task) {
+  const Service* service = view.FindService(task.service_id);
+  const auto because = [&](const std::string& text) {
+    return core::Notice{"topology", text,
+                        "keep the service off that node: docker service update --constraint-add " +
+                            base::Quoted("node.id!=" + task.node_id) + " " + view.ServiceOf(task)};
+  };
+  if (service == nullptr || service->global) return because("a global task cannot move");
+  const auto can_take_it = [&](const Node& node) {
+    return node.up && node.active && Fits(view, task, node);
+  };
+  if (std::ranges::none_of(*view.cluster.nodes, can_take_it)) {
+    return core::Notice{"topology", "no node there is known to be up and active",
+                        "bring such a node back, or make it active; the task then moves by itself"};
+  }
+  if (service->job) return because("moving it would run its job again");
+  const std::set<std::string> in_use = NodesInUse(view, service->id);
+  if (in_use.contains(task.node_id)) return because("moving it would restart another task there");
+  if (service->update_paused && !in_use.empty())
+    return because("moving it would resume the service's paused update");
+  return std::nullopt;
+}
+
+void ReconcilePlacement(ReconcilePass& pass) {
+  const ClusterView& view = pass.view;
+  std::map<std::string, const Task*> misplaced;  // One for each service.
+  for (const Task& task : *view.cluster.tasks) {
+    if (IsMisplaced(view, task) && !ReasonNotToMove(view, task))
+      misplaced.emplace(task.service_id, &task);
+  }
+  for (const Service& service : *view.cluster.services) {
+    const auto found = misplaced.find(service.id);
+    const Task* task = found == misplaced.end() ? nullptr : found->second;
+    if (!service.steered_by.empty() && service.steered_by == view.self.driver) {
+      FinishMove(pass, service, task);
+    } else if (task != nullptr && service.steered_by.empty()) {
+      Move(pass, service, *task);
+    }
+  }
+  RemoveUnneededSpecs(pass);
+  std::erase_if(pass.state.moves, [&](const auto& entry) {
+    return !misplaced.contains(entry.first) &&
+           pass.Lasted("placed " + entry.first, 2 * kSteeringTime);
+  });
+}
+
+}  // namespace shim::swarm

@@ -1,0 +1,46 @@
+#include "engines/swarm/state/cluster.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/model/places.h"
+
+namespace shim::swarm {
+
+bool Container::Uses(const std::string& volume_id) const {
+  return std::find(volume_ids.begin(), volume_ids.end(), volume_id) != volume_ids.end();
+}
+
+const Publication* Volume::On(const std::string& node_id) const {
+  for (const Publication& publication : publications) {
+    if (publication.node_id == node_id) return &publication;
+  }
+  return nullptr;
+}
+
+std::string SecretsMark(const SecretIds& secrets) {
+  std::string text;
+  for (const auto& [key, id] : secrets) text.append(key).append("=").append(id).append("\n");
+  return std::to_string(std::hash<std::string>()(text));
+}
+
+std::string Name(VolumeSnapshot::State state) {
+  constexpr std::array kWords = {"taking", "ready", "failed"};
+  return kWords.at(static_cast<size_t>(state));
+}
+
+bool Volume::NeedsPermit(const Publication& there) const {
+  return there.phase != Phase::kAttaching && !there.admitted && !there.declined &&
+         context.contains(core::kExclusiveKey);
+}
+
+core::Access Volume::access() const {
+  using core::Access;
+  if (sharing == Sharing::kReadOnly) {
+    return single_node ? Access::kSingleNodeReader : Access::kMultiNodeReader;
+  }
+  if (single_node) return Access::kSingleNodeWriter;
+  return sharing == Sharing::kAll ? Access::kMultiNodeMultiWriter : Access::kMultiNodeSingleWriter;
+}
+
+}  // namespace shim::swarm

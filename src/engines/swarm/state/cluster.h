@@ -1,0 +1,301 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <tuple>
+
+#include "core/model/notice.h"
+#include "core/model/step.h"
+#include "core/model/usage.h"
+#include "core/model/waits.h"
+
+// A swarm, as far as volumes are concerned. An `id` is Swarm's; a `csi_id` is the plugin's.
+namespace shim::swarm {
+
+struct Self {
+  std::string node_id;  // Empty outside a swarm.
+  std::string name;
+  std::string version;
+  std::string driver;
+  bool manager = false;
+  std::vector<std::string> managers;  // Their addresses.
+};
+
+// A disk that has grown. See sizes.h.
+struct Growth {
+  int64_t size = 0;
+  bool block = false;
+
+  bool operator==(const Growth&) const = default;
+};
+
+// What a query asks of a node, besides its answer. Volumes go by Swarm's IDs.
+struct Requests {
+  // For the node to note: the topology of each volume whose context lacks it.
+  std::map<std::string, std::string> topologies;
+  std::set<std::string> permits;        // See permits.h.
+  std::map<std::string, Growth> sizes;  // By CSI ID.
+
+  bool operator==(const Requests&) const = default;
+};
+using RequestsByNode = std::map<std::string, Requests>;
+
+// One on this node that has not ended, and that has cluster volumes or is a query's task.
+struct Container {
+  std::string id;
+  std::string name;
+  std::vector<std::string> volume_ids;
+  // Docker says so only once the start is over, long after the container has got its mounts.
+  bool started = true;
+  bool query = false;
+  Requests requests;  // As in its Query.
+
+  bool Uses(const std::string& volume_id) const;
+};
+
+struct Node {
+  std::string id;
+  std::string name;
+  std::string csi_id;  // Empty unless it reports this plugin.
+  bool up = false;
+  bool manager = false;
+  bool leader = false;
+  bool ready = true;   // Unlike `up`, not while a new leader has yet to hear from it.
+  bool active = true;  // Neither drained nor paused.
+};
+
+// Swarm's record of a volume on one node goes through all four, and is then removed.
+using Phase = core::Claim::Phase;
+
+struct Publication {
+  std::string node_id;
+  Phase phase = Phase::kAttaching;
+  bool has_context = false;
+  bool declined = false;  // See ControllerCalls::Decline.
+  bool admitted = false;  // See permits.h.
+};
+
+enum class Sharing { kNone, kReadOnly, kOneWriter, kAll };
+enum class Availability { kActive, kPause, kDrain };
+
+// The ID of a Swarm secret for each key that the plugin gets.
+using SecretIds = std::map<std::string, std::string>;
+// The same for equal ones, and fit for a name.
+std::string SecretsMark(const SecretIds& secrets);
+
+struct Volume {
+  std::string id;
+  std::string name;
+  std::string group;
+  std::string csi_id;  // Empty until the plugin has created it.
+  bool ours = false;
+  bool untagged = false;  // It names its driver "nfs", where nodes announce "nfs:latest".
+  int64_t version = 0;
+  absl::Time updated;
+  bool single_node = true;
+  Sharing sharing = Sharing::kNone;
+  Availability availability = Availability::kActive;
+  core::Context context;
+  std::vector<Publication> publications;
+  core::Topology topology;
+  bool topology_in_context = false;  // Not if an earlier shim, or none, saw it created.
+  int64_t capacity = 0;              // As it was created.
+  bool block = false;
+  SecretIds secrets;
+  core::Context options;
+
+  const Publication* On(const std::string& node_id) const;
+  core::Access access() const;
+  // Swarm has skipped the attach, which would have told the node that it may mount.
+  bool NeedsPermit(const Publication& there) const;
+};
+
+struct Mount {
+  std::string source;     // A volume's name, or "group:NAME".
+  std::string volume_id;  // Empty until the task is assigned.
+  bool writes = true;
+};
+
+enum class Progress { kWaiting, kAssigned, kRunning, kEnded };
+
+// Only tasks with cluster volumes are listed.
+struct Task {
+  std::string id;
+  std::string service_id;
+  std::string node_id;
+  int64_t slot = 0;
+  Progress progress = Progress::kWaiting;
+  bool wanted = true;  // Not told to stop.
+  bool holder = false;
+  std::string state;  // In Swarm's words.
+  std::optional<absl::Time> since;
+  std::vector<Mount> mounts;
+  absl::Time created;
+  std::string message;  // What Swarm says of it.
+};
+
+// A service whose one idle task makes Swarm's scheduler keep a volume on a node.
+struct Holder {
+  std::string volume_id;
+  std::string node_id;
+  bool writer = false;  // It takes the one writer's place, so that Swarm admits no other.
+
+  bool operator==(const Holder&) const = default;
+  bool operator<(const Holder& other) const {
+    return std::tie(volume_id, node_id, writer) <
+           std::tie(other.volume_id, other.node_id, other.writer);
+  }
+};
+
+struct VolumeAnswer {
+  std::string id;                 // The plugin's.
+  std::vector<core::Step> steps;  // Its stages and publishes.
+  std::vector<core::SickMount> sick_mounts;
+  std::string last_error;
+  absl::Time last_error_time;
+  std::optional<core::Usage> usage;
+  int64_t grown_to = 0;  // The size in its Requests, once its file system has that.
+
+  bool operator==(const VolumeAnswer&) const = default;
+};
+
+// What a node's shim tells the managers.
+struct NodeAnswer {
+  std::vector<core::FailingCall> failing;
+  std::vector<core::FailingCall> slow;     // Under way. `error` says what each waits for.
+  std::string version;                     // Empty for an older shim, or none.
+  std::optional<core::Segments> topology;  // Unset until its plugin has said.
+  std::vector<VolumeAnswer> volumes;
+  std::vector<core::Notice> notices;
+
+  bool operator==(const NodeAnswer&) const = default;
+};
+
+// A service through which the managers ask one node's shim. See queries.h.
+struct Query {
+  std::string node_id;
+  bool by_task = false;  // That node is a worker.
+  int64_t version = 0;
+  std::optional<NodeAnswer> answer;  // A manager's.
+  bool survey = false;               // An operator's command asks.
+  Requests requests;
+};
+
+struct Service {
+  std::string id;
+  std::string name;
+  bool global = false;
+  // Set only for services that this plugin's shims made.
+  std::optional<Holder> holder;
+  bool nudge = false;
+  std::optional<Query> query;
+  // A holder on a bridge network of the swarm's, which does not come back after a power cut.
+  bool on_own_network = false;
+
+  int64_t version = 0;
+  bool job = false;
+  bool update_paused = false;
+  std::string steered_by;                // The driver whose shim has constrained it for a moment.
+  std::set<std::string> previous_specs;  // The names of those that it needs.
+  bool never_writes = false;             // The operator's word about its read-only mounts.
+};
+
+// A service's spec from before its last update, which a move would push out of Swarm's memory. It
+// is kept in a Swarm config.
+struct PreviousSpec {
+  std::string config_id;
+  std::string name;
+};
+
+// A volume's record, kept in a Swarm config while it is being replaced.
+struct Saved {
+  std::string config_id;
+  std::string name;
+  bool readable = false;  // False for a newer format; the fields below are then empty.
+  std::string volume_id;
+  Availability availability = Availability::kActive;
+  core::NewVolume answer;
+  std::string whole;  // As Swarm gave it.
+};
+
+// What Swarm's record of a volume cannot say about its disk. It is kept in a Swarm config.
+struct Disk {
+  std::string config_id;  // Empty until it is stored.
+  int64_t version = 0;
+  std::string csi_id;
+  int64_t size = 0;   // As the plugin last grew it.
+  int64_t asked = 0;  // By the last resize.
+  bool disk_due = false;
+  bool file_system_due = false;
+  std::string error;                    // Of the step that is due, or of a resize that was refused.
+  std::optional<core::NewVolume> kept;  // As its record was when it was removed.
+
+  bool operator==(const Disk&) const = default;
+};
+
+// A snapshot that the operator has asked for. It is kept in a Swarm config.
+struct VolumeSnapshot {
+  enum class State { kTaking, kReady, kFailed };
+
+  std::string config_id;  // Empty until it is stored.
+  int64_t version = 0;
+  absl::Time created;
+  std::string name;
+  std::string volume;     // The source's name.
+  std::string source_id;  // Its CSI ID.
+  SecretIds secrets;
+  bool automatic = false;  // The operator gave it no name.
+  State state = State::kTaking;
+  bool removed = false;  // It is to be deleted.
+  std::string csi_id;
+  int64_t size = 0;
+  std::string error;
+  core::Context options;  // For the plugin.
+  bool absent = false;    // No call can have taken it. Otherwise one without an ID may exist.
+  bool given_up = false;  // The call crashes the plugin or the proxy.
+
+  bool MayBeOrphan() const { return state == State::kFailed && csi_id.empty() && !absent; }
+  // Unlike the operator's name, this suits every plugin, and no other swarm's snapshot has it.
+  std::string NameInStorage() const { return "snapshot-" + config_id; }
+  bool operator==(const VolumeSnapshot&) const = default;
+};
+
+std::string Name(VolumeSnapshot::State state);
+
+// CSI has no word for a snapshot that has failed in the storage. Some plugins call it not ready.
+inline constexpr absl::Duration kLongestTaking = absl::Hours(24);
+
+// The lists are shared, because one that has not changed is not read again.
+struct Cluster {
+  template <typename T>
+  using List = std::shared_ptr<const std::vector<T>>;
+
+  List<Volume> volumes;
+  List<Task> tasks;
+  List<Service> services;
+  List<Saved> saved;
+  List<Node> nodes;
+  List<Disk> disks = std::make_shared<std::vector<Disk>>();
+  List<VolumeSnapshot> snapshots = std::make_shared<std::vector<VolumeSnapshot>>();
+  List<PreviousSpec> previous_specs = std::make_shared<std::vector<PreviousSpec>>();
+};
+
+// Swarm's ID of the volume that is staged, published or mounted from `path`.
+inline std::string VolumeAt(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+// Whether a mount's source names the volume or its group.
+inline bool Selects(const std::string& source, const Volume& volume) {
+  return source == volume.name || source == "group:" + volume.group;
+}
+
+// On a user's service. See Service::never_writes.
+inline constexpr char kNeverWritesLabel[] = "csi-shim.never-writes";
+
+// The name, and CSI ID, of a volume that exists only to make Swarm connect to the plugin.
+inline constexpr char kSentinelPrefix[] = "csi-shim-wake-";
+inline bool IsSentinel(const std::string& name) { return name.starts_with(kSentinelPrefix); }
+
+}  // namespace shim::swarm

@@ -1,0 +1,110 @@
+#pragma once
+
+#include "core/calls/history.h"
+#include "core/calls/tracer.h"
+#include "core/reconcile/repair_scheduler.h"
+#include "engines/swarm/api.h"
+#include "engines/swarm/state/view.h"
+
+namespace shim::swarm {
+
+// Swarm acts on a change within a second, so what outlasts this is not just in passing.
+constexpr absl::Duration kSettled = absl::Milliseconds(1200);
+
+inline constexpr core::RepairScheduler::Pacing kPacing = {absl::Milliseconds(250),
+                                                          absl::Seconds(30), absl::Minutes(30)};
+
+struct Finding {
+  core::Notice notice;
+  bool stuck = false;
+
+  bool operator==(const Finding&) const = default;
+};
+
+// By the volume's CSI ID; those about the whole cluster are under an empty one.
+using Findings = std::map<std::string, std::vector<Finding>>;
+
+// What the rules carry from one pass to the next. All of it may be lost.
+struct ReconcilerState {
+  core::RepairScheduler scheduler;
+  std::map<Holder, std::set<std::string>> served;  // The tasks that each holder was seen to serve.
+  bool network_may_exist = true;
+  bool stale_notes_mended = false;
+  // When Swarm last called the controller, unless it may have changed its leader since. A new
+  // leader skips attaches and detaches until a create or delete has made it connect.
+  std::optional<absl::Time> connected;
+  // Since Swarm last called, this shim has created a sentinel; and Swarm has made it without a
+  // call.
+  bool sentinel_created = false;
+  bool sentinel_unseen = false;
+  // The volumes and nodes, by their CSI IDs, of the pending attaches that Swarm has asked for.
+  std::set<std::pair<std::string, std::string>> attaches_asked;
+  // Likewise of the detaches that Swarm dropped while this manager led, with when that was seen.
+  std::map<std::pair<std::string, std::string>, absl::Time> detaches_dropped;
+  // Likewise of the attaches that were refused for their topology or another writer, with the
+  // cause.
+  std::map<std::pair<std::string, std::string>, std::string> attaches_refused;
+  // Likewise of the attaches that were declined, and that no other leader can have made.
+  std::set<std::pair<std::string, std::string>> attaches_declined;
+  // Of one service's misplaced tasks. A move that does not help is repeated ever more slowly.
+  struct Moves {
+    std::set<std::string> choices;  // The nodes that they could go to.
+    absl::Time last = absl::InfinitePast();
+    absl::Duration pause;
+  };
+  std::map<std::string, Moves> moves;
+  std::set<std::string> down_too_long;  // The CSI IDs of the nodes that node-gone-after gives up.
+  // The snapshots, by their configs, for which no call has been sent by anyone.
+  std::set<std::string> snapshots_unsent;
+  // By the name of a sentinel. See own_calls.h.
+  std::map<std::string, async::Future<std::shared_ptr<const core::Wire>>> creates_with_secrets;
+  async::Signal changed;  // A repair has changed something, so the next view is due.
+};
+
+// One view, and what the rules make of it. Every manager runs the rules, so that each can
+// explain a volume, but only the leader's change anything.
+struct ReconcilePass {
+  // Whether every pass for `duration` has asked about this key.
+  bool Lasted(const std::string& key, absl::Duration duration) {
+    return state.scheduler.Lasted(key, duration);
+  }
+
+  // Starts a repair, if `mode` and the scheduler allow it.
+  void Repair(const std::string& key, core::Mode mode, const std::string& csi_id,
+              const core::Reason& why, core::Repair repair);
+  // The same on any manager.
+  void RepairAnywhere(const std::string& key, const std::string& csi_id, const core::Reason& why,
+                      core::Repair repair);
+
+  // Says why a volume is kept, or a task waits.
+  void Keep(const std::string& csi_id, core::Notice notice, bool stuck = true);
+
+  // Something is on its way, and the next view should not wait for long.
+  void Expect() { next_poll = std::min(next_poll, view.asked + absl::Seconds(1)); }
+
+  std::string NodeName(const std::string& node_id) const;
+
+  const core::Policy& policy;
+  core::Ledger& ledger;
+  const core::CallHistory& history;
+  const core::Tracer& tracer;
+  Api& api;
+  ReconcilerState& state;
+  const std::shared_ptr<const ClusterView> shared_view;
+  const bool may_repair;
+  const ClusterView& view = *shared_view;
+  Findings findings;
+  absl::Time next_poll = absl::InfiniteFuture();
+};
+
+// A repair that is one call to the API. The call is made only if the repair is started.
+core::Repair Ask(std::function<Api::Done()> call);
+
+// The outcome of a repair that is a call to the plugin. Those are in the trace already, and so is
+// the shim's own reason not to send one.
+absl::StatusOr<core::Outcome> OutcomeOf(const core::Answer& answer);
+
+// Any update of a volume makes Swarm retry its calls at once, and run its scheduler.
+async::Task<absl::Status> TouchVolume(Api& api, std::string id);
+
+}  // namespace shim::swarm

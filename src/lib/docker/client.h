@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "lib/http/client.h"
+#include "lib/http/json.h"
+
+namespace shim::docker {
+
+// Where the docker command would connect: `host` if it is not empty, else DOCKER_HOST, else its
+// current context, else /var/run/docker.sock. TLS is as the context says, or else as
+// DOCKER_TLS_VERIFY, DOCKER_TLS and DOCKER_CERT_PATH do.
+absl::StatusOr<http::Endpoint> FindEndpoint(const std::string& host,
+                                            const std::map<std::string, std::string>& environment);
+
+// The value of a `filters` parameter, not yet escaped: Filters({{"label", "a=b"}}).
+std::string Filters(const std::multimap<std::string, std::string>& filters);
+
+// Docker's API, for any number of threads. Targets have no version in front: "/tasks".
+class Client {
+ public:
+  explicit Client(http::Endpoint endpoint) : http_(std::move(endpoint)) {}
+
+  // A reply that is not 2xx is an error with dockerd's message and the code of http::CodeOf:
+  // NOT_FOUND for 404, ALREADY_EXISTS for 409, UNAVAILABLE for 503 (as from a worker).
+  absl::StatusOr<http::Response> Send(http::Request request) const;
+
+  // For a pull, push or import, whose failure after the first byte is one of the reply's lines.
+  absl::Status Transfer(http::Request request) const;
+
+  // These give the reply's JSON, or null for an empty one. A null `body` sends none.
+  absl::StatusOr<http::Json> Get(const std::string& target,
+                                 absl::Duration timeout = kTimeout) const;
+  absl::StatusOr<http::Json> Post(const std::string& target, const http::Json& body = {},
+                                  absl::Duration timeout = kTimeout) const;
+  absl::Status Delete(const std::string& target, absl::Duration timeout = kTimeout) const;
+
+  // Gets a list and visits its elements, as http::VisitList does.
+  absl::StatusOr<http::Json> List(const std::string& target, const std::string& key,
+                                  const std::function<void(const http::Json&)>& visit,
+                                  absl::Duration timeout = kTimeout) const;
+
+  // The last entries that a service's tasks have printed. They must have a terminal.
+  absl::StatusOr<std::string> ServiceLog(const std::string& service_id, int entries,
+                                         absl::Duration timeout = kTimeout) const;
+
+  void Cancel() const { http_.Cancel(); }
+  const http::Endpoint& endpoint() const { return http_.endpoint(); }
+
+  static constexpr absl::Duration kTimeout = absl::Seconds(10);
+
+ private:
+  // Docker 25 to 29 all speak this version. With others, their first refusal names theirs.
+  static constexpr char kPreferredVersion[] = "1.44";
+
+  http::Client http_;
+  mutable std::mutex mutex_;
+  mutable std::string version_ = kPreferredVersion;
+};
+
+}  // namespace shim::docker

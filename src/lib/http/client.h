@@ -1,0 +1,68 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "lib/http/endpoint.h"
+
+namespace shim::http {
+
+using Sink = std::function<absl::Status(std::string_view)>;
+// Gives the next piece, which is valid until the next call. An empty piece is the end.
+using Source = std::function<absl::StatusOr<std::string_view>()>;
+
+struct Request {
+  std::string method = "GET";
+  std::string target;  // Path and query, escaped already.
+  std::map<std::string, std::string> headers;
+  std::string body;
+  // For the whole exchange: name lookup, connection, request, and the reply to its last byte.
+  absl::Duration timeout = absl::Seconds(10);
+  size_t max_reply_bytes = 64 << 20;
+
+  // Writes the body, in place of `body`.
+  std::function<absl::Status(const Sink&)> upload;
+  // Reads a 2xx reply's body, of any size, in place of Response::body.
+  std::function<absl::Status(const Source&)> download;
+};
+
+struct Response {
+  int status = 0;
+  std::map<std::string, std::string> headers;  // Names are in lower case.
+  std::string body;
+
+  bool ok() const { return status / 100 == 2; }
+  std::string Header(const std::string& lower_case_name) const;
+};
+
+// The nearest code for an HTTP status. Never INVALID_ARGUMENT, which stands for the user's mistake.
+absl::StatusCode CodeOf(int http_status);
+
+// A blocking HTTP/1.1 client, which any number of threads may use at once. Each request has its own
+// connection, is sent once, and follows no redirect.
+class Client {
+ public:
+  explicit Client(Endpoint endpoint);
+  ~Client();
+
+  // Any complete reply is a Response. Otherwise: UNAVAILABLE, DEADLINE_EXCEEDED, CANCELLED,
+  // RESOURCE_EXHAUSTED for a reply over the limit, or PERMISSION_DENIED for TLS or socket rights.
+  absl::StatusOr<Response> Send(const Request& request) const;
+
+  // For shutdown, from any thread: ends the requests in flight, and all later ones.
+  void Cancel() const;
+
+  const Endpoint& endpoint() const;
+
+ private:
+  struct Shared;
+  std::unique_ptr<Shared> shared_;
+};
+
+}  // namespace shim::http

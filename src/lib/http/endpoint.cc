@@ -1,0 +1,92 @@
+#include "lib/http/endpoint.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "lib/base/status.h"
+#include "lib/os/socket.h"
+
+namespace shim::http {
+namespace {
+
+bool IsUnreserved(char c) {
+  return absl::ascii_isalnum(c) || c == '-' || c == '.' || c == '_' || c == '~';
+}
+
+// "host", "host:80" or "[::1]:80".
+bool ReadAuthority(const std::string& authority, Endpoint& endpoint) {
+  const bool bracketed = authority.starts_with('[');
+  const size_t end = std::min(authority.find(bracketed ? ']' : ':'), authority.size());
+  if (bracketed && end == authority.size()) return false;
+  endpoint.host = bracketed ? authority.substr(1, end - 1) : authority.substr(0, end);
+  const std::string port = authority.substr(bracketed ? end + 1 : end);
+  if (!port.empty() && (port[0] != ':' || !absl::SimpleAtoi(port.substr(1), &endpoint.port))) {
+    return false;
+  }
+  return !endpoint.host.empty() && endpoint.port > 0 && endpoint.port < 65536 &&
+         std::all_of(endpoint.host.begin(), endpoint.host.end(),
+                     [](char c) { return IsUnreserved(c) || c == ':' || c == '%'; });
+}
+
+}  // namespace
+
+std::string Endpoint::Authority() const {
+  if (!socket_path.empty()) return "localhost";
+  return absl::StrCat(absl::StrContains(host, ":") ? "[" + host + "]" : host, ":", port);
+}
+
+std::string Endpoint::ToString() const {
+  if (!socket_path.empty()) return "unix://" + socket_path;
+  return (tls ? "https://" : "http://") + Authority() + path_prefix;
+}
+
+absl::StatusOr<Endpoint> ParseEndpoint(const std::string& url) {
+  Endpoint endpoint;
+  if (url.starts_with("unix:") || url.starts_with('/')) {
+    ASSIGN_OR_RETURN(endpoint.socket_path, os::SocketPath(url));
+    return endpoint;
+  }
+  if (absl::StrContains(url, "@")) {
+    return absl::InvalidArgumentError("an address with a user or a password is not supported");
+  }
+  const bool secure = absl::StartsWithIgnoreCase(url, "https://");
+  if (secure || absl::StartsWithIgnoreCase(url, "http://")) {
+    const std::string rest = url.substr(url.find("//") + 2);
+    const size_t slash = std::min(rest.find('/'), rest.size());
+    endpoint.path_prefix = rest.substr(slash);
+    while (endpoint.path_prefix.ends_with('/')) endpoint.path_prefix.pop_back();
+    endpoint.port = secure ? 443 : 80;
+    if (secure) endpoint.tls.emplace();
+    if (ReadAuthority(rest.substr(0, slash), endpoint)) return endpoint;
+  }
+  return absl::InvalidArgumentError(
+      "\"" + url +
+      "\" is no address: expected unix:///PATH, http://HOST:PORT or https://HOST:PORT");
+}
+
+std::string Escape(const std::string& text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (IsUnreserved(c)) {
+      escaped += c;
+    } else {
+      absl::StrAppendFormat(&escaped, "%%%02X", static_cast<unsigned char>(c));
+    }
+  }
+  return escaped;
+}
+
+std::string Query(const std::map<std::string, std::string>& parameters) {
+  std::string query;
+  for (const auto& [name, value] : parameters) {
+    absl::StrAppend(&query, query.empty() ? "?" : "&", Escape(name), "=", Escape(value));
+  }
+  return query;
+}
+
+}  // namespace shim::http

@@ -1,1 +1,0 @@
-shim_part(manage shim_cli)

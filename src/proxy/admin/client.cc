@@ -1,0 +1,97 @@
+#include "proxy/admin/client.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <filesystem>
+
+#include "lib/base/status.h"
+#include "lib/os/file.h"
+#include "lib/os/socket.h"
+#include "lib/os/system.h"
+#include "lib/rpc/client.h"
+#include "lib/rpc/socket.h"
+#include "proxy/admin/sockets.h"
+
+namespace shim::admin {
+namespace {
+
+constexpr absl::Duration kAnswerTimeout = absl::Seconds(10);
+
+}  // namespace
+
+struct Client::Connection {
+  template <typename Answer>
+  absl::StatusOr<Answer> Ask(const char* method, const std::string& body,
+                             absl::Duration timeout) const {
+    const rpc::Response response = rpc.Call({.method = method, .body = body, .timeout = timeout});
+    Answer answer;
+    if (response.ok() && answer.ParseFromString(response.body.value_or(""))) return answer;
+    return absl::UnavailableError(
+        absl::StrCat("the shim on ", path, " does not answer: ",
+                     response.ok() ? "its reply does not decode" : response.status.message));
+  }
+
+  std::string path;
+  os::ShortPath name;
+  rpc::Client rpc{name.path};
+};
+
+Client::Client(std::shared_ptr<const Connection> connection) : connection_(std::move(connection)) {}
+
+absl::StatusOr<std::vector<Client>> Client::AllIn(const std::string& state_dir) {
+  std::vector<Client> clients;
+  for (const SocketPaths& paths : SocketsIn(state_dir)) {
+    const absl::Status reached = os::Connect(paths.socket).status();
+    if (absl::IsPermissionDenied(reached)) {
+      return absl::PermissionDeniedError("only its owner may ask the shim in " + state_dir +
+                                         ": run this with sudo");
+    }
+    if (!reached.ok() && !absl::IsDeadlineExceeded(reached)) continue;
+    ASSIGN_OR_RETURN(os::ShortPath name, os::Shorten(paths.socket));
+    Connection connection = {paths.socket, std::move(name)};
+    clients.push_back(Client(std::make_shared<const Connection>(std::move(connection))));
+  }
+  return clients;
+}
+
+absl::StatusOr<api::Report> Client::Describe(const std::string& volume_id) const {
+  api::DescribeRequest request;
+  request.set_volume_id(volume_id);
+  return ReportFor(std::move(request));
+}
+
+absl::StatusOr<api::Report> Client::Survey() const {
+  api::DescribeRequest request;
+  request.set_survey(true);
+  return ReportFor(std::move(request));
+}
+
+absl::StatusOr<api::Report> Client::ReportFor(api::DescribeRequest request) const {
+  request.set_host_name(Utf8(os::HostName()));
+  auto report =
+      connection_->Ask<api::Report>(kDescribe, request.SerializeAsString(), kAnswerTimeout);
+  if (report.ok() && report->shims_size() != 1) {
+    return absl::UnavailableError("what listens on " + connection_->path + " is no shim");
+  }
+  return report;
+}
+
+absl::StatusOr<api::Findings> Client::Examine() const {
+  return connection_->Ask<api::Findings>(kExamine, "", kAnswerTimeout);
+}
+
+// Without a limit of its own: the shim has one for each call to the plugin.
+absl::StatusOr<api::Released> Client::Release(const api::ReleaseRequest& request) const {
+  return connection_->Ask<api::Released>(kRelease, request.SerializeAsString(),
+                                         absl::InfiniteDuration());
+}
+
+std::string Client::Reach(const std::string& path) const {
+  const pid_t pid = rpc::ListenerOf(connection_->name.path).value_or(0);
+  const std::string through_it = absl::StrCat("/proc/", pid, "/root", path);
+  std::error_code ignored;
+  const bool same_here = std::filesystem::equivalent(path, through_it, ignored);
+  return same_here || !os::Exists(through_it) ? path : through_it;
+}
+
+}  // namespace shim::admin

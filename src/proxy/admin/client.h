@@ -1,0 +1,36 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <vector>
+
+#include "proxy/admin/messages.h"
+
+namespace shim::admin {
+
+// A connection to one running shim. Its calls block.
+class Client {
+ public:
+  // One for each shim that listens in that folder. An error if this user may not ask.
+  static absl::StatusOr<std::vector<Client>> AllIn(const std::string& state_dir);
+
+  // `volume_id` narrows it to one volume, with its mounts.
+  absl::StatusOr<api::Report> Describe(const std::string& volume_id = "") const;
+  // With what the other nodes' shims know, if this one can ask them. That takes seconds.
+  absl::StatusOr<api::Report> Survey() const;
+  absl::StatusOr<api::Findings> Examine() const;
+  absl::StatusOr<api::Released> Release(const api::ReleaseRequest& request) const;
+
+  // Where a file that the shim names by an absolute path is, as seen from here.
+  std::string Reach(const std::string& path) const;
+
+ private:
+  struct Connection;
+  explicit Client(std::shared_ptr<const Connection> connection);
+  absl::StatusOr<api::Report> ReportFor(api::DescribeRequest request) const;
+
+  std::shared_ptr<const Connection> connection_;
+};
+
+}  // namespace shim::admin

@@ -1,1 +1,0 @@
-shim_part(verify shim_csi shim_manage)
