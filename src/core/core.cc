@@ -76,7 +76,8 @@ struct Core::Parts {
   Tracer tracer{world.executor, world.trace};
   PluginCaller caller{world, policy, ledger, operations, history, tracer, engine};
   Dispatcher dispatcher{world.executor, policy, ledger, operations, tracer, engine};
-  const CreateRule creates{world.plugin, policy, ledger, history, tracer, caller, engine};
+  SharedDiskGuard shared_disks{world.plugin, policy, ledger, tracer, caller, engine};
+  const CreateRule creates{policy, ledger, history, tracer, caller, shared_disks, engine};
   StageRule stages{world.host, policy, ledger, history, tracer, caller, engine};
   const AttachRule attaches{world.plugin, policy, ledger, operations, history,
                             tracer,       caller, stages, engine};
