@@ -2,154 +2,123 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
-#include <sys/eventfd.h>
 
-#include <algorithm>
-#include <boost/beast/http/basic_parser.hpp>
-#include <limits>
-#include <optional>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/buffer_body.hpp>
+#include <boost/beast/http/read.hpp>
+#include <boost/beast/http/write.hpp>
 
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/http/connection.h"
-#include "lib/http/tls.h"
-#include "lib/os/descriptor.h"
 
 namespace shim::http {
 namespace {
 
-namespace beast = boost::beast;
+namespace web = boost::beast::http;
+using Message = web::request<web::buffer_body>;
 
-constexpr size_t kPieceBytes = 64 << 10;
-constexpr size_t kMaxHeaderBytes = 64 << 10;
-
-// Gathers what Beast's parser finds.
-class ReplyParser : public beast::http::basic_parser<false> {
- public:
-  ReplyParser() {
-    header_limit(kMaxHeaderBytes);
-    body_limit(std::numeric_limits<uint64_t>::max());
-  }
-
-  Response head;
-  std::string piece;
-
- private:
-  using View = beast::string_view;
-  using Error = beast::error_code;
-
-  void on_request_impl(beast::http::verb, View, View, int, Error&) override {}
-  void on_response_impl(int status, View, int, Error&) override { head.status = status; }
-  void on_field_impl(beast::http::field, View name, View value, Error&) override {
-    head.headers[absl::AsciiStrToLower(std::string(name))] = std::string(value);
-  }
-  void on_header_impl(Error&) override {}
-  void on_body_init_impl(const boost::optional<uint64_t>&, Error&) override {}
-  size_t on_body_impl(View bytes, Error&) override {
-    piece.append(bytes.data(), bytes.size());
-    return bytes.size();
-  }
-  void on_chunk_header_impl(uint64_t, View, Error&) override {}
-  size_t on_chunk_body_impl(uint64_t, View bytes, Error& error) override {
-    return on_body_impl(bytes, error);
-  }
-  void on_finish_impl(Error&) override {}
-};
+// The limit for a header, a chunk's own header and a trailer too.
+constexpr size_t kBufferBytes = 64 << 10;
 
 class ReplyReader {
  public:
-  explicit ReplyReader(Connection& connection) : connection_(connection) {}
-
-  absl::StatusOr<Response> Head(bool expect_body) {
-    do {
-      parser_ = std::make_unique<ReplyParser>();
-      parser_->skip(!expect_body);
-      while (!parser_->is_header_done()) RETURN_IF_ERROR(Advance());
-    } while (parser_->head.status / 100 == 1);
-    return parser_->head;
+  explicit ReplyReader(Connection& connection) : connection_(connection) {
+    unparsed_.reserve(kBufferBytes);
   }
 
+  absl::StatusOr<Response> Head(bool expect_body) {
+    Response response;
+    do {
+      parser_.emplace();
+      parser_->header_limit(kBufferBytes);
+      parser_->body_limit(std::numeric_limits<uint64_t>::max());
+      parser_->skip(!expect_body);
+      while (!parser_->is_header_done()) RETURN_IF_ERROR(Advance());
+      response.status = static_cast<int>(parser_->get().result_int());
+    } while (response.status / 100 == 1);
+    for (const auto& field : parser_->get()) {
+      response.headers[absl::AsciiStrToLower(std::string(field.name_string()))] = field.value();
+    }
+    return response;
+  }
+
+  // Gives what has arrived at once, because a followed log may never fill a buffer.
   absl::StatusOr<std::string_view> NextPiece() {
-    parser_->piece.clear();
-    while (parser_->piece.empty() && !parser_->is_done()) RETURN_IF_ERROR(Advance());
-    return std::string_view(parser_->piece);
+    auto& room = parser_->get().body() = {.data = piece_.data(), .size = piece_.size()};
+    while (room.size == piece_.size() && !parser_->is_done()) RETURN_IF_ERROR(Advance());
+    return std::string_view(piece_.data(), piece_.size() - room.size);
   }
 
  private:
   absl::Status Advance() {
-    beast::error_code error = beast::http::error::need_more;
-    if (!unparsed_.empty()) {
-      error = {};
-      unparsed_.erase(0, parser_->put(boost::asio::buffer(unparsed_), error));
+    Error error;
+    web::read_some(connection_, unparsed_, *parser_, error);
+    if (error == web::error::end_of_stream || error == web::error::partial_message) {
+      return absl::UnavailableError("the connection closed before the reply was complete");
     }
-    if (!error) return absl::OkStatus();
-    if (error != beast::http::error::need_more) {
-      return absl::UnavailableError("the reply is not valid HTTP: " + error.message());
-    }
-    // Beast bounds the header, but not a chunk's own header or the trailer.
-    if (unparsed_.size() > kMaxHeaderBytes) {
-      return absl::UnavailableError("the reply is not valid HTTP: a line is too long");
-    }
-    ASSIGN_OR_RETURN(const size_t count, connection_.Read(buffer_));
-    unparsed_.append(buffer_.data(), count);
-    if (count > 0) return absl::OkStatus();
-    if (parser_->is_header_done()) parser_->put_eof(error);
-    if (parser_->is_done()) return absl::OkStatus();
-    return absl::UnavailableError("the connection closed before the reply was complete");
+    const bool invalid = error.category() == make_error_code(web::error::bad_status).category();
+    return connection_.StatusOf(invalid ? "the reply is not valid HTTP" : "cannot read the reply",
+                                error);
   }
 
   Connection& connection_;
-  std::unique_ptr<ReplyParser> parser_;
-  std::string buffer_ = std::string(kPieceBytes, '\0');
-  std::string unparsed_;
+  std::optional<web::response_parser<web::buffer_body>> parser_;
+  boost::beast::flat_buffer unparsed_{kBufferBytes};
+  std::string piece_ = std::string(kBufferBytes, '\0');
 };
 
 bool IsWord(const std::string& text) {
   return !text.empty() && std::all_of(text.begin(), text.end(), absl::ascii_isgraph);
 }
 
-// Errors do not quote values, which may be tokens.
-absl::StatusOr<std::string> RequestHead(const Endpoint& endpoint, const Request& request) {
+// Beast does not check what it writes. Errors do not quote values, which may be tokens.
+absl::StatusOr<Message> RequestHead(const Endpoint& endpoint, const Request& request) {
   const std::string target = endpoint.path_prefix + request.target;
   if (!IsWord(request.method) || !IsWord(target) || !target.starts_with('/')) {
     return absl::InternalError("the request's method or target is not escaped");
   }
-  std::string head =
-      absl::StrCat(request.method, " ", target, " HTTP/1.1\r\nHost: ", endpoint.Authority(),
-                   "\r\nUser-Agent: csi-shim\r\n");
+  Message head;
+  head.method_string(request.method);
+  head.target(target);
+  head.set(web::field::host, endpoint.Authority());
+  head.set(web::field::user_agent, "csi-shim");
   for (const auto& [name, value] : request.headers) {
     if (!IsWord(name) || name.find(':') != std::string::npos ||
         std::any_of(value.begin(), value.end(), absl::ascii_iscntrl)) {
       return absl::FailedPreconditionError("the header " + name + " has a control character");
     }
-    absl::StrAppend(&head, name, ": ", value, "\r\n");
+    head.set(name, value);
   }
   if (request.upload) {
-    head += "Transfer-Encoding: chunked\r\n";
+    head.chunked(true);
   } else if (!request.body.empty() || request.method != "GET") {
-    absl::StrAppend(&head, "Content-Length: ", request.body.size(), "\r\n");
+    head.content_length(request.body.size());
   }
-  return head + "Connection: close\r\n\r\n";
+  head.keep_alive(false);
+  return head;
 }
 
-// `sent` keeps the connection's own error apart from one of the upload's source.
-absl::Status Upload(const Request& request, Connection& connection, absl::Status& sent) {
-  RETURN_IF_ERROR(request.upload([&](std::string_view piece) {
-    if (piece.empty() || !sent.ok()) return sent;
-    sent = connection.Write(absl::StrCat(absl::Hex(piece.size()), "\r\n").append(piece) + "\r\n");
+absl::StatusOr<Response> Exchange(Message message, const Request& request, Connection& connection,
+                                  const std::string& server) {
+  web::request_serializer<web::buffer_body> serializer(message);
+  absl::Status sent;  // The connection's own error, apart from one of the upload's source.
+  const auto write = [&](std::string_view piece, bool more) {
+    if (!sent.ok() || (more && piece.empty())) return sent;
+    message.body() = {piece.empty() ? nullptr : const_cast<char*>(piece.data()), piece.size(),
+                      more};
+    Error error;
+    web::write(connection, serializer, error);
+    if (error != web::error::need_buffer)
+      sent = connection.StatusOf("cannot send the request", error);
     return sent;
-  }));
-  if (sent.ok()) sent = connection.Write("0\r\n\r\n");
-  return sent;
-}
-
-absl::StatusOr<Response> Exchange(const std::string& head, const Request& request,
-                                  Connection& connection, const std::string& server) {
-  absl::Status sent = connection.Write(request.upload ? head : head + request.body);
-  if (sent.ok() && request.upload) {
-    absl::Status uploaded = Upload(request, connection, sent);
+  };
+  if (request.upload) {
+    absl::Status uploaded =
+        request.upload([&](std::string_view piece) { return write(piece, true); });
     if (!uploaded.ok() && sent.ok()) return uploaded;
   }
+  sent = write(request.upload ? std::string_view() : request.body, false);
   // A server that refuses a request early closes on it, and has said why.
   ReplyReader reader(connection);
   absl::StatusOr<Response> response = reader.Head(request.method != "HEAD");
@@ -196,8 +165,8 @@ absl::StatusCode CodeOf(int http_status) {
 
 struct Client::Shared {
   Endpoint endpoint;
-  os::Descriptor cancelled{eventfd(0, EFD_CLOEXEC)};
-  TlsDialer tls;
+  std::stop_source cancel;
+  TlsContext tls;
 };
 
 Client::Client(Endpoint endpoint) : shared_(new Shared{std::move(endpoint)}) {}
@@ -205,17 +174,17 @@ Client::~Client() = default;
 
 const Endpoint& Client::endpoint() const { return shared_->endpoint; }
 
-void Client::Cancel() const { eventfd_write(shared_->cancelled.get(), 1); }
+void Client::Cancel() const { shared_->cancel.request_stop(); }
 
-absl::StatusOr<Response> Client::Send(const Request& request) const {
-  const Endpoint& to = shared_->endpoint;
-  ASSIGN_OR_RETURN(const std::string head, RequestHead(to, request));
-  auto connection = Dial(to, Patience(request.timeout, shared_->cancelled.get()));
-  if (connection.ok() && to.tls) {
-    connection = shared_->tls.Handshake(*std::move(connection), *to.tls, to.host);
-  }
-  if (!connection.ok()) return base::Within(to.ToString(), connection.status());
-  return Exchange(head, request, **connection, to.ToString());
+absl::StatusOr<Response> Client::Send(const Request& request) const try {
+  ASSIGN_OR_RETURN(Message head, RequestHead(endpoint(), request));
+  const std::string server = endpoint().ToString();
+  Connection connection(request.timeout, shared_->cancel.get_token());
+  RETURN_IF_ERROR(base::Within(server, connection.Open(endpoint(), shared_->tls)));
+  return Exchange(std::move(head), request, connection, server);
+} catch (const std::exception& error) {
+  // Asio throws when it runs out of descriptors, and Beast at a header's field of 64 KiB.
+  return absl::UnavailableError(endpoint().ToString() + ": " + error.what());
 }
 
 }  // namespace shim::http

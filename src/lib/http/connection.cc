@@ -1,150 +1,130 @@
 #include "lib/http/connection.h"
 
-#include <netdb.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
+#include <absl/strings/str_cat.h>
 #include <nss.h>
-#include <poll.h>
-#include <sys/eventfd.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
-#include <algorithm>
-#include <array>
-#include <atomic>
-#include <cstring>
-#include <mutex>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/local/stream_protocol.hpp>
 #include <thread>
 
 #include "lib/base/status.h"
-#include "lib/os/descriptor.h"
 
 namespace shim::http {
 namespace {
 
-absl::Status SocketError(const std::string& what, int error = errno) {
-  return {error == EACCES ? absl::StatusCode::kPermissionDenied : absl::StatusCode::kUnavailable,
-          os::Error(what, error).message()};
-}
+using asio::ip::tcp;
+using Addresses = tcp::resolver::results_type;
 
-class Socket : public Connection {
- public:
-  Socket(os::Descriptor fd, const Patience& patience) : fd_(std::move(fd)), patience_(patience) {}
+constexpr absl::Duration kLongestTimeout = absl::Hours(24 * 365);  // The clock must not overflow.
 
-  absl::StatusOr<size_t> Read(std::span<char> into) override {
-    while (true) {
-      RETURN_IF_ERROR(patience_.Await(fd_.get(), POLLIN));
-      const ssize_t count = recv(fd_.get(), into.data(), into.size(), 0);
-      if (count >= 0) return count;
-      if (errno != EAGAIN && errno != EINTR) return SocketError("cannot read the reply");
-    }
-  }
-
-  absl::Status Write(std::string_view bytes) override {
-    while (!bytes.empty()) {
-      RETURN_IF_ERROR(patience_.Await(fd_.get(), POLLOUT));
-      const ssize_t count = send(fd_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-      if (count >= 0) {
-        bytes.remove_prefix(count);
-      } else if (errno != EAGAIN && errno != EINTR) {
-        return SocketError("cannot send the request");
-      }
-    }
-    return absl::OkStatus();
-  }
-
- private:
-  os::Descriptor fd_;
-  Patience patience_;
-};
-
-absl::StatusOr<std::unique_ptr<Connection>> ConnectTo(const sockaddr* address, socklen_t size,
-                                                      const Patience& patience) {
-  os::Descriptor fd(socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!fd.valid()) return SocketError("cannot make a socket");
-  if (connect(fd.get(), address, size) != 0) {
-    if (errno != EINPROGRESS) return SocketError("cannot connect");
-    RETURN_IF_ERROR(patience.Await(fd.get(), POLLOUT));
-    int error = 0;
-    socklen_t length = sizeof error;
-    getsockopt(fd.get(), SOL_SOCKET, SO_ERROR, &error, &length);
-    if (error != 0) return SocketError("cannot connect", error);
-  }
-  const int on = 1;
-  if (address->sa_family != AF_UNIX) setsockopt(fd.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  return std::make_unique<Socket>(std::move(fd), patience);
-}
-
-// Shared with the thread that asks, which may outlive the request.
-struct Lookup {
-  ~Lookup() {
-    if (addresses != nullptr) freeaddrinfo(addresses);
-  }
-  os::Descriptor done{eventfd(0, EFD_CLOEXEC)};
-  addrinfo* addresses = nullptr;
-  std::atomic<int> error = EAI_AGAIN;
-};
-
-absl::StatusOr<std::shared_ptr<Lookup>> Resolve(const Endpoint& endpoint,
-                                                const Patience& patience) {
+// Not async_resolve: getaddrinfo cannot be interrupted, and an io_context waits for that call's
+// thread when it is destroyed.
+void Resolve(const std::shared_ptr<asio::io_context>& io, const Endpoint& endpoint, auto done) {
   // A static program cannot load the modules that an image's nsswitch.conf may name.
   static std::once_flag configured;
   std::call_once(configured, [] { __nss_configure_lookup("hosts", "files dns"); });
-
-  auto lookup = std::make_shared<Lookup>();
-  const auto ask = [lookup, host = endpoint.host, port = std::to_string(endpoint.port)](int flags) {
-    const addrinfo hints{.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-    lookup->error = getaddrinfo(host.c_str(), port.c_str(), &hints, &lookup->addresses);
+  const auto ask = [io, done, host = endpoint.host, port = std::to_string(endpoint.port)] {
+    Error error;
+    const Addresses found =
+        tcp::resolver(*io).resolve(host, port, tcp::resolver::numeric_service, error);
+    asio::post(*io, [done, error, found] { done(error, found); });
   };
-  ask(AI_NUMERICHOST);
-  if (lookup->error == 0) return lookup;
-  // getaddrinfo has no time-out of its own.
-  std::thread([lookup, ask] {
-    ask(0);
-    eventfd_write(lookup->done.get(), 1);
-  }).detach();
-  RETURN_IF_ERROR(patience.Await(lookup->done.get(), POLLIN));
-  if (lookup->error == 0) return lookup;
-  return absl::UnavailableError(std::string("cannot find the host: ") +
-                                gai_strerror(lookup->error));
+  Error is_name;
+  asio::ip::make_address(endpoint.host, is_name);
+  is_name ? std::thread(ask).detach() : ask();
 }
 
 }  // namespace
 
-Patience::Patience(absl::Duration timeout, int cancel_fd)
-    : timeout_(timeout), cancel_fd_(cancel_fd) {}
+Connection::Connection(absl::Duration timeout, const std::stop_token& cancel)
+    : timeout_(std::clamp(timeout, absl::ZeroDuration(), kLongestTimeout)),
+      deadline_(std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(timeout_)),
+      on_cancel_(cancel, [this] { io_->stop(); }) {}
 
-absl::Status Patience::Await(int fd, short events) const {
-  while (true) {
-    const absl::Duration left =
-        timeout_ - absl::FromChrono(std::chrono::steady_clock::now() - start_);
-    if (left <= absl::ZeroDuration()) {
-      return absl::DeadlineExceededError("no complete reply within " +
-                                         absl::FormatDuration(timeout_));
-    }
-    std::array<pollfd, 2> fds = {{{cancel_fd_, POLLIN, 0}, {fd, events, 0}}};
-    const auto wait = static_cast<int>(absl::ToInt64Milliseconds(std::min(left, absl::Hours(1))));
-    if (poll(fds.data(), fds.size(), wait + 1) < 0 && errno != EINTR) return SocketError("poll");
-    if (fds[0].revents != 0) return absl::CancelledError("the request was cancelled");
-    if (fds[1].revents != 0) return absl::OkStatus();
+// Starts an operation, and waits for it. If the wait is given up, `io_` never runs a handler again.
+template <typename Result>
+Result Connection::Await(Error& error, const auto& start) {
+  std::optional<Result> result;
+  if (!io_->stopped() && std::chrono::steady_clock::now() < deadline_) {
+    start([&](Error outcome, Result value = {}) {
+      error = outcome;
+      result = std::move(value);
+    });
   }
+  while (!result && io_->run_one_until(deadline_) > 0) continue;
+  if (!result) error = asio::error::operation_aborted;
+  return result.value_or(Result());
 }
 
-absl::StatusOr<std::unique_ptr<Connection>> Dial(const Endpoint& endpoint,
-                                                 const Patience& patience) {
+absl::Status Connection::Connect(const Endpoint& endpoint) {
   if (!endpoint.socket_path.empty()) {
-    sockaddr_un address{.sun_family = AF_UNIX};
-    if (endpoint.socket_path.size() >= sizeof address.sun_path) {
-      return SocketError("cannot connect", ENAMETOOLONG);
-    }
-    endpoint.socket_path.copy(address.sun_path, sizeof address.sun_path);
-    return ConnectTo(reinterpret_cast<const sockaddr*>(&address), sizeof address, patience);
+    return StatusOf("cannot connect",
+                    ConnectTo(asio::local::stream_protocol::endpoint(endpoint.socket_path)));
   }
-  ASSIGN_OR_RETURN(const std::shared_ptr<Lookup> lookup, Resolve(endpoint, patience));
-  for (const addrinfo* next = lookup->addresses;; next = next->ai_next) {
-    auto connection = ConnectTo(next->ai_addr, next->ai_addrlen, patience);
-    if (!absl::IsUnavailable(connection.status()) || next->ai_next == nullptr) return connection;
+  Error error;
+  const auto addresses = Await<Addresses>(error, [&](auto done) { Resolve(io_, endpoint, done); });
+  if (error) return StatusOf("cannot find the host", error);
+  for (const auto& address : addresses) {
+    error = ConnectTo(address.endpoint());
+    if (!error) return StatusOf("cannot connect", socket_.set_option(tcp::no_delay(true), error));
   }
+  return StatusOf("cannot connect", error);
+}
+
+Error Connection::ConnectTo(const Protocol::endpoint& address) {
+  // A socket that Asio opens would be inherited by the programs that this one starts.
+  const int fd = socket(address.protocol().family(), SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (fd < 0) return {errno, boost::system::system_category()};
+  socket_ = Protocol::socket(*io_, address.protocol(), fd);
+  Error error;
+  Await(error, [&](auto done) { socket_.async_connect(address, done); });
+  // Asio reports success if a Unix socket's backlog is full.
+  if (!error) socket_.remote_endpoint(error);
+  return error;
+}
+
+absl::Status Connection::Open(const Endpoint& endpoint, TlsContext& context) {
+  RETURN_IF_ERROR(Connect(endpoint));
+  if (!endpoint.tls) return absl::OkStatus();
+  const Tls& tls = *endpoint.tls;
+  const std::string& name = tls.server_name.empty() ? endpoint.host : tls.server_name;
+  ASSIGN_OR_RETURN(TlsSession session, context.NewSession(tls, name));
+  tls_.emplace(socket_, session.release());
+  Error error;
+  Await(error, [&](auto done) { tls_->async_handshake(asio::ssl::stream_base::client, done); });
+  absl::Status status = StatusOf("the TLS handshake failed", error);
+  const long verdict = SSL_get_verify_result(tls_->native_handle());
+  if (verdict == X509_V_OK || !absl::IsPermissionDenied(status)) return status;
+  return absl::PermissionDeniedError(absl::StrCat("the certificate is not trusted for ", name, ": ",
+                                                  X509_verify_cert_error_string(verdict)));
+}
+
+size_t Connection::Read(asio::mutable_buffer into, Error& error) {
+  const size_t count = Await(error, [&](auto done) {
+    tls_ ? tls_->async_read_some(into, done) : socket_.async_read_some(into, done);
+  });
+  // Many servers close without ending TLS. The parser knows whether the reply is complete.
+  if (error == asio::ssl::error::stream_truncated) error = asio::error::eof;
+  return count;
+}
+
+size_t Connection::Write(asio::const_buffer bytes, Error& error) {
+  return Await(error, [&](auto done) {
+    tls_ ? tls_->async_write_some(bytes, done) : socket_.async_write_some(bytes, done);
+  });
+}
+
+absl::Status Connection::StatusOf(const std::string& what, Error error) const {
+  if (!error) return absl::OkStatus();
+  if (error == asio::error::operation_aborted) {
+    if (io_->stopped()) return absl::CancelledError("the request was cancelled");
+    return absl::DeadlineExceededError("no complete reply within " +
+                                       absl::FormatDuration(timeout_));
+  }
+  const bool denied =
+      error == asio::error::access_denied || error.category() == asio::error::get_ssl_category();
+  return {denied ? absl::StatusCode::kPermissionDenied : absl::StatusCode::kUnavailable,
+          what + ": " + error.message()};
 }
 
 }  // namespace shim::http

@@ -1,40 +1,62 @@
 #pragma once
 
-#include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
-#include <chrono>
-#include <memory>
-#include <span>
-#include <string_view>
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/generic/stream_protocol.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ssl/stream.hpp>
+#include <optional>
+#include <stop_token>
 
-#include "lib/http/endpoint.h"
+#include "lib/http/tls.h"
 
+// For client.cc only, because Asio's headers are slow to compile.
 namespace shim::http {
 
-// When to stop waiting: at a time, or once a descriptor becomes readable.
-class Patience {
- public:
-  Patience(absl::Duration timeout, int cancel_fd);
+namespace asio = boost::asio;
+using Error = boost::system::error_code;
 
-  // Fails once patience has ended, even if `fd` is ready: a server that never pauses times out too.
-  absl::Status Await(int fd, short events) const;
-
- private:
-  absl::Duration timeout_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  int cancel_fd_;
-};
-
+// One request's connection, as a blocking stream for Beast. Every call fails once `timeout` has
+// passed or `cancel` is set, so a server that never pauses times out too.
 class Connection {
  public:
-  virtual ~Connection() = default;
-  virtual absl::StatusOr<size_t> Read(std::span<char> into) = 0;  // 0 at the end.
-  virtual absl::Status Write(std::string_view bytes) = 0;
-};
+  Connection(absl::Duration timeout, const std::stop_token& cancel);
 
-// A plain connection, whose every wait is bound by `patience`.
-absl::StatusOr<std::unique_ptr<Connection>> Dial(const Endpoint& endpoint,
-                                                 const Patience& patience);
+  absl::Status Open(const Endpoint& endpoint, TlsContext& context);
+  absl::Status StatusOf(const std::string& what, Error error) const;
+
+  size_t read_some(const auto& buffers, Error& error) {
+    return Read(*asio::buffer_sequence_begin(buffers), error);
+  }
+  size_t write_some(const auto& buffers, Error& error) {
+    // Beast gives each line of a header its own buffer, and they should leave in one packet.
+    return Write(asio::buffer(packet_, asio::buffer_copy(asio::buffer(packet_), buffers)), error);
+  }
+  // Beast requires the forms that throw, but does not call them.
+  size_t read_some(const auto&);
+  size_t write_some(const auto&);
+
+ private:
+  using Protocol = asio::generic::stream_protocol;
+
+  template <typename Result = size_t>
+  Result Await(Error& error, const auto& start);
+  absl::Status Connect(const Endpoint& endpoint);
+  Error ConnectTo(const Protocol::endpoint& address);
+  size_t Read(asio::mutable_buffer into, Error& error);
+  size_t Write(asio::const_buffer bytes, Error& error);
+
+  const absl::Duration timeout_;
+  const std::chrono::steady_clock::time_point deadline_;
+  // Shared with the thread of a name lookup, which may outlive the request.
+  const std::shared_ptr<asio::io_context> io_ = std::make_shared<asio::io_context>();
+  // With this, only `cancel` stops `io_`.
+  const asio::executor_work_guard<asio::io_context::executor_type> busy_{io_->get_executor()};
+  const std::stop_callback<std::function<void()>> on_cancel_;
+  Protocol::socket socket_{*io_};
+  std::optional<asio::ssl::stream<Protocol::socket&>> tls_;
+  std::array<char, 16 << 10> packet_{};
+};
 
 }  // namespace shim::http

@@ -1,27 +1,27 @@
 #pragma once
 
+#include <openssl/ssl.h>
+
 #include <memory>
 #include <mutex>
-#include <string>
 
-#include "lib/http/connection.h"
-
-struct ssl_ctx_st;
+#include "lib/http/endpoint.h"
 
 namespace shim::http {
 
+using TlsSession = std::unique_ptr<SSL, decltype(&SSL_free)>;
+
 // Keeps the certificates loaded from one connection to the next, until their files change.
-class TlsDialer {
+class TlsContext {
  public:
-  absl::StatusOr<std::unique_ptr<Connection>> Handshake(std::unique_ptr<Connection> plain,
-                                                        const Tls& tls, const std::string& host);
+  absl::StatusOr<TlsSession> NewSession(const Tls& tls, const std::string& server_name);
 
  private:
-  absl::StatusOr<std::shared_ptr<ssl_ctx_st>> Context(const Tls& tls);
+  absl::Status Load(const Tls& tls);
 
   std::mutex mutex_;
   std::string loaded_from_;
-  std::shared_ptr<ssl_ctx_st> context_;
+  std::shared_ptr<SSL_CTX> context_;
 };
 
 }  // namespace shim::http

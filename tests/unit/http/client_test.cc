@@ -69,6 +69,14 @@ TEST(Client, TheDeadlineCoversSilenceAndDripping) {
       Receive({.body = std::string(1000, 'x'), .drip_millis = 5}, request).status()));
 }
 
+TEST(Client, AHeaderAndAChunksLineHaveALimit) {
+  const std::string line(70000, 'x');
+  for (const std::string& rest : {"A: " + line, "Transfer-Encoding: chunked\r\n\r\n1;" + line}) {
+    EXPECT_THAT(Receive({.raw = "HTTP/1.1 200 OK\r\n" + rest}).status().ToString(),
+                testing::HasSubstr("not valid HTTP"));
+  }
+}
+
 TEST(Client, AReplyHasALimit) {
   const Request request{.target = "/", .max_reply_bytes = 100};
   EXPECT_TRUE(Receive({.body = std::string(100, 'x')}, request).ok());
@@ -87,6 +95,37 @@ TEST(Client, CancelEndsARequestInFlight) {
   arrived.get_future().wait();
   client.Cancel();
   EXPECT_TRUE(absl::IsCancelled(sent.get()));
+  EXPECT_TRUE(absl::IsCancelled(client.Send({.target = "/"}).status()));
+  EXPECT_EQ(server.calls().size(), 1);
+}
+
+TEST(Client, FindsAHostByName) {
+  const FakeHttpServer server([](const HttpCall&) { return HttpReply{}; });
+  Endpoint endpoint = *ParseEndpoint(server.url());
+  endpoint.host = "localhost";
+  const Request request{.target = "/", .timeout = absl::InfiniteDuration()};
+  EXPECT_EQ(Client(endpoint).Send(request).status(), absl::OkStatus());
+}
+
+// Callers take NOT_FOUND for the server's answer.
+TEST(Client, AMissingSocketIsUnavailable) {
+  const auto folder = os::TemporaryFolder::Make();
+  const std::string path = *folder / "api.sock";
+  EXPECT_EQ(
+      Client({.socket_path = path}).Send({.target = "/"}).status(),
+      absl::UnavailableError("unix://" + path + ": cannot connect: No such file or directory"));
+}
+
+TEST(Client, AFailedUploadIsNotCompleted) {
+  const FakeHttpServer server([](const HttpCall&) { return HttpReply{}; });
+  Request request{.method = "POST", .target = "/"};
+  request.upload = [](const Sink& sink) {
+    RETURN_IF_ERROR(sink("half"));
+    return absl::DataLossError("unreadable");
+  };
+  EXPECT_EQ(Client(*ParseEndpoint(server.url())).Send(request).status(),
+            absl::DataLossError("unreadable"));
+  EXPECT_TRUE(server.calls().empty());
 }
 
 TEST(Client, StreamsBothWaysBeyondTheLimit) {
