@@ -38,11 +38,14 @@ std::string MessageOf(const http::Response& response) {
   return message.substr(0, 1000);
 }
 
-// The version that dockerd speaks, if it refused the request for having another.
-std::string VersionWanted(const http::Response& response) {
-  if (response.status != 400 || !absl::StrContains(response.body, "client version")) return "";
+// The newest version that dockerd speaks. Empty if the reply does not say.
+std::string VersionOf(const http::Response& response) {
   const std::string version = response.Header("api-version");
   return version.find_first_not_of("0123456789.") == std::string::npos ? version : "";
+}
+
+bool RefusesVersion(const http::Response& response) {
+  return response.status == 400 && absl::StrContains(response.body, "client version");
 }
 
 absl::StatusOr<http::Json> JsonOf(const absl::StatusOr<http::Response>& response) {
@@ -90,23 +93,31 @@ std::string Filters(const std::multimap<std::string, std::string>& filters) {
   return http::Dump(json);
 }
 
+absl::StatusOr<Client> Client::AtOwnVersion() const {
+  ASSIGN_OR_RETURN(const http::Response ping, Send({.target = "/_ping", .timeout = kTimeout}));
+  Client client = *this;
+  client.fixed_version_ = VersionOf(ping);
+  if (!client.fixed_version_.empty()) return client;
+  return absl::FailedPreconditionError("Docker's reply to /_ping has no Api-Version header");
+}
+
 absl::StatusOr<http::Response> Client::Send(http::Request request) const {
   const std::string target = request.target;
-  std::unique_lock lock(mutex_);
-  std::string version = version_;
+  std::unique_lock lock(shared_->mutex);
+  std::string version = fixed_version_.empty() ? shared_->version : fixed_version_;
   lock.unlock();
   for (int refusals = 0;; ++refusals) {
     request.target = absl::StrCat("/v", version, target);
-    ASSIGN_OR_RETURN(http::Response response, http_.Send(request));
+    ASSIGN_OR_RETURN(http::Response response, shared_->http.Send(request));
     if (response.ok()) return response;
-    const std::string wanted = VersionWanted(response);
-    if (wanted.empty() || refusals == 2) {
+    const std::string wanted = VersionOf(response);
+    if (!RefusesVersion(response) || wanted.empty() || !fixed_version_.empty() || refusals == 2) {
       return absl::Status(http::CodeOf(response.status), MessageOf(response));
     }
     // The daemon may have been upgraded since it named its version.
     version = version == kPreferredVersion ? wanted : kPreferredVersion;
-    const std::lock_guard noting(mutex_);
-    version_ = version;
+    const std::lock_guard noting(shared_->mutex);
+    shared_->version = version;
   }
 }
 

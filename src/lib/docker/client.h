@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 
@@ -21,7 +22,13 @@ std::string Filters(const std::multimap<std::string, std::string>& filters);
 // Docker's API, for any number of threads. Targets have no version in front: "/tasks".
 class Client {
  public:
-  explicit Client(http::Endpoint endpoint) : http_(std::move(endpoint)) {}
+  explicit Client(http::Endpoint endpoint)
+      : shared_(new Shared{http::Client(std::move(endpoint))}) {}
+
+  // A client that speaks only the daemon's newest version, for reading a spec and posting it back.
+  // At an older version, dockerd drops the spec's newer fields. Make one for each update, because
+  // the daemon may be upgraded. Cancel() on either client cancels both.
+  absl::StatusOr<Client> AtOwnVersion() const;
 
   // A reply that is not 2xx is an error with dockerd's message and the code of http::CodeOf:
   // NOT_FOUND for 404, ALREADY_EXISTS for 409, UNAVAILABLE for 503 (as from a worker).
@@ -46,8 +53,8 @@ class Client {
   absl::StatusOr<std::string> ServiceLog(const std::string& service_id, int entries,
                                          absl::Duration timeout = kTimeout) const;
 
-  void Cancel() const { http_.Cancel(); }
-  const http::Endpoint& endpoint() const { return http_.endpoint(); }
+  void Cancel() const { shared_->http.Cancel(); }
+  const http::Endpoint& endpoint() const { return shared_->http.endpoint(); }
 
   static constexpr absl::Duration kTimeout = absl::Seconds(10);
 
@@ -55,9 +62,14 @@ class Client {
   // Docker 25 to 29 all speak this version. With others, their first refusal names theirs.
   static constexpr char kPreferredVersion[] = "1.44";
 
-  http::Client http_;
-  mutable std::mutex mutex_;
-  mutable std::string version_ = kPreferredVersion;
+  struct Shared {
+    http::Client http;
+    std::mutex mutex;
+    std::string version = kPreferredVersion;
+  };
+
+  std::shared_ptr<Shared> shared_;
+  std::string fixed_version_;  // Set by AtOwnVersion.
 };
 
 }  // namespace shim::docker

@@ -62,6 +62,34 @@ TEST(Docker, AnOlderEngineIsSpokenToInItsVersion) {
   EXPECT_EQ(server.calls().size(), 3);
 }
 
+TEST(Docker, ASpecIsPostedBackAtTheEnginesOwnVersion) {
+  const FakeHttpServer server([](const HttpCall&) {
+    return HttpReply{.body = "{}", .headers = {{"Api-Version", "1.52"}}};
+  });
+  const Client docker(*http::ParseEndpoint(server.url()));
+  const Client own = docker.AtOwnVersion().value();
+  EXPECT_TRUE(own.Post("/services/a/update", own.Get("/services/a").value()).ok());
+  EXPECT_TRUE(docker.Get("/info").ok());
+  std::vector<std::string> paths;
+  for (const HttpCall& call : server.calls()) paths.push_back(call.path);
+  EXPECT_EQ(paths, (decltype(paths){"/v1.44/_ping", "/v1.52/services/a", "/v1.52/services/a/update",
+                                    "/v1.44/info"}));
+  docker.Cancel();
+  EXPECT_TRUE(absl::IsCancelled(own.Get("/services/a").status()));
+}
+
+TEST(Docker, ASpecIsPostedAtNoOtherVersion) {
+  const FakeHttpServer downgraded([](const HttpCall& call) -> HttpReply {
+    if (call.path.starts_with("/v1.44")) return {.headers = {{"Api-Version", "1.52"}}};
+    return {400, R"({"message": "client version 1.52 is too new"})", {{"Api-Version", "1.51"}}};
+  });
+  const Client own = Client(*http::ParseEndpoint(downgraded.url())).AtOwnVersion().value();
+  EXPECT_EQ(own.Post("/services/a/update").status().message(), "client version 1.52 is too new");
+
+  const FakeHttpServer silent([](const HttpCall&) { return HttpReply{.body = "OK"}; });
+  EXPECT_FALSE(Client(*http::ParseEndpoint(silent.url())).AtOwnVersion().ok());
+}
+
 TEST(Docker, AnErrorHasTheEnginesWords) {
   const FakeHttpServer server([](const HttpCall&) {
     return HttpReply{503, R"({"message": "not a swarm manager"})"};
