@@ -184,7 +184,7 @@ absl::StatusOr<Response> Client::Send(const Request& request) const try {
   return Exchange(std::move(head), request, connection, server);
 } catch (const std::exception& error) {
   // Asio throws when it runs out of descriptors, and Beast at a header's field of 64 KiB.
-  return absl::UnavailableError(endpoint().ToString() + ": " + error.what());
+  return absl::UnavailableError(endpoint().ToString() + ": the request failed: " + error.what());
 }
 
 }  // namespace shim::http

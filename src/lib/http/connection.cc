@@ -80,7 +80,7 @@ Error Connection::ConnectTo(const Protocol::endpoint& address) {
   Await(error, [&](auto done) { socket_.async_connect(address, done); });
   // Asio reports success if a Unix socket's backlog is full.
   if (!error) socket_.remote_endpoint(error);
-  return error;
+  return error == asio::error::not_connected ? asio::error::try_again : error;
 }
 
 absl::Status Connection::Open(const Endpoint& endpoint, TlsContext& context) {
