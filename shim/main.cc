@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "command.h"
+#include "proxy/admin/client.h"
 #include "version.h"
 
 namespace shim {
@@ -30,6 +31,7 @@ void Declare(CLI::App& app, const Command& command) {
 }
 
 int Main(std::vector<std::string> words) {
+  admin::Client::SetOwnVersion(Version());
   CLI::App app("A proxy that gives any CSI plugin ordered calls, and frees unused volumes.",
                "csi-shim");
   app.set_version_flag("--version", "csi-shim " + Version());

@@ -23,8 +23,10 @@ absl::StatusOr<Driver> Driver::Of(const api::Shim& shim) {
                                          " reaches no Docker API: see csi-shim doctor");
   }
   if (!shim.has_offers()) {
-    return absl::FailedPreconditionError("the shim of " + shim.plugin() +
-                                         " on this node is older, or its plugin has not answered");
+    RETURN_IF_ERROR(admin::Client::CheckVersion(shim));
+    return absl::FailedPreconditionError(
+        "the plugin " + shim.plugin() +
+        " has not answered its shim on this node: see csi-shim doctor");
   }
   Driver driver;
   driver.name_ = shim.driver();

@@ -21,7 +21,7 @@ using admin::Add;
 
 bool RunsUnderDocker(const api::Shim& shim) { return shim.engine() == "swarm"; }
 
-// A shim without an engine gives no advice, and neither does an older one.
+// A shim without an engine gives no advice.
 std::string Or(const std::string& advice, const char* general) {
   return advice.empty() ? general : advice;
 }
@@ -47,11 +47,6 @@ void ExamineShim(const ShimReport& source, api::Findings& findings) {
       Add(findings, admin::Level::kOk, "plugin",
           plugin + " is " + absl::StrJoin(abilities, " and "));
     }
-  }
-  if (!shim.has_advice()) {
-    Add(findings, admin::Level::kWarning, "waits",
-        "the running shim is older than this command, and does not report waiting tasks",
-        "upgrade the shim in the plugin; until then, ask the engine which tasks wait");
   }
   const absl::StatusOr<api::Findings> own = source.client->Examine();
   if (own.ok()) return findings.MergeFrom(*own);

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "lib/base/status.h"
+#include "lib/base/text.h"
 #include "lib/os/file.h"
 #include "lib/os/socket.h"
 #include "lib/os/system.h"
@@ -16,6 +17,8 @@ namespace shim::admin {
 namespace {
 
 constexpr absl::Duration kAnswerTimeout = absl::Seconds(10);
+
+std::string own_version;
 
 }  // namespace
 
@@ -54,6 +57,15 @@ absl::StatusOr<std::vector<Client>> Client::AllIn(const std::string& state_dir) 
   return clients;
 }
 
+void Client::SetOwnVersion(std::string version) { own_version = std::move(version); }
+
+absl::Status Client::CheckVersion(const api::Shim& shim) {
+  if (own_version.empty() || shim.version() == own_version) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the running shim is ", shim.version().empty() ? "an older version" : shim.version(),
+      " and this command is ", own_version, ", so its report may be incomplete"));
+}
+
 absl::StatusOr<api::Report> Client::Describe(const std::string& volume_id) const {
   api::DescribeRequest request;
   request.set_volume_id(volume_id);
@@ -68,10 +80,14 @@ absl::StatusOr<api::Report> Client::Survey() const {
 
 absl::StatusOr<api::Report> Client::ReportFor(api::DescribeRequest request) const {
   request.set_host_name(Utf8(os::HostName()));
-  auto report =
-      connection_->Ask<api::Report>(kDescribe, request.SerializeAsString(), kAnswerTimeout);
-  if (report.ok() && report->shims_size() != 1) {
+  ASSIGN_OR_RETURN(auto report, connection_->Ask<api::Report>(
+                                    kDescribe, request.SerializeAsString(), kAnswerTimeout));
+  if (report.shims_size() != 1) {
     return absl::UnavailableError("what listens on " + connection_->path + " is no shim");
+  }
+  if (const absl::Status same = CheckVersion(report.shims(0)); !same.ok()) {
+    *report.add_notices() =
+        NoticeOf("version", base::Why(same), "give the plugin and this host the same csi-shim");
   }
   return report;
 }

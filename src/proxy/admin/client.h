@@ -15,6 +15,12 @@ class Client {
   // One for each shim that listens in that folder. An error if this user may not ask.
   static absl::StatusOr<std::vector<Client>> AllIn(const std::string& state_dir);
 
+  // The program says this once, at its start. Until then, every shim passes CheckVersion.
+  static void SetOwnVersion(std::string version);
+  // An error if that shim has another version, as during an upgrade. It can still be asked, and its
+  // reports then have this as a notice.
+  static absl::Status CheckVersion(const api::Shim& shim);
+
   // `volume_id` narrows it to one volume, with its mounts.
   absl::StatusOr<api::Report> Describe(const std::string& volume_id = "") const;
   // With what the other nodes' shims know, if this one can ask them. That takes seconds.
