@@ -92,7 +92,7 @@ class NomadEngine : public core::GenericEngine {
     if (absl::Status held = leases_.CheckHeld(detach.node_id); !held.ok()) co_return held;
     const auto evidence = co_await nomad::CheckDetach(link_, watcher_, detach);
     if (!evidence.ok()) co_return evidence.status();
-    leases_.KeepNoteIfClaimed(detach, *evidence);
+    leases_.KeepRecordIfClaimed(detach, *evidence);
     co_return leases_.CheckHeld(detach.node_id);
   }
 
@@ -265,9 +265,9 @@ class NomadEngine : public core::GenericEngine {
   }
 
   async::Task<> Forget(std::string volume_id) {
-    const auto notes = co_await api_->Variables(link_.paths().Attachments(volume_id));
-    if (!notes.ok()) co_return;
-    for (const auto& [path, index] : *notes)
+    const auto records = co_await api_->Variables(link_.paths().Attachments(volume_id));
+    if (!records.ok()) co_return;
+    for (const auto& [path, index] : *records)
       (co_await api_->DeleteVariable(path, index)).IgnoreError();
   }
 

@@ -69,8 +69,8 @@ async::Task<absl::Status> Watcher::Poll() {
     }
   }
 
-  const absl::Status notes = co_await AddNotes(*view);
-  link_.Report(Need::kNotes, notes);
+  const absl::Status records = co_await AddRecords(*view);
+  link_.Report(Need::kRecords, records);
   for (auto& [id, state] : view->volumes) state.id = id;
 
   auto nodes = co_await ListNodes(std::vector<std::string>());
@@ -164,52 +164,53 @@ async::Task<absl::StatusOr<Nodes>> Watcher::ListNodes(std::vector<std::string> e
   co_return nodes;
 }
 
-template <typename Note>
-async::Task<absl::StatusOr<std::vector<Note>>> Watcher::ReadNotes(
-    std::string prefix, std::vector<Note> VolumeState::*kind,
-    absl::StatusOr<Note> (*decode)(const Variable&)) {
+template <typename Record>
+async::Task<absl::StatusOr<std::vector<Record>>> Watcher::ReadRecords(
+    std::string prefix, std::vector<Record> VolumeState::*kind,
+    absl::StatusOr<Record> (*decode)(const Variable&)) {
   const std::shared_ptr<const ClusterView> before = view_;
   const auto list = co_await link_.api.Variables(prefix);
   if (!list.ok()) co_return list.status();
   // An index is that of one write, so it names one Variable.
-  std::map<uint64_t, const Note*> known;
+  std::map<uint64_t, const Record*> known;
   for (const auto& [id, state] : before->volumes) {
-    for (const Note& note : state.*kind) known[note.index] = &note;
+    for (const Record& record : state.*kind) known[record.index] = &record;
   }
 
-  std::vector<Note> notes;
+  std::vector<Record> records;
   for (const auto& [path, index] : *list) {
     if (const auto same = known.find(index); same != known.end()) {
-      notes.push_back(*same->second);
+      records.push_back(*same->second);
       continue;
     }
     const Block at_once;
     const auto read = co_await link_.api.ReadVariable(path, at_once);
     if (!read.ok()) co_return read.status();
     if (read->index == 0) continue;
-    const absl::StatusOr<Note> note = decode(*read);
-    unreadable_.Update(base::Within("the Variable " + path, note.status()));
-    if (note.ok()) notes.emplace_back(*note).seen = link_.Now();
+    const absl::StatusOr<Record> record = decode(*read);
+    unreadable_.Update(base::Within("the Variable " + path, record.status()));
+    if (record.ok()) records.emplace_back(*record).seen = link_.Now();
   }
-  co_return notes;
+  co_return records;
 }
 
 async::Task<absl::StatusOr<std::vector<Attachment>>> Watcher::Attachments(
     const std::string& volume_id) {
-  return ReadNotes(link_.paths().Attachments(volume_id), &VolumeState::attachments,
-                   DecodeAttachment);
+  return ReadRecords(link_.paths().Attachments(volume_id), &VolumeState::attachments,
+                     DecodeAttachment);
 }
 
-async::Task<absl::Status> Watcher::AddNotes(ClusterView& view) {
+async::Task<absl::Status> Watcher::AddRecords(ClusterView& view) {
   unreadable_ = absl::OkStatus();
-  const auto attachments =
-      co_await ReadNotes(link_.paths().Attachments(), &VolumeState::attachments, DecodeAttachment);
+  const auto attachments = co_await ReadRecords(link_.paths().Attachments(),
+                                                &VolumeState::attachments, DecodeAttachment);
   if (!attachments.ok()) co_return attachments.status();
-  const auto mounts = co_await ReadNotes(link_.paths().Mounts(), &VolumeState::mounts, DecodeMount);
+  const auto mounts =
+      co_await ReadRecords(link_.paths().Mounts(), &VolumeState::mounts, DecodeMount);
   if (!mounts.ok()) co_return mounts.status();
   for (const Attachment& one : *attachments) view.volumes[one.volume_id].attachments.push_back(one);
   for (const Mount& one : *mounts) view.volumes[one.volume_id].mounts.push_back(one);
-  view.has_notes = true;
+  view.has_records = true;
   co_return unreadable_;
 }
 

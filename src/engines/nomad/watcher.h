@@ -32,17 +32,17 @@ class Watcher {
  private:
   async::Task<absl::Status> Poll();
   async::Task<absl::Status> AddClaims(std::vector<Volume>& volumes);
-  async::Task<absl::Status> AddNotes(ClusterView& view);
-  template <typename Note>
-  async::Task<absl::StatusOr<std::vector<Note>>> ReadNotes(
-      std::string prefix, std::vector<Note> VolumeState::*kind,
-      absl::StatusOr<Note> (*decode)(const Variable&));
+  async::Task<absl::Status> AddRecords(ClusterView& view);
+  template <typename Record>
+  async::Task<absl::StatusOr<std::vector<Record>>> ReadRecords(
+      std::string prefix, std::vector<Record> VolumeState::*kind,
+      absl::StatusOr<Record> (*decode)(const Variable&));
 
   Link& link_;
   std::shared_ptr<const ClusterView> view_ = std::make_shared<ClusterView>();
   uint64_t index_ = 0;
   absl::Time first_seen_ = absl::InfiniteFuture();
-  absl::Status unreadable_;  // The first note of this poll that could not be decoded.
+  absl::Status unreadable_;  // The first record of this poll that could not be decoded.
   async::Signal changed_;
 };
 

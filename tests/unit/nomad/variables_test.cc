@@ -34,19 +34,19 @@ TEST(NomadNames, StayTheSame) {
 TEST(NomadRecords, NoSecretsIsNotTheSameAsUnknownSecrets) {
   using Names = std::optional<std::vector<std::string>>;
   for (const Names& names : {Names(), Names(std::in_place), Names({"key", "user"})}) {
-    const Attachment note = {.volume_id = "v", .node = "n", .secret_names = names};
-    EXPECT_EQ(DecodeAttachment({1, Encode(note)})->secret_names, names);
+    const Attachment record = {.volume_id = "v", .node = "n", .secret_names = names};
+    EXPECT_EQ(DecodeAttachment({1, Encode(record)})->secret_names, names);
     const SavedVolume saved = {"{}", {{"team", "db"}, "v", names, true}};
     EXPECT_EQ(DecodeSavedVolume({1, Encode(saved)})->withheld.secret_names, names);
   }
 }
 
 TEST(NomadRecords, AMountKeepsTheStartOfALongError) {
-  const Mount noted = {"v", "i-0abc", "node-1", "busy" + std::string(70'000, '!')};
-  const absl::StatusOr<Mount> read = DecodeMount({7, Encode(noted)});
+  const Mount recorded = {"v", "i-0abc", "node-1", "busy" + std::string(70'000, '!')};
+  const absl::StatusOr<Mount> read = DecodeMount({7, Encode(recorded)});
   ASSERT_TRUE(read.ok()) << read.status();
   EXPECT_EQ(read->node_id, "node-1");
-  EXPECT_EQ(read->error, noted.error.substr(0, 1000));
+  EXPECT_EQ(read->error, recorded.error.substr(0, 1000));
   EXPECT_EQ(Paths("aws-ebs").Mount("v", "i-0abc"), "csi-shim/aws-ebs/mounted/i-0abc/v");
 }
 

@@ -62,17 +62,17 @@ async::Task<absl::Status> Swap(Link& link, const Volume& judged, const SavedVolu
 
 }  // namespace
 
-// Each attach renews its note, and a registration cannot change while it is claimed.
+// Each attach renews its record, and a registration cannot change while it is claimed.
 Withheld WithheldOf(const Volume& volume, const VolumeState& state,
                     const std::vector<std::string>& nodes) {
   Withheld withheld = {volume.name, volume.csi_id, std::nullopt, volume.has_mount_flags};
   if (state.registrations.size() > 1) return withheld;  // The attach may have been another's.
   uint64_t latest = 0;
   for (const std::string& node : nodes) {
-    const Attachment* note = state.AttachmentTo(node);
-    if (note == nullptr || note->index < latest) continue;
-    latest = note->index;
-    withheld.secret_names = note->secret_names;
+    const Attachment* record = state.AttachmentTo(node);
+    if (record == nullptr || record->index < latest) continue;
+    latest = record->index;
+    withheld.secret_names = record->secret_names;
   }
   return withheld;
 }
@@ -113,9 +113,9 @@ async::Task<absl::Status> Replace(Link& link, Watcher& watcher, const core::Atta
                        swapped);
   if (!swapped.ok() || link.policy.repairs.detach != core::Mode::kOn) co_return swapped;
   for (const std::string& node : verdict.gone_nodes) {
-    const Attachment* note = state.AttachmentTo(node);
-    if (note == nullptr || !note->settled) continue;
-    (co_await link.api.DeleteVariable(link.paths().Attachment(volume_id, node), note->index))
+    const Attachment* record = state.AttachmentTo(node);
+    if (record == nullptr || !record->settled) continue;
+    (co_await link.api.DeleteVariable(link.paths().Attachment(volume_id, node), record->index))
         .IgnoreError();
   }
   co_return absl::OkStatus();

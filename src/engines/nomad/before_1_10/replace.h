@@ -5,7 +5,7 @@
 // Before Nomad 1.10, a claim on a node that is no longer listed ends only with its registration.
 namespace shim::nomad {
 
-// What a new registration would need, going by the notes of the attaches to these nodes.
+// What a new registration would need, going by the records of the attaches to these nodes.
 Withheld WithheldOf(const Volume& volume, const VolumeState& state,
                     const std::vector<std::string>& nodes);
 

@@ -34,7 +34,7 @@ async::Task<> StandBy(Link& link, Watcher& watcher, const Reconciler& reconciler
   while (link.policy.repairs.replace == core::Mode::kOn) {
     co_await watcher.NextView(absl::InfiniteDuration());
     const std::shared_ptr<const ClusterView> view = watcher.view();
-    if (reconciler.IsActing() || !view->has_notes || link.operations.stopping) continue;
+    if (reconciler.IsActing() || !view->has_records || link.operations.stopping) continue;
     const Membership members = watcher.MembershipOf(view->nodes);
     scheduler.BeginPass(link.Now());
     for (const auto& [id, state] : view->volumes) {

@@ -37,7 +37,7 @@ bool HasWord(const std::string& text, const std::string& word) {
 }
 
 // Whether anything was detached. CSI asks a plugin to name the node in its refusal, which finds
-// attachments that no shim has noted.
+// attachments that no shim has recorded.
 async::Task<bool> ClearTheWay(Link& link, Watcher& watcher, const core::AttachRule& attaches,
                               core::Operation& operation, const std::string& refusal) {
   const std::string& volume_id = operation.request.volume_id;

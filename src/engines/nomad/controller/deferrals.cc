@@ -66,7 +66,7 @@ std::optional<core::Answer> Deferrals::Defer(core::Operation& operation, absl::D
   const bool known_slow =
       operation.deferred || (operation.queued && !(attaches_.empty() && detaches_.empty()));
   if (!patience || closed_ || (!known_slow && waited < *patience) || !watcher_.IsFresh() ||
-      !view.has_notes || !CallsOneAtATime(view.nodes))
+      !view.has_records || !CallsOneAtATime(view.nodes))
     return std::nullopt;
   const Pair own(request.volume_id, request.node_id);
   if (request.method == Method::kAttach) return DeferAttach(operation, own);
@@ -138,11 +138,11 @@ async::Task<bool> Deferrals::MayReplay(core::Request request) {
     co_return !leaving.empty() && std::ranges::includes(allocations, leaving);
   }
   // Every controller's guard refuses a detach while the allocation lives, and a detach that went
-  // through has removed the note.
-  const auto notes = co_await watcher_.Attachments(request.volume_id);
-  if (!notes.ok()) co_return false;
-  const auto note = std::ranges::find(*notes, request.node_id, &Attachment::node);
-  if (note == notes->end() || note->released) co_return false;
+  // through has removed the record.
+  const auto records = co_await watcher_.Attachments(request.volume_id);
+  if (!records.ok()) co_return false;
+  const auto record = std::ranges::find(*records, request.node_id, &Attachment::node);
+  if (record == records->end() || record->released) co_return false;
   co_return IsStarting(*registrations, watcher_.view()->nodes, allocations);
 }
 

@@ -46,8 +46,8 @@ async::Task<absl::StatusOr<VolumeEvidence>> GatherEvidence(Watcher& watcher,
 
 async::Task<absl::Status> CheckUnused(Link& link, Membership members, const VolumeState& state,
                                       std::string node) {
-  const Attachment* noted = state.AttachmentTo(node);
-  std::string node_id = noted == nullptr ? "" : noted->node_id;
+  const Attachment* recorded = state.AttachmentTo(node);
+  std::string node_id = recorded == nullptr ? "" : recorded->node_id;
   const Node* listed = members.WithCsiId(node);
   if (listed != nullptr && listed->status == Node::Status::kReady) node_id = listed->id;
   const std::string name = members.NameOf(node_id, node);

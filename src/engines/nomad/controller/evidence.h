@@ -17,12 +17,12 @@ async::Task<absl::StatusOr<VolumeEvidence>> GatherEvidence(Watcher& watcher, std
 async::Task<absl::Status> CheckUnused(Link& link, Membership members, const VolumeState& state,
                                       std::string node);
 
-// The note by which a node that is ready still has the volume mounted.
+// The record by which a node that is ready still has the volume mounted.
 async::Task<absl::StatusOr<std::optional<Mount>>> FindMount(Link& link, const Watcher& watcher,
                                                             std::string volume_id,
                                                             std::string node);
 
-// Deletes the note if its node is gone, by a fresh list or by the operator's word.
+// Deletes the record if its node is gone, by a fresh list or by the operator's word.
 async::Task<absl::Status> ForgetMount(Link& link, Watcher& watcher, Mount mount,
                                       std::string declared_gone);
 

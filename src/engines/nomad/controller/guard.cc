@@ -69,11 +69,11 @@ async::Task<absl::StatusOr<std::optional<Objection>>> Guard::FindUser(std::strin
 
 absl::Status Guard::CheckNotCutOff(const VolumeState& state, const Nodes& nodes,
                                    const std::string& node) const {
-  const Attachment* noted = state.AttachmentTo(node);
-  if (!link_.policy.hold_down_node_detach || (noted != nullptr && noted->released))
+  const Attachment* recorded = state.AttachmentTo(node);
+  if (!link_.policy.hold_down_node_detach || (recorded != nullptr && recorded->released))
     return absl::OkStatus();
   const Membership members = watcher_.MembershipOf(nodes);
-  std::string node_id = noted == nullptr ? "" : noted->node_id;
+  std::string node_id = recorded == nullptr ? "" : recorded->node_id;
   if (const Node* listed = members.WithCsiId(node); listed != nullptr && node_id.empty())
     node_id = listed->id;
   const std::string name = members.NameOf(node_id, node);

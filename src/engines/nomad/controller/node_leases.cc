@@ -15,7 +15,7 @@ constexpr absl::Duration kStorePatience = absl::Seconds(2);
 constexpr absl::Duration kStoreRetry = absl::Milliseconds(250);
 
 // By NoteKey: an attach that the store does not know of.
-constexpr core::Notes<core::Mark> kUnnoted("unnoted ");
+constexpr core::Notes<core::Mark> kUnrecorded("unnoted ");
 
 std::string NoteKey(const std::string& volume_id, const std::string& node) {
   return Key(volume_id) + " " + Key(node);
@@ -47,8 +47,8 @@ async::Task<> NodeLeases::Begin(core::Operation& operation, const core::Request&
     co_await async::Sleep(kStoreRetry);
   }
   if (operation.IsUnwanted()) co_return;
-  if (taken.ok()) co_await ReadNote(request, *call);
-  if (request.method == Method::kAttach) co_await NoteAttach(request, *call);
+  if (taken.ok()) co_await ReadRecord(request, *call);
+  if (request.method == Method::kAttach) co_await RecordAttach(request, *call);
 }
 
 absl::Status NodeLeases::CheckHeld(const std::string& node) const {
@@ -58,44 +58,44 @@ absl::Status NodeLeases::CheckHeld(const std::string& node) const {
                              : absl::AbortedError("its node's lease has run out");
 }
 
-// The note is all that ties a claim to a gone node, and says which secrets the volume has.
-void NodeLeases::KeepNoteIfClaimed(const core::Detach& detach, const VolumeEvidence& evidence) {
+// The record is all that ties a claim to a gone node, and says which secrets the volume has.
+void NodeLeases::KeepRecordIfClaimed(const core::Detach& detach, const VolumeEvidence& evidence) {
   LeasedCall& call = *calls_.at(detach.node_id);
-  if (!call.note || !IsClaimed(evidence.state, *call.note, evidence.nodes)) return;
+  if (!call.record || !IsClaimed(evidence.state, *call.record, evidence.nodes)) return;
   // It also lets Nomad's own detach pass, on whichever controller holds that back.
-  call.release_note = link_.policy.hold_down_node_detach && !detach.node_gone.empty();
-  call.keep_note = !evidence.nodes.contains(call.note->node_id);
+  call.release_record = link_.policy.hold_down_node_detach && !detach.node_gone.empty();
+  call.keep_record = !evidence.nodes.contains(call.record->node_id);
 }
 
-async::Task<> NodeLeases::ReadNote(const core::Request& request, LeasedCall& call) {
+async::Task<> NodeLeases::ReadRecord(const core::Request& request, LeasedCall& call) {
   const Block at_once;
   const auto read = co_await link_.api.ReadVariable(
       link_.paths().Attachment(request.volume_id, request.node_id), at_once);
   if (!read.ok()) co_return;
-  if (read->index == 0) call.note = {.volume_id = request.volume_id, .node = request.node_id};
-  if (const auto note = DecodeAttachment(*read); note.ok()) call.note = *note;
+  if (read->index == 0) call.record = {.volume_id = request.volume_id, .node = request.node_id};
+  if (const auto record = DecodeAttachment(*read); record.ok()) call.record = *record;
 }
 
-async::Task<> NodeLeases::NoteAttach(const core::Request& request, LeasedCall& call) {
-  if (call.note) {
-    Attachment& note = *call.note;
+async::Task<> NodeLeases::RecordAttach(const core::Request& request, LeasedCall& call) {
+  if (call.record) {
+    Attachment& record = *call.record;
     const std::shared_ptr<const ClusterView> view = watcher_.view();
-    const Node* node = watcher_.MembershipOf(view->nodes).WithCsiId(note.node);
+    const Node* node = watcher_.MembershipOf(view->nodes).WithCsiId(record.node);
     Nodes newer;
     if (node == nullptr) {
       newer = (co_await watcher_.ListNodes(std::vector<std::string>())).value_or(Nodes());
-      node = watcher_.MembershipOf(newer).WithCsiId(note.node);
+      node = watcher_.MembershipOf(newer).WithCsiId(record.node);
     }
-    if (node != nullptr) note.node_id = node->id;
-    note.settled = note.released = false;
-    note.secret_names = request.secret_names;
+    if (node != nullptr) record.node_id = node->id;
+    record.settled = record.released = false;
+    record.secret_names = request.secret_names;
     const auto written = co_await link_.api.WriteVariable(
-        link_.paths().Attachment(note.volume_id, note.node), Encode(note), note.index);
-    note.index = written.value_or(0);
-    if (!written.ok()) call.note.reset();
+        link_.paths().Attachment(record.volume_id, record.node), Encode(record), record.index);
+    record.index = written.value_or(0);
+    if (!written.ok()) call.record.reset();
   }
   const std::string key = NoteKey(request.volume_id, request.node_id);
-  call.note ? kUnnoted.Erase(ledger_, key) : kUnnoted.Set(ledger_, key);
+  call.record ? kUnrecorded.Erase(ledger_, key) : kUnrecorded.Set(ledger_, key);
 }
 
 void NodeLeases::End(const core::Request& request, const core::Answer& answer) {
@@ -106,23 +106,24 @@ async::Task<> NodeLeases::Conclude(core::Request request, core::Answer answer,
                                    std::shared_ptr<LeasedCall> call) {
   const std::string path = link_.paths().Attachment(request.volume_id, request.node_id);
   const bool detached = request.method == Method::kDetach && answer.ok();
-  if (detached) kUnnoted.Erase(ledger_, NoteKey(request.volume_id, request.node_id));
+  if (detached) kUnrecorded.Erase(ledger_, NoteKey(request.volume_id, request.node_id));
 
-  if (detached && call->release_note) {
-    call->note->released = true;
-    (co_await link_.api.WriteVariable(path, Encode(*call->note), call->note->index)).IgnoreError();
-  } else if (call->note && call->note->index != 0) {
-    Attachment& note = *call->note;
-    const Attachment* seen = watcher_.view()->Of(note.volume_id).AttachmentTo(note.node);
-    const bool had_time = seen != nullptr && seen->index == note.index &&
+  if (detached && call->release_record) {
+    call->record->released = true;
+    (co_await link_.api.WriteVariable(path, Encode(*call->record), call->record->index))
+        .IgnoreError();
+  } else if (call->record && call->record->index != 0) {
+    Attachment& record = *call->record;
+    const Attachment* seen = watcher_.view()->Of(record.volume_id).AttachmentTo(record.node);
+    const bool had_time = seen != nullptr && seen->index == record.index &&
                           link_.Now() - seen->seen >= link_.policy.settle_time;
     if (request.method == Method::kAttach) {
-      const core::Step* step = ledger_.Find(note.volume_id, Level::kAttached, note.node);
-      note.settled = step == nullptr || step->may_land_until <= link_.Now();
-      note.error = answer.ok() ? "" : Name(request.method) + ": " + core::Describe(answer);
-      (co_await link_.api.WriteVariable(path, Encode(note), note.index)).IgnoreError();
-    } else if (detached && !call->keep_note && (note.settled || had_time)) {
-      (co_await link_.api.DeleteVariable(path, note.index)).IgnoreError();
+      const core::Step* step = ledger_.Find(record.volume_id, Level::kAttached, record.node);
+      record.settled = step == nullptr || step->may_land_until <= link_.Now();
+      record.error = answer.ok() ? "" : Name(request.method) + ": " + core::Describe(answer);
+      (co_await link_.api.WriteVariable(path, Encode(record), record.index)).IgnoreError();
+    } else if (detached && !call->keep_record && (record.settled || had_time)) {
+      (co_await link_.api.DeleteVariable(path, record.index)).IgnoreError();
     }
   }
   co_await call->lease.Return();
@@ -139,38 +140,38 @@ async::Task<> NodeLeases::Finish() {
 
 async::Task<> NodeLeases::Reconcile() {
   const std::shared_ptr<const ClusterView> view = watcher_.view();
-  if (!view->has_notes || !ledger_.IsKept()) co_return;
+  if (!view->has_records || !ledger_.IsKept()) co_return;
   std::map<std::string, Attachment> missing;  // By key, for an order that does not vary.
   for (const auto& [id, volume] : ledger_.volumes()) {
     for (const core::Step& step : volume.steps) {
       if (step.level != Level::kAttached || step.undone()) continue;
       const std::string key = NoteKey(id, step.place);
-      if (view->Of(id).AttachmentTo(step.place) == nullptr || kUnnoted.Has(ledger_, key)) {
+      if (view->Of(id).AttachmentTo(step.place) == nullptr || kUnrecorded.Has(ledger_, key)) {
         missing[key] = {.volume_id = id, .node = step.place, .settled = !step.uncertain()};
       }
     }
   }
-  for (auto& [key, note] : missing) {
-    if (!link_.operations.IsIdle(note.volume_id) ||
-        !history_.QuietSince(note.volume_id, note.node, view->asked)) {
+  for (auto& [key, record] : missing) {
+    if (!link_.operations.IsIdle(record.volume_id) ||
+        !history_.QuietSince(record.volume_id, record.node, view->asked)) {
       continue;
     }
-    const VolumeState& state = view->Of(note.volume_id);
-    if (!kUnnoted.Has(ledger_, key)) {
-      if (!IsClaimed(state, note, view->nodes)) {
-        ledger_.Drop(note.volume_id, Level::kAttached, note.node);
+    const VolumeState& state = view->Of(record.volume_id);
+    if (!kUnrecorded.Has(ledger_, key)) {
+      if (!IsClaimed(state, record, view->nodes)) {
+        ledger_.Drop(record.volume_id, Level::kAttached, record.node);
       }
       continue;
     }
-    // An older note may name other secrets than this attach had, so it is written over.
-    const Attachment* older = state.AttachmentTo(note.node);
-    const Node* node = watcher_.MembershipOf(view->nodes).WithCsiId(note.node);
-    if (older != nullptr) note.node_id = older->node_id;
-    if (node != nullptr) note.node_id = node->id;
+    // An older record may name other secrets than this attach had, so it is written over.
+    const Attachment* older = state.AttachmentTo(record.node);
+    const Node* node = watcher_.MembershipOf(view->nodes).WithCsiId(record.node);
+    if (older != nullptr) record.node_id = older->node_id;
+    if (node != nullptr) record.node_id = node->id;
     const auto written =
-        co_await link_.api.WriteVariable(link_.paths().Attachment(note.volume_id, note.node),
-                                         Encode(note), older == nullptr ? 0 : older->index);
-    if (written.ok()) kUnnoted.Erase(ledger_, key);
+        co_await link_.api.WriteVariable(link_.paths().Attachment(record.volume_id, record.node),
+                                         Encode(record), older == nullptr ? 0 : older->index);
+    if (written.ok()) kUnrecorded.Erase(ledger_, key);
   }
 }
 

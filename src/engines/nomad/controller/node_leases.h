@@ -5,7 +5,7 @@
 
 namespace shim::nomad {
 
-// What surrounds each attach and detach: the node's lease, and the note that tells the other
+// What surrounds each attach and detach: the node's lease, and the record that tells the other
 // controllers.
 //
 // Nomad writes a claim before it asks for the attach. So if there is no claim while the lease is
@@ -19,12 +19,13 @@ class NodeLeases {
   async::Task<> Begin(core::Operation& operation, const core::Request& request);
   // In between, for the shim's own detach: an error unless the lease is held.
   absl::Status CheckHeld(const std::string& node) const;
-  void KeepNoteIfClaimed(const core::Detach& detach, const VolumeEvidence& evidence);
+  void KeepRecordIfClaimed(const core::Detach& detach, const VolumeEvidence& evidence);
   void End(const core::Request& request, const core::Answer& answer);
   // Until every lease has been returned.
   async::Task<> Finish();
 
-  // Drops from the ledger what another controller has detached, and writes the notes that are late.
+  // Drops from the ledger what another controller has detached, and writes the records that are
+  // late.
   async::Task<> Reconcile();
 
  private:
@@ -33,14 +34,14 @@ class NodeLeases {
 
     Lease lease;
     absl::Status taken;
-    std::optional<Attachment> note;  // As it stands in the store.
-    bool keep_note = false;
-    bool release_note = false;
+    std::optional<Attachment> record;  // As it stands in the store.
+    bool keep_record = false;
+    bool release_record = false;
     async::Future<> over;
   };
 
-  async::Task<> ReadNote(const core::Request& request, LeasedCall& call);
-  async::Task<> NoteAttach(const core::Request& request, LeasedCall& call);
+  async::Task<> ReadRecord(const core::Request& request, LeasedCall& call);
+  async::Task<> RecordAttach(const core::Request& request, LeasedCall& call);
   async::Task<> Conclude(core::Request request, core::Answer answer,
                          std::shared_ptr<LeasedCall> call);
 

@@ -105,8 +105,8 @@ async::Task<> Reconciler::Finish() {
 async::Task<> Reconciler::Pass() {
   const std::shared_ptr<const ClusterView> view = watcher_.view();
   const Membership members = watcher_.MembershipOf(view->nodes);
-  // Without the notes, a claim on a node that is only down could pass for one that was leaked.
-  if (!view->has_notes) co_return;
+  // Without the records, a claim on a node that is only down could pass for one that was leaked.
+  if (!view->has_records) co_return;
   // A claim that blocked a job may have ended unseen: the last shim died before it told the
   // scheduler, or Nomad released a purged node's claim between two passes.
   const auto has_left = [&](const auto& node) { return !view->nodes.contains(node.first); };
@@ -198,7 +198,7 @@ void Reconciler::ConsiderAttachments(const VolumeState& state, const Membership&
   }
 }
 
-// Only a node's own shim deletes its notes, unless that node is gone.
+// Only a node's own shim deletes its records, unless that node is gone.
 void Reconciler::ConsiderMounts(const VolumeState& state, const Membership& members) {
   for (const Mount& mount : state.mounts) {
     const std::string key = absl::StrCat("mount ", mount.index);
@@ -207,9 +207,9 @@ void Reconciler::ConsiderMounts(const VolumeState& state, const Membership& memb
   }
 }
 
-// Notes the attachments that are older than the shim, and the nodes that were new to an attach.
+// Records the attachments that are older than the shim, and the nodes that were new to an attach.
 async::Task<> Reconciler::Adopt(const ClusterView& view) {
-  std::vector<Attachment> notes;
+  std::vector<Attachment> records;
   for (const auto& [id, state] : view.volumes) {
     for (const Volume& volume : state.registrations) {
       for (const Allocation& claim : volume.claims) {
@@ -219,18 +219,18 @@ async::Task<> Reconciler::Adopt(const ClusterView& view) {
         const bool mounted = claim.state == "running" || claim.state == "unknown" ||
                              node->second.status != Node::Status::kReady;
         if (known == nullptr ? !mounted : !known->node_id.empty()) continue;
-        Attachment& note = notes.emplace_back(known == nullptr ? Attachment() : *known);
-        note.volume_id = id;
-        note.node = node->second.csi_id;
-        note.node_id = claim.node_id;
+        Attachment& record = records.emplace_back(known == nullptr ? Attachment() : *known);
+        record.volume_id = id;
+        record.node = node->second.csi_id;
+        record.node_id = claim.node_id;
       }
     }
   }
-  for (const Attachment& note : notes) {
+  for (const Attachment& record : records) {
     if (!lease_.IsHeld()) break;
-    // If this fails, the next pass finds the note missing again.
-    (co_await link_.api.WriteVariable(link_.paths().Attachment(note.volume_id, note.node),
-                                      Encode(note), note.index))
+    // If this fails, the next pass finds the record missing again.
+    (co_await link_.api.WriteVariable(link_.paths().Attachment(record.volume_id, record.node),
+                                      Encode(record), record.index))
         .IgnoreError();
   }
 }

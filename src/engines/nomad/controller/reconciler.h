@@ -42,7 +42,7 @@ class Reconciler {
   void EndPass();
   async::Task<absl::Status> Evaluate(std::string space);
 
-  // Notes the finding. True if it has lasted for `grace`, and its pause is over.
+  // Remembers the finding. True if it has lasted for `grace`, and its pause is over.
   bool IsDue(const std::string& key, const std::string& volume_id, absl::Duration grace);
   void Start(const std::string& key, async::Task<absl::Status> work);
 

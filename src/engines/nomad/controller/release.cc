@@ -21,7 +21,7 @@ absl::Status CheckNoUser(const VolumeState& state, const Membership& members, bo
   return absl::OkStatus();
 }
 
-// An attachment that nobody noted is known only by the operator's word.
+// An attachment that nobody recorded is known only by the operator's word.
 std::string DeclaredCsiId(const VolumeState& state, const Membership& members) {
   for (const Attachment& attachment : state.attachments) {
     if (members.IsDeclaredGone(attachment.node_id, attachment.node)) return attachment.node;

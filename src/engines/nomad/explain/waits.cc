@@ -100,10 +100,10 @@ std::optional<Obstacle> StepInTheWay(const Scene& scene, const Volume& volume) {
   if (const auto other = MountInTheWay(scene, state); other && volume.one_writer) return other;
   const std::string node = scene.members.NameOf(waiter.node_id, "");
   const auto attach = std::ranges::find(state.attachments, waiter.node_id, &Attachment::node_id);
-  const bool noted = attach != state.attachments.end();
-  if (scene.link.attaches && (!noted || !attach->settled || !attach->error.empty())) {
+  const bool recorded = attach != state.attachments.end();
+  if (scene.link.attaches && (!recorded || !attach->settled || !attach->error.empty())) {
     Obstacle obstacle = {"attach", "its attach has not succeeded yet"};
-    if (noted && !attach->error.empty()) obstacle.error = attach->error;
+    if (recorded && !attach->error.empty()) obstacle.error = attach->error;
     if (!obstacle.error.empty()) obstacle.remedy = kFixError;
     return obstacle;
   }

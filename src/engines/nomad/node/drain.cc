@@ -59,7 +59,7 @@ async::Task<> Drain::OutlastUsers() {
   const Block at_once;
   if (mounted && task_ && !draining_) co_await ReadNode(at_once);
   const bool known = told < known_until_;
-  if (!mounted) co_await node_.AwaitNotes(kTimeForDetach);
+  if (!mounted) co_await node_.AwaitRecords(kTimeForDetach);
   if (!mounted || (known && !draining_)) co_return;
 
   absl::Duration allowed = link_.deployment.shutdown_timeout;
@@ -74,7 +74,7 @@ async::Task<> Drain::OutlastUsers() {
 
   const absl::Time limit = told + allowed;
   node_.Hurry();
-  while ((mounted || node_.HasNotes()) && link_.Now() < limit) {
+  while ((mounted || node_.HasRecords()) && link_.Now() < limit) {
     co_await async::Sleep(kDrainPoll);
     mounted = co_await IsAnythingMounted(ledger_, host_);
   }

@@ -38,15 +38,15 @@ class Admission {
     if (link_.own_node_id.empty()) co_await guard_.ask_for_node_id();
     if (link_.own_node_id.empty()) co_return "Nomad's API to say which node this is";
     std::string awaited = co_await CheckThisNode();
-    // A node that has to wait writes no note, or the one that it waits for might wait for it.
+    // A node that has to wait writes no record, or the one that it waits for might wait for it.
     if (awaited.empty() && !guard_.node.HasAnnounced(request_))
       awaited = co_await CheckOtherNodes();
     if (!awaited.empty()) co_return awaited;
     const absl::Status announced = co_await guard_.node.Announce(operation_, /*required=*/true);
-    has_note_ = false;
+    has_record_ = false;
     awaited = announced.ok() ? co_await CheckOtherNodes() : Unchecked(announced);
     // It is deleted when this node is taken for gone.
-    if (awaited.empty() && !has_note_) awaited = "its note to be written again";
+    if (awaited.empty() && !has_record_) awaited = "its record to be written again";
     if (!awaited.empty()) guard_.node.Withdraw(request_.volume_id);
     co_return awaited;
   }
@@ -75,22 +75,22 @@ class Admission {
     const auto listed = co_await link_.api.Variables(link_.paths().Mounts());
     if (!listed.ok()) co_return Unchecked(listed.status());
     for (const auto& [path, index] : *listed) {
-      if (path.ends_with("/" + Key(request_.volume_id))) notes_.insert(path);
+      if (path.ends_with("/" + Key(request_.volume_id))) records_.insert(path);
     }
-    for (const std::string& path : notes_) {
-      std::string awaited = co_await CheckNote(path);
+    for (const std::string& path : records_) {
+      std::string awaited = co_await CheckRecord(path);
       if (!awaited.empty()) co_return awaited;
     }
     co_return "";
   }
 
-  async::Task<std::string> CheckNote(const std::string& path) {
+  async::Task<std::string> CheckRecord(const std::string& path) {
     const auto read = co_await link_.api.ReadVariable(path, Block());
     if (read.ok() && read->index == 0) co_return "";
     const absl::StatusOr<Mount> mount = read.ok() ? DecodeMount(*read) : read.status();
     if (!mount.ok()) co_return Unchecked(base::Within("the Variable " + path, mount.status()));
     const bool own = mount->node_id == link_.own_node_id;
-    has_note_ = has_note_ || own;
+    has_record_ = has_record_ || own;
     if (own || (mount->read_only && !core::IsSingleNode(request_.access))) co_return "";
     const auto node = co_await link_.api.ReadNode(mount->node_id, link_.deployment.plugin, Block());
     if (!node.ok()) co_return Unchecked(node.status());
@@ -109,9 +109,9 @@ class Admission {
   Link& link_;
   core::Operation& operation_;
   const Request& request_;
-  std::set<std::string> notes_;        // Any that was listed, in case a later list leaves it out.
+  std::set<std::string> records_;      // Any that was listed, in case a later list leaves it out.
   std::set<std::string> passed_over_;  // The nodes that have it mounted, and are not waited for.
-  bool has_note_ = false;
+  bool has_record_ = false;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace shim::nomad {
 // Keeps a volume that is for one node, or for one writer, from being mounted beside another. Where
 // a plugin has no attach step, nothing else does.
 //
-// A node writes the note of its mount and then reads the others', so of two that come at once, at
+// A node writes the record of its mount and then reads the others', so of two that come at once, at
 // least one sees the other.
 struct MountGuard {
   // Before a stage or publish. It waits for as long as anything is in the way or cannot be checked,

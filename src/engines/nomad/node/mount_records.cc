@@ -2,13 +2,14 @@
 
 namespace shim::nomad {
 
-bool MountNotes::Has(const core::Request& mount) const {
-  const auto note = written_.find(mount.volume_id);
-  return note != written_.end() && (!note->second.read_only || IsReadOnly(core::PlaceOf(mount)));
+bool MountRecords::Has(const core::Request& mount) const {
+  const auto record = written_.find(mount.volume_id);
+  return record != written_.end() &&
+         (!record->second.read_only || IsReadOnly(core::PlaceOf(mount)));
 }
 
-MountNotes::Notes MountNotes::Wanted() const {
-  Notes wanted;
+MountRecords::Records MountRecords::Wanted() const {
+  Records wanted;
   for (const auto& [id, volume] : ledger_.volumes()) {
     if (core::LevelOf(volume) < core::Level::kStaged) continue;
     for (const core::Step& step : volume.steps) {
@@ -24,8 +25,8 @@ MountNotes::Notes MountNotes::Wanted() const {
   return wanted;
 }
 
-// Some jobs give all their nodes one CSI ID, so a note under this node's may be another's.
-async::Task<absl::StatusOr<MountNotes::Stored>> MountNotes::Read(const std::string& node) {
+// Some jobs give all their nodes one CSI ID, so a record under this node's may be another's.
+async::Task<absl::StatusOr<MountRecords::Stored>> MountRecords::Read(const std::string& node) {
   Stored stored;
   for (const std::string& id : std::set{node, link_.own_node_id}) {
     const auto listed = co_await link_.api.Variables(link_.paths().Mounts(id));
@@ -44,9 +45,9 @@ async::Task<absl::StatusOr<MountNotes::Stored>> MountNotes::Read(const std::stri
   co_return stored;
 }
 
-// If the ledger has missed writes, a note may be all that is left of an allocation that is
+// If the ledger has missed writes, a record may be all that is left of an allocation that is
 // stopping.
-async::Task<absl::Status> MountNotes::CheckEarlierUsers() {
+async::Task<absl::Status> MountRecords::CheckEarlierUsers() {
   if (!ledger_.was_behind() || earlier_users_ended_) co_return absl::OkStatus();
   const auto listed = co_await link_.api.AllocationsOn(link_.own_node_id);
   if (!listed.ok()) co_return listed.status();
@@ -59,17 +60,17 @@ async::Task<absl::Status> MountNotes::CheckEarlierUsers() {
 }
 
 // A write that failed may land late, so each round starts from what Nomad has.
-async::Task<absl::Status> MountNotes::Write(std::string node, bool complete) {
+async::Task<absl::Status> MountRecords::Write(std::string node, bool complete) {
   const auto stored = co_await Read(node);
   if (!stored.ok()) co_return stored.status();
   stored_ = *stored;
-  const Notes wanted = Wanted();
-  // Before any wait, so that a mount which comes meanwhile does not rely on a note that is to go.
+  const Records wanted = Wanted();
+  // Before any wait, so that a mount which comes meanwhile does not rely on a record that is to go.
   std::erase_if(written_, [&](const auto& entry) {
     const auto now = wanted.find(entry.first);
     return now == wanted.end() || now->second.read_only != entry.second.read_only;
   });
-  for (const auto& [id, note] : wanted) {
+  for (const auto& [id, record] : wanted) {
     std::string path = link_.paths().Mount(id, node);
     const std::string apart = link_.paths().Mount(id, link_.own_node_id);
     if (stored_.contains(apart) ||
@@ -77,13 +78,13 @@ async::Task<absl::Status> MountNotes::Write(std::string node, bool complete) {
       path = apart;
     }
     const uint64_t expected = stored_.contains(path) ? stored_[path].index : 0;
-    if (expected != 0 && written_.contains(id) && written_[id] == note) continue;
-    Mount mount = {id, node, link_.own_node_id, note.error, note.read_only};
+    if (expected != 0 && written_.contains(id) && written_[id] == record) continue;
+    Mount mount = {id, node, link_.own_node_id, record.error, record.read_only};
     const auto index = co_await link_.api.WriteVariable(path, Encode(mount), expected);
     if (!index.ok()) co_return index.status();
     mount.index = *index;
     stored_[path] = mount;
-    written_[id] = note;
+    written_[id] = record;
   }
   for (const auto& [path, mount] : *stored) {
     const bool known = complete || ledger_.Find(mount.volume_id) != nullptr;

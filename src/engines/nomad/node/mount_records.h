@@ -6,46 +6,46 @@
 
 namespace shim::nomad {
 
-// Keeps this node's notes of what it has mounted in step with the ledger.
-class MountNotes {
+// Keeps this node's records of what it has mounted in step with the ledger.
+class MountRecords {
  public:
-  MountNotes(Link& link, const core::Ledger& ledger, const core::CallHistory& history,
-             const StoppingUsers& stopping)
+  MountRecords(Link& link, const core::Ledger& ledger, const core::CallHistory& history,
+               const StoppingUsers& stopping)
       : link_(link), ledger_(ledger), history_(history), stopping_(stopping) {}
 
   // A stage or publish is about to be sent, and has ended.
   void Begin(const core::Request& mount) { mounting_[mount.volume_id] = core::PlaceOf(mount); }
   void End(const std::string& volume_id) { mounting_.erase(volume_id); }
 
-  // Whether Nomad has a note that covers that stage or publish.
+  // Whether Nomad has a record that covers that stage or publish.
   bool Has(const core::Request& mount) const;
   bool empty() const { return written_.empty(); }
   // Whether Write has anything to do, as far as that is known without asking Nomad.
   bool AreBehind() const { return Wanted() != written_; }
 
-  // `node` is this node's CSI ID. Unless the ledger is `complete`, a note of a volume that it does
-  // not know stays.
+  // `node` is this node's CSI ID. Unless the ledger is `complete`, a record of a volume that it
+  // does not know stays.
   async::Task<absl::Status> Write(std::string node, bool complete);
   async::Task<absl::Status> CheckEarlierUsers();
 
  private:
-  struct Note {
+  struct Record {
     std::string error;  // Empty if no call is failing.
     bool read_only = true;
 
-    bool operator==(const Note&) const = default;
+    bool operator==(const Record&) const = default;
   };
-  using Notes = std::map<std::string, Note>;    // By volume.
-  using Stored = std::map<std::string, Mount>;  // By path.
+  using Records = std::map<std::string, Record>;  // By volume.
+  using Stored = std::map<std::string, Mount>;    // By path.
 
-  Notes Wanted() const;
+  Records Wanted() const;
   async::Task<absl::StatusOr<Stored>> Read(const std::string& node);
 
   Link& link_;
   const core::Ledger& ledger_;
   const core::CallHistory& history_;
   const StoppingUsers& stopping_;
-  Notes written_;
+  Records written_;
   Stored stored_;
   std::map<std::string, std::string> mounting_;  // The path, by volume.
   bool earlier_users_ended_ = false;

@@ -10,7 +10,7 @@ constexpr absl::Duration kPassIntervalInDoubt = absl::Seconds(3);
 constexpr absl::Duration kPassIntervalInHurry = absl::Milliseconds(500);
 // The core's own unstages give no signal.
 constexpr absl::Duration kLedgerPoll = absl::Seconds(1);
-constexpr absl::Duration kNotePatience = absl::Seconds(2);
+constexpr absl::Duration kRecordPatience = absl::Seconds(2);
 
 }  // namespace
 
@@ -27,7 +27,7 @@ async::Task<> NodeReconciler::Run() {
                                     : in_doubt ? kPassIntervalInDoubt
                                                : kPassInterval;
     const bool due = link_.Now() >= last_pass + interval && !link_.operations.stopping;
-    const bool behind = notes_.AreBehind() && (trouble_.ok() || awaited_);
+    const bool behind = records_.AreBehind() && (trouble_.ok() || awaited_);
     if (link_.own_node_id.empty() || !(due || behind)) {
       co_await changed_.Wait(std::min(kLedgerPoll, interval));
       continue;
@@ -44,32 +44,33 @@ async::Task<> NodeReconciler::Run() {
 async::Task<absl::Status> NodeReconciler::Round(bool with_pass) {
   const absl::StatusOr<std::string> node = co_await plugin_.NodeId();
   if (!node.ok()) co_return node.status();
-  absl::Status status = co_await notes_.Write(*node, unmounter_.HasAdopted());
+  absl::Status status = co_await records_.Write(*node, unmounter_.HasAdopted());
   if (with_pass) {
     const bool had_adopted = unmounter_.HasAdopted();
     status.Update(co_await unmounter_.Pass(hurried_));
-    if (status.ok() && !had_adopted) status = co_await notes_.Write(*node, unmounter_.HasAdopted());
+    if (status.ok() && !had_adopted)
+      status = co_await records_.Write(*node, unmounter_.HasAdopted());
   }
   link_.Report(Need::kMounts, status);
   co_return status;
 }
 
 async::Task<absl::Status> NodeReconciler::Announce(core::Operation& operation, bool required) {
-  operation.waits_for = "the note of its mount";
-  const absl::Time limit = link_.Now() + kNotePatience;
-  notes_.Begin(operation.request);
+  operation.waits_for = "the record of its mount";
+  const absl::Time limit = link_.Now() + kRecordPatience;
+  records_.Begin(operation.request);
   awaited_ = awaited_ || required;
   Changed();
-  while (!notes_.Has(operation.request) && !link_.own_node_id.empty() &&
+  while (!records_.Has(operation.request) && !link_.own_node_id.empty() &&
          (trouble_.ok() || required) && link_.Now() < limit) {
     co_await written_.Wait(limit - link_.Now());
   }
-  if (notes_.Has(operation.request)) co_return absl::OkStatus();
-  co_return trouble_.ok() ? absl::DeadlineExceededError("its note is not written yet") : trouble_;
+  if (records_.Has(operation.request)) co_return absl::OkStatus();
+  co_return trouble_.ok() ? absl::DeadlineExceededError("its record is not written yet") : trouble_;
 }
 
 void NodeReconciler::Withdraw(const std::string& volume_id) {
-  notes_.End(volume_id);
+  records_.End(volume_id);
   Changed();
 }
 
@@ -78,10 +79,10 @@ void NodeReconciler::Hurry() {
   Changed();
 }
 
-async::Task<> NodeReconciler::AwaitNotes(absl::Duration limit) {
+async::Task<> NodeReconciler::AwaitRecords(absl::Duration limit) {
   const absl::Time end = link_.Now() + limit;
   Changed();
-  while (HasNotes() && link_.Now() < end) co_await written_.Wait(end - link_.Now());
+  while (HasRecords() && link_.Now() < end) co_await written_.Wait(end - link_.Now());
 }
 
 }  // namespace shim::nomad

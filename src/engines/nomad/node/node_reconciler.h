@@ -13,15 +13,15 @@ class NodeReconciler {
       : link_(link),
         plugin_(core.plugin),
         stopping_(link),
-        notes_(link, core.ledger, core.history, stopping_),
+        records_(link, core.ledger, core.history, stopping_),
         unmounter_(link, core, node_calls) {}
 
   async::Task<> Run();
 
-  // Before a stage or publish: waits a moment for the volume's note, and says why there is none.
+  // Before a stage or publish: waits a moment for the volume's record, and says why there is none.
   // One that is not `required` does not wait for an API that is in trouble.
   async::Task<absl::Status> Announce(core::Operation& operation, bool required);
-  bool HasAnnounced(const core::Request& mount) const { return notes_.Has(mount); }
+  bool HasAnnounced(const core::Request& mount) const { return records_.Has(mount); }
   // After any call to the node, or when a mount has to wait after all.
   void Withdraw(const std::string& volume_id);
   StoppingUsers& stopping() { return stopping_; }
@@ -29,9 +29,9 @@ class NodeReconciler {
   // The shim is about to end, and Nomad may have stopped calling it.
   void Hurry();
 
-  // A note that is left would hold back the volume's detach.
-  bool HasNotes() const { return writing_ || (!notes_.empty() && trouble_.ok()); }
-  async::Task<> AwaitNotes(absl::Duration limit);
+  // A record that is left would hold back the volume's detach.
+  bool HasRecords() const { return writing_ || (!records_.empty() && trouble_.ok()); }
+  async::Task<> AwaitRecords(absl::Duration limit);
 
  private:
   async::Task<absl::Status> Round(bool with_pass);
@@ -39,14 +39,14 @@ class NodeReconciler {
   Link& link_;
   core::Plugin& plugin_;
   StoppingUsers stopping_;
-  MountNotes notes_;
+  MountRecords records_;
   Unmounter unmounter_;
   async::Signal changed_;
   async::Signal written_;
   absl::Status trouble_;
   bool writing_ = false;
   bool hurried_ = false;
-  bool awaited_ = false;  // A mount needs its note, so a round is due even after a failure.
+  bool awaited_ = false;  // A mount needs its record, so a round is due even after a failure.
 };
 
 }  // namespace shim::nomad

@@ -19,8 +19,8 @@ Wording WordingOf(Need need) {
       return {"watch Nomad", "no volume is detached or released", "observe"};
     case Need::kLeases:
       return {"take leases", "calls are ordered on this controller only", "observe"};
-    case Need::kNotes:
-      return {"keep its notes of attachments", "a purged node may keep a volume", "observe"};
+    case Need::kRecords:
+      return {"keep its records of attachments", "a purged node may keep a volume", "observe"};
     case Need::kMounts:
       return {"tell the controllers what this node has mounted",
               "no volume for one writer is mounted here", "observe"};

@@ -7,7 +7,7 @@
 namespace shim::nomad {
 
 // What the API is needed for. Each can fail by itself, for want of a right.
-enum class Need { kWatching, kLeases, kNotes, kMounts, kWaits, kRepairs, kEvaluating };
+enum class Need { kWatching, kLeases, kRecords, kMounts, kWaits, kRepairs, kEvaluating };
 
 // What all of Nomad's rules share: the way to the API, and how well that has been working.
 class Link {
@@ -18,7 +18,7 @@ class Link {
   void Spawn(async::Task<> task) const { executor.Spawn(std::move(task)); }
   Paths paths() const { return Paths(deployment.plugin); }
 
-  // Notes how a call went, and traces the change. Losing a compare-and-set is no trouble.
+  // Remembers how a call went, and traces the change. Losing a compare-and-set is no trouble.
   void Report(Need need, const absl::Status& status);
   absl::Status Trouble(Need need) const;
   std::vector<core::Notice> Notices() const;

@@ -26,7 +26,7 @@ struct ClusterView {
   std::map<std::string, VolumeState> volumes;  // By CSI ID.
   Nodes nodes;
   std::vector<VolumeName> own_volumes;  // Sentinels and rehearsals.
-  bool has_notes = false;               // The attachments could be read.
+  bool has_records = false;             // The attachments could be read.
 
   // Empty for a volume of which nothing is known.
   const VolumeState& Of(const std::string& volume_id) const;
@@ -85,7 +85,7 @@ struct Verdict {
   std::vector<std::string> gone_nodes;  // For kPinned: those whose CSI ID is known.
 };
 
-// A collected allocation's claim may have no note to tell its node. It counts as on a gone one if
+// A collected allocation's claim may have no record to tell its node. It counts as on a gone one if
 // `woken_in_vain`, or if the operator says that one is gone.
 Verdict Judge(const Volume& volume, const std::vector<Attachment>& attachments,
               const Membership& members, bool plugin_attaches, bool woken_in_vain = false);
