@@ -5,12 +5,16 @@
 
 #include <algorithm>
 
+#include "engines/nomad/state/names.h"
+
 namespace shim::sim {
 namespace {
 
 using Status = nomad::Node::Status;
 
 constexpr absl::Duration kHeartbeatLimit = absl::Seconds(20);
+constexpr absl::Duration kLongestCall = absl::Seconds(70);  // That the model's plugin takes.
+constexpr absl::Duration kTimeToRecord = absl::Seconds(30);
 
 }  // namespace
 
@@ -100,14 +104,36 @@ void Nomad::Purge(Host& host) {
   sim_.Tell("operator: purges " + host.node.name);
   host.listed = false;
   Lose(host);
-  // An attach that the API was too ill to note is known to its controller's ledger alone.
-  for (const auto& [id, disk] : storage_.disks) {
-    for (const Host& target : hosts) {
-      if (!host.machine->disk.HasNote("unnoted " + id + " " + target.node.name)) continue;
-      sim_.Tell("the only record of the attach of " + id + " to " + target.node.name + " is gone");
-      storage_.Excuse(id, kLostNote);
+}
+
+// That shim may lose its lease, or go on without one.
+void Nomad::FailRequest(Host& host) {
+  api_failed_ = host.api_failed = sim_.Now();
+  storage_.shims_may_overlap = true;
+}
+
+// Once its node is purged, nothing else tells of an attachment.
+void Nomad::CheckAttachesRecorded() {
+  for (auto& [what, attach] : unrecorded_) {
+    const auto& [id, node] = what;
+    const Host& host = *attach.controller;
+    if (!host.has_api || host.api_down || !host.IsReachable() || !host.machine->shim() ||
+        !storage_.disks[id].attached.contains(node) ||
+        variables.contains(nomad::Paths("model").Attachment(id, node))) {
+      attach.asked = sim_.Now();
     }
+    if (!attach.IsForgotten() && sim_.Now() - attach.asked > kTimeToRecord)
+      sim_.Fail(absl::StrCat(id, " is attached to ", node, ", and no Variable says so"));
   }
+}
+
+bool Nomad::HasLostAttachment(const std::string& csi_id) const {
+  return std::ranges::any_of(hosts, [&](const Host& host) {
+    const auto attach = unrecorded_.find({csi_id, host.node.name});
+    return !host.listed && attach != unrecorded_.end() && attach->second.IsForgotten() &&
+           attach->second.controller->api_failed != absl::UnixEpoch() &&
+           storage_.disks.at(csi_id).attached.contains(host.node.name);
+  });
 }
 
 void Nomad::Drain(Host& host) {
@@ -186,6 +212,8 @@ void Nomad::Collect() {
 async::Task<> Nomad::Schedule() {
   while (true) {
     co_await async::Sleep(absl::Seconds(5));
+    if (sim_.Now() - api_failed_ > kLongestCall) storage_.shims_may_overlap = false;
+    CheckAttachesRecorded();
     for (auto& [name, job] : jobs) {
       const auto last = allocations.find(job.allocation);
       if (last == allocations.end() || (last->second.ended && job.reschedules)) Place(name, job);
@@ -227,6 +255,7 @@ void Nomad::Place(const std::string& name, Job& job) {
   allocation.csi_id = volume->second.csi_id;
   allocation.linger = job.linger;
   allocation.reads = job.reads;
+  allocation.one_writer = volume->second.one_writer;
   sim_.Tell(absl::StrCat("nomad: places ", name, " on ", allocation.host->node.name, " as ",
                          allocation.id));
   sim_.Spawn(Live(allocation));
@@ -320,6 +349,8 @@ async::Task<core::Answer> Nomad::CallController(core::Request request) {
   if (controllers.empty()) co_return core::Refusal(core::Code::kUnavailable, "no controller");
   calling_ = true;
   Host& host = *controllers[options.current ? 0 : sim_.Below(controllers.size())];
+  if (request.method == core::Method::kAttach)
+    unrecorded_[{request.volume_id, request.node_id}] = {&host, host.machine->losses, sim_.Now()};
   const core::Answer answer = co_await host.machine->Call(request, absl::Minutes(2));
   calling_ = false;
   changed_.Notify();

@@ -27,6 +27,8 @@ class Nomad {
     bool cut_off = false;
     bool has_api = true;
     bool api_down = false;
+    absl::Duration api_delay;
+    absl::Time api_failed;   // When a request of its shim last did.
     bool registered = true;  // The client calls the plugin.
     int outages = 0;
     int boots = 0;
@@ -41,8 +43,10 @@ class Nomad {
     std::string csi_id;
     absl::Duration linger;  // How long it takes to stop.
     absl::Time told;
-    std::string error;  // Why it could not be set up.
+    absl::Time omitted;  // When a list last left it out.
+    std::string error;   // Why it could not be set up.
     bool reads = false;
+    bool one_writer = false;  // Its volume allows no other.
     bool collected = false;
     bool exposed = false;     // Nomad itself has begun to unmount it.
     int writes_in_boot = -1;  // Of its host, for as long as its container runs.
@@ -92,6 +96,9 @@ class Nomad {
   // Removes the allocations that have ended, as `system gc` does.
   void Collect();
 
+  // Whether the disk is attached to a purged node, and no shim has a way to know of that.
+  bool HasLostAttachment(const std::string& csi_id) const;
+
   const Options options;
   std::list<Host> hosts;
   std::map<nomad::VolumeName, Volume> volumes;
@@ -104,11 +111,22 @@ class Nomad {
  private:
   friend class NomadApi;
 
+  // The last attach of a disk to a node, until a Variable tells of it.
+  struct Attach {
+    Host* controller = nullptr;
+    int losses = 0;  // The controller's, at that time.
+    absl::Time asked;
+
+    bool IsForgotten() const { return !controller->listed || controller->machine->losses > losses; }
+  };
+
   core::EngineFactory RulesFor(Host& host);
   async::Task<> Schedule();
   void Place(const std::string& name, Job& job);
   async::Task<> Miss(Host& host, int outage);
   void Lose(Host& host);
+  void FailRequest(Host& host);
+  void CheckAttachesRecorded();
 
   async::Task<> Live(Allocation& allocation);
   async::Task<bool> Claim(Allocation& allocation);
@@ -136,8 +154,10 @@ class Nomad {
   std::map<nomad::VolumeName, bool> reaping_;  // Whether it has been woken again meanwhile.
   std::set<nomad::VolumeName> secret_;         // Those that were created with one.
   std::multiset<std::string> detaching_;       // By CSI ID and node.
-  async::Signal changed_;                      // Allocations or nodes.
-  async::Signal written_;                      // What blocking queries wait for.
+  std::map<std::pair<std::string, std::string>, Attach> unrecorded_;  // Likewise.
+  absl::Time api_failed_;                                             // For any shim.
+  async::Signal changed_;                                             // Allocations or nodes.
+  async::Signal written_;  // What blocking queries wait for.
 };
 
 }  // namespace shim::sim

@@ -78,11 +78,15 @@ class NomadApi final : public nomad::Api {
   Reply<std::vector<nomad::Allocation>> AllocationsOn(const std::string& node_id) override {
     return Later<absl::StatusOr<std::vector<nomad::Allocation>>>([node_id](Nomad& model) {
       std::vector<nomad::Allocation> live = {{.id = "the plugin's", .state = "running"}};
-      for (const auto& [id, allocation] : model.allocations) {
+      for (auto& [id, allocation] : model.allocations) {
         if (node_id.empty() ? allocation.ended
                             : allocation.node_id != node_id || allocation.collected)
           continue;
-        if (!Omits(model)) live.push_back(allocation);
+        if (Omits(model)) {
+          allocation.omitted = model.sim_.Now();
+        } else {
+          live.push_back(allocation);
+        }
       }
       return live;
     });
@@ -147,6 +151,8 @@ class NomadApi final : public nomad::Api {
         [path, items, expected](Nomad& model) -> absl::StatusOr<uint64_t> {
           if (VariableAt(model, path).index != expected) return absl::AbortedError("conflict");
           model.variables[path] = {++model.index_, items, path};
+          if (items.contains("settled"))
+            model.unrecorded_.erase({items.at("volume_id"), items.at("node")});
           model.written_.Notify();
           return model.index_;
         });
@@ -200,9 +206,9 @@ class NomadApi final : public nomad::Api {
 
   Done RegisterSentinel(const Name& name, const std::string& /*plugin*/) override {
     for (const auto& [id, allocation] : nomad_.allocations) {
-      if (allocation.told_to_stop && !allocation.ended && !nomad_.options.shaky_api &&
-          !nomad_.options.current && nomad_.sim_.Now() - allocation.told > absl::Seconds(1) &&
-          nomad_.Claimed(allocation)) {
+      const absl::Time knowable = std::max(allocation.told, allocation.omitted) + absl::Seconds(1);
+      if (allocation.told_to_stop && !allocation.ended && !nomad_.options.current &&
+          nomad_.sim_.Now() > knowable && nomad_.Claimed(allocation)) {
         nomad_.sim_.Fail("the shim wakes Nomad while " + allocation.name + " is stopping");
       }
     }
@@ -220,7 +226,7 @@ class NomadApi final : public nomad::Api {
       }
       for (const auto& [id, begun] : model.volumes[name].holders) {
         const Nomad::Allocation& holder = model.allocations[id];
-        if (holder.host->listed && !model.options.shaky_api &&
+        if (holder.host->listed &&
             model.storage_.disks[holder.csi_id].attached.contains(holder.host->node.name)) {
           model.sim_.Fail("the shim drops the claim of " + id + ", whose node is listed");
         }
@@ -272,14 +278,16 @@ class NomadApi final : public nomad::Api {
     while (enough && sim.Now() < limit && !enough(model)) {
       co_await model.written_.Wait(limit - sim.Now());
     }
-    co_await async::Sleep(sim.UpTo(absl::Milliseconds(sim.faults ? 20 : 2)));
+    co_await async::Sleep(host.api_delay + sim.UpTo(absl::Milliseconds(sim.faults ? 20 : 2)));
     if (host.cut_off || host.api_down || Shakes(model, 1)) {
       const bool lands = !host.cut_off && !host.api_down && sim.Percent(50);
+      model.FailRequest(host);
       co_await async::Sleep(absl::Seconds(5));
       answer.Resolve(absl::DeadlineExceededError("no answer"));
       if (!lands) co_return;
       co_await async::Sleep(sim.UpTo(absl::Seconds(5)));
     } else if (Shakes(model, 3)) {
+      model.FailRequest(host);
       answer.Resolve(absl::UnavailableError("no leader"));
       if (sim.Percent(50)) co_return;
     }

@@ -99,13 +99,11 @@ async::Task<bool> Nomad::Unmount(Allocation& allocation) {
 }
 
 void Nomad::CheckOneWriter(const Allocation& allocation) {
-  const auto volume = volumes.find(allocation.volume);
-  if (volume == volumes.end() || !volume->second.one_writer) return;
+  if (!allocation.one_writer) return;
   for (const auto& [id, other] : allocations) {
     if (other.volume != allocation.volume || other.writes_in_boot != other.host->boots) continue;
     sim_.Fail(absl::StrCat(allocation.csi_id, " has two writers: ", allocation.id, " on ",
-                           allocation.host->node.name, " and ", id, " on ", other.host->node.name),
-              storage_.excuse_to_take);
+                           allocation.host->node.name, " and ", id, " on ", other.host->node.name));
   }
 }
 

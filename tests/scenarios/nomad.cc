@@ -6,7 +6,7 @@
 //   > kill c    > cut-off c    > reconnect c    > purge c    > collect    > restart-client c
 //   > drain c   > terminate c (the shim gets SIGTERM)
 //   > force-drain c   > end-drain c   > saw-secrets b
-//   > api silent|works [on=b] > secrets-file                > records
+//   > api silent|works [on=b] [takes=1s]    > secrets-file    > records
 //   > crash-while-replacing
 #include "models/nomad.h"
 
@@ -65,7 +65,9 @@ class NomadFixture final : public Fixture {
       nomad_.Collect();
     } else if (command.verb == "api") {
       for (Nomad::Host& host : nomad_.hosts) {
-        if (command.Value("on", host.node.name) == host.node.name) host.api_down = name == "silent";
+        if (command.Value("on", host.node.name) != host.node.name) continue;
+        host.api_down = name == "silent";
+        host.api_delay = command.Span("takes", absl::ZeroDuration());
       }
     } else if (command.verb == "secrets-file") {
       nomad_.secrets_file = true;

@@ -1,6 +1,7 @@
 // Nomad's rules on several controllers, while jobs come and go and nodes die.
 #include "models/nomad.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <gtest/gtest.h>
 
@@ -24,7 +25,6 @@ class NomadOperator {
   ~NomadOperator() { sim_.Stop(); }
 
   void Run() {
-    storage_.shims_may_overlap = nomad_.options.shaky_api;
     for (const char* name : {"a", "b", "c"}) nomad_.AddNode(name).has_api = has_api_;
     nomad_.CreateVolume({"default", "db"}, /*single_node=*/true, /*secret=*/false);
     nomad_.CreateVolume({"team", "zookeeper[0]"}, /*single_node=*/true, /*secret=*/true);
@@ -39,13 +39,16 @@ class NomadOperator {
       sim_.Spawn(host.machine->ReleaseAtRandom());
     }
     sim_.Spawn(Deploy());
-    if (sim_.Percent(70)) sim_.Spawn(Break());
+    for (const int chance : {70, 40}) {
+      if (sim_.Percent(chance)) sim_.Spawn(BreakNodes());
+    }
     for (int minute = 0; minute < 4; ++minute) {
       sim_.Run(absl::Minutes(1));
       ExpectWaitsExplained();
     }
     sim_.faults = false;
     sim_.Run(absl::Minutes(5));
+    ExpectWaitsExplained();
     ExpectJobsRun();
     while (!nomad_.jobs.empty()) nomad_.Stop(std::string(nomad_.jobs.begin()->first));
     sim_.Run(absl::Minutes(5));
@@ -80,44 +83,49 @@ class NomadOperator {
     }
   }
 
-  async::Task<> Break() {
-    for (int serial = 1;; ++serial) {
+  // One after the other. Two of these fail two nodes at once.
+  async::Task<> BreakNodes() {
+    while (true) {
       co_await async::Sleep(sim_.UpTo(absl::Seconds(50)));
       if (!sim_.faults) co_return;
       Nomad::Host& host = AnyOf(nomad_.hosts);
-      if (!host.listed) continue;
-      if (sim_.Percent(25)) {
-        co_await nomad_.ForceDrain(host);
-        co_await async::Sleep(sim_.UpTo(absl::Seconds(40)));
-        nomad_.EndDrain(host);
-        continue;
-      }
-      const bool dies = sim_.Percent(50);
-      // A controller that is cut off loses its lease, and its call goes on.
-      if (!dies) storage_.shims_may_overlap = true;
-      dies ? nomad_.PowerOff(host) : nomad_.CutOff(host, true);
-      co_await async::Sleep(sim_.UpTo(absl::Seconds(dies ? 40 : 80)));
-      if (dies && sim_.Percent(60)) {
-        nomad_.Purge(host);
-        if (sim_.Percent(50)) nomad_.Collect();
-        Nomad::Host& heir = nomad_.AddNode(absl::StrCat("n", serial));
-        heir.has_api = has_api_;
-        sim_.Spawn(heir.machine->Misbehave());
-      } else {
-        dies ? nomad_.PowerOn(host) : nomad_.CutOff(host, false);
-      }
+      if (!host.listed || !broken_.insert(&host).second) continue;
+      co_await Break(host);
+      broken_.erase(&host);
     }
   }
 
-  // By each shim that has seen the cluster for long enough.
+  async::Task<> Break(Nomad::Host& host) {
+    if (sim_.Percent(25)) {
+      co_await nomad_.ForceDrain(host);
+      co_await async::Sleep(sim_.UpTo(absl::Seconds(40)));
+      nomad_.EndDrain(host);
+      co_return;
+    }
+    const bool dies = sim_.Percent(50);
+    dies ? nomad_.PowerOff(host) : nomad_.CutOff(host, true);
+    co_await async::Sleep(sim_.UpTo(absl::Seconds(dies ? 40 : 80)));
+    if (dies && sim_.Percent(60)) {
+      nomad_.Purge(host);
+      if (sim_.Percent(50)) nomad_.Collect();
+      Nomad::Host& heir = nomad_.AddNode(absl::StrCat("n", nomad_.hosts.size()));
+      heir.has_api = has_api_;
+      sim_.Spawn(heir.machine->Misbehave());
+    } else {
+      dies ? nomad_.PowerOn(host) : nomad_.CutOff(host, false);
+    }
+  }
+
+  // By each shim to which the API has told the truth for long enough.
   void ExpectWaitsExplained() {
+    if (!has_api_ || (nomad_.options.shaky_api && sim_.faults)) return;
     for (Nomad::Host& host : nomad_.hosts) {
-      const core::Report report =
-          host.machine->shim() ? host.machine->shim()->Describe() : core::Report();
-      if (nomad_.options.shaky_api || !report.sees_cluster || host.outages > 0 ||
-          host.node.draining || host.machine->Uptime() < absl::Seconds(15)) {
+      if (!host.machine->shim() || host.cut_off || host.node.draining ||
+          host.machine->Uptime() < absl::Seconds(15) ||
+          sim_.Now() - host.api_failed < absl::Seconds(30)) {
         continue;
       }
+      const core::Report report = host.machine->shim()->Describe();
       for (const auto& [name, job] : nomad_.jobs) {
         const auto last = nomad_.allocations.find(job.allocation);
         const bool pending = last != nomad_.allocations.end() && last->second.state == "pending";
@@ -128,10 +136,16 @@ class NomadOperator {
     }
   }
 
+  // Only what is in truth left of that volume may keep a job from it.
+  std::string ExcuseToBlock(const std::string& id) const {
+    if (nomad_.HasLostAttachment(id)) return kLostNote;
+    return absl::StrContains(storage_.Held(id), "mounted") ? storage_.ExcuseToKeep(id) : "";
+  }
+
   void ExpectJobsRun() {
     for (const auto& [name, job] : nomad_.jobs) {
       if (job.allocation.empty() || nomad_.allocations[job.allocation].state != "running") {
-        sim_.Fail(name + " never runs", storage_.ExcuseToBlock(originals_[job.volume].csi_id));
+        sim_.Fail(name + " never runs", ExcuseToBlock(originals_[job.volume].csi_id));
       }
     }
   }
@@ -145,19 +159,18 @@ class NomadOperator {
         sim_.Fail(name.id + " is not registered as it was");
       }
       const std::string& id = original.csi_id;
-      if (!volume.holders.empty())
-        sim_.Fail(name.id + " is still claimed", storage_.ExcuseToBlock(id));
+      if (!volume.holders.empty()) sim_.Fail(name.id + " is still claimed", ExcuseToBlock(id));
       if (const std::string held = storage_.Held(id); !held.empty())
-        sim_.Fail(name.id + " is unused, but " + held, storage_.ExcuseToKeep(id));
+        sim_.Fail(name.id + " is unused, but " + held, ExcuseToBlock(id));
       for (Nomad::Host& host : nomad_.hosts) {
         if (host.listed) host.machine->ExpectNothingRecorded(id);
       }
     }
     for (const auto& [path, variable] : nomad_.variables) {
-      const auto noted = variable.items.find("volume_id");
+      const auto id = variable.items.find("volume_id");
       if (path.ends_with("/acting")) continue;
       sim_.Fail("the Variable " + path + " is left over",
-                storage_.ExcuseToBlock(noted == variable.items.end() ? "" : noted->second));
+                id == variable.items.end() ? "" : ExcuseToBlock(id->second));
     }
   }
 
@@ -166,6 +179,7 @@ class NomadOperator {
   Nomad nomad_;
   const bool has_api_;
   std::map<nomad::VolumeName, Nomad::Volume> originals_;
+  std::set<const Nomad::Host*> broken_;
 };
 
 Run UnderNomad(const core::Policy& policy, bool has_api = true) {
