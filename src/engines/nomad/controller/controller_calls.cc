@@ -110,7 +110,7 @@ async::Task<Answer> Attach(Link& link, Watcher& watcher, const core::AttachRule&
   co_return answer;
 }
 
-async::Task<Answer> Detach(Link& link, const Watcher& watcher, Guard& guard,
+async::Task<Answer> Detach(Link& link, Watcher& watcher, Guard& guard,
                            const core::AttachRule& attaches, core::Operation& operation,
                            core::Request request) {
   // Nomad asks without end, and all of the plugin's attaches wait while it does. So this refusal
@@ -127,7 +127,8 @@ async::Task<Answer> Detach(Link& link, const Watcher& watcher, Guard& guard,
   operation.waits_for = "its allocation to end";
   while (link.policy.repairs.guard == core::Mode::kOn && !link.IsStalled() &&
          !operation.IsUnwanted()) {
-    const auto found = co_await guard.FindUser(request.volume_id, request.node_id);
+    const auto evidence = co_await GatherEvidence(watcher, request.volume_id);
+    const auto found = co_await guard.FindUser(evidence, request.node_id);
     const std::optional<Objection> user = found.value_or(std::nullopt);
     if (user && user->shares_storage) {
       const core::Reason why(

@@ -10,7 +10,7 @@ async::Task<core::Answer> Attach(Link& link, Watcher& watcher, const core::Attac
                                  core::Operation& operation, core::Request request);
 
 // Nomad's detach.
-async::Task<core::Answer> Detach(Link& link, const Watcher& watcher, Guard& guard,
+async::Task<core::Answer> Detach(Link& link, Watcher& watcher, Guard& guard,
                                  const core::AttachRule& attaches, core::Operation& operation,
                                  core::Request request);
 

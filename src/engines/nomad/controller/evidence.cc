@@ -89,8 +89,9 @@ async::Task<absl::Status> CheckUnused(Link& link, Membership members, const Volu
 }
 
 async::Task<absl::StatusOr<std::optional<Mount>>> FindMount(Link& link, const Watcher& watcher,
-                                                            std::string volume_id,
+                                                            const VolumeEvidence& evidence,
                                                             std::string node) {
+  const std::string& volume_id = evidence.state.id;
   std::set<std::string> paths = {link.paths().Mount(volume_id, node)};
   for (const Mount& known : watcher.view()->Of(volume_id).mounts) {
     if (known.node == node) paths.insert(known.path);
@@ -102,7 +103,11 @@ async::Task<absl::StatusOr<std::optional<Mount>>> FindMount(Link& link, const Wa
     if (!mount.ok()) co_return mount.status();
     const auto now = co_await link.api.ReadNode(mount->node_id, link.deployment.plugin, Block());
     if (!now.ok()) co_return now.status();
-    if (now->value_or(Node()).status == Node::Status::kReady) co_return *std::move(mount);
+    const auto then = evidence.nodes.find(mount->node_id);
+    const bool was_away =
+        then != evidence.nodes.end() && then->second.status != Node::Status::kReady;
+    if (now->has_value() && ((*now)->status == Node::Status::kReady || !was_away))
+      co_return *std::move(mount);
   }
   co_return std::nullopt;
 }
@@ -127,7 +132,7 @@ async::Task<absl::StatusOr<VolumeEvidence>> CheckDetach(Link& link, Watcher& wat
   const Membership members = watcher.MembershipOf(evidence->nodes, detach.node_gone);
   const absl::Status unused = co_await CheckUnused(link, members, evidence->state, detach.node_id);
   if (!unused.ok()) co_return unused;
-  const auto mount = co_await FindMount(link, watcher, detach.volume_id, detach.node_id);
+  const auto mount = co_await FindMount(link, watcher, *evidence, detach.node_id);
   if (!mount.ok()) co_return mount.status();
   if (mount->has_value()) {
     co_return absl::FailedPreconditionError("it is still mounted on node " +

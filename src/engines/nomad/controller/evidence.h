@@ -17,9 +17,10 @@ async::Task<absl::StatusOr<VolumeEvidence>> GatherEvidence(Watcher& watcher, std
 async::Task<absl::Status> CheckUnused(Link& link, Membership members, const VolumeState& state,
                                       std::string node);
 
-// The record by which a node that is ready still has the volume mounted.
+// The record by which the node still has the volume mounted. One that was not ready by `evidence`,
+// and still is not, is left to the caller.
 async::Task<absl::StatusOr<std::optional<Mount>>> FindMount(Link& link, const Watcher& watcher,
-                                                            std::string volume_id,
+                                                            const VolumeEvidence& evidence,
                                                             std::string node);
 
 // Deletes the record if its node is gone, by a fresh list or by the operator's word.

@@ -22,46 +22,36 @@ absl::Status Unchecked(const absl::Status& error) {
                                 base::Why(error));
 }
 
-}  // namespace
-
 // An allocation that holds a claim on a ready node, and has not ended.
-async::Task<absl::StatusOr<std::optional<Objection>>> Guard::FindOccupant(std::string volume_id,
-                                                                          std::string node) {
-  const std::shared_ptr<const ClusterView> view = watcher_.view();
-  const auto registrations = co_await watcher_.Registrations(volume_id);
-  if (!registrations.ok()) co_return registrations.status();
-  for (const Volume& volume : *registrations) {
+std::optional<Objection> FindOccupant(const VolumeEvidence& evidence, const std::string& node) {
+  for (const Volume& volume : evidence.state.registrations) {
     for (const Allocation& claim : volume.claims) {
-      if (claim.ended) continue;
-      const auto known = view->nodes.find(claim.node_id);
-      const Node before = known == view->nodes.end() ? Node() : known->second;
-      const Block at_once;
-      const auto read =
-          co_await link_.api.ReadNode(claim.node_id, link_.deployment.plugin, at_once);
-      if (!read.ok()) co_return read.status();
-      const Node now = read->value_or(Node());
+      const auto listed = evidence.nodes.find(claim.node_id);
+      if (claim.ended || listed == evidence.nodes.end()) continue;
+      const Node& host = listed->second;
       // A node reports no CSI ID while its plugin restarts, and may then be the one that is meant.
-      const bool unknown = now.csi_id.empty() && before.csi_id.empty() && claim.state != "pending";
-      const bool meant = unknown || now.csi_id == node || before.csi_id == node;
-      if (now.status != Node::Status::kReady || !meant) continue;
+      const bool meant = host.csi_id == node || (host.csi_id.empty() && claim.state != "pending");
+      if (host.status != Node::Status::kReady || !meant) continue;
       Objection occupant = {Mention(claim) + " uses it on that node"};
-      for (const Volume& other : *registrations) {
+      for (const Volume& other : evidence.state.registrations) {
         for (const Allocation& past : other.claims) {
           occupant.shares_storage |=
               other.name != volume.name && past.ended && past.node_id == claim.node_id;
         }
       }
-      co_return occupant;
+      return occupant;
     }
   }
-  co_return std::nullopt;
+  return std::nullopt;
 }
 
-async::Task<absl::StatusOr<std::optional<Objection>>> Guard::FindUser(std::string volume_id,
-                                                                      std::string node) {
-  const auto occupant = co_await FindOccupant(volume_id, node);
-  if (!occupant.ok() || occupant->has_value()) co_return occupant;
-  const auto mount = co_await FindMount(link_, watcher_, volume_id, node);
+}  // namespace
+
+async::Task<absl::StatusOr<std::optional<Objection>>> Guard::FindUser(
+    const absl::StatusOr<VolumeEvidence>& evidence, std::string node) {
+  if (!evidence.ok()) co_return evidence.status();
+  if (const std::optional<Objection> occupant = FindOccupant(*evidence, node)) co_return occupant;
+  const auto mount = co_await FindMount(link_, watcher_, *evidence, node);
   if (!mount.ok()) co_return mount.status();
   if (mount->has_value()) co_return Objection{"it is still mounted on that node"};
   co_return std::nullopt;
@@ -90,16 +80,17 @@ absl::Status Guard::CheckNotCutOff(const VolumeState& state, const Nodes& nodes,
 }
 
 async::Task<absl::Status> Guard::CheckDetach(const core::Detach& detach) {
-  if (!link_.api.IsSetUp()) co_return absl::OkStatus();
-  if (link_.policy.hold_down_node_detach) {
-    const auto evidence = co_await GatherEvidence(watcher_, detach.volume_id);
+  const core::Mode mode = link_.policy.repairs.guard;
+  const bool holds = link_.policy.hold_down_node_detach;
+  if (!link_.api.IsSetUp() || (!holds && mode == core::Mode::kOff)) co_return absl::OkStatus();
+  // Both checks go by one list of nodes, or a node that went down between them would pass both.
+  const auto evidence = co_await GatherEvidence(watcher_, detach.volume_id);
+  if (holds) {
     if (!evidence.ok()) co_return Unchecked(evidence.status());
     const absl::Status present = CheckNotCutOff(evidence->state, evidence->nodes, detach.node_id);
-    if (!present.ok()) co_return present;
+    if (!present.ok() || mode == core::Mode::kOff) co_return present;
   }
-  const core::Mode mode = link_.policy.repairs.guard;
-  if (mode == core::Mode::kOff) co_return absl::OkStatus();
-  const auto user = co_await FindUser(detach.volume_id, detach.node_id);
+  const auto user = co_await FindUser(evidence, detach.node_id);
   if (user.ok() && !user->has_value()) co_return absl::OkStatus();
   const absl::Status objection =
       user.ok() ? absl::FailedPreconditionError("not detached while " + (*user)->text)

@@ -18,8 +18,8 @@ class Guard {
  public:
   Guard(Link& link, Watcher& watcher) : link_(link), watcher_(watcher) {}
 
-  async::Task<absl::StatusOr<std::optional<Objection>>> FindUser(std::string volume_id,
-                                                                 std::string node);
+  async::Task<absl::StatusOr<std::optional<Objection>>> FindUser(
+      const absl::StatusOr<VolumeEvidence>& evidence, std::string node);
   // By down-node-detach, going by that state.
   absl::Status CheckNotCutOff(const VolumeState& state, const Nodes& nodes,
                               const std::string& node) const;
@@ -28,9 +28,6 @@ class Guard {
   async::Task<absl::Status> CheckDetach(const core::Detach& detach);
 
  private:
-  async::Task<absl::StatusOr<std::optional<Objection>>> FindOccupant(std::string volume_id,
-                                                                     std::string node);
-
   Link& link_;
   Watcher& watcher_;
 };
