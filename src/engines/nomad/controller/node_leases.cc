@@ -14,7 +14,7 @@ constexpr absl::Duration kLeasePoll = absl::Seconds(1);
 constexpr absl::Duration kStorePatience = absl::Seconds(2);
 constexpr absl::Duration kStoreRetry = absl::Milliseconds(250);
 
-// By NoteKey: an attach that the store does not know of.
+// By NoteKey: an attach that has no record. The prefix is part of the ledger's format.
 constexpr core::Notes<core::Mark> kUnrecorded("unnoted ");
 
 std::string NoteKey(const std::string& volume_id, const std::string& node) {
@@ -30,6 +30,7 @@ async::Task<> NodeLeases::Begin(core::Operation& operation, const core::Request&
     co_await over;
   }
   const auto call = std::make_shared<LeasedCall>(link_, link_.paths().Lease(request.node_id));
+  call->volume_id = request.volume_id;
   calls_[request.node_id] = call;
 
   const absl::Time began = link_.Now();
@@ -140,7 +141,7 @@ async::Task<> NodeLeases::Finish() {
 
 async::Task<> NodeLeases::Reconcile() {
   const std::shared_ptr<const ClusterView> view = watcher_.view();
-  if (!view->has_records || !ledger_.IsKept()) co_return;
+  if (!view->has_records) co_return;
   std::map<std::string, Attachment> missing;  // By key, for an order that does not vary.
   for (const auto& [id, volume] : ledger_.volumes()) {
     for (const core::Step& step : volume.steps) {
@@ -152,17 +153,19 @@ async::Task<> NodeLeases::Reconcile() {
     }
   }
   for (auto& [key, record] : missing) {
-    if (!link_.operations.IsIdle(record.volume_id) ||
-        !history_.QuietSince(record.volume_id, record.node, view->asked)) {
-      continue;
-    }
     const VolumeState& state = view->Of(record.volume_id);
     if (!kUnrecorded.Has(ledger_, key)) {
-      if (!IsClaimed(state, record, view->nodes)) {
+      if (ledger_.IsKept() && link_.operations.IsIdle(record.volume_id) &&
+          history_.QuietSince(record.volume_id, record.node, view->asked) &&
+          state.AttachmentTo(record.node) == nullptr && !IsClaimed(state, record, view->nodes)) {
         ledger_.Drop(record.volume_id, Level::kAttached, record.node);
       }
       continue;
     }
+    // Only its own call may put a late record off, since this shim may not live to write it later.
+    if (const auto call = calls_.find(record.node);
+        call != calls_.end() && call->second->volume_id == record.volume_id)
+      continue;
     // An older record may name other secrets than this attach had, so it is written over.
     const Attachment* older = state.AttachmentTo(record.node);
     const Node* node = watcher_.MembershipOf(view->nodes).WithCsiId(record.node);

@@ -33,6 +33,7 @@ class NodeLeases {
     LeasedCall(Link& link, std::string path) : lease(link, std::move(path)) {}
 
     Lease lease;
+    std::string volume_id;
     absl::Status taken;
     std::optional<Attachment> record;  // As it stands in the store.
     bool keep_record = false;

@@ -131,7 +131,8 @@ async::Task<> Reconciler::Pass() {
   co_await ConsiderSaved();
   co_await ConsiderLeases();
   EndPass();
-  if (link_.attaches) co_await Adopt(*view);
+  if (link_.attaches && before && missed) co_await Adopt(*before, *view);
+  if (link_.attaches) co_await Adopt(*view, *view);
 }
 
 bool Reconciler::ConsiderClaims(const std::string& volume_id, const VolumeState& state,
@@ -208,15 +209,18 @@ void Reconciler::ConsiderMounts(const VolumeState& state, const Membership& memb
 }
 
 // Records the attachments that are older than the shim, and the nodes that were new to an attach.
-async::Task<> Reconciler::Adopt(const ClusterView& view) {
+// An earlier view is the last to have the CSI ID of a node that has since been purged.
+async::Task<> Reconciler::Adopt(const ClusterView& seen, const ClusterView& now) {
   std::vector<Attachment> records;
-  for (const auto& [id, state] : view.volumes) {
+  for (const auto& [id, state] : seen.volumes) {
     for (const Volume& volume : state.registrations) {
       for (const Allocation& claim : volume.claims) {
-        const auto node = view.nodes.find(claim.node_id);
-        if (node == view.nodes.end() || node->second.csi_id.empty()) continue;
-        const Attachment* known = state.AttachmentTo(node->second.csi_id);
-        const bool mounted = claim.state == "running" || claim.state == "unknown" ||
+        const auto node = seen.nodes.find(claim.node_id);
+        if (node == seen.nodes.end() || node->second.csi_id.empty()) continue;
+        const bool purged = !now.nodes.contains(claim.node_id);
+        if (&seen != &now && !purged) continue;
+        const Attachment* known = now.Of(id).AttachmentTo(node->second.csi_id);
+        const bool mounted = claim.state == "running" || claim.state == "unknown" || purged ||
                              node->second.status != Node::Status::kReady;
         if (known == nullptr ? !mounted : !known->node_id.empty()) continue;
         Attachment& record = records.emplace_back(known == nullptr ? Attachment() : *known);

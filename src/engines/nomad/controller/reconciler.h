@@ -36,7 +36,7 @@ class Reconciler {
   async::Task<absl::Status> CountedWake(std::string volume_id);
   void ConsiderAttachments(const VolumeState& state, const Membership& members, bool woken_in_vain);
   void ConsiderMounts(const VolumeState& state, const Membership& members);
-  async::Task<> Adopt(const ClusterView& view);
+  async::Task<> Adopt(const ClusterView& seen, const ClusterView& now);
   async::Task<> ConsiderSaved();
   async::Task<> ConsiderLeases();
   void EndPass();
