@@ -174,8 +174,8 @@ class NomadEngine : public core::GenericEngine {
       const absl::Status admitted = co_await mount_guard_.Admit(operation);
       if (!admitted.ok())
         co_return core_.tracer.Refused(request, admitted.code(), {"guard", base::Why(admitted)});
-    } else if (request.method == Method::kUnpublish) {
-      node_.stopping().Add(request);
+    } else if (core_.ledger.Find(request.volume_id, core::Level::kPublished, request.target_path)) {
+      node_.users().Keep(request.volume_id, request.target_path);
     }
     std::optional<Answer> answer = co_await node_calls_.Prepare(operation, request);
     if (!answer) answer = co_await GenericEngine::Handle(operation, request);

@@ -50,6 +50,17 @@ TEST(NomadRecords, AMountKeepsTheStartOfALongError) {
   EXPECT_EQ(Paths("aws-ebs").Mount("v", "i-0abc"), "csi-shim/aws-ebs/mounted/i-0abc/v");
 }
 
+TEST(NomadRecords, AMountNeedNotNameUsersAndFitsHoweverManyItHas) {
+  Mount mount = {"v", "i-0abc", "node-1"};
+  EXPECT_FALSE(Encode(mount).contains("users"));
+  EXPECT_TRUE(DecodeMount({7, Encode(mount)})->users.empty());
+  mount.users = {"/csi/per-alloc/a1/db/rw", "/csi/per-alloc/a2/d,b/ro"};
+  EXPECT_EQ(DecodeMount({7, Encode(mount)})->users, mount.users);
+  for (int i = 0; i < 5000; ++i)
+    mount.users.insert("/csi/per-alloc/" + std::to_string(i) + "/db/rw");
+  EXPECT_LT(Encode(mount).at("users").size(), 40'000);
+}
+
 TEST(NomadRecords, AnotherFormatIsRefusedByName) {
   Items items = Encode(Attachment{.volume_id = "v", .node = "n"});
   items["format"] = "2";

@@ -37,14 +37,13 @@ class Admission {
     // The next try may be far off, and the API has often come back together with Nomad's calls.
     if (link_.own_node_id.empty()) co_await guard_.ask_for_node_id();
     if (link_.own_node_id.empty()) co_return "Nomad's API to say which node this is";
-    std::string awaited = co_await CheckThisNode();
     // A node that has to wait writes no record, or the one that it waits for might wait for it.
-    if (awaited.empty() && !guard_.node.HasAnnounced(request_))
-      awaited = co_await CheckOtherNodes();
+    std::string awaited;
+    if (!guard_.node.HasAnnounced(request_)) awaited = co_await Check();
     if (!awaited.empty()) co_return awaited;
     const absl::Status announced = co_await guard_.node.Announce(operation_, /*required=*/true);
     has_record_ = false;
-    awaited = announced.ok() ? co_await CheckOtherNodes() : Unchecked(announced);
+    awaited = announced.ok() ? co_await Check() : Unchecked(announced);
     // It is deleted when this node is taken for gone.
     if (awaited.empty() && !has_record_) awaited = "its record to be written again";
     if (!awaited.empty()) guard_.node.Withdraw(request_.volume_id);
@@ -66,12 +65,13 @@ class Admission {
 
   async::Task<std::string> CheckThisNode() {
     if (request_.method != core::Method::kPublish) co_return "";
-    const auto other = co_await guard_.node.stopping().FindBeside(request_);
+    const auto other = co_await guard_.node.users().FindBeside(request_);
     if (!other.ok()) co_return IfGuarded(Unchecked(other.status()));
     co_return other->has_value() ? IfGuarded(Mention(**other) + " to stop") : "";
   }
 
-  async::Task<std::string> CheckOtherNodes() {
+  async::Task<std::string> Check() {
+    if (std::string here = co_await CheckThisNode(); !here.empty()) co_return here;
     const auto listed = co_await link_.api.Variables(link_.paths().Mounts());
     if (!listed.ok()) co_return Unchecked(listed.status());
     for (const auto& [path, index] : *listed) {

@@ -4,8 +4,10 @@ namespace shim::nomad {
 
 bool MountRecords::Has(const core::Request& mount) const {
   const auto record = written_.find(mount.volume_id);
-  return record != written_.end() &&
-         (!record->second.read_only || IsReadOnly(core::PlaceOf(mount)));
+  if (record == written_.end()) return false;
+  const std::string path = core::PlaceOf(mount);
+  return ParseTargetPath(path) ? record->second.users.contains(path)
+                               : !record->second.read_only || IsReadOnly(path);
 }
 
 MountRecords::Records MountRecords::Wanted() const {
@@ -16,8 +18,12 @@ MountRecords::Records MountRecords::Wanted() const {
       if (step.level >= core::Level::kStaged) wanted[id].read_only &= IsReadOnly(step.place);
     }
   }
-  for (const auto& [id, path] : mounting_) wanted[id].read_only &= IsReadOnly(path);
-  for (const auto& [path, id] : stopping_.Volumes()) wanted[id].read_only &= IsReadOnly(path);
+  const auto add = [&](const std::string& id, const std::string& path) {
+    wanted[id].read_only &= IsReadOnly(path);
+    if (ParseTargetPath(path)) wanted[id].users.insert(path);
+  };
+  for (const auto& [id, path] : mounting_) add(id, path);
+  for (const auto& [path, id] : users_.All()) add(id, path);
   for (const core::FailingCall& call : history_.Failures()) {
     if (core::IsNodeCall(call.method) && call.lasting && wanted.contains(call.volume_id))
       wanted[call.volume_id].error = call.error;
@@ -45,30 +51,21 @@ async::Task<absl::StatusOr<MountRecords::Stored>> MountRecords::Read(const std::
   co_return stored;
 }
 
-// If the ledger has missed writes, a record may be all that is left of an allocation that is
-// stopping.
-async::Task<absl::Status> MountRecords::CheckEarlierUsers() {
-  if (!ledger_.was_behind() || earlier_users_ended_) co_return absl::OkStatus();
-  const auto listed = co_await link_.api.AllocationsOn(link_.own_node_id);
-  if (!listed.ok()) co_return listed.status();
-  for (const Allocation& one : *listed) {
-    if (one.told_to_stop && !one.ended && one.state != "lost")
-      co_return absl::UnavailableError("an allocation that its ledger lacks may still be stopping");
-  }
-  earlier_users_ended_ = true;
-  co_return absl::OkStatus();
-}
-
 // A write that failed may land late, so each round starts from what Nomad has.
 async::Task<absl::Status> MountRecords::Write(std::string node, bool complete) {
   const auto stored = co_await Read(node);
   if (!stored.ok()) co_return stored.status();
   stored_ = *stored;
+  for (const auto& [path, mount] : stored_) {
+    if (has_read_ || mount.node_id != link_.own_node_id) continue;
+    for (const std::string& user : mount.users) users_.Keep(mount.volume_id, user);
+  }
+  has_read_ = true;
   const Records wanted = Wanted();
   // Before any wait, so that a mount which comes meanwhile does not rely on a record that is to go.
   std::erase_if(written_, [&](const auto& entry) {
     const auto now = wanted.find(entry.first);
-    return now == wanted.end() || now->second.read_only != entry.second.read_only;
+    return now == wanted.end() || now->second != entry.second;
   });
   for (const auto& [id, record] : wanted) {
     std::string path = link_.paths().Mount(id, node);
@@ -78,8 +75,8 @@ async::Task<absl::Status> MountRecords::Write(std::string node, bool complete) {
       path = apart;
     }
     const uint64_t expected = stored_.contains(path) ? stored_[path].index : 0;
-    if (expected != 0 && written_.contains(id) && written_[id] == record) continue;
-    Mount mount = {id, node, link_.own_node_id, record.error, record.read_only};
+    if (expected != 0 && written_.contains(id)) continue;
+    Mount mount = {id, node, link_.own_node_id, record.error, record.read_only, record.users};
     const auto index = co_await link_.api.WriteVariable(path, Encode(mount), expected);
     if (!index.ok()) co_return index.status();
     mount.index = *index;
@@ -89,8 +86,6 @@ async::Task<absl::Status> MountRecords::Write(std::string node, bool complete) {
   for (const auto& [path, mount] : *stored) {
     const bool known = complete || ledger_.Find(mount.volume_id) != nullptr;
     if (mount.node_id != link_.own_node_id || wanted.contains(mount.volume_id) || !known) continue;
-    const absl::Status stopped = co_await CheckEarlierUsers();
-    if (!stopped.ok()) co_return stopped;
     const absl::Status deleted = co_await link_.api.DeleteVariable(path, mount.index);
     if (!deleted.ok()) co_return deleted;
   }

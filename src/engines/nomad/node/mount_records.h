@@ -1,17 +1,18 @@
 #pragma once
 
-#include "engines/nomad/node/stopping.h"
+#include "engines/nomad/node/mount_users.h"
 #include "engines/nomad/state/link.h"
 #include "engines/nomad/state/variables.h"
 
 namespace shim::nomad {
 
-// Keeps this node's records of what it has mounted in step with the ledger.
+// Keeps this node's records of what it has mounted in step with the ledger. A record names each
+// user before its publish is sent, so after a restart it tells of those that the ledger has missed.
 class MountRecords {
  public:
   MountRecords(Link& link, const core::Ledger& ledger, const core::CallHistory& history,
-               const StoppingUsers& stopping)
-      : link_(link), ledger_(ledger), history_(history), stopping_(stopping) {}
+               MountUsers& users)
+      : link_(link), ledger_(ledger), history_(history), users_(users) {}
 
   // A stage or publish is about to be sent, and has ended.
   void Begin(const core::Request& mount) { mounting_[mount.volume_id] = core::PlaceOf(mount); }
@@ -26,12 +27,12 @@ class MountRecords {
   // `node` is this node's CSI ID. Unless the ledger is `complete`, a record of a volume that it
   // does not know stays.
   async::Task<absl::Status> Write(std::string node, bool complete);
-  async::Task<absl::Status> CheckEarlierUsers();
 
  private:
   struct Record {
     std::string error;  // Empty if no call is failing.
     bool read_only = true;
+    std::set<std::string> users;
 
     bool operator==(const Record&) const = default;
   };
@@ -44,11 +45,11 @@ class MountRecords {
   Link& link_;
   const core::Ledger& ledger_;
   const core::CallHistory& history_;
-  const StoppingUsers& stopping_;
+  MountUsers& users_;
   Records written_;
   Stored stored_;
   std::map<std::string, std::string> mounting_;  // The path, by volume.
-  bool earlier_users_ended_ = false;
+  bool has_read_ = false;
 };
 
 }  // namespace shim::nomad

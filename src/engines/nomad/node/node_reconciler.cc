@@ -15,9 +15,8 @@ constexpr absl::Duration kRecordPatience = absl::Seconds(2);
 }  // namespace
 
 async::Task<> NodeReconciler::Run() {
-  link_.Spawn(stopping_.AddUnrecorded());
   link_.Spawn(unmounter_.UnpublishLostMounts());
-  if (link_.api.IsSetUp()) link_.Spawn(stopping_.Run(changed_));
+  if (link_.api.IsSetUp()) link_.Spawn(users_.Run(changed_));
   absl::Time last_pass = absl::InfinitePast();
   // A controller without a container learns its role only later.
   while (link_.deployment.role != Deployment::Role::kController &&
@@ -71,6 +70,7 @@ async::Task<absl::Status> NodeReconciler::Announce(core::Operation& operation, b
 
 void NodeReconciler::Withdraw(const std::string& volume_id) {
   records_.End(volume_id);
+  users_.Review();
   Changed();
 }
 

@@ -12,8 +12,8 @@ class NodeReconciler {
   NodeReconciler(Link& link, const core::Services& core, const NodeCalls& node_calls)
       : link_(link),
         plugin_(core.plugin),
-        stopping_(link),
-        records_(link, core.ledger, core.history, stopping_),
+        users_(link),
+        records_(link, core.ledger, core.history, users_),
         unmounter_(link, core, node_calls) {}
 
   async::Task<> Run();
@@ -24,7 +24,7 @@ class NodeReconciler {
   bool HasAnnounced(const core::Request& mount) const { return records_.Has(mount); }
   // After any call to the node, or when a mount has to wait after all.
   void Withdraw(const std::string& volume_id);
-  StoppingUsers& stopping() { return stopping_; }
+  MountUsers& users() { return users_; }
   void Changed() { changed_.Notify(); }
   // The shim is about to end, and Nomad may have stopped calling it.
   void Hurry();
@@ -38,7 +38,7 @@ class NodeReconciler {
 
   Link& link_;
   core::Plugin& plugin_;
-  StoppingUsers stopping_;
+  MountUsers users_;
   MountRecords records_;
   Unmounter unmounter_;
   async::Signal changed_;

@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "core/rules/stage.h"
+#include "engines/nomad/node/mount_users.h"
 #include "engines/nomad/state/view.h"
 
 namespace shim::nomad {
@@ -14,18 +15,6 @@ constexpr absl::Duration kNomadsOwnTry = absl::Seconds(10);
 // An allocation that the servers have given up runs on until its client hears of that and has
 // stopped it.
 constexpr absl::Duration kTimeToHear = absl::Minutes(10);
-
-// The volume at each path.
-std::map<std::string, std::string> PublishesIn(const core::Ledger& ledger) {
-  std::map<std::string, std::string> publishes;
-  for (const auto& [id, volume] : ledger.volumes()) {
-    for (const core::Step& step : volume.steps) {
-      if (step.level == Level::kPublished && ParseTargetPath(step.place))
-        publishes[step.place] = id;
-    }
-  }
-  return publishes;
-}
 
 }  // namespace
 

@@ -9,7 +9,9 @@ namespace shim::nomad {
 namespace {
 
 constexpr char kFormat[] = "1";
-constexpr size_t kLongestError = 1000;  // Nomad limits a Variable's size.
+// Nomad limits a Variable's size.
+constexpr size_t kLongestError = 1000;
+constexpr size_t kLongestUsers = 32'000;
 
 std::string ItemOf(const Variable& variable, const std::string& name) {
   const auto item = variable.items.find(name);
@@ -59,6 +61,9 @@ Items Encode(const Mount& mount) {
                  {"node_id", mount.node_id},
                  {"error", mount.error.substr(0, kLongestError)}};
   if (mount.read_only) items["read_only"] = "true";
+  for (const std::string& path : mount.users) {
+    if (items["users"].size() < kLongestUsers) items["users"] += path + "\n";
+  }
   return items;
 }
 
@@ -97,6 +102,7 @@ absl::StatusOr<Mount> DecodeMount(const Variable& variable) {
                .node_id = ItemOf(variable, "node_id"),
                .error = ItemOf(variable, "error"),
                .read_only = ItemOf(variable, "read_only") == "true",
+               .users = absl::StrSplit(ItemOf(variable, "users"), '\n', absl::SkipEmpty()),
                .index = variable.index,
                .path = variable.path};
 }

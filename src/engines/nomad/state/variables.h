@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "engines/nomad/api.h"
 
 // What the shim keeps in Nomad's Variables. Each has the item "format". One in another format is
@@ -30,6 +32,7 @@ struct Mount {
   std::string node_id;  // Nomad's.
   std::string error;    // Of a call that is failing there.
   bool read_only = false;
+  std::set<std::string> users;  // The target paths of the allocations that may use it.
 
   // Not stored, as above.
   uint64_t index = 0;

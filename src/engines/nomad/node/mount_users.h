@@ -4,23 +4,27 @@
 
 namespace shim::nomad {
 
-// This node's allocations that may still use a volume that Nomad has unpublished.
+// The volume at each of Nomad's target paths.
+std::map<std::string, std::string> PublishesIn(const core::Ledger& ledger);
+
+// This node's allocations that have had a volume, and may still use it. Each counts until the
+// ledger has no publish for it and Nomad says that it has ended.
 //
 // Nomad's servers unpublish under an allocation that they have lost and, before 1.11, under one
 // that is still stopping. Its container keeps its own copy of the mount.
-class StoppingUsers {
+class MountUsers {
  public:
-  explicit StoppingUsers(Link& link) : link_(link) {}
+  explicit MountUsers(Link& link) : link_(link) {}
 
   // Forgets each once it has ended, and then notifies `changed`.
   async::Task<> Run(async::Signal& changed);
 
-  // Before Nomad's unpublish is sent.
-  void Add(const core::Request& unpublish);
-  // At the start. If the ledger has missed writes, any publish in it may have had its unpublish.
-  async::Task<> AddUnrecorded();
-  // By the path at which each was published.
-  std::map<std::string, std::string> Volumes() const;
+  // Makes one outlast its publish in the ledger.
+  void Keep(const std::string& volume_id, const std::string& path);
+  // A publish may have gone.
+  void Review();
+  // The volume, by the path at which each was published.
+  std::map<std::string, std::string> All() const;
 
   // A writer that is stopping, and has the volume which is to be published.
   async::Task<absl::StatusOr<std::optional<Allocation>>> FindBeside(const core::Request& publish);
@@ -31,7 +35,8 @@ class StoppingUsers {
                                          const std::string& id);
 
   Link& link_;
-  async::Signal added_;
+  async::Signal review_;
+  absl::Duration pause_;
   std::map<std::string, absl::Time> unknown_since_;  // By allocation.
 };
 
