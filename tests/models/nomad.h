@@ -33,6 +33,7 @@ class Nomad {
     int outages = 0;
     int boots = 0;
     std::map<std::string, std::set<std::string>> users;  // The client's count, by staging path.
+    std::map<std::string, int> losses_before;  // The machine's at a disk's first stage or publish.
 
     bool IsReachable() const { return machine->powered() && !cut_off; }
   };

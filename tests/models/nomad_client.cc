@@ -69,6 +69,7 @@ async::Task<bool> Nomad::Mount(Allocation& allocation) {
       co_return false;
     if (volume->one_writer) request.access = core::Access::kMultiNodeSingleWriter;
     if (volume->single_node) request.access = core::Access::kSingleNodeWriter;
+    host.losses_before.emplace(allocation.csi_id, host.machine->losses);
     const Answer answer = co_await host.machine->Call(request, absl::Minutes(2));
     // A detach that is still on its way may come between this allocation's end and its unmount.
     if (detaching_.contains(allocation.csi_id + host.node.name)) {

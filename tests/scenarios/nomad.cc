@@ -1,5 +1,5 @@
-// "start nomad [current] [pass] [one-csi-id] [no-api] [no-secrets-file]": the model of Nomad, with
-// the nodes a, b and c.
+// "start nomad [current] [pass] [one-csi-id] [no-api] [no-secrets-file] [hidden-mounts]": the
+// model of Nomad, with the nodes a, b and c.
 //
 //   > volume ID[@NAMESPACE] [multi [one-writer]] [secret]   > create ID on=a     > delete ID on=b
 //   > run JOB volume=ID[@NAMESPACE] [node=c] [linger=10s] [once] [reads] > stop JOB
@@ -33,6 +33,7 @@ class NomadFixture final : public Fixture {
                 .one_csi_id = start.Has("one-csi-id"),
                 .policy = policy}) {
     if (start.Has("pass")) storage.excuse_to_take = "the operator has chosen \"pass\"";
+    storage.mounts_hidden = start.Has("hidden-mounts");
     nomad_.secrets_file = !start.Has("no-secrets-file");
     // One after the other, so that a is the one that acts.
     for (const char* name : {"a", "b", "c"}) {

@@ -136,10 +136,18 @@ class NomadOperator {
     }
   }
 
-  // Only what is in truth left of that volume may keep a job from it.
+  // Why that one volume may stay held, and keep a job waiting.
   std::string ExcuseToBlock(const std::string& id) const {
     if (nomad_.HasLostAttachment(id)) return kLostNote;
-    return absl::StrContains(storage_.Held(id), "mounted") ? storage_.ExcuseToKeep(id) : "";
+    if (absl::StrContains(storage_.Held(id), "mounted")) return storage_.ExcuseToKeep(id);
+    // Without the mount table, a node that has lost writes cannot know that nothing is mounted.
+    const auto may_doubt = [&](const Nomad::Host& host) {
+      const auto before = host.losses_before.find(id);
+      return host.listed && before != host.losses_before.end() &&
+             host.machine->losses > before->second;
+    };
+    return storage_.mounts_hidden && std::ranges::any_of(nomad_.hosts, may_doubt) ? kHiddenMounts
+                                                                                  : "";
   }
 
   void ExpectJobsRun() {

@@ -105,8 +105,7 @@ async::Task<absl::Status> Watcher::AddClaims(std::vector<Volume>& volumes) {
 }
 
 async::Task<absl::StatusOr<std::vector<Volume>>> Watcher::Registrations(std::string volume_id) {
-  const Block at_once;
-  const auto list = co_await link_.api.Volumes(link_.deployment.plugin, volume_id, at_once);
+  const auto list = co_await link_.api.Volumes(link_.deployment.plugin, volume_id, Block());
   if (!list.ok()) co_return list.status();
   std::set<VolumeName> names;
   for (const Volume& volume : list->volumes) names.insert(volume.name);
@@ -142,8 +141,7 @@ async::Task<absl::StatusOr<Nodes>> Watcher::ListNodes(std::vector<std::string> e
     }
   }
   for (const std::string& id : unread) {
-    const Block at_once;
-    const auto read = co_await link_.api.ReadNode(id, link_.deployment.plugin, at_once);
+    const auto read = co_await link_.api.ReadNode(id, link_.deployment.plugin, Block());
     if (!read.ok()) co_return read.status();
     if (!read->has_value()) continue;
     Node& node = nodes[id] = **read;
@@ -183,8 +181,7 @@ async::Task<absl::StatusOr<std::vector<Record>>> Watcher::ReadRecords(
       records.push_back(*same->second);
       continue;
     }
-    const Block at_once;
-    const auto read = co_await link_.api.ReadVariable(path, at_once);
+    const auto read = co_await link_.api.ReadVariable(path, Block());
     if (!read.ok()) co_return read.status();
     if (read->index == 0) continue;
     const absl::StatusOr<Record> record = decode(*read);

@@ -38,8 +38,7 @@ bool IsUnchanged(const Volume& now, const Volume& judged) {
 // deregistration, this one or an earlier one, may still be on its way.
 async::Task<absl::Status> Swap(Link& link, const Volume& judged, const SavedVolume& saved) {
   const std::string path = link.paths().Saved(saved.name());
-  const Block at_once;
-  const auto earlier = co_await link.api.ReadVariable(path, at_once);
+  const auto earlier = co_await link.api.ReadVariable(path, Block());
   if (!earlier.ok()) co_return earlier.status();
   if (const auto other = DecodeSavedVolume(*earlier); earlier->index != 0 && !other.ok()) {
     co_return base::Within("the Variable " + path, other.status());

@@ -83,6 +83,17 @@ async::Task<bool> ClearTheWay(Link& link, Watcher& watcher, const core::AttachRu
   co_return detached;
 }
 
+// Once its allocation is collected, a claim with no record would pass for one on a purged node.
+async::Task<> RecordIfMissing(Link& link, const Watcher& watcher, const core::Request& detach) {
+  const std::shared_ptr<const ClusterView> view = watcher.view();
+  const VolumeState& state = view->Of(detach.volume_id);
+  const Node* node = watcher.MembershipOf(view->nodes).WithCsiId(detach.node_id);
+  if (node == nullptr || node->status != Node::Status::kReady || !watcher.IsFresh()) co_return;
+  const Attachment record = {detach.volume_id, detach.node_id, node->id};
+  if (state.AttachmentTo(record.node) == nullptr && IsClaimed(state, record, view->nodes))
+    (co_await link.Write(record)).IgnoreError();
+}
+
 }  // namespace
 
 async::Task<Answer> Attach(Link& link, Watcher& watcher, const core::AttachRule& attaches,
@@ -113,6 +124,7 @@ async::Task<Answer> Attach(Link& link, Watcher& watcher, const core::AttachRule&
 async::Task<Answer> Detach(Link& link, Watcher& watcher, Guard& guard,
                            const core::AttachRule& attaches, core::Operation& operation,
                            core::Request request) {
+  co_await RecordIfMissing(link, watcher, request);
   // Nomad asks without end, and all of the plugin's attaches wait while it does. So this refusal
   // does without the lease and the growing pause.
   const std::shared_ptr<const ClusterView> view = watcher.view();

@@ -69,9 +69,8 @@ void NodeLeases::KeepRecordIfClaimed(const core::Detach& detach, const VolumeEvi
 }
 
 async::Task<> NodeLeases::ReadRecord(const core::Request& request, LeasedCall& call) {
-  const Block at_once;
   const auto read = co_await link_.api.ReadVariable(
-      link_.paths().Attachment(request.volume_id, request.node_id), at_once);
+      link_.paths().Attachment(request.volume_id, request.node_id), Block());
   if (!read.ok()) co_return;
   if (read->index == 0) call.record = {.volume_id = request.volume_id, .node = request.node_id};
   if (const auto record = DecodeAttachment(*read); record.ok()) call.record = *record;
@@ -90,8 +89,7 @@ async::Task<> NodeLeases::RecordAttach(const core::Request& request, LeasedCall&
     if (node != nullptr) record.node_id = node->id;
     record.settled = record.released = false;
     record.secret_names = request.secret_names;
-    const auto written = co_await link_.api.WriteVariable(
-        link_.paths().Attachment(record.volume_id, record.node), Encode(record), record.index);
+    const auto written = co_await link_.Write(record);
     record.index = written.value_or(0);
     if (!written.ok()) call.record.reset();
   }
@@ -111,8 +109,7 @@ async::Task<> NodeLeases::Conclude(core::Request request, core::Answer answer,
 
   if (detached && call->release_record) {
     call->record->released = true;
-    (co_await link_.api.WriteVariable(path, Encode(*call->record), call->record->index))
-        .IgnoreError();
+    (co_await link_.Write(*call->record)).IgnoreError();
   } else if (call->record && call->record->index != 0) {
     Attachment& record = *call->record;
     const Attachment* seen = watcher_.view()->Of(record.volume_id).AttachmentTo(record.node);
@@ -122,7 +119,7 @@ async::Task<> NodeLeases::Conclude(core::Request request, core::Answer answer,
       const core::Step* step = ledger_.Find(record.volume_id, Level::kAttached, record.node);
       record.settled = step == nullptr || step->may_land_until <= link_.Now();
       record.error = answer.ok() ? "" : Name(request.method) + ": " + core::Describe(answer);
-      (co_await link_.api.WriteVariable(path, Encode(record), record.index)).IgnoreError();
+      (co_await link_.Write(record)).IgnoreError();
     } else if (detached && !call->keep_record && (record.settled || had_time)) {
       (co_await link_.api.DeleteVariable(path, record.index)).IgnoreError();
     }
@@ -171,9 +168,8 @@ async::Task<> NodeLeases::Reconcile() {
     const Node* node = watcher_.MembershipOf(view->nodes).WithCsiId(record.node);
     if (older != nullptr) record.node_id = older->node_id;
     if (node != nullptr) record.node_id = node->id;
-    const auto written =
-        co_await link_.api.WriteVariable(link_.paths().Attachment(record.volume_id, record.node),
-                                         Encode(record), older == nullptr ? 0 : older->index);
+    record.index = older == nullptr ? 0 : older->index;
+    const auto written = co_await link_.Write(record);
     if (written.ok()) kUnrecorded.Erase(ledger_, key);
   }
 }

@@ -46,8 +46,7 @@ async::Task<absl::Status> Release(Link& link, Watcher& watcher, const core::Atta
 }
 
 async::Task<absl::Status> Resume(Link& link, std::string path, bool discard) {
-  const Block at_once;
-  const auto record = co_await link.api.ReadVariable(path, at_once);
+  const auto record = co_await link.api.ReadVariable(path, Block());
   if (!record.ok() || record->index == 0) co_return record.status();
   const absl::StatusOr<SavedVolume> saved = DecodeSavedVolume(*record);
   absl::Status status = saved.status();
@@ -233,9 +232,7 @@ async::Task<> Reconciler::Adopt(const ClusterView& seen, const ClusterView& now)
   for (const Attachment& record : records) {
     if (!lease_.IsHeld()) break;
     // If this fails, the next pass finds the record missing again.
-    (co_await link_.api.WriteVariable(link_.paths().Attachment(record.volume_id, record.node),
-                                      Encode(record), record.index))
-        .IgnoreError();
+    (co_await link_.Write(record)).IgnoreError();
   }
 }
 

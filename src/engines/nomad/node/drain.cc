@@ -56,8 +56,7 @@ async::Task<> Drain::OutlastUsers() {
   // Lets the news of a drain catch up with the signal.
   if (mounted) co_await async::Sleep(3 * kNodePause);
   // The drain may have begun during the pause after a failure.
-  const Block at_once;
-  if (mounted && task_ && !draining_) co_await ReadNode(at_once);
+  if (mounted && task_ && !draining_) co_await ReadNode(Block());
   const bool known = told < known_until_;
   if (!mounted) co_await node_.AwaitRecords(kTimeForDetach);
   if (!mounted || (known && !draining_)) co_return;

@@ -51,16 +51,28 @@ async::Task<absl::StatusOr<MountRecords::Stored>> MountRecords::Read(const std::
   co_return stored;
 }
 
+// Without the mount table, only a publish in the ledger keeps Nomad's unstage from a user.
+async::Task<> MountRecords::TakeInUsers() {
+  const std::shared_ptr<const core::MountTable> table = co_await host_.Mounts();
+  const std::map<std::string, std::string> known = users_.All();
+  for (const auto& [variable, mount] : stored_) {
+    if (mount.node_id != link_.own_node_id) continue;
+    for (const std::string& path : mount.users) {
+      users_.Keep(mount.volume_id, path);
+      if (table || known.contains(path) || history_.Of(mount.volume_id).last_call.contains(path))
+        continue;
+      ledger_.Put(mount.volume_id,
+                  {core::Level::kPublished, path, "", link_.Now(), core::StepState::kUncertain});
+    }
+  }
+}
+
 // A write that failed may land late, so each round starts from what Nomad has.
 async::Task<absl::Status> MountRecords::Write(std::string node, bool complete) {
   const auto stored = co_await Read(node);
   if (!stored.ok()) co_return stored.status();
   stored_ = *stored;
-  for (const auto& [path, mount] : stored_) {
-    if (has_read_ || mount.node_id != link_.own_node_id) continue;
-    for (const std::string& user : mount.users) users_.Keep(mount.volume_id, user);
-  }
-  has_read_ = true;
+  if (!std::exchange(has_read_, true)) co_await TakeInUsers();
   const Records wanted = Wanted();
   // Before any wait, so that a mount which comes meanwhile does not rely on a record that is to go.
   std::erase_if(written_, [&](const auto& entry) {

@@ -10,9 +10,12 @@ namespace shim::nomad {
 // user before its publish is sent, so after a restart it tells of those that the ledger has missed.
 class MountRecords {
  public:
-  MountRecords(Link& link, const core::Ledger& ledger, const core::CallHistory& history,
-               MountUsers& users)
-      : link_(link), ledger_(ledger), history_(history), users_(users) {}
+  MountRecords(Link& link, const core::Services& core, MountUsers& users)
+      : link_(link),
+        ledger_(core.ledger),
+        history_(core.history),
+        host_(core.host),
+        users_(users) {}
 
   // A stage or publish is about to be sent, and has ended.
   void Begin(const core::Request& mount) { mounting_[mount.volume_id] = core::PlaceOf(mount); }
@@ -41,10 +44,12 @@ class MountRecords {
 
   Records Wanted() const;
   async::Task<absl::StatusOr<Stored>> Read(const std::string& node);
+  async::Task<> TakeInUsers();
 
   Link& link_;
-  const core::Ledger& ledger_;
+  core::Ledger& ledger_;
   const core::CallHistory& history_;
+  core::Host& host_;
   MountUsers& users_;
   Records written_;
   Stored stored_;

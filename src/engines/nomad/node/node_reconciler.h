@@ -13,7 +13,7 @@ class NodeReconciler {
       : link_(link),
         plugin_(core.plugin),
         users_(link),
-        records_(link, core.ledger, core.history, users_),
+        records_(link, core, users_),
         unmounter_(link, core, node_calls) {}
 
   async::Task<> Run();

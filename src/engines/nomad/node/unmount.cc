@@ -80,19 +80,17 @@ async::Task<absl::Status> Unmounter::Pass(bool at_once) {
 
 // Nomad also leaves out the allocations of a namespace that the token may not read.
 async::Task<bool> Unmounter::IsWrittenOff(std::string volume_id) {
-  const Block at_once;
   const auto node =
-      co_await link_.api.ReadNode(link_.own_node_id, link_.deployment.plugin, at_once);
+      co_await link_.api.ReadNode(link_.own_node_id, link_.deployment.plugin, Block());
   if (!node.ok() || node->value_or(Node()).status != Node::Status::kReady) co_return false;
-  const auto list = co_await link_.api.Volumes(link_.deployment.plugin, volume_id, at_once);
+  const auto list = co_await link_.api.Volumes(link_.deployment.plugin, volume_id, Block());
   co_return list.ok() && !list->volumes.empty();
 }
 
 async::Task<absl::Status> Unmounter::Adopt(std::vector<std::string> paths,
                                            const core::MountTable& table,
                                            const Allocations& allocations, absl::Time asked) {
-  const Block at_once;
-  const auto list = co_await link_.api.Volumes(link_.deployment.plugin, "", at_once);
+  const auto list = co_await link_.api.Volumes(link_.deployment.plugin, "", Block());
   if (!list.ok()) co_return list.status();
   for (const std::string& path : paths) {
     const TargetPath target = *ParseTargetPath(path);

@@ -81,8 +81,7 @@ async::Task<> Lease::Renew(Link& link, std::string path, std::shared_ptr<Term> t
       term->index = *written;
       term->renewed = sent;
     } else if (absl::IsAborted(written.status())) {
-      const Block at_once;
-      const auto read = co_await link.api.ReadVariable(path, at_once);
+      const auto read = co_await link.api.ReadVariable(path, Block());
       if (read.ok())
         term->index = HolderOf(*read).process == link.deployment.process ? read->index : 0;
     }

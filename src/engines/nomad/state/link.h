@@ -3,6 +3,7 @@
 #include "core/services.h"
 #include "engines/nomad/state/deployment.h"
 #include "engines/nomad/state/names.h"
+#include "engines/nomad/state/variables.h"
 
 namespace shim::nomad {
 
@@ -17,6 +18,11 @@ class Link {
   absl::Time Now() const { return executor.Now(); }
   void Spawn(async::Task<> task) const { executor.Spawn(std::move(task)); }
   Paths paths() const { return Paths(deployment.plugin); }
+  // ABORTED unless the Variable still has the record's index.
+  Reply<uint64_t> Write(const Attachment& record) const {
+    return api.WriteVariable(paths().Attachment(record.volume_id, record.node), Encode(record),
+                             record.index);
+  }
 
   // Remembers how a call went, and traces the change. Losing a compare-and-set is no trouble.
   void Report(Need need, const absl::Status& status);
