@@ -11,6 +11,8 @@ using core::Method;
 
 // For how long an attach that is done may have to wait behind one that is not.
 constexpr absl::Duration kCollectPatience = absl::Seconds(10);
+// For how long its repeat waits in the volume's queue, where it might else meet call after call.
+constexpr absl::Duration kQueuePatience = absl::Seconds(30);
 
 // The allocations that have claimed the volume and not started, by the CSI ID of their node.
 std::multimap<std::string, std::string> Starting(const std::vector<Volume>& registrations,
@@ -69,7 +71,8 @@ std::optional<core::Answer> Deferrals::Defer(core::Operation& operation, absl::D
       !view.has_records || !CallsOneAtATime(view.nodes))
     return std::nullopt;
   const Pair own(request.volume_id, request.node_id);
-  if (request.method == Method::kAttach) return DeferAttach(operation, own);
+  const bool done = attaches_.contains(own) && attaches_[own].ended && waited < kQueuePatience;
+  if (request.method == Method::kAttach && !done) return DeferAttach(operation, own);
   if (request.method == Method::kDetach) return DeferDetach(operation, own);
   return std::nullopt;
 }
