@@ -206,9 +206,8 @@ class NomadEngine : public core::GenericEngine {
       const std::shared_ptr<const ClusterView> before = watcher_.view();
       co_await watcher_.NextView(kReviewInterval);
       deferrals_.Review();
-      if (watcher_.view() == before) continue;
       co_await leases_.Reconcile();
-      ForgetDeleted(*before, *watcher_.view());
+      if (watcher_.view() != before) ForgetDeleted(*before, *watcher_.view());
     }
   }
 

@@ -48,7 +48,7 @@ async::Task<> NodeLeases::Begin(core::Operation& operation, const core::Request&
     co_await async::Sleep(kStoreRetry);
   }
   if (operation.IsUnwanted()) co_return;
-  if (taken.ok()) co_await ReadRecord(request, *call);
+  if (taken.ok()) call->record = co_await ReadRecord(request.volume_id, request.node_id);
   if (request.method == Method::kAttach) co_await RecordAttach(request, *call);
 }
 
@@ -68,12 +68,14 @@ void NodeLeases::KeepRecordIfClaimed(const core::Detach& detach, const VolumeEvi
   call.keep_record = !evidence.nodes.contains(call.record->node_id);
 }
 
-async::Task<> NodeLeases::ReadRecord(const core::Request& request, LeasedCall& call) {
-  const auto read = co_await link_.api.ReadVariable(
-      link_.paths().Attachment(request.volume_id, request.node_id), Block());
-  if (!read.ok()) co_return;
-  if (read->index == 0) call.record = {.volume_id = request.volume_id, .node = request.node_id};
-  if (const auto record = DecodeAttachment(*read); record.ok()) call.record = *record;
+async::Task<std::optional<Attachment>> NodeLeases::ReadRecord(std::string volume_id,
+                                                              std::string node) {
+  const auto read =
+      co_await link_.api.ReadVariable(link_.paths().Attachment(volume_id, node), Block());
+  if (!read.ok()) co_return std::nullopt;
+  if (read->index == 0) co_return Attachment{.volume_id = volume_id, .node = node};
+  const absl::StatusOr<Attachment> record = DecodeAttachment(*read);
+  co_return record.ok() ? std::optional(*record) : std::nullopt;
 }
 
 async::Task<> NodeLeases::RecordAttach(const core::Request& request, LeasedCall& call) {
@@ -138,7 +140,6 @@ async::Task<> NodeLeases::Finish() {
 
 async::Task<> NodeLeases::Reconcile() {
   const std::shared_ptr<const ClusterView> view = watcher_.view();
-  if (!view->has_records) co_return;
   std::map<std::string, Attachment> missing;  // By key, for an order that does not vary.
   for (const auto& [id, volume] : ledger_.volumes()) {
     for (const core::Step& step : volume.steps) {
@@ -151,27 +152,29 @@ async::Task<> NodeLeases::Reconcile() {
   }
   for (auto& [key, record] : missing) {
     const VolumeState& state = view->Of(record.volume_id);
-    if (!kUnrecorded.Has(ledger_, key)) {
-      if (ledger_.IsKept() && link_.operations.IsIdle(record.volume_id) &&
-          history_.QuietSince(record.volume_id, record.node, view->asked) &&
-          state.AttachmentTo(record.node) == nullptr && !IsClaimed(state, record, view->nodes)) {
-        ledger_.Drop(record.volume_id, Level::kAttached, record.node);
-      }
-      continue;
+    if (kUnrecorded.Has(ledger_, key)) {
+      co_await RecordLate(record);
+    } else if (view->has_records && ledger_.IsKept() && link_.operations.IsIdle(record.volume_id) &&
+               history_.QuietSince(record.volume_id, record.node, view->asked) &&
+               state.AttachmentTo(record.node) == nullptr &&
+               !IsClaimed(state, record, view->nodes)) {
+      ledger_.Drop(record.volume_id, Level::kAttached, record.node);
     }
-    // Only its own call may put a late record off, since this shim may not live to write it later.
-    if (const auto call = calls_.find(record.node);
-        call != calls_.end() && call->second->volume_id == record.volume_id)
-      continue;
-    // An older record may name other secrets than this attach had, so it is written over.
-    const Attachment* older = state.AttachmentTo(record.node);
-    const Node* node = watcher_.MembershipOf(view->nodes).WithCsiId(record.node);
-    if (older != nullptr) record.node_id = older->node_id;
-    if (node != nullptr) record.node_id = node->id;
-    record.index = older == nullptr ? 0 : older->index;
-    const auto written = co_await link_.Write(record);
-    if (written.ok()) kUnrecorded.Erase(ledger_, key);
   }
+}
+
+// It waits for nothing but its own call, since this shim may not live to write it later.
+async::Task<> NodeLeases::RecordLate(Attachment record) {
+  const std::string key = NoteKey(record.volume_id, record.node);
+  const std::optional<Attachment> older = co_await ReadRecord(record.volume_id, record.node);
+  const auto call = calls_.find(record.node);
+  const bool under_way = call != calls_.end() && call->second->volume_id == record.volume_id;
+  if (!older || under_way || !kUnrecorded.Has(ledger_, key)) co_return;
+  // An older record may name other secrets than this attach had, so it is written over.
+  const Node* node = watcher_.MembershipOf(watcher_.view()->nodes).WithCsiId(record.node);
+  record.node_id = node == nullptr ? older->node_id : node->id;
+  record.index = older->index;
+  if ((co_await link_.Write(record)).ok()) kUnrecorded.Erase(ledger_, key);
 }
 
 }  // namespace shim::nomad

@@ -41,7 +41,9 @@ class NodeLeases {
     async::Future<> over;
   };
 
-  async::Task<> ReadRecord(const core::Request& request, LeasedCall& call);
+  // Nothing if it cannot be read, and a new one if there is none.
+  async::Task<std::optional<Attachment>> ReadRecord(std::string volume_id, std::string node);
+  async::Task<> RecordLate(Attachment record);
   async::Task<> RecordAttach(const core::Request& request, LeasedCall& call);
   async::Task<> Conclude(core::Request request, core::Answer answer,
                          std::shared_ptr<LeasedCall> call);

@@ -20,7 +20,9 @@ constexpr absl::Duration kAttachmentGrace = absl::Seconds(15);
 // What the shim made is left alone this long: its maker may be at work, or a write on its way.
 constexpr absl::Duration kLeftoverGrace = absl::Seconds(30);
 
+// Wakes for other volumes count too, so these can come faster than Nomad asks for a detach.
 constexpr int kWakesToTry = 3;
+constexpr absl::Duration kTimeToTry = absl::Seconds(15);
 // These take longer than Nomad waits for an unmount.
 constexpr int kWakesBeforeDetaching = 12;
 constexpr absl::Duration kFirstRepairPause = absl::Seconds(1);
@@ -148,7 +150,7 @@ bool Reconciler::ConsiderClaims(const std::string& volume_id, const VolumeState&
     findings_[key].space = volume.name.space;
     const int64_t wakes =
         verdict.kind == Verdict::Kind::kLeaked ? wakes_ - findings_[key].wakes_before : 0;
-    const bool in_vain = wakes >= kWakesToTry;
+    const bool in_vain = wakes >= kWakesToTry && scheduler_.Lasted(key, kTimeToTry);
     any_in_vain |= wakes >= kWakesBeforeDetaching;
     if (!due) continue;
 
