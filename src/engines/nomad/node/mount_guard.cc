@@ -120,7 +120,13 @@ async::Task<absl::Status> MountGuard::Admit(core::Operation& operation) const {
   const Request& request = operation.request;
   if (!link.Guards() || !IsExclusive(request) || IsRepeat(link.ledger, request)) {
     if (link.own_node_id.empty()) co_await ask_for_node_id();
-    (co_await node.Announce(operation, /*required=*/false)).IgnoreError();
+    const absl::Status announced = co_await node.Announce(operation, /*required=*/false);
+    // A shim that is stopping would not write the record later.
+    if (!announced.ok() && link.Guards() && link.operations.stopping &&
+        !IsRepeat(link.ledger, request)) {
+      node.Withdraw(request.volume_id);
+      co_return absl::UnavailableError("the shim is stopping, and cannot record its mount");
+    }
     co_return absl::OkStatus();
   }
   Admission admission(*this, operation);

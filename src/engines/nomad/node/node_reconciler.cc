@@ -11,6 +11,7 @@ constexpr absl::Duration kPassIntervalInHurry = absl::Milliseconds(500);
 // The core's own unstages give no signal.
 constexpr absl::Duration kLedgerPoll = absl::Seconds(1);
 constexpr absl::Duration kRecordPatience = absl::Seconds(2);
+constexpr absl::Duration kPassingTrouble = absl::Seconds(12);
 
 }  // namespace
 
@@ -35,6 +36,8 @@ async::Task<> NodeReconciler::Run() {
     writing_ = true;
     awaited_ = false;
     trouble_ = co_await Round(due);
+    troubled_since_ =
+        trouble_.ok() ? absl::InfiniteFuture() : std::min(troubled_since_, link_.Now());
     writing_ = false;
     written_.Notify();
   }
@@ -56,12 +59,12 @@ async::Task<absl::Status> NodeReconciler::Round(bool with_pass) {
 
 async::Task<absl::Status> NodeReconciler::Announce(core::Operation& operation, bool required) {
   operation.waits_for = "the record of its mount";
-  const absl::Time limit = link_.Now() + kRecordPatience;
+  const absl::Time limit = required ? link_.Now() + kRecordPatience
+                                    : std::min(link_.Now(), troubled_since_) + kPassingTrouble;
   records_.Begin(operation.request);
-  awaited_ = awaited_ || required;
+  awaited_ = awaited_ || link_.Now() < limit;
   Changed();
-  while (!records_.Has(operation.request) && !link_.own_node_id.empty() &&
-         (trouble_.ok() || required) && link_.Now() < limit) {
+  while (!records_.Has(operation.request) && !link_.own_node_id.empty() && link_.Now() < limit) {
     co_await written_.Wait(limit - link_.Now());
   }
   if (records_.Has(operation.request)) co_return absl::OkStatus();

@@ -19,7 +19,7 @@ class NodeReconciler {
   async::Task<> Run();
 
   // Before a stage or publish: waits a moment for the volume's record, and says why there is none.
-  // One that is not `required` does not wait for an API that is in trouble.
+  // One that is not `required` waits out an election or a lost request, but no longer trouble.
   async::Task<absl::Status> Announce(core::Operation& operation, bool required);
   bool HasAnnounced(const core::Request& mount) const { return records_.Has(mount); }
   // After any call to the node, or when a mount has to wait after all.
@@ -44,6 +44,7 @@ class NodeReconciler {
   async::Signal changed_;
   async::Signal written_;
   absl::Status trouble_;
+  absl::Time troubled_since_ = absl::InfiniteFuture();
   bool writing_ = false;
   bool hurried_ = false;
   bool awaited_ = false;  // A mount needs its record, so a round is due even after a failure.
