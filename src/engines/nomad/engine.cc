@@ -174,15 +174,13 @@ class NomadEngine : public core::GenericEngine {
       const absl::Status admitted = co_await mount_guard_.Admit(operation);
       if (!admitted.ok())
         co_return core_.tracer.Refused(request, admitted.code(), {"guard", base::Why(admitted)});
-    } else if (core_.ledger.Find(request.volume_id, core::Level::kPublished, request.target_path)) {
+    } else if (core_.ledger.Find(request.volume_id, core::Level::kPublished, request.target_path) !=
+               nullptr) {
       node_.users().Keep(request.volume_id, request.target_path);
     }
     std::optional<Answer> answer = co_await node_calls_.Prepare(operation, request);
     if (!answer) answer = co_await GenericEngine::Handle(operation, request);
-    if (mounts) {
-      answer = co_await RetryMount(core_.executor, core_.operations, core_.caller, operation,
-                                   request, *answer);
-    }
+    if (mounts) answer = co_await RetryMount(core_, operation, request, *answer);
     node_.Withdraw(request.volume_id);
     co_return *std::move(answer);
   }

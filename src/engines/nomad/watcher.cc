@@ -13,10 +13,9 @@ constexpr absl::Duration kLongestRound = absl::Seconds(30);
 // False if the claims have to be read again.
 bool CarryOver(const VolumeState& before, const std::map<std::string, Allocation>& live,
                Volume& volume) {
-  const auto same = std::find_if(
-      before.registrations.begin(), before.registrations.end(), [&](const Volume& old) {
-        return old.name == volume.name && old.modified == volume.modified;
-      });
+  const auto same = std::ranges::find_if(before.registrations, [&](const Volume& old) {
+    return old.name == volume.name && old.modified == volume.modified;
+  });
   if (same == before.registrations.end()) return false;
   volume.claims = same->claims;
   volume.has_mount_flags = same->has_mount_flags;
@@ -85,7 +84,7 @@ async::Task<absl::Status> Watcher::Poll() {
 // An allocation ends without a change to its volume, so both lists are needed.
 async::Task<absl::Status> Watcher::AddClaims(std::vector<Volume>& volumes) {
   const auto claimed = [](const Volume& volume) { return volume.claimed; };
-  if (std::none_of(volumes.begin(), volumes.end(), claimed)) co_return absl::OkStatus();
+  if (std::ranges::none_of(volumes, claimed)) co_return absl::OkStatus();
   const auto allocations = co_await link_.api.LiveAllocations();
   if (!allocations.ok()) co_return allocations.status();
   std::map<std::string, Allocation> live;
@@ -209,16 +208,6 @@ async::Task<absl::Status> Watcher::AddRecords(ClusterView& view) {
   for (const Mount& one : *mounts) view.volumes[one.volume_id].mounts.push_back(one);
   view.has_records = true;
   co_return unreadable_;
-}
-
-std::vector<std::string> NodesOf(const VolumeState& state) {
-  std::vector<std::string> ids;
-  for (const Volume& volume : state.registrations) {
-    for (const Allocation& claim : volume.claims) ids.push_back(claim.node_id);
-  }
-  for (const Attachment& attachment : state.attachments) ids.push_back(attachment.node_id);
-  std::erase(ids, "");
-  return ids;
 }
 
 }  // namespace shim::nomad

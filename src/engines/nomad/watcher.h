@@ -46,7 +46,4 @@ class Watcher {
   async::Signal changed_;
 };
 
-// Nomad's IDs of the nodes that a volume is claimed on or attached to.
-std::vector<std::string> NodesOf(const VolumeState& state);
-
 }  // namespace shim::nomad

@@ -27,11 +27,10 @@ async::Task<absl::Status> Rehearse(Link& link, const SavedVolume& saved) {
 
 bool IsUnchanged(const Volume& now, const Volume& judged) {
   const auto was_judged = [&](const Allocation& claim) {
-    return std::any_of(judged.claims.begin(), judged.claims.end(),
-                       [&](const Allocation& old) { return old.id == claim.id; });
+    return std::ranges::count(judged.claims, claim.id, &Allocation::id) > 0;
   };
   return now.created == judged.created && now.spec == judged.spec &&
-         std::all_of(now.claims.begin(), now.claims.end(), was_judged);
+         std::ranges::all_of(now.claims, was_judged);
 }
 
 // From the first write on, any shim can finish this. The record stays behind whenever a
@@ -82,8 +81,7 @@ async::Task<absl::Status> Replace(Link& link, Watcher& watcher, const core::Atta
   const auto evidence = co_await GatherEvidence(watcher, volume_id);
   if (!evidence.ok()) co_return evidence.status();
   const VolumeState& state = evidence->state;
-  const auto volume = std::find_if(state.registrations.begin(), state.registrations.end(),
-                                   [&](const Volume& one) { return one.name == name; });
+  const auto volume = std::ranges::find(state.registrations, name, &Volume::name);
   if (volume == state.registrations.end()) co_return absl::OkStatus();
   const Membership members = watcher.MembershipOf(evidence->nodes, declared_gone);
   const Verdict verdict = Judge(*volume, state.attachments, members, link.attaches, woken_in_vain);

@@ -55,7 +55,7 @@ async::Task<bool> ClearTheWay(Link& link, Watcher& watcher, const core::AttachRu
   const auto elsewhere = [&](const Attachment& one) {
     return one.node != operation.request.node_id;
   };
-  if (std::none_of(suspects.begin(), suspects.end(), elsewhere)) {
+  if (std::ranges::none_of(suspects, elsewhere)) {
     link.tracer.Kept(
         volume_id,
         core::Reason("stale-attachment",

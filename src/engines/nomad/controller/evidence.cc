@@ -8,11 +8,21 @@
 namespace shim::nomad {
 namespace {
 
+// Nomad's IDs of the nodes that a volume is claimed on or attached to.
+std::vector<std::string> NodesOf(const VolumeState& state) {
+  std::vector<std::string> ids;
+  for (const Volume& volume : state.registrations) {
+    for (const Allocation& claim : volume.claims) ids.push_back(claim.node_id);
+  }
+  for (const Attachment& attachment : state.attachments) ids.push_back(attachment.node_id);
+  std::erase(ids, "");
+  return ids;
+}
+
 bool AsksFor(const Allocation& allocation, const VolumeState& state) {
-  return std::any_of(
-      state.registrations.begin(), state.registrations.end(), [&](const Volume& volume) {
-        return std::count(allocation.asks_for.begin(), allocation.asks_for.end(), volume.name) > 0;
-      });
+  return std::ranges::any_of(state.registrations, [&](const Volume& volume) {
+    return std::ranges::count(allocation.asks_for, volume.name) > 0;
+  });
 }
 
 absl::Status UsedBy(const Allocation& allocation, const std::string& node_name) {

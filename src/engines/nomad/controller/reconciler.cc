@@ -111,8 +111,7 @@ async::Task<> Reconciler::Pass() {
   // A claim that blocked a job may have ended unseen: the last shim died before it told the
   // scheduler, or Nomad released a purged node's claim between two passes.
   const auto has_left = [&](const auto& node) { return !view->nodes.contains(node.first); };
-  const bool missed =
-      !last_view_ || std::any_of(last_view_->nodes.begin(), last_view_->nodes.end(), has_left);
+  const bool missed = !last_view_ || std::ranges::any_of(last_view_->nodes, has_left);
   const std::shared_ptr<const ClusterView> before = std::exchange(last_view_, view);
   scheduler_.BeginPass(link_.Now());
   link_.woken_in_vain.clear();

@@ -24,7 +24,7 @@ Phase PhaseOf(const Allocation& claim) {
 }
 
 bool HasLongEnded(const Volume& volume, absl::Time now) {
-  return std::any_of(volume.claims.begin(), volume.claims.end(), [&](const Allocation& claim) {
+  return std::ranges::any_of(volume.claims, [&](const Allocation& claim) {
     return claim.ended && (!claim.since || now - *claim.since > kStuckAfterEnding);
   });
 }

@@ -12,8 +12,7 @@ bool MountRecords::Has(const core::Request& mount) const {
 
 MountRecords::Records MountRecords::Wanted() const {
   Records wanted;
-  for (const auto& [id, volume] : ledger_.volumes()) {
-    if (core::LevelOf(volume) < core::Level::kStaged) continue;
+  for (const auto& [id, volume] : core_.ledger.volumes()) {
     for (const core::Step& step : volume.steps) {
       if (step.level >= core::Level::kStaged) wanted[id].read_only &= IsReadOnly(step.place);
     }
@@ -24,7 +23,7 @@ MountRecords::Records MountRecords::Wanted() const {
   };
   for (const auto& [id, path] : mounting_) add(id, path);
   for (const auto& [path, id] : users_.All()) add(id, path);
-  for (const core::FailingCall& call : history_.Failures()) {
+  for (const core::FailingCall& call : core_.history.Failures()) {
     if (core::IsNodeCall(call.method) && call.lasting && wanted.contains(call.volume_id))
       wanted[call.volume_id].error = call.error;
   }
@@ -53,16 +52,16 @@ async::Task<absl::StatusOr<MountRecords::Stored>> MountRecords::Read(const std::
 
 // Without the mount table, only a publish in the ledger keeps Nomad's unstage from a user.
 async::Task<> MountRecords::TakeInUsers() {
-  const std::shared_ptr<const core::MountTable> table = co_await host_.Mounts();
-  const std::map<std::string, std::string> known = users_.All();
   for (const auto& [variable, mount] : stored_) {
-    if (mount.node_id != link_.own_node_id) continue;
+    const std::string& id = mount.volume_id;
+    if (mount.node_id != link_.own_node_id || !own_.insert(id).second) continue;
+    const std::shared_ptr<const core::MountTable> table = co_await core_.host.Mounts();
+    const std::map<std::string, std::string> known = users_.All();
     for (const std::string& path : mount.users) {
-      users_.Keep(mount.volume_id, path);
-      if (table || known.contains(path) || history_.Of(mount.volume_id).last_call.contains(path))
-        continue;
-      ledger_.Put(mount.volume_id,
-                  {core::Level::kPublished, path, "", link_.Now(), core::StepState::kUncertain});
+      users_.Keep(id, path);
+      if (table || known.contains(path) || core_.history.Of(id).last_call.contains(path)) continue;
+      core_.ledger.Put(
+          id, {core::Level::kPublished, path, "", link_.Now(), core::StepState::kUncertain});
     }
   }
 }
@@ -72,7 +71,7 @@ async::Task<absl::Status> MountRecords::Write(std::string node, bool complete) {
   const auto stored = co_await Read(node);
   if (!stored.ok()) co_return stored.status();
   stored_ = *stored;
-  if (!std::exchange(has_read_, true)) co_await TakeInUsers();
+  co_await TakeInUsers();
   const Records wanted = Wanted();
   // Before any wait, so that a mount which comes meanwhile does not rely on a record that is to go.
   std::erase_if(written_, [&](const auto& entry) {
@@ -91,15 +90,17 @@ async::Task<absl::Status> MountRecords::Write(std::string node, bool complete) {
     Mount mount = {id, node, link_.own_node_id, record.error, record.read_only, record.users};
     const auto index = co_await link_.api.WriteVariable(path, Encode(mount), expected);
     if (!index.ok()) co_return index.status();
+    own_.insert(id);
     mount.index = *index;
     stored_[path] = mount;
     written_[id] = record;
   }
   for (const auto& [path, mount] : *stored) {
-    const bool known = complete || ledger_.Find(mount.volume_id) != nullptr;
+    const bool known = complete || core_.ledger.Find(mount.volume_id) != nullptr;
     if (mount.node_id != link_.own_node_id || wanted.contains(mount.volume_id) || !known) continue;
     const absl::Status deleted = co_await link_.api.DeleteVariable(path, mount.index);
     if (!deleted.ok()) co_return deleted;
+    own_.erase(mount.volume_id);
   }
   co_return absl::OkStatus();
 }

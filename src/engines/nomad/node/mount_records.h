@@ -11,11 +11,7 @@ namespace shim::nomad {
 class MountRecords {
  public:
   MountRecords(Link& link, const core::Services& core, MountUsers& users)
-      : link_(link),
-        ledger_(core.ledger),
-        history_(core.history),
-        host_(core.host),
-        users_(users) {}
+      : link_(link), core_(core), users_(users) {}
 
   // A stage or publish is about to be sent, and has ended.
   void Begin(const core::Request& mount) { mounting_[mount.volume_id] = core::PlaceOf(mount); }
@@ -47,14 +43,12 @@ class MountRecords {
   async::Task<> TakeInUsers();
 
   Link& link_;
-  core::Ledger& ledger_;
-  const core::CallHistory& history_;
-  core::Host& host_;
+  const core::Services& core_;
   MountUsers& users_;
   Records written_;
   Stored stored_;
   std::map<std::string, std::string> mounting_;  // The path, by volume.
-  bool has_read_ = false;
+  std::set<std::string> own_;  // The volumes whose records this process has taken in, or written.
 };
 
 }  // namespace shim::nomad

@@ -32,15 +32,7 @@ class NodeCalls {
   bool IsIdle(const std::string& volume_id) const;
   bool IsAnothers(const std::string& path, const std::string& volume_id) const;
 
-  async::Executor& executor_;
-  core::Host& host_;
-  const core::Policy& policy_;
-  const core::Ledger& ledger_;
-  core::OperationTable& operations_;
-  const core::CallHistory& history_;
-  core::Tracer& tracer_;
-  core::PluginCaller& caller_;
-  core::StageRule& stages_;
+  const core::Services& core_;
   std::set<std::string> watched_;
   std::set<std::string> apart_;                   // The volumes that were moved.
   std::map<std::string, std::string> staged_at_;  // The volume that was last given each path.

@@ -21,14 +21,14 @@ constexpr absl::Duration kTimeToHear = absl::Minutes(10);
 // A plugin that keeps records, such as hostpath, refuses the unstage until it has had the
 // unpublish.
 async::Task<> Unmounter::UnpublishLostMounts() {
-  co_await ledger_.opened();
+  co_await core_.ledger.opened();
   const absl::Time asked = link_.Now();
-  const std::shared_ptr<const core::MountTable> table = co_await host_.Mounts();
+  const std::shared_ptr<const core::MountTable> table = co_await core_.host.Mounts();
   const core::Reason why("ended", "its mount has gone while the shim did not run");
-  for (const auto& [path, volume_id] : PublishesIn(ledger_)) {
-    const core::Step* publish = ledger_.Find(volume_id, Level::kPublished, path);
+  for (const auto& [path, volume_id] : PublishesIn(core_.ledger)) {
+    const core::Step* publish = core_.ledger.Find(volume_id, Level::kPublished, path);
     if (table && publish->uncertain() && publish->may_land_until <= link_.Now() &&
-        !core::IsMounted(*table, path) && operations_.IsIdle(volume_id) &&
+        !core::IsMounted(*table, path) && core_.operations.IsIdle(volume_id) &&
         link_.tracer.Permits(link_.policy.repairs.unstage, volume_id, why)) {
       link_.Spawn(Unmount(volume_id, path, why, asked));
     }
@@ -36,10 +36,10 @@ async::Task<> Unmounter::UnpublishLostMounts() {
 }
 
 async::Task<absl::Status> Unmounter::Pass(bool at_once) {
-  if (!ledger_.IsKept()) co_return absl::OkStatus();
+  if (!core_.ledger.IsKept()) co_return absl::OkStatus();
   const absl::Time asked = link_.Now();
-  const std::shared_ptr<const core::MountTable> table = co_await host_.Mounts();
-  const std::map<std::string, std::string> publishes = PublishesIn(ledger_);
+  const std::shared_ptr<const core::MountTable> table = co_await core_.host.Mounts();
+  const std::map<std::string, std::string> publishes = PublishesIn(core_.ledger);
   std::vector<std::string> unknown;
   for (const core::Mount& mount : table ? *table : core::MountTable()) {
     if (ParseTargetPath(mount.path) && !publishes.contains(mount.path))
@@ -100,7 +100,7 @@ async::Task<absl::Status> Unmounter::Adopt(std::vector<std::string> paths,
     const auto volume = std::ranges::find(list->volumes, name, &Volume::name);
     if (volume == list->volumes.end()) continue;
     const std::string& id = volume->csi_id;
-    if (!operations_.IsIdle(id) || !history_.QuietSince(id, path, asked)) continue;
+    if (!core_.operations.IsIdle(id) || !core_.history.QuietSince(id, path, asked)) continue;
     core::Step publish = {.level = Level::kPublished, .place = path, .since = asked};
     // Later versions of Nomad have the namespace in the staging path.
     for (const std::string& space : {name.space + "/", std::string()}) {
@@ -109,10 +109,10 @@ async::Task<absl::Status> Unmounter::Adopt(std::vector<std::string> paths,
       const std::string stage = node_calls_.PathFor(id, nomads, &table);
       if (!publish.staging_path.empty() || !core::IsMounted(table, stage)) continue;
       publish.staging_path = stage;
-      if (ledger_.Find(id, Level::kStaged, stage) == nullptr)
-        ledger_.Put(id, {.level = Level::kStaged, .place = stage, .since = asked});
+      if (core_.ledger.Find(id, Level::kStaged, stage) == nullptr)
+        core_.ledger.Put(id, {.level = Level::kStaged, .place = stage, .since = asked});
     }
-    ledger_.Put(id, std::move(publish));
+    core_.ledger.Put(id, std::move(publish));
   }
   adopted_ = true;
   co_return absl::OkStatus();
@@ -121,15 +121,16 @@ async::Task<absl::Status> Unmounter::Adopt(std::vector<std::string> paths,
 async::Task<> Unmounter::Unmount(std::string volume_id, std::string path, core::Reason why,
                                  absl::Time asked) {
   const core::Request unpublish = core::UnpublishRequest(volume_id, path);
-  core::Operation operation(operations_, unpublish, core::Origin::kShim);
+  core::Operation operation(core_.operations, unpublish, core::Origin::kShim);
   co_await operation.Wait();
-  const core::Step* publish = ledger_.Find(volume_id, Level::kPublished, path);
-  if (publish != nullptr && history_.QuietSince(volume_id, path, asked)) {
+  const core::Step* publish = core_.ledger.Find(volume_id, Level::kPublished, path);
+  if (publish != nullptr && core_.history.QuietSince(volume_id, path, asked)) {
     const std::string stage = publish->staging_path;
-    if (ledger_.Find(volume_id, Level::kStaged, stage) != nullptr)
-      stages_.OweUnstage(volume_id, stage);
-    const core::Answer answer = co_await caller_.Send(operation, unpublish, why);
-    if (answer.ok()) co_await stages_.SendOwedUnstages(operation, volume_id, core::Grace::kNone);
+    if (core_.ledger.Find(volume_id, Level::kStaged, stage) != nullptr)
+      core_.stages.OweUnstage(volume_id, stage);
+    const core::Answer answer = co_await core_.caller.Send(operation, unpublish, why);
+    if (answer.ok())
+      co_await core_.stages.SendOwedUnstages(operation, volume_id, core::Grace::kNone);
   }
   unmounting_.erase(path);
 }

@@ -10,14 +10,7 @@ namespace shim::nomad {
 class Unmounter {
  public:
   Unmounter(Link& link, const core::Services& core, const NodeCalls& node_calls)
-      : link_(link),
-        ledger_(core.ledger),
-        host_(core.host),
-        operations_(core.operations),
-        history_(core.history),
-        caller_(core.caller),
-        stages_(core.stages),
-        node_calls_(node_calls) {}
+      : link_(link), core_(core), node_calls_(node_calls) {}
 
   // Once, at the start. It needs no API.
   async::Task<> UnpublishLostMounts();
@@ -43,12 +36,7 @@ class Unmounter {
                         absl::Time asked);
 
   Link& link_;
-  core::Ledger& ledger_;
-  core::Host& host_;
-  core::OperationTable& operations_;
-  const core::CallHistory& history_;
-  core::PluginCaller& caller_;
-  core::StageRule& stages_;
+  const core::Services& core_;
   const NodeCalls& node_calls_;
   std::map<std::string, Suspect> suspects_;  // By path.
   std::set<std::string> unmounting_;         // Likewise.

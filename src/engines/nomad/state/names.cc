@@ -36,8 +36,7 @@ std::optional<TargetPath> ParseTargetPath(const std::string& path) {
 }
 
 std::string Key(const std::string& text) {
-  if (!text.empty() && text.size() <= kLongestKey &&
-      std::none_of(text.begin(), text.end(), IsAwkward)) {
+  if (!text.empty() && text.size() <= kLongestKey && std::ranges::none_of(text, IsAwkward)) {
     return text;
   }
   std::string start = text.substr(0, kLongestKey - kHashLength - 1);

@@ -29,16 +29,16 @@ absl::Duration RetryTimeFor(Code code) {
   }
 }
 
-async::Task<Answer> RetryMount(const async::Executor& executor,
-                               const core::OperationTable& operations, core::PluginCaller& caller,
-                               core::Operation& operation, core::Request request, Answer answer) {
-  const absl::Time first_answer = executor.Now();
+async::Task<Answer> RetryMount(const core::Services& services, core::Operation& operation,
+                               core::Request request, Answer answer) {
+  const absl::Time first_answer = services.executor.Now();
   const core::SendOptions options = {
       {"mount-retry", "this error would fail the allocation, and may pass"},
       [&operation] { return !operation.callers.empty(); }};
-  while (!answer.ok() && !answer.from_shim && !operation.callers.empty() && !operations.stopping &&
-         executor.Now() - first_answer < RetryTimeFor(answer.code)) {
-    answer = co_await caller.SendWith(operation, request, options);
+  while (!answer.ok() && !answer.from_shim && !operation.callers.empty() &&
+         !services.operations.stopping &&
+         services.executor.Now() - first_answer < RetryTimeFor(answer.code)) {
+    answer = co_await services.caller.SendWith(operation, request, options);
   }
   co_return answer;
 }

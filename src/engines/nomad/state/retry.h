@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/calls/plugin_caller.h"
+#include "core/services.h"
 
 // Nomad fails an allocation for any error from a stage or publish, and for most from an attach.
 namespace shim::nomad {
@@ -9,9 +9,7 @@ namespace shim::nomad {
 absl::Duration RetryTimeFor(core::Code code);
 
 // Sends a stage or publish again while its error may pass and Nomad still waits.
-async::Task<core::Answer> RetryMount(const async::Executor& executor,
-                                     const core::OperationTable& operations,
-                                     core::PluginCaller& caller, core::Operation& operation,
+async::Task<core::Answer> RetryMount(const core::Services& services, core::Operation& operation,
                                      core::Request request, core::Answer answer);
 
 }  // namespace shim::nomad

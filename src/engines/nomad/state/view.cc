@@ -18,10 +18,9 @@ std::vector<Place> PlacesOf(const Allocation& claim, const Volume& volume,
                             const std::vector<Attachment>& attachments) {
   std::vector<Place> places;
   for (const Attachment& attachment : attachments) {
-    const bool explained =
-        std::any_of(volume.claims.begin(), volume.claims.end(), [&](const Allocation& other) {
-          return !other.node_id.empty() && other.node_id == attachment.node_id;
-        });
+    const bool explained = std::ranges::any_of(volume.claims, [&](const Allocation& other) {
+      return !other.node_id.empty() && other.node_id == attachment.node_id;
+    });
     if (claim.node_id.empty() ? !explained : claim.node_id == attachment.node_id) {
       places.emplace_back(attachment.node_id, attachment.node);
     }
@@ -66,8 +65,7 @@ struct Tally {
 }  // namespace
 
 const Attachment* VolumeState::AttachmentTo(const std::string& node) const {
-  const auto found = std::find_if(attachments.begin(), attachments.end(),
-                                  [&](const Attachment& one) { return one.node == node; });
+  const auto found = std::ranges::find(attachments, node, &Attachment::node);
   return found == attachments.end() ? nullptr : &*found;
 }
 
@@ -107,9 +105,9 @@ Presence Membership::Of(const std::string& node_id, const std::string& csi_id) c
   }
   if (IsDeclaredGone(node_id, csi_id)) return Presence::kGone;
   // A node reports no CSI ID while its plugin restarts, and may then be the one that is meant.
-  const bool unknown = node_id.empty() && WithCsiId(csi_id) == nullptr &&
-                       std::any_of(nodes.begin(), nodes.end(),
-                                   [](const auto& node) { return node.second.csi_id.empty(); });
+  const bool unknown =
+      node_id.empty() && WithCsiId(csi_id) == nullptr &&
+      std::ranges::any_of(nodes, [](const auto& node) { return node.second.csi_id.empty(); });
   return away || unknown ? Presence::kAway : Presence::kGone;
 }
 
