@@ -28,12 +28,13 @@ class Nomad {
     bool has_api = true;
     bool api_down = false;
     absl::Duration api_delay;
+    std::string api_omits;   // Its lists lack the Variables that have this in their paths.
     absl::Time api_failed;   // When a request of its shim last did.
     bool registered = true;  // The client calls the plugin.
     int outages = 0;
     int boots = 0;
     std::map<std::string, std::set<std::string>> users;  // The client's count, by staging path.
-    std::map<std::string, int> losses_before;  // The machine's at a disk's first stage or publish.
+    std::map<std::string, int> losses_before;  // The machine's at a disk's first call there.
 
     bool IsReachable() const { return machine->powered() && !cut_off; }
   };

@@ -128,13 +128,15 @@ class NomadApi final : public nomad::Api {
   }
 
   Reply<std::map<std::string, uint64_t>> Variables(const std::string& prefix) override {
-    return Later<absl::StatusOr<std::map<std::string, uint64_t>>>([prefix](Nomad& model) {
-      std::map<std::string, uint64_t> indexes;
-      for (const auto& [path, variable] : model.variables) {
-        if (path.starts_with(prefix) && !Omits(model)) indexes[path] = variable.index;
-      }
-      return indexes;
-    });
+    return Later<absl::StatusOr<std::map<std::string, uint64_t>>>(
+        [prefix, omits = host_.api_omits](Nomad& model) {
+          std::map<std::string, uint64_t> indexes;
+          for (const auto& [path, variable] : model.variables) {
+            if (!omits.empty() && path.find(omits) != std::string::npos) continue;
+            if (path.starts_with(prefix) && !Omits(model)) indexes[path] = variable.index;
+          }
+          return indexes;
+        });
   }
 
   Reply<nomad::Variable> ReadVariable(const std::string& path, nomad::Block block) override {

@@ -86,6 +86,7 @@ async::Task<bool> Nomad::Mount(Allocation& allocation) {
 async::Task<bool> Nomad::Unmount(Allocation& allocation) {
   Host& host = *allocation.host;
   if (!host.IsReachable() || !host.registered) co_return false;
+  host.losses_before.emplace(allocation.csi_id, host.machine->losses);
   // No plugin can see a container's own copy of the mount. It goes on writing through that.
   storage_.StopUser(host.node.name, NodeRequest(Method::kPublish, allocation).target_path);
   const Answer unpublished =

@@ -6,7 +6,7 @@
 //   > kill c    > cut-off c    > reconnect c    > purge c    > collect    > restart-client c
 //   > drain c   > terminate c (the shim gets SIGTERM)
 //   > force-drain c   > end-drain c   > saw-secrets b
-//   > api silent|works [on=b] [takes=1s]    > secrets-file    > records
+//   > api silent|works [on=b] [takes=1s] [omits=mounted/c]    > secrets-file    > records
 //   > crash-while-replacing
 #include "models/nomad.h"
 
@@ -67,6 +67,7 @@ class NomadFixture final : public Fixture {
     } else if (command.verb == "api") {
       for (Nomad::Host& host : nomad_.hosts) {
         if (command.Value("on", host.node.name) != host.node.name) continue;
+        host.api_omits = command.Value("omits");
         host.api_down = name == "silent";
         host.api_delay = command.Span("takes", absl::ZeroDuration());
       }

@@ -47,11 +47,14 @@ class NomadOperator {
       ExpectWaitsExplained();
     }
     sim_.faults = false;
-    sim_.Run(absl::Minutes(5));
+    // Without the mount table, a doubtful publish of a collected allocation is kept for ten
+    // minutes.
+    const absl::Duration calm = absl::Minutes(storage_.mounts_hidden ? 15 : 5);
+    sim_.Run(calm);
     ExpectWaitsExplained();
     ExpectJobsRun();
     while (!nomad_.jobs.empty()) nomad_.Stop(std::string(nomad_.jobs.begin()->first));
-    sim_.Run(absl::Minutes(5));
+    sim_.Run(calm);
     if (sim_.failure().empty()) ExpectAllFree();
   }
 
@@ -174,11 +177,16 @@ class NomadOperator {
         if (host.listed) host.machine->ExpectNothingRecorded(id);
       }
     }
-    for (const auto& [path, variable] : nomad_.variables) {
-      const auto id = variable.items.find("volume_id");
-      if (path.ends_with("/acting")) continue;
-      sim_.Fail("the Variable " + path + " is left over",
-                id == variable.items.end() ? "" : ExcuseToBlock(id->second));
+    // A lease that is in use is renewed or returned meanwhile.
+    const std::map<std::string, nomad::Variable> left = nomad_.variables;
+    sim_.Run(absl::Seconds(10));
+    for (const auto& [path, variable] : left) {
+      const auto now = nomad_.variables.find(path);
+      if (const auto id = variable.items.find("volume_id"); id != variable.items.end()) {
+        sim_.Fail("the Variable " + path + " is left over", ExcuseToBlock(id->second));
+      } else if (now != nomad_.variables.end() && now->second.index == variable.index) {
+        sim_.Fail("the lease " + path + " is left over");
+      }
     }
   }
 

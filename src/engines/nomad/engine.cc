@@ -62,9 +62,8 @@ class NomadEngine : public core::GenericEngine {
       co_return co_await Detach(link_, watcher_, guard_, core_.attaches, operation, request);
     if (core::IsNodeCall(request.method)) co_return co_await HandleOnNode(operation, request);
     const Answer answer = co_await GenericEngine::Handle(operation, request);
-    if (request.method == Method::kDelete && answer.ok() && reconciler_) {
+    if (request.method == Method::kDelete && answer.ok() && reconciler_)
       link_.Spawn(Forget(request.volume_id));
-    }
     co_return answer;
   }
 
@@ -141,7 +140,6 @@ class NomadEngine : public core::GenericEngine {
 
   void Describe(core::Report& report) const override {
     report.driver = link_.deployment.plugin;
-
     for (core::Notice& notice : link_.Notices()) report.notices.push_back(std::move(notice));
     if (reconciler_) {
       DescribeCluster(link_, watcher_, *reconciler_, report);
@@ -158,7 +156,6 @@ class NomadEngine : public core::GenericEngine {
       co_return absl::FailedPreconditionError(
           "only a shim with the plugin's controller can detach");
     }
-
     co_return co_await nomad::PlanRelease(link_, watcher_, core_.attaches, release);
   }
 
@@ -276,7 +273,7 @@ class NomadEngine : public core::GenericEngine {
   Guard guard_{link_, watcher_};
   NodeCalls node_calls_{core_};
   NodeReconciler node_{link_, core_, node_calls_};
-  const MountGuard mount_guard_{link_, node_, [this] { return AskForOwnTask(); }};
+  const MountGuard mount_guard_{link_, watcher_, node_, [this] { return AskForOwnTask(); }};
   Drain drain_{link_, core_.ledger, core_.host, node_};
   Waiters waiters_{link_, watcher_};
   std::optional<Reconciler> reconciler_;  // Once the plugin's ID is known; never on a node plugin.

@@ -144,8 +144,7 @@ async::Task<absl::StatusOr<Nodes>> Watcher::ListNodes(std::vector<std::string> e
     if (!read.ok()) co_return read.status();
     if (!read->has_value()) continue;
     Node& node = nodes[id] = **read;
-    const auto known = before->nodes.find(id);
-    const Node* old = known == before->nodes.end() ? nullptr : &known->second;
+    const Node* old = before->nodes.contains(id) ? &before->nodes.at(id) : nullptr;
     // A node reports no CSI ID while its plugin restarts.
     if (old != nullptr && node.csi_id.empty()) node.csi_id = old->csi_id;
     // A change that came while nobody looked may have been the node's return.

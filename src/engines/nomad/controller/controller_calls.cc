@@ -83,14 +83,15 @@ async::Task<bool> ClearTheWay(Link& link, Watcher& watcher, const core::AttachRu
   co_return detached;
 }
 
-// Once its allocation is collected, a claim with no record would pass for one on a purged node.
+// Before 1.10, a collected allocation's claim with no record is dropped, as if its node were gone.
 async::Task<> RecordIfMissing(Link& link, const Watcher& watcher, const core::Request& detach) {
   const std::shared_ptr<const ClusterView> view = watcher.view();
   const VolumeState& state = view->Of(detach.volume_id);
   const Node* node = watcher.MembershipOf(view->nodes).WithCsiId(detach.node_id);
   if (node == nullptr || node->status != Node::Status::kReady || !watcher.IsFresh()) co_return;
   const Attachment record = {detach.volume_id, detach.node_id, node->id};
-  if (state.AttachmentTo(record.node) == nullptr && IsClaimed(state, record, view->nodes))
+  if (!ReleasesGoneClaims(view->nodes) && state.AttachmentTo(record.node) == nullptr &&
+      IsClaimed(state, record, view->nodes))
     (co_await link.Write(record)).IgnoreError();
 }
 

@@ -31,7 +31,10 @@ bool IsRepeat(const core::Ledger& ledger, const Request& mount) {
 class Admission {
  public:
   Admission(const MountGuard& guard, core::Operation& operation)
-      : guard_(guard), link_(guard.link), operation_(operation), request_(operation.request) {}
+      : guard_(guard), link_(guard.link), operation_(operation), request_(operation.request) {
+    for (const Mount& mount : guard.watcher.view()->Of(request_.volume_id).mounts)
+      records_.insert(mount.path);
+  }
 
   async::Task<std::string> Try() {
     // The next try may be far off, and the API has often come back together with Nomad's calls.

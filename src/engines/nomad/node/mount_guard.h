@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engines/nomad/node/node_reconciler.h"
+#include "engines/nomad/watcher.h"
 
 namespace shim::nomad {
 
@@ -15,6 +16,7 @@ struct MountGuard {
   async::Task<absl::Status> Admit(core::Operation& operation) const;
 
   Link& link;
+  const Watcher& watcher;
   NodeReconciler& node;
   std::function<async::Task<>()> ask_for_node_id;
 };

@@ -37,9 +37,8 @@ async::Task<absl::StatusOr<MountRecords::Stored>> MountRecords::Read(const std::
     const auto listed = co_await link_.api.Variables(link_.paths().Mounts(id));
     if (!listed.ok()) co_return listed.status();
     for (const auto& [path, index] : *listed) {
-      if (const auto known = stored_.find(path);
-          known != stored_.end() && known->second.index == index) {
-        stored.insert(*known);
+      if (stored_.contains(path) && stored_[path].index == index) {
+        stored[path] = stored_[path];
         continue;
       }
       const auto read = co_await link_.api.ReadVariable(path, Block());
@@ -59,7 +58,9 @@ async::Task<> MountRecords::TakeInUsers() {
     const std::map<std::string, std::string> known = users_.All();
     for (const std::string& path : mount.users) {
       users_.Keep(id, path);
-      if (table || known.contains(path) || core_.history.Of(id).last_call.contains(path)) continue;
+      if (table || !core_.ledger.was_behind() || known.contains(path) ||
+          core_.history.Of(id).last_call.contains(path))
+        continue;
       core_.ledger.Put(
           id, {core::Level::kPublished, path, "", link_.Now(), core::StepState::kUncertain});
     }

@@ -12,7 +12,6 @@ class NodeReconciler {
   NodeReconciler(Link& link, const core::Services& core, const NodeCalls& node_calls)
       : link_(link),
         plugin_(core.plugin),
-        users_(link),
         records_(link, core, users_),
         unmounter_(link, core, node_calls) {}
 
@@ -38,7 +37,7 @@ class NodeReconciler {
 
   Link& link_;
   core::Plugin& plugin_;
-  MountUsers users_;
+  MountUsers users_{link_};
   MountRecords records_;
   Unmounter unmounter_;
   async::Signal changed_;

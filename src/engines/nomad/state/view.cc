@@ -89,8 +89,7 @@ const Volume* ClusterView::Find(const VolumeName& name) const {
 }
 
 Presence Membership::Of(const std::string& node_id, const std::string& csi_id) const {
-  const auto listed = nodes.find(node_id);
-  const Node* same = listed == nodes.end() ? nullptr : &listed->second;
+  const Node* same = nodes.contains(node_id) ? &nodes.at(node_id) : nullptr;
   bool away = false;
   for (const Node* node : {same, WithCsiId(csi_id)}) {
     if (node == nullptr) continue;
