@@ -16,6 +16,10 @@ constexpr absl::Duration kHeartbeatLimit = absl::Seconds(20);
 constexpr absl::Duration kLongestCall = absl::Seconds(70);  // That the model's plugin takes.
 constexpr absl::Duration kTimeToRecord = absl::Seconds(30);
 
+bool HasForgotten(const Nomad::Host& host, int losses_before) {
+  return !host.listed || host.machine->losses > losses_before;
+}
+
 }  // namespace
 
 Nomad::Nomad(Sim& sim, Storage& storage, const Options& how)
@@ -116,22 +120,29 @@ void Nomad::FailRequest(Host& host) {
 void Nomad::CheckAttachesRecorded() {
   for (auto& [what, attach] : unrecorded_) {
     const auto& [id, node] = what;
-    const Host& host = *attach.controller;
-    if (!host.has_api || host.api_down || !host.IsReachable() || !host.machine->shim() ||
+    const auto can_record = [](const auto& entry) {
+      const Host& host = *entry.first;
+      return host.has_api && !host.api_down && !host.cut_off && host.machine->shim() != nullptr &&
+             !HasForgotten(host, entry.second);
+    };
+    if (!std::ranges::all_of(attach.controllers, can_record) ||
         !storage_.disks[id].attached.contains(node) ||
         variables.contains(nomad::Paths("model").Attachment(id, node))) {
       attach.asked = sim_.Now();
     }
-    if (!attach.IsForgotten() && sim_.Now() - attach.asked > kTimeToRecord)
+    if (sim_.Now() - attach.asked > kTimeToRecord)
       sim_.Fail(absl::StrCat(id, " is attached to ", node, ", and no Variable says so"));
   }
 }
 
 bool Nomad::HasLostAttachment(const std::string& csi_id) const {
+  const auto has_lost_it = [](const auto& entry) {
+    return entry.first->api_failed != absl::UnixEpoch() && HasForgotten(*entry.first, entry.second);
+  };
   return std::ranges::any_of(hosts, [&](const Host& host) {
     const auto attach = unrecorded_.find({csi_id, host.node.name});
-    return !host.listed && attach != unrecorded_.end() && attach->second.IsForgotten() &&
-           attach->second.controller->api_failed != absl::UnixEpoch() &&
+    return !host.listed && attach != unrecorded_.end() &&
+           std::ranges::any_of(attach->second.controllers, has_lost_it) &&
            storage_.disks.at(csi_id).attached.contains(host.node.name);
   });
 }
@@ -349,8 +360,11 @@ async::Task<core::Answer> Nomad::CallController(core::Request request) {
   if (controllers.empty()) co_return core::Refusal(core::Code::kUnavailable, "no controller");
   calling_ = true;
   Host& host = *controllers[options.current ? 0 : sim_.Below(controllers.size())];
-  if (request.method == core::Method::kAttach)
-    unrecorded_[{request.volume_id, request.node_id}] = {&host, host.machine->losses, sim_.Now()};
+  if (request.method == core::Method::kAttach) {
+    Attach& attach = unrecorded_[{request.volume_id, request.node_id}];
+    attach.controllers.emplace(&host, host.machine->losses);
+    attach.asked = sim_.Now();
+  }
   const core::Answer answer = co_await host.machine->Call(request, absl::Minutes(2));
   calling_ = false;
   changed_.Notify();

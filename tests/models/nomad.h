@@ -113,13 +113,11 @@ class Nomad {
  private:
   friend class NomadApi;
 
-  // The last attach of a disk to a node, until a Variable tells of it.
+  // The attach of a disk to a node, until a Variable tells of it. Any controller that was asked may
+  // be the one that made it.
   struct Attach {
-    Host* controller = nullptr;
-    int losses = 0;  // The controller's, at that time.
+    std::map<Host*, int> controllers;  // With the losses of each at that time.
     absl::Time asked;
-
-    bool IsForgotten() const { return !controller->listed || controller->machine->losses > losses; }
   };
 
   core::EngineFactory RulesFor(Host& host);
