@@ -26,8 +26,7 @@ struct Core::Parts {
     dispatcher.before_stage_reply = std::bind_front(&StageRule::Acknowledge, &stages);
     engine = make_engine({world.executor, world.plugin, world.host, policy, ledger, operations,
                           history, tracer, caller, creates, stages, attaches,
-                          [this] { return status.DescribeLocal(""); },
-                          [this] { return mounts.Measure(); }});
+                          [this] { return status.DescribeLocal(""); }, mounts});
     world.executor.Spawn(Expire());
   }
 

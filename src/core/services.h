@@ -5,6 +5,8 @@
 
 namespace shim::core {
 
+class MountMonitor;
+
 // The parts of the core that an engine is built from. An engine hands each of its rules the ones
 // that it needs.
 struct Services {
@@ -22,8 +24,7 @@ struct Services {
   const AttachRule& attaches;
   // What this shim knows without the engine's API.
   std::function<Report()> local_report;
-  // Brings the usage in that report up to date. It ends within a second or two.
-  std::function<async::Task<>()> measure_usage;
+  MountMonitor& mounts;
 };
 
 using EngineFactory = std::function<std::unique_ptr<Engine>(const Services&)>;

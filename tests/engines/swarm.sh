@@ -121,7 +121,8 @@ END
   on "$1" mount --bind /common/bin/held-runc "$runc"
 }
 
-# kill_child NODE proxy|plugin [PLUGIN]: one of the two children of the plugin's supervisor.
+# kill_child NODE proxy|plugin [PLUGIN]: one of the two children of the plugin's supervisor. It gets
+# $signal, if that is set.
 kill_child() {
   local pattern='^/.csi-shim/csi-shim serve' supervisor child
   local inside=(--ns "$(pgrep -P "$(<"$LAB/nodes/$1/pid")")" --nslist net)
@@ -131,8 +132,8 @@ kill_child() {
   done
   [[ $2 == proxy ]] || pattern='^/csi-shim sample-plugin'
   child=$(pgrep --parent "$supervisor" --full "$pattern") || return 0
-  say "killing the $2 on $1"
-  kill -9 "$child" 2>/dev/null || true
+  say "sending ${signal:-KILL} to the $2 on $1"
+  kill "-${signal:-KILL}" "$child" 2>/dev/null || true
 }
 
 restart_dockerd() {

@@ -53,10 +53,11 @@ within 20 "while the plugin is disabled, the next one fails" is_rejected early
 docker service rm early >/dev/null
 quietly on b docker plugin enable disks
 start_service next db "$write"
-within 20 "and so does one after that" is_rejected next
+within 60 "once it is enabled, the mount is made again and the next task runs" runs_on next b
+within 5 "on its volume" equals 2 starts
+traced b disks "reconnect, because a mount is lost" || fail "the trace does not say why"
 docker service rm next >/dev/null
-within 20 "the manager reports the lost mount" is_sick lost "its mount has gone"
-follow_remedy
+within 10 "the report ends" not says a "is sick" status
 
 echo "the disk is on fire" >"$(data disks db)/.abnormal"
 within 20 "the plugin's own condition is reported" is_sick abnormal "the plugin calls.*on fire"

@@ -50,22 +50,22 @@ docker service rm agent >/dev/null
 within 30 "and lets it go" reads created shared
 
 join b worker
-within 30 "doctor names a node that is bare" says a "node b runs an older shim, or none.*--all-nodes" doctor
+within 30 "doctor names a node that is bare" says a "node b has not answered.*--all-nodes" doctor
 start_service slow shared 'trap "" TERM' --constraint node.hostname==b --stop-grace-period 4s
 within 30 "a service runs there" runs_on slow b
 
 say "a plugin that cannot start is put back"
 not roll_out sample --replace --mount /absent:/absent || fail "the rollout went on"
-shows "stopped at node b: the old plugin is back: cannot enable.*/absent"
-has_no_shim b sample || fail "b was not put back"
-not prints /absent docker plugin inspect sample || fail "a was changed after the failure"
+shows "stopped at node a: the old plugin is back: cannot enable.*/absent"
+not prints /absent docker plugin inspect sample || fail "a was not put back"
+has_no_shim b sample || fail "b was changed after the failure"
 equals "a:active b:active" availability || fail "the nodes are left as $(availability)"
 within 30 "its service runs again" runs_again
 
 say "so is one that starts, but mounts nothing, even after Ctrl-C"
-broken=(sample --replace --setting 'SAMPLE_FAULTS=NodeStageVolume fail=INTERNAL')
+broken=(sample --replace --setting 'SAMPLE_FAULTS=NodeStageVolume node=b fail=INTERNAL')
 start_rollout "${broken[@]}"
-within 60 "it waits for the service" said "b: waiting for its services"
+within 90 "it waits for the service" said "b: waiting for its services"
 not with_login csi-shim wrap sample --replace --all-nodes --dry-run >"$common/second" 2>&1 ||
   fail "a second command has taken over"
 grep -q "another csi-shim wrap --all-nodes is at work" "$common/second" || fail "$(cat "$common/second")"
@@ -81,7 +81,7 @@ within 60 "its service runs again" runs_again
 
 say "and after a kill, by the next run"
 start_rollout "${broken[@]}"
-within 60 "it waits for the service" said "b: waiting for its services"
+within 90 "it waits for the service" said "b: waiting for its services"
 interrupt KILL
 # The next run's clean-up may get no further than its first step.
 docker service rm "$(docker service ls -q --filter label=csi-shim.role=rollout-end)" >/dev/null

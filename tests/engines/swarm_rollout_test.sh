@@ -83,7 +83,7 @@ docker service ls -q --filter label=csi-shim.role=rollout | xargs "$engines/lab"
 grep -q wrap-job "$common/jobs" || fail "no job was left to look at"
 says a "has set node b to drain, and has not finished" doctor || fail "doctor does not name b"
 roll_out sample --replace --registry $repository
-shows "c: nothing to do"
+shows "a: nothing to do"
 everywhere has_this_shim
 within 30 "the stuck volume is free" reads created stuck
 start_service agent shared true --mode global

@@ -28,17 +28,18 @@ each "a b c" install_plugins
 form_swarm worker b c
 
 say "a zone"
-# Without its image, a worker looks like one with an older shim for some seconds.
-has_image() { on "$1" docker image inspect localhost:0/csi-shim-holder:2; }
+# A worker cannot say where it is until it has made its image again.
+has_image() { on "$1" docker image inspect localhost:0/csi-shim-holder:1; }
 for node in b c; do within 20 "$node has made its image" has_image "$node"; done
-for node in b c; do quietly on "$node" docker image rm localhost:0/csi-shim-holder:{1,2}; done
+for node in b c; do quietly on "$node" docker image rm localhost:0/csi-shim-holder:1; done
 create_volume db zonal --topology-required zone=west
 # Swarm prefers the node with the fewest tasks, which is then the wrong one.
 docker service create --detach --no-resolve-image --name ballast --replicas 8 --stop-grace-period 0s \
   --constraint node.hostname!=a "$shell" '/busybox sleep 86400' >/dev/null
 within 30 "other tasks fill the zone" runs_on ballast "b b b b c c c c"
-start_service db db "$record" --env EDITION=1
+start_service db db "$record" --env EDITION=1 --oom-score-adj 100
 written=$(spec db)
+[[ $written == *OomScoreAdj* ]] || fail "the spec lacks the field that an earlier API drops"
 within 35 "a service runs in its volume's zone" prints '^[bc]$' tasks db Running
 traced a zonal "constraining the service db" || fail "Swarm placed it well by itself, so nothing was shown"
 within 5 "its spec is as the user wrote it" equals "$written" spec db
@@ -60,6 +61,11 @@ docker service inspect db | jq -e '.[0].PreviousSpec.Labels["csi-shim.steering"]
 docker service rollback --detach db >/dev/null
 within 25 "a rollback goes back to the user's earlier spec" equals "b 1" last_start "$folder"
 within 5 "exactly" equals "$written" spec db
+for edition in 3 4 5 6 7 8; do
+  docker service update --detach --no-resolve-image --env-add EDITION=$edition db >/dev/null
+  within 20 "quick updates stay quick" equals "b $edition" last_start "$folder"
+  within 5 "and end" not prints csi-shim spec db >/dev/null
+done
 expect_no_calls zonal '(.method == "ControllerPublishVolume" and .node_id == "a") or
   (.node == "a" and (.method | test("^Node(Stage|Publish)")))' "a call reached the wrong zone"
 
@@ -104,11 +110,15 @@ say "a worker without a shim"
 lab up d 4
 install_plugin d zonal bare SAMPLE_ZONE=west SAMPLE_NO_STAGE=1
 join d worker
-within 20 "is reported as such" says a ' d .*older shim, or none' status
-start_service db db "$record" --env EDITION=2 --constraint node.hostname==d
-within 20 "and still gets its volumes" equals "d 2" last_start "$folder"
+within 20 "is reported as such" says a ' d .*has not answered' status
+for node in a b c; do availability pause $node; done
+start_service db db "$record" --env EDITION=9
+within 20 "and is not known to reach the volume" says a "node d has yet to say" explain db
+for node in a b c; do availability active $node; done
+within 45 "so its task is moved to a node that does" prints '^[bc] 9$' last_start "$folder"
 docker service rm db >/dev/null
-within 20 "which it lets go" reads created db
+docker node rm --force d >/dev/null
+within 30 "the volume is free again" reads created db
 
 say "a topology that the storage does not have"
 availability drain a
@@ -119,5 +129,4 @@ availability active a
 start_service db db "$record" --env EDITION=3 --constraint node.hostname==a
 within 30 "is overruled by a setting" equals "a 3" last_start "$folder"
 docker service rm db >/dev/null
-# The query to the worker without a shim stays for 20 s, in case the image is still being made.
-within 50 "nothing of the shim's is left" equals "" own_objects
+within 20 "nothing of the shim's is left" equals "" own_objects

@@ -33,6 +33,24 @@ for ((batch = 0; batch < ${TRIES:-10}; batch += 5)); do
   say "each of $((batch + 5)) has had one writer"
 done
 
+say "a second writer that needs no call"
+create_volume beside share --scope multi --sharing onewriter
+start_service beside-reader beside,readonly true --constraint node.hostname==b
+within 20 "a reader has the volume on b" runs_on beside-reader b
+# The leader's shim is kept from taking the writer's place before both have started.
+signal=STOP kill_child a proxy
+for name in first second; do
+  start_service $name beside "${write/\$HOSTNAME/$name}" --mode global --constraint node.hostname==b
+  within 20 "the $name global writer runs" runs_on $name b
+done
+signal=CONT kill_child a proxy
+within 15 "the second is stopped" runs_on second ""
+last_writers() { tail -n 3 "$(data share beside)/log" | sort -u; }
+within 5 "and the first writes alone" equals first last_writers
+throughout 8 "for good" equals first last_writers
+says a "has stopped a second user of beside: Swarm started second" doctor || fail "doctor does not say why"
+docker service rm beside-reader first second >/dev/null
+
 say "a new leader, before the node is known to be down"
 create_volume early share --scope single --sharing none
 start_service old-early early "$write" --constraint node.hostname==b

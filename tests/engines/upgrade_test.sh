@@ -23,10 +23,11 @@ step() {
 records() { cat "$common"/sample/volumes/*/records; }
 writes_on() { [[ $(records | tail -n 1) == *" $1" ]]; }
 
-# roll HEADING CHECK: the writer is on b at the start, and again at the end.
+# roll HEADING CHECK: the leader is the first to get the shim, and the last to lose it.
 roll() {
-  local pair node
-  for pair in b:a a:b; do
+  local pair node pairs=(a:b b:a)
+  [[ $1 != Going* ]] || pairs=(b:a a:b)
+  for pair in "${pairs[@]}"; do
     node=${pair%:*}
     step a "$node" "1. Drain"
     step "$node" "$node" "2. Wait"

@@ -5,6 +5,7 @@
 #include <future>
 
 #include "commands/wrap/readiness.h"
+#include "core/model/places.h"
 #include "harness/site.h"
 #include "support/fake_http.h"
 
@@ -54,6 +55,16 @@ struct ApiFault {
 
 void PrintTo(const ApiFault& fault, std::ostream* out) { *out << fault.name; }
 
+// A volume in use that the fake Docker does not list. This shim gives no grant for such a one, so
+// it comes with an earlier leader's.
+std::string GrantedVolume(const Caller& engine, const std::string& name) {
+  std::string id = engine.NewVolume(name);
+  const Caller granted = engine.With(Entry("publish_context", core::kGrantKey, "1.1"));
+  for (const Reply& reply : {engine.Attach(id), granted.Stage(id), granted.Publish(id)})
+    EXPECT_OK(reply);
+  return id;
+}
+
 class BadEngine : public Site, public testing::WithParamInterface<ApiFault> {
  protected:
   ~BadEngine() override { shim.reset(); }
@@ -82,7 +93,7 @@ TEST_P(BadEngine, ReleasesNothingUntilItIsMended) {
   StartShim({"--engine", "swarm", "--driver", "sample", "--docker-host", docker.url(),
              "--watch-interval", "100ms"});
   ASSERT_OK(engine.Attach(engine.NewVolume("data"), "n2"));
-  const std::string other = engine.VolumeInUse("other");
+  const std::string other = GrantedVolume(engine, "other");
   ASSERT_TRUE(SeesPolls(3));
 
   phase = kFaulty;
@@ -143,8 +154,8 @@ TEST_F(SlowEngine, AnUnpublishIsNotJudgedByAListFromBeforeIt) {
   StartPlugin();
   StartShim({"--engine", "swarm", "--driver", "sample", "--docker-host", docker.url()});
   engine.NewVolume("data");  // The one that Docker has on the other node.
-  const std::string idle = engine.VolumeInUse("idle");
-  const std::string used = engine.VolumeInUse("used");
+  const std::string idle = GrantedVolume(engine, "idle");
+  const std::string used = GrantedVolume(engine, "used");
   const auto unpublish = [&](const std::string& id) {
     return std::async(std::launch::async, [this, id] { return engine.Unpublish(id); });
   };

@@ -5,6 +5,7 @@
 
 #include "harness/site.h"
 #include "lib/os/socket.h"
+#include "support/stream.h"
 
 namespace shim::harness {
 namespace {
@@ -36,7 +37,7 @@ class Limits : public Site {
   }
 
   std::unique_ptr<rpc::Stream> Begin(const std::string& method, std::string body) const {
-    auto stream = engine.client().Open({.method = PathOf(method), .timeout = 4 * kPatience});
+    auto stream = rpc::Open(engine.client(), {.method = PathOf(method), .timeout = 4 * kPatience});
     stream->Write(std::move(body));
     stream->CloseWrites();
     return stream;
@@ -83,7 +84,7 @@ TEST_F(Limits, TheBytesOfWaitingCalls) {
 TEST_F(Limits, OpenCalls) {
   Start();
   std::vector<std::unique_ptr<rpc::Stream>> open(rpc::kMaxOpenCalls);
-  for (auto& call : open) call = engine.client().Open({PathOf("Probe")});
+  for (auto& call : open) call = rpc::Open(engine.client(), {PathOf("Probe")});
   EXPECT_THAT(engine.Call("Probe"), HasCode(Code::kResourceExhausted, "8192 calls are open"));
   open.clear();
   ExpectItGoesOn();

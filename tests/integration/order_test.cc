@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "harness/site.h"
+#include "support/stream.h"
 
 namespace shim::harness {
 namespace {
@@ -48,7 +49,7 @@ class Order : public Site {
 
   // Sends a call, and returns once the shim has it: calls on one connection arrive in order.
   std::unique_ptr<rpc::Stream> Queue(const std::string& method, const std::string& text) const {
-    auto stream = engine.client().Open({PathOf(method)});
+    auto stream = rpc::Open(engine.client(), {PathOf(method)});
     stream->Write(EncodeRequest(method, text));
     stream->CloseWrites();
     EXPECT_OK(engine.Call("Probe"));

@@ -6,6 +6,7 @@
 
 #include "harness/site.h"
 #include "lib/os/socket.h"
+#include "support/stream.h"
 
 namespace shim::harness {
 namespace {
@@ -119,7 +120,7 @@ TEST_F(Proxy, ACallThatChangesNothingKeepsItsDeadlineAndIsCancelledWithItsCaller
     SCOPED_TRACE(path);
     const auto left = std::make_shared<absl::Notification>();
     fake.On(path, [left](const auto& call) { call->OnLeft([left] { left->Notify(); }); });
-    auto stream = engine.client().Open({.method = path, .timeout = absl::Hours(1)});
+    auto stream = rpc::Open(engine.client(), {.method = path, .timeout = absl::Hours(1)});
     stream->Write("");
     ASSERT_TRUE(Eventually([&] { return !fake.Received(path).empty(); }));
     EXPECT_THAT(absl::ToInt64Minutes(fake.Received(path).back().timeout),
@@ -137,7 +138,7 @@ TEST_F(Proxy, StreamsPassMessageByMessage) {
       }
       call->Answer(rpc::Failure(Code::kAborted, "the end"));
     });
-    const auto stream = engine.client().Open({path});
+    const auto stream = rpc::Open(engine.client(), {path});
     for (const std::string word : {"a", "", "c"}) {
       ASSERT_TRUE(stream->Write(word));
       EXPECT_EQ(stream->Read(), word + "!");
@@ -198,7 +199,7 @@ TEST_F(Proxy, CallsThatChangeNothingAreTracedTheFirstTimeAndWhenTheyFail) {
 
 TEST_F(Proxy, CallsThatChangeNothingDoNotWaitForThoseThatDo) {
   fake.Hangs("DeleteVolume");
-  const auto stuck = engine.client().Open({PathOf("DeleteVolume")});
+  const auto stuck = rpc::Open(engine.client(), {PathOf("DeleteVolume")});
   stuck->Write(EncodeRequest("DeleteVolume", "volume_id: 'v'"));
   ASSERT_TRUE(Eventually([&] { return !fake.Received("DeleteVolume").empty(); }));
   EXPECT_OK(engine.Call("NodeGetVolumeStats", "volume_id: 'v'"));

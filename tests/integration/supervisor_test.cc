@@ -11,6 +11,7 @@
 
 #include "harness/site.h"
 #include "lib/os/socket.h"
+#include "support/stream.h"
 
 namespace shim::harness {
 namespace {
@@ -118,7 +119,7 @@ TEST_F(Supervisor, OnSigtermCallsInFlightFinishFirst) {
   Supervise();
   const std::string id = engine.NewVolume("data");
   Faults("ControllerPublishVolume delay=500ms; ListVolumes delay=700ms");
-  const auto listing = engine.client().Open({PathOf("ListVolumes")});
+  const auto listing = rpc::Open(engine.client(), {PathOf("ListVolumes")});
   listing->Write("");
   listing->CloseWrites();
   auto attached = Meanwhile([&] { return engine.Attach(id); });

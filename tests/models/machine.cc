@@ -43,7 +43,7 @@ void Machine::Start() {
   ++lives_;
   started_ = sim_.Now();
   process_ = std::make_unique<Process>(sim_.Now());
-  sim_.Join(process_->executor);
+  if (!paused_) sim_.Join(process_->executor);
   const core::World world = {process_->executor, *this, *this, disk, *this};
   process_->core = std::make_unique<core::Core>(
       world, policy_, rules_, [](core::Report& report) { report.shim_version = "model"; });
@@ -63,10 +63,16 @@ void Machine::Crash(core::Ending how) {
     storage_.Excuse(subject, kLostRecords);
     stale_.insert(subject);
   }
-  storage_.Disconnect(this);
+  storage_.Disconnect(name, this);
   disk.Crash();
   sim_.Leave(process_->executor);
   process_.reset();
+}
+
+void Machine::Pause(bool paused) {
+  sim_.Tell(name + (paused ? ": is paused" : ": goes on"));
+  paused_ = paused;
+  if (process_) paused ? sim_.Leave(process_->executor) : sim_.Join(process_->executor);
 }
 
 void Machine::PowerOff() {
@@ -80,7 +86,7 @@ void Machine::PowerOff() {
 }
 
 async::Task<core::Answer> Machine::Call(core::Request request, absl::Duration deadline) {
-  if (!process_) co_return core::Refusal(core::Code::kUnavailable, "nothing listens");
+  if (!process_ || paused_) co_return core::Refusal(core::Code::kUnavailable, "nothing listens");
   request.digest =
       absl::StrCat(Name(request.method), "|", request.volume_id, "|", request.name, "|",
                    request.node_id, "|", request.staging_path, "|", request.target_path, "|",
@@ -103,10 +109,11 @@ async::Task<> Machine::Misbehave() {
     co_await async::Sleep(sim_.UpTo(absl::Seconds(60)));
     if (sim_.Fault(20)) disk.full = !disk.full;
     if (sim_.Percent(50)) disk.full = false;
+    if (sim_.Fault(10)) clock_skew = sim_.UpTo(absl::Hours(2)) - absl::Hours(1);
     // Just before or after something that matters, rather than at an idle moment.
     co_await traced_.Wait(absl::Seconds(5));
     if (sim_.Percent(50)) co_await async::Sleep(sim_.UpTo(absl::Milliseconds(60)));
-    if (!process_ || !sim_.Fault(60)) continue;
+    if (!process_ || paused_ || !sim_.Fault(60)) continue;
     Crash();
     co_await async::Sleep(sim_.UpTo(absl::Seconds(2)));
     if (powered_) Start();
@@ -136,7 +143,7 @@ async::Task<> Machine::ReleaseAtRandom() {
   while (true) {
     co_await async::Sleep(sim_.UpTo(absl::Minutes(2)));
     if (!sim_.faults) co_return;
-    if (!process_ || storage_.disks.empty()) continue;
+    if (!process_ || paused_ || storage_.disks.empty()) continue;
     const std::string& id =
         std::next(storage_.disks.begin(), sim_.Below(storage_.disks.size()))->first;
     sim_.Tell("operator: releases " + id + " on " + name);

@@ -22,6 +22,10 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   void PowerOff();
   core::Core* shim() { return process_ ? process_->core.get() : nullptr; }
   absl::Duration Uptime() const { return sim_.Now() - started_; }  // Of the shim.
+  // As a virtual machine is, or a process that is stopped. Time goes on.
+  void Pause(bool paused);
+  bool paused() const { return paused_; }
+  absl::Time WallClock() override { return sim_.WallClock() + clock_skew; }
   bool powered() const { return powered_; }
 
   // As an engine calls: it leaves at its deadline, and gets UNAVAILABLE from a shim that is down.
@@ -47,6 +51,8 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   std::string csi_id = name;
   Disk disk;
 
+  absl::Duration clock_skew;
+  std::function<void()> on_node_info_change;
   int losses = 0;  // Power cuts, and crashes while the ledger was behind.
 
  private:
@@ -61,12 +67,12 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   async::Future<absl::StatusOr<core::PluginFacts>> Facts() override;
   async::Future<absl::StatusOr<std::string>> NodeId() override;
   async::Future<absl::StatusOr<core::Segments>> NodeTopology() override;
+  void ChangeNodeInfo() override { on_node_info_change(); }
   async::Future<core::VolumeStats> Stats(const std::string& volume_id, const std::string& path,
                                          const std::string& staging_path) override;
   async::Future<absl::StatusOr<std::set<std::string>>> ListVolumes() override;
   std::string BootId() override { return std::to_string(boots_); }
   core::Ending LastEnding() override { return last_ending_; }
-  absl::Time WallClock() override { return sim_.WallClock(); }
   async::Future<absl::Status> MakeReadOnly(const std::string& path) override {
     return MakeFolder(path);
   }
@@ -89,6 +95,7 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   const core::EngineFactory rules_;
   std::unique_ptr<Process> process_;
   bool powered_ = true;
+  bool paused_ = false;
   core::Ending last_ending_ = core::Ending::kOrderly;
   int boots_ = 0;
   int lives_ = 0;

@@ -3,6 +3,7 @@
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include <algorithm>
 
@@ -49,7 +50,8 @@ async::Future<Answer> Storage::Serve(const std::string& node, const void* caller
   return answer;
 }
 
-void Storage::Disconnect(const void* caller) {
+void Storage::Disconnect(const std::string& node, const void* caller) {
+  for (const auto& [path, mount] : mounts[node]) doubted_.insert(mount.volume_id);
   for (const auto& work : working_) {
     if (work->caller == caller) work->caller = nullptr;
   }
@@ -137,6 +139,8 @@ async::Task<> Storage::Carry(std::shared_ptr<Work> work, async::Future<Answer> a
   const Request& request = work->request;
   const Script script = ScriptFor(request);
   co_await async::Sleep(script.takes);
+  const bool unheard = script.code != Code::kOk || answer.ready() || work->caller == nullptr;
+  if (unheard && IsNodeCall(request.method)) doubted_.insert(request.volume_id);
   if (script.code != Code::kOk) answer.Resolve(core::Refusal(script.code, "scripted"));
   if (script.lands_after) {
     work->caller = nullptr;
@@ -149,7 +153,7 @@ async::Task<> Storage::Carry(std::shared_ptr<Work> work, async::Future<Answer> a
   if (work->cancelled || (script.code != Code::kOk && !script.lands_after && !misreported))
     co_return;
   if (misreported) {
-    excuses_[request.volume_id] = kFalseError;
+    excuses_.try_emplace(request.volume_id, kFalseError);
     work->late = true;
   }
 
@@ -157,8 +161,10 @@ async::Task<> Storage::Carry(std::shared_ptr<Work> work, async::Future<Answer> a
   bool shims_fault = false;
   const std::string objection = Objection(*work, shims_fault);
   if (shims_fault && work->caller != nullptr) {
-    sim_.Fail(Words(request) + " is out of order: " + objection,
-              excuse_to_take.empty() ? ExcuseToKeep(request.volume_id) : excuse_to_take);
+    sim_.Fail(
+        Words(request) + " is out of order: " + objection,
+        // Nothing but the operator's choice excuses a mount on a second node.
+        excuse_to_take.empty() && !mounts_it ? ExcuseToKeep(request.volume_id) : excuse_to_take);
   }
   // No plugin can mount what is not there.
   if (!objection.empty() && (kind.strict || work->late || (mounts_it && !shims_fault))) {
@@ -247,6 +253,8 @@ Answer Storage::Create(const Request& request) {
   }
   if (id.empty()) id = absl::StrCat("vol-", ++made_);
   disks[id].name = request.name;
+  disks[id].source =
+      absl::StrJoin(request.source_volumes, "") + absl::StrJoin(request.source_snapshots, "");
   return {.volume = {.id = id}, .sealed = "sealed " + id};
 }
 
@@ -288,6 +296,8 @@ Answer Storage::Apply(const Work& work) {
         return core::Refusal(Code::kNotFound, "it is not mounted there");
       disks[id].file_system = disks[id].size;
       break;
+    case Method::kValidate:
+      return {.confirmed = true};
     case Method::kCreateSnapshot:
       return {.snapshot = {.id = request.name, .ready = ++snapshots[request.name] > 1}};
     default:
@@ -324,7 +334,7 @@ void Storage::EndExcuses(const std::string& volume_id) {
 
 std::string Storage::ExcuseToKeep(const std::string& volume_id) const {
   if (const auto excuse = excuses_.find(volume_id); excuse != excuses_.end()) return excuse->second;
-  return mounts_hidden ? kHiddenMounts : "";
+  return mounts_hidden && doubted_.contains(volume_id) ? kHiddenMounts : "";
 }
 
 std::string Storage::ExcuseToBlock(const std::string& volume_id) const {

@@ -11,11 +11,9 @@ namespace shim::sim {
 // The causes for which less is promised. A volume's users are protected all the same.
 inline constexpr char kLostRecords[] = "a crash took records that a failing disk never got";
 inline constexpr char kFalseError[] = "the plugin gave a final error for work that it did";
-inline constexpr char kHiddenMounts[] = "the mount table is hidden";
+inline constexpr char kHiddenMounts[] = "a call was in doubt, and the mount table is hidden";
 inline constexpr char kUnknownPublish[] =
     "the engine unstaged early, with the mount table hidden and the ledger's records lost";
-inline constexpr char kNoCall[] =
-    "a global task shared its node with another user, and needed no call";
 inline constexpr char kNomadsOrder[] =
     "Nomad detached before an ended or lost allocation had unmounted";
 inline constexpr char kLostNote[] = "the only record of an attach was purged with its controller";
@@ -47,6 +45,7 @@ class Storage {
     core::Topology topology;
     int64_t size = 0;
     int64_t file_system = 0;
+    std::string source;  // The volume or snapshot that it was filled from.
   };
   struct Mount {
     std::string volume_id;
@@ -68,7 +67,7 @@ class Storage {
   // `caller` stands for one connection; its calls go on after Disconnect, with nobody waiting.
   async::Future<core::Answer> Serve(const std::string& node, const void* caller,
                                     core::Request request);
-  void Disconnect(const void* caller);
+  void Disconnect(const std::string& node, const void* caller);
   void PowerOff(const std::string& node);
 
   // A container, for as long as it has its mount. A `late` one took it when the engine had begun
@@ -138,6 +137,9 @@ class Storage {
   std::list<std::shared_ptr<Work>> working_;
   std::vector<User> users_;
   std::map<std::string, std::string> excuses_;  // By volume.
+  // The volumes of which only the mount table can tell: a call to a node has failed or gone
+  // unheard, or a shim has ended while they were mounted.
+  std::set<std::string> doubted_;
   int made_ = 0;
 };
 

@@ -28,6 +28,7 @@ Swarm::Host& Swarm::AddNode(const std::string& name, bool manager) {
       sim_, storage_, name, options_.policy, [this, &host](const core::Services& core) {
         return swarm::MakeEngine(core, options_.api ? ApiOf(host) : nullptr, absl::Seconds(2));
       });
+  host.machine->on_node_info_change = [this, &host] { sim_.Spawn(Redescribe(host)); };
   host.machine->Start();
   if (leader == nullptr) leader = &host;
   sim_.Spawn(RunAgent(host));
@@ -45,10 +46,25 @@ void Swarm::RemoveNode(Host& host) {
   Changed();
 }
 
-std::string Swarm::CreateVolume(swarm::Volume volume) {
+void Swarm::Drain(Host& host, bool drained) {
+  sim_.Tell("swarm: node " + host.node.name + (drained ? " is drained" : " is active"));
+  host.node.active = !drained;
+  for (auto& [id, task] : tasks)
+    task.wanted = task.wanted && (!drained || task.node_id != host.node.id);
+  ++updates_;
+  Changed();
+}
+
+void Swarm::DeleteVolume(const std::string& id) {
+  deleting_.insert(id);
+  Changed();
+}
+
+std::string Swarm::CreateVolume(swarm::Volume volume, core::Provision provision) {
   std::string id = volume.id = NewId("v");
   volume.ours = true;
-  volume.updated = sim_.WallClock();
+  volume.updated = leader->machine->WallClock();
+  provisions_[id] = std::move(provision);
   volumes[id] = std::move(volume);
   Changed();
   return id;
@@ -82,7 +98,11 @@ void Swarm::Elect(Host& host) {
   for (const auto& [id, volume] : volumes) {
     if (volume.availability != swarm::Availability::kActive) withheld_.insert(id);
   }
-  for (Host& other : hosts) other.known_to_leader = !sim_.Fault(10);
+  host.stale.reset();
+  for (Host& other : hosts) {
+    other.known_to_leader = !sim_.Fault(10);
+    Reconnect(other);
+  }
   // A new scheduler counts every task that has a node, the global ones too.
   for (const auto& [id, task] : tasks) {
     const Host* its = FindHost(task.node_id);
@@ -99,7 +119,7 @@ void Swarm::Elect(Host& host) {
 void Swarm::PowerOff(Host& host) {
   host.machine->PowerOff();
   host.published.clear();
-  host.rebooted = true;
+  host.stale.reset();
   host.known.clear();
   host.containers.clear();
   sim_.Spawn(NoticeSilence(host));
@@ -112,15 +132,60 @@ void Swarm::PowerOn(Host& host) {
 }
 
 void Swarm::CutOff(Host& host, bool cut_off) {
+  if (cut_off && &host == leader && host.reachable()) {
+    host.stale = Lists();
+    sim_.Spawn(StepDown(host));
+  }
   host.cut_off = cut_off;
-  if (host.reachable()) ++updates_;
+  if (host.reachable()) {
+    host.stale.reset();
+    Reconnect(host);
+  }
   host.node.up = host.node.up || host.reachable();
   sim_.Spawn(NoticeSilence(host));
   Changed();
 }
 
+void Swarm::Pause(Host& host, bool paused) {
+  host.machine->Pause(paused);
+  CutOff(host, host.cut_off);
+}
+
+// Raft's leader looks for its quorum once in each election timeout.
+async::Task<> Swarm::StepDown(Host& host) {
+  co_await async::Sleep(absl::Seconds(10) +
+                        (sim_.faults ? sim_.UpTo(absl::Seconds(10)) : absl::ZeroDuration()));
+  host.stale.reset();
+}
+
+// The agent compares the node's description every 20 s.
+async::Task<> Swarm::Redescribe(Host& host) {
+  co_await async::Sleep(sim_.faults ? sim_.UpTo(absl::Seconds(20)) : absl::Seconds(10));
+  if (!host.reachable()) co_return;
+  sim_.Tell(host.node.name + ": its agent connects anew");
+  Reconnect(host);
+  host.repeats = host.published;
+  Changed();
+}
+
+void Swarm::Reconnect(Host& host) {
+  host.reported.clear();
+  host.node.version = ++index_;
+  ++host.sessions;
+  ++updates_;
+}
+
+bool Swarm::Reserves(const std::string& volume_id, const std::string& node_id) const {
+  return std::ranges::any_of(reserving_, [&](const std::string& id) {
+    const swarm::Task& task = tasks.at(id);
+    return task.node_id == node_id && task.mounts.front().volume_id == volume_id;
+  });
+}
+
 async::Task<> Swarm::NoticeSilence(Host& host) {
-  co_await async::Sleep(absl::Seconds(5));
+  do {
+    co_await async::Sleep(absl::Seconds(5));
+  } while (!HasLeader());
   if (host.reachable() || !host.node.up) co_return;
   sim_.Tell("swarm: node " + host.node.name + " is down");
   host.node.up = false;
@@ -143,8 +208,8 @@ Swarm::Host* Swarm::FindHost(const std::string& node_id) {
 async::Task<> Swarm::Control() {
   while (true) {
     co_await async::Sleep(absl::Milliseconds(50));
-    const bool orchestrated = Orchestrate();
-    if (Schedule() || orchestrated) {
+    const bool orchestrated = HasLeader() && Orchestrate();
+    if ((HasLeader() && Schedule()) || orchestrated) {
       Changed();
     } else {
       co_await changed_.Wait();
@@ -162,7 +227,8 @@ bool Swarm::Orchestrate() {
     std::set<std::string> places;
     if (!service.spec.global) places.insert("");
     for (const Host& host : hosts) {
-      if (service.spec.global && host.listed && host.node.up) places.insert(host.node.id);
+      if (service.spec.global && host.listed && host.node.up && host.node.active)
+        places.insert(host.node.id);
     }
     for (const auto& [id, task] : tasks) {
       if (task.service_id == service_id && task.wanted)
@@ -177,11 +243,18 @@ bool Swarm::Orchestrate() {
                    .holder = service.spec.holder.has_value(),
                    .state = "running",
                    .mounts = {service.mount},
-                   .created = sim_.WallClock()};
+                   .created = leader->machine->WallClock()};
+      made[id] = sim_.Now();
       changed = true;
     }
   }
-  std::erase_if(tasks, [](const auto& task) { return task.second.progress == Progress::kEnded; });
+  std::set<std::string> with_history;  // Swarm keeps a few tasks that have ended.
+  std::erase_if(tasks, [&](const auto& entry) {
+    const swarm::Task& task = entry.second;
+    return task.progress == Progress::kEnded &&
+           !(task.state == "rejected" && services.contains(task.service_id) &&
+             with_history.insert(task.service_id).second);
+  });
   return changed;
 }
 
@@ -195,7 +268,8 @@ bool Swarm::Schedule() {
       const std::string only_on = global ? task.node_id : services[task.service_id].only_on;
       std::vector<const Host*> candidates;
       for (const Host& host : hosts) {
-        if (host.listed && host.node.up && (only_on.empty() || only_on == host.node.id) &&
+        if (host.listed && host.node.up && host.node.active &&
+            (only_on.empty() || only_on == host.node.id) &&
             !services[task.service_id].avoided.contains(host.node.id)) {
           candidates.push_back(&host);
         }
@@ -246,12 +320,7 @@ bool Swarm::FreeVolumes() {
   for (auto& entry : volumes) {
     swarm::Volume& volume = entry.second;
     for (swarm::Publication& publication : volume.publications) {
-      const auto reserves = [&](const std::string& id) {
-        const swarm::Task& task = tasks.at(id);
-        return task.node_id == publication.node_id && task.mounts.front().volume_id == volume.id;
-      };
-      if (publication.phase != Phase::kInUse) continue;
-      if (std::any_of(reserving_.begin(), reserving_.end(), reserves)) continue;
+      if (publication.phase != Phase::kInUse || Reserves(volume.id, publication.node_id)) continue;
       publication.phase = Phase::kUnmounting;
       ++volume.version;
       changed = true;

@@ -30,24 +30,31 @@ class Swarm {
     std::unique_ptr<Machine> machine;
     bool listed = true;
     bool cut_off = false;
-    bool rebooted = false;        // Its bridge networks of the swarm's no longer work.
     bool has_image = false;       // The holders'.
     absl::Duration api_delay;     // Before each request to the cluster takes effect.
-    bool loses_reports = false;   // Its agent is never asked to unpublish, as after a lost report.
+    bool loses_reports = false;   // Its next report of an unmount is overwritten.
     bool mounts_again = false;    // After its next unpublish, for a record that was overwritten.
     bool known_to_leader = true;  // By its CSI ID.
     // The agent's memory, which a restart loses.
     std::set<std::string> published;
     std::set<std::string> known;
+    // These last until it connects anew: the volumes that it has reported unmounted, and those that
+    // it is to mount once more.
+    std::set<std::string> reported;
+    std::set<std::string> repeats;
+    int sessions = 0;
+    // As a leader that is cut off, it answers from its own store for a while.
+    std::optional<swarm::Cluster> stale;
     std::map<std::string, Container> containers;  // By task.
 
-    bool reachable() const { return machine->powered() && !cut_off; }
+    bool reachable() const { return machine->powered() && !machine->paused() && !cut_off; }
   };
   struct Service {
     swarm::Service spec;
     swarm::Mount mount;
     std::string only_on;
     std::set<std::string> avoided;  // The nodes that a shim has constrained it against.
+    bool rejected = false;          // By its node, as a holder on a network that has not come back.
   };
 
   Swarm(Sim& sim, Storage& storage, Options options);
@@ -55,7 +62,9 @@ class Swarm {
   // What an operator does.
   Host& AddNode(const std::string& name, bool manager);
   void RemoveNode(Host& host);
-  std::string CreateVolume(swarm::Volume volume);
+  void Drain(Host& host, bool drained);
+  std::string CreateVolume(swarm::Volume volume, core::Provision provision = {});
+  void DeleteVolume(const std::string& id);
   std::string CreateService(Service service);
   void RemoveService(const std::string& id);
   void ReplaceTasks(const std::string& service_id);
@@ -66,7 +75,12 @@ class Swarm {
   void PowerOff(Host& host);
   void PowerOn(Host& host);
   void CutOff(Host& host, bool cut_off);
+  void Pause(Host& host, bool paused);
+  bool HasLeader() const { return leader->reachable(); }
 
+  swarm::Cluster Lists() const;
+  // Whether the scheduler counts a task that has that volume on that node.
+  bool Reserves(const std::string& volume_id, const std::string& node_id) const;
   swarm::Volume* FindVolume(const std::string& id);
   Host* FindHost(const std::string& node_id);
   // Tells the scheduler, the volume manager and the agents.
@@ -83,7 +97,10 @@ class Swarm {
   std::map<std::string, swarm::VolumeSnapshot> snapshots;
   std::map<std::string, swarm::Query> queries;  // By service. A worker's `answer` is its log.
   std::map<std::string, int> queries_made;      // By service. Each has a container with a new ID.
-  bool network = false;
+  std::map<std::string, swarm::Handover> handovers;
+  std::map<std::string, absl::Time> made;  // By task: when, by no host's clock.
+  std::set<std::string>
+      bare;  // The volumes from before the shim, whose contexts have none of its keys.
   // Scenarios set these.
   absl::Status api_trouble;
   std::string unlisted;  // The lists leave out this volume or node, or this service's tasks.
@@ -95,6 +112,9 @@ class Swarm {
 
   async::Task<> Control();
   async::Task<> NoticeSilence(Host& host);
+  async::Task<> StepDown(Host& host);
+  async::Task<> Redescribe(Host& host);
+  void Reconnect(Host& host);
   bool Orchestrate();
   bool Schedule();
   bool Assign(swarm::Task& task, const Host& host, bool reserve);
@@ -108,7 +128,10 @@ class Swarm {
   async::Task<> StartSlowly(Host& host, std::string task_id, StartTimes times);
   bool TakeMount(Host& host, swarm::Task& task);
   void Run(Host& host, swarm::Task& task);
+  // The task that runs, and may not have the volume together with that one.
+  const swarm::Task* RivalOf(const swarm::Task& task) const;
   void CheckSharing(const swarm::Task& started);
+  async::Task<> ExpectStopped(std::string task_id, std::string why);
   void End(Host& host, swarm::Task& task);
 
   Sim& sim_;
@@ -128,13 +151,17 @@ class Swarm {
   int term_ = 0;
   int updates_ = 0;  // Of services by the operator, and of nodes that connect anew.
   // Of a volume whose call was told to try again. Any update of the volume ends the pause.
-  struct Pause {
+  struct Backoff {
     absl::Time until;
     absl::Duration length;
     int64_t version = 0;
   };
-  std::map<std::string, Pause> pauses_;
-  std::map<std::string, std::string> attach_keys_;  // Of publish contexts, by volume and node.
+  std::map<std::string, Backoff> pauses_;
+  std::map<std::string, core::Context> contexts_;      // The publish contexts, by volume and node.
+  std::map<std::string, core::Provision> provisions_;  // By volume.
+  std::set<std::string> deleting_;
+  std::set<std::string> shared_;  // The tasks that have run beside one that they may not.
+  int64_t index_ = 0;             // Raft's.
 };
 
 }  // namespace shim::sim

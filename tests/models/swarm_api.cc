@@ -24,22 +24,26 @@ class SwarmApi final : public swarm::Api {
   }
 
   Reply<std::vector<swarm::Container>> Containers(const std::string& /*driver*/) override {
-    return Later<absl::StatusOr<std::vector<swarm::Container>>>(
-        kLocal, [&model = swarm_, &host = host_] {
-          std::vector<swarm::Container> containers;
-          containers.reserve(host.containers.size());
-          for (const auto& [task, one] : host.containers) {
-            containers.push_back(
-                {task, task, {one.volume_id}, one.phase == Swarm::Container::kRunning});
-          }
-          for (const auto& [id, query] : model.queries) {
-            if (query.by_task && query.node_id == host.node.id && host.has_image)
-              containers.push_back({.id = id + "#" + std::to_string(model.queries_made[id]),
-                                    .query = true,
-                                    .requests = query.requests});
-          }
-          return containers;
-        });
+    return Later<absl::StatusOr<std::vector<swarm::Container>>>(kLocal, [&model = swarm_,
+                                                                         &host = host_] {
+      std::vector<swarm::Container> containers;
+      containers.reserve(host.containers.size());
+      for (const auto& [task, one] : host.containers) {
+        containers.push_back({.id = task,
+                              .name = task,
+                              .volume_ids = {one.volume_id},
+                              .started = one.phase == Swarm::Container::kRunning,
+                              .task_id = task});
+      }
+      for (const auto& [id, query] : model.queries) {
+        if (query.by_task && query.node_id == host.node.id && host.has_image && host.node.active)
+          containers.push_back({.id = id + "#" + std::to_string(model.queries_made[id]),
+                                .query = true,
+                                .requests = query.requests,
+                                .task_id = id});
+      }
+      return containers;
+    });
   }
 
   Reply<bool> Runs(const std::string& id) override {
@@ -52,19 +56,22 @@ class SwarmApi final : public swarm::Api {
     });
   }
 
-  Done ProvideHolderImage() override {
-    if (host_.has_image) return Done::Ready(absl::OkStatus());
-    return Later<absl::Status>(kLocal, [&host = host_] {
-      host.has_image = true;
+  Done Kill(const std::string& id) override {
+    return Later<absl::Status>(kLocal, [&model = swarm_, &host = host_, id] {
+      if (!host.containers.contains(id)) return absl::NotFoundError(id);
+      swarm::Task& task = model.tasks.at(id);
+      if (!model.shared_.contains(id)) model.sim_.Fail("killing " + id + " takes it from its user");
+      model.restart_at_[task.service_id + host.node.id] = model.sim_.Now() + absl::Seconds(5);
+      model.End(host, task);
+      model.Changed();
       return absl::OkStatus();
     });
   }
 
-  Done CreateQuery(const swarm::Query& query) override {
-    return Change([query](Swarm& model) {
-      const std::string id = "query-" + query.node_id;
-      if (!model.queries.emplace(id, query).second) return absl::AlreadyExistsError(query.node_id);
-      ++model.queries_made[id];
+  Done ProvideImage() override {
+    if (host_.has_image) return Done::Ready(absl::OkStatus());
+    return Later<absl::Status>(kLocal, [&host = host_] {
+      host.has_image = true;
       return absl::OkStatus();
     });
   }
@@ -75,10 +82,6 @@ class SwarmApi final : public swarm::Api {
       model.queries[id].answer = answer;
       return absl::OkStatus();
     });
-  }
-
-  Done AnswerInLabel(const swarm::Service& query, const swarm::NodeAnswer& answer) override {
-    return AnswerInContainer(query.id, answer);
   }
 
   Reply<swarm::NodeAnswer> ReadAnswer(const std::string& id) override {
@@ -100,34 +103,12 @@ class SwarmApi final : public swarm::Api {
   }
 
   Reply<swarm::Cluster> Poll() override {
-    return Later<absl::StatusOr<swarm::Cluster>>(kCluster, [&model = swarm_] {
-      const auto same = [](const auto& entry) { return entry.second; };
-      std::map<std::string, swarm::Node> nodes;
-      for (const Swarm::Host& host : model.hosts) {
-        if (!host.listed) continue;
-        nodes[host.node.id] = host.node;
-        nodes[host.node.id].leader = &host == model.leader;
-      }
-      std::map<std::string, swarm::Service> services;
-      for (const auto& [id, service] : model.services) services[id] = service.spec;
-      for (const auto& [id, query] : model.queries) {
-        services[id] = {.id = id, .name = id, .query = query};
-        if (query.by_task) services[id].query->answer.reset();
-      }
-      auto volumes = model.volumes;
-      std::erase_if(volumes, [&](const auto& one) { return one.second.name == model.unlisted; });
-      std::erase_if(nodes, [&](const auto& one) { return one.second.name == model.unlisted; });
-      auto tasks = model.tasks;
-      std::erase_if(tasks, [&](const auto& one) {
-        const auto service = services.find(one.second.service_id);
-        return model.deleted_.contains(one.first) ||
-               (service != services.end() && service->second.name == model.unlisted);
-      });
-      return swarm::Cluster{
-          List(model.sim_, volumes, same),        List(model.sim_, tasks, same),
-          List(model.sim_, services, same),       List(model.sim_, model.saved, same),
-          List(model.sim_, nodes, same),          List(model.sim_, model.disks, same),
-          List(model.sim_, model.snapshots, same)};
+    return Later<absl::StatusOr<swarm::Cluster>>(kRead, [&model = swarm_, &host = host_] {
+      swarm::Cluster cluster = host.stale ? *host.stale : model.Lists();
+      const auto thin = [&](auto&... lists) { (Thin(model.sim_, lists), ...); };
+      thin(cluster.volumes, cluster.tasks, cluster.services, cluster.saved, cluster.nodes,
+           cluster.disks, cluster.snapshots, cluster.handovers);
+      return cluster;
     });
   }
 
@@ -140,43 +121,40 @@ class SwarmApi final : public swarm::Api {
   }
 
   Reply<swarm::Volume> InspectVolume(const std::string& id) override {
-    return Inspect(swarm_.volumes, id);
+    return Inspect(swarm_.volumes, &swarm::Cluster::volumes, id);
   }
   Reply<swarm::Task> InspectTask(const std::string& id) override {
-    return Inspect(swarm_.tasks, swarm_.deleted_.contains(id) ? "" : id);
+    return Inspect(swarm_.tasks, &swarm::Cluster::tasks, swarm_.deleted_.contains(id) ? "" : id);
   }
   Reply<swarm::Node> InspectNode(const std::string& id) override {
     return Later<absl::StatusOr<swarm::Node>>(
-        kCluster, [&model = swarm_, id]() -> absl::StatusOr<swarm::Node> {
+        kRead, [&model = swarm_, &own = host_, id]() -> absl::StatusOr<swarm::Node> {
+          if (own.stale) return Find(*own.stale->nodes, id);
           if (const Swarm::Host* host = model.FindHost(id)) return host->node;
           return absl::NotFoundError(id);
         });
   }
 
-  Done CreateHolder(const swarm::Holder& holder, const std::string& volume_name) override {
-    return Change([holder, volume_name](Swarm& model) {
-      const std::string name =
-          (holder.writer ? "writer-" : "holder-") + holder.volume_id + "-" + holder.node_id;
-      return Add(model, {{.name = name, .holder = holder},
-                         {volume_name, "", holder.writer},
-                         holder.node_id})
-          .status();
+  Done Store(const swarm::OwnObject& object) override {
+    return Change([object](Swarm& model) {
+      return std::visit([&](const auto& one) { return Put(model, one); }, object);
     });
   }
-  Done RemoveHolderNetwork() override {
-    return Change([](Swarm& model) {
-      return std::exchange(model.network, false) ? absl::OkStatus() : absl::NotFoundError("");
-    });
-  }
-  Reply<std::string> CreateNudge() override {
-    return Later<absl::StatusOr<std::string>>(kCluster, [&model = swarm_] {
-      return Add(model, {{.name = "nudge", .nudge = true}, {}, "none"});
-    });
-  }
-  Done RemoveService(const std::string& id) override {
-    return Change([id](Swarm& model) {
-      model.RemoveService(id);
+
+  Done Remove(swarm::Kind kind, const std::string& id) override {
+    return Change([kind, id](Swarm& model) {
+      for (const auto& [task_id, task] : model.tasks) {
+        if (kind == swarm::Kind::kVolume && task.mounts.front().volume_id == id &&
+            task.progress != swarm::Progress::kEnded)
+          model.sim_.Fail(absl::StrCat("the record ", id, " was removed under task ", task_id));
+      }
+      if (model.services.contains(id)) model.RemoveService(id);
+      if (kind == swarm::Kind::kVolume) model.volumes.erase(id);
       model.queries.erase(id);
+      if (kind == swarm::Kind::kConfig) model.saved.erase(id);
+      model.disks.erase(id);
+      model.snapshots.erase(id);
+      model.handovers.erase(id);
       return absl::OkStatus();
     });
   }
@@ -197,14 +175,7 @@ class SwarmApi final : public swarm::Api {
       return absl::OkStatus();
     });
   }
-  Done Unsteer(const swarm::Service& service) override { return Steer(service, {}); }
 
-  Done CreateSentinel() override {
-    return Change([](Swarm& model) { return AddVolume(model, {.name = swarm::kSentinelPrefix}); });
-  }
-  Done CreateSentinelWith(const std::string& name, const swarm::SecretIds& /*secrets*/) override {
-    return Change([name](Swarm& model) { return AddVolume(model, {.name = name}); });
-  }
   Done SetAvailability(const swarm::Volume& volume, swarm::Availability availability) override {
     return Change([volume, availability](Swarm& model) {
       swarm::Volume* stored = model.FindVolume(volume.id);
@@ -225,18 +196,6 @@ class SwarmApi final : public swarm::Api {
       return absl::OkStatus();
     });
   }
-  Done RemoveRecord(const std::string& id) override {
-    return Change([id](Swarm& model) {
-      for (const auto& [task_id, task] : model.tasks) {
-        if (task.mounts.front().volume_id == id && task.progress != swarm::Progress::kEnded) {
-          model.sim_.Fail(absl::StrCat("the record ", id, " was removed under task ", task_id));
-        }
-      }
-      model.volumes.erase(id);
-      return absl::OkStatus();
-    });
-  }
-
   // The old record, which the model keeps aside, stands in for the saved text.
   Done Save(const std::string& id) override {
     return Change([id](Swarm& model) {
@@ -247,8 +206,7 @@ class SwarmApi final : public swarm::Api {
       model.specs_[id] = {.name = volume->name,
                           .single_node = volume->single_node,
                           .sharing = volume->sharing,
-                          .topology = volume->topology,
-                          .topology_in_context = true};
+                          .topology = volume->topology};
       return absl::OkStatus();
     });
   }
@@ -260,22 +218,6 @@ class SwarmApi final : public swarm::Api {
   Done Restore(const swarm::Saved& saved) override {
     return Change(
         [id = saved.config_id](Swarm& model) { return AddVolume(model, model.specs_.at(id)); });
-  }
-  Done StoreDisk(const swarm::Disk& disk) override {
-    return Change([disk](Swarm& model) { return Store(model.disks, "disk-" + disk.csi_id, disk); });
-  }
-  Done StoreSnapshot(const swarm::VolumeSnapshot& snapshot) override {
-    return Change([snapshot](Swarm& model) {
-      return Store(model.snapshots, "of-" + snapshot.name, snapshot);
-    });
-  }
-  Done RemoveConfig(const std::string& id) override {
-    return Change([id](Swarm& model) {
-      model.saved.erase(id);
-      model.disks.erase(id);
-      model.snapshots.erase(id);
-      return absl::OkStatus();
-    });
   }
 
  private:
@@ -293,27 +235,65 @@ class SwarmApi final : public swarm::Api {
     for (const auto& [id, service] : swarm_.services)
       absl::StrAppend(&text, id, service.spec.version);
     for (const auto& [id, saved] : swarm_.saved) text += id;
+    for (const auto& [id, handover] : swarm_.handovers) text += id;
     for (const auto& [id, disk] : swarm_.disks) absl::StrAppend(&text, id, disk.version);
     for (const auto& [id, one] : swarm_.snapshots) absl::StrAppend(&text, id, one.version);
     return text;
   }
 
-  enum Reach { kLocal, kCluster };
+  // A leader that is cut off goes on reading its own store.
+  enum Reach { kLocal, kRead, kCluster };
 
-  template <typename Map, typename Get>
-  static auto List(Sim& sim, const Map& map, Get get)
-      -> std::shared_ptr<const std::vector<decltype(get(*map.begin()))>> {
-    auto list = std::make_shared<std::vector<decltype(get(*map.begin()))>>();
-    const bool partial = sim.Fault(2);
-    for (const auto& entry : map) {
-      if (!partial || sim.Percent(50)) list->push_back(get(entry));
+  template <typename T>
+  static void Thin(Sim& sim, swarm::Cluster::List<T>& list) {
+    if (!sim.Fault(2)) return;
+    auto fewer = std::make_shared<std::vector<T>>(*list);
+    std::erase_if(*fewer, [&](const T&) { return sim.Percent(50); });
+    list = fewer;
+  }
+
+  static absl::Status Put(Swarm& model, const swarm::NewHolder& one) {
+    const swarm::Holder& holder = one.holder;
+    const std::string name =
+        (holder.writer ? "writer-" : "holder-") + holder.volume_id + "-" + holder.node_id;
+    return Add(model, {{.name = name, .holder = holder},
+                       {one.volume_name, "", holder.writer},
+                       holder.node_id})
+        .status();
+  }
+  static absl::Status Put(Swarm& model, const swarm::Query& query) {
+    const std::string id = "query-" + query.node_id;
+    if (!query.service_id.empty()) {
+      if (!model.queries.contains(id)) return absl::NotFoundError(id);
+      model.queries[id].answer = query.answer;
+      return absl::OkStatus();
     }
-    return list;
+    if (!model.queries.emplace(id, query).second) return absl::AlreadyExistsError(query.node_id);
+    ++model.queries_made[id];
+    return absl::OkStatus();
+  }
+  static absl::Status Put(Swarm& model, const swarm::Sentinel& /*sentinel*/) {
+    return AddVolume(model, {.name = swarm::kSentinelPrefix});
+  }
+  static absl::Status Put(Swarm& model, const swarm::Nudge& /*nudge*/) {
+    return Add(model, {{.name = "nudge", .nudge = true}, {}, "none"}).status();
+  }
+  static absl::Status Put(Swarm& model, const swarm::Disk& disk) {
+    return Update(model.disks, "disk-" + disk.csi_id, disk);
+  }
+  static absl::Status Put(Swarm& model, const swarm::VolumeSnapshot& snapshot) {
+    return Update(model.snapshots, "of-" + snapshot.name, snapshot);
+  }
+  static absl::Status Put(Swarm& model, swarm::Handover handover) {
+    const std::string id = handover.config_id =
+        "handover-" + handover.csi_id + "-" + handover.csi_node;
+    return model.handovers.emplace(id, handover).second ? absl::OkStatus()
+                                                        : absl::AlreadyExistsError(id);
   }
 
   template <typename Entry>
-  static absl::Status Store(std::map<std::string, Entry>& entries, const std::string& id,
-                            Entry entry) {
+  static absl::Status Update(std::map<std::string, Entry>& entries, const std::string& id,
+                             Entry entry) {
     if (entries.contains(id) ? entries[id].version != entry.version : !entry.config_id.empty())
       return absl::AbortedError("update out of sequence");
     entry.config_id = id;
@@ -338,8 +318,17 @@ class SwarmApi final : public swarm::Api {
   }
 
   template <typename T>
-  Reply<T> Inspect(const std::map<std::string, T>& map, const std::string& id) {
-    return Later<absl::StatusOr<T>>(kCluster, [&map, id]() -> absl::StatusOr<T> {
+  static absl::StatusOr<T> Find(const std::vector<T>& list, const std::string& id) {
+    const auto found = std::ranges::find(list, id, &T::id);
+    if (found == list.end()) return absl::NotFoundError(id);
+    return *found;
+  }
+
+  template <typename T>
+  Reply<T> Inspect(const std::map<std::string, T>& map,
+                   swarm::Cluster::List<T> swarm::Cluster::*list, const std::string& id) {
+    return Later<absl::StatusOr<T>>(kRead, [&map, &host = host_, list, id]() -> absl::StatusOr<T> {
+      if (host.stale) return Find(*((*host.stale).*list), id);
       if (!map.contains(id)) return absl::NotFoundError(id);
       return map.at(id);
     });
@@ -367,11 +356,13 @@ class SwarmApi final : public swarm::Api {
     const auto delay = [&sim] {
       return sim.Fault(2) ? sim.UpTo(absl::Seconds(4)) : absl::Milliseconds(5);
     };
-    co_await async::Sleep(delay() + (reach == kCluster ? host.api_delay : absl::ZeroDuration()));
+    co_await async::Sleep(delay() + (reach != kLocal ? host.api_delay : absl::ZeroDuration()));
     const bool silent = absl::IsDeadlineExceeded(model.api_trouble);
     if (silent) co_await async::Sleep(absl::Seconds(10));
     if (!model.api_trouble.ok()) reply.Resolve(model.api_trouble);
-    if (silent || sim.Fault(2) || (reach == kCluster && !host.reachable())) {
+    const bool served = reach == kLocal || (host.reachable() && model.HasLeader()) ||
+                        (reach == kRead && host.stale);
+    if (silent || sim.Fault(2) || !served) {
       reply.Resolve(absl::UnavailableError("no answer"));
     }
     if (reply.ready()) co_return;
@@ -386,6 +377,43 @@ class SwarmApi final : public swarm::Api {
   Swarm::Host& host_;
   std::string objects_;
 };
+
+swarm::Cluster Swarm::Lists() const {
+  const auto list = [](const auto& map, const auto& is_left_out) {
+    auto all = std::make_shared<std::vector<typename std::decay_t<decltype(map)>::mapped_type>>();
+    for (const auto& [id, one] : map) {
+      if (!is_left_out(one)) all->push_back(one);
+    }
+    return all;
+  };
+  std::map<std::string, swarm::Node> nodes;
+  for (const Host& host : hosts) {
+    if (!host.listed) continue;
+    nodes[host.node.id] = host.node;
+    nodes[host.node.id].leader = &host == leader;
+  }
+  std::map<std::string, swarm::Service> specs;
+  for (const auto& [id, service] : services) specs[id] = service.spec;
+  for (const auto& [id, query] : queries) {
+    specs[id] = {.id = id, .name = id, .query = query};
+    specs[id].query->service_id = id;
+    if (query.by_task) specs[id].query->answer.reset();
+  }
+  const auto none = [](const auto&) { return false; };
+  const auto by_name = [this](const auto& one) { return one.name == unlisted; };
+  const auto by_service = [&](const swarm::Task& task) {
+    const auto service = specs.find(task.service_id);
+    return deleted_.contains(task.id) || (service != specs.end() && by_name(service->second));
+  };
+  return {.volumes = list(volumes, by_name),
+          .tasks = list(tasks, by_service),
+          .services = list(specs, none),
+          .saved = list(saved, none),
+          .nodes = list(nodes, by_name),
+          .disks = list(disks, none),
+          .snapshots = list(snapshots, none),
+          .handovers = list(handovers, none)};
+}
 
 std::unique_ptr<swarm::Api> Swarm::ApiOf(Host& host) {
   return std::make_unique<SwarmApi>(*this, host);

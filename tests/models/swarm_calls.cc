@@ -7,20 +7,10 @@ namespace {
 
 constexpr absl::Duration kSwarmDeadline = absl::Seconds(15);
 
+// It takes a few seconds, and longer if Docker is slow and fails meanwhile.
+constexpr absl::Duration kEvictionTime = absl::Seconds(30);
+
 std::string TargetOf(const std::string& volume_id) { return "/data/published/" + volume_id; }
-
-core::Topology TopologyInContext(const swarm::Volume& volume) {
-  return volume.topology_in_context ? volume.topology : core::Topology();
-}
-
-core::Context OwnKeys(const swarm::Volume& volume, const swarm::Publication& publication,
-                      const std::string& attach) {
-  core::Context keys = volume.context;
-  if (!attach.empty()) keys[core::kAttachKey] = attach;
-  if (publication.declined) keys[core::kDeclinedKey] = "true";
-  if (publication.admitted) keys[core::kAdmittedKey] = "true";
-  return keys;
-}
 
 bool IsDeferral(const core::Answer& answer) {
   return answer.message == core::TryAgain(answer.code).message;
@@ -42,7 +32,7 @@ async::Task<> Swarm::ManageVolumes() {
     for (const auto& [id, volume] : volumes) {
       const auto pause = pauses_.find(id);
       if (pause != pauses_.end() && pause->second.version != volume.version) pauses_.erase(pause);
-      if (!NeedsController(volume)) continue;
+      if (!NeedsController(volume) && !deleting_.contains(id)) continue;
       if (pauses_.contains(id) && pauses_[id].until > sim_.Now()) {
         next = std::min(next, pauses_[id].until);
       } else {
@@ -53,7 +43,9 @@ async::Task<> Swarm::ManageVolumes() {
     for (const std::string& id : due) {
       if (!volumes.contains(id)) continue;
       const bool done = co_await Handle(volumes[id]);
-      if (!done && !pauses_.contains(id)) co_await async::Sleep(absl::Milliseconds(300));
+      const bool pauses = pauses_.contains(id) && pauses_[id].until > sim_.Now();
+      if (!done && (!pauses || !HasLeader() || leader->machine->shim() == nullptr))
+        co_await async::Sleep(absl::Milliseconds(300));
     }
   }
 }
@@ -67,21 +59,33 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
   using core::Method;
   const int term = term_;
   Machine& machine = *leader->machine;
+  const core::Topology topology = bare.contains(volume.name) ? core::Topology() : volume.topology;
+  if (!HasLeader() && !leader->stale) co_return false;
   bool done = true;
   bool deferred = false;
   if (volume.csi_id.empty()) {
     if (machine.shim() == nullptr) co_return false;
     Connect();
-    const core::Request create = {
-        .method = Method::kCreate, .name = volume.name, .access = volume.access()};
+    const core::Request create = {.method = Method::kCreate,
+                                  .name = volume.name,
+                                  .access = volume.access(),
+                                  .provision = provisions_[volume.id]};
     const core::Answer answer = co_await machine.Call(create, kSwarmDeadline);
     volume.csi_id = answer.volume.id;
-    if (volume.topology_in_context || volume.topology.empty())
-      volume.context = answer.volume.context;
+    volume.context = answer.volume.context;
     done = answer.ok();
     deferred = IsDeferral(answer);
     if (storage_.disks.contains(volume.csi_id))
       storage_.disks[volume.csi_id].topology = volume.topology;
+  } else if (deleting_.contains(volume.id) && machine.shim() != nullptr) {
+    Connect();
+    const core::Request remove = {.method = Method::kDelete, .volume_id = volume.csi_id};
+    const core::Answer answer = co_await machine.Call(remove, kSwarmDeadline);
+    if (answer.ok() && term == term_ && HasLeader()) volumes.erase(volume.id);
+    done = answer.ok();
+    deferred = IsDeferral(answer);
+  } else if (deleting_.contains(volume.id)) {
+    co_return false;
   }
   const bool claimed = options_.policy.repairs.guard != core::Mode::kOff;
   const bool calls = connected_ && (storage_.kind.attaches || claimed);
@@ -98,7 +102,7 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
                                    .volume_id = volume.csi_id,
                                    .node_id = host == nullptr ? "" : host->node.csi_id,
                                    .access = volume.access(),
-                                   .topology = TopologyInContext(volume),
+                                   .topology = topology,
                                    .own_keys = volume.context};
     if (!calls) {
       sim_.Tell("swarm: skips " + Name(request.method) + " " + volume.csi_id + " " +
@@ -111,23 +115,28 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
     done = done && answer.ok();
     deferred = deferred || IsDeferral(answer);
     if (answer.ok() && attach) {
-      const auto key = answer.publish_context.find(core::kAttachKey);
-      attach_keys_[volume.id + publication.node_id] =
-          key == answer.publish_context.end() ? "" : key->second;
+      if (term == term_) contexts_[volume.id + publication.node_id] = answer.publish_context;
       publication = {publication.node_id, swarm::Phase::kInUse, !answer.publish_context.empty(),
                      answer.publish_context.contains(core::kDeclinedKey),
-                     answer.publish_context.contains(core::kAdmittedKey)};
+                     answer.publish_context.contains(core::kGrantKey)};
     }
     if (attach || !answer.ok()) after.push_back(publication);
   }
   swarm::Volume* stored = FindVolume(volume.id);
-  if (term != term_ || stored == nullptr) co_return false;
+  if (term != term_ || stored == nullptr || !HasLeader()) co_return false;
   stored->csi_id = volume.csi_id;
   stored->context = volume.context;
+  // A node is asked again to unmount it, unless the dispatcher has missed the mark in between.
+  for (const swarm::Publication& one : after) {
+    const swarm::Publication* now = stored->On(one.node_id);
+    Host* host = FindHost(one.node_id);
+    if (host != nullptr && now != nullptr && now->phase != one.phase && !sim_.Fault(30))
+      host->reported.erase(volume.id);
+  }
   stored->publications = after;
   const bool updated = stored->version++ != volume.version;
   if (deferred) {
-    Pause& pause = pauses_[volume.id];
+    Backoff& pause = pauses_[volume.id];
     pause.length = core::Doubled(pause.length, absl::Milliseconds(200), absl::Minutes(10));
     pause.until = updated ? sim_.Now() : sim_.Now() + pause.length;
     pause.version = stored->version;
@@ -139,7 +148,8 @@ async::Task<bool> Swarm::Handle(swarm::Volume volume) {
 }
 
 async::Task<> Swarm::RunAgent(Host& host) {
-  absl::Duration pause;
+  // By volume. A new session or a change of its mark ends the pause.
+  std::map<std::string, Backoff> pauses;
   while (true) {
     // Assignments go out in batches, usually later than the scheduler's next pass.
     co_await async::Sleep(absl::Milliseconds(sim_.Fault(50) ? 100 : 200));
@@ -147,24 +157,31 @@ async::Task<> Swarm::RunAgent(Host& host) {
     ids.reserve(volumes.size());
     for (const auto& [id, volume] : volumes) ids.push_back(id);
     bool worked = false;
-    bool failed = false;
+    absl::Time next = absl::InfiniteFuture();
     for (const std::string& id : ids) {
       const swarm::Volume* volume = FindVolume(id);
       const swarm::Publication* here = volume == nullptr ? nullptr : volume->On(host.node.id);
       if (here == nullptr || !host.reachable() || here->phase == swarm::Phase::kAttaching ||
           here->phase == swarm::Phase::kDetaching ||
-          (here->phase == swarm::Phase::kUnmounting && host.loses_reports) ||
-          (here->phase == swarm::Phase::kInUse && host.published.contains(id))) {
+          (here->phase == swarm::Phase::kUnmounting && host.reported.contains(id)) ||
+          (here->phase == swarm::Phase::kInUse && host.published.contains(id) &&
+           !host.repeats.contains(id))) {
+        continue;
+      }
+      const int64_t assignment = host.sessions * 4 + static_cast<int>(here->phase);
+      if (pauses[id].version != assignment) pauses[id] = {.version = assignment};
+      if (pauses[id].until > sim_.Now()) {
+        next = std::min(next, pauses[id].until);
         continue;
       }
       const bool done = co_await Mount(host, *volume, *here);
+      Backoff& pause = pauses[id];
+      pause.length = done ? absl::ZeroDuration()
+                          : core::Doubled(pause.length, absl::Milliseconds(100), absl::Minutes(10));
+      pause.until = sim_.Now() + pause.length;
       worked = true;
-      failed = failed || !done;
     }
-    pause =
-        failed ? std::min(2 * pause + absl::Milliseconds(100), absl::Seconds(8)) : absl::Duration();
-    if (failed) co_await async::Sleep(pause);
-    if (!worked) co_await changed_.Wait();
+    if (!worked) co_await changed_.Wait(next - sim_.Now());
   }
 }
 
@@ -176,7 +193,11 @@ async::Task<bool> Swarm::Mount(Host& host, swarm::Volume volume, swarm::Publicat
   if (stages && mounts) methods.insert(methods.begin(), Method::kStage);
   // The agent unstages only what it does not remember having staged.
   if (stages && !mounts && !host.known.contains(volume.id)) methods.push_back(Method::kUnstage);
-  host.published.erase(volume.id);
+  if (!mounts) host.published.erase(volume.id);
+  host.reported.erase(volume.id);
+  core::Context keys = contexts_[volume.id + host.node.id];
+  const bool has_context = keys.erase("device") > 0;
+  keys.insert(volume.context.begin(), volume.context.end());
 
   const absl::Time deadline = sim_.Now() + kSwarmDeadline;
   for (const Method method : methods) {
@@ -187,19 +208,24 @@ async::Task<bool> Swarm::Mount(Host& host, swarm::Volume volume, swarm::Publicat
         .staging_path = stages && method != Method::kUnpublish ? "/data/staged/" + volume.id : "",
         .target_path = at_target ? TargetOf(volume.id) : "",
         .access = volume.access(),
-        .has_publish_context = mounts && publication.has_context,
-        .topology = mounts ? TopologyInContext(volume) : core::Topology(),
-        .own_keys = mounts ? OwnKeys(volume, publication, attach_keys_[volume.id + host.node.id])
-                           : core::Context()};
+        .has_publish_context = mounts && has_context,
+        .topology = mounts && !bare.contains(volume.name) ? volume.topology : core::Topology(),
+        .own_keys = mounts ? keys : core::Context()};
     const core::Answer answer = co_await host.machine->Call(request, deadline - sim_.Now());
     if (!answer.ok() || !host.machine->powered()) co_return false;
     if (mounts) host.known.insert(volume.id);
   }
   if (mounts) {
     host.published.insert(volume.id);
-  } else if (swarm::Volume* stored = FindVolume(volume.id); stored != nullptr && host.reachable()) {
+    host.repeats.erase(volume.id);
+  } else if (swarm::Volume* stored = FindVolume(volume.id); stored != nullptr) {
+    host.reported.insert(volume.id);
+    const bool lost = !host.reachable() || !HasLeader() || std::exchange(host.loses_reports, false);
+    if (lost)
+      sim_.Tell("swarm: loses the report that " + host.node.name + " has unmounted " +
+                volume.csi_id);
     for (swarm::Publication& one : stored->publications) {
-      if (one.node_id == host.node.id && one.phase == swarm::Phase::kUnmounting) {
+      if (one.node_id == host.node.id && one.phase == swarm::Phase::kUnmounting && !lost) {
         one.phase = swarm::Phase::kDetaching;
       }
     }
@@ -220,7 +246,7 @@ async::Task<> Swarm::RunTasks(Host& host) {
     co_await async::Sleep(takes);
     bool changed = false;
     for (auto& [id, task] : tasks) {
-      if (task.node_id != host.node.id || !host.reachable()) continue;
+      if (task.node_id != host.node.id || !host.reachable() || !HasLeader()) continue;
       const std::string& volume_id = task.mounts.front().volume_id;
       const bool died = task.progress == swarm::Progress::kRunning && !host.containers.contains(id);
       if (task.progress == swarm::Progress::kWaiting || task.progress == swarm::Progress::kEnded) {
@@ -229,13 +255,13 @@ async::Task<> Swarm::RunTasks(Host& host) {
       const auto service = services.find(task.service_id);
       const bool rejected =
           task.holder && host.published.contains(volume_id) && !host.containers.contains(id) &&
-          (!host.has_image ||
-           (host.rebooted && service != services.end() && service->second.spec.on_own_network));
+          (!host.has_image || (service != services.end() && service->second.rejected));
       absl::Time& restart_at = restart_at_[task.service_id + host.node.id];
       if (died && !task.holder) restart_at = sim_.Now() + absl::Seconds(5);
       if (task.wanted && task.progress == swarm::Progress::kAssigned && sim_.Now() < restart_at) {
         changed = true;
       } else if (!task.wanted || died || rejected) {
+        if (rejected) task.state = "rejected";
         End(host, task);
       } else if (task.progress == swarm::Progress::kAssigned &&
                  host.published.contains(volume_id) && !host.containers.contains(id)) {
@@ -295,31 +321,60 @@ void Swarm::Run(Host& host, swarm::Task& task) {
   }
   host.containers.at(task.id).phase = Container::kRunning;
   task.progress = swarm::Progress::kRunning;
+  task.version = ++index_;
   CheckSharing(task);
 }
 
-void Swarm::CheckSharing(const swarm::Task& started) {
-  const swarm::Volume& volume = volumes.at(started.mounts.front().volume_id);
-  if (started.holder) return;
+const swarm::Task* Swarm::RivalOf(const swarm::Task& task) const {
+  const swarm::Volume& volume = volumes.at(task.mounts.front().volume_id);
   for (const Host& host : hosts) {
     for (const auto& [id, container] : host.containers) {
-      if (id == started.id || container.volume_id != volume.id ||
-          container.phase == Container::kCreated || tasks.at(id).holder) {
+      const swarm::Task& other = tasks.at(id);
+      if (id == task.id || container.volume_id != volume.id ||
+          container.phase == Container::kCreated || other.holder || task.holder)
         continue;
-      }
-      const bool both_write = started.mounts.front().writes && tasks.at(id).mounts.front().writes;
-      const std::string why = started.id + " shares " + volume.name + " with " + id;
-      if (volume.single_node && host.node.id != started.node_id) {
-        sim_.Fail(why + " on another node");
-      } else if (volume.sharing == swarm::Sharing::kNone ||
-                 (volume.sharing == swarm::Sharing::kOneWriter && both_write)) {
-        const bool global = started.slot == 0 || tasks.at(id).slot == 0;
-        const bool beside =
-            host.node.id == started.node_id || joined_.contains(started.id) || joined_.contains(id);
-        sim_.Fail(why, global && beside ? kNoCall : "");
+      const bool both_write = task.mounts.front().writes && other.mounts.front().writes;
+      if ((volume.single_node && other.node_id != task.node_id) ||
+          volume.sharing == swarm::Sharing::kNone ||
+          (volume.sharing == swarm::Sharing::kOneWriter && both_write)) {
+        return &other;
       }
     }
   }
+  return nullptr;
+}
+
+// No shim can keep a global task from a node that has the volume already, as that takes no call.
+void Swarm::CheckSharing(const swarm::Task& started) {
+  const swarm::Task* other = RivalOf(started);
+  if (other == nullptr) return;
+  const swarm::Volume& volume = volumes.at(started.mounts.front().volume_id);
+  const std::string why = started.id + " shares " + volume.name + " with " + other->id;
+  const bool one_node = other->node_id == started.node_id;
+  const bool global = started.slot == 0 || other->slot == 0;
+  const bool joined =
+      !volume.single_node && (joined_.contains(started.id) || joined_.contains(other->id));
+  if (!global || !(one_node || joined)) return sim_.Fail(why);
+  shared_.insert({started.id, other->id});
+  sim_.Spawn(ExpectStopped(started.id, why));
+}
+
+// Only the time counts in which the leader's shim and both nodes can do anything.
+async::Task<> Swarm::ExpectStopped(std::string task_id, std::string why) {
+  const auto works = [](const Host* host) {
+    return host != nullptr && host->reachable() && host->machine->shim() != nullptr;
+  };
+  for (absl::Duration spent; spent < kEvictionTime;) {
+    co_await async::Sleep(absl::Seconds(1));
+    const auto task = tasks.find(task_id);
+    const Host* host = task == tasks.end() ? nullptr : FindHost(task->second.node_id);
+    const swarm::Task* other =
+        host == nullptr || !host->containers.contains(task_id) ? nullptr : RivalOf(task->second);
+    if (other == nullptr) co_return;
+    const bool able = works(leader) && works(host) && works(FindHost(other->node_id));
+    spent = able ? spent + absl::Seconds(1) : absl::ZeroDuration();
+  }
+  sim_.Fail(why + ", and neither is stopped");
 }
 
 void Swarm::End(Host& host, swarm::Task& task) {

@@ -1,20 +1,22 @@
 // "start swarm": the model of Swarm, with the managers a and b and the worker c.
 //
-//   > power-cut a   > prune c   > image c   > old-holders   > unknown-to-leader c
+//   > power-cut a   > prune c   > image c   > reject-holders   > unknown-to-leader c
 //   > volume NAME [untagged] [multi] [sharing=all|onewriter|none] [zone=ZONE [old]]
 //   > zone c is=ZONE   > lose-mounts c      > reconnect c     > survey b   > lose-reports c
 //   > service NAME volume=NAME [global] [readonly] [node=c]
 //   > remove NAME    > move NAME node=b    > records
 //   > elect b        > kill c              > cut-off c       > node-rm c      > join d
 //   > api fails|silent|works                 > slow-starts mount=1s run=2s    > unlist [NAME]
-//   > mounts-again c > overwritten c
+//   > mounts-again c > overwritten c       > drain c             > silence c
 //   > snapshot NAME of=ID   > snapshot-rm NAME   > create NAME [from=NAME] [subDir=PATH] [keep]
 //   > delete ID   > resize ID to=BYTES [unit=BYTES]
 //   > slow-api a by=1s                       > connect a     > late-stage ID node=c path=PATH
+//     [grant=TOKEN]
 #include "models/swarm.h"
 
 #include <absl/strings/str_cat.h>
 
+#include "core/model/places.h"
 #include "core/model/report.h"
 #include "scenarios/fixture.h"
 
@@ -43,13 +45,13 @@ class SwarmFixture final : public Fixture {
       const std::string sharing = command.Value("sharing", "all");
       const std::string zone = command.Value("zone");
       using enum swarm::Sharing;
+      if (command.Has("old")) swarm_.bare.insert(name);
       swarm_.CreateVolume(
           {.name = name,
            .untagged = command.Has("untagged"),
            .single_node = !command.Has("multi"),
            .sharing = sharing == "all" ? kAll : (sharing == "none" ? kNone : kOneWriter),
            .topology = core::ParseTopology(zone.empty() ? "" : "zone=" + zone),
-           .topology_in_context = !command.Has("old"),
            .options = OptionsOf(command)});
     } else if (command.verb == "create") {
       sim_.Spawn(
@@ -89,17 +91,17 @@ class SwarmFixture final : public Fixture {
       sim_.Spawn(Survey(*FindMachine(name)));
     } else if (command.verb == "records") {
       TellRecords();
-    } else if (command.verb == "old-holders") {
-      swarm_.network = true;
+    } else if (command.verb == "reject-holders") {
       for (auto& [id, service] : swarm_.services)
-        service.spec.on_own_network = service.spec.holder.has_value();
+        service.rejected = service.spec.holder.has_value();
     } else if (command.verb == "late-holder") {
       const swarm::Holder holder = {command.Value("id"), node};
       swarm_.CreateService({{.name = "holder-" + holder.volume_id + "-" + node, .holder = holder},
                             {name, "", false},
                             node});
     } else if (command.verb == "late-stage") {
-      sim_.Spawn(Stage(*FindMachine(command.Value("node")), name, command.Value("path")));
+      sim_.Spawn(Stage(*FindMachine(command.Value("node")), name, command.Value("path"),
+                       command.Value("grant", "9.1")));
     } else if (command.verb == "slow-starts") {
       swarm_.slow_starts = {command.Span("mount", {}), command.Span("run", {})};
     } else if (command.verb == "slow-api") {
@@ -130,11 +132,13 @@ class SwarmFixture final : public Fixture {
   }
 
   // Swarm's agent may retry a stage after it has begun to unpublish.
-  static async::Task<> Stage(Machine& machine, std::string id, std::string path) {
+  static async::Task<> Stage(Machine& machine, std::string id, std::string path,
+                             std::string grant) {
     const core::Request stage = {.method = core::Method::kStage,
                                  .volume_id = id,
                                  .staging_path = path,
-                                 .has_publish_context = true};
+                                 .has_publish_context = true,
+                                 .own_keys = {{core::kGrantKey, grant}}};
     co_await machine.Call(stage, absl::Seconds(15));
   }
 
@@ -188,6 +192,10 @@ class SwarmFixture final : public Fixture {
       host->machine->LoseMounts();
     } else if (verb == "cut-off" || verb == "reconnect") {
       swarm_.CutOff(*host, verb == "cut-off");
+    } else if (verb == "silence") {
+      host->machine->Crash();
+    } else if (verb == "drain") {
+      swarm_.Drain(*host, true);
     } else if (verb == "node-rm") {
       swarm_.RemoveNode(*host);
     } else {

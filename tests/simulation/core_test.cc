@@ -63,7 +63,13 @@ class ImpatientEngine {
     sim_.faults = false;
     sim_.Run(absl::Minutes(20));
     if (!sim_.failure().empty()) return;
-    if (living_ > 0) sim_.Fail("the engine is still retrying");
+    // A stage that the shim may not undo holds back its detach.
+    const auto is_blocked = [&](const auto& disk) {
+      return storage_.ExcuseToBlock(disk.first) == kHiddenMounts;
+    };
+    if (living_ > 0)
+      sim_.Fail("the engine is still retrying",
+                living_ <= std::ranges::count_if(storage_.disks, is_blocked) ? kHiddenMounts : "");
     for (const auto& [id, disk] : storage_.disks) {
       const std::string held = storage_.Held(id);
       if (!held.empty())

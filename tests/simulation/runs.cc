@@ -32,6 +32,10 @@ void ExpectNoFailure(const Run& run, int64_t steps, const Caps& caps) {
     run(sim);
     done += sim.steps();
     for (const std::string& excuse : sim.waived()) ++waived[excuse];
+    if (std::getenv("GO_ON") != nullptr && !sim.failure().empty()) {
+      ADD_FAILURE() << "SEED=" << seed << ": " << sim.failure();
+      continue;
+    }
     ASSERT_EQ(sim.failure(), "") << StoryOf(run, seed) << "To see it again: SEED=" << seed;
     if (!only_one) continue;
     std::cout << StoryOf(run, seed);

@@ -15,8 +15,8 @@ using Run = std::function<void(Sim&)>;
 using Caps = std::map<std::string, int>;
 
 // Runs seeds from 1 until `steps` are done, and fails the test with the story of the first that
-// goes wrong. SEED=N runs that one and prints its story; STEPS=N runs on from it. Prints how often
-// each excuse was needed.
+// goes wrong. SEED=N runs that one and prints its story; STEPS=N runs on from it, and with GO_ON=1
+// past failures. Prints how often each excuse was needed.
 void ExpectNoFailure(const Run& run, int64_t steps, const Caps& caps);
 
 // Expects some seed to fail without a rule, for a reason that matches the regular expression, and

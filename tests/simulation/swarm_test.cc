@@ -14,9 +14,7 @@ using swarm::Progress;
 using swarm::Sharing;
 
 constexpr char kGuarded[] = "the guard keeps the volume for another task on that node";
-constexpr char kSpared[] = "freeing it would unpublish a running task's volume, and status says so";
-constexpr char kReported[] = "no leader's shim saw the attach, and status says how to undo it";
-constexpr char kMissed[] = "a manager missed the detach, and status says how to end its doubt";
+constexpr char kSpared[] = "on Docker 23, freeing it would unpublish a running task's volume";
 
 const core::Segments kZone = {{"zone", "y"}};
 
@@ -25,7 +23,8 @@ class Operator {
   Operator(Sim& sim, const core::Policy& policy)
       : sim_(sim),
         storage_(sim, PluginKind::Any(sim)),
-        swarm_(sim, storage_, {.old_scheduler = sim.Percent(30), .policy = policy}),
+        old_scheduler_(sim.Percent(30)),
+        swarm_(sim, storage_, {.old_scheduler = old_scheduler_, .policy = policy}),
         steady_(sim.Percent(30)) {}
   ~Operator() { sim_.Stop(); }
 
@@ -36,11 +35,14 @@ class Operator {
     swarm_.CreateVolume({.name = "local", .single_node = true, .sharing = Sharing::kAll});
     swarm_.CreateVolume({.name = "shared", .single_node = false, .sharing = Sharing::kAll});
     swarm_.CreateVolume({.name = "feed", .single_node = false, .sharing = Sharing::kOneWriter});
-    swarm_.CreateVolume({.name = "zonal", .topology = {kZone}, .topology_in_context = true});
+    swarm_.CreateVolume({.name = "zonal", .topology = {kZone}});
     swarm_.CreateVolume({.name = "broken",
                          .untagged = sim_.Percent(30),
                          .single_node = true,
                          .sharing = Sharing::kAll});
+    for (const char* name : {"db", "feed", "zonal"}) {
+      if (sim_.Percent(30)) swarm_.bare.insert(name);
+    }
     sim_.Run(absl::Seconds(1));
     for (const auto& [id, volume] : swarm_.volumes) csi_ids_[volume.name] = volume.csi_id;
     storage_.broken[csi_ids_["broken"]] =
@@ -54,7 +56,8 @@ class Operator {
     }
     sim_.Spawn(Deploy());
     sim_.Spawn(Manage());
-    if (!steady_) sim_.Spawn(Break());
+    sim_.Spawn(Provide());
+    for (int at_once = steady_ ? 0 : 1 + sim_.Below(2); at_once > 0; --at_once) sim_.Spawn(Break());
     sim_.Run(absl::Minutes(4));
     sim_.faults = false;
     sim_.Run(absl::Minutes(3) + storage_.kind.backlog());
@@ -123,6 +126,7 @@ class Operator {
   }
 
   void Remove(swarm::VolumeSnapshot& snapshot) {
+    if (snapshot.name == restoring_) return;
     sim_.Tell("operator: removes " + snapshot.name);
     snapshot.removed = true;
     ++snapshot.version;
@@ -130,6 +134,7 @@ class Operator {
 
   void ExpectCommandsDone() {
     for (const auto& [id, disk] : swarm_.disks) {
+      if (disk.kept) continue;
       const Storage::Disk& truth = storage_.disks.at(disk.csi_id);
       if (disk.disk_due || disk.size != disk.asked || truth.size != disk.size)
         sim_.Fail(disk.csi_id + " has not grown");
@@ -161,47 +166,94 @@ class Operator {
     }
   }
 
+  // A volume that no task uses is created from a snapshot, cloned, imported or kept, and removed.
+  async::Task<> Provide() {
+    while (sim_.faults) {
+      co_await async::Sleep(sim_.UpTo(absl::Seconds(40)));
+      core::Provision asked = {.keep = sim_.Percent(50)};
+      std::string source;
+      if (!kept_.empty() && sim_.Percent(50)) {
+        asked.import = *kept_.begin();
+      } else if (sim_.Percent(50)) {
+        asked.from_volume = "db";
+        source = csi_ids_["db"];
+      } else if (const std::string name = ReadySnapshot(); !name.empty()) {
+        asked.from_snapshot = restoring_ = name;
+        source = swarm_.snapshots.at("of-" + name).csi_id;
+      }
+      const std::string id = swarm_.CreateVolume({.name = swarm_.NewId("spare")}, asked);
+      sim_.Tell("operator: creates " + swarm_.volumes.at(id).name +
+                (asked.keep ? ", to keep " : " ") + asked.import + source);
+      while (swarm_.volumes.at(id).csi_id.empty()) co_await async::Sleep(absl::Seconds(1));
+      restoring_.clear();
+      const std::string disk = swarm_.volumes.at(id).csi_id;
+      if (asked.import.empty() ? storage_.disks.at(disk).source != source : disk != asked.import)
+        sim_.Fail(disk + " has the wrong data");
+      const bool keep = asked.keep || !asked.import.empty();
+      if (keep) kept_.insert(disk);
+      co_await async::Sleep(sim_.UpTo(absl::Seconds(20)));
+      sim_.Tell("operator: removes the volume of " + disk);
+      swarm_.DeleteVolume(id);
+      while (swarm_.volumes.contains(id)) co_await async::Sleep(absl::Seconds(1));
+      if (storage_.disks.contains(disk) != keep)
+        sim_.Fail(disk + (keep ? " was to be kept" : " is left"));
+    }
+  }
+
+  std::string ReadySnapshot() const {
+    for (const auto& [id, one] : swarm_.snapshots) {
+      if (one.state == swarm::VolumeSnapshot::State::kReady && !one.removed) return one.name;
+    }
+    return "";
+  }
+
   async::Task<> Break() {
     while (true) {
       co_await async::Sleep(sim_.UpTo(absl::Seconds(50)));
       if (!sim_.faults) co_return;
       Swarm::Host& host = *std::next(swarm_.hosts.begin(), sim_.Below(swarm_.hosts.size()));
-      if (!host.listed) continue;
-      if (host.node.manager && sim_.Percent(60)) {
-        swarm_.Elect(host);
-        continue;
-      }
+      if (!host.listed || !broken_.insert(&host).second) continue;
       // `docker image prune -a` spares an image that a container has.
       if (sim_.Percent(20) && host.containers.empty()) host.has_image = false;
-      const bool only_manager = &host == swarm_.leader && sim_.Percent(30);
-      if (only_manager) {
-        swarm_.PowerOff(host);
-        co_await async::Sleep(sim_.UpTo(absl::Seconds(10)));
-        swarm_.PowerOn(host);
+      if (host.node.manager && sim_.Percent(50)) {
         swarm_.Elect(host);
-        continue;
-      }
-      if (&host == swarm_.leader) {
-        swarm_.Elect(&host == &swarm_.hosts.front() ? *std::next(swarm_.hosts.begin())
-                                                    : swarm_.hosts.front());
-      }
-      const bool dies = sim_.Percent(70);
-      // The plugin is disabled and enabled, and some time later the node is rebooted.
-      if (dies && sim_.Percent(25)) {
-        host.machine->LoseMounts();
-        co_await async::Sleep(sim_.UpTo(absl::Seconds(30)));
-      }
-      dies ? swarm_.PowerOff(host) : swarm_.CutOff(host, true);
-      co_await async::Sleep(sim_.UpTo(absl::Seconds(30)));
-      if (dies && !host.node.manager && sim_.Percent(60)) {
-        swarm_.RemoveNode(host);
-        const std::string name = swarm_.NewId("n");
-        storage_.zones[name] = storage_.zones[host.node.name];
-        Swarm::Host& heir = swarm_.AddNode(name, false);
-        sim_.Spawn(heir.machine->Misbehave());
+      } else if (sim_.Percent(15)) {
+        swarm_.Drain(host, true);
+        co_await async::Sleep(sim_.UpTo(absl::Seconds(90)));
+        swarm_.Drain(host, false);
+      } else if (sim_.Percent(15)) {
+        host.machine->LoseMounts();  // The plugin is disabled and enabled.
       } else {
-        dies ? swarm_.PowerOn(host) : swarm_.CutOff(host, false);
+        co_await TakeDown(host);
       }
+      broken_.erase(&host);
+    }
+  }
+
+  async::Task<> TakeDown(Swarm::Host& host) {
+    const bool dies = sim_.Percent(55);
+    const bool cut_off = !dies && sim_.Percent(60);
+    dies ? swarm_.PowerOff(host) : (cut_off ? swarm_.CutOff(host, true) : swarm_.Pause(host, true));
+    if (&host == swarm_.leader) {
+      co_await async::Sleep(sim_.UpTo(absl::Seconds(12)));
+      if (sim_.Percent(75)) ElectIfNeeded();
+    }
+    co_await async::Sleep(sim_.UpTo(absl::Seconds(30)));
+    if (dies && !host.node.manager && swarm_.HasLeader() && sim_.Percent(60)) {
+      swarm_.RemoveNode(host);
+      const std::string name = swarm_.NewId("n");
+      storage_.zones[name] = storage_.zones[host.node.name];
+      sim_.Spawn(swarm_.AddNode(name, false).machine->Misbehave());
+      co_return;
+    }
+    dies ? swarm_.PowerOn(host)
+         : (cut_off ? swarm_.CutOff(host, false) : swarm_.Pause(host, false));
+    &host == swarm_.leader ? swarm_.Elect(host) : ElectIfNeeded();
+  }
+
+  void ElectIfNeeded() {
+    for (Swarm::Host& host : swarm_.hosts) {
+      if (host.node.manager && host.reachable() && !swarm_.HasLeader()) swarm_.Elect(host);
     }
   }
 
@@ -223,8 +275,8 @@ class Operator {
     }
     for (const auto& [id, task] : swarm_.tasks) {
       const std::string& source = task.mounts.front().source;
-      if (task.holder || task.progress == Progress::kRunning || source == "broken" ||
-          (source != "shared" && (running.contains(source) || IsRefused(task)))) {
+      if (task.holder || task.progress >= Progress::kRunning || source == "broken" ||
+          (source != "shared" && (running.contains(source) || IsCrowded(source)))) {
         continue;
       }
       sim_.Fail(
@@ -234,14 +286,19 @@ class Operator {
     }
   }
 
-  // Global tasks that the sharing mode does not allow side by side on one node all wait, and the
-  // shim says so.
-  bool IsRefused(const swarm::Task& task) {
-    const core::Report report =
-        swarm_.leader->machine->shim()->Describe(csi_ids_[task.mounts.front().source]);
-    return std::ranges::any_of(report.volumes.at(0).outlook, [](const core::Notice& notice) {
-      return absl::StrContains(notice.text, "allows only one");
-    });
+  // Whether Swarm has given the volume to tasks on one node that its sharing does not allow side by
+  // side. It would start them all, so they all have to wait.
+  bool IsCrowded(const std::string& name) {
+    std::set<std::string> nodes;
+    for (const auto& [id, task] : swarm_.tasks) {
+      const swarm::Mount& mount = task.mounts.front();
+      if (mount.source != name || task.holder || task.progress != Progress::kAssigned) continue;
+      const Sharing sharing = swarm_.FindVolume(mount.volume_id)->sharing;
+      const bool alone =
+          sharing == Sharing::kNone || (sharing == Sharing::kOneWriter && mount.writes);
+      if (alone && !nodes.insert(task.node_id).second) return true;
+    }
+    return false;
   }
 
   // On every manager, and with the plugin's error where a call fails.
@@ -251,7 +308,7 @@ class Operator {
       const std::vector<core::Wait> waits = host.machine->shim()->Describe().waits;
       for (const auto& [id, task] : swarm_.tasks) {
         if (task.holder || task.progress == Progress::kRunning ||
-            sim_.Now() - task.created < absl::Seconds(20))
+            sim_.Now() - swarm_.made.at(id) < absl::Seconds(20))
           continue;
         const std::string& service = swarm_.services[task.service_id].spec.name;
         if (std::ranges::find(waits, service, &core::Wait::service) == waits.end()) {
@@ -266,29 +323,13 @@ class Operator {
     }
   }
 
-  // Attached by a leader whose successor never saw it, or in doubt after a manager lost records or
-  // was off.
   std::string ExcuseToBlock(const std::string& csi_id) {
-    const bool held = !storage_.Held(csi_id).empty();
-    const bool unknowable = storage_.ExcuseToKeep(csi_id) == kFalseError ||
-                            std::ranges::any_of(swarm_.hosts, [](const Swarm::Host& host) {
-                              return host.node.manager && host.machine->losses > 0;
-                            });
-    for (Swarm::Host& host : swarm_.hosts) {
-      if (!host.node.manager) continue;
-      const core::Report report = host.machine->shim()->Describe(csi_id);
-      for (const core::VolumeReport& one : report.volumes) {
-        for (const core::Notice& notice : one.outlook) {
-          const bool missed = notice.topic == "detach" && host.machine->losses > 0;
-          if (absl::StrContains(notice.text, "would also unpublish")) return kSpared;
-          const bool unseen = unknowable && absl::StrContains(notice.text, "no shim saw");
-          if (held && (missed || unseen || notice.topic == "handover")) return kReported;
-          if ((missed && absl::StrContains(notice.text, "learnt its CSI ID")) ||
-              absl::StrContains(notice.text, "record of it was removed"))
-            return kMissed;
-        }
-      }
-    }
+    const auto is_unreserved = [&](const auto& entry) {
+      const swarm::Task& task = entry.second;
+      return task.progress == Progress::kRunning &&
+             !swarm_.Reserves(task.mounts.front().volume_id, task.node_id);
+    };
+    if (old_scheduler_ && std::ranges::any_of(swarm_.tasks, is_unreserved)) return kSpared;
     return storage_.ExcuseToBlock(csi_id);
   }
 
@@ -297,6 +338,9 @@ class Operator {
     for (const auto& [id, query] : swarm_.queries) sim_.Fail(id + " is left");
     for (const auto& [id, saved] : swarm_.saved)
       sim_.Fail("the saved record of " + saved.name + " is left");
+    for (const std::string& disk : kept_) {
+      if (!storage_.disks.contains(disk)) sim_.Fail(disk + " was to be kept");
+    }
     if (swarm_.volumes.size() != csi_ids_.size()) sim_.Fail("a volume is lost, or left over");
     for (const auto& [id, volume] : swarm_.volumes) {
       if (volume.csi_id != csi_ids_[volume.name]) sim_.Fail(volume.name + " has lost its data");
@@ -315,10 +359,14 @@ class Operator {
 
   Sim& sim_;
   Storage storage_;
+  const bool old_scheduler_;
   Swarm swarm_;
   const bool steady_;
   std::map<std::string, std::string> csi_ids_;
   std::vector<std::string> own_;
+  std::set<const Swarm::Host*> broken_;
+  std::set<std::string> kept_;
+  std::string restoring_;
 };
 
 Run Operating(const core::Policy& policy) {
@@ -327,9 +375,8 @@ Run Operating(const core::Policy& policy) {
 
 constexpr core::Mode kOff = core::Mode::kOff;
 
-const Caps kCaps = {{kNoLease, 25},   {kReported, 3},     {kLostRecords, 2},
-                    {kFalseError, 2}, {kHiddenMounts, 2}, {kGuarded, 2},
-                    {kNoCall, 15},    {kMissed, 2},       {kSpared, 2}};
+const Caps kCaps = {{kNoLease, 15},     {kLostRecords, 2}, {kFalseError, 2},
+                    {kHiddenMounts, 2}, {kGuarded, 2},     {kSpared, 2}};
 
 void ExpectCaught(const core::Repairs& repairs, const std::string& reason) {
   sim::ExpectCaught(Operating({.repairs = repairs}), Operating({}), reason);

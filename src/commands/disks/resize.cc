@@ -73,7 +73,7 @@ class Resizing {
     wanted.asked = bytes_;
     wanted.disk_due = grows;
     wanted.error.clear();
-    const absl::Status written = driver_.session().StoreDisk(wanted);
+    const absl::Status written = driver_.session().Store(wanted);
     asked_ = written.ok();
     return AfterWrite(written);
   }

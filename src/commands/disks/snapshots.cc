@@ -55,7 +55,7 @@ absl::StatusOr<std::string> MarkRemoved(const Driver& driver, VolumeSnapshot sna
   snapshot.removed = true;
   snapshot.absent = snapshot.absent || declared;
   if (!snapshot.given_up) snapshot.error.clear();
-  return AfterWrite(driver.session().StoreSnapshot(snapshot));
+  return AfterWrite(driver.session().Store(snapshot));
 }
 
 core::Context OptionsFor(const Driver& driver, const swarm::Volume& volume, core::Context given) {
@@ -97,7 +97,7 @@ absl::StatusOr<VolumeSnapshot> CreateSnapshot(const Driver& driver, const swarm:
     const VolumeSnapshot* known = Named(store, wanted.name);
     if (known == nullptr) {
       if (!taken.config_id.empty()) return absl::AbortedError("it was removed meanwhile");
-      const absl::Status written = driver.session().StoreSnapshot(wanted);
+      const absl::Status written = driver.session().Store(wanted);
       begun = begun || written.ok();
       return AfterWrite(written);
     }

@@ -12,7 +12,6 @@ std::string SilenceOf(const api::Node& node) {
   if (why == "down") return "is down";
   if (why == "drained") return "is drained or paused, and cannot be asked";
   if (why == "no-plugin") return "does not run the plugin";
-  if (why == "older") return "runs an older shim, or none";
   return why.empty() ? "" : "has not answered";
 }
 
@@ -44,10 +43,9 @@ void ExamineAnswers(const api::Report& report, const std::string& driver, api::F
     if (node.unanswered().empty() || node.unanswered() == "no-plugin") continue;
     Add(findings, node.unanswered() == "drained" ? Level::kNote : Level::kWarning, "nodes",
         "node " + node.name() + " " + SilenceOf(node),
-        !node.up()                     ? "bring it back, or remove it"
-        : node.unanswered() == "older" ? roll_out
-        : node.unanswered() == "no-answer" && node.controller()
-            ? "run csi-shim doctor there; if it has an older shim or none: " + roll_out
+        !node.up() ? "bring it back, or remove it"
+        : node.unanswered() == "no-answer"
+            ? "run csi-shim doctor there; if it has no shim, or one of another version: " + roll_out
             : "run csi-shim doctor on " + node.name());
   }
   for (const auto& [version, nodes] : by_version) {

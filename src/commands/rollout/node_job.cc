@@ -72,9 +72,8 @@ struct NodeJob {
     }
     report(State::kUnchecked);
     RETURN_IF_ERROR(KeepOrRollBack(swap, plan.old));
-    // The managers tell a node without a shim by the lack of this image.
     if (order.undo)
-      docker.Delete(absl::StrCat("/images/", swarm_api::kTaskImage, "?force=1")).IgnoreError();
+      docker.Delete(absl::StrCat("/images/", swarm_api::kOwnImage, "?force=1")).IgnoreError();
     return State::kAsAsked;
   }
 

@@ -8,7 +8,6 @@
 #include "commands/rollout/turn.h"
 #include "commands/wrap/kept_disks.h"
 #include "commands/wrap/replacement.h"
-#include "core/model/places.h"
 #include "core/model/report.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
@@ -145,7 +144,7 @@ class Rollout {
 
   absl::Status CheckAndSwap() {
     RETURN_IF_ERROR(base::Within("no plugin was changed", CheckNodes()));
-    RETURN_IF_ERROR(cluster_.Retry([&] { return Sort(); }));
+    Sort();
     console_.Say("The plan for " + order_.plugin + ":");
     for (const Planned& one : plan_)
       console_.Say("  " + one.node.name + ": " + Describe(one, order_.undo));
@@ -219,21 +218,16 @@ class Rollout {
     return cluster_.GiveBack(node.id);
   }
 
-  // The leader comes last, because its shim expects answers from the other managers' shims. But a
-  // shim mounts the volumes that an earlier shim has marked only with the word of the leader's.
-  absl::Status Sort() {
-    ASSIGN_OR_RETURN(const swarm::Cluster store, cluster_.Poll());
-    const bool marked = std::ranges::any_of(*store.volumes, [](const swarm::Volume& volume) {
-      return volume.ours && volume.context.contains(core::kExclusiveKey);
-    });
-    const auto rank = [marked](const Planned& one) {
-      const int role = !one.node.leader                      ? (one.node.manager ? 2 : 1)
-                       : marked && one.state == State::kBare ? 0
-                                                             : 3;
+  // A shim mounts a volume only with a grant from the leader's shim, which must be of its version.
+  // So the leader is the first to get one and the last to lose it, and those that may follow it are
+  // next.
+  void Sort() {
+    const auto rank = [this](const Planned& one) {
+      const int order = one.node.leader ? 0 : (one.node.manager ? 1 : 2);
+      const int role = order_.undo ? -order : order;
       return std::tuple(one.state != State::kUnfinished, role, one.node.name);
     };
     std::ranges::sort(plan_, {}, rank);
-    return absl::OkStatus();
   }
 
   absl::Status Conclude() {

@@ -18,18 +18,17 @@ bool NeedsAsking(const std::optional<async::Future<absl::StatusOr<T>>>& asked) {
 
 }  // namespace
 
-PluginLink::PluginLink(async::Executor& executor, std::shared_ptr<Mailbox> mailbox,
-                       rpc::Proxy& proxy, const csi::Translator& translator, PluginHost& host,
-                       Names names)
+PluginLink::PluginLink(async::Executor& executor, std::shared_ptr<Mailbox> mailbox, Router& router,
+                       const csi::Translator& translator, PluginHost& host, Names names)
     : executor_(executor),
       mailbox_(std::move(mailbox)),
-      proxy_(proxy),
+      router_(router),
       translator_(translator),
       host_(host),
       names_(std::move(names)) {}
 
 async::Future<rpc::Response> PluginLink::Exchange(rpc::Request request) {
-  return serve::Exchange(proxy_, mailbox_, std::move(request));
+  return serve::Exchange(router_.proxy(), mailbox_, std::move(request));
 }
 
 async::Future<core::Answer> PluginLink::Send(const core::Request& request, absl::Duration limit) {

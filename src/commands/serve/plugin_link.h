@@ -1,6 +1,7 @@
 #pragma once
 
 #include "commands/serve/plugin_host.h"
+#include "commands/serve/router.h"
 #include "core/ports/plugin.h"
 #include "lib/rpc/proxy.h"
 #include "proxy/csi/translator.h"
@@ -13,13 +14,14 @@ class PluginLink : public core::Plugin {
   // What else the secrets file may call a volume.
   using Names = std::function<std::vector<std::string>(const std::string& volume_id)>;
 
-  PluginLink(async::Executor& executor, std::shared_ptr<Mailbox> mailbox, rpc::Proxy& proxy,
+  PluginLink(async::Executor& executor, std::shared_ptr<Mailbox> mailbox, Router& router,
              const csi::Translator& translator, PluginHost& host, Names names);
 
   async::Future<core::Answer> Send(const core::Request& request, absl::Duration limit) override;
   async::Future<absl::StatusOr<core::PluginFacts>> Facts() override;
   async::Future<absl::StatusOr<std::string>> NodeId() override;
   async::Future<absl::StatusOr<core::Segments>> NodeTopology() override;
+  void ChangeNodeInfo() override { router_.ChangeNodeInfo(); }
   async::Future<absl::StatusOr<std::set<std::string>>> ListVolumes() override;
   async::Future<core::VolumeStats> Stats(const std::string& volume_id, const std::string& path,
                                          const std::string& staging_path) override;
@@ -43,7 +45,7 @@ class PluginLink : public core::Plugin {
 
   async::Executor& executor_;
   const std::shared_ptr<Mailbox> mailbox_;
-  rpc::Proxy& proxy_;
+  Router& router_;
   const csi::Translator& translator_;
   PluginHost& host_;
   const Names names_;

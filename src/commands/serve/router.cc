@@ -29,12 +29,11 @@ bool IsGuarded(core::Method method) {
          (core::IsNodeCall(method) && method != core::Method::kNodeExpand);
 }
 
-rpc::Route RouteOf(const std::string& path, bool asks_once, bool open) {
+rpc::Route RouteOf(const std::string& path, bool asks_once) {
   const csi::MethodFacts* method = csi::FindMethod(path);
   if (method == nullptr || method->streams) return rpc::Route::kStream;
-  const bool take =
-      method->change || method->amendable ||
-      (asks_once && (csi::FullCapabilities(*method) || (!open && method->name == kNodeInfo)));
+  const bool take = method->change || method->amendable ||
+                    (asks_once && (csi::FullCapabilities(*method) || method->name == kNodeInfo));
   return take ? rpc::Route::kTake : rpc::Route::kUnary;
 }
 
@@ -87,7 +86,7 @@ Router::Router(async::Executor& executor, std::shared_ptr<Mailbox> mailbox,
                                      [this](const std::string& path) {
                                        called_ = true;
                                        if (!path.ends_with("/Probe")) past_probes_ = true;
-                                       return RouteOf(path, asks_once_, open_);
+                                       return RouteOf(path, asks_once_);
                                      },
                                  .take = [this](const CallPtr& call) { Take(call); },
                                  .passed = [this](const auto& call) { lookups_->Ended(call); },
@@ -111,10 +110,7 @@ void Router::Open(core::Core& core, std::string sentinel) {
 
 void Router::Take(const CallPtr& call) {
   const csi::MethodFacts& method = *csi::FindMethod(call->request().method);
-  // Swarm's agent runs no task at all while it waits for this, and asks again by itself.
-  if (method.name == kNodeInfo)
-    return Refuse(*call, method, "not-ready",
-                  absl::UnavailableError("the plugin has not answered yet"));
+  if (method.name == kNodeInfo) return TellNodeInfo(call, method);
   if (!method.change && !method.amendable) {
     return mailbox_->Post([this, call, &method] { executor_.Spawn(Handshake(call, method)); });
   }
@@ -130,6 +126,18 @@ void Router::Take(const CallPtr& call) {
     WhenOpen(call, [this, call, &method, room] {
       method.change ? Change(call, method, room) : LookUp(call, method);
     });
+  });
+}
+
+void Router::TellNodeInfo(const CallPtr& call, const csi::MethodFacts& method) {
+  // Swarm's agent runs no task at all while it waits for this, and asks again by itself.
+  if (!open_)
+    return Refuse(*call, method, "not-ready",
+                  absl::UnavailableError("the plugin has not answered yet"));
+  Forward(call, call->TakeBody(), "", [info = node_info_](rpc::Response& response) {
+    if (!response.ok() || !response.body) return;
+    if (info->change_due.exchange(false)) info->altered = !info->altered;
+    if (info->altered) csi::AlterVolumeLimit(*response.body);
   });
 }
 

@@ -35,6 +35,9 @@ class Router {
   // On the loop. Until then, calls that need the core or the translator are held. `sentinel`
   // is the ID of a volume that the shim registers with the engine and the plugin does not have.
   void Open(core::Core& core, std::string sentinel);
+  // As core::Plugin has it.
+  void ChangeNodeInfo() { node_info_->change_due = true; }
+
   bool HasBeenCalled() const { return called_; }
   // An engine makes other calls only once a probe has found the plugin healthy.
   bool IsPastProbes() const { return past_probes_; }
@@ -42,8 +45,13 @@ class Router {
  private:
   using CallPtr = std::shared_ptr<rpc::Call>;
   struct Lookups;
+  struct NodeInfo {
+    std::atomic<bool> change_due;
+    std::atomic<bool> altered;
+  };
 
   void Take(const CallPtr& call);
+  void TellNodeInfo(const CallPtr& call, const csi::MethodFacts& method);
   void WhenOpen(const CallPtr& call, std::function<void()> work);
   std::shared_ptr<void> Reserve(size_t bytes);
   void Change(const CallPtr& call, const csi::MethodFacts& method, std::shared_ptr<void> room);
@@ -60,6 +68,7 @@ class Router {
   const csi::Translator& translator_;
   const std::shared_ptr<Lookups> lookups_;
   const std::shared_ptr<std::atomic<size_t>> waiting_bytes_;
+  const std::shared_ptr<NodeInfo> node_info_ = std::make_shared<NodeInfo>();
   core::Core* core_ = nullptr;
   bool claims_attach_ = false;
   std::string sentinel_;

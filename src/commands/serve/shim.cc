@@ -274,7 +274,7 @@ class Shim {
                  translator_,      Observers(), under_swarm_};
   PluginLink link_{loop_.executor(),
                    mailbox_,
-                   router_.proxy(),
+                   router_,
                    translator_,
                    host_,
                    [this](const std::string& volume_id) { return NamesOf(volume_id); }};

@@ -5,9 +5,9 @@
 namespace shim::core {
 
 // For a note whose presence says it all.
-struct Mark {
+struct Flag {
   std::string Encode() const { return ""; }
-  static Mark Decode(const std::string& /*text*/) { return {}; }
+  static Flag Decode(const std::string& /*text*/) { return {}; }
 };
 
 // One kind of thing that an engine's rules keep in the ledger, by key. `T` is a string, or has

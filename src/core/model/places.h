@@ -8,19 +8,14 @@ inline constexpr char kStateFolder[] = "/.csi-shim";
 // That one under Docker, within each installed plugin's folder.
 inline constexpr char kPropagated[] = "/propagated-mount";
 
-// Of the keys that shims leave for each other in contexts, and that no plugin is shown. It is not
-// "csi-shim.", because an older shim refuses such keys if it does not know them.
+// Of the keys that shims leave for each other in contexts, and that no plugin is shown.
 inline constexpr char kOwnKeyPrefix[] = "csi-shim/";
 // In a volume's context: where it lies, which Swarm does not tell a node.
 inline constexpr char kTopologyKey[] = "csi-shim/topology";
-// In a volume's context: it is for one node or one writer, and the leader's shim says which.
-inline constexpr char kExclusiveKey[] = "csi-shim/exclusive";
 // In a volume's context: its disk outlives its record.
 inline constexpr char kKeepKey[] = "csi-shim/keep";
-// In the publish context of an exclusive volume: the leader's shim has let that node have it.
-inline constexpr char kAdmittedKey[] = "csi-shim/admitted";
-// In a publish context: it tells one attach of a volume to a node from the next.
-inline constexpr char kAttachKey[] = "csi-shim/attach";
+// In a publish context: the grant by which the leader's shim lets that node mount the volume.
+inline constexpr char kGrantKey[] = "csi-shim/admitted";
 // In a publish context: the leader's shim has answered the attach without making it.
 inline constexpr char kDeclinedKey[] = "csi-shim/declined";
 

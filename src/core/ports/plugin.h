@@ -35,6 +35,9 @@ class Plugin {
   virtual async::Future<absl::StatusOr<PluginFacts>> Facts() = 0;
   virtual async::Future<absl::StatusOr<std::string>> NodeId() = 0;
   virtual async::Future<absl::StatusOr<Segments>> NodeTopology() = 0;
+  // The engine's next NodeGetInfo gets another limit of volumes than its last one did.
+  virtual void ChangeNodeInfo() = 0;
+
   // The IDs of all volumes in the storage.
   virtual async::Future<absl::StatusOr<std::set<std::string>>> ListVolumes() = 0;
   // Of that mount. It says so if the plugin lacks the call, or fails it.

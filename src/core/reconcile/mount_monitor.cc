@@ -35,6 +35,12 @@ std::vector<SickMount> MountMonitor::SickMountsOf(const std::string& volume_id) 
   return sick;
 }
 
+bool MountMonitor::HasLostMount() const {
+  return std::ranges::any_of(ledger_.volumes(), [this](const auto& entry) {
+    return std::ranges::count(SickMountsOf(entry.first), "lost", &SickMount::cause) > 0;
+  });
+}
+
 std::optional<Usage> MountMonitor::UsageOf(const std::string& volume_id) const {
   if (ledger_.Steps(volume_id, Level::kPublished).empty()) return std::nullopt;
   const auto known = measurements_.find(volume_id);

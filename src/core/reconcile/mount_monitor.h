@@ -9,13 +9,14 @@
 namespace shim::core {
 
 // Checks each published volume now and then, and remembers how full it is and what is wrong with
-// it. It repairs nothing, because only a new container gets a new mount.
+// it. It repairs nothing.
 class MountMonitor {
  public:
   MountMonitor(const World& world, const Policy& policy, const Ledger& ledger,
                const OperationTable& operations, const CallHistory& history, const Tracer& tracer);
 
   std::vector<SickMount> SickMountsOf(const std::string& volume_id) const;
+  bool HasLostMount() const;
   // Nothing if it is not published here.
   std::optional<Usage> UsageOf(const std::string& volume_id) const;
   // Asks for each volume's usage now, and does not wait for one that is slow.

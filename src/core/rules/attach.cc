@@ -40,14 +40,6 @@ async::Task<Answer> AttachRule::DetachUnused(std::string volume_id, std::string 
   co_return co_await caller.Send(operation, operation.request, why);
 }
 
-async::Task<Answer> AttachRule::AttachIf(Request request, Reason why,
-                                         std::function<bool()> wanted) const {
-  Operation operation(operations, std::move(request), Origin::kShim);
-  co_await operation.Wait();
-  const SendOptions options = {std::move(why), std::move(wanted)};
-  co_return co_await caller.SendWith(operation, operation.request, options);
-}
-
 async::Task<> AttachRule::RepeatDetaches(std::string volume_id) const {
   const std::vector<Step> steps = ledger.Steps(volume_id, Level::kAttached);
   for (const Step& step : steps) {

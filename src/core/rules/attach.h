@@ -11,8 +11,6 @@ struct AttachRule {
   async::Task<Answer> Detach(Operation& operation, Request request) const;
   // The shim's own, in an operation of its own.
   async::Task<Answer> DetachUnused(std::string volume_id, std::string node_id, Reason why) const;
-  // The shim's own attach. It is not sent unless `wanted` says so just before.
-  async::Task<Answer> AttachIf(Request request, Reason why, std::function<bool()> wanted) const;
   // Detaches again wherever an attach that was lost may have landed after its detach.
   async::Task<> RepeatDetaches(std::string volume_id) const;
 

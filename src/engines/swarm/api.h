@@ -3,6 +3,7 @@
 #include <absl/status/statusor.h>
 
 #include <set>
+#include <variant>
 
 #include "engines/swarm/state/cluster.h"
 #include "lib/async/future.h"
@@ -10,6 +11,25 @@
 namespace shim::swarm {
 
 inline absl::Status NoApi() { return absl::UnavailableError("Docker's API does not answer"); }
+
+struct NewHolder {
+  Holder holder;
+  std::string volume_name;
+};
+
+// A volume that the shim answers for itself. Storing it gives NOT_FOUND if a secret is gone.
+struct Sentinel {
+  SecretIds secrets;
+};
+
+// A service that no node can run.
+struct Nudge {};
+
+// What the shim keeps in a swarm.
+using OwnObject = std::variant<NewHolder, Query, Sentinel, Nudge, Disk, VolumeSnapshot, Handover>;
+
+// Of a volume, only Swarm's record is removed: the plugin is not called.
+enum class Kind { kService, kConfig, kVolume };
 
 // The Docker API of this node. Every call resolves in bounded time, and a change that could not be
 // sent within seconds is not sent at all.
@@ -26,11 +46,13 @@ class Api {
   // Whether, since this was last called, a service, node or config has changed, or an image or
   // container on this node. Tasks and volumes make no events.
   virtual Reply<bool> HasEvents() = 0;
-  // Those that have not ended, and have mounts or answer a query for that driver.
+  // Those that have not ended, and have mounts or belong to a task. A query counts only for that
+  // driver.
   virtual Reply<std::vector<Container>> Containers(const std::string& driver) = 0;
   // Never says no while a start is under way.
   virtual Reply<bool> Runs(const std::string& container_id) = 0;
-  virtual Done ProvideHolderImage() = 0;
+  virtual Done Kill(const std::string& container_id) = 0;
+  virtual Done ProvideImage() = 0;
   virtual Done AnswerInContainer(const std::string& container_id, const NodeAnswer& answer) = 0;
 
   // On a manager, after Identify.
@@ -44,41 +66,24 @@ class Api {
   virtual Reply<Node> InspectNode(const std::string& id) = 0;
   virtual Reply<Task> InspectTask(const std::string& id) = 0;
 
-  virtual Done CreateHolder(const Holder& holder, const std::string& volume_name) = 0;
-  virtual Done RemoveHolderNetwork() = 0;
-  // A service that no node can run. Gives its ID.
-  virtual Reply<std::string> CreateNudge() = 0;
-  virtual Done RemoveService(const std::string& id) = 0;
-
-  // Adds a constraint against each of these nodes to a user's service, or takes those off again.
-  // Both fail if it has changed since `service` was read.
+  // Creates it, or updates it unless it has changed since it was read.
+  virtual Done Store(const OwnObject& object) = 0;
+  // OK if it is gone already.
+  virtual Done Remove(Kind kind, const std::string& id) = 0;
+  // Constrains a user's service against each of these nodes, or with none takes those constraints
+  // off again. It fails if the service has changed since it was read.
   virtual Done Steer(const Service& service, const std::set<std::string>& avoided) = 0;
-  virtual Done Unsteer(const Service& service) = 0;
-
-  virtual Done CreateSentinel() = 0;
-  // NOT_FOUND if one of the secrets is gone.
-  virtual Done CreateSentinelWith(const std::string& name, const SecretIds& secrets) = 0;
   // An update that changes nothing.
   virtual Done TouchNode(const std::string& id) = 0;
 
-  virtual Done CreateQuery(const Query& query) = 0;
-  virtual Done AnswerInLabel(const Service& query, const NodeAnswer& answer) = 0;
-  // NOT_FOUND until the worker has answered. Empty if it has no shim that could.
+  // NOT_FOUND until the worker has answered in a format that this shim knows.
   virtual Reply<NodeAnswer> ReadAnswer(const std::string& service_id) = 0;
   // Fails if the volume has changed since `volume` was read.
   virtual Done SetAvailability(const Volume& volume, Availability availability) = 0;
-  // Swarm's record only: the plugin is not called.
-  virtual Done RemoveRecord(const std::string& id) = 0;
-
   virtual Done Save(const std::string& volume_id) = 0;
   // Fails unless all that the record refers to still exists.
   virtual Done CheckRestorable(const Saved& saved) = 0;
   virtual Done Restore(const Saved& saved) = 0;
-
-  // These create it, or fail if it has changed since it was read.
-  virtual Done StoreDisk(const Disk& disk) = 0;
-  virtual Done StoreSnapshot(const VolumeSnapshot& snapshot) = 0;
-  virtual Done RemoveConfig(const std::string& id) = 0;
 };
 
 }  // namespace shim::swarm

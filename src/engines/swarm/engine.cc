@@ -3,9 +3,10 @@
 #include "core/generic_engine.h"
 #include "core/model/report.h"
 #include "core/ports/plugin.h"
-#include "engines/swarm/calls/controller_calls.h"
+#include "engines/swarm/calls/attach_calls.h"
 #include "engines/swarm/calls/guard.h"
 #include "engines/swarm/calls/node_calls.h"
+#include "engines/swarm/calls/volume_calls.h"
 #include "engines/swarm/explain/report.h"
 #include "engines/swarm/repairs/detaches.h"
 #include "engines/swarm/repairs/release.h"
@@ -54,25 +55,29 @@ class SwarmEngine final : public core::GenericEngine {
     }
     if (watcher_ && !IsNodeCall(request.method)) co_return watcher_->deferrals().Screen(request);
     if (request.method != Method::kUnpublish) co_return std::nullopt;
-    co_return co_await guard_.BeforeUnpublish(request);
+    const std::optional<Answer> refusal = co_await guard_.BeforeUnpublish(request);
+    if (refusal) watcher_->reconnect().Saw(request, *refusal);
+    co_return refusal;
   }
 
   async::Task<Answer> Handle(core::Operation& operation, Request request) override {
     switch (request.method) {
       case Method::kCreate:
-        return controller_calls_.Create(operation, std::move(request));
+        return volume_calls_.Create(operation, std::move(request));
       case Method::kDelete:
         return Delete(operation, std::move(request));
       case Method::kAttach:
-        return controller_calls_.Attach(operation, std::move(request));
+        return attach_calls_.Attach(operation, std::move(request));
       case Method::kDetach:
-        return controller_calls_.Detach(operation, std::move(request));
+        return attach_calls_.Detach(operation, std::move(request));
       case Method::kStage:
-        return node_calls_.Stage(operation, std::move(request));
+        return Watched(request, node_calls_.Stage(operation, request));
       case Method::kPublish:
-        return Publish(operation, std::move(request));
+        return Watched(request, Publish(operation, request));
       case Method::kUnpublish:
-        return node_calls_.Unpublish(operation, std::move(request));
+        return Watched(request, node_calls_.Unpublish(operation, request));
+      case Method::kUnstage:
+        return Watched(request, GenericEngine::Handle(operation, request));
       default:
         return GenericEngine::Handle(operation, std::move(request));
     }
@@ -97,9 +102,6 @@ class SwarmEngine final : public core::GenericEngine {
       co_return absl::UnavailableError("it has waited, and this node is no longer known to lead");
     if (detach.asker != core::Detach::Asker::kShim)
       co_return co_await GenericEngine::CheckDetach(operation, detach);
-    // This node undoes the attach that it made for itself.
-    if (operation.request.method == Method::kUnpublish)
-      co_return co_await AskGuard(operation.request.target_path);
     if (!watcher_) co_return absl::UnavailableError("there is no Docker API to ask");
     std::shared_ptr<const ClusterView> view = watcher_->view();
     if (view && view->leads() &&
@@ -107,8 +109,8 @@ class SwarmEngine final : public core::GenericEngine {
          !core_.history.QuietSince(detach.volume_id, detach.node_id, view->asked))) {
       view = co_await watcher_->Fresh();
     }
-    const Attachment attachment = {detach.volume_id, detach.node_id};
-    co_return co_await swarm::CheckDetach(core_.ledger, watcher_->state(), *api_, view, attachment);
+    const Candidate candidate = {detach.volume_id, detach.node_id};
+    co_return co_await swarm::CheckDetach(core_.ledger, watcher_->state(), *api_, view, candidate);
   }
 
   std::optional<std::string> StillMountedOn(const core::Detach& detach) const override {
@@ -169,7 +171,7 @@ class SwarmEngine final : public core::GenericEngine {
       watcher_->KnowsCapabilities();
       watcher_->Stir();
       // A new leader may not know the nodes that the last one asked to attach to.
-      watcher_->state().attaches_asked.clear();
+      watcher_->state().attachments.ApplyToAll(AttachEvent::kNewTerm);
     }
     core_.ledger.AnotherControllerMayHaveActed();
     if (!core_.ledger.opened().ready()) core_.executor.Spawn(DoubtStoredRecords());
@@ -194,14 +196,13 @@ class SwarmEngine final : public core::GenericEngine {
       report.notices.push_back(
           {core::kOldCapabilitiesTopic,
            "Swarm read this plugin's capabilities before it had the shim, and sends no attaches "
-           "until its leader changes; until then, a volume from before the shim can be mounted on "
-           "its next node before the last one has unmounted it, as it could without the shim",
+           "until its leader changes; until then, each mount waits a few seconds for its grant",
            "nothing is urgent; a restart of dockerd on the leader ends this"});
     }
-    if (!watcher_->image_trouble().ok()) {
+    if (!watcher_->image().trouble().ok()) {
       report.notices.push_back({"holder",
                                 "the holders' image cannot be made (" +
-                                    base::Why(watcher_->image_trouble()) +
+                                    base::Why(watcher_->image().trouble()) +
                                     "), so global tasks cannot start on this node",
                                 "it is tried again at the next publish"});
     }
@@ -247,7 +248,7 @@ class SwarmEngine final : public core::GenericEngine {
   }
 
   async::Task<Answer> Delete(core::Operation& operation, Request request) {
-    std::optional<Answer> answer = controller_calls_.ScreenDelete(request);
+    std::optional<Answer> answer = volume_calls_.ScreenDelete(request);
     if (!answer && provisioning_) answer = co_await provisioning_->ScreenDelete(request);
     if (answer) co_return *answer;
     answer = co_await GenericEngine::Handle(operation, request);
@@ -255,9 +256,16 @@ class SwarmEngine final : public core::GenericEngine {
     co_return *answer;
   }
 
+  async::Task<Answer> Watched(Request request, async::Task<Answer> call) {
+    const Answer answer = co_await call;
+    if (watcher_) watcher_->reconnect().Saw(request, answer);
+    co_return answer;
+  }
+
   // The holders' image may have been pruned, and Swarm looks for it once the volume is published.
   async::Task<Answer> Publish(core::Operation& operation, Request request) {
-    const async::Future<> image = watcher_ ? watcher_->ProvideImage() : async::Future<>::Ready({});
+    const async::Future<> image =
+        watcher_ ? watcher_->image().Provide() : async::Future<>::Ready({});
     const Answer answer = co_await node_calls_.Publish(operation, std::move(request));
     if (answer.ok() && watcher_ && watcher_->trouble().ok())
       co_await image.Within(absl::Seconds(3));
@@ -276,9 +284,8 @@ class SwarmEngine final : public core::GenericEngine {
   const Guard guard_{
       core_.executor, core_.host,   api_ ? core_.policy.repairs.guard : core::Mode::kOff,
       core_.history,  core_.tracer, api_.get()};
-  const ControllerCalls controller_calls_{core_.plugin,   core_.policy,   core_.ledger,
-                                          core_.history,  core_.tracer,   core_.creates,
-                                          core_.attaches, watcher_.get(), provisioning_.get()};
+  const VolumeCalls volume_calls_{core_, watcher_.get(), provisioning_.get()};
+  const AttachCalls attach_calls_{core_, watcher_.get()};
   NodeCalls node_calls_{core_, guard_, watcher_.get()};
 };
 

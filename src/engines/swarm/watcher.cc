@@ -3,16 +3,8 @@
 #include <algorithm>
 
 #include "core/ports/plugin.h"
-#include "engines/swarm/disks/sizes.h"
-#include "engines/swarm/disks/snapshots.h"
-#include "engines/swarm/explain/report.h"
-#include "engines/swarm/repairs/detaches.h"
-#include "engines/swarm/repairs/pending_attaches.h"
-#include "engines/swarm/repairs/placement.h"
-#include "engines/swarm/repairs/replace.h"
-#include "engines/swarm/repairs/wake.h"
-#include "engines/swarm/sharing/grants.h"
-#include "engines/swarm/sharing/holders.h"
+#include "engines/swarm/rules.h"
+#include "engines/swarm/sharing/evictions.h"
 #include "engines/swarm/state/notes.h"
 #include "engines/swarm/state/rest.h"
 #include "lib/base/text.h"
@@ -25,8 +17,6 @@ constexpr absl::Duration kLookPatience = absl::Seconds(8);
 constexpr absl::Duration kSurveyPatience = absl::Seconds(6);
 constexpr absl::Duration kCalmBeforeRest = absl::Seconds(10);
 constexpr absl::Duration kLongestRest = absl::Minutes(1);
-// A node without the image cannot answer a query.
-constexpr absl::Duration kImageCheckInterval = absl::Seconds(10);
 
 void TraceNew(const core::Tracer& trace, const Findings& before, const Findings& now) {
   for (const auto& [csi_id, findings] : now) {
@@ -72,11 +62,10 @@ async::Task<> Watcher::Survey() {
   }
 }
 
-async::Task<bool> Watcher::HasPermit(std::string volume_id) {
+async::Task<bool> Watcher::Look() {
   const absl::Time since = core_.executor.Now();
   co_await Fresh();
-  co_return last_asked_ > since&& trouble_.ok() &&
-      queries_.own_requests().permits.contains(volume_id);
+  co_return trouble_.ok() && last_asked_ > since;
 }
 
 void Watcher::Hurry() {
@@ -108,42 +97,10 @@ bool Watcher::HasOldCapabilities() const {
          kOldCapabilities.Has(core_.ledger, "");
 }
 
-std::vector<core::Wait> Watcher::Waits(std::set<std::string>* nodes_asked) const {
+std::vector<core::Wait> Watcher::Waits() const {
   if (!view_) return {};
-  std::optional<NodeAnswer> own;
   return waiting_.List(*view_, core_.executor.Now(),
-                       [&](const Node& node) -> absl::StatusOr<const NodeAnswer*> {
-                         if (nodes_asked != nullptr) nodes_asked->insert(node.id);
-                         if (node.id != self_.node_id) return queries_.AnswerOf(node);
-                         if (!own) own = queries_.OwnAnswer();
-                         return &*own;
-                       });
-}
-
-async::Future<> Watcher::ProvideImage() {
-  const core::Repairs& repairs = core_.policy.repairs;
-  if (image_provided_.ready() &&
-      (repairs.holders == core::Mode::kOn || repairs.query == core::Mode::kOn)) {
-    image_provided_ = {};
-    image_checked_ = core_.executor.Now();
-    core_.executor.Spawn(AwaitImage());
-  }
-  return image_provided_;
-}
-
-async::Task<> Watcher::AwaitImage() {
-  image_trouble_ = co_await api_.ProvideHolderImage();
-  image_provided_.Resolve();
-}
-
-// A holder that is rejected for want of its image lets go of a volume that a task may be starting
-// on. Where a volume is mounted already, no call tells of the holder's coming.
-bool Watcher::NeedsImage() const {
-  return core_.executor.Now() - image_checked_ >= kImageCheckInterval ||
-         !core_.history.Failures().empty() ||
-         std::ranges::any_of(core_.ledger.volumes(), [](const auto& entry) {
-           return LevelOf(entry.second) >= core::Level::kStaged;
-         });
+                       [this](const Node& node) { return queries_.RecentAnswerOf(node); });
 }
 
 async::Task<> Watcher::Watch() {
@@ -164,16 +121,17 @@ async::Task<> Watcher::Watch() {
     }
     absl::Time next = asked + kLongestRest;
     if (view_) {
-      next = std::min(next, RunRules());
+      next = std::min(next, Reconcile());
     } else {
       findings_.clear();
+      facts_.down_since.clear();
       state_.scheduler.ForgetFindings();
       state_.sentinel_created = state_.sentinel_unseen = false;
       // A manager is about to ask.
       if (!self_.manager && !core_.history.Failures().empty())
         next = std::min(next, asked + absl::Seconds(1));
     }
-    if (status.ok()) expansion_.Reconcile(queries_.own_requests().sizes);
+    if (status.ok()) CarryOutRequests();
     looked_.Notify();
     // A manager that gets no calls would otherwise never sync what it has noted.
     co_await core_.ledger.Commit(/*sync=*/true);
@@ -193,9 +151,10 @@ async::Task<> Watcher::Watch() {
 
 bool Watcher::MayRest() const {
   const auto is_passing = [](const Container& one) { return one.query || !one.started; };
-  return trouble_.ok() && image_trouble_.ok() && !self_.node_id.empty() && findings_.empty() &&
-         core_.operations.all().empty() && core_.history.Failures().empty() &&
-         !queries_.IsSurveying() && !HasOldCapabilities() && !state_.scheduler.IsBusy("") &&
+  return trouble_.ok() && image_.trouble().ok() && !reconnect_.IsPending() &&
+         !self_.node_id.empty() && findings_.empty() && core_.operations.all().empty() &&
+         core_.history.Failures().empty() && !queries_.IsSurveying() && !HasOldCapabilities() &&
+         !state_.scheduler.IsBusy("") &&
          (view_ ? IsAtRest(*view_) : std::ranges::none_of(containers_, is_passing));
 }
 
@@ -218,7 +177,7 @@ async::Task<> Watcher::StirOnEvents() {
 
 async::Task<absl::Status> Watcher::Poll(absl::Time asked) {
   const absl::StatusOr<Self> self = co_await api_.Identify();
-  if (self.ok() && !self->node_id.empty() && NeedsImage()) ProvideImage();
+  if (self.ok() && !self->node_id.empty()) image_.Check();
   if (self.ok()) self_ = *self;
   if (!self.ok() || !self->manager) {
     view_ = nullptr;
@@ -239,8 +198,8 @@ async::Task<absl::Status> Watcher::Poll(absl::Time asked) {
   const absl::StatusOr<Cluster> cluster = co_await api_.Poll();
   view_ = nullptr;
   if (!cluster.ok()) co_return cluster.status();
-  auto view = std::make_shared<ClusterView>(*self, *cluster, asked,
-                                            queries_.TopologiesFor(*self, *cluster));
+  NoteNodes(*cluster, asked);
+  auto view = std::make_shared<ClusterView>(*self, *cluster, asked, facts_, core_.policy);
   if (view->FindNode(self->node_id) == nullptr) {
     co_return absl::DataLossError("its list of nodes lacks this one, so it is not whole");
   }
@@ -248,38 +207,27 @@ async::Task<absl::Status> Watcher::Poll(absl::Time asked) {
   co_return absl::OkStatus();
 }
 
-absl::Time Watcher::RunRules() {
-  ReconcilePass pass = {
-      core_.policy, core_.ledger, core_.history, core_.tracer,
-      api_,         state_,       view_,         view_->leads() && !core_.operations.stopping};
-  state_.scheduler.BeginPass(view_->asked);
-  ReconcileNotes(pass);
-  NoteKeptDisks(pass);
-  ReconcileAttachments(pass, core_.attaches);
-  ReconcilePendingAttaches(pass, core_.attaches);
-  ReconcileSentinel(pass, core_.plugin);
-  ReconcilePlacement(pass);
-  ReconcileHolders(pass);
-  ReconcileNudge(pass);
-  ReconcileRecords(pass, core_.plugin);
-  ReconcileGroups(pass);
-  deferrals_.Reconcile(pass);
-  FindDelays(pass);
-  FindExcessUsers(pass);
-
-  waiting_.Note(*view_);
-  std::set<std::string> nodes_asked;
-  for (const core::Wait& wait : Waits(&nodes_asked)) {
-    if (!wait.host.empty() && core_.executor.Now() - wait.since < absl::Seconds(10)) pass.Expect();
+void Watcher::NoteNodes(const Cluster& cluster, absl::Time asked) {
+  queries_.Update(facts_, self_, cluster);
+  auto before = std::exchange(facts_.down_since, {});
+  for (const Node& node : *cluster.nodes) {
+    if (!node.up) facts_.down_since[node.id] = before.try_emplace(node.id, asked).first->second;
   }
-  RequestsByNode requests;
-  for (const std::string& node_id : nodes_asked) requests.try_emplace(node_id);
-  GrantPermits(pass, requests);
-  const OwnCalls calls = {core_.plugin, core_.ledger, core_.operations, core_.caller, api_,
-                          state_,       view_};
-  ReconcileSizes(pass, calls, queries_, requests);
-  ReconcileVolumeSnapshots(pass, calls);
-  queries_.Reconcile(pass, std::move(requests));
+}
+
+void Watcher::CarryOutRequests() {
+  expansion_.Reconcile(requests().sizes);
+  if (!requests().tasks_to_stop.empty())
+    core_.executor.Spawn(Evict(core_.tracer, api_, requests().tasks_to_stop));
+  const auto is_task = [](const Container& one) { return !one.task_id.empty(); };
+  reconnect_.Reconcile(requests(), !self_.manager && std::ranges::none_of(containers_, is_task));
+}
+
+absl::Time Watcher::Reconcile() {
+  ReconcilePass pass = {core_, api_, state_, view_, view_->leads() && !core_.operations.stopping};
+  const OwnCalls calls = {core_, api_, state_, view_, self_.driver};
+  state_.scheduler.BeginPass(view_->asked);
+  RunRules(pass, {calls, deferrals_, waiting_, queries_});
   state_.scheduler.EndPass();
   if (view_->leads()) TraceNew(core_.tracer, findings_, pass.findings);
   findings_ = std::move(pass.findings);

@@ -2,7 +2,9 @@
 
 #include "engines/swarm/calls/deferrals.h"
 #include "engines/swarm/explain/waits.h"
+#include "engines/swarm/queries/image.h"
 #include "engines/swarm/queries/queries.h"
+#include "engines/swarm/repairs/reconnect.h"
 #include "engines/swarm/state/pass.h"
 
 namespace shim::swarm {
@@ -37,12 +39,12 @@ class Watcher {
   async::Task<> Survey();
   const Queries& queries() const { return queries_; }
 
-  // Whether the leader lets this node mount that volume, by Swarm's ID, as of a fresh poll.
-  async::Task<bool> HasPermit(std::string volume_id);
+  // What the leader asks of this node. Look polls anew, and says whether that has succeeded.
+  const Requests& requests() const { return queries_.own_requests(); }
+  async::Task<bool> Look();
 
-  // Makes the holders' image, unless this node has it.
-  async::Future<> ProvideImage();
-  const absl::Status& image_trouble() const { return image_trouble_; }
+  OwnImage& image() { return image_; }
+  Reconnect& reconnect() { return reconnect_; }
 
   // Swarm has called the controller.
   void Connected();
@@ -51,35 +53,36 @@ class Watcher {
   // Whether this node leads, and Swarm has connected to it without doing so.
   bool HasOldCapabilities() const;
   // Empty without a view.
-  std::vector<core::Wait> Waits(std::set<std::string>* nodes_asked = nullptr) const;
+  std::vector<core::Wait> Waits() const;
   // By the shim's time. Nothing for a task that does not wait.
   std::optional<absl::Time> WaitingSince(const Task& task) const { return waiting_.SinceOf(task); }
   ReconcilerState& state() { return state_; }
+  const ReconcilerState& state() const { return state_; }
 
  private:
   async::Task<> Watch();
   async::Task<absl::Status> Poll(absl::Time asked);
-  async::Task<> AwaitImage();
-  bool NeedsImage() const;
+  void NoteNodes(const Cluster& cluster, absl::Time asked);
+  void CarryOutRequests();
   bool MayRest() const;
   async::Task<> Rest(absl::Time until);
   async::Task<> StirOnEvents();
-  absl::Time RunRules();
+  absl::Time Reconcile();
   void SetTrouble(const absl::Status& status);
 
   const core::Services core_;
   Api& api_;
   const absl::Duration interval_;
-  ReconcilerState state_{{core_.executor, kPacing}};
+  ReconcilerState state_{core_.executor};
   absl::Status trouble_ = absl::UnavailableError("it has not answered yet");
   Self self_;
   std::vector<Container> containers_;
   std::shared_ptr<const ClusterView> view_;
   Findings findings_;
   absl::Time last_asked_ = absl::InfinitePast();
-  absl::Status image_trouble_;
-  absl::Time image_checked_ = absl::InfinitePast();
-  async::Future<> image_provided_ = async::Future<>::Ready({});
+  NodeFacts facts_;
+  OwnImage image_{core_, api_};
+  Reconnect reconnect_{core_};
   WaitingTasks waiting_{core_.ledger};
   NodeExpansion expansion_{core_, state_.changed};
   Queries queries_{core_, api_, expansion_, state_.changed};

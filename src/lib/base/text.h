@@ -23,4 +23,7 @@ inline std::string Why(const absl::Status& status) { return std::string(status.m
 // The same error, with "`context`: " in front.
 absl::Status Within(const std::string& context, const absl::Status& status);
 
+// A message may hold only UTF-8, so any other text is escaped.
+inline std::string Utf8(const std::string& text) { return IsUtf8(text) ? text : Printable(text); }
+
 }  // namespace shim::base

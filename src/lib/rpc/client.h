@@ -8,22 +8,6 @@ struct grpc_channel;
 
 namespace shim::rpc {
 
-// A call of any shape, for one thread. Destroying it cancels the call.
-class Stream {
- public:
-  ~Stream();
-  bool Write(std::string message);
-  void CloseWrites();
-  std::optional<std::string> Read();  // Nothing once the server has finished.
-  Response Finish();                  // Skips what has not been read.
-
- private:
-  friend class Client;
-  struct State;
-  Stream();
-  std::unique_ptr<State> state_;
-};
-
 // Blocking calls to a Unix socket, from any number of threads. It connects when it is first used,
 // and again whenever it has to.
 class Client {
@@ -33,8 +17,8 @@ class Client {
   explicit Client(const std::string& path, bool patient = false);
 
   Response Call(Request request) const;
-  // The request's body is not sent.
-  std::unique_ptr<Stream> Open(const Request& request) const;
+  const std::shared_ptr<grpc_channel>& channel() const { return channel_; }
+  bool patient() const { return patient_; }
 
  private:
   std::shared_ptr<grpc_channel> channel_;

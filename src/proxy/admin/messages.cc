@@ -20,10 +20,6 @@ google::protobuf::Timestamp StampOf(absl::Time time) {
   return stamp;
 }
 
-std::string Utf8(const std::string& text) {
-  return base::IsUtf8(text) ? text : base::Printable(text);
-}
-
 std::string Name(Level level) {
   constexpr std::array kNames = {"ok", "note", "warning", "problem"};
   return kNames.at(static_cast<size_t>(level));

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "admin.pb.h"
+#include "lib/base/text.h"
 
 // Small conveniences for the messages of proto/admin.proto.
 namespace shim {
@@ -16,8 +17,7 @@ namespace admin {
 absl::Time TimeOf(const google::protobuf::Timestamp& stamp);
 google::protobuf::Timestamp StampOf(absl::Time time);
 
-// A message may hold only UTF-8, so any other text is escaped.
-std::string Utf8(const std::string& text);
+using base::Utf8;
 
 enum class Level { kOk, kNote, kWarning, kProblem };
 std::string Name(Level level);

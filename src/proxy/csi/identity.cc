@@ -143,6 +143,14 @@ bool SaysNotReady(const MethodFacts& method, const std::string& body) {
          !probe.ready().value();
 }
 
+void AlterVolumeLimit(std::string& body) {
+  absl::StatusOr<v1::NodeGetInfoResponse> info = ParseResponse<v1::NodeGetInfoResponse>(body);
+  if (!info.ok()) return;
+  const int64_t limit = info->max_volumes_per_node();  // 0 is none.
+  info->set_max_volumes_per_node(limit > 1 ? limit - 1 : std::numeric_limits<int32_t>::max());
+  body = info->SerializeAsString();
+}
+
 void ClaimAttach(std::string& body) {
   core::PluginFacts facts;
   if (!ReadControllerCapabilities(body, facts).ok() || facts.attaches) return;

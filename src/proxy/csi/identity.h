@@ -29,6 +29,9 @@ std::string VolumeStatsRequest(const std::string& volume_id, const std::string& 
 std::optional<std::string> FullCapabilities(const MethodFacts& method);
 bool SaysNotReady(const MethodFacts& method, const std::string& body);
 
+// Changes the limit of volumes in the answer to NodeGetInfo, by as little as can be.
+void AlterVolumeLimit(std::string& body);
+
 // Appends PUBLISH_UNPUBLISH_VOLUME to a controller's capabilities, unless it is among them.
 void ClaimAttach(std::string& body);
 

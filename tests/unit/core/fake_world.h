@@ -49,6 +49,7 @@ class FakeWorld : public testing::Test, Plugin, Host, LedgerStorage, Trace {
     return Ready<absl::StatusOr<PluginFacts>>(PluginFacts{"fake", "1", true, true, true});
   }
   async::Future<absl::StatusOr<std::string>> NodeId() override { return Ready(node_id); }
+  void ChangeNodeInfo() override {}
   async::Future<absl::StatusOr<Segments>> NodeTopology() override {
     return Ready<absl::StatusOr<Segments>>(Segments());
   }

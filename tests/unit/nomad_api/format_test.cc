@@ -1,4 +1,5 @@
-// format-1.json holds Variables that release 32030e7 wrote in a real cluster, by their paths.
+// Variables that releases wrote in a real cluster, by their paths: format-1.json has those of
+// 32030e7, and 6be24f3.json those of that release.
 #include <gmock/gmock.h>
 
 #include <fstream>
@@ -16,8 +17,8 @@ using testing::Optional;
 
 const nomad::Paths kPaths("sample");
 
-nomad::Variable Stored(const std::string& path) {
-  const Json all = Json::parse(std::ifstream(SOURCE_DIR "/tests/unit/nomad_api/format-1.json"));
+nomad::Variable Stored(const std::string& path, const std::string& file = "format-1") {
+  const Json all = Json::parse(std::ifstream(SOURCE_DIR "/tests/unit/nomad_api/" + file + ".json"));
   return VariableOf(all.at(path)).value();
 }
 
@@ -48,6 +49,17 @@ TEST(NomadFormat1, ASavedRegistrationOpensWhole) {
   EXPECT_THAT(saved.withheld.secret_names, Optional(ElementsAre("password")));
   EXPECT_EQ(Json::parse(saved.spec)["Parameters"]["tier"], "fast");
   EXPECT_EQ(nomad::Encode(saved), variable.items);
+}
+
+TEST(Nomad6be24f3, AMountAndItsAttachmentOpenWhole) {
+  const nomad::Mount mount =
+      nomad::DecodeMount(Stored(kPaths.Mount("vol-1", "disk-n1"), "6be24f3")).value();
+  EXPECT_EQ(mount.volume_id, "vol-1");
+  EXPECT_EQ(mount.node, "disk-n1");
+  EXPECT_EQ(mount.node_id, nomad::HolderOf(Stored(kPaths.Acting(), "6be24f3")).node_id);
+  EXPECT_FALSE(mount.read_only);  // It does not say, so it counts as a writer's.
+  const nomad::Variable attached = Stored(kPaths.Attachment("vol-1", "disk-n1"), "6be24f3");
+  EXPECT_EQ(nomad::Encode(nomad::DecodeAttachment(attached).value()), attached.items);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "lib/rpc/client.h"
 #include "lib/rpc/server.h"
 #include "lib/rpc/socket.h"
+#include "support/stream.h"
 
 namespace shim::rpc {
 namespace {
@@ -55,7 +56,7 @@ TEST_F(Rpc, StreamsGoBothWays) {
     }
     call->Answer({.status = {absl::StatusCode::kAborted, "end", "more"}, .trailers = {{"k", "v"}}});
   });
-  const auto stream = Client(path_).Open({"/a/B"});
+  const auto stream = rpc::Open(Client(path_), {"/a/B"});
   for (const std::string word : {"a", "", "c"}) {
     ASSERT_TRUE(stream->Write(word));
     EXPECT_EQ(stream->Read(), word + "!");
@@ -74,7 +75,7 @@ TEST_F(Rpc, ACallThatIsKeptDoesNotHoldUpTheServersEnd) {
     kept = call;
     arrived.Notify();
   });
-  const auto stream = Client(path_).Open({"/a/B"});
+  const auto stream = rpc::Open(Client(path_), {"/a/B"});
   stream->Write("x");
   arrived.WaitForNotification();
   server.reset();

@@ -113,6 +113,27 @@ TEST_F(LedgerStore, FormatOneAlwaysOpens) {
   EXPECT_THAT(SetAside(), IsEmpty());
 }
 
+TEST_F(LedgerStore, ALeadersLedgerOf6be24f3OpensWhole) {
+  RunSql(Bytes(SOURCE_DIR "/tests/unit/sqlite/6be24f3-leader.sql"));
+  const core::Records records = Store(folder.path()).Open().value();
+  ASSERT_EQ(records.volumes.size(), 2);
+  EXPECT_EQ(records.volumes.front().name, "db");
+  EXPECT_EQ(records.volumes.front().steps.at(0).place, "b");
+  EXPECT_EQ(records.creations.size(), 2);
+  EXPECT_EQ(records.notes.size(), 6);
+  EXPECT_TRUE(records.notes.contains("swarm/kept/vol-3"));
+}
+
+TEST_F(LedgerStore, AWorkersLedgerOf6be24f3OpensWhole) {
+  RunSql(Bytes(SOURCE_DIR "/tests/unit/sqlite/6be24f3-worker.sql"));
+  const core::Records records = Store(folder.path()).Open().value();
+  ASSERT_EQ(records.volumes.size(), 2);
+  const core::Step& publish = records.volumes.front().steps.at(1);
+  EXPECT_EQ(publish.level, Level::kPublished);
+  EXPECT_EQ(publish.staging_path, "/data/staged/lwb4xlw6hejnphzljumyem5zt");
+  EXPECT_EQ(publish.state, StepState::kHeld);
+}
+
 TEST_F(LedgerStore, EveryFieldComesBack) {
   WriteSample();
   const auto records = Store(folder.path()).Open();

@@ -26,15 +26,28 @@ TEST(Answers, ArriveWhole) {
 
 TEST(Requests, ArriveWholeOrNotAtAll) {
   const swarm::Requests requests = {
-      {{"v1", "zone=a"}},
-      {"v2"},
+      {{"v1", {"7.1"}},
+       {"v2", {"7.2", core::Context()}},
+       {"v3", {"7.3", core::Context{{"device", "b"}}}}},
+      {"task"},
+      {"vol-2"},
       {{"vol-3", {int64_t{1} << 40}}, {"vol-4", {.size = 1, .block = true}}}};
   EXPECT_EQ(DecodeRequests(EncodeRequests(requests)), requests);
-  EXPECT_EQ(DecodeRequests(R"({"format":"2","permits":["v2"]})"), swarm::Requests());
+  EXPECT_EQ(DecodeRequests(R"({"format":3,"unreported":["vol-2"]})"), swarm::Requests());
 }
 
-TEST(Answers, AnOlderShimsHasNoVersionAndNoTopology) {
-  EXPECT_EQ(DecodeAnswer(R"({"failing":[],"format":"1","slow":[]})"), swarm::NodeAnswer());
+TEST(Answers, AShimOfAnotherVersionIsNotHeard) {
+  EXPECT_EQ(DecodeAnswer(R"({"failing":[],"format":"1","slow":[],"version":"0.1.0"})"),
+            std::nullopt);
+}
+
+TEST(Answers, AnErrorThatIsCutInsideACharacterStillArrives) {
+  std::string error = "x";
+  while (error.size() < 3000) error += "é";
+  const swarm::NodeAnswer answer = {.failing = {{.error = error}}, .version = "1"};
+  EXPECT_THAT(
+      DecodeAnswer(EncodeAnswer(answer)).value_or(swarm::NodeAnswer()).failing,
+      testing::ElementsAre(testing::Field(&core::FailingCall::error, testing::StartsWith("x"))));
 }
 
 TEST(Answers, ANodeWithoutATopologyDiffersFromOneThatHasNotSaid) {

@@ -162,14 +162,6 @@ TEST_F(SessionTest, SaysThatAContainerDoesNotRunOnlyIfDockerDoes) {
 }
 
 // From 29.7, Docker gives the error of the pull.
-TEST_F(SessionTest, AQueryThatANodeRejectsInAnyWordsMeansThatItHasNoShim) {
-  Set("/services/q/logs", "");
-  Set("/tasks", R"([{"Status": {"State": "preparing"}}])");
-  EXPECT_TRUE(absl::IsNotFound(session_.ReadAnswer("q").status()));
-  Set("/tasks", R"([{"Status": {"State": "rejected", "Err": "dial tcp: connection refused"}}])");
-  EXPECT_EQ(session_.ReadAnswer("q"), absl::StatusOr<swarm::NodeAnswer>(swarm::NodeAnswer()));
-}
-
 TEST_F(SessionTest, AnInspectThatMatchedANameIsNoAnswer) {
   Set("/volumes/abc", R"({"Name": "abc", "Driver": "local"})");
   EXPECT_EQ(session_.InspectVolume("abc").status().code(), absl::StatusCode::kDataLoss);
@@ -178,11 +170,10 @@ TEST_F(SessionTest, AnInspectThatMatchedANameIsNoAnswer) {
 
 TEST_F(SessionTest, KnowsOnlyItsOwnPluginsHolders) {
   const swarm::Holder holder = {"volume-0", "node-1", true};
-  ASSERT_TRUE(session_.CreateHolder(holder, "data-0").ok());
+  ASSERT_TRUE(session_.Store(swarm::NewHolder{holder, "data-0"}).ok());
   const Json service = {{"ID", "s"}, {"Spec", LastBody()}};
   EXPECT_EQ(ReadService(service, "disk:latest").value()->holder, holder);
   EXPECT_EQ(ReadService(service, "other:latest").value()->holder, std::nullopt);
-  EXPECT_NE(NetworkName("disk:latest"), NetworkName("other:latest"));
 }
 
 // Format 1, as shims have stored it in swarms.

@@ -15,7 +15,7 @@ constexpr absl::Duration kStorePatience = absl::Seconds(2);
 constexpr absl::Duration kStoreRetry = absl::Milliseconds(250);
 
 // By NoteKey: an attach that has no record. The prefix is part of the ledger's format.
-constexpr core::Notes<core::Mark> kUnrecorded("unnoted ");
+constexpr core::Notes<core::Flag> kUnrecorded("unnoted ");
 
 std::string NoteKey(const std::string& volume_id, const std::string& node) {
   return Key(volume_id) + " " + Key(node);

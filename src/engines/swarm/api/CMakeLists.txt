@@ -1,1 +1,1 @@
-shim_part(swarm_api shim_config shim_docker shim_loop shim_swarm)
+shim_part(swarm_api shim_config shim_docker shim_loop shim_query_proto shim_swarm)

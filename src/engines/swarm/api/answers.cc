@@ -1,119 +1,127 @@
 #include "engines/swarm/api/answers.h"
 
-#include "engines/swarm/api/specs.h"
+#include <google/protobuf/util/json_util.h>
+
+#include "lib/base/text.h"
+#include "query.pb.h"
 
 namespace shim::swarm_api {
 namespace {
 
-using http::Json;
-using http::Text;
+using query::Answer;
 
+constexpr int kMessageFormat = 2;
 constexpr size_t kLongestError = 1000;
-constexpr size_t kLongestList = 90'000;  // In bytes.
+constexpr size_t kLongestList = 50'000;  // In bytes, which JSON at most triples.
 
-template <typename T>
-Json EncodeList(const std::vector<T>& items, Json (*encode)(const T&)) {
-  Json list = Json::array();
+std::string Print(const google::protobuf::Message& message) {
+  std::string text;
+  return google::protobuf::util::MessageToJsonString(message, &text).ok() ? text : "";
+}
+
+template <typename Message>
+std::optional<Message> Parse(const std::string& text) {
+  Message message;
+  google::protobuf::util::JsonParseOptions options;
+  options.ignore_unknown_fields = true;
+  const bool parsed = google::protobuf::util::JsonStringToMessage(text, &message, options).ok();
+  return parsed && message.format() == kMessageFormat ? std::optional(message) : std::nullopt;
+}
+
+void Put(const core::FailingCall& call, Answer::Call& to) {
+  to.set_method(core::Name(call.method));
+  to.set_volume_id(call.volume_id);
+  to.set_name(call.name);
+  to.set_node_id(call.node_id);
+  to.set_error(base::Utf8(call.error.substr(0, kLongestError)));
+  to.set_lasting(call.lasting);
+}
+
+void Put(const core::Notice& notice, Answer::Notice& to) {
+  to.set_topic(notice.topic);
+  to.set_text(base::Utf8(notice.text));
+  to.set_remedy(notice.remedy);
+  to.set_problem(notice.problem);
+}
+
+void Put(const core::Usage::Amount& amount, Answer::Amount& to) {
+  to.set_used(amount.used);
+  to.set_total(amount.total);
+}
+
+void Put(const swarm::VolumeAnswer& volume, Answer::Volume& to) {
+  to.set_id(volume.id);
+  for (const core::Step& step : volume.steps) {
+    Answer::Step& one = *to.add_steps();
+    one.set_staged(step.level == core::Level::kStaged);
+    one.set_path(step.place);
+    one.set_since(absl::ToUnixSeconds(step.since));
+    one.set_uncertain(step.uncertain());
+  }
+  for (const core::SickMount& sick : volume.sick_mounts) {
+    Answer::SickMount& one = *to.add_sick_mounts();
+    one.set_path(sick.path);
+    one.set_cause(sick.cause);
+    one.set_text(base::Utf8(sick.text));
+    one.set_remedy(sick.remedy);
+  }
+  to.set_last_error(base::Utf8(volume.last_error));
+  to.set_last_error_time(absl::ToUnixSeconds(volume.last_error_time));
+  to.set_grown_to(volume.grown_to);
+  if (!volume.usage) return;
+  Answer::Usage& usage = *to.mutable_usage();
+  if (volume.usage->bytes) Put(*volume.usage->bytes, *usage.mutable_bytes());
+  if (volume.usage->inodes) Put(*volume.usage->inodes, *usage.mutable_inodes());
+  usage.set_unknown(base::Utf8(volume.usage->unknown));
+  usage.set_measured(absl::ToUnixSeconds(volume.usage->measured));
+}
+
+template <typename Items, typename Field>
+void PutAll(const Items& items, Field& to) {
   size_t size = 0;
-  for (const T& item : items) {
-    Json one = encode(item);
-    size += http::Dump(one).size();
-    if (size > kLongestList) break;
-    list.push_back(std::move(one));
+  for (const auto& item : items) {
+    auto& one = *to.Add();
+    Put(item, one);
+    size += one.ByteSizeLong();
+    if (size > kLongestList) return to.RemoveLast();
   }
-  return list;
 }
 
-Json EncodeCall(const core::FailingCall& call) {
-  return {{"method", core::Name(call.method)},
-          {"volume_id", call.volume_id},
-          {"name", call.name},
-          {"node_id", call.node_id},
-          {"error", call.error.substr(0, kLongestError)},
-          {"lasting", call.lasting}};
-}
-
-Json EncodeNotice(const core::Notice& notice) {
-  return {{"topic", notice.topic},
-          {"text", notice.text},
-          {"remedy", notice.remedy},
-          {"problem", notice.problem}};
-}
-
-Json EncodeStep(const core::Step& step) {
-  return {{"state", core::Name(step.level)},
-          {"path", step.place},
-          {"since", absl::ToUnixSeconds(step.since)},
-          {"uncertain", step.uncertain()}};
-}
-
-Json EncodeSickMount(const core::SickMount& sick) {
-  return {{"path", sick.path}, {"cause", sick.cause}, {"text", sick.text}, {"remedy", sick.remedy}};
-}
-
-Json EncodeUsage(const core::Usage& usage) {
-  const auto pair = [](const std::optional<core::Usage::Amount>& amount) {
-    return amount ? Json{{"used", amount->used}, {"total", amount->total}} : Json();
-  };
-  return {{"bytes", pair(usage.bytes)},
-          {"inodes", pair(usage.inodes)},
-          {"unknown", usage.unknown},
-          {"measured", absl::ToUnixSeconds(usage.measured)}};
-}
-
-core::Usage DecodeUsage(const Json& json) {
-  const auto amount = [](const Json& pair) -> std::optional<core::Usage::Amount> {
-    if (!pair.is_object()) return std::nullopt;
-    return core::Usage::Amount{http::Number(pair, {"used"}), http::Number(pair, {"total"})};
-  };
-  return {amount(http::At(json, {"bytes"})), amount(http::At(json, {"inodes"})),
-          Text(json, {"unknown"}), absl::FromUnixSeconds(http::Number(json, {"measured"}))};
-}
-
-Json EncodeVolume(const swarm::VolumeAnswer& volume) {
-  return {{"id", volume.id},
-          {"steps", EncodeList(volume.steps, EncodeStep)},
-          {"sick_mounts", EncodeList(volume.sick_mounts, EncodeSickMount)},
-          {"last_error", volume.last_error},
-          {"last_error_time", absl::ToUnixSeconds(volume.last_error_time)},
-          {"usage", volume.usage ? EncodeUsage(*volume.usage) : Json()},
-          {"grown_to", volume.grown_to}};
-}
-
-swarm::VolumeAnswer DecodeVolume(const Json& json) {
-  swarm::VolumeAnswer volume = {
-      .id = Text(json, {"id"}),
-      .last_error = Text(json, {"last_error"}),
-      .last_error_time = absl::FromUnixSeconds(http::Number(json, {"last_error_time"})),
-      .grown_to = http::Number(json, {"grown_to"})};
-  if (const Json& usage = http::At(json, {"usage"}); usage.is_object())
-    volume.usage = DecodeUsage(usage);
-  for (const Json& step : http::Items(json, {"steps"})) {
-    const bool staged = Text(step, {"state"}) == core::Name(core::Level::kStaged);
-    volume.steps.push_back({.level = staged ? core::Level::kStaged : core::Level::kPublished,
-                            .place = Text(step, {"path"}),
-                            .since = absl::FromUnixSeconds(http::Number(step, {"since"})),
-                            .state = http::Flag(step, {"uncertain"}) ? core::StepState::kUncertain
-                                                                     : core::StepState::kHeld});
+swarm::VolumeAnswer VolumeOf(const Answer::Volume& told) {
+  swarm::VolumeAnswer volume = {.id = told.id(),
+                                .last_error = told.last_error(),
+                                .last_error_time = absl::FromUnixSeconds(told.last_error_time()),
+                                .grown_to = told.grown_to()};
+  for (const Answer::Step& step : told.steps()) {
+    volume.steps.push_back(
+        {.level = step.staged() ? core::Level::kStaged : core::Level::kPublished,
+         .place = step.path(),
+         .since = absl::FromUnixSeconds(step.since()),
+         .state = step.uncertain() ? core::StepState::kUncertain : core::StepState::kHeld});
   }
-  for (const Json& sick : http::Items(json, {"sick_mounts"})) {
-    volume.sick_mounts.push_back({Text(sick, {"path"}), Text(sick, {"cause"}), Text(sick, {"text"}),
-                                  Text(sick, {"remedy"})});
-  }
+  for (const Answer::SickMount& sick : told.sick_mounts())
+    volume.sick_mounts.push_back({sick.path(), sick.cause(), sick.text(), sick.remedy()});
+  if (!told.has_usage()) return volume;
+  const Answer::Usage& usage = told.usage();
+  volume.usage = {.unknown = usage.unknown(), .measured = absl::FromUnixSeconds(usage.measured())};
+  if (usage.has_bytes()) volume.usage->bytes = {usage.bytes().used(), usage.bytes().total()};
+  if (usage.has_inodes()) volume.usage->inodes = {usage.inodes().used(), usage.inodes().total()};
   return volume;
 }
 
-std::vector<core::FailingCall> DecodeCalls(const Json::array_t& list) {
+std::vector<core::FailingCall> CallsOf(
+    const google::protobuf::RepeatedPtrField<Answer::Call>& told) {
   std::vector<core::FailingCall> calls;
-  for (const Json& one : list) {
-    const std::optional<core::Method> method = core::MethodNamed(Text(one, {"method"}));
-    if (!method) continue;
-    calls.push_back({.method = *method,
-                     .volume_id = Text(one, {"volume_id"}),
-                     .name = Text(one, {"name"}),
-                     .node_id = Text(one, {"node_id"}),
-                     .error = Text(one, {"error"}),
-                     .lasting = http::Flag(one, {"lasting"})});
+  for (const Answer::Call& one : told) {
+    if (const std::optional<core::Method> method = core::MethodNamed(one.method()))
+      calls.push_back({*method,
+                       one.volume_id(),
+                       one.name(),
+                       one.node_id(),
+                       one.error(),
+                       {},
+                       {},
+                       one.lasting()});
   }
   return calls;
 }
@@ -121,55 +129,62 @@ std::vector<core::FailingCall> DecodeCalls(const Json::array_t& list) {
 }  // namespace
 
 std::string EncodeRequests(const swarm::Requests& requests) {
-  Json json = {{"format", kFormat},
-               {"topologies", requests.topologies},
-               {"permits", requests.permits},
-               {"sizes", Json::object()}};
-  for (const auto& [id, growth] : requests.sizes) {
-    json["sizes"][id] = growth.size;
-    if (growth.block) json["blocks"].push_back(id);
+  query::Requests message;
+  message.set_format(kMessageFormat);
+  for (const auto& [id, grant] : requests.grants) {
+    query::Requests::Grant& one = (*message.mutable_grants())[id];
+    one.set_token(grant.token);
+    one.set_attached(grant.publish_context.has_value());
+    if (const auto& context = grant.publish_context)
+      one.mutable_publish_context()->insert(context->begin(), context->end());
   }
-  return http::Dump(json);
+  for (const std::string& id : requests.tasks_to_stop) message.add_tasks_to_stop(id);
+  for (const std::string& id : requests.unreported) message.add_unreported(id);
+  for (const auto& [id, growth] : requests.sizes) {
+    (*message.mutable_sizes())[id].set_size(growth.size);
+    (*message.mutable_sizes())[id].set_block(growth.block);
+  }
+  return Print(message);
 }
 
 swarm::Requests DecodeRequests(const std::string& text) {
-  const Json json = http::ParseJson(text).value_or(Json());
-  swarm::Requests requests;
-  if (Text(json, {"format"}) != kFormat) return requests;
-  for (const auto& [id, topology] : http::Members(json, {"topologies"}))
-    requests.topologies[id] = Text(topology);
-  for (const std::string& id : http::Texts(json, {"permits"})) requests.permits.insert(id);
-  const std::vector<std::string> blocks = http::Texts(json, {"blocks"});
-  for (const auto& [id, size] : http::Members(json, {"sizes"}))
-    requests.sizes[id] = {http::Number(size), std::ranges::count(blocks, id) > 0};
+  const query::Requests message = Parse<query::Requests>(text).value_or(query::Requests());
+  swarm::Requests requests = {
+      .tasks_to_stop = {message.tasks_to_stop().begin(), message.tasks_to_stop().end()},
+      .unreported = {message.unreported().begin(), message.unreported().end()}};
+  for (const auto& [id, grant] : message.grants()) {
+    requests.grants[id].token = grant.token();
+    if (grant.attached())
+      requests.grants[id].publish_context.emplace(grant.publish_context().begin(),
+                                                  grant.publish_context().end());
+  }
+  for (const auto& [id, growth] : message.sizes())
+    requests.sizes[id] = {growth.size(), growth.block()};
   return requests;
 }
 
 std::string EncodeAnswer(const swarm::NodeAnswer& answer) {
-  return http::Dump({{"format", kFormat},
-                     {"failing", EncodeList(answer.failing, EncodeCall)},
-                     {"slow", EncodeList(answer.slow, EncodeCall)},
-                     {"version", answer.version},
-                     {"topology", answer.topology ? Json(*answer.topology) : Json()},
-                     {"volumes", EncodeList(answer.volumes, EncodeVolume)},
-                     {"notices", EncodeList(answer.notices, EncodeNotice)}});
+  Answer message;
+  message.set_format(kMessageFormat);
+  message.set_version(answer.version);
+  if (const auto& topology = answer.topology)
+    message.mutable_topology()->mutable_segments()->insert(topology->begin(), topology->end());
+  PutAll(answer.failing, *message.mutable_failing());
+  PutAll(answer.slow, *message.mutable_slow());
+  PutAll(answer.notices, *message.mutable_notices());
+  PutAll(answer.volumes, *message.mutable_volumes());
+  return Print(message);
 }
 
 std::optional<swarm::NodeAnswer> DecodeAnswer(const std::string& line) {
-  const Json json = http::ParseJson(line).value_or(Json());
-  if (Text(json, {"format"}) != kFormat) return std::nullopt;
-  swarm::NodeAnswer answer = {DecodeCalls(http::Items(json, {"failing"})),
-                              DecodeCalls(http::Items(json, {"slow"})), Text(json, {"version"})};
-  if (http::At(json, {"topology"}).is_object()) {
-    core::Segments& segments = answer.topology.emplace();
-    for (const auto& [key, value] : http::Members(json, {"topology"})) segments[key] = Text(value);
-  }
-  for (const Json& volume : http::Items(json, {"volumes"}))
-    answer.volumes.push_back(DecodeVolume(volume));
-  for (const Json& notice : http::Items(json, {"notices"})) {
-    answer.notices.push_back({Text(notice, {"topic"}), Text(notice, {"text"}),
-                              Text(notice, {"remedy"}), "", http::Flag(notice, {"problem"})});
-  }
+  const std::optional<Answer> told = Parse<Answer>(line);
+  if (!told) return std::nullopt;
+  swarm::NodeAnswer answer = {CallsOf(told->failing()), CallsOf(told->slow()), told->version()};
+  if (told->has_topology())
+    answer.topology.emplace(told->topology().segments().begin(), told->topology().segments().end());
+  for (const Answer::Volume& volume : told->volumes()) answer.volumes.push_back(VolumeOf(volume));
+  for (const Answer::Notice& one : told->notices())
+    answer.notices.push_back({one.topic(), one.text(), one.remedy(), "", one.problem()});
   return answer;
 }
 

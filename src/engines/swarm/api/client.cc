@@ -16,7 +16,7 @@ constexpr char kDockerSocket[] = "/var/run/docker.sock";
 // What a change was decided on grows old while it waits behind others.
 constexpr std::chrono::seconds kQueuePatience(5);
 
-// Runs a Session's calls off the loop. Snapshots, changes, the guard, queries and the slow import
+// Runs a Session's calls off the loop. Polls, changes, the guard, queries and the slow import
 // of an image each have their own thread, so that none waits for another.
 class ThreadedApi final : public swarm::Api {
  public:
@@ -43,7 +43,8 @@ class ThreadedApi final : public swarm::Api {
     return list.reply = On(guard_, send, driver);
   }
   Reply<bool> Runs(const std::string& id) override { return On(guard_, &Session::Runs, id); }
-  Done ProvideHolderImage() override { return On(images_, &Session::ProvideHolderImage); }
+  Done Kill(const std::string& id) override { return On(queries_, &Session::Kill, id); }
+  Done ProvideImage() override { return On(images_, &Session::ProvideImage); }
   Reply<swarm::Cluster> Poll() override { return On(polls_, &Session::Poll); }
   Reply<bool> HasGlobalUser(const swarm::Volume& volume) override {
     return On(guard_, &Session::HasGlobalUser, volume);
@@ -57,21 +58,13 @@ class ThreadedApi final : public swarm::Api {
   Reply<swarm::Task> InspectTask(const std::string& id) override {
     return On(changes_, &Session::InspectTask, id);
   }
-  Done CreateHolder(const swarm::Holder& holder, const std::string& volume_name) override {
-    return On(changes_, &Session::CreateHolder, holder, volume_name);
+  Done Store(const swarm::OwnObject& object) override {
+    return On(changes_, &Session::Store, object);
   }
-  Done RemoveHolderNetwork() override { return On(changes_, &Session::RemoveHolderNetwork); }
-  Reply<std::string> CreateNudge() override { return On(changes_, &Session::CreateNudge); }
-  Done RemoveService(const std::string& id) override {
-    return On(changes_, &Session::RemoveService, id);
+  Done Remove(swarm::Kind kind, const std::string& id) override {
+    return On(changes_, &Session::Remove, kind, id);
   }
   Done TouchNode(const std::string& id) override { return On(changes_, &Session::TouchNode, id); }
-  Done CreateQuery(const swarm::Query& query) override {
-    return On(changes_, &Session::CreateQuery, query);
-  }
-  Done AnswerInLabel(const swarm::Service& query, const swarm::NodeAnswer& answer) override {
-    return On(queries_, &Session::AnswerInLabel, query, answer);
-  }
   Done AnswerInContainer(const std::string& id, const swarm::NodeAnswer& answer) override {
     return On(queries_, &Session::AnswerInContainer, id, answer);
   }
@@ -81,15 +74,8 @@ class ThreadedApi final : public swarm::Api {
   Done Steer(const swarm::Service& service, const std::set<std::string>& avoided) override {
     return On(changes_, &Session::Steer, service, avoided);
   }
-  Done Unsteer(const swarm::Service& service) override {
-    return On(changes_, &Session::Unsteer, service);
-  }
-  Done CreateSentinel() override { return On(changes_, &Session::CreateSentinel); }
   Done SetAvailability(const swarm::Volume& volume, swarm::Availability availability) override {
     return On(changes_, &Session::SetAvailability, volume, availability);
-  }
-  Done RemoveRecord(const std::string& id) override {
-    return On(changes_, &Session::RemoveRecord, id);
   }
   Done Save(const std::string& id) override { return On(changes_, &Session::Save, id); }
   Done CheckRestorable(const swarm::Saved& saved) override {
@@ -97,18 +83,6 @@ class ThreadedApi final : public swarm::Api {
   }
   Done Restore(const swarm::Saved& saved) override {
     return On(changes_, &Session::Restore, saved);
-  }
-  Done CreateSentinelWith(const std::string& name, const swarm::SecretIds& secrets) override {
-    return On(changes_, &Session::CreateSentinelWith, name, secrets);
-  }
-  Done StoreDisk(const swarm::Disk& disk) override {
-    return On(changes_, &Session::StoreDisk, disk);
-  }
-  Done StoreSnapshot(const swarm::VolumeSnapshot& snapshot) override {
-    return On(changes_, &Session::StoreSnapshot, snapshot);
-  }
-  Done RemoveConfig(const std::string& id) override {
-    return On(changes_, &Session::RemoveConfig, id);
   }
 
  private:

@@ -71,6 +71,17 @@ Read<swarm::Disk> ReadDisk(const Json& config, const std::string& driver) {
   return disk;
 }
 
+Json HandoverSpec(const std::string& driver, const swarm::Handover& handover) {
+  return Spec(driver, "handover", handover.csi_id + " " + handover.csi_node,
+              {{"id", handover.csi_id}, {"node", handover.csi_node}});
+}
+
+Read<swarm::Handover> ReadHandover(const Json& config, const std::string& driver) {
+  const Json entry = EntryOf(config, driver, "handover");
+  if (!entry.is_object()) return std::nullopt;
+  return swarm::Handover{Text(config, {"ID"}), Text(entry, {"id"}), Text(entry, {"node"})};
+}
+
 Json SnapshotSpec(const std::string& driver, const swarm::VolumeSnapshot& snapshot) {
   return Spec(driver, "snapshot", snapshot.name,
               {{"name", snapshot.name},

@@ -7,6 +7,9 @@
 namespace shim::swarm_api {
 
 http::Json DiskSpec(const std::string& driver, const swarm::Disk& disk);
+http::Json HandoverSpec(const std::string& driver, const swarm::Handover& handover);
+Read<swarm::Handover> ReadHandover(const http::Json& config, const std::string& driver);
+
 http::Json SnapshotSpec(const std::string& driver, const swarm::VolumeSnapshot& snapshot);
 
 Read<swarm::Disk> ReadDisk(const http::Json& config, const std::string& driver);

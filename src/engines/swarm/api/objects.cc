@@ -97,7 +97,8 @@ Read<swarm::Node> ReadNode(const Json& node, const std::string& driver) {
                       .leader = http::Flag(node, {"ManagerStatus", "Leader"}),
                       .ready = Text(node, {"Status", "State"}) == "ready",
                       .active = Choose(Text(node, {"Spec", "Availability"}),
-                                       {{"drain", false}, {"pause", false}}, true)};
+                                       {{"drain", false}, {"pause", false}}, true),
+                      .version = http::Number(node, {"Version", "Index"})};
   if (read.id.empty()) return Lacks("a node without an ID");
   if (read.name.empty()) read.name = read.id;
   for (const Json& plugin : Items(node, {"Description", "CSIInfo"})) {
@@ -130,7 +131,6 @@ Read<swarm::Volume> ReadVolume(const Json& volume, const std::string& driver) {
       .options = ContextOf(At(volume, {"Options"}))};
   for (const Json& secret : Items(record, {"Spec", "Secrets"}))
     read.secrets[Text(secret, {"Key"})] = Text(secret, {"Secret"});
-  read.topology_in_context = read.context.contains(core::kTopologyKey);
   const Json& statuses = At(record, {"PublishStatus"});
   if (read.id.empty() || read.name.empty() || !(statuses.is_null() || statuses.is_array())) {
     return Lacks("a cluster volume without an ID, a name or a list of nodes");
@@ -146,7 +146,7 @@ Read<swarm::Volume> ReadVolume(const Json& volume, const std::string& driver) {
                          kInUse),
          .has_context = !http::Members(status, {"PublishContext"}).empty(),
          .declined = !At(status, {"PublishContext", core::kDeclinedKey}).is_null(),
-         .admitted = !At(status, {"PublishContext", core::kAdmittedKey}).is_null()});
+         .granted = !At(status, {"PublishContext", core::kGrantKey}).is_null()});
     if (read.publications.back().node_id.empty()) return Lacks("a volume on a node without an ID");
   }
   return read;
@@ -167,7 +167,8 @@ Read<swarm::Task> ReadTask(const Json& task, const std::string& /*driver*/) {
       .since = TimeOf(At(task, {"Status", "Timestamp"})),
       .mounts = MountsOf(task),
       .created = TimeOf(At(task, {"CreatedAt"})).value_or(absl::UnixEpoch()),
-      .message = Text(task, {"Status", "Err"})};
+      .message = Text(task, {"Status", "Err"}),
+      .version = http::Number(task, {"Version", "Index"})};
   if (read.message.empty()) read.message = Text(task, {"Status", "Message"});
   if (read.id.empty()) return Lacks("a task without an ID");
   if (read.mounts.empty()) return std::nullopt;
@@ -181,7 +182,7 @@ Read<swarm::Service> ReadService(const Json& service, const std::string& driver)
       .name = Text(service, {"Spec", "Name"}),
       .global = !At(mode, {"Global"}).is_null() || !At(mode, {"GlobalJob"}).is_null(),
       .version = http::Number(service, {"Version", "Index"}),
-      .job = !At(mode, {"ReplicatedJob"}).is_null(),
+      .job = !At(mode, {"ReplicatedJob"}).is_null() || !At(mode, {"GlobalJob"}).is_null(),
       .update_paused = Text(service, {"UpdateStatus", "State"}).ends_with("paused"),
       .steered_by = SteeredBy(service),
       .previous_specs = PreviousSpecsOf(service),
@@ -194,7 +195,6 @@ Read<swarm::Service> ReadService(const Json& service, const std::string& driver)
   if (Text(labels, {kRoleLabel}) == "holder") {
     read.holder = {Text(labels, {kVolumeLabel}), Text(labels, {kNodeLabel}),
                    Text(labels, {kWriterLabel}) == "true"};
-    read.on_own_network = !Items(service, {"Spec", "TaskTemplate", "Networks"}).empty();
   }
   if (Text(labels, {kRoleLabel}) == "query") {
     read.query = {Text(labels, {kNodeLabel}),
@@ -203,7 +203,8 @@ Read<swarm::Service> ReadService(const Json& service, const std::string& driver)
                   DecodeAnswer(Text(labels, {kAnswerLabel})),
                   Text(labels, {kSurveyLabel}) == "true",
                   DecodeRequests(Text(service, {"Spec", "TaskTemplate", "ContainerSpec", "Labels",
-                                                kRequestsLabel}))};
+                                                kRequestsLabel})),
+                  read.id};
   }
   return read;
 }
@@ -250,7 +251,9 @@ Read<swarm::Container> ReadContainer(const Json& container, const std::string& d
   read.query = Text(labels, {kRoleLabel}) == "query" && Text(labels, {kDriverLabel}) == driver &&
                Text(labels, {kFormatLabel}) == kFormat;
   if (read.query) read.requests = DecodeRequests(Text(labels, {kRequestsLabel}));
-  if ((read.volume_ids.empty() && !read.query) || state == "exited" || state == "dead")
+  read.task_id = Text(labels, {"com.docker.swarm.task.id"});
+  if ((read.volume_ids.empty() && read.task_id.empty() && !read.query) || state == "exited" ||
+      state == "dead")
     return std::nullopt;
   return read;
 }

@@ -137,18 +137,7 @@ absl::StatusOr<swarm::NodeAnswer> Session::ReadAnswer(const std::string& service
   for (const absl::string_view line : absl::StrSplit(log, '\n')) {
     if (auto answer = DecodeAnswer(std::string(line))) latest = *std::move(answer);
   }
-  if (latest.ok()) return latest;
-  // A shim that can answer provides the image. Docker's words for its lack vary with the version.
-  bool lacks_image = false;
-  const std::string tasks =
-      "/tasks" + http::Query({{"filters", docker::Filters({{"service", service_id}})}});
-  RETURN_IF_ERROR(docker_
-                      .List(tasks, "",
-                            [&](const http::Json& task) {
-                              lacks_image |= http::Text(task, {"Status", "State"}) == "rejected";
-                            })
-                      .status());
-  return lacks_image ? swarm::NodeAnswer() : latest;
+  return latest;
 }
 
 template <typename T>
@@ -178,6 +167,7 @@ absl::StatusOr<swarm::Cluster> Session::PollConfigs() {
   RETURN_IF_ERROR(Parse(reply.body, ReadDisk, cluster_.disks));
   RETURN_IF_ERROR(Parse(reply.body, ReadSnapshot, cluster_.snapshots));
   RETURN_IF_ERROR(Parse(reply.body, ReadPreviousSpec, cluster_.previous_specs));
+  RETURN_IF_ERROR(Parse(reply.body, ReadHandover, cluster_.handovers));
   return cluster_;
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "absl/time/clock.h"
+#include "engines/swarm/api.h"
 #include "engines/swarm/api/objects.h"
 #include "engines/swarm/state/cluster.h"
 #include "lib/docker/client.h"
@@ -24,7 +25,8 @@ class Session {
   absl::StatusOr<bool> HasEvents();
   absl::StatusOr<std::vector<swarm::Container>> Containers(const std::string& driver) const;
   absl::StatusOr<bool> Runs(const std::string& container_id) const;
-  absl::Status ProvideHolderImage() const;
+  absl::Status Kill(const std::string& container_id) const;
+  absl::Status ProvideImage() const;
   absl::Status AnswerInContainer(const std::string& container_id,
                                  const swarm::NodeAnswer& answer) const;
   absl::StatusOr<swarm::Cluster> Poll();
@@ -39,28 +41,16 @@ class Session {
   // Those of Linux, which the managed plugin has on this node beyond Docker's defaults.
   absl::StatusOr<std::vector<std::string>> PluginCapabilities() const;
 
-  absl::Status CreateHolder(const swarm::Holder& holder, const std::string& volume_name) const;
-  absl::Status RemoveHolderNetwork() const;
-  absl::StatusOr<std::string> CreateNudge() const;
-  absl::Status RemoveService(const std::string& id) const;
+  absl::Status Store(const swarm::OwnObject& object) const;
+  absl::Status Remove(swarm::Kind kind, const std::string& id) const;
   absl::Status Steer(const swarm::Service& service, const std::set<std::string>& avoided) const;
-  absl::Status Unsteer(const swarm::Service& service) const;
-  absl::Status CreateSentinel() const;
-  absl::Status CreateSentinelWith(const std::string& name, const swarm::SecretIds& secrets) const;
   absl::Status TouchNode(const std::string& id) const;
-  absl::Status CreateQuery(const swarm::Query& query) const;
-  absl::Status AnswerInLabel(const swarm::Service& query, const swarm::NodeAnswer& answer) const;
   absl::StatusOr<swarm::NodeAnswer> ReadAnswer(const std::string& service_id) const;
   absl::Status SetAvailability(const swarm::Volume& volume, swarm::Availability availability) const;
-  absl::Status RemoveRecord(const std::string& id) const;
 
   absl::Status Save(const std::string& volume_id) const;
   absl::Status CheckRestorable(const swarm::Saved& saved) const;
   absl::Status Restore(const swarm::Saved& saved) const;
-
-  absl::Status StoreDisk(const swarm::Disk& disk) const;
-  absl::Status StoreSnapshot(const swarm::VolumeSnapshot& snapshot) const;
-  absl::Status RemoveConfig(const std::string& id) const;
 
  private:
   template <typename T>
@@ -70,7 +60,6 @@ class Session {
   absl::Status Refresh(const std::string& target, Reader<T> read, swarm::Cluster::List<T>& list);
   template <typename T>
   absl::Status Parse(const std::string& body, Reader<T> read, swarm::Cluster::List<T>& list);
-  absl::Status StoreConfig(const std::string& id, int64_t version, const http::Json& spec) const;
   template <typename T>
   absl::StatusOr<T> Inspect(const std::string& kind, const std::string& id, Reader<T> read) const;
   absl::Status FindDriver();

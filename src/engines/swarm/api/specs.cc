@@ -14,7 +14,7 @@ using http::Json;
 
 Json Service(const std::string& name, const Json& labels, const std::string& node_id) {
   constexpr int64_t kSecond = 1'000'000'000;
-  const Json container = {{"Image", kHolderImage},     {"Args", {"hold"}},
+  const Json container = {{"Image", kOwnImage},        {"Args", {"hold"}},
                           {"Labels", labels},          {"User", "65534:65534"},
                           {"ReadOnly", true},          {"CapabilityDrop", {"ALL"}},
                           {"StopGracePeriod", kSecond}};
@@ -39,15 +39,12 @@ Json Labels(const std::string& driver, const std::string& role) {
   return {{kRoleLabel, role}, {kDriverLabel, driver}, {kFormatLabel, kFormat}};
 }
 
-std::string NetworkName(const std::string& driver) { return "csi-shim-holders-" + Mark(driver); }
-
 Json TaskSpec(const std::string& name, const std::string& driver, const std::string& role,
               const std::string& node_id) {
   Json labels = Labels(driver, role);
   labels[kNodeLabel] = node_id;
   Json spec = Service(name, labels, node_id);
   Json& task = spec["TaskTemplate"];
-  task["ContainerSpec"]["Image"] = kTaskImage;
   task["ContainerSpec"]["TTY"] = true;  // Its log is then plain text.
   task["LogDriver"] = {{"Name", "json-file"}, {"Options", {{"max-size", "1m"}, {"max-file", "2"}}}};
   return spec;
@@ -89,12 +86,11 @@ Json NudgeSpec(const std::string& driver) {
   return Service("csi-shim-nudge-" + Mark(driver), Labels(driver, "nudge"), "none");
 }
 
-Json SentinelSpec(const std::string& driver, const std::string& name,
-                  const swarm::SecretIds& secrets) {
+Json SentinelSpec(const std::string& driver, const swarm::SecretIds& secrets) {
   const Json access = {{"Scope", "single"}, {"Sharing", "none"}, {"MountVolume", Json::object()}};
   Json spec = {{"AccessMode", access}, {"Availability", "drain"}};
   for (const auto& [key, id] : secrets) spec["Secrets"].push_back({{"Key", key}, {"Secret", id}});
-  return {{"Name", name},
+  return {{"Name", swarm::SentinelName(driver, secrets)},
           {"Driver", driver},
           {"Labels", Labels(driver, "sentinel")},
           {"ClusterVolumeSpec", spec}};

@@ -22,18 +22,12 @@ inline constexpr char kRolloutLabel[] = "csi-shim.rollout.1";
 inline constexpr char kFormat[] = "1";
 
 // Swarm tries to pull before it uses a local image. No registry can answer on this port.
-inline constexpr char kHolderImage[] = "localhost:0/csi-shim-holder:1";
-
-// The same program, in a version that can also be the task of a query or of `verify`. Holders keep
-// to the first name, which a node with an older shim has too.
-inline constexpr char kTaskImage[] = "localhost:0/csi-shim-holder:2";
+inline constexpr char kOwnImage[] = "localhost:0/csi-shim-holder:1";
 inline constexpr char kAnswerFile[] = "answer";  // In the root folder of a query's container.
 
 // Stands in a name for a text that is too long, or has the wrong characters.
 std::string Mark(const std::string& text);
 http::Json Labels(const std::string& driver, const std::string& role);
-// Of the network that holders used to be on.
-std::string NetworkName(const std::string& driver);
 // A service with one task of the shim's own on one node. It has no privileges.
 http::Json TaskSpec(const std::string& name, const std::string& driver, const std::string& role,
                     const std::string& node_id);
@@ -41,8 +35,7 @@ http::Json QuerySpec(const std::string& driver, const swarm::Query& query);
 http::Json HolderSpec(const std::string& driver, const swarm::Holder& holder,
                       const std::string& volume_name);
 http::Json NudgeSpec(const std::string& driver);
-http::Json SentinelSpec(const std::string& driver, const std::string& name,
-                        const swarm::SecretIds& secrets);
+http::Json SentinelSpec(const std::string& driver, const swarm::SecretIds& secrets);
 
 // `volume` is as Docker gives it.
 http::Json SavedSpec(const std::string& driver, const http::Json& volume);

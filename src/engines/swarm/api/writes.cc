@@ -14,25 +14,22 @@ namespace shim::swarm_api {
 namespace {
 
 // Raised whenever the program in the image gets a new job, so that nodes import it again.
-constexpr char kImageFormat[] = "2";
-
-absl::Status OrGone(const absl::Status& status) {
-  return absl::IsNotFound(status) ? absl::OkStatus() : status;
-}
+constexpr char kImageFormat[] = "3";
 
 }  // namespace
 
-absl::Status Session::ProvideHolderImage() const {
-  const std::string image = absl::StrCat("/images/", kTaskImage);
-  const absl::StatusOr<http::Json> present = docker_.Get(image + "/json");
+absl::Status Session::Kill(const std::string& container_id) const {
+  return docker_.Post("/containers/" + http::Escape(container_id) + "/kill").status();
+}
+
+absl::Status Session::ProvideImage() const {
+  const absl::StatusOr<http::Json> present =
+      docker_.Get(absl::StrCat("/images/", kOwnImage, "/json"));
   if (!present.ok() && !absl::IsNotFound(present.status())) return present.status();
-  if (!present.ok() || http::Text(*present, {"Config", "Labels", kFormatLabel}) != kImageFormat) {
-    RETURN_IF_ERROR(docker::ImportOwnImage(docker_, kTaskImage,
-                                           {{kRoleLabel, "holder"}, {kFormatLabel, kImageFormat}}));
-  }
-  absl::Status status = docker_.Get(absl::StrCat("/images/", kHolderImage, "/json")).status();
-  if (!absl::IsNotFound(status)) return status;
-  return docker_.Post(image + "/tag" + http::Query({{"repo", kHolderImage}})).status();
+  if (present.ok() && http::Text(*present, {"Config", "Labels", kFormatLabel}) == kImageFormat)
+    return absl::OkStatus();
+  return docker::ImportOwnImage(docker_, kOwnImage,
+                                {{kRoleLabel, "holder"}, {kFormatLabel, kImageFormat}});
 }
 
 absl::Status Session::AnswerInContainer(const std::string& container_id,
@@ -49,43 +46,12 @@ absl::Status Session::AnswerInContainer(const std::string& container_id,
       .status();
 }
 
-absl::Status Session::CreateQuery(const swarm::Query& query) const {
-  return docker_.Post("/services/create", QuerySpec(driver_, query)).status();
-}
-
-absl::Status Session::AnswerInLabel(const swarm::Service& query,
-                                    const swarm::NodeAnswer& answer) const {
-  swarm::Query answered = *query.query;
-  answered.answer = answer;
-  const std::string target =
-      absl::StrCat("/services/", http::Escape(query.id), "/update?version=", answered.version);
-  return docker_.Post(target, QuerySpec(driver_, answered)).status();
-}
-
 absl::Status Session::TouchNode(const std::string& id) const {
   const std::string target = "/nodes/" + http::Escape(id);
   ASSIGN_OR_RETURN(const http::Json node, docker_.Get(target));
   const int64_t version = http::Number(node, {"Version", "Index"});
   return docker_.Post(absl::StrCat(target, "/update?version=", version), http::At(node, {"Spec"}))
       .status();
-}
-
-absl::Status Session::CreateHolder(const swarm::Holder& holder,
-                                   const std::string& volume_name) const {
-  return docker_.Post("/services/create", HolderSpec(driver_, holder, volume_name)).status();
-}
-
-absl::Status Session::RemoveHolderNetwork() const {
-  return docker_.Delete("/networks/" + NetworkName(driver_));
-}
-
-absl::StatusOr<std::string> Session::CreateNudge() const {
-  ASSIGN_OR_RETURN(const http::Json made, docker_.Post("/services/create", NudgeSpec(driver_)));
-  return http::Text(made, {"ID"});
-}
-
-absl::Status Session::RemoveService(const std::string& id) const {
-  return OrGone(docker_.Delete("/services/" + http::Escape(id)));
 }
 
 absl::StatusOr<http::Json> Session::ReadWhole(const swarm::Service& service) const {
@@ -95,8 +61,10 @@ absl::StatusOr<http::Json> Session::ReadWhole(const swarm::Service& service) con
 }
 
 absl::Status Session::UpdateService(const swarm::Service& service, const http::Json& spec) const {
+  // At an earlier version of the API, dockerd drops the fields that this did not have.
+  ASSIGN_OR_RETURN(const docker::Client docker, docker_.AtOwnVersion());
   const std::string target = "/services/" + http::Escape(service.id);
-  return docker_.Post(absl::StrCat(target, "/update?version=", service.version), spec).status();
+  return docker.Post(absl::StrCat(target, "/update?version=", service.version), spec).status();
 }
 
 absl::StatusOr<http::Json> Session::LoadPreviousSpec(const std::string& name) const {
@@ -109,32 +77,17 @@ absl::StatusOr<http::Json> Session::LoadPreviousSpec(const std::string& name) co
 absl::Status Session::Steer(const swarm::Service& service,
                             const std::set<std::string>& avoided) const {
   ASSIGN_OR_RETURN(const http::Json whole, ReadWhole(service));
-  ASSIGN_OR_RETURN(
-      const Steering steering,
-      Steered(whole, driver_, avoided, std::bind_front(&Session::LoadPreviousSpec, this)));
+  const auto load = std::bind_front(&Session::LoadPreviousSpec, this);
+  if (avoided.empty()) {
+    ASSIGN_OR_RETURN(const http::Json spec, UnsteeredSpec(whole, load));
+    return UpdateService(service, spec);
+  }
+  ASSIGN_OR_RETURN(const Steering steering, Steered(whole, driver_, avoided, load));
   if (!steering.config.is_null()) {
     const absl::Status kept = docker_.Post("/configs/create", steering.config).status();
     if (!absl::IsAlreadyExists(kept)) RETURN_IF_ERROR(kept);
   }
   return UpdateService(service, steering.spec);
-}
-
-absl::Status Session::Unsteer(const swarm::Service& service) const {
-  ASSIGN_OR_RETURN(const http::Json whole, ReadWhole(service));
-  ASSIGN_OR_RETURN(const http::Json spec,
-                   UnsteeredSpec(whole, std::bind_front(&Session::LoadPreviousSpec, this)));
-  return UpdateService(service, spec);
-}
-
-absl::Status Session::CreateSentinel() const {
-  return CreateSentinelWith(swarm::kSentinelPrefix + Mark(driver_), {});
-}
-
-absl::Status Session::CreateSentinelWith(const std::string& name,
-                                         const swarm::SecretIds& secrets) const {
-  for (const auto& [key, id] : secrets)
-    RETURN_IF_ERROR(docker_.Get("/secrets/" + http::Escape(id)).status());
-  return docker_.Post("/volumes/create", SentinelSpec(driver_, name, secrets)).status();
 }
 
 absl::Status Session::SetAvailability(const swarm::Volume& volume,
@@ -149,11 +102,6 @@ absl::Status Session::SetAvailability(const swarm::Volume& volume,
              .headers = {{"Content-Type", "application/json"}},
              .body = http::Dump(body)})
       .status();
-}
-
-// By ID: by name, this would also delete a local volume of that name.
-absl::Status Session::RemoveRecord(const std::string& id) const {
-  return OrGone(docker_.Delete("/volumes/" + http::Escape(id) + "?force=1"));
 }
 
 absl::Status Session::Save(const std::string& volume_id) const {
@@ -188,23 +136,37 @@ absl::Status Session::Restore(const swarm::Saved& saved) const {
   return docker_.Post("/volumes/create", RestoredSpec(volume)).status();
 }
 
-absl::Status Session::StoreConfig(const std::string& id, int64_t version,
-                                  const http::Json& spec) const {
-  const std::string action =
-      id.empty() ? "create" : absl::StrCat(http::Escape(id), "/update?version=", version);
-  return docker_.Post("/configs/" + action, spec).status();
+absl::Status Session::Store(const swarm::OwnObject& object) const {
+  const auto post = [this](const char* kind, const http::Json& spec, const std::string& id = "",
+                           int64_t version = 0) {
+    const std::string action =
+        id.empty() ? "create" : absl::StrCat(http::Escape(id), "/update?version=", version);
+    return docker_.Post(kind + action, spec).status();
+  };
+  if (const auto* one = std::get_if<swarm::NewHolder>(&object))
+    return post("/services/", HolderSpec(driver_, one->holder, one->volume_name));
+  if (const auto* one = std::get_if<swarm::Query>(&object))
+    return post("/services/", QuerySpec(driver_, *one), one->service_id, one->version);
+  if (std::holds_alternative<swarm::Nudge>(object)) return post("/services/", NudgeSpec(driver_));
+  if (const auto* one = std::get_if<swarm::Disk>(&object))
+    return post("/configs/", DiskSpec(driver_, *one), one->config_id, one->version);
+  if (const auto* one = std::get_if<swarm::VolumeSnapshot>(&object))
+    return post("/configs/", SnapshotSpec(driver_, *one), one->config_id, one->version);
+  if (const auto* one = std::get_if<swarm::Handover>(&object))
+    return post("/configs/", HandoverSpec(driver_, *one));
+  const swarm::SecretIds& secrets = std::get<swarm::Sentinel>(object).secrets;
+  for (const auto& [key, id] : secrets)
+    RETURN_IF_ERROR(docker_.Get("/secrets/" + http::Escape(id)).status());
+  return post("/volumes/", SentinelSpec(driver_, secrets));
 }
 
-absl::Status Session::StoreDisk(const swarm::Disk& disk) const {
-  return StoreConfig(disk.config_id, disk.version, DiskSpec(driver_, disk));
-}
-
-absl::Status Session::StoreSnapshot(const swarm::VolumeSnapshot& snapshot) const {
-  return StoreConfig(snapshot.config_id, snapshot.version, SnapshotSpec(driver_, snapshot));
-}
-
-absl::Status Session::RemoveConfig(const std::string& id) const {
-  return OrGone(docker_.Delete("/configs/" + http::Escape(id)));
+// By ID: by name, this would also delete a local volume of that name.
+absl::Status Session::Remove(swarm::Kind kind, const std::string& id) const {
+  constexpr std::array kPaths = {"/services/", "/configs/", "/volumes/"};
+  const absl::Status status =
+      docker_.Delete(absl::StrCat(kPaths.at(static_cast<size_t>(kind)), http::Escape(id),
+                                  kind == swarm::Kind::kVolume ? "?force=1" : ""));
+  return absl::IsNotFound(status) ? absl::OkStatus() : status;
 }
 
 }  // namespace shim::swarm_api

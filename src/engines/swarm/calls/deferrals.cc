@@ -25,14 +25,14 @@ bool IsInBackground(const core::Operation* operation) { return operation->deferr
 
 std::optional<core::Answer> Deferrals::Defer(const core::Operation& operation,
                                              absl::Duration waited) {
-  if (!policy_.defer_after || policy_.repairs.wake != core::Mode::kOn ||
+  if (!core_.policy.defer_after || core_.policy.repairs.wake != core::Mode::kOn ||
       !(operation.started || operation.queued) || RecordFor(operation.request) == nullptr)
     return std::nullopt;
-  const absl::Time now = executor_.Now();
-  absl::Duration patience = *policy_.defer_after;
+  const absl::Time now = core_.executor.Now();
+  absl::Duration patience = *core_.policy.defer_after;
   if (operation.started && !operation.deferred) {
     waited = std::min(waited, now - *operation.started);
-  } else if (std::ranges::any_of(operations_.all(), IsInBackground)) {
+  } else if (std::ranges::any_of(core_.operations.all(), IsInBackground)) {
     patience = now - last_ended_ < kCallBackTime ? absl::ZeroDuration()
                                                  : kRound / std::max<size_t>(deferred_.size(), 1);
   }
@@ -41,24 +41,24 @@ std::optional<core::Answer> Deferrals::Defer(const core::Operation& operation,
 }
 
 core::Answer Deferrals::TryAgain(const Request& request) {
-  deferred_[KeyOf(request)] = {request, executor_.Now()};
+  deferred_[KeyOf(request)] = {request, core_.executor.Now()};
   return core::TryAgain(core::Code::kAborted);
 }
 
 void Deferrals::Ended(const core::Operation& operation) {
   const Request& request = operation.request;
-  last_ended_ = executor_.Now();
+  last_ended_ = core_.executor.Now();
   Collected(request);
   if (operation.callers.empty()) {
     deferred_[KeyOf(request)] = {request, last_ended_, last_ended_};
-    executor_.Spawn(CallBack(request));
+    core_.executor.Spawn(CallBack(request));
   }
   const auto next = std::ranges::find_if(deferred_, [&](const auto& entry) {
     const Deferred& other = entry.second;
     return !other.ended && !request.node_id.empty() && other.request.node_id == request.node_id &&
-           operations_.IsIdle(other.request.volume_id);
+           core_.operations.IsIdle(other.request.volume_id);
   });
-  if (next != deferred_.end()) executor_.Spawn(CallBack(next->second.request));
+  if (next != deferred_.end()) core_.executor.Spawn(CallBack(next->second.request));
 }
 
 void Deferrals::Collected(const Request& request) { deferred_.erase(KeyOf(request)); }
@@ -67,8 +67,9 @@ std::optional<core::Answer> Deferrals::Screen(const Request& request) {
   const std::string key = KeyOf(request);
   const bool in_the_way = std::ranges::any_of(deferred_, [&](const auto& entry) {
     const Deferred& other = entry.second;
-    return entry.first != key && other.ended && executor_.Now() - *other.ended < kCollectTime &&
-           !request.volume_id.empty() && other.request.volume_id == request.volume_id;
+    return entry.first != key && other.ended &&
+           core_.executor.Now() - *other.ended < kCollectTime && !request.volume_id.empty() &&
+           other.request.volume_id == request.volume_id;
   });
   if (in_the_way) return TryAgain(request);
   deferred_.erase(key);
@@ -80,8 +81,8 @@ void Deferrals::Reconcile(ReconcilePass& pass) {
     const Deferred& one = entry.second;
     if (RecordFor(one.request) == nullptr) return true;
     if (MustWait(one.request)) return false;
-    const absl::Duration idle = executor_.Now() - one.asked;
-    if (idle > kSettled) executor_.Spawn(CallBack(one.request));
+    const absl::Duration idle = core_.executor.Now() - one.asked;
+    if (idle > kSettled) core_.executor.Spawn(CallBack(one.request));
     pass.Expect();
     return pass.Lasted("call back " + entry.first, kMemory) && idle > kMemory;
   });
@@ -99,7 +100,7 @@ const Volume* Deferrals::RecordFor(const Request& request) const {
 }
 
 bool Deferrals::MustWait(const Request& request) const {
-  return std::ranges::any_of(operations_.all(), [&](const core::Operation* operation) {
+  return std::ranges::any_of(core_.operations.all(), [&](const core::Operation* operation) {
     const Request& other = operation->request;
     return (other.volume_id == request.volume_id && other.name == request.name) ||
            (!request.node_id.empty() && other.node_id == request.node_id);

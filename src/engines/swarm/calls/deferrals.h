@@ -13,11 +13,7 @@ namespace shim::swarm {
 class Deferrals {
  public:
   Deferrals(const core::Services& core, Api& api, const std::shared_ptr<const ClusterView>& seen)
-      : executor_(core.executor),
-        policy_(core.policy),
-        operations_(core.operations),
-        api_(api),
-        view_(seen) {}
+      : core_(core), api_(api), view_(seen) {}
 
   // As core::Engine has them.
   std::optional<core::Answer> Defer(const core::Operation& operation, absl::Duration waited);
@@ -44,9 +40,7 @@ class Deferrals {
   bool MustWait(const core::Request& request) const;
   async::Task<> CallBack(core::Request request);
 
-  async::Executor& executor_;
-  const core::Policy& policy_;
-  const core::OperationTable& operations_;
+  const core::Services core_;
   Api& api_;
   const std::shared_ptr<const ClusterView>& view_;
   std::map<std::string, Deferred> deferred_;  // By method, volume and node.

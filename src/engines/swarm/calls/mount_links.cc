@@ -40,17 +40,4 @@ async::Task<> MountLinks::Remove(std::string path) const {
   (co_await host.RemoveVolatileLink(path, target)).IgnoreError();
 }
 
-async::Task<> MountLinks::RemoveBareMountPoints() const {
-  co_await ledger.opened();
-  std::vector<std::string> paths;
-  for (const auto& [id, volume] : ledger.volumes()) {
-    for (const core::Step& step : volume.steps) {
-      if (step.level == core::Level::kPublished && IsSwarmsPath(step.place))
-        paths.push_back(step.place);
-    }
-  }
-  // This fails for a folder that has a mount on it.
-  for (const std::string& path : paths) (co_await host.RemoveFolder(path)).IgnoreError();
-}
-
 }  // namespace shim::swarm

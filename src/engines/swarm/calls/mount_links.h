@@ -10,13 +10,10 @@ namespace shim::swarm {
 // link dangles once the tmpfs is unmounted, and Docker starts no container with such a path.
 struct MountLinks {
   // These take Swarm's path, and give the one for the plugin. They are the same where no link can
-  // be made, and for a volume that an earlier shim has published.
+  // be made, and for a volume that is published at Swarm's path already.
   async::Task<std::string> Make(std::string volume_id, std::string path) const;
   async::Task<std::string> Follow(std::string volume_id, std::string path) const;
   async::Task<> Remove(std::string path) const;
-
-  // Once, at the start: removes the mount points that an earlier shim's lost mounts have left.
-  async::Task<> RemoveBareMountPoints() const;
 
   core::Host& host;
   const core::Ledger& ledger;

@@ -18,10 +18,7 @@ class NodeExpansion {
  private:
   core::Repair Grow(std::string csi_id, Growth growth);
 
-  core::Ledger& ledger_;
-  core::OperationTable& operations_;
-  core::PluginCaller& caller_;
-  const std::function<async::Task<>()> measure_;
+  const core::Services core_;
   async::Signal& changed_;
   core::RepairScheduler scheduler_;
   std::map<std::string, int64_t> grown_;  // It may be lost, because the call can be repeated.

@@ -5,7 +5,7 @@
 
 namespace shim::swarm {
 
-// The leader's calls to the controller for an operator's command.
+// The leader's calls to the controller that Swarm has not asked for.
 //
 // Docker's API never shows a secret, and this leader may have had no call for the volume yet. So it
 // creates a sentinel that names the same secrets, and takes them from Swarm's CreateVolume.
@@ -13,13 +13,11 @@ struct OwnCalls {
   async::Task<core::Answer> Send(core::Request request, SecretIds secrets,
                                  core::SendOptions options) const;
 
-  core::Plugin& plugin;
-  core::Ledger& ledger;
-  core::OperationTable& operations;
-  core::PluginCaller& caller;
+  const core::Services& services;
   Api& api;
   ReconcilerState& state;
   const std::shared_ptr<const ClusterView>& latest;  // Null while the API fails.
+  std::string driver;
 };
 
 }  // namespace shim::swarm

@@ -138,6 +138,7 @@ async::Task<Answer> Provisioning::Copy(core::Operation& operation, Request reque
 async::Task<absl::StatusOr<core::NewVolume>> Provisioning::FindDisk(const Request& request) const {
   const std::string& id = request.provision.import;
   core::NewVolume volume = {.id = id};
+  bool kept = false;  // The plugin has said where it lies then.
   // Twice, because one list may leave a volume out.
   for (int look = 0; look < 2; ++look) {
     const std::shared_ptr<const ClusterView> cluster = co_await watcher_.Fresh();
@@ -146,6 +147,7 @@ async::Task<absl::StatusOr<core::NewVolume>> Provisioning::FindDisk(const Reques
       co_return absl::AlreadyExistsError(
           absl::StrCat("the disk ", id, " is the volume ", other, " already"));
     if (const Disk* disk = cluster->FindDisk(id); disk != nullptr && disk->kept) {
+      kept = true;
       volume = *disk->kept;
       volume.capacity = std::max(volume.capacity, disk->size);
     }
@@ -154,7 +156,7 @@ async::Task<absl::StatusOr<core::NewVolume>> Provisioning::FindDisk(const Reques
                 [](const auto& entry) { return entry.first.starts_with(core::kOwnKeyPrefix); });
   for (const auto& [key, value] : request.parameters) volume.context[key] = value;
   if (!request.topology.empty()) volume.topology = request.topology;
-  if (!volume.topology.empty() || core_.policy.ignore_topology) co_return volume;
+  if (kept || !volume.topology.empty() || core_.policy.ignore_topology) co_return volume;
   const absl::StatusOr<core::Segments> here = co_await core_.plugin.NodeTopology();
   if (!here.ok()) co_return here.status();
   if (here->empty()) co_return volume;
@@ -216,7 +218,7 @@ async::Task<std::optional<Answer>> Provisioning::ScreenDelete(Request request) c
 // A plugin may need the context to mount it again, and that goes with Swarm's record.
 async::Task<Answer> Provisioning::Keep(Request request, Volume record, Disk disk) const {
   disk.kept = {record.csi_id, record.capacity, record.context, record.topology};
-  const absl::Status stored = co_await api_.StoreDisk(disk);
+  const absl::Status stored = co_await api_.Store(disk);
   if (!stored.ok())
     co_return Refuse(request, absl::UnavailableError("the disk that is kept cannot be noted: " +
                                                      base::Why(stored)));
@@ -230,7 +232,7 @@ async::Task<Answer> Provisioning::Keep(Request request, Volume record, Disk disk
 
 async::Task<> Provisioning::ForgetDisk(std::string csi_id) const {
   const Disk* disk = watcher_.view() ? watcher_.view()->FindDisk(csi_id) : nullptr;
-  if (disk != nullptr) (co_await api_.RemoveConfig(disk->config_id)).IgnoreError();
+  if (disk != nullptr) (co_await api_.Remove(Kind::kConfig, disk->config_id)).IgnoreError();
 }
 
 }  // namespace shim::swarm

@@ -19,11 +19,11 @@ bool IsRefusal(core::Code code) {
 
 core::Repair StoreIfChanged(Api& api, Disk before, Disk after) {
   if (before == after) co_return core::Outcome::kUnchanged;
-  co_return co_await core::Change(api.StoreDisk(after));
+  co_return co_await core::Change(api.Store(after));
 }
 
 core::Repair GrowDisk(OwnCalls calls, Api& api, Disk disk, Volume volume) {
-  const absl::StatusOr<core::PluginFacts> facts = co_await calls.plugin.Facts();
+  const absl::StatusOr<core::PluginFacts> facts = co_await calls.services.plugin.Facts();
   if (!facts.ok()) co_return facts.status();
   // Some plugins do all of it on the node.
   core::Answer answer = {.volume = {.capacity = disk.asked}, .node_expansion_required = true};
@@ -35,7 +35,7 @@ core::Repair GrowDisk(OwnCalls calls, Api& api, Disk disk, Volume volume) {
     const core::SendOptions options = {
         {"resize", "the operator ran resize"}, [&] {
           return !facts->expands_offline_only ||
-                 calls.ledger.Steps(disk.csi_id, core::Level::kAttached).empty();
+                 calls.services.ledger.Steps(disk.csi_id, core::Level::kAttached).empty();
         }};
     answer = co_await calls.Send(request, volume.secrets, options);
   }
@@ -60,15 +60,12 @@ core::Repair GrowDisk(OwnCalls calls, Api& api, Disk disk, Volume volume) {
 // plugin's error, and UNKNOWN with the reason for its silence.
 absl::Status ProgressOn(ReconcilePass& pass, const Queries& queries, const Node& node,
                         const Disk& disk) {
-  const bool self = node.id == pass.view.self.node_id;
-  const NodeAnswer own = self ? queries.OwnAnswer() : NodeAnswer();
-  const absl::StatusOr<const NodeAnswer*> answer = self ? &own : queries.AnswerOf(node);
+  const absl::StatusOr<const NodeAnswer*> answer = queries.AnswerOf(node);
   if (!answer.ok()) {
     return pass.Lasted("unanswered " + node.id, kUnansweredFor)
                ? absl::UnknownError(answer.status().message())
                : absl::UnavailableError("");
   }
-  if ((*answer)->version.empty()) return absl::UnknownError(node.name + " runs an older shim");
   for (const VolumeAnswer& told : (*answer)->volumes) {
     if (told.id == disk.csi_id && told.grown_to >= disk.size) return absl::OkStatus();
   }
@@ -80,13 +77,18 @@ absl::Status ProgressOn(ReconcilePass& pass, const Queries& queries, const Node&
 }
 
 void GrowFileSystem(ReconcilePass& pass, const Queries& queries, const Disk& disk,
-                    const Volume& volume, RequestsByNode& requests) {
+                    const Volume& volume) {
   Disk after = disk;
   after.error.clear();
   int grown = 0;
   int waiting = 0;
-  for (const Node* node : NodesToGrowOn(pass.view, volume)) {
-    requests[node->id].sizes[disk.csi_id] = {disk.size, volume.block};
+  for (const Publication& mark : volume.publications) {
+    if (!pass.view.IsUp(mark.node_id) || mark.phase != Phase::kInUse || mark.declined ||
+        pass.view.ReachOf(volume, mark.node_id) == Reach::kNo) {
+      continue;
+    }
+    const Node* node = pass.view.FindNode(mark.node_id);
+    pass.requests[node->id].sizes[disk.csi_id] = {disk.size, volume.block};
     const absl::Status progress = ProgressOn(pass, queries, *node, disk);
     ++(progress.ok() ? grown : waiting);
     if (absl::IsUnavailable(progress)) pass.Expect();
@@ -116,15 +118,14 @@ void Explain(ReconcilePass& pass, const Disk& disk) {
 
 }  // namespace
 
-void ReconcileSizes(ReconcilePass& pass, const OwnCalls& calls, const Queries& queries,
-                    RequestsByNode& requests) {
+void ReconcileSizes(ReconcilePass& pass, const OwnCalls& calls, const Queries& queries) {
   for (const Disk& disk : *pass.view.cluster.disks) {
     const std::vector<const Volume*> records = pass.view.RecordsOf(disk.csi_id);
     if (records.empty()) {
       if (disk.kept || !pass.Lasted("no record " + disk.config_id, kRecordGoneFor)) continue;
       pass.Repair("forget " + disk.config_id, core::Mode::kOn, disk.csi_id,
                   {"resize", "forgetting the size of a volume that is gone"},
-                  Ask([&api = pass.api, id = disk.config_id] { return api.RemoveConfig(id); }));
+                  Remove(pass.api, Kind::kConfig, disk.config_id));
       continue;
     }
     const Volume& volume = *records.front();
@@ -135,7 +136,7 @@ void ReconcileSizes(ReconcilePass& pass, const OwnCalls& calls, const Queries& q
                   disk.csi_id, {"resize", "noting the plugin's answer for " + volume.name},
                   GrowDisk(calls, pass.api, disk, volume));
     } else if (disk.file_system_due) {
-      GrowFileSystem(pass, queries, disk, volume, requests);
+      GrowFileSystem(pass, queries, disk, volume);
     }
   }
 }

@@ -8,7 +8,6 @@
 // leader can go on.
 namespace shim::swarm {
 
-void ReconcileSizes(ReconcilePass& pass, const OwnCalls& calls, const Queries& queries,
-                    RequestsByNode& requests);
+void ReconcileSizes(ReconcilePass& pass, const OwnCalls& calls, const Queries& queries);
 
 }  // namespace shim::swarm

@@ -22,7 +22,7 @@ bool RefusesRequest(Code code) {
 // From now on it may be in the storage, and the next leader has to know that.
 core::Repair Announce(OwnCalls calls, VolumeSnapshot snapshot) {
   snapshot.absent = false;
-  const absl::Status stored = co_await calls.api.StoreSnapshot(snapshot);
+  const absl::Status stored = co_await calls.api.Store(snapshot);
   if (!stored.ok()) co_return stored;
   calls.state.snapshots_unsent.insert(snapshot.config_id);
   co_return core::Outcome::kChanged;
@@ -60,7 +60,7 @@ core::Repair Take(OwnCalls calls, VolumeSnapshot snapshot, bool last_try) {
     after.state = State::kFailed;
   }
   if (after == snapshot) co_return core::Outcome::kUnchanged;
-  co_return co_await core::Change(calls.api.StoreSnapshot(after));
+  co_return co_await core::Change(calls.api.Store(after));
 }
 
 core::Repair Delete(OwnCalls calls, VolumeSnapshot snapshot) {
@@ -71,10 +71,11 @@ core::Repair Delete(OwnCalls calls, VolumeSnapshot snapshot) {
     const core::SendOptions options = {{"snapshot", "the operator removed " + snapshot.name}};
     answer = co_await calls.Send(request, snapshot.secrets, options);
   }
-  if (answer.ok()) co_return co_await core::Change(calls.api.RemoveConfig(snapshot.config_id));
+  if (answer.ok())
+    co_return co_await core::Change(calls.api.Remove(Kind::kConfig, snapshot.config_id));
   if (snapshot.error == core::Describe(answer)) co_return core::Outcome::kUnchanged;
   snapshot.error = core::Describe(answer);
-  co_return co_await core::Change(calls.api.StoreSnapshot(snapshot));
+  co_return co_await core::Change(calls.api.Store(snapshot));
 }
 
 void Reconcile(ReconcilePass& pass, const OwnCalls& calls, const VolumeSnapshot& snapshot) {

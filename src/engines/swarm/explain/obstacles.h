@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/ledger/ledger.h"
 #include "engines/swarm/state/view.h"
 
 namespace shim::swarm {
@@ -22,7 +23,8 @@ struct Obstacle {
 Obstacle NotCreated(const ClusterView& view, const Volume& volume);
 
 // `candidates` are the volumes that the mount names: one, a group's, or none.
-std::optional<Obstacle> FindObstacle(const ClusterView& view, const Task& task, const Mount& mount,
+std::optional<Obstacle> FindObstacle(const ClusterView& view, const core::Ledger& ledger,
+                                     const Task& task, const Mount& mount,
                                      const std::vector<const Volume*>& candidates);
 
 }  // namespace shim::swarm

@@ -9,7 +9,6 @@
 #include "engines/swarm/disks/snapshots.h"
 #include "engines/swarm/queries/survey.h"
 #include "engines/swarm/repairs/pending_attaches.h"
-#include "engines/swarm/sharing/writers.h"
 #include "engines/swarm/state/notes.h"
 #include "lib/base/text.h"
 
@@ -60,7 +59,8 @@ void AddSteps(const core::Ledger& ledger, const ClusterView& view, const Volume&
     const std::string csi_node = CsiIdOf(ledger, view, publication.node_id);
     csi_nodes.insert(csi_node);
     // A task that was moved away leaves this mark for as long as the volume is used elsewhere.
-    if (view.ReachOf(volume, publication.node_id) == Reach::kNo &&
+    if ((publication.phase == Phase::kAttaching ||
+         view.ReachOf(volume, publication.node_id) == Reach::kNo) &&
         view.UserOn(volume.id, publication.node_id) == nullptr && !view.UsesOf(volume.id).empty() &&
         ledger.Find(volume.csi_id, core::Level::kAttached, csi_node) == nullptr) {
       continue;
@@ -184,7 +184,7 @@ void FindDelays(ReconcilePass& pass) {
       if (node == nullptr || publication.declined ||
           IsNotedDetached(pass.ledger, *volume, node->id))
         continue;
-      if (!node->up) {
+      if (!pass.view.IsUp(node->id)) {
         pass.Keep(
             volume->csi_id,
             {"node-down", "node " + node->name + " has it and is down, but may still be writing",
@@ -192,12 +192,12 @@ void FindDelays(ReconcilePass& pass) {
       } else if (publication.phase == Phase::kUnmounting &&
                  pass.Lasted("unmount " + volume->id + " " + node->id, kUsualWait)) {
         const Task* user = pass.view.UserOn(volume->id, node->id);
-        pass.Keep(
-            volume->csi_id,
-            {"unmount", "node " + node->name + " has not unmounted it",
-             "if that node has no mount of it, Swarm has lost its report: restart dockerd there",
-             node->name},
-            /*stuck=*/user == nullptr || user->progress != Progress::kRunning);
+        pass.Keep(volume->csi_id,
+                  {"unmount", "node " + node->name + " has not unmounted it",
+                   "if Swarm has only lost that node's report, the shim has it sent again within a "
+                   "minute",
+                   node->name},
+                  /*stuck=*/user == nullptr || user->progress != Progress::kRunning);
       } else if (IsHeldUnseen(pass, *volume, *node) &&
                  pass.Lasted("unseen " + volume->id, kUsualWait)) {
         const Task* user = pass.view.UserOn(volume->id, node->id);
@@ -213,19 +213,6 @@ void FindDelays(ReconcilePass& pass) {
                        volume->csi_id + " --node-gone NODE"});
       }
     }
-  }
-}
-
-void FindExcessUsers(ReconcilePass& pass) {
-  for (const Volume* volume : pass.view.volumes()) {
-    std::set<std::string> names;
-    for (const Task* task : ExcessUsers(pass.view, *volume))
-      names.insert(pass.view.NameOf(*task) + " on " + pass.NodeName(task->node_id));
-    if (names.empty() || !pass.Lasted("excess " + volume->id, kSettled)) continue;
-    pass.Keep(volume->csi_id, {"one-writer",
-                               "Swarm runs more tasks with it than its scope and sharing allow: " +
-                                   absl::StrJoin(names, ", "),
-                               "stop all but one of their services now, and check the data"});
   }
 }
 
@@ -251,14 +238,19 @@ void Describe(const core::Ledger& ledger, const Watcher& watcher, core::Report& 
     AddAnswers(*view, watcher.queries(), report);
   report.waits = watcher.Waits();
 
+  for (const auto& [id, eviction] : watcher.state().evictions)
+    report.notices.push_back(eviction.second);
   const Findings& findings = watcher.findings();
   if (const auto general = findings.find(""); general != findings.end()) {
     for (const Finding& finding : general->second) report.notices.push_back(finding.notice);
   }
   for (core::VolumeReport& volume : report.volumes) {
-    for (core::SickMount& sick : volume.sick_mounts)
+    for (core::SickMount& sick : volume.sick_mounts) {
       sick.remedy = RemedyForSickMount(volume.volume.id,
                                        sick.node.empty() ? watcher.self().node_id : sick.node);
+      if (sick.cause == "lost")
+        sick.remedy = "the shim has it mounted again; if that fails, " + sick.remedy;
+    }
     if (const auto found = findings.find(volume.volume.id); found != findings.end()) {
       for (const Finding& finding : found->second) {
         volume.outlook.push_back(finding.notice);

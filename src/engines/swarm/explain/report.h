@@ -7,9 +7,6 @@ namespace shim::swarm {
 // Finds the volumes that wait for a node, which only that node or the operator can change.
 void FindDelays(ReconcilePass& pass);
 
-// Swarm starts a global task without a call if its node has the volume, so this can only be told.
-void FindExcessUsers(ReconcilePass& pass);
-
 // Adds the watcher's view to what the ledger tells.
 void Describe(const core::Ledger& ledger, const Watcher& watcher, core::Report& report);
 

@@ -69,14 +69,11 @@ core::Wait Explained(core::Wait wait, const Obstacle& obstacle, absl::Time now,
   if (!answer.ok()) {
     absl::StrAppend(&wait.text, "; ", answer.status().message());
     wait.remedy = "run csi-shim status on " + wait.host;
-  } else if ((*answer)->version.empty() && (*answer)->failing.empty() && (*answer)->slow.empty()) {
-    absl::StrAppend(&wait.text, "; ", wait.host, " runs an older shim, or none");
-    wait.remedy = "run csi-shim status on " + wait.host + ", or read Docker's log there";
   } else if (const core::FailingCall* call = FindCall((*answer)->failing, obstacle)) {
     if (wait.cause == "mount") wait.text = "node " + wait.host + " cannot mount it";
     wait.error = call->error;
     wait.stuck = wait.stuck || call->lasting;
-    wait.remedy = "mend what the error names; Swarm retries, after pauses of up to ten minutes";
+    wait.remedy = "mend what the error names; Swarm then tries again by itself";
   } else if (const core::FailingCall* slow = FindCall((*answer)->slow, obstacle)) {
     absl::StrAppend(&wait.text, "; on ", wait.host, ", ", slow->error);
     wait.remedy = "read the plugin's log on " + wait.host;
@@ -96,8 +93,9 @@ int Weight(const core::Wait& wait) {
 }
 
 // Empty if none of its volumes is this plugin's.
-std::optional<core::Wait> WaitOf(const ClusterView& view, const Sources& sources, const Task& task,
-                                 core::Wait wait, absl::Time now, const AskNode& ask) {
+std::optional<core::Wait> WaitOf(const ClusterView& view, const core::Ledger& ledger,
+                                 const Sources& sources, const Task& task, core::Wait wait,
+                                 absl::Time now, const AskNode& ask) {
   std::vector<Obstacle> obstacles;
   for (const Mount& mount : task.mounts) {
     const std::vector<const Volume*> candidates = sources.Of(mount);
@@ -106,7 +104,8 @@ std::optional<core::Wait> WaitOf(const ClusterView& view, const Sources& sources
     for (const Volume* volume : candidates) {
       if (volume->ours) wait.volumes.push_back(volume->name);
     }
-    if (auto found = FindObstacle(view, task, mount, candidates)) obstacles.push_back(*found);
+    if (auto found = FindObstacle(view, ledger, task, mount, candidates))
+      obstacles.push_back(*found);
   }
   if (wait.volumes.empty()) return std::nullopt;
   wait.task = view.NameOf(task);
@@ -152,6 +151,18 @@ std::map<WaitingTasks::Slot, WaitingTasks::SlotTasks> WaitingTasks::WaitingSlots
   return slots;
 }
 
+void WaitingTasks::Reconcile(ReconcilePass& pass, const AskNode& ask) {
+  Note(pass.view);
+  const absl::Time now = ledger_.Now();
+  const auto ask_and_query = [&](const Node& node) {
+    pass.requests.try_emplace(node.id);
+    return ask(node);
+  };
+  for (const core::Wait& wait : List(pass.view, now, ask_and_query)) {
+    if (!wait.host.empty() && now - wait.since < absl::Seconds(10)) pass.Expect();
+  }
+}
+
 void WaitingTasks::Note(const ClusterView& view) {
   for (const Task& task : *view.cluster.tasks) {
     if (Waits(task)) stamps_.Keep(task.id, task.created);
@@ -194,7 +205,7 @@ std::vector<core::Wait> WaitingTasks::List(const ClusterView& view, absl::Time n
       }
     }
     if (!sources) sources.emplace(view);
-    if (auto found = WaitOf(view, *sources, task, std::move(wait), now, ask)) {
+    if (auto found = WaitOf(view, ledger_, *sources, task, std::move(wait), now, ask)) {
       // One that has its volumes may take long, unless its predecessors were rejected.
       if (found->cause == "start") found->stuck &= found->since < SinceOf(task);
       named.insert(found->volume);

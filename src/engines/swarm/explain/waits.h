@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "core/reconcile/stamps.h"
+#include "engines/swarm/state/pass.h"
 #include "engines/swarm/state/view.h"
 
 namespace shim::swarm {
@@ -20,10 +21,10 @@ inline bool IsUncreated(const Volume& volume) {
 // in its way. A task with nothing in its way is listed too.
 class WaitingTasks {
  public:
-  explicit WaitingTasks(const core::Ledger& ledger) : stamps_(ledger) {}
+  explicit WaitingTasks(const core::Ledger& ledger) : ledger_(ledger), stamps_(ledger) {}
 
-  // For each view.
-  void Note(const ClusterView& view);
+  // For each view. It has those nodes asked whose calls a task waits for.
+  void Reconcile(ReconcilePass& pass, const AskNode& ask);
   std::optional<absl::Time> SinceOf(const Task& task) const { return stamps_.Find(task.id); }
 
   // Also lists each volume that is not created yet. The longest wait comes first. `ask` is called
@@ -44,8 +45,10 @@ class WaitingTasks {
     const Task* before = nullptr;
   };
 
+  void Note(const ClusterView& view);
   static std::map<Slot, SlotTasks> WaitingSlots(const ClusterView& view);
 
+  const core::Ledger& ledger_;
   core::Stamps stamps_;
   // Swarm replaces a rejected task within seconds, and soon forgets it.
   std::map<Slot, Rejection> rejections_;

@@ -2,15 +2,16 @@
 
 #include "core/model/report.h"
 #include "core/ports/plugin.h"
+#include "core/reconcile/mount_monitor.h"
 #include "engines/swarm/repairs/wake.h"
-#include "engines/swarm/state/notes.h"
 
 namespace shim::swarm {
 namespace {
 
 constexpr absl::Duration kSlowCall = absl::Seconds(3);
 constexpr absl::Duration kAnswerTimeout = absl::Seconds(10);
-constexpr absl::Duration kImageMadeWithin = absl::Seconds(20);
+// A node that has just joined, or was pruned, first has to make the image.
+constexpr absl::Duration kSilentAfter = absl::Seconds(20);
 // Swarm's retries replace a waiting task now and then, and the query should outlast that.
 constexpr absl::Duration kUnwantedFor = absl::Seconds(3);
 // The leader removes another manager's queries too, and gives them this long.
@@ -52,7 +53,7 @@ std::vector<VolumeAnswer> VolumesIn(const core::Report& report, const NodeExpans
 }  // namespace
 
 NodeAnswer Queries::OwnAnswer() const {
-  const core::Report report = local_report_();
+  const core::Report report = core_.local_report();
   NodeAnswer answer = {.failing = report.failures,
                        .version = report.shim_version,
                        .volumes = VolumesIn(report, expansion_),
@@ -64,59 +65,69 @@ NodeAnswer Queries::OwnAnswer() const {
     answer.slow.push_back({call.method, call.volume_id, call.name, call.node_id,
                            Name(call.method) + " waits for " + call.waits_for});
   }
-  if (const auto topology = plugin_.NodeTopology(); topology.ready() && topology.value().ok())
+  if (const auto topology = core_.plugin.NodeTopology(); topology.ready() && topology.value().ok())
     answer.topology = *topology.value();
   return answer;
 }
 
 absl::StatusOr<const NodeAnswer*> Queries::AnswerOf(const Node& node) const {
+  if (node.id == self_) {
+    if (!own_answer_ || own_answer_->first != core_.executor.Now())
+      own_answer_ = {core_.executor.Now(), OwnAnswer()};
+    return &own_answer_->second;
+  }
   const auto open = open_.find(node.id);
   if (open != open_.end() && open->second.answer) return &*open->second.answer;
-  if (policy_.repairs.query != core::Mode::kOn) {
+  if (core_.policy.repairs.query != core::Mode::kOn) {
     return absl::UnavailableError("repair-query is not on, so " + node.name + " is not asked");
   }
-  if (open == open_.end() || executor_.Now() - open->second.since < kAnswerTimeout) {
+  if (open == open_.end() || core_.executor.Now() - open->second.since < kAnswerTimeout) {
     return absl::UnavailableError("the shim on " + node.name + " is being asked");
   }
-  return absl::UnavailableError("the shim on " + node.name +
-                                " does not answer: it is stopped or older, or the node is drained");
+  return absl::UnavailableError(
+      "the shim on " + node.name +
+      " does not answer: it is stopped or of another version, or the node is drained");
 }
 
-NodeTopologies Queries::TopologiesFor(const Self& self, const Cluster& cluster) {
-  bool any = false;
-  for (const Volume& volume : *cluster.volumes) {
-    const std::string topology = volume.ours ? core::TopologyText(volume.topology) : "";
-    any = any || !topology.empty();
-    if (topology.empty() || volume.topology_in_context) continue;
-    kTopologies.Set(ledger_, volume.id, topology);
-    // A node learns of it when it is asked for its own.
-    if (to_tell_.emplace(volume.id, topology).second) topologies_.clear();
-  }
+absl::StatusOr<const NodeAnswer*> Queries::RecentAnswerOf(const Node& node) const {
+  absl::StatusOr<const NodeAnswer*> answer = AnswerOf(node);
+  const auto recent = recent_.find(node.id);
+  if (answer.ok() || recent == recent_.end() || !recent->second.answer) return answer;
+  return &*recent->second.answer;
+}
+
+void Queries::Update(NodeFacts& facts, const Self& self, const Cluster& cluster) {
+  self_ = self.node_id;
   for (const Node& node : *cluster.nodes) {
     const auto open = open_.find(node.id);
     if (!CanAnswer(node)) {
-      topologies_.erase(node.id);  // It may come back with other settings.
+      // It may come back with other settings, or another shim.
+      if (auto known = facts.topologies.extract(node.id))
+        last_told_[node.id] = std::move(known.mapped());
+      facts.silent.erase(node.id);
     } else if (open != open_.end() && open->second.answer) {
-      const NodeAnswer& answer = *open->second.answer;
-      // An older shim cannot say.
-      if (answer.topology || answer.version.empty())
-        topologies_[node.id] = answer.topology.value_or(core::Segments());
+      facts.silent.erase(node.id);
+      if (const auto& topology = open->second.answer->topology)
+        facts.topologies[node.id] = *topology;
+    } else if (open != open_.end() && node.id != self.node_id &&
+               core_.executor.Now() - open->second.since >= kSilentAfter) {
+      facts.silent.insert(node.id);
+      // A node stays where it is when its shim is taken out.
+      if (auto last = last_told_.extract(node.id)) facts.topologies.insert(std::move(last));
     }
   }
-  if (any) {
-    const auto own = plugin_.NodeTopology();
-    if (own.ready() && own.value().ok()) topologies_[self.node_id] = *own.value();
-  }
-  if (policy_.ignore_topology) return {};
-  return {topologies_, /*asks=*/true};
+  const auto has_topology = [](const Volume& one) { return one.ours && !one.topology.empty(); };
+  if (std::ranges::none_of(*cluster.volumes, has_topology)) return;
+  const auto own = core_.plugin.NodeTopology();
+  if (own.ready() && own.value().ok()) facts.topologies[self.node_id] = *own.value();
 }
 
-void Queries::BeginSurvey() { survey_until_ = executor_.Now() + kSurveyLife; }
+void Queries::BeginSurvey() { survey_until_ = core_.executor.Now() + kSurveyLife; }
 
 std::set<std::string> Queries::Surveyed(const ClusterView& view) const {
   std::set<std::string> nodes;
   // A new service makes the scheduler run, and looking must do no harm.
-  if (!IsSurveying() || policy_.repairs.query != core::Mode::kOn ||
+  if (!IsSurveying() || core_.policy.repairs.query != core::Mode::kOn ||
       UnreservedUser(view) != nullptr) {
     return nodes;
   }
@@ -132,7 +143,8 @@ bool Queries::HasAllAnswers(const ClusterView& view) const {
   });
 }
 
-void Queries::Reconcile(ReconcilePass& pass, RequestsByNode wanted) {
+void Queries::Reconcile(ReconcilePass& pass) {
+  RequestsByNode& wanted = pass.requests;
   const ClusterView& view = pass.view;
   const std::string& self = view.self.node_id;
   const auto requests_for = [&wanted](const std::string& node_id) {
@@ -140,8 +152,6 @@ void Queries::Reconcile(ReconcilePass& pass, RequestsByNode wanted) {
     return found == wanted.end() ? Requests() : found->second;
   };
   own_requests_ = requests_for(self);
-  // The leader needs no query to tell itself.
-  if (wanted.contains(self)) wanted[self] = {};
   for (const Node& node : *view.cluster.nodes) {
     const auto is_unknown = [&](const Volume* volume) {
       return view.ReachOf(*volume, node.id) == Reach::kUnknown;
@@ -160,29 +170,31 @@ void Queries::Reconcile(ReconcilePass& pass, RequestsByNode wanted) {
       if (query.by_task) one.answer = known->second.answer;
     }
     if (!one.answer && view.asked - one.since < kAnswerTimeout) pass.Expect();
-    // A node that has just joined, or was pruned, looks older until its shim has made the image.
-    if (one.answer && one.answer->version.empty() && topologies_.contains(query.node_id) &&
-        view.asked - one.since < kImageMadeWithin) {
-      wanted.try_emplace(query.node_id);
-    }
-    if (one.answer && one.answer->topology && !topologies_.contains(query.node_id)) pass.Expect();
     if (query.node_id == self && !view.leads()) own_requests_ = query.requests;
     Follow(pass, service, wanted.contains(query.node_id) || surveyed.contains(query.node_id),
            requests_for(query.node_id));
   }
-  open_ = std::move(open);
+  std::erase_if(recent_, [&](const auto& entry) {
+    return !wanted.contains(entry.first) || view.asked - entry.second.since > kAnswerTimeout;
+  });
+  for (auto& [node_id, one] : std::exchange(open_, std::move(open))) {
+    if (one.answer) recent_[node_id] = {view.asked, std::move(one.answer)};
+  }
 
   for (const std::string& node_id : surveyed)
     Create(pass, node_id, /*survey=*/true, requests_for(node_id));
   for (const auto& [node_id, requests] : wanted) {
-    if (view.FindNode(node_id) != nullptr && (node_id != self || view.managers() > 1))
+    // The leader needs no query to tell itself, but the next leader has to see its grants.
+    const Node* node = view.FindNode(node_id);
+    if (node != nullptr && (node->manager || node->active) &&
+        (node_id != self || view.managers() > 1))
       Create(pass, node_id, /*survey=*/false, requests);
   }
 }
 
-void Queries::Follow(ReconcilePass& pass, const Service& service, bool wanted, Requests requests) {
+void Queries::Follow(ReconcilePass& pass, const Service& service, bool wanted,
+                     const Requests& requests) {
   const Query& query = *service.query;
-  requests.topologies = query.requests.topologies;  // Those do not go out of date.
   const Node* node = pass.view.FindNode(query.node_id);
   const bool fits = node != nullptr && query.by_task != node->manager;
   const bool young = query.survey && !pass.Lasted("survey " + service.id, kSurveyLife);
@@ -193,14 +205,16 @@ void Queries::Follow(ReconcilePass& pass, const Service& service, bool wanted, R
         "unquery " + service.id, core::Mode::kOn, "",
         {"query", "removing the service " + service.name +
                       (done ? ", which has been answered" : ", whose requests are out of date")},
-        Ask([&api = api_, id = service.id] { return api.RemoveService(id); }));
+        Remove(api_, Kind::kService, service.id));
   } else if (query.by_task && busy_.insert(service.id).second) {
-    executor_.Spawn(Read(service.id, query.node_id));
+    core_.executor.Spawn(Read(service.id, query.node_id));
   } else if (!query.by_task && query.node_id == pass.view.self.node_id) {
     if (query.answer == OwnAnswer() || !busy_.insert(service.id).second) return;
-    executor_.Spawn(Write(service.id, !query.answer, [this, service](const NodeAnswer& own) {
-      return api_.AnswerInLabel(service, own);
-    }));
+    core_.executor.Spawn(
+        Write(service.id, !query.answer, [this, answered = query](const NodeAnswer& own) mutable {
+          answered.answer = own;
+          return api_.Store(answered);
+        }));
   }
 }
 
@@ -208,7 +222,6 @@ void Queries::Follow(ReconcilePass& pass, const Service& service, bool wanted, R
 void Queries::Create(ReconcilePass& pass, const std::string& node_id, bool survey,
                      Requests requests) {
   if (open_.contains(node_id)) return;
-  requests.topologies = to_tell_;
   const Node& node = *pass.view.FindNode(node_id);
   const Query query = {.node_id = node_id,
                        .by_task = !node.manager,
@@ -216,9 +229,9 @@ void Queries::Create(ReconcilePass& pass, const std::string& node_id, bool surve
                        .requests = std::move(requests)};
   const core::Reason why(
       "query", "creating a service that asks the shim on " + node.name + " what it knows");
-  core::Repair create = Ask([&api = api_, query] { return api.CreateQuery(query); });
+  core::Repair create = Store(api_, query);
   if (survey) return pass.RepairAnywhere("query " + node_id, "", why, std::move(create));
-  pass.Repair("query " + node_id, policy_.repairs.query, "", why, std::move(create));
+  pass.Repair("query " + node_id, core_.policy.repairs.query, "", why, std::move(create));
 }
 
 void Queries::Answer(const std::vector<Container>& containers) {
@@ -231,14 +244,13 @@ void Queries::Answer(const std::vector<Container>& containers) {
   if (newest != containers.end()) own_requests_ = newest->requests;
   for (const Container& container : containers) {
     if (!container.query) continue;
-    for (const auto& [id, topology] : container.requests.topologies)
-      kTopologies.Set(ledger_, id, topology);
     const auto last = written_.find(container.id);
     const bool first = last == written_.end();
     if ((!first && last->second == OwnAnswer()) || !busy_.insert(container.id).second) continue;
-    executor_.Spawn(Write(container.id, first, [this, id = container.id](const NodeAnswer& own) {
-      return api_.AnswerInContainer(id, own);
-    }));
+    core_.executor.Spawn(
+        Write(container.id, first, [this, id = container.id](const NodeAnswer& own) {
+          return api_.AnswerInContainer(id, own);
+        }));
   }
 }
 
@@ -254,7 +266,7 @@ async::Task<> Queries::Read(std::string service_id, std::string node_id) {
 
 async::Task<> Queries::Write(std::string id, bool first,
                              std::function<Api::Done(const NodeAnswer&)> write) {
-  if (first) co_await measure_();
+  if (first) co_await core_.mounts.Measure();
   NodeAnswer answer = OwnAnswer();
   const absl::Status status = co_await write(answer);
   busy_.erase(id);

@@ -16,34 +16,28 @@ class Queries {
  public:
   Queries(const core::Services& core, Api& api, const NodeExpansion& expansion,
           async::Signal& changed)
-      : executor_(core.executor),
-        policy_(core.policy),
-        plugin_(core.plugin),
-        ledger_(core.ledger),
-        local_report_(core.local_report),
-        measure_(core.measure_usage),
-        api_(api),
-        expansion_(expansion),
-        changed_(changed) {}
+      : core_(core), api_(api), expansion_(expansion), changed_(changed) {}
 
-  // This node's own answer.
-  NodeAnswer OwnAnswer() const;
-  // What another node has answered, or in words why it has not.
+  // What a node has answered, this one too, or in words why it has not. It lasts until the next
+  // wait.
   absl::StatusOr<const NodeAnswer*> AnswerOf(const Node& node) const;
 
-  // For a new view of these lists: what the nodes have said of their topology.
-  NodeTopologies TopologiesFor(const Self& self, const Cluster& cluster);
+  // The same, or its last answer while its query is being replaced.
+  absl::StatusOr<const NodeAnswer*> RecentAnswerOf(const Node& node) const;
+
+  // For a new view of these lists: notes where the nodes are, and which are silent.
+  void Update(NodeFacts& facts, const Self& self, const Cluster& cluster);
 
   // For a few seconds, this manager asks every node.
   void BeginSurvey();
-  bool IsSurveying() const { return executor_.Now() < survey_until_; }
+  bool IsSurveying() const { return core_.executor.Now() < survey_until_; }
   bool HasAllAnswers(const ClusterView& view) const;
 
   // What is asked of this node.
   const Requests& own_requests() const { return own_requests_; }
 
-  // On a manager. Each node in `wanted` gets a query, with those requests if this is the leader.
-  void Reconcile(ReconcilePass& pass, RequestsByNode wanted);
+  // On a manager. It sends the pass's requests if this is the leader.
+  void Reconcile(ReconcilePass& pass);
   // On a worker.
   void Answer(const std::vector<Container>& containers);
 
@@ -53,28 +47,26 @@ class Queries {
     std::optional<NodeAnswer> answer;
   };
 
+  NodeAnswer OwnAnswer() const;
   std::set<std::string> Surveyed(const ClusterView& view) const;
-  void Follow(ReconcilePass& pass, const Service& service, bool wanted, Requests requests);
+  void Follow(ReconcilePass& pass, const Service& service, bool wanted, const Requests& requests);
   void Create(ReconcilePass& pass, const std::string& node_id, bool survey, Requests requests);
   async::Task<> Read(std::string service_id, std::string node_id);
   // `id` is the container or service. Its first answer has fresh usage.
   async::Task<> Write(std::string id, bool first,
                       std::function<Api::Done(const NodeAnswer&)> write);
 
-  async::Executor& executor_;
-  const core::Policy& policy_;
-  core::Plugin& plugin_;
-  core::Ledger& ledger_;
-  const std::function<core::Report()> local_report_;
-  const std::function<async::Task<>()> measure_;
+  const core::Services core_;
   Api& api_;
   const NodeExpansion& expansion_;
   async::Signal& changed_;
   absl::Time survey_until_ = absl::InfinitePast();
-  std::map<std::string, Open> open_;                  // By node.
-  std::map<std::string, core::Segments> topologies_;  // Likewise.
-  std::map<std::string, std::string> to_tell_;        // As Requests::topologies.
-  std::map<std::string, NodeAnswer> written_;         // By container.
+  std::map<std::string, Open> open_;                 // By node.
+  std::map<std::string, NodeAnswer> written_;        // By container.
+  std::map<std::string, core::Segments> last_told_;  // By node, until it is asked again.
+  std::map<std::string, Open> recent_;  // By node. `since` is when it was last current.
+  std::string self_;
+  mutable std::optional<std::pair<absl::Time, NodeAnswer>> own_answer_;  // It is dear to make.
   Requests own_requests_;
   std::set<std::string> busy_;  // The services and containers with a call under way.
 };

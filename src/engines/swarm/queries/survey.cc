@@ -8,7 +8,7 @@ namespace {
 // In the words of proto/admin.proto. Empty if it has told all that it knows.
 std::string Silence(const Node& node, const absl::StatusOr<const NodeAnswer*>& answer) {
   if (!node.up) return "down";
-  if (answer.ok()) return (*answer)->version.empty() ? "older" : "";
+  if (answer.ok()) return "";
   if (node.csi_id.empty()) return "no-plugin";
   return node.active || node.manager ? "no-answer" : "drained";
 }
@@ -34,10 +34,9 @@ void AddVolume(const Node& node, const VolumeAnswer& told, core::Report& report)
 }  // namespace
 
 void AddAnswers(const ClusterView& view, const Queries& queries, core::Report& report) {
-  const NodeAnswer own = queries.OwnAnswer();
   for (core::NodeReport& row : report.nodes) {
     const Node& node = *view.FindNode(row.engine_id);
-    const absl::StatusOr<const NodeAnswer*> answer = row.self ? &own : queries.AnswerOf(node);
+    const absl::StatusOr<const NodeAnswer*> answer = queries.AnswerOf(node);
     row.unanswered = Silence(node, answer);
     if (!row.unanswered.empty()) continue;
     const NodeAnswer& told = **answer;

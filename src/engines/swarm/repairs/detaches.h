@@ -6,16 +6,12 @@
 
 namespace shim::swarm {
 
-// Brings the attachments in line with Swarm's records: notes those that another leader made, makes
-// up those that Swarm skipped, and undoes those that it dropped or that a gone node holds.
-void ReconcileAttachments(ReconcilePass& pass, const core::AttachRule& attaches);
-
-// The node, other than the attach's, that a single-node volume has to leave first; or an empty one.
-// `view` may be null.
-std::string OtherNodeHolding(const core::Ledger& ledger, const ClusterView* view,
-                             const core::Request& attach, bool count_hearsay);
+// Brings the ledger's attachments in line with Swarm's records. Every manager notes those that
+// another leader made. The leader undoes those that Swarm has dropped, or that a gone node holds.
+// Any other manager hands over those that only it knows of.
+void ReconcileDetaches(ReconcilePass& pass);
 
 // After the shim's own detach: the nodes that Swarm still names no longer count as attached.
-void NoteSettled(core::Ledger& ledger, const ClusterView& view, const Attachment& attachment);
+void NoteSettled(core::Ledger& ledger, const ClusterView& view, const Candidate& candidate);
 
 }  // namespace shim::swarm

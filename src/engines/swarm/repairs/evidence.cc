@@ -10,9 +10,9 @@ Verdict Doubt(std::string text, std::string remedy) {
   return {Verdict::kInDoubt, {"detach", std::move(text), std::move(remedy)}};
 }
 
-std::string ReleaseByHand(const Attachment& attachment) {
-  return "once nothing on that node has it mounted: csi-shim release " + attachment.csi_id +
-         " --node-gone " + attachment.csi_node;
+std::string ReleaseByHand(const Candidate& candidate) {
+  return "once nothing on that node has it mounted: csi-shim release " + candidate.csi_id +
+         " --node-gone " + candidate.csi_node;
 }
 
 // The listed node that has this CSI ID, or had it when it last ran the plugin.
@@ -33,21 +33,21 @@ bool IsNotedRecord(const core::Ledger& ledger, const std::vector<const Volume*>&
 }
 
 Verdict JudgeBy(const core::Ledger& ledger, const ClusterView& view,
-                const std::vector<const Volume*>& records, const Attachment& attachment) {
+                const std::vector<const Volume*>& records, const Candidate& candidate) {
   Verdict verdict;
   for (const Volume* record : records) {
     for (const Publication& publication : record->publications) {
       const Node* node = view.FindNode(publication.node_id);
       const std::string csi_node = CsiIdOf(ledger, view, publication.node_id);
-      if (!csi_node.empty() && csi_node != attachment.csi_node) continue;
+      if (!csi_node.empty() && csi_node != candidate.csi_node) continue;
       const bool named = node != nullptr && !node->csi_id.empty();
-      if (attachment.given_up) {
+      if (candidate.given_up) {
         if (node != nullptr && csi_node.empty()) continue;
         verdict.kind = Verdict::kGone;
       } else if (publication.phase == Phase::kDetaching && !named && !csi_node.empty()) {
         // The node has reported the volume unmounted.
       } else if (node != nullptr) {
-        const bool unneeded = attachment.ignore_pending && view.UsesOf(record->id).empty();
+        const bool unneeded = candidate.ignore_pending && view.UsesOf(record->id).empty();
         if (publication.phase == Phase::kAttaching &&
             (unneeded || IsNotedDetached(ledger, *record, node->id)))
           continue;
@@ -55,29 +55,29 @@ Verdict JudgeBy(const core::Ledger& ledger, const ClusterView& view,
         if (publication.phase == Phase::kAttaching) continue;
         return Doubt("node " + node->name + " has it, and does not report its CSI ID",
                      "enable the plugin on " + node->name);
-      } else if (const Node* heir = ListedNode(ledger, view, attachment.csi_node)) {
+      } else if (const Node* heir = ListedNode(ledger, view, candidate.csi_node)) {
         if (csi_node.empty() || IsNotedDetached(ledger, *record, publication.node_id)) continue;
         if (record->On(heir->id) != nullptr) return {Verdict::kWanted};
         return Doubt("it is attached to " + heir->name +
                          ", which left the swarm and joined again, and may still have it mounted",
-                     ReleaseByHand(attachment));
+                     ReleaseByHand(candidate));
       } else {
         verdict.kind = Verdict::kGone;
       }
       verdict.settles.push_back(publication.node_id);
     }
   }
-  if (verdict.kind == Verdict::kGone || attachment.given_up) {
+  if (verdict.kind == Verdict::kGone || candidate.given_up) {
     verdict.kind = Verdict::kGone;
     return verdict;
   }
-  const Node* node = ListedNode(ledger, view, attachment.csi_node);
-  if (!IsNotedRecord(ledger, records, attachment.csi_id)) {
-    if (node == nullptr && !NodesKnownAs(ledger, attachment.csi_node).empty())
+  const Node* node = ListedNode(ledger, view, candidate.csi_node);
+  if (!IsNotedRecord(ledger, records, candidate.csi_id)) {
+    if (node == nullptr && !NodesKnownAs(ledger, candidate.csi_node).empty())
       return {Verdict::kGone};
     return Doubt("Swarm's record of it was removed while it was attached to node " +
-                     attachment.csi_node + ", so it may still be mounted there",
-                 ReleaseByHand(attachment));
+                     candidate.csi_node + ", so it may still be mounted there",
+                 ReleaseByHand(candidate));
   }
   for (const Volume* record : records) {
     const Task* user = node == nullptr ? nullptr : view.UserOn(record->id, node->id);
@@ -98,8 +98,8 @@ async::Task<absl::Status> CheckStillDown(Api& api, const ClusterView& view, std:
 
 }  // namespace
 
-Verdict Judge(const core::Ledger& ledger, const ClusterView& view, const Attachment& attachment) {
-  return JudgeBy(ledger, view, view.RecordsOf(attachment.csi_id), attachment);
+Verdict Judge(const core::Ledger& ledger, const ClusterView& view, const Candidate& candidate) {
+  return JudgeBy(ledger, view, view.RecordsOf(candidate.csi_id), candidate);
 }
 
 async::Task<absl::Status> CheckUnlistedNodes(const core::Ledger& ledger, Api& api,
@@ -123,17 +123,17 @@ async::Task<absl::Status> CheckUnlistedNodes(const core::Ledger& ledger, Api& ap
 
 async::Task<absl::Status> CheckDetach(const core::Ledger& ledger, const ReconcilerState& state,
                                       Api& api, std::shared_ptr<const ClusterView> view,
-                                      Attachment attachment) {
+                                      Candidate candidate) {
   if (!view || !view->leads())
     co_return absl::UnavailableError("this node is not known to lead the swarm");
   const absl::Time began = ledger.Now();
-  attachment.given_up = state.down_too_long.contains(attachment.csi_node);
+  candidate.given_up = view->HasGivenUp(candidate.csi_node);
   // Swarm writes an attach's success to its record only after the volume's other calls.
   const core::Step* step =
-      ledger.Find(attachment.csi_id, core::Level::kAttached, attachment.csi_node);
-  attachment.ignore_pending = step == nullptr || step->uncertain() || step->hearsay;
+      ledger.Find(candidate.csi_id, core::Level::kAttached, candidate.csi_node);
+  candidate.ignore_pending = step == nullptr || step->uncertain() || step->hearsay;
 
-  const std::vector<const Volume*> listed = view->RecordsOf(attachment.csi_id);
+  const std::vector<const Volume*> listed = view->RecordsOf(candidate.csi_id);
   std::vector<Volume> inspected;
   inspected.reserve(listed.size());
   std::vector<const Volume*> records;
@@ -143,13 +143,13 @@ async::Task<absl::Status> CheckDetach(const core::Ledger& ledger, const Reconcil
     records.push_back(&inspected.emplace_back(*volume));
   }
   const absl::Status removed =
-      co_await CheckUnlistedNodes(ledger, api, *view, records, attachment.csi_node);
+      co_await CheckUnlistedNodes(ledger, api, *view, records, candidate.csi_node);
   if (!removed.ok()) co_return removed;
-  if (attachment.given_up) {
-    const absl::Status down = co_await CheckStillDown(api, *view, attachment.csi_node);
+  if (candidate.given_up) {
+    const absl::Status down = co_await CheckStillDown(api, *view, candidate.csi_node);
     if (!down.ok()) co_return down;
   }
-  const Verdict verdict = JudgeBy(ledger, *view, records, attachment);
+  const Verdict verdict = JudgeBy(ledger, *view, records, candidate);
   if (!verdict.frees())
     co_return absl::FailedPreconditionError("Swarm's record has it on that node");
   // Until it has connected, Swarm may mark the volume published without a call that would queue
@@ -161,13 +161,12 @@ async::Task<absl::Status> CheckDetach(const core::Ledger& ledger, const Reconcil
 }
 
 std::optional<std::string> AbsentUser(const core::Ledger& ledger, const ClusterView& view,
-                                      const Attachment& attachment) {
-  for (const Volume* record : view.RecordsOf(attachment.csi_id)) {
+                                      const Candidate& candidate) {
+  for (const Volume* record : view.RecordsOf(candidate.csi_id)) {
     for (const Publication& there : record->publications) {
-      const Node* node = view.FindNode(there.node_id);
       const bool mounted = there.phase == Phase::kInUse || there.phase == Phase::kUnmounting;
-      if (mounted && !there.declined && (node == nullptr || !node->up) &&
-          CsiIdOf(ledger, view, there.node_id) == attachment.csi_node) {
+      if (mounted && !there.declined && !view.IsUp(there.node_id) &&
+          CsiIdOf(ledger, view, there.node_id) == candidate.csi_node) {
         return NodeName(ledger, view, there.node_id);
       }
     }

@@ -23,7 +23,8 @@ struct Verdict {
   bool frees() const { return kind == kGone || kind == kDropped; }
 };
 
-struct Attachment {
+// An attachment that might be undone.
+struct Candidate {
   std::string csi_id;
   std::string csi_node;
   // The operator has said that its node is gone, in person or through node-gone-after.
@@ -32,7 +33,7 @@ struct Attachment {
   bool ignore_pending = false;
 };
 
-Verdict Judge(const core::Ledger& ledger, const ClusterView& view, const Attachment& attachment);
+Verdict Judge(const core::Ledger& ledger, const ClusterView& view, const Candidate& candidate);
 
 // A list can leave a node out. This fails unless Swarm confirms the removal of each unlisted node
 // that these records name, or that had that CSI ID.
@@ -45,10 +46,10 @@ async::Task<absl::Status> CheckUnlistedNodes(const core::Ledger& ledger, Api& ap
 // that a verdict to free rests on, since a list can leave things out.
 async::Task<absl::Status> CheckDetach(const core::Ledger& ledger, const ReconcilerState& state,
                                       Api& api, std::shared_ptr<const ClusterView> view,
-                                      Attachment attachment);
+                                      Candidate candidate);
 
 // The name of that node, if it is down or removed and has not reported the volume unmounted.
 std::optional<std::string> AbsentUser(const core::Ledger& ledger, const ClusterView& view,
-                                      const Attachment& attachment);
+                                      const Candidate& candidate);
 
 }  // namespace shim::swarm

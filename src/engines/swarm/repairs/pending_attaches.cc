@@ -1,10 +1,8 @@
 #include "engines/swarm/repairs/pending_attaches.h"
 
-#include <absl/strings/str_cat.h>
-
 #include "core/rules/attach.h"
 #include "engines/swarm/repairs/evidence.h"
-#include "engines/swarm/sharing/writers.h"
+#include "engines/swarm/sharing/grants.h"
 #include "engines/swarm/state/notes.h"
 
 namespace shim::swarm {
@@ -33,59 +31,27 @@ core::Repair GiveUp(const core::AttachRule& attaches, core::Ledger& ledger, Volu
 }
 
 // Swarm pauses for up to ten minutes after a refusal.
-void RetryRefused(ReconcilePass& pass) {
-  std::erase_if(pass.state.attaches_refused, [&](const auto& refused) {
-    const auto& attach = refused.first;
-    const Node* node = pass.view.NodeWithCsiId(attach.second);
-    const std::vector<const Volume*> records = pass.view.RecordsOf(attach.first);
-    const Publication* mark =
-        node == nullptr || records.empty() ? nullptr : records.front()->On(node->id);
-    if (mark == nullptr || mark->phase != Phase::kAttaching)
-      return pass.Lasted("refused " + attach.first + " " + attach.second, kSettled);
-    const Volume& volume = *records.front();
-    if (pass.view.UserOn(volume.id, node->id) != nullptr &&
-        !ReasonToRefuse(pass.ledger, pass.view, pass.policy, attach.first, attach.second)) {
-      pass.Repair("retry " + volume.id, pass.policy.repairs.wake, volume.csi_id,
-                  {"wake",
-                   "updating the volume without changing it, so that Swarm tries again to "
-                   "attach it to node " +
-                       node->name},
-                  core::Change(TouchVolume(pass.api, volume.id)));
-    }
-    return false;
-  });
+void ReviewAsked(ReconcilePass& pass, const AttachKey& key, const Attachment& record) {
+  const ClusterView& view = pass.view;
+  if (!view.leads() || !view.AwaitsAttach(key.csi_id, key.csi_node)) {
+    if (!record.refused() || pass.Lasted("refused " + key.ToString(), kSettled))
+      pass.state.attachments.Apply(key, AttachEvent::kLapse);
+    return;
+  }
+  const Volume& volume = *view.RecordsOf(key.csi_id).front();
+  const Node& node = *view.NodeWithCsiId(key.csi_node);
+  if (record.refused() && view.UserOn(volume.id, node.id) != nullptr &&
+      !ReasonToRefuse(pass.ledger, view, pass.policy, key)) {
+    pass.Repair("retry " + volume.id, pass.policy.repairs.wake, volume.csi_id,
+                {"wake",
+                 "updating the volume without changing it, so that Swarm tries again to attach it "
+                 "to node " +
+                     node.name},
+                core::Change(TouchVolume(pass.api, volume.id)));
+  }
 }
 
 }  // namespace
-
-std::optional<core::Reason> ReasonToRefuse(const core::Ledger& ledger, const ClusterView& view,
-                                           const core::Policy& policy, const std::string& csi_id,
-                                           const std::string& csi_node) {
-  const Node* node = view.NodeWithCsiId(csi_node);
-  if (node == nullptr) return std::nullopt;
-  for (const Volume* volume : view.RecordsOf(csi_id)) {
-    if (const Reach reach = view.ReachOf(*volume, node->id); reach != Reach::kYes) {
-      // Without the node's name, or two such nodes would take turns in the trace.
-      return core::Reason(
-          "topology",
-          absl::StrCat("not attached to a node that ",
-                       reach == Reach::kNo ? "is not in " : "has yet to say whether it is in ",
-                       core::TopologyText(volume->topology)));
-    }
-    if (policy.repairs.guard != core::Mode::kOn) continue;
-    if (IsCrowded(view, *volume, node->id)) {
-      return core::Reason("one-writer",
-                          "not attached for more tasks on one node than its sharing allows");
-    }
-    // A single-node volume has a stricter rule, which needs no view.
-    const Node* writer = volume->single_node ? nullptr : Rival(&ledger, view, *volume, node->id);
-    if (writer != nullptr) {
-      return core::Reason("one-writer", "not attached for a second writer while node " +
-                                            writer->name + " may be writing to it");
-    }
-  }
-  return std::nullopt;
-}
 
 core::Code AttachError(const core::CallHistory& history, const Volume& volume, const Node& node) {
   const auto* failure = history.FailureOf(
@@ -93,11 +59,13 @@ core::Code AttachError(const core::CallHistory& history, const Volume& volume, c
   return failure == nullptr ? core::Code::kOk : failure->code;
 }
 
-void ReconcilePendingAttaches(ReconcilePass& pass, const core::AttachRule& attaches) {
+void ReconcilePendingAttaches(ReconcilePass& pass) {
+  const core::AttachRule& attaches = pass.services.attaches;
   const ClusterView& view = pass.view;
   const core::Repairs& repairs = pass.policy.repairs;
-  auto asked_before = std::exchange(pass.state.attaches_asked, {});
-  RetryRefused(pass);
+  for (const auto& [key, record] : std::map(pass.state.attachments.all())) {
+    if (record.asked()) ReviewAsked(pass, key, record);
+  }
   if (!view.leads()) return;
   for (const Volume* volume : view.volumes()) {
     for (const Publication& mark : volume->publications) {
@@ -109,9 +77,7 @@ void ReconcilePendingAttaches(ReconcilePass& pass, const core::AttachRule& attac
       const std::string pair = volume->id + " " + node->id;
       const bool unused =
           view.UsesOf(volume->id).empty() && pass.Lasted("unused " + pair, kUnusedFor);
-      if (auto asked = asked_before.extract({volume->csi_id, node->csi_id})) {
-        pass.state.attaches_asked.insert(std::move(asked));
-      } else {
+      if (!pass.state.attachments.Of({volume->csi_id, node->csi_id}).asked()) {
         // Swarm makes one call at a time, so it may just not have got to this one.
         if (!attaches.operations.all().empty() || !pass.Lasted("unasked " + pair, kUnaskedFor))
           continue;
@@ -138,7 +104,7 @@ void ReconcilePendingAttaches(ReconcilePass& pass, const core::AttachRule& attac
       const Verdict verdict = Judge(pass.ledger, view,
                                     {.csi_id = volume->csi_id,
                                      .csi_node = node->csi_id,
-                                     .given_up = pass.state.down_too_long.contains(node->csi_id),
+                                     .given_up = view.HasGivenUp(node->csi_id),
                                      .ignore_pending = true});
       if (verdict.kind == Verdict::kInDoubt) {
         pass.Keep(volume->csi_id, verdict.notice);
@@ -154,13 +120,10 @@ void ReconcilePendingAttaches(ReconcilePass& pass, const core::AttachRule& attac
 }
 
 bool IsGivenUp(const core::Ledger& ledger, const ClusterView& view, const core::Request& attach) {
-  const Node* node = view.NodeWithCsiId(attach.node_id);
-  return node != nullptr &&
-         std::ranges::any_of(view.RecordsOf(attach.volume_id), [&](const Volume* record) {
-           const Publication* mark = record->On(node->id);
-           return mark != nullptr && mark->phase == Phase::kAttaching &&
-                  view.UsesOf(record->id).empty() && IsNotedDetached(ledger, *record, node->id);
-         });
+  if (!view.AwaitsAttach(attach.volume_id, attach.node_id)) return false;
+  const Volume& record = *view.RecordsOf(attach.volume_id).front();
+  return view.UsesOf(record.id).empty() &&
+         IsNotedDetached(ledger, record, view.NodeWithCsiId(attach.node_id)->id);
 }
 
 }  // namespace shim::swarm

@@ -24,9 +24,31 @@ const Volume* VolumeOutOfReach(const ClusterView& view, const Task& task,
   return nullptr;
 }
 
-// A node without a topology may only have a shim that is too old to tell it.
+// The leader can neither locate a node whose shim is silent, nor take a grant to it.
+const Volume* VolumeAwaitingShim(const ClusterView& view, const Task& task) {
+  for (const Mount& mount : task.mounts) {
+    const Volume* volume = view.FindVolume(mount.volume_id);
+    if (volume == nullptr || !volume->ours || !view.IsSilent(task.node_id)) continue;
+    const Publication* mark = volume->On(task.node_id);
+    if (mark != nullptr &&
+        (mark->AwaitsGrant() || (mark->phase == Phase::kAttaching &&
+                                 view.ReachOf(*volume, task.node_id) == Reach::kUnknown)))
+      return volume;
+  }
+  return nullptr;
+}
+
+const Volume* VolumeInTheWay(const ClusterView& view, const Task& task) {
+  const Volume* volume = VolumeOutOfReach(view, task, task.node_id);
+  return volume != nullptr ? volume : VolumeAwaitingShim(view, task);
+}
+
 bool Fits(const ClusterView& view, const Task& task, const Node& node) {
-  return view.HasTopology(node.id) && VolumeOutOfReach(view, task, node.id) == nullptr;
+  if (view.IsSilent(node.id) && VolumeAwaitingShim(view, task) != nullptr) return false;
+  return std::ranges::all_of(task.mounts, [&](const Mount& mount) {
+    const Volume* volume = view.FindVolume(mount.volume_id);
+    return volume == nullptr || !volume->ours || view.ReachOf(*volume, node.id) == Reach::kYes;
+  });
 }
 
 // The nodes of the service's other tasks, which a constraint against them would restart.
@@ -65,11 +87,14 @@ void Move(ReconcilePass& pass, const Service& service, const Task& task) {
   ReconcilerState::Moves& moves = pass.state.moves[service.id];
   if (moves.choices != choices) moves = {.choices = std::move(choices)};
   if (view.asked < moves.last + moves.pause) return;
-  const Volume& volume = *VolumeOutOfReach(view, task, task.node_id);
-  pass.Repair("steer " + service.id, pass.policy.repairs.placement, volume.csi_id,
+  const Volume& volume = *VolumeInTheWay(view, task);
+  pass.Repair("steer " + task.id, pass.policy.repairs.placement, volume.csi_id,
               {"topology", "constraining the service " + service.name +
                                " for a moment, because node " + pass.NodeName(task.node_id) +
-                               " cannot reach the volume of " + view.NameOf(task)},
+                               (VolumeAwaitingShim(view, task) != nullptr
+                                    ? " has no shim that answers for the volume of "
+                                    : " cannot reach the volume of ") +
+                               view.NameOf(task)},
               Steer(pass.api, pass.state, service, std::move(avoided), view.asked));
 }
 
@@ -89,9 +114,9 @@ void FinishMove(ReconcilePass& pass, const Service& service, const Task* misplac
                        Ask([&api, id = misplaced->node_id] { return api.TouchNode(id); }));
   }
   if (!overdue && std::ranges::any_of(*pass.view.cluster.tasks, is_unassigned)) return;
-  pass.Repair("unsteer " + service.id, core::Mode::kOn, "",
+  pass.Repair("unsteer " + service.id + " " + std::to_string(service.version), core::Mode::kOn, "",
               {"topology", "taking the shim's constraints off the service " + service.name},
-              Ask([&api, service] { return api.Unsteer(service); }));
+              Ask([&api, service] { return api.Steer(service, {}); }));
 }
 
 void RemoveUnneededSpecs(ReconcilePass& pass) {
@@ -105,7 +130,7 @@ void RemoveUnneededSpecs(ReconcilePass& pass) {
     }
     pass.Repair("forget " + kept.config_id, core::Mode::kOn, "",
                 {"topology", "removing the config " + kept.name + ", which no rollback can need"},
-                Ask([&api = pass.api, id = kept.config_id] { return api.RemoveConfig(id); }));
+                Remove(pass.api, Kind::kConfig, kept.config_id));
   }
 }
 
@@ -113,7 +138,7 @@ void RemoveUnneededSpecs(ReconcilePass& pass) {
 
 bool IsMisplaced(const ClusterView& view, const Task& task) {
   return task.wanted && !task.holder && task.progress == Progress::kAssigned &&
-         VolumeOutOfReach(view, task, task.node_id) != nullptr;
+         VolumeInTheWay(view, task) != nullptr;
 }
 
 std::optional<core::Notice> ReasonNotToMove(const ClusterView& view, const Task& task) {
@@ -157,8 +182,10 @@ void ReconcilePlacement(ReconcilePass& pass) {
   }
   RemoveUnneededSpecs(pass);
   std::erase_if(pass.state.moves, [&](const auto& entry) {
-    return !misplaced.contains(entry.first) &&
-           pass.Lasted("placed " + entry.first, 2 * kSteeringTime);
+    // A move has helped once its task runs. A list that leaves that task out only ends a pause.
+    return std::ranges::none_of(*view.cluster.tasks, [&](const Task& task) {
+      return task.service_id == entry.first && task.wanted && task.progress < Progress::kRunning;
+    });
   });
 }
 

@@ -5,7 +5,8 @@
 // Swarm drops each node's topology, and so places tasks where their volumes cannot follow.
 namespace shim::swarm {
 
-// A task that was given a volume which its node cannot reach.
+// A task that was given a volume which its node cannot reach, or for which it needs a shim that is
+// silent.
 bool IsMisplaced(const ClusterView& view, const Task& task);
 
 // Why the shim cannot move such a task. Nothing if it can.

@@ -12,19 +12,12 @@ namespace {
 constexpr absl::Duration kNudgeLife = absl::Seconds(1);
 constexpr absl::Duration kNudgePatience = absl::Seconds(8);
 
-async::Task<absl::Status> Nudge(Api& api) {
-  const absl::StatusOr<std::string> id = co_await api.CreateNudge();
-  if (!id.ok()) co_return id.status();
-  co_await async::Sleep(kNudgeLife);
-  co_return co_await api.RemoveService(*id);
-}
-
 core::Repair WakeLeader(core::Plugin& plugin, Api& api, ReconcilerState& state) {
   const absl::StatusOr<core::PluginFacts> facts = co_await plugin.Facts();
   if (!facts.ok()) co_return facts.status();
   if (facts->controller) {
     state.sentinel_created = true;
-    const absl::Status created = co_await api.CreateSentinel();
+    const absl::Status created = co_await api.Store(Sentinel());
     if (created.ok()) co_return core::Outcome::kChanged;
     // A sentinel that is listed may then be an earlier one, which says nothing about this leader.
     state.sentinel_created = state.sentinel_unseen = false;
@@ -61,7 +54,7 @@ const Task* UnreservedUser(const ClusterView& view) {
   return nullptr;
 }
 
-void ReconcileSentinel(ReconcilePass& pass, core::Plugin& plugin) {
+void ReconcileSentinel(ReconcilePass& pass) {
   Api& api = pass.api;
   bool listed = false;
   for (const Volume& volume : *pass.view.cluster.volumes) {
@@ -74,7 +67,7 @@ void ReconcileSentinel(ReconcilePass& pass, core::Plugin& plugin) {
     if (!volume.csi_id.empty() && pass.state.sentinel_created) pass.state.sentinel_unseen = true;
     pass.Repair("unwake " + volume.id, core::Mode::kOn, "",
                 {"wake", "removing the volume " + volume.name + ", which has done its work"},
-                Ask([&api, id = volume.id] { return api.RemoveRecord(id); }));
+                Remove(api, Kind::kVolume, volume.id));
   }
   if (!pass.view.leads()) pass.state.sentinel_created = pass.state.sentinel_unseen = false;
   if (pass.state.sentinel_unseen) {
@@ -92,7 +85,7 @@ void ReconcileSentinel(ReconcilePass& pass, core::Plugin& plugin) {
               {"wake",
                "creating a volume that the shim answers for itself, because a new leader skips "
                "attaches and detaches until a create makes it connect to the plugin"},
-              WakeLeader(plugin, api, pass.state));
+              WakeLeader(pass.services.plugin, api, pass.state));
 }
 
 void ReconcileGroups(ReconcilePass& pass) {
@@ -118,10 +111,10 @@ void ReconcileNudge(ReconcilePass& pass) {
   Api& api = pass.api;
   const ClusterView& view = pass.view;
   for (const Service& service : *view.cluster.services) {
-    if (!service.nudge || pass.state.scheduler.IsBusy("nudge")) continue;
-    pass.Repair("unnudge", core::Mode::kOn, "",
-                {"wake", "removing the service " + service.name + ", which was left behind"},
-                Ask([&api, id = service.id] { return api.RemoveService(id); }));
+    if (!service.nudge || !pass.Lasted("nudged " + service.id, kNudgeLife)) continue;
+    pass.Repair("unnudge " + service.id, core::Mode::kOn, "",
+                {"wake", "removing the service " + service.name + ", which has done its work"},
+                Remove(api, Kind::kService, service.id));
   }
 
   // One pass frees them all. It goes by the newest, which must not wait out the pauses of another.
@@ -159,13 +152,13 @@ void ReconcileNudge(ReconcilePass& pass) {
       }
     }
   }
-  if (newest == nullptr) return;
+  if (newest == nullptr || std::ranges::any_of(*view.cluster.services, &Service::nudge)) return;
   pass.Repair(newest_key, pass.policy.repairs.wake, newest->csi_id,
               {"wake",
-               "creating and removing a service that cannot be placed, because Swarm "
+               "creating a service that cannot be placed, because Swarm "
                "keeps " +
                    newest->name + " published for no task until its scheduler runs"},
-              core::Change(Nudge(api)));
+              Store(api, Nudge()));
 }
 
 }  // namespace shim::swarm

@@ -7,7 +7,7 @@
 namespace shim::swarm {
 
 // A new leader skips attaches and detaches until a create makes it connect to the plugin.
-void ReconcileSentinel(ReconcilePass& pass, core::Plugin& plugin);
+void ReconcileSentinel(ReconcilePass& pass);
 
 // Docker 23 and 24 free a volume only in a scheduler pass that has a task to place.
 void ReconcileNudge(ReconcilePass& pass);

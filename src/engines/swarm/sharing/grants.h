@@ -1,20 +1,22 @@
 #pragma once
 
-#include "engines/swarm/state/pass.h"
+#include "engines/swarm/disks/own_calls.h"
 
-// Only the leader's shim can tell whether a node may have a volume that is for one node or one
-// writer. It says so in the publish context of the attach. Where a new leader has skipped that
-// attach, the node refuses to mount until a query brings it a permit.
-//
-// A node also needs one to mount any volume again under an attach that it has let go. Swarm asks
-// for that if its leader has overwritten the record with an old copy, and may never ask to unmount.
 namespace shim::swarm {
 
-inline bool UsesPermits(const core::Policy& policy) {
-  return policy.repairs.guard == core::Mode::kOn;
-}
+// No node mounts a volume without a grant from the leader's shim, which gives one only if the
+// occupancy table has no objection. A grant takes one of two ways:
+//
+// - In the publish context of Swarm's attach. That is the usual way. See calls/attach_calls.h.
+// - In a query, if a task waits and that attach brought none. A new leader skips attaches, so the
+//   leader's shim first makes the attach itself.
+//
+// calls/grant_check.h is the node's side.
+void ReconcileGrants(ReconcilePass& pass, const OwnCalls& calls);
 
-// Adds to `requests` the permits for the nodes that wait for one and may have it.
-void GrantPermits(ReconcilePass& pass, RequestsByNode& requests);
+// Why the volume's topology or another user rules Swarm's attach out for now. Nothing if neither
+// does.
+std::optional<core::Reason> ReasonToRefuse(const core::Ledger& ledger, const ClusterView& view,
+                                           const core::Policy& policy, const AttachKey& key);
 
 }  // namespace shim::swarm

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
-#include "engines/swarm/sharing/admission.h"
+#include "engines/swarm/sharing/occupancy.h"
 
 namespace shim::swarm {
 namespace {
+
+// Its next task has had its chance by then, and the task that it serves has not started again yet.
+constexpr absl::Duration kRejectedFor = absl::Seconds(3);
 
 std::string KeyOf(const Holder& holder) {
   return holder.volume_id + " " + holder.node_id + (holder.writer ? " writer" : "");
@@ -32,7 +35,7 @@ std::set<std::string> StrandedNodes(ReconcilePass& pass, const Volume& volume,
 void PlaceHolder(ReconcilePass& pass, const Volume& volume, const Holder& holder) {
   const Publication* there = volume.On(holder.node_id);
   const Node* node = pass.view.FindNode(holder.node_id);
-  if (node == nullptr || !node->up) return;
+  if (!pass.view.IsUp(holder.node_id)) return;
   // One list that leaves a task out must not let it in beside another.
   const bool exclusive = volume.sharing == Sharing::kOneWriter || volume.sharing == Sharing::kNone;
   if (exclusive && !pass.Lasted("admit " + KeyOf(holder), kSettled)) return;
@@ -49,9 +52,7 @@ void PlaceHolder(ReconcilePass& pass, const Volume& volume, const Holder& holder
                           ", because Swarm does not keep the volume published for " + task;
 
   pass.Repair("hold " + KeyOf(holder), pass.policy.repairs.holders, volume.csi_id,
-              {"holder", reason}, Ask([&api = pass.api, holder, name = volume.name] {
-                return api.CreateHolder(holder, name);
-              }));
+              {"holder", reason}, Store(pass.api, NewHolder{holder, volume.name}));
 }
 
 // A task that is missing from the list has ended only if Swarm says so when asked.
@@ -64,14 +65,7 @@ core::Repair RemoveAfter(Api& api, std::set<std::string> tasks, std::string serv
       co_return absl::FailedPreconditionError("task " + id + " has not ended");
     }
   }
-  co_return co_await core::Change(api.RemoveService(service));
-}
-
-core::Repair RemoveNetwork(Api& api, ReconcilerState& state) {
-  const absl::Status status = co_await api.RemoveHolderNetwork();
-  state.network_may_exist = !status.ok() && !absl::IsNotFound(status);
-  if (state.network_may_exist) co_return status;
-  co_return status.ok() ? core::Outcome::kChanged : core::Outcome::kUnchanged;
+  co_return co_await core::Change(api.Remove(Kind::kService, service));
 }
 
 void Dismiss(ReconcilePass& pass, const Service& service, const Volume* volume) {
@@ -110,11 +104,15 @@ void Check(ReconcilePass& pass, const Service& service, const Volume& volume) {
       serves_running = serves_running || task.progress == Progress::kRunning;
     }
   }
+  const bool rejected =
+      !holding && std::ranges::any_of(*pass.view.cluster.tasks, [&](const Task& task) {
+        return task.service_id == service.id && task.state == "rejected";
+      });
   const std::string node = pass.NodeName(holder.node_id);
   const auto replace = [&](const std::string& because) {
     pass.Repair("dismiss " + service.id, pass.policy.repairs.holders, volume.csi_id,
                 {"holder", "replacing the holder on node " + node + ", because " + because},
-                Ask([&api = pass.api, id = service.id] { return api.RemoveService(id); }));
+                Remove(pass.api, Kind::kService, service.id));
   };
   const Publication* there = volume.On(holder.node_id);
   if (holding) {
@@ -122,8 +120,9 @@ void Check(ReconcilePass& pass, const Service& service, const Volume& volume) {
     const bool too_late = there != nullptr && there->phase == Phase::kUnmounting && !serves_running;
     if (too_late && pass.Lasted("late " + service.id, kSettled))
       replace("it came after Swarm had begun to unpublish the volume");
-  } else if (service.on_own_network && (!serves_running || !assigned)) {
-    replace("its network does not outlast a power cut");
+  } else if (rejected && (!serves_running || !assigned) &&
+             pass.Lasted("rejected " + service.id, kRejectedFor)) {
+    replace("that node keeps rejecting it");
   } else if (assigned && (there == nullptr || there->declined) &&
              pass.Lasted("stranded " + service.id, kSettled)) {
     replace("Swarm did not publish the volume for it");
@@ -151,49 +150,40 @@ void Explain(ReconcilePass& pass, const Volume& volume, const std::string& node_
 }
 
 // An empty one if Swarm counts a user on that node.
-Admission AdmissionIfUncounted(const ClusterView& view, const Volume& volume,
-                               const std::string& node_id) {
+Occupancy::HolderPlan PlanIfUncounted(const ClusterView& view, const core::Ledger& ledger,
+                                      const Volume& volume, const std::string& node_id) {
   const auto counted_there = [&](const Use& use) {
     return use.reserves && use.task->node_id == node_id;
   };
   if (std::ranges::any_of(view.UsesOf(volume.id), counted_there)) return {};
-  std::set<Holder> held;
-  for (const Service& service : *view.cluster.services) {
-    if (service.holder && service.holder->volume_id == volume.id) held.insert(*service.holder);
-  }
-  return Admit(view, volume, held, {});
+  return Occupancy(view, ledger, volume).PlanHolders();
 }
 
 }  // namespace
 
-bool IsHolderDue(const ClusterView& view, const Volume& volume, const std::string& node_id) {
-  const Admission admission = AdmissionIfUncounted(view, volume, node_id);
-  return std::ranges::find(admission.holders, node_id, &Holder::node_id) != admission.holders.end();
+bool IsHolderDue(const ClusterView& view, const core::Ledger& ledger, const Volume& volume,
+                 const std::string& node_id) {
+  return std::ranges::count(PlanIfUncounted(view, ledger, volume, node_id).holders, node_id,
+                            &Holder::node_id) > 0;
 }
 
-bool IsKeptOut(const ClusterView& view, const Volume& volume, const std::string& node_id) {
-  return AdmissionIfUncounted(view, volume, node_id).refused.contains(node_id);
+bool IsKeptOut(const ClusterView& view, const core::Ledger& ledger, const Volume& volume,
+               const std::string& node_id) {
+  return PlanIfUncounted(view, ledger, volume, node_id).refused.contains(node_id);
 }
 
 void ReconcileHolders(ReconcilePass& pass) {
   const ClusterView& view = pass.view;
-  std::map<std::string, std::set<Holder>> held;
-  for (const Service& service : *view.cluster.services) {
-    if (service.holder) held[service.holder->volume_id].insert(*service.holder);
-  }
-
-  const std::set<Holder> none;
   std::set<Holder> wanted;
   for (const Volume* volume : view.volumes()) {
-    const auto found = held.find(volume->id);
-    const std::set<Holder>& has = found == held.end() ? none : found->second;
+    const std::set<Holder> has = view.HoldersOf(volume->id);
     const std::set<std::string> stranded = StrandedNodes(pass, *volume, has);
     const std::vector<Use>& uses = view.UsesOf(volume->id);
     const auto counted = [](const Use& use) { return use.reserves; };
     if (stranded.empty() && std::all_of(uses.begin(), uses.end(), counted)) continue;
-    const Admission admission = Admit(view, *volume, has, stranded);
-    for (const auto& [node_id, why] : admission.refused) Explain(pass, *volume, node_id, why);
-    for (const Holder& holder : admission.holders) {
+    const Occupancy::HolderPlan plan = Occupancy(view, pass.ledger, *volume).PlanHolders(stranded);
+    for (const auto& [node_id, why] : plan.refused) Explain(pass, *volume, node_id, why);
+    for (const Holder& holder : plan.holders) {
       wanted.insert(holder);
       if (!has.contains(holder)) PlaceHolder(pass, *volume, holder);
     }
@@ -209,19 +199,8 @@ void ReconcileHolders(ReconcilePass& pass) {
     }
   }
   std::erase_if(pass.state.served, [&](const auto& entry) {
-    const auto found = held.find(entry.first.volume_id);
-    return found == held.end() || !found->second.contains(entry.first);
+    return !view.HoldersOf(entry.first.volume_id).contains(entry.first);
   });
-
-  ReconcilerState& state = pass.state;
-  const bool network_used = std::ranges::any_of(*view.cluster.services, &Service::on_own_network);
-  state.network_may_exist = state.network_may_exist || network_used;
-  if (state.network_may_exist && view.leads() && !network_used &&
-      pass.Lasted("unused network", absl::Seconds(5))) {
-    pass.Repair("network", core::Mode::kOn, "",
-                {"holder", "removing the holders' network, because none is on it"},
-                RemoveNetwork(pass.api, state));
-  }
 }
 
 }  // namespace shim::swarm

@@ -9,8 +9,10 @@ namespace shim::swarm {
 void ReconcileHolders(ReconcilePass& pass);
 
 // Whether a task on that node is to get a holder, and Swarm counts no user there yet.
-bool IsHolderDue(const ClusterView& view, const Volume& volume, const std::string& node_id);
+bool IsHolderDue(const ClusterView& view, const core::Ledger& ledger, const Volume& volume,
+                 const std::string& node_id);
 // Whether that node has only global tasks for the volume, and they are to get no holder.
-bool IsKeptOut(const ClusterView& view, const Volume& volume, const std::string& node_id);
+bool IsKeptOut(const ClusterView& view, const core::Ledger& ledger, const Volume& volume,
+               const std::string& node_id);
 
 }  // namespace shim::swarm

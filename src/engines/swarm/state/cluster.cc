@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "core/model/places.h"
-
 namespace shim::swarm {
 
 bool Container::Uses(const std::string& volume_id) const {
@@ -18,20 +16,15 @@ const Publication* Volume::On(const std::string& node_id) const {
   return nullptr;
 }
 
-std::string SecretsMark(const SecretIds& secrets) {
-  std::string text;
+std::string SentinelName(const std::string& driver, const SecretIds& secrets) {
+  std::string text = driver;
   for (const auto& [key, id] : secrets) text.append(key).append("=").append(id).append("\n");
-  return std::to_string(std::hash<std::string>()(text));
+  return kSentinelPrefix + std::to_string(std::hash<std::string>()(text));
 }
 
 std::string Name(VolumeSnapshot::State state) {
   constexpr std::array kWords = {"taking", "ready", "failed"};
   return kWords.at(static_cast<size_t>(state));
-}
-
-bool Volume::NeedsPermit(const Publication& there) const {
-  return there.phase != Phase::kAttaching && !there.admitted && !there.declined &&
-         context.contains(core::kExclusiveKey);
 }
 
 core::Access Volume::access() const {

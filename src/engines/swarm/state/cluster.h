@@ -11,6 +11,7 @@
 #include "core/model/step.h"
 #include "core/model/usage.h"
 #include "core/model/waits.h"
+#include "engines/swarm/state/messages.h"
 
 // A swarm, as far as volumes are concerned. An `id` is Swarm's; a `csi_id` is the plugin's.
 namespace shim::swarm {
@@ -24,26 +25,7 @@ struct Self {
   std::vector<std::string> managers;  // Their addresses.
 };
 
-// A disk that has grown. See sizes.h.
-struct Growth {
-  int64_t size = 0;
-  bool block = false;
-
-  bool operator==(const Growth&) const = default;
-};
-
-// What a query asks of a node, besides its answer. Volumes go by Swarm's IDs.
-struct Requests {
-  // For the node to note: the topology of each volume whose context lacks it.
-  std::map<std::string, std::string> topologies;
-  std::set<std::string> permits;        // See permits.h.
-  std::map<std::string, Growth> sizes;  // By CSI ID.
-
-  bool operator==(const Requests&) const = default;
-};
-using RequestsByNode = std::map<std::string, Requests>;
-
-// One on this node that has not ended, and that has cluster volumes or is a query's task.
+// One on this node that has not ended, and that has mounts or is a task's.
 struct Container {
   std::string id;
   std::string name;
@@ -52,6 +34,7 @@ struct Container {
   bool started = true;
   bool query = false;
   Requests requests;  // As in its Query.
+  std::string task_id;
 
   bool Uses(const std::string& volume_id) const;
 };
@@ -60,22 +43,28 @@ struct Node {
   std::string id;
   std::string name;
   std::string csi_id;  // Empty unless it reports this plugin.
-  bool up = false;
+  bool up = false;     // Swarm has not called it down. Rules go by ClusterView::PresenceOf.
   bool manager = false;
   bool leader = false;
-  bool ready = true;   // Unlike `up`, not while a new leader has yet to hear from it.
-  bool active = true;  // Neither drained nor paused.
+  bool ready = true;    // Unlike `up`, not while a new leader has yet to hear from it.
+  bool active = true;   // Neither drained nor paused.
+  int64_t version = 0;  // The Raft index of its last change.
 };
 
-// Swarm's record of a volume on one node goes through all four, and is then removed.
+// A mark in Swarm's record of a volume goes through all four, and is then removed.
 using Phase = core::Claim::Phase;
 
+// The mark that says that the volume is on that node, or on its way to or from it.
 struct Publication {
   std::string node_id;
   Phase phase = Phase::kAttaching;
+  // These tell of its publish context.
   bool has_context = false;
-  bool declined = false;  // See ControllerCalls::Decline.
-  bool admitted = false;  // See permits.h.
+  bool declined = false;  // See AttachCalls::Decline. That node never gets a grant under this mark.
+  bool granted = false;
+
+  // Swarm's attach has not brought the node a grant, so only a query can.
+  bool AwaitsGrant() const { return phase == Phase::kInUse && !granted && !declined; }
 };
 
 enum class Sharing { kNone, kReadOnly, kOneWriter, kAll };
@@ -83,8 +72,6 @@ enum class Availability { kActive, kPause, kDrain };
 
 // The ID of a Swarm secret for each key that the plugin gets.
 using SecretIds = std::map<std::string, std::string>;
-// The same for equal ones, and fit for a name.
-std::string SecretsMark(const SecretIds& secrets);
 
 struct Volume {
   std::string id;
@@ -101,16 +88,13 @@ struct Volume {
   core::Context context;
   std::vector<Publication> publications;
   core::Topology topology;
-  bool topology_in_context = false;  // Not if an earlier shim, or none, saw it created.
-  int64_t capacity = 0;              // As it was created.
+  int64_t capacity = 0;  // As it was created.
   bool block = false;
   SecretIds secrets;
   core::Context options;
 
   const Publication* On(const std::string& node_id) const;
   core::Access access() const;
-  // Swarm has skipped the attach, which would have told the node that it may mount.
-  bool NeedsPermit(const Publication& there) const;
 };
 
 struct Mount {
@@ -135,6 +119,10 @@ struct Task {
   std::vector<Mount> mounts;
   absl::Time created;
   std::string message;  // What Swarm says of it.
+  int64_t version = 0;  // The Raft index of its last change, which no clock can put out of order.
+
+  // It reads "starting" until its health check has passed, and may write all that time.
+  bool has_started() const { return progress == Progress::kRunning || state == "starting"; }
 };
 
 // A service whose one idle task makes Swarm's scheduler keep a volume on a node.
@@ -150,30 +138,6 @@ struct Holder {
   }
 };
 
-struct VolumeAnswer {
-  std::string id;                 // The plugin's.
-  std::vector<core::Step> steps;  // Its stages and publishes.
-  std::vector<core::SickMount> sick_mounts;
-  std::string last_error;
-  absl::Time last_error_time;
-  std::optional<core::Usage> usage;
-  int64_t grown_to = 0;  // The size in its Requests, once its file system has that.
-
-  bool operator==(const VolumeAnswer&) const = default;
-};
-
-// What a node's shim tells the managers.
-struct NodeAnswer {
-  std::vector<core::FailingCall> failing;
-  std::vector<core::FailingCall> slow;     // Under way. `error` says what each waits for.
-  std::string version;                     // Empty for an older shim, or none.
-  std::optional<core::Segments> topology;  // Unset until its plugin has said.
-  std::vector<VolumeAnswer> volumes;
-  std::vector<core::Notice> notices;
-
-  bool operator==(const NodeAnswer&) const = default;
-};
-
 // A service through which the managers ask one node's shim. See queries.h.
 struct Query {
   std::string node_id;
@@ -182,6 +146,7 @@ struct Query {
   std::optional<NodeAnswer> answer;  // A manager's.
   bool survey = false;               // An operator's command asks.
   Requests requests;
+  std::string service_id;  // Empty until it is stored.
 };
 
 struct Service {
@@ -192,9 +157,6 @@ struct Service {
   std::optional<Holder> holder;
   bool nudge = false;
   std::optional<Query> query;
-  // A holder on a bridge network of the swarm's, which does not come back after a power cut.
-  bool on_own_network = false;
-
   int64_t version = 0;
   bool job = false;
   bool update_paused = false;
@@ -268,6 +230,14 @@ std::string Name(VolumeSnapshot::State state);
 // CSI has no word for a snapshot that has failed in the storage. Some plugins call it not ready.
 inline constexpr absl::Duration kLongestTaking = absl::Hours(24);
 
+// An attachment that Swarm has dropped, and that only a manager which does not lead knows of. It is
+// kept in a Swarm config until the leader has taken it over.
+struct Handover {
+  std::string config_id;  // Empty until it is stored.
+  std::string csi_id;
+  std::string csi_node;
+};
+
 // The lists are shared, because one that has not changed is not read again.
 struct Cluster {
   template <typename T>
@@ -281,6 +251,7 @@ struct Cluster {
   List<Disk> disks = std::make_shared<std::vector<Disk>>();
   List<VolumeSnapshot> snapshots = std::make_shared<std::vector<VolumeSnapshot>>();
   List<PreviousSpec> previous_specs = std::make_shared<std::vector<PreviousSpec>>();
+  List<Handover> handovers = std::make_shared<std::vector<Handover>>();
 };
 
 // Swarm's ID of the volume that is staged, published or mounted from `path`.
@@ -296,6 +267,7 @@ inline constexpr char kNeverWritesLabel[] = "csi-shim.never-writes";
 
 // The name, and CSI ID, of a volume that exists only to make Swarm connect to the plugin.
 inline constexpr char kSentinelPrefix[] = "csi-shim-wake-";
+std::string SentinelName(const std::string& driver, const SecretIds& secrets);
 inline bool IsSentinel(const std::string& name) { return name.starts_with(kSentinelPrefix); }
 
 }  // namespace shim::swarm

@@ -11,11 +11,10 @@ namespace {
 bool IsStillDetached(const ClusterView& view, const std::string& key) {
   const std::pair<std::string, std::string> ids = absl::StrSplit(key, '/');
   const Volume* volume = view.FindVolume(ids.first);
-  const Node* node = view.FindNode(ids.second);
   const Publication* mark = volume == nullptr ? nullptr : volume->On(ids.second);
   if (mark == nullptr) return false;
   const bool given_up = mark->phase == Phase::kAttaching && view.UsesOf(volume->id).empty();
-  return given_up || node == nullptr || !node->up || node->csi_id.empty();
+  return given_up || !view.IsUp(ids.second) || view.FindNode(ids.second)->csi_id.empty();
 }
 
 }  // namespace
@@ -43,8 +42,8 @@ void ReconcileNotes(ReconcilePass& pass) {
   if (stale) {
     for (const Volume* volume : view.volumes()) kInactive.Set(ledger, volume->id);
   }
-  for (const std::string& key : kDetached.Keys(ledger)) {
-    if (stale || !IsStillDetached(view, key)) kDetached.Erase(ledger, key);
+  for (const std::string& key : kDeadMarks.Keys(ledger)) {
+    if (stale || !IsStillDetached(view, key)) kDeadMarks.Erase(ledger, key);
   }
   for (const std::string& csi_id : kRecords.Keys(ledger)) {
     if (ledger.Steps(csi_id, core::Level::kAttached).empty()) kRecords.Erase(ledger, csi_id);

@@ -20,7 +20,7 @@ void ReconcilePass::RepairAnywhere(const std::string& key, const std::string& cs
   if (!state.scheduler.IsDue(key)) return;
   state.scheduler.Start(
       key, std::move(repair),
-      [&trace = tracer, &changed = state.changed, csi_id, why](const auto& outcome) {
+      [&trace = services.tracer, &changed = state.changed, csi_id, why](const auto& outcome) {
         if (outcome.ok() && *outcome == core::Outcome::kUnchanged) return;
         trace.Repaired(csi_id, why, outcome.status());
         if (outcome.ok()) changed.Notify();
@@ -38,6 +38,14 @@ std::string ReconcilePass::NodeName(const std::string& node_id) const {
 core::Repair Ask(std::function<Api::Done()> call) {
   const Api::Done done = call();
   co_return co_await core::Change(done);
+}
+
+core::Repair Store(Api& api, OwnObject object) {
+  co_return co_await core::Change(api.Store(object));
+}
+
+core::Repair Remove(Api& api, Kind kind, std::string id) {
+  co_return co_await core::Change(api.Remove(kind, id));
 }
 
 absl::StatusOr<core::Outcome> OutcomeOf(const core::Answer& answer) {

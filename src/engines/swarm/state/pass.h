@@ -3,7 +3,9 @@
 #include "core/calls/history.h"
 #include "core/calls/tracer.h"
 #include "core/reconcile/repair_scheduler.h"
+#include "core/services.h"
 #include "engines/swarm/api.h"
+#include "engines/swarm/state/attachments.h"
 #include "engines/swarm/state/view.h"
 
 namespace shim::swarm {
@@ -26,9 +28,12 @@ using Findings = std::map<std::string, std::vector<Finding>>;
 
 // What the rules carry from one pass to the next. All of it may be lost.
 struct ReconcilerState {
+  explicit ReconcilerState(async::Executor& executor)
+      : scheduler(executor, kPacing), attachments(executor) {}
+
   core::RepairScheduler scheduler;
+  Attachments attachments;
   std::map<Holder, std::set<std::string>> served;  // The tasks that each holder was seen to serve.
-  bool network_may_exist = true;
   bool stale_notes_mended = false;
   // When Swarm last called the controller, unless it may have changed its leader since. A new
   // leader skips attaches and detaches until a create or delete has made it connect.
@@ -37,15 +42,6 @@ struct ReconcilerState {
   // call.
   bool sentinel_created = false;
   bool sentinel_unseen = false;
-  // The volumes and nodes, by their CSI IDs, of the pending attaches that Swarm has asked for.
-  std::set<std::pair<std::string, std::string>> attaches_asked;
-  // Likewise of the detaches that Swarm dropped while this manager led, with when that was seen.
-  std::map<std::pair<std::string, std::string>, absl::Time> detaches_dropped;
-  // Likewise of the attaches that were refused for their topology or another writer, with the
-  // cause.
-  std::map<std::pair<std::string, std::string>, std::string> attaches_refused;
-  // Likewise of the attaches that were declined, and that no other leader can have made.
-  std::set<std::pair<std::string, std::string>> attaches_declined;
   // Of one service's misplaced tasks. A move that does not help is repeated ever more slowly.
   struct Moves {
     std::set<std::string> choices;  // The nodes that they could go to.
@@ -53,7 +49,8 @@ struct ReconcilerState {
     absl::Duration pause;
   };
   std::map<std::string, Moves> moves;
-  std::set<std::string> down_too_long;  // The CSI IDs of the nodes that node-gone-after gives up.
+  // By task: when it was stopped for sharing a volume, and what `doctor` says of that.
+  std::map<std::string, std::pair<absl::Time, core::Notice>> evictions;
   // The snapshots, by their configs, for which no call has been sent by anyone.
   std::set<std::string> snapshots_unsent;
   // By the name of a sentinel. See own_calls.h.
@@ -84,21 +81,26 @@ struct ReconcilePass {
 
   std::string NodeName(const std::string& node_id) const;
 
-  const core::Policy& policy;
-  core::Ledger& ledger;
-  const core::CallHistory& history;
-  const core::Tracer& tracer;
+  const core::Services& services;
   Api& api;
   ReconcilerState& state;
   const std::shared_ptr<const ClusterView> shared_view;
   const bool may_repair;
+
   const ClusterView& view = *shared_view;
+  const core::Policy& policy = services.policy;
+  core::Ledger& ledger = services.ledger;
+  const core::CallHistory& history = services.history;
   Findings findings;
+  RequestsByNode requests;  // Each node in it gets a query.
   absl::Time next_poll = absl::InfiniteFuture();
 };
 
 // A repair that is one call to the API. The call is made only if the repair is started.
 core::Repair Ask(std::function<Api::Done()> call);
+
+core::Repair Store(Api& api, OwnObject object);
+core::Repair Remove(Api& api, Kind kind, std::string id);
 
 // The outcome of a repair that is a call to the plugin. Those are in the trace already, and so is
 // the shim's own reason not to send one.

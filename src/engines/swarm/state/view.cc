@@ -11,14 +11,21 @@ typename Map::mapped_type Lookup(const Map& map, const std::string& key) {
 
 }  // namespace
 
-ClusterView::ClusterView(Self who, Cluster lists, absl::Time time, NodeTopologies topologies)
+ClusterView::ClusterView(Self who, Cluster lists, absl::Time time, NodeFacts facts,
+                         const core::Policy& policy)
     : self(std::move(who)),
       cluster(std::move(lists)),
       asked(time),
-      topologies_(std::move(topologies)) {
+      facts_(std::move(facts)),
+      gone_after_(policy.node_gone_after),
+      ignores_topology_(policy.ignore_topology) {
   for (const Disk& disk : *cluster.disks) disks_[disk.csi_id] = &disk;
   for (const Node& node : *cluster.nodes) nodes_[node.id] = &node;
-  for (const Service& service : *cluster.services) services_[service.id] = &service;
+  for (const Service& service : *cluster.services) {
+    services_[service.id] = &service;
+    if (service.holder) holders_.emplace(service.holder->volume_id, &*service.holder);
+    if (service.query) queries_[service.query->node_id] = &*service.query;
+  }
   for (const Volume& volume : *cluster.volumes) {
     volumes_[volume.id] = &volume;
     if (!volume.ours || volume.csi_id.empty() || IsSentinel(volume.name)) continue;
@@ -44,11 +51,29 @@ bool ClusterView::Reserves(const Task& task) const {
 
 const Node* ClusterView::FindNode(const std::string& id) const { return Lookup(nodes_, id); }
 
+// A node that has left and joined again is listed twice.
 const Node* ClusterView::NodeWithCsiId(const std::string& csi_id) const {
+  const Node* found = nullptr;
   for (const Node& node : *cluster.nodes) {
-    if (!csi_id.empty() && node.csi_id == csi_id) return &node;
+    if (!csi_id.empty() && node.csi_id == csi_id && (found == nullptr || !found->up)) found = &node;
   }
-  return nullptr;
+  return found;
+}
+
+core::Presence ClusterView::PresenceOf(const std::string& node_id) const {
+  const Node* node = FindNode(node_id);
+  if (node == nullptr) return core::Presence::kGone;
+  core::Contact contact = {.heard = node->up};
+  if (const auto down = facts_.down_since.find(node_id); down != facts_.down_since.end())
+    contact.down_for = asked - down->second;
+  return core::PresenceOf(contact, gone_after_);
+}
+
+bool ClusterView::HasGivenUp(const std::string& csi_node) const {
+  return NodeWithCsiId(csi_node) != nullptr &&
+         std::ranges::all_of(*cluster.nodes, [&](const Node& node) {
+           return node.csi_id != csi_node || PresenceOf(node.id) == core::Presence::kGone;
+         });
 }
 
 const Node* ClusterView::leader() const {
@@ -93,16 +118,35 @@ int64_t ClusterView::SizeOf(const Volume& volume) const {
   return std::max(volume.capacity, disk == nullptr ? 0 : disk->size);
 }
 
-bool ClusterView::HasTopology(const std::string& node_id) const {
-  const auto node = topologies_.known.find(node_id);
-  return node != topologies_.known.end() && !node->second.empty();
+const Publication* ClusterView::FindMark(const std::string& csi_id,
+                                         const std::string& csi_node) const {
+  const Node* node = NodeWithCsiId(csi_node);
+  const std::vector<const Volume*> records = RecordsOf(csi_id);
+  return node == nullptr || records.size() != 1 ? nullptr : records.front()->On(node->id);
+}
+
+bool ClusterView::AwaitsAttach(const std::string& csi_id, const std::string& csi_node) const {
+  const Publication* mark = FindMark(csi_id, csi_node);
+  return mark != nullptr && mark->phase == Phase::kAttaching;
 }
 
 Reach ClusterView::ReachOf(const Volume& volume, const std::string& node_id) const {
-  if (volume.topology.empty()) return Reach::kYes;
-  const auto node = topologies_.known.find(node_id);
-  if (node == topologies_.known.end()) return topologies_.asks ? Reach::kUnknown : Reach::kYes;
+  if (volume.topology.empty() || ignores_topology_) return Reach::kYes;
+  const auto node = facts_.topologies.find(node_id);
+  if (node == facts_.topologies.end()) return Reach::kUnknown;
   return core::Allows(volume.topology, node->second) ? Reach::kYes : Reach::kNo;
+}
+
+std::set<Holder> ClusterView::HoldersOf(const std::string& volume_id) const {
+  std::set<Holder> holders;
+  for (auto [at, end] = holders_.equal_range(volume_id); at != end; ++at)
+    holders.insert(*at->second);
+  return holders;
+}
+
+bool ClusterView::IsGranting(const std::string& volume_id, const std::string& node_id) const {
+  const Query* query = Lookup(queries_, node_id);
+  return query != nullptr && query->requests.grants.contains(volume_id);
 }
 
 const Service* ClusterView::FindService(const std::string& id) const {
@@ -148,18 +192,6 @@ std::string ClusterView::NameOf(const Task& task) const {
   const Service* service = Lookup(services_, task.service_id);
   if (service == nullptr) return task.id + " (of a removed service)";
   return service->name + "." + (service->global ? task.node_id : std::to_string(task.slot));
-}
-
-std::vector<const Node*> NodesToGrowOn(const ClusterView& view, const Volume& volume) {
-  std::vector<const Node*> nodes;
-  for (const Publication& there : volume.publications) {
-    const Node* node = view.FindNode(there.node_id);
-    if (node != nullptr && node->up && there.phase == Phase::kInUse && !there.declined &&
-        view.ReachOf(volume, node->id) != Reach::kNo) {
-      nodes.push_back(node);
-    }
-  }
-  return nodes;
 }
 
 }  // namespace shim::swarm

@@ -1,9 +1,12 @@
-#include "engines/swarm/sharing/stranded.h"
+#include "engines/swarm/repairs/drain.h"
 
 #include <algorithm>
 
 namespace shim::swarm {
 namespace {
+
+// A holder is placed, and Swarm gives it the volume, well within this time.
+constexpr absl::Duration kHolderPatience = absl::Seconds(3);
 
 // That node will not mount it, whatever Swarm's record says.
 bool IsVoid(const ClusterView& view, const Volume& volume, const Publication& mark) {
@@ -32,8 +35,6 @@ const Task* TaskInTheWay(const ClusterView& view, const Volume& volume) {
   return std::ranges::any_of(uses, runs) ? nullptr : found;
 }
 
-}  // namespace
-
 const Task* StrandedTask(const ClusterView& view, const Volume& volume) {
   if (const Task* task = TaskInTheWay(view, volume)) return task;
   const std::vector<Use>& uses = view.UsesOf(volume.id);
@@ -51,10 +52,7 @@ const Task* StrandedTask(const ClusterView& view, const Volume& volume) {
     return nullptr;
   }
   // A new leader counts global tasks too, and may then keep their holder out.
-  const bool holder_waits =
-      std::ranges::any_of(*view.cluster.services, [&](const Service& service) {
-        return service.holder && service.holder->volume_id == volume.id;
-      });
+  const bool holder_waits = !view.HoldersOf(volume.id).empty();
   const bool no_room =
       volume.sharing == Sharing::kNone && std::ranges::any_of(uses, &Use::reserves);
   const auto stranded = std::ranges::find_if(uses, [&](const Use& use) {
@@ -63,5 +61,41 @@ const Task* StrandedTask(const ClusterView& view, const Volume& volume) {
   });
   return (no_room || holder_waits) && stranded != uses.end() ? stranded->task : nullptr;
 }
+
+// The drain fails if the record has changed, as it would have before any task could start.
+async::Task<absl::Status> DrainBriefly(Api& api, Volume volume) {
+  const absl::Status drained = co_await api.SetAvailability(volume, Availability::kDrain);
+  if (!drained.ok()) co_return drained;
+  const absl::StatusOr<Volume> now = co_await api.InspectVolume(volume.id);
+  if (!now.ok()) co_return now.status();
+  co_return co_await api.SetAvailability(*now, Availability::kActive);
+}
+
+bool Begin(ReconcilePass& pass, const Volume& volume) {
+  const Task* task = StrandedTask(pass.view, volume);
+  if (task == nullptr || volume.availability != Availability::kActive) return false;
+  const bool counted = volume.sharing == Sharing::kNone && task->slot != 0;
+  if (pass.Lasted("alone " + task->id, counted ? kSettled : kHolderPatience)) {
+    SaveRecord(pass, volume, pass.policy.repairs.wake,
+               {"wake", "saving Swarm's record of " + volume.name +
+                            ", which it does not publish for " + pass.view.NameOf(*task)});
+  }
+  return true;
+}
+
+bool Proceed(const SavedRecord& record, const Volume& volume) {
+  ReconcilePass& pass = record.pass;
+  const Task* task = StrandedTask(pass.view, volume);
+  if (task == nullptr || volume.availability != Availability::kActive) return false;
+  pass.Repair(record.key + " drain", pass.policy.repairs.wake, volume.csi_id,
+              {"wake", "draining " + volume.name + " for a moment, so that Swarm replaces " +
+                           pass.view.NameOf(*task) + ", for which it does not publish it"},
+              core::Change(DrainBriefly(pass.api, volume)));
+  return true;
+}
+
+}  // namespace
+
+const RecordRepair kDrainVolume = {Begin, Proceed};
 
 }  // namespace shim::swarm
