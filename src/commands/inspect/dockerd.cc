@@ -19,6 +19,15 @@
 namespace shim::inspect {
 namespace {
 
+using admin::Level;
+
+void WarnIfUnlisted(const absl::Status& listed, const std::string& what, const std::string& topic,
+                    api::Findings& findings) {
+  if (listed.ok()) return;
+  Add(findings, Level::kWarning, topic,
+      "Docker does not list its " + what + ": " + base::Why(listed), "read its log");
+}
+
 bool IsCsiPlugin(const http::Json& plugin) {
   return absl::StrContains(http::Dump(http::At(plugin, {"Config", "Interface", "Types"})), "csi");
 }
@@ -36,8 +45,7 @@ void ExamineProfile(const docker::Client& docker, const http::Json& plugin,
   std::vector<std::string> harmless;
   for (const auto& [lacking, overridden] : wrap::GapsOf(plugin, profile)) {
     if (!lacking.danger.empty()) {
-      admin::Add(
-          findings, admin::Level::kProblem, "profile",
+      Add(findings, Level::kProblem, "profile",
           absl::StrCat("the plugin ", name, " lacks ", lacking.InWords(), ", so ", lacking.danger),
           overridden ? "drain this node, disable the plugin, and run docker plugin set " +
                            Quoted(name) + " " + Quoted(lacking.item)
@@ -47,9 +55,9 @@ void ExamineProfile(const docker::Client& docker, const http::Json& plugin,
     }
   }
   if (harmless.empty()) return;
-  admin::Add(findings, admin::Level::kWarning, "profile",
-             "the plugin " + name + " lacks what wrap adds today: " + absl::StrJoin(harmless, ", "),
-             renew);
+  Add(findings, Level::kWarning, "profile",
+      "the plugin " + name + " lacks what wrap adds today: " + absl::StrJoin(harmless, ", "),
+      renew);
 }
 
 // Returns the names of the CSI plugins.
@@ -61,21 +69,18 @@ std::set<std::string> ExaminePlugins(const docker::Client& docker, api::Findings
 
     names.insert(name);
     if (!http::Flag(plugin, {"Enabled"})) {
-      admin::Add(findings, admin::Level::kWarning, "plugin", "the plugin " + name + " is disabled",
-                 "docker plugin enable " + Quoted(name));
+      Add(findings, Level::kWarning, "plugin", "the plugin " + name + " is disabled",
+          "docker plugin enable " + Quoted(name));
     }
     if (!absl::StrContains(http::Dump(http::At(plugin, {"Config", "Entrypoint"})), "csi-shim")) {
-      admin::Add(findings, admin::Level::kNote, "plugin", "the plugin " + name + " has no shim",
-                 "on a manager: csi-shim wrap " + Quoted(name) +
-                     " --replace --all-nodes --registry REPOSITORY");
+      Add(findings, Level::kNote, "plugin", "the plugin " + name + " has no shim",
+          "on a manager: csi-shim wrap " + Quoted(name) +
+              " --replace --all-nodes --registry REPOSITORY");
     } else {
       ExamineProfile(docker, plugin, findings);
     }
   });
-  if (!listed.ok()) {
-    admin::Add(findings, admin::Level::kWarning, "plugin",
-               "Docker does not list its plugins: " + base::Why(listed.status()), "read its log");
-  }
+  WarnIfUnlisted(listed.status(), "plugins", "plugin", findings);
   return names;
 }
 
@@ -94,32 +99,29 @@ std::set<std::string> ExamineVolumes(const docker::Client& docker,
         swarm_api::Tagged(driver) != driver) {
       const auto installed = plugins.lower_bound(driver + ":");
       const bool known = installed != plugins.end() && installed->starts_with(driver + ":");
-      admin::Add(findings, admin::Level::kWarning, "driver-name",
-                 absl::StrCat("the volume ", name, " names its driver ", driver,
-                              " without a tag, which Swarm does not match to a node's plugin"),
-                 "the shim of " + driver +
-                     ":latest mends that once no task runs on it; for any other plugin, create the "
-                     "volume again with --driver " +
-                     Quoted(known ? *installed : driver + ":latest"));
+      Add(findings, Level::kWarning, "driver-name",
+          absl::StrCat("the volume ", name, " names its driver ", driver,
+                       " without a tag, which Swarm does not match to a node's plugin"),
+          "the shim of " + driver +
+              ":latest mends that once no task runs on it; for any other plugin, create the "
+              "volume again with --driver " +
+              Quoted(known ? *installed : driver + ":latest"));
     }
     if (http::At(record, {"Spec", "AccessMode", "BlockVolume"}).is_object()) {
-      admin::Add(findings, admin::Level::kWarning, "block-volume",
-                 "the volume " + name + " is a block device, so a task gets no folder from it",
-                 "unless you meant that, create it again with --type mount");
+      Add(findings, Level::kWarning, "block-volume",
+          "the volume " + name + " is a block device, so a task gets no folder from it",
+          "unless you meant that, create it again with --type mount");
     }
   });
-  if (!listed.ok()) {
-    admin::Add(findings, admin::Level::kWarning, "driver-name",
-               "Docker does not list its volumes: " + base::Why(listed.status()), "read its log");
-  }
+  WarnIfUnlisted(listed.status(), "volumes", "driver-name", findings);
   for (const std::string& name : local) {
     if (!cluster.contains(name)) continue;
-    admin::Add(findings, admin::Level::kWarning, "local-volume",
-               "this host has a local volume " + name +
-                   " beside the cluster volume of that name, as `docker run -v` or a stack file's "
-                   "short syntax makes one",
-               "copy out what was written to it by mistake; its folder is under Docker's own "
-               "volumes folder");
+    Add(findings, Level::kWarning, "local-volume",
+        "this host has a local volume " + name +
+            " beside the cluster volume of that name, as `docker run -v` or a stack file's "
+            "short syntax makes one",
+        "copy out what was written to it by mistake; its folder is under Docker's own "
+        "volumes folder");
   }
   return cluster;
 }
@@ -138,8 +140,7 @@ void ExamineMounts(const docker::Client& docker, const std::set<std::string>& cl
       const std::string meant(exact ? source : absl::StripPrefix(source, stack + "_"));
       if (http::Text(mount, {"Type"}) != "volume" || !cluster_volumes.contains(meant)) continue;
       const std::string quoted = http::Dump(meant);
-      admin::Add(
-          findings, exact ? admin::Level::kProblem : admin::Level::kWarning, "local-volume",
+      Add(findings, exact ? Level::kProblem : Level::kWarning, "local-volume",
           absl::StrCat("the service ", name, " mounts a local volume ", source,
                        ", and not the cluster volume ", meant,
                        ", so its data is on its node's own disk"),
@@ -151,25 +152,19 @@ void ExamineMounts(const docker::Client& docker, const std::set<std::string>& cl
                        ": {external: true}}`; on the command line, use --mount type=cluster"));
     }
   });
-  if (!listed.ok()) {
-    admin::Add(findings, admin::Level::kWarning, "local-volume",
-               "Docker does not list its services: " + base::Why(listed.status()), "read its log");
-  }
+  WarnIfUnlisted(listed.status(), "services", "local-volume", findings);
 }
 
 void ExamineAvailability(const docker::Client& docker, api::Findings& findings) {
   const auto listed = docker.List("/nodes", "", [&](const http::Json& node) {
     if (http::At(node, {"Spec", "Labels", swarm_api::kRolloutLabel}).is_null()) return;
-    admin::Add(findings, admin::Level::kWarning, "rollout",
-               absl::StrCat("csi-shim wrap --all-nodes has set node ",
-                            http::Text(node, {"Description", "Hostname"}), " to ",
-                            http::Text(node, {"Spec", "Availability"}), ", and has not finished"),
-               "if that command no longer runs, run it again");
+    Add(findings, Level::kWarning, "rollout",
+        absl::StrCat("csi-shim wrap --all-nodes has set node ",
+                     http::Text(node, {"Description", "Hostname"}), " to ",
+                     http::Text(node, {"Spec", "Availability"}), ", and has not finished"),
+        "if that command no longer runs, run it again");
   });
-  if (!listed.ok()) {
-    admin::Add(findings, admin::Level::kWarning, "rollout",
-               "Docker does not list its nodes: " + base::Why(listed.status()), "read its log");
-  }
+  WarnIfUnlisted(listed.status(), "nodes", "rollout", findings);
 }
 
 }  // namespace
@@ -180,16 +175,16 @@ bool ExamineDocker(const http::Endpoint& endpoint, bool swarm_expected, api::Fin
   const bool in_swarm = info.ok() && http::Text(*info, {"Swarm", "LocalNodeState"}) == "active";
   if (!in_swarm && !swarm_expected) return false;
   if (!info.ok()) {
-    admin::Add(findings, admin::Level::kWarning, "engine",
-               "this command cannot ask Docker: " + base::Why(info.status()),
-               "start Docker, set DOCKER_HOST, or run this with sudo");
+    Add(findings, Level::kWarning, "engine",
+        "this command cannot ask Docker: " + base::Why(info.status()),
+        "start Docker, set DOCKER_HOST, or run this with sudo");
     return false;
   }
   ExamineVersion("swarm", http::Text(*info, {"ServerVersion"}), findings);
   if (!in_swarm) {
-    admin::Add(findings, admin::Level::kProblem, "engine",
-               "Docker is in no swarm, and only Swarm uses CSI plugins",
-               "docker swarm init, or docker swarm join; under Nomad, this does not matter");
+    Add(findings, Level::kProblem, "engine",
+        "Docker is in no swarm, and only Swarm uses CSI plugins",
+        "docker swarm init, or docker swarm join; under Nomad, this does not matter");
   }
   const std::set<std::string> plugins = ExaminePlugins(docker, findings);
   if (http::Flag(*info, {"Swarm", "ControlAvailable"})) {

@@ -42,8 +42,7 @@ absl::Status OrGone(const absl::Status& status) {
 }
 
 std::string WithRole(const std::string& role) {
-  const std::string label = absl::StrCat(swarm_api::kRoleLabel, "=", role);
-  return http::Query({{"filters", docker::Filters({{"label", label}})}});
+  return docker::Where({{"label", absl::StrCat(swarm_api::kRoleLabel, "=", role)}});
 }
 
 }  // namespace

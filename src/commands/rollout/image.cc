@@ -53,9 +53,8 @@ absl::Status CheckRepository(const std::string& repository) {
 
 absl::StatusOr<std::string> LastRepository(const docker::Client& docker) {
   const std::string label = absl::StrCat(swarm_api::kRoleLabel, "=", kImageRole);
-  ASSIGN_OR_RETURN(
-      const http::Json images,
-      docker.Get("/images/json" + http::Query({{"filters", docker::Filters({{"label", label}})}})));
+  ASSIGN_OR_RETURN(const http::Json images,
+                   docker.Get("/images/json" + docker::Where({{"label", label}})));
   for (const http::Json& image : http::Items(images)) {  // The newest comes first.
     for (const std::string& name : http::Texts(image, {"RepoDigests"})) {
       if (!name.starts_with('<')) return name.substr(0, name.find('@'));

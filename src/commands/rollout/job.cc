@@ -67,10 +67,8 @@ absl::StatusOr<std::string> Job::Progress() const {
   const absl::StatusOr<Node> node = cluster_->NodeWith(node_id_);
   if (absl::IsNotFound(node.status())) return absl::AbortedError("it has left the swarm");
   if (node.ok() && !node->up) return absl::AbortedError("it has gone down");
-  ASSIGN_OR_RETURN(
-      const Json tasks,
-      cluster_->docker().Get("/tasks" +
-                             http::Query({{"filters", docker::Filters({{"service", name_}})}})));
+  ASSIGN_OR_RETURN(const Json tasks,
+                   cluster_->docker().Get("/tasks" + docker::Where({{"service", name_}})));
   std::string state = "new";
   for (const Json& task : http::Items(tasks)) {
     state = Text(task, {"Status", "State"});

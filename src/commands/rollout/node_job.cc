@@ -170,10 +170,9 @@ struct NodeJob {
   // The container of the waiting task with that role.
   absl::Status Find(const char* role) const {
     const std::string filters =
-        docker::Filters({{"label", absl::StrCat(swarm_api::kRoleLabel, "=", role)},
-                         {"label", absl::StrCat(swarm_api::kDriverLabel, "=", order.plugin)}});
-    ASSIGN_OR_RETURN(const http::Json found,
-                     docker.Get("/containers/json" + http::Query({{"filters", filters}})));
+        docker::Where({{"label", absl::StrCat(swarm_api::kRoleLabel, "=", role)},
+                       {"label", absl::StrCat(swarm_api::kDriverLabel, "=", order.plugin)}});
+    ASSIGN_OR_RETURN(const http::Json found, docker.Get("/containers/json" + filters));
     return found.empty() ? absl::NotFoundError("it does not run") : absl::OkStatus();
   }
 

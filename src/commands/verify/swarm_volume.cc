@@ -135,10 +135,8 @@ absl::Status SwarmVolume::StartTask(const Task& task, const Node& node) {
 }
 
 absl::StatusOr<std::optional<Finding>> SwarmVolume::TaskFinding() {
-  ASSIGN_OR_RETURN(
-      const Json tasks,
-      docker_.Get("/tasks" +
-                  http::Query({{"filters", docker::Filters({{"service", service_id_}})}})));
+  ASSIGN_OR_RETURN(const Json tasks,
+                   docker_.Get("/tasks" + docker::Where({{"service", service_id_}})));
   for (const Json& task : http::Items(tasks)) {
     const std::string state = http::Text(task, {"Status", "State"});
     if (state == (holds_ ? "running" : "complete")) return Finding::kNone;
@@ -172,9 +170,7 @@ absl::StatusOr<bool> SwarmVolume::IsDeleted() {
   const absl::StatusOr<Json> volume = Inspect();
   // While a shim replaces the record, the volume is missing for a moment and then comes back.
   const std::string label = absl::StrCat(swarm_api::kVolumeLabel, "=", name());
-  ASSIGN_OR_RETURN(
-      const Json saved,
-      docker_.Get("/configs" + http::Query({{"filters", docker::Filters({{"label", label}})}})));
+  ASSIGN_OR_RETURN(const Json saved, docker_.Get("/configs" + docker::Where({{"label", label}})));
   if (!http::Items(saved).empty()) return false;
   if (absl::IsNotFound(volume.status())) return absl::IsNotFound(Inspect().status());
   RETURN_IF_ERROR(volume.status());

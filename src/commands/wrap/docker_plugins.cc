@@ -57,16 +57,13 @@ std::string FullName(std::string name) {
 absl::StatusOr<http::Json> FindPlugin(const docker::Client& docker, const std::string& name) {
   constexpr size_t kShortIdSize = 12;
   http::Json found;
-  RETURN_IF_ERROR(docker
-                      .List("/plugins", "",
-                            [&](const http::Json& plugin) {
-                              if (http::Text(plugin, {"Name"}) == FullName(name) ||
-                                  (name.size() >= kShortIdSize &&
-                                   http::Text(plugin, {"Id"}).starts_with(name))) {
-                                found = plugin;
-                              }
-                            })
-                      .status());
+  const auto look = [&](const http::Json& plugin) {
+    if (http::Text(plugin, {"Name"}) == FullName(name) ||
+        (name.size() >= kShortIdSize && http::Text(plugin, {"Id"}).starts_with(name))) {
+      found = plugin;
+    }
+  };
+  RETURN_IF_ERROR(docker.List("/plugins", "", look).status());
   return found;
 }
 

@@ -34,7 +34,7 @@ absl::Status AddKept(const docker::Client& docker, const std::string& plugin,
     names.insert(http::Text(volume, {"Name"}));
     listed.insert(http::Text(volume, {"ClusterVolume", "Info", "VolumeID"}));
   };
-  const std::string only = http::Query({{"filters", docker::Filters({{"driver", plugin}})}});
+  const std::string only = docker::Where({{"driver", plugin}});
   ASSIGN_OR_RETURN(const Json rest, docker.List("/volumes" + only, "Volumes", visit));
   // Docker reports in this way that it could not ask the swarm.
   if (const auto warnings = http::Texts(rest, {"Warnings"}); !warnings.empty())

@@ -41,8 +41,8 @@ absl::StatusOr<os::Descriptor> OpenNameless(const std::string& parent) {
 absl::Status ExportImage(const docker::Client& docker, const std::string& image_id,
                          const tar::Sink& sink) {
   // What an interrupted run has left. No export takes longer.
-  const std::string old = docker::Filters({{"label", "csi-shim.role=wrap"}, {"until", "1h"}});
-  docker.Post("/containers/prune" + http::Query({{"filters", old}})).IgnoreError();
+  const std::string old = docker::Where({{"label", "csi-shim.role=wrap"}, {"until", "1h"}});
+  docker.Post("/containers/prune" + old).IgnoreError();
   const Json spec = {{"Image", image_id},
                      {"Entrypoint", Json::array({"/never-started"})},
                      {"Labels", {{"csi-shim.role", "wrap"}}},

@@ -93,6 +93,10 @@ std::string Filters(const std::multimap<std::string, std::string>& filters) {
   return http::Dump(json);
 }
 
+std::string Where(const std::multimap<std::string, std::string>& filters) {
+  return http::Query({{"filters", Filters(filters)}});
+}
+
 absl::StatusOr<Client> Client::AtOwnVersion() const {
   ASSIGN_OR_RETURN(const http::Response ping, Send({.target = "/_ping", .timeout = kTimeout}));
   Client client = *this;

@@ -18,6 +18,8 @@ absl::StatusOr<http::Endpoint> FindEndpoint(const std::string& host,
 
 // The value of a `filters` parameter, not yet escaped: Filters({{"label", "a=b"}}).
 std::string Filters(const std::multimap<std::string, std::string>& filters);
+// The same as a whole query, to follow a path.
+std::string Where(const std::multimap<std::string, std::string>& filters);
 
 // Docker's API, for any number of threads. Targets have no version in front: "/tasks".
 class Client {
