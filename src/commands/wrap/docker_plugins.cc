@@ -3,7 +3,6 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
-#include <sys/socket.h>
 
 #include <filesystem>
 
@@ -11,7 +10,7 @@
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/os/file.h"
-#include "lib/os/socket.h"
+#include "lib/rpc/socket.h"
 
 namespace shim::wrap {
 namespace {
@@ -19,16 +18,6 @@ namespace {
 constexpr absl::Duration kPluginTimeout = absl::Minutes(5);
 
 std::string PluginTarget(const std::string& name) { return "/plugins/" + http::Escape(name); }
-
-// The process that listens on the socket, or 0.
-pid_t ListenerOf(const std::string& socket_path) {
-  if (socket_path.empty()) return 0;
-  const absl::StatusOr<os::Descriptor> socket = os::Connect(socket_path);
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (socket.ok()) getsockopt(socket->get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-  return peer.pid;
-}
 
 // Docker keeps the start of a create that was cut short, and appends the next one of that name to
 // it. That plugin runs, but its layer is garbled, and so is what a push sends.
@@ -127,7 +116,9 @@ absl::StatusOr<Host> FindHost(const docker::Client& docker) {
   ASSIGN_OR_RETURN(const http::Json info, docker.Get("/info"));
   const std::string root = http::Text(info, {"DockerRootDir"});
   // A rootless or nested engine has its folder in a mount namespace of its own.
-  const std::string listener = absl::StrCat(ListenerOf(docker.endpoint().socket_path));
+  const std::string& socket = docker.endpoint().socket_path;
+  const std::string listener =
+      absl::StrCat(socket.empty() ? 0 : rpc::ListenerOf(socket).value_or(0));
   for (const std::string& process : {std::string("self"), listener}) {
     const std::string top = process == "self" ? "" : "/proc/" + process + "/root";
     const std::string folder = top + root;

@@ -47,6 +47,18 @@ std::string Quoted(const std::string& word) {
   return "$'" + base::Printable(absl::StrReplaceAll(word, {{"\\", "\\\\"}, {"'", "\\'"}})) + "'";
 }
 
+std::string Escape(const std::string& text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (absl::ascii_isalnum(c) || c == '-' || c == '.' || c == '_' || c == '~') {
+      escaped += c;
+    } else {
+      absl::StrAppendFormat(&escaped, "%%%02X", static_cast<unsigned char>(c));
+    }
+  }
+  return escaped;
+}
+
 bool IsUtf8(const std::string& text) { return boost::locale::conv::utf_to_utf<char>(text) == text; }
 
 std::string SizeText(int64_t bytes) {

@@ -15,6 +15,9 @@ bool IsUtf8(const std::string& text);
 // One word for a shell, whatever it holds.
 std::string Quoted(const std::string& word);
 
+// For one segment of a URL's path, or one value of its query.
+std::string Escape(const std::string& text);
+
 // "1.5GiB", as Docker prints a size.
 std::string SizeText(int64_t bytes);
 

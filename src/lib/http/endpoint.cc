@@ -4,7 +4,6 @@
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
 
 #include <algorithm>
 
@@ -14,9 +13,7 @@
 namespace shim::http {
 namespace {
 
-bool IsUnreserved(char c) {
-  return absl::ascii_isalnum(c) || c == '-' || c == '.' || c == '_' || c == '~';
-}
+bool IsOfHost(char c) { return absl::ascii_isalnum(c) || absl::StrContains("-._~:%", c); }
 
 // "host", "host:80" or "[::1]:80".
 bool ReadAuthority(const std::string& authority, Endpoint& endpoint) {
@@ -29,8 +26,7 @@ bool ReadAuthority(const std::string& authority, Endpoint& endpoint) {
     return false;
   }
   return !endpoint.host.empty() && endpoint.port > 0 && endpoint.port < 65536 &&
-         std::all_of(endpoint.host.begin(), endpoint.host.end(),
-                     [](char c) { return IsUnreserved(c) || c == ':' || c == '%'; });
+         std::ranges::all_of(endpoint.host, IsOfHost);
 }
 
 }  // namespace
@@ -67,18 +63,6 @@ absl::StatusOr<Endpoint> ParseEndpoint(const std::string& url) {
   return absl::InvalidArgumentError(
       "\"" + url +
       "\" is no address: expected unix:///PATH, http://HOST:PORT or https://HOST:PORT");
-}
-
-std::string Escape(const std::string& text) {
-  std::string escaped;
-  for (const char c : text) {
-    if (IsUnreserved(c)) {
-      escaped += c;
-    } else {
-      absl::StrAppendFormat(&escaped, "%%%02X", static_cast<unsigned char>(c));
-    }
-  }
-  return escaped;
 }
 
 std::string Query(const std::map<std::string, std::string>& parameters) {

@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "lib/base/text.h"
+
 namespace shim::http {
 
 // The files are PEM, and are read again when they change.
@@ -33,8 +35,7 @@ struct Endpoint {
 // unix:///PATH, http://HOST[:PORT][/PREFIX] or https://…; the last gets `tls` with its defaults.
 absl::StatusOr<Endpoint> ParseEndpoint(const std::string& url);
 
-// For one segment of a path, or one value of a query.
-std::string Escape(const std::string& text);
+using base::Escape;
 
 // "?a=1&b=2", escaped; empty if there are no parameters.
 std::string Query(const std::map<std::string, std::string>& parameters);

@@ -1,9 +1,8 @@
 #include "lib/rpc/queue.h"
 
 #include <absl/base/config.h>
-#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/str_format.h>
+#include <absl/strings/str_cat.h>
 #include <absl/synchronization/mutex.h>
 #include <grpc/grpc_security.h>
 #include <grpc/support/log.h>
@@ -15,12 +14,10 @@
 #include <vector>
 
 #include "lib/base/log.h"
+#include "lib/base/text.h"
 
 #ifdef ABSL_HAVE_THREAD_SANITIZER
-#include <absl/strings/str_cat.h>
 #include <sanitizer/tsan_interface.h>
-
-#include "lib/base/log.h"
 #endif
 
 namespace shim::rpc {
@@ -93,17 +90,7 @@ std::vector<grpc_arg> CommonArguments() {
 }
 
 // A target is a URI, and a path may hold any byte.
-std::string TargetOf(const std::string& path) {
-  std::string target = "unix:";
-  for (const unsigned char c : path) {
-    if (absl::ascii_isalnum(c)) {
-      target += static_cast<char>(c);
-    } else {
-      absl::StrAppendFormat(&target, "%%%02X", c);
-    }
-  }
-  return target;
-}
+std::string TargetOf(const std::string& path) { return "unix:" + base::Escape(path); }
 
 }  // namespace
 

@@ -3,7 +3,6 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
@@ -11,6 +10,8 @@
 #include <array>
 #include <set>
 #include <vector>
+
+#include "lib/base/text.h"
 
 namespace shim::csi {
 namespace {
@@ -39,11 +40,7 @@ bool SoundsSecret(const std::string& key) {
 }
 
 std::set<std::string> SpellingsOf(const std::string& value) {
-  std::string url;
-  for (const unsigned char c : value) {
-    const bool plain = absl::ascii_isalnum(c) || absl::StrContains("-._~", static_cast<char>(c));
-    url += plain ? std::string(1, static_cast<char>(c)) : absl::StrFormat("%%%02X", c);
-  }
+  const std::string url = base::Escape(value);
   const std::string quoted = absl::StrReplaceAll(
       value, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}, {"\r", "\\r"}, {"\t", "\\t"}});
   return {value,
