@@ -11,13 +11,14 @@
 
 namespace shim {
 
+enum Count { kOptional, kRequired, kRepeats };
+
 // "--name VALUE", a switch if `value` is empty, or an operand if the name has no dashes.
 struct Option {
   std::string name;
   std::string value;
   std::string help;
-  bool required = false;
-  bool repeats = false;
+  Count count = kOptional;
 };
 
 // What the user typed, by option name as it was declared.

@@ -21,7 +21,7 @@ absl::Status RunExplain(const Arguments& arguments) {
 const bool kExplainRegistered = RegisterSurveying(
     {.name = "explain",
      .summary = "Say why a volume is in use, and what will or would free it",
-     .options = {{"VOLUME", "", "Its name in Swarm or Nomad, or the plugin's ID", true}},
+     .options = {{"VOLUME", "", "Its name in Swarm or Nomad, or the plugin's ID", kRequired}},
      .examples = {"csi-shim explain pgdata", "csi-shim explain 'zookeeper[0]@prod' --json"}},
     RunExplain);
 

@@ -18,8 +18,8 @@ void Declare(CLI::App& app, const Command& command) {
       continue;
     }
     CLI::Option* parsed = parser->add_option(option.name)->description(option.help);
-    parsed->type_name(option.value)->required(option.required);
-    if (!option.repeats) continue;
+    parsed->type_name(option.value)->required(option.count == kRequired);
+    if (option.count != kRepeats) continue;
     parsed->take_all();
     if (!option.name.starts_with("-")) parsed->expected(1, -1)->allow_extra_args();
   }

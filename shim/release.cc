@@ -24,7 +24,7 @@ absl::Status RunRelease(const Arguments& arguments) {
 const bool kReleaseRegistered = RegisterInspecting(
     {.name = "release",
      .summary = "Free an unused volume now, or refuse and name what uses it",
-     .options = {{"VOLUME", "", "Its name in Swarm or Nomad, or the plugin's ID", true},
+     .options = {{"VOLUME", "", "Its name in Swarm or Nomad, or the plugin's ID", kRequired},
                  {"--dry-run", "", "Only say what would be done"},
                  {"--node-gone", "NODE", "Your word that this node is off and can write no more"}},
      .examples = {"csi-shim release pgdata --dry-run",

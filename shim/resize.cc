@@ -36,8 +36,8 @@ absl::Status RunResize(const Arguments& arguments) {
 const bool kResizeRegistered = RegisterInspecting(
     {.name = "resize",
      .summary = "Grow a volume's disk and its file system, under its running task",
-     .options = {{"VOLUME", "", "Its name in Swarm, or the plugin's ID", true},
-                 {"SIZE", "", "The new size, such as 20G or 1.5T", true},
+     .options = {{"VOLUME", "", "Its name in Swarm, or the plugin's ID", kRequired},
+                 {"SIZE", "", "The new size, such as 20G or 1.5T", kRequired},
                  TimeoutOption()},
      .examples = {"csi-shim resize pgdata 20G"}},
     RunResize);

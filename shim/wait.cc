@@ -30,7 +30,7 @@ absl::Status RunWait(const Arguments& arguments) {
 const bool kWaitRegistered = RegisterInspecting(
     {.name = "wait",
      .summary = "Wait until volumes are released, as in a script that drains a node",
-     .options = {{"VOLUME", "", "Names in Swarm or Nomad, or the plugin's IDs", false, true},
+     .options = {{"VOLUME", "", "Names in Swarm or Nomad, or the plugin's IDs", kRepeats},
                  {"--node", "NODE", "Wait until they have left this node; alone, for all of its"},
                  {"--reattached", "", "Also wait until they are attached to another node"},
                  {"--timeout", "DURATION", "Then fail, and name what is left. Default: 10m"}},

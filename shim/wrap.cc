@@ -78,23 +78,18 @@ absl::Status RunWrap(const Arguments& arguments) {
 const bool kWrapRegistered = Register({
     .name = "wrap",
     .summary = "Make a Docker managed plugin that has the shim in front of a CSI plugin",
-    .options = {{.name = "SOURCE",
-                 .value = "TEXT",
-                 .help = "A local image, an installed plugin, or a folder with config.json and "
-                         "rootfs/",
-                 .required = true},
+    .options = {{"SOURCE", "TEXT",
+                 "A local image, an installed plugin, or a folder with config.json and "
+                 "rootfs/",
+                 kRequired},
                 {"--name", "NAME[:TAG]", "The plugin to create, or to replace if not SOURCE"},
                 {"--profile", "NAME",
                  "A built-in profile, or none; else chosen by the source's name"},
                 {"--config", "FILE", "A TOML file of settings, which is copied into the plugin"},
-                {.name = "--mount",
-                 .value = "HOST-PATH:PATH[:ro]",
-                 .help = "Give the plugin a folder or file of the host",
-                 .repeats = true},
-                {.name = "--setting",
-                 .value = "NAME[=DEFAULT]",
-                 .help = "Add a variable for docker plugin set; a default is public",
-                 .repeats = true},
+                {"--mount", "HOST-PATH:PATH[:ro]", "Give the plugin a folder or file of the host",
+                 kRepeats},
+                {"--setting", "NAME[=DEFAULT]",
+                 "Add a variable for docker plugin set; a default is public", kRepeats},
                 {"--no-docker-socket", "", "Do not mount Docker's socket in the plugin"},
                 {"--docker-socket", "", "Mount it after all, in a plugin that was wrapped without"},
                 {"--output", "DIR", "Write the plugin's folder, and create nothing in Docker"},
@@ -104,10 +99,8 @@ const bool kWrapRegistered = Register({
                 {"--all-nodes", "", "On a manager: replace or undo on every node, one at a time"},
                 {"--registry", "REPOSITORY",
                  "Carries the shim to the nodes. Default: that of the last time"},
-                {.name = "--binary",
-                 .value = "FILE",
-                 .help = "The csi-shim for the nodes that have another processor",
-                 .repeats = true},
+                {"--binary", "FILE", "The csi-shim for the nodes that have another processor",
+                 kRepeats},
                 {"--timeout", "DURATION", "For each wait on a node. Default: 5m"},
                 {"--dry-run", "", "Check every node and show the plan, but swap nothing"},
                 {"--yes", "", "Do not ask before the plan is carried out"}},
@@ -124,12 +117,12 @@ int RunWrapJob(const Arguments& arguments) {
   return 0;  // Its report has the outcome, and Swarm must not run it again.
 }
 
-const bool kWrapJobRegistered = Register(
-    {.name = "wrap-job",
-     .summary = "Check or swap this node's plugin: the task of a job of wrap --all-nodes",
-     .options = {{.name = "ORDER", .value = "JSON", .help = "What to do", .required = true}},
-     .hidden = true,
-     .run = RunWrapJob});
+const bool kWrapJobRegistered =
+    Register({.name = "wrap-job",
+              .summary = "Check or swap this node's plugin: the task of a job of wrap --all-nodes",
+              .options = {{"ORDER", "JSON", "What to do", kRequired}},
+              .hidden = true,
+              .run = RunWrapJob});
 
 }  // namespace
 }  // namespace shim
