@@ -35,7 +35,7 @@ std::string HostStateDir(const std::string& listen) {
 
 }  // namespace
 
-absl::Status Locate(config::Settings& settings) {
+void Locate(config::Settings& settings) {
   if (settings.engine == EngineKind::kAuto) {
     settings.engine = nomad_api::IsTask(os::Environment()) ? EngineKind::kNomad : EngineKind::kNone;
     if (IsManagedPlugin(settings)) settings.engine = EngineKind::kSwarm;
@@ -52,7 +52,6 @@ absl::Status Locate(config::Settings& settings) {
                              ? std::string(kPropagatedMount) + core::kStateFolder
                              : HostStateDir(settings.listen);
   }
-  return absl::OkStatus();
 }
 
 core::EngineFactory EngineFor(const config::Settings& settings, loop::Loop& loop,

@@ -8,7 +8,7 @@
 namespace shim::serve {
 
 // Works out from the surroundings what was not given: the engine and the state folder.
-absl::Status Locate(config::Settings& settings);
+void Locate(config::Settings& settings);
 
 // The rules of the engine that Locate chose. They use `loop`, and own their API's threads.
 core::EngineFactory EngineFor(const config::Settings& settings, loop::Loop& loop,

@@ -31,7 +31,7 @@ absl::StatusOr<config::Settings> LoadAndCheck(const config::Sources& sources, bo
   RETURN_IF_ERROR(rpc::CheckSocketPath(settings.listen));
   RETURN_IF_ERROR(rpc::CheckSocketPath(settings.upstream));
   RETURN_IF_ERROR(csi::ParseOptions(settings.volume).status());
-  RETURN_IF_ERROR(Locate(settings));
+  Locate(settings);
   return settings;
 }
 
@@ -44,8 +44,9 @@ std::optional<Launch> WithoutFile(config::Sources sources, bool starts_plugin,
                                   const absl::Status& error) {
   sources.other_file = "";
   absl::StatusOr<config::Settings> bare = config::Load(sources);
-  if (!bare.ok() || bare->file.empty() || !Locate(*bare).ok() || !HasServedBefore(*bare))
-    return std::nullopt;
+  if (!bare.ok() || bare->file.empty()) return std::nullopt;
+  Locate(*bare);
+  if (!HasServedBefore(*bare)) return std::nullopt;
   for (const std::string& file : {bare->state_dir + kLastGoodFile, std::string()}) {
     sources.other_file = file;
     const absl::StatusOr<config::Settings> settings = LoadAndCheck(sources, starts_plugin);

@@ -1,7 +1,6 @@
 #include "commands/serve/plugin_link.h"
 
 #include "commands/serve/begin.h"
-#include "commands/serve/exchange.h"
 #include "lib/base/text.h"
 #include "proxy/csi/identity.h"
 
@@ -18,18 +17,13 @@ bool NeedsAsking(const std::optional<async::Future<absl::StatusOr<T>>>& asked) {
 
 }  // namespace
 
-PluginLink::PluginLink(async::Executor& executor, std::shared_ptr<Mailbox> mailbox, Router& router,
-                       const csi::Translator& translator, PluginHost& host, Names names)
+PluginLink::PluginLink(async::Executor& executor, Router& router, const csi::Translator& translator,
+                       PluginHost& host, Names names)
     : executor_(executor),
-      mailbox_(std::move(mailbox)),
       router_(router),
       translator_(translator),
       host_(host),
       names_(std::move(names)) {}
-
-async::Future<rpc::Response> PluginLink::Exchange(rpc::Request request) {
-  return serve::Exchange(router_.proxy(), mailbox_, std::move(request));
-}
 
 async::Future<core::Answer> PluginLink::Send(const core::Request& request, absl::Duration limit) {
   return Begin(executor_, Carry(request, limit));
@@ -40,7 +34,7 @@ async::Task<core::Answer> PluginLink::Carry(core::Request request, absl::Duratio
     co_await host_.EndCheck(request.target_path);
   csi::Outgoing sent = translator_.Encode(request, names_(request.volume_id));
   sent.request.timeout = limit;
-  const async::Future<rpc::Response> exchange = Exchange(std::move(sent.request));
+  const async::Future<rpc::Response> exchange = router_.Exchange(std::move(sent.request));
   rpc::Response response = co_await exchange;
   core::Answer answer = translator_.Read(request, sent, std::move(response));
   if (!answer.ok() || sent.root.empty()) co_return answer;
@@ -64,7 +58,7 @@ async::Task<absl::StatusOr<std::string>> PluginLink::Greet(absl::Duration limit)
   std::string error;
   const absl::Time deadline = executor_.Now() + limit;
   while (executor_.Now() < deadline) {
-    const async::Future<rpc::Response> exchange = Exchange(
+    const async::Future<rpc::Response> exchange = router_.Exchange(
         {.method = csi::MethodCalled("GetPluginInfo").path, .timeout = deadline - executor_.Now()});
     const rpc::Response response = co_await exchange;
     if (!core::IsUncertain(response.status.code)) {
@@ -84,7 +78,7 @@ async::Task<absl::StatusOr<std::string>> PluginLink::Greet(absl::Duration limit)
 async::Task<absl::StatusOr<std::string>> PluginLink::Ask(const char* method, std::string body) {
   const csi::MethodFacts& facts = csi::MethodCalled(method);
   const async::Future<rpc::Response> exchange =
-      Exchange({.method = facts.path, .body = body, .timeout = kQuestionTimeout});
+      router_.Exchange({.method = facts.path, .body = body, .timeout = kQuestionTimeout});
   const rpc::Response response = co_await exchange;
   if (response.ok()) co_return response.body.value_or("");
   const std::string error = translator_.Describe(&facts, body, response.status.message).error;
@@ -120,26 +114,22 @@ async::Task<absl::StatusOr<core::PluginFacts>> PluginLink::AskFacts() {
   co_return facts;
 }
 
+template <typename T>
+async::Task<T> PluginLink::AskNodeInfo(T (*read)(const std::string&)) {
+  const absl::StatusOr<std::string> body = co_await Ask("NodeGetInfo");
+  if (!body.ok()) co_return body.status();
+  co_return read(*body);
+}
+
 async::Future<absl::StatusOr<std::string>> PluginLink::NodeId() {
-  if (NeedsAsking(node_id_)) node_id_ = Begin(executor_, AskNodeId());
+  if (NeedsAsking(node_id_)) node_id_ = Begin(executor_, AskNodeInfo(csi::ReadNodeInfo));
   return *node_id_;
 }
 
-async::Task<absl::StatusOr<std::string>> PluginLink::AskNodeId() {
-  const absl::StatusOr<std::string> body = co_await Ask("NodeGetInfo");
-  if (!body.ok()) co_return body.status();
-  co_return csi::ReadNodeInfo(*body);
-}
-
 async::Future<absl::StatusOr<core::Segments>> PluginLink::NodeTopology() {
-  if (NeedsAsking(node_topology_)) node_topology_ = Begin(executor_, AskNodeTopology());
+  if (NeedsAsking(node_topology_))
+    node_topology_ = Begin(executor_, AskNodeInfo(csi::ReadNodeTopology));
   return *node_topology_;
-}
-
-async::Task<absl::StatusOr<core::Segments>> PluginLink::AskNodeTopology() {
-  const absl::StatusOr<std::string> body = co_await Ask("NodeGetInfo");
-  if (!body.ok()) co_return body.status();
-  co_return csi::ReadNodeTopology(*body);
 }
 
 async::Future<absl::StatusOr<std::set<std::string>>> PluginLink::ListVolumes() {

@@ -14,8 +14,8 @@ class PluginLink : public core::Plugin {
   // What else the secrets file may call a volume.
   using Names = std::function<std::vector<std::string>(const std::string& volume_id)>;
 
-  PluginLink(async::Executor& executor, std::shared_ptr<Mailbox> mailbox, Router& router,
-             const csi::Translator& translator, PluginHost& host, Names names);
+  PluginLink(async::Executor& executor, Router& router, const csi::Translator& translator,
+             PluginHost& host, Names names);
 
   async::Future<core::Answer> Send(const core::Request& request, absl::Duration limit) override;
   async::Future<absl::StatusOr<core::PluginFacts>> Facts() override;
@@ -34,17 +34,15 @@ class PluginLink : public core::Plugin {
   void Forget();
 
  private:
-  async::Future<rpc::Response> Exchange(rpc::Request request);
   async::Task<core::Answer> Carry(core::Request request, absl::Duration limit);
   async::Task<absl::StatusOr<std::string>> Ask(const char* method, std::string body = "");
   async::Task<absl::StatusOr<core::PluginFacts>> AskFacts();
-  async::Task<absl::StatusOr<std::string>> AskNodeId();
-  async::Task<absl::StatusOr<core::Segments>> AskNodeTopology();
+  template <typename T>
+  async::Task<T> AskNodeInfo(T (*read)(const std::string&));
   async::Task<absl::StatusOr<std::set<std::string>>> AskVolumes();
   async::Task<core::VolumeStats> AskStats(std::string request);
 
   async::Executor& executor_;
-  const std::shared_ptr<Mailbox> mailbox_;
   Router& router_;
   const csi::Translator& translator_;
   PluginHost& host_;

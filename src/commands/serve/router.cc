@@ -5,7 +5,6 @@
 
 #include <chrono>
 
-#include "commands/serve/exchange.h"
 #include "lib/base/text.h"
 #include "lib/rpc/relay.h"
 #include "proxy/csi/identity.h"
@@ -108,6 +107,16 @@ void Router::Open(core::Core& core, std::string sentinel) {
   for (const auto& [arrival, work] : std::exchange(held_, {})) work();
 }
 
+async::Future<rpc::Response> Router::Exchange(rpc::Request request) {
+  async::Future<rpc::Response> future;
+  proxy_->Send(std::move(request), [mailbox = mailbox_, future](rpc::Response response) {
+    mailbox->Post([future, response = std::move(response)]() mutable {
+      future.Resolve(std::move(response));
+    });
+  });
+  return future;
+}
+
 void Router::Take(const CallPtr& call) {
   const csi::MethodFacts& method = *csi::FindMethod(call->request().method);
   if (method.name == kNodeInfo) return TellNodeInfo(call, method);
@@ -190,7 +199,7 @@ async::Task<> Router::Handshake(CallPtr call, const csi::MethodFacts& method) {
   while (!answered && executor_.Now() < start + kHandshakeTimeout) {
     rpc::Request request = call->request();
     request.timeout = start + kHandshakeTimeout - executor_.Now();
-    const async::Future<rpc::Response> exchange = Exchange(*proxy_, mailbox_, std::move(request));
+    const async::Future<rpc::Response> exchange = Exchange(std::move(request));
     response = co_await exchange;
     const bool lacks_service =
         response.status.code == core::Code::kUnimplemented && method.name != "Probe";

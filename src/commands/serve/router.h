@@ -31,6 +31,8 @@ class Router {
   ~Router();
 
   rpc::Proxy& proxy() { return *proxy_; }
+  // Sends one call to the plugin. The future is resolved on the loop.
+  async::Future<rpc::Response> Exchange(rpc::Request request);
 
   // On the loop. Until then, calls that need the core or the translator are held. `sentinel`
   // is the ID of a volume that the shim registers with the engine and the plugin does not have.

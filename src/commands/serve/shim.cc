@@ -272,11 +272,7 @@ class Shim {
   PluginHost host_;
   Router router_{loop_.executor(), mailbox_,    settings_.upstream,
                  translator_,      Observers(), under_swarm_};
-  PluginLink link_{loop_.executor(),
-                   mailbox_,
-                   router_,
-                   translator_,
-                   host_,
+  PluginLink link_{loop_.executor(), router_, translator_, host_,
                    [this](const std::string& volume_id) { return NamesOf(volume_id); }};
   SlowStart slow_start_{loop_, settings_.state_dir, [this] { return router_.IsPastProbes(); }};
   std::optional<core::Core> core_;
