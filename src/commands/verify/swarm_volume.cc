@@ -3,8 +3,9 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
+#include "commands/disks/resize.h"
+#include "commands/disks/snapshots.h"
 #include "commands/verify/local_shim.h"
-#include "commands/verify/swarm_trials.h"
 #include "engines/swarm/api/objects.h"
 #include "engines/swarm/api/specs.h"
 #include "lib/base/status.h"
@@ -12,10 +13,57 @@
 #include "proxy/config/settings.h"
 
 namespace shim::verify {
+namespace {
 
 using http::Json;
 
 constexpr int kUsageError = 2;
+
+// Usage, resizing and snapshots, through the operator's commands.
+class SwarmTrials final : public Trials {
+ public:
+  SwarmTrials(const SwarmVolume& volume, disks::Driver driver, swarm::Volume record)
+      : volume_(volume), driver_(std::move(driver)), record_(std::move(record)) {}
+
+  const api::Offers& offers() const override { return driver_.offers(); }
+
+  absl::StatusOr<bool> HasUsage() override {
+    const api::Report report = ShimReport(driver_.name(), inspect::Scope::kEveryNode);
+    const auto volume = std::ranges::find(report.volumes(), record_.name, &api::Volume::name);
+    if (volume == report.volumes().end() || !volume->has_measured()) return false;
+    if (volume->has_total_bytes()) return true;
+    return absl::UnknownError(volume->usage_unknown());
+  }
+
+  absl::Status Resize(const disks::Patience& patience) override {
+    ASSIGN_OR_RETURN(const swarm::Volume now, driver_.Record(record_.id));
+    return disks::Resize(driver_, now, record_.capacity + kGrowth, patience).status();
+  }
+
+  absl::Status CreateSnapshot(const disks::Patience& patience) override {
+    return disks::CreateSnapshot(driver_, record_, record_.name, patience).status();
+  }
+  absl::Status RemoveSnapshot(const disks::Patience& patience) override {
+    return disks::RemoveSnapshot(driver_, record_.name, patience);
+  }
+  std::string SnapshotRemovalCommand() const override {
+    return "csi-shim snapshot rm " + record_.name;
+  }
+
+  std::unique_ptr<ScratchVolume> Restored() const override {
+    return volume_.Copy("snapshot", record_.name);
+  }
+  std::unique_ptr<ScratchVolume> Cloned() const override {
+    return volume_.Copy("volume", record_.name);
+  }
+
+ private:
+  const SwarmVolume& volume_;
+  const disks::Driver driver_;
+  const swarm::Volume record_;
+};
+
+}  // namespace
 
 absl::StatusOr<Json> SwarmVolume::Inspect() const { return docker_.Get("/volumes/" + name()); }
 
@@ -104,12 +152,14 @@ absl::StatusOr<std::unique_ptr<Trials>> SwarmVolume::MakeTrials() {
         "no shim of this plugin answers here: run this as root on a manager");
   ASSIGN_OR_RETURN(const disks::Driver driver, disks::Driver::Of(report.shims(0)));
   ASSIGN_OR_RETURN(const swarm::Volume record, driver.Record(engine_id_));
-  const auto copy = [this](const std::string& key, const std::string& value) {
-    VolumeOptions like = CopyOf(options(), key.substr(key.rfind('-') + 1));
-    like.parameters[key] = value;
-    return std::make_unique<SwarmVolume>(like, docker_.endpoint(), secrets_);
-  };
-  return std::make_unique<SwarmTrials>(driver, record, copy);
+  return std::make_unique<SwarmTrials>(*this, driver, record);
+}
+
+std::unique_ptr<ScratchVolume> SwarmVolume::Copy(const std::string& kind,
+                                                 const std::string& source) const {
+  VolumeOptions like = CopyOf(options(), kind);
+  like.parameters["csi-shim.from-" + kind] = source;
+  return std::make_unique<SwarmVolume>(like, docker_.endpoint(), secrets_);
 }
 
 absl::Status SwarmVolume::StartTask(const Task& task, const Node& node) {
