@@ -201,12 +201,6 @@ api::Findings Doctor(const absl::StatusOr<std::vector<Plugin>>& plugins,
   return all;
 }
 
-int CountFindings(const api::Findings& findings, admin::Level level) {
-  return static_cast<int>(
-      std::count_if(findings.findings().begin(), findings.findings().end(),
-                    [level](const api::Finding& one) { return one.level() == Name(level); }));
-}
-
 void PrintFindings(const Terminal& terminal, const api::Findings& findings) {
   std::optional<std::string> plugin;
   for (const api::Finding& finding : findings.findings()) {
@@ -220,9 +214,11 @@ void PrintFindings(const Terminal& terminal, const api::Findings& findings) {
     terminal.Line({Padded("", 11), {"remedy: ", Tone::kFaint}, finding.remedy()});
   }
   terminal.Line();
-  terminal.Line(
-      {absl::StrCat("Problems: ", CountFindings(findings, admin::Level::kProblem),
-                    ". Warnings: ", CountFindings(findings, admin::Level::kWarning), ".")});
+  const auto count = [&](admin::Level level) {
+    return std::ranges::count(findings.findings(), Name(level), &api::Finding::level);
+  };
+  terminal.Line({absl::StrCat("Problems: ", count(admin::Level::kProblem),
+                              ". Warnings: ", count(admin::Level::kWarning), ".")});
 }
 
 }  // namespace shim::inspect

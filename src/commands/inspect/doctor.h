@@ -10,8 +10,6 @@ namespace shim::inspect {
 api::Findings Doctor(const absl::StatusOr<std::vector<Plugin>>& plugins,
                      const std::optional<http::Endpoint>& docker);
 
-int CountFindings(const api::Findings& findings, admin::Level level);
-
 void PrintFindings(const Terminal& terminal, const api::Findings& findings);
 
 }  // namespace shim::inspect

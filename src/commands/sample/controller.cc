@@ -257,17 +257,10 @@ absl::Status DeleteSnapshot(const Scene& scene, const pb::DeleteSnapshotRequest&
 }  // namespace
 
 void AddController(Methods& methods, const Options& options) {
-  Add(methods, "Controller", ControllerCapabilities);
-  Add(methods, "Controller", Create);
-  Add(methods, "Controller", Delete);
-  Add(methods, "Controller", Validate);
-  Add(methods, "Controller", ListVolumes);
-  Add(methods, "Controller", Expand);
-  Add(methods, "Controller", CreateSnapshot);
-  Add(methods, "Controller", DeleteSnapshot);
+  AddAll(methods, "Controller", ControllerCapabilities, Create, Delete, Validate, ListVolumes,
+         Expand, CreateSnapshot, DeleteSnapshot);
   if (options.no_attach) return;
-  Add(methods, "Controller", Attach);
-  Add(methods, "Controller", Detach);
+  AddAll(methods, "Controller", Attach, Detach);
 }
 
 }  // namespace shim::sample

@@ -134,12 +134,8 @@ absl::Status ExpandDisk(const Scene& scene, const pb::NodeExpandVolumeRequest& r
 }  // namespace
 
 void AddDiskNode(Methods& methods) {
-  Add(methods, "Node", StageDisk);
-  Add(methods, "Node", UnstageDisk);
-  Add(methods, "Node", PublishDisk);
-  Add(methods, "Node", UnpublishDisk);
-  Add(methods, "Node", DiskStats);
-  Add(methods, "Node", ExpandDisk);
+  AddAll(methods, "Node", StageDisk, UnstageDisk, PublishDisk, UnpublishDisk, DiskStats,
+         ExpandDisk);
 }
 
 }  // namespace shim::sample

@@ -35,9 +35,7 @@ absl::Status Probe(const Scene&, const pb::ProbeRequest&, pb::ProbeResponse& ans
 }  // namespace
 
 void AddIdentity(Methods& methods) {
-  Add(methods, "Identity", PluginInfo);
-  Add(methods, "Identity", PluginCapabilities);
-  Add(methods, "Identity", Probe);
+  AddAll(methods, "Identity", PluginInfo, PluginCapabilities, Probe);
 }
 
 }  // namespace shim::sample

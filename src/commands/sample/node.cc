@@ -274,15 +274,9 @@ absl::Status ForgetLostMounts(const Scene& scene, Disk& volume) {
 }
 
 void AddNode(Methods& methods, const Options& options) {
-  Add(methods, "Node", NodeCapabilities);
-  Add(methods, "Node", NodeInfo);
-  Add(methods, "Node", Publish);
-  Add(methods, "Node", Unpublish);
-  Add(methods, "Node", Stats);
-  Add(methods, "Node", NodeExpand);
+  AddAll(methods, "Node", NodeCapabilities, NodeInfo, Publish, Unpublish, Stats, NodeExpand);
   if (options.no_stage) return;
-  Add(methods, "Node", Stage);
-  Add(methods, "Node", Unstage);
+  AddAll(methods, "Node", Stage, Unstage);
 }
 
 }  // namespace shim::sample

@@ -108,11 +108,11 @@ class Plugin::Service {
       RETURN_IF_ERROR(JoinAsNode());
     }
     if (!options_.serve_disks.empty()) {
-      ASSIGN_OR_RETURN(disk_server_, DiskServer::Listen(options_.serve_disks, backend_,
-                                                        [this](const std::string& method,
-                                                               const std::string& body) {
-                                                          return Handle({method, body});
-                                                        }));
+      const auto controller = [this](const std::string& method, const std::string& body) {
+        return Handle({method, body});
+      };
+      ASSIGN_OR_RETURN(disk_server_,
+                       DiskServer::Listen(options_.serve_disks, backend_, controller));
     }
     ASSIGN_OR_RETURN(
         server_, rpc::Server::Listen(socket, [this](const auto& call) {

@@ -51,6 +51,11 @@ void Add(Methods& methods, const std::string& service,
       }};
 }
 
+template <typename... Runs>
+void AddAll(Methods& methods, const std::string& service, Runs... runs) {
+  (Add(methods, service, runs), ...);
+}
+
 void AddIdentity(Methods& methods);
 void AddController(Methods& methods, const Options& options);
 void AddNode(Methods& methods, const Options& options);
