@@ -60,11 +60,6 @@ struct Core::Parts {
     done.Resolve();
   }
 
-  async::Task<> Release(ReleaseRequest release, async::Future<ReleaseResult> result) {
-    ReleaseResult outcome = co_await releases.Release(std::move(release));
-    result.Resolve(std::move(outcome));
-  }
-
   const World world;
   const Policy policy;
   const Annotate annotate;
@@ -131,9 +126,7 @@ std::vector<std::string> Core::NamesOf(const std::string& volume_id) const {
 }
 
 async::Future<ReleaseResult> Core::Release(ReleaseRequest release) {
-  async::Future<ReleaseResult> result;
-  parts_->world.executor.Spawn(parts_->Release(std::move(release), result));
-  return result;
+  return Begin(parts_->world.executor, parts_->releases.Release(std::move(release)));
 }
 
 }  // namespace shim::core

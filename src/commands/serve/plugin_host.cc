@@ -7,7 +7,6 @@
 
 #include <system_error>
 
-#include "commands/serve/begin.h"
 #include "lib/base/status.h"
 #include "lib/os/file.h"
 #include "lib/os/mounts.h"

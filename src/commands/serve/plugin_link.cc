@@ -1,6 +1,5 @@
 #include "commands/serve/plugin_link.h"
 
-#include "commands/serve/begin.h"
 #include "lib/base/text.h"
 #include "proxy/csi/identity.h"
 

@@ -7,7 +7,6 @@
 
 #include <csignal>
 
-#include "commands/serve/begin.h"
 #include "commands/serve/engines.h"
 #include "commands/serve/plugin_link.h"
 #include "commands/serve/router.h"

@@ -112,4 +112,18 @@ inline Task<> Sleep(absl::Duration duration) {
   co_await suspend;
 }
 
+template <typename T>
+Task<> ResolveWith(Task<T> task, Future<T> future) {
+  T result = co_await task;
+  future.Resolve(std::move(result));
+}
+
+// Runs `task` by itself, for a caller that has to return a future.
+template <typename T>
+Future<T> Begin(Executor& executor, Task<T> task) {
+  Future<T> future;
+  executor.Spawn(ResolveWith(std::move(task), future));
+  return future;
+}
+
 }  // namespace shim::async
