@@ -1,7 +1,5 @@
 #include "command.h"
 
-#include <iostream>
-
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 

@@ -1,7 +1,6 @@
 #include "commands/inspect/goal.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 
 #include <algorithm>
 

@@ -3,8 +3,6 @@
 #include <absl/strings/ascii.h>
 #include <absl/time/clock.h>
 
-#include <set>
-
 #include "csi.pb.h"
 #include "lib/base/status.h"
 #include "lib/os/file.h"

@@ -1,7 +1,6 @@
 #include "commands/rollout/image.h"
 
 #include <absl/strings/str_cat.h>
-#include <sys/stat.h>
 
 #include "commands/rollout/messages.h"
 #include "engines/swarm/api/specs.h"

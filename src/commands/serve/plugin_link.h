@@ -3,7 +3,6 @@
 #include "commands/serve/plugin_host.h"
 #include "commands/serve/router.h"
 #include "core/ports/plugin.h"
-#include "lib/rpc/proxy.h"
 #include "proxy/csi/translator.h"
 
 namespace shim::serve {

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "lib/os/descriptor.h"
-#include "proxy/config/settings.h"
 
 namespace shim::serve {
 

@@ -3,7 +3,6 @@
 #include <absl/status/statusor.h>
 
 #include <functional>
-#include <map>
 #include <string>
 #include <vector>
 

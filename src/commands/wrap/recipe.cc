@@ -8,7 +8,6 @@
 #include "lib/base/text.h"
 #include "lib/os/file.h"
 #include "proxy/config/settings.h"
-#include "proxy/config/values.h"
 
 namespace shim::wrap {
 namespace {

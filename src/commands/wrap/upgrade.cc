@@ -7,7 +7,6 @@
 
 #include "commands/wrap/loopback_registry.h"
 #include "lib/base/status.h"
-#include "lib/base/text.h"
 
 namespace shim::wrap {
 namespace {

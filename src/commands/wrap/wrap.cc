@@ -11,7 +11,6 @@
 #include "commands/wrap/replacement.h"
 #include "commands/wrap/swap.h"
 #include "lib/base/status.h"
-#include "lib/base/text.h"
 #include "lib/os/file.h"
 
 namespace shim::wrap {

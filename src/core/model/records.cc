@@ -1,7 +1,6 @@
 #include "core/model/records.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 namespace shim::core {

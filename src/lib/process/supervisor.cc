@@ -1,6 +1,5 @@
 #include "lib/process/supervisor.h"
 
-#include <absl/strings/str_cat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

@@ -1,7 +1,5 @@
 #include "proxy/csi/keyring.h"
 
-#include <sys/stat.h>
-
 namespace shim::csi {
 namespace {
 

@@ -3,7 +3,6 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/status/status.h>
 
-#include <array>
 #include <list>
 #include <mutex>
 #include <vector>
