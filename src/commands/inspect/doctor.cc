@@ -63,8 +63,7 @@ void ExamineCalled(const Plugin& plugin, const api::Shim& shim, api::Findings& f
   const auto& volumes = plugin.report.volumes();
   // An engine may greet a plugin only once, and so say nothing to a proxy that was started again.
   Add(findings,
-      std::any_of(volumes.begin(), volumes.end(), has_steps) ? admin::Level::kNote
-                                                             : admin::Level::kWarning,
+      std::ranges::any_of(volumes, has_steps) ? admin::Level::kNote : admin::Level::kWarning,
       "calls", text,
       Or(shim.advice().never_called(),
          "point the engine at the shim's --listen socket, and not at the plugin's own"));
@@ -118,7 +117,7 @@ void ExamineEngine(const Plugin& plugin, api::Findings& findings) {
         "this node cannot see the others, or what the engine holds",
         "also run csi-shim doctor on " + plugin.HostToAsk());
   } else if (shim.sees_cluster()) {
-    if (std::none_of(notices.begin(), notices.end(), about_api)) {
+    if (std::ranges::none_of(notices, about_api)) {
       Add(findings, admin::Level::kOk, "engine-api",
           "the shim reads the cluster, and nothing was denied");
     }

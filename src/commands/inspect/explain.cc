@@ -33,7 +33,7 @@ const api::User* FirstStarted(const api::Explanation& explanation) {
   const auto& waits = explanation.waits();
   for (const api::User& user : explanation.volume().users()) {
     const auto is_it = [&user](const api::Wait& wait) { return wait.task() == user.name(); };
-    if (user.state() == "running" || std::none_of(waits.begin(), waits.end(), is_it)) return &user;
+    if (user.state() == "running" || std::ranges::none_of(waits, is_it)) return &user;
   }
   return nullptr;
 }
@@ -72,8 +72,7 @@ void AddAdvice(const Found& found, api::Explanation& explanation) {
   const auto runs_here = [&plugin](const api::User& user) {
     return user.node() == plugin.shim().node();
   };
-  if (!explanation.processes().empty() &&
-      std::none_of(volume.users().begin(), volume.users().end(), runs_here)) {
+  if (!explanation.processes().empty() && std::ranges::none_of(volume.users(), runs_here)) {
     return add(admin::NoticeOf("busy", "it cannot be unmounted while those processes are on it",
                                "end them, or make them leave it"));
   }
@@ -111,7 +110,7 @@ void AddElsewhere(const Found& found, api::Explanation& explanation) {
     const auto& known = explanation.elsewhere();
     const auto same = [&host](const api::Elsewhere& one) { return one.host() == host; };
     if (host.empty() || host == plugin.shim().node()) return;
-    if (std::any_of(known.begin(), known.end(), same)) return;
+    if (std::ranges::any_of(known, same)) return;
     api::Elsewhere& elsewhere = *explanation.add_elsewhere();
     elsewhere.set_host(host);
     // Only the plugin's ID is known on every node.
@@ -134,7 +133,7 @@ void AddElsewhere(const Found& found, api::Explanation& explanation) {
   if (plugin.shim().node_only()) {
     add(plugin.HostToAsk(), "what the engine knows, which this node cannot see");
   }
-  const bool moving = std::any_of(volume.claims().begin(), volume.claims().end(), [](auto& claim) {
+  const bool moving = std::ranges::any_of(volume.claims(), [](auto& claim) {
     return claim.phase() == "attaching" || claim.phase() == "detaching";
   });
   if (!moving || !volume.last_error().empty() || !explanation.calls().empty()) return;
@@ -191,9 +190,7 @@ api::Explanation Explain(const Found& found, const std::vector<api::Process>& pr
     if (named && call.volume_id() == volume.volume_id()) *explanation.add_calls() = call;
   }
   for (const api::Wait& wait : found.plugin->report.waits()) {
-    const auto& names = wait.volumes();
-    if (std::find(names.begin(), names.end(), NameOf(volume)) == names.end()) continue;
-    *explanation.add_waits() = wait;
+    if (std::ranges::count(wait.volumes(), NameOf(volume)) > 0) *explanation.add_waits() = wait;
   }
   explanation.set_summary(NameOf(volume) + " " + Summary(*found.plugin, explanation));
   *explanation.mutable_next() = volume.outlook();

@@ -50,8 +50,8 @@ bool IsAttachedOutside(const api::Volume& volume, const std::set<std::string>& n
   const auto attached = [&nodes](const api::Step& step) {
     return !step.uncertain() && !step.hearsay() && !nodes.contains(step.node());
   };
-  return std::any_of(volume.claims().begin(), volume.claims().end(), claimed) ||
-         std::any_of(volume.steps().begin(), volume.steps().end(), attached);
+  return std::ranges::any_of(volume.claims(), claimed) ||
+         std::ranges::any_of(volume.steps(), attached);
 }
 
 // A volume that is moving already has left only some of its nodes.
@@ -67,10 +67,9 @@ std::set<std::string> NodesToLeave(const api::Volume& volume) {
 
 bool KnowsNode(const Plugin& plugin, const std::string& name) {
   const auto is_on_it = [&name](const api::Volume& volume) {
-    return std::find(volume.nodes().begin(), volume.nodes().end(), name) != volume.nodes().end();
+    return std::ranges::count(volume.nodes(), name) > 0;
   };
-  return plugin.FindNode(name) != nullptr ||
-         std::any_of(plugin.report.volumes().begin(), plugin.report.volumes().end(), is_on_it);
+  return plugin.FindNode(name) != nullptr || std::ranges::any_of(plugin.report.volumes(), is_on_it);
 }
 
 void List(google::protobuf::RepeatedPtrField<api::Awaited>* list, const std::string& volume_id,
@@ -103,7 +102,7 @@ std::string GoalTracker::NodeIn(const Plugin& plugin) const {
 
 absl::Status GoalTracker::Begin(const std::vector<Plugin>& plugins) {
   const auto runs = [](const Plugin& plugin) { return plugin.shim().running(); };
-  if (std::none_of(plugins.begin(), plugins.end(), runs)) {
+  if (std::ranges::none_of(plugins, runs)) {
     return absl::UnavailableError("no shim runs on this host, so nothing can be seen");
   }
   for (const std::string& name : goal_.volumes) {

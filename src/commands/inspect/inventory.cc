@@ -239,11 +239,9 @@ absl::StatusOr<std::vector<Plugin>> TakeInventory(const std::vector<std::string>
 }
 
 Plugin Join(std::vector<ShimReport> sources) {
-  std::stable_sort(sources.begin(), sources.end(), [](const ShimReport& a, const ShimReport& b) {
-    const auto view = [](const api::Shim& shim) {
-      return std::tuple(shim.sees_cluster(), !shim.node_only(), admin::TimeOf(shim.seen()));
-    };
-    return view(a.shim()) > view(b.shim());
+  std::ranges::stable_sort(sources, std::greater(), [](const ShimReport& source) {
+    const api::Shim& shim = source.shim();
+    return std::tuple(shim.sees_cluster(), !shim.node_only(), admin::TimeOf(shim.seen()));
   });
   api::Report joined = sources.front().report;
   std::map<std::string, api::Volume*> volumes;

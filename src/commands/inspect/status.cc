@@ -51,8 +51,7 @@ void PrintVolumes(const Terminal& terminal, const Plugin& plugin, absl::Time now
                     volume.has_since() ? Age(now - admin::TimeOf(volume.since())) : ""});
   }
   if (rows.empty()) return terminal.Line({"No volumes."});
-  std::stable_sort(rows.begin(), rows.end(),
-                   [](const Row& a, const Row& b) { return a[0].text < b[0].text; });
+  std::ranges::stable_sort(rows, {}, [](const Row& row) { return row[0].text; });
   rows.insert(rows.begin(), {"VOLUME", "ID", "STATE", "NODES", "USERS", "AGE"});
   terminal.Table(rows);
 }

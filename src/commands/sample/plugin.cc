@@ -244,9 +244,8 @@ class Plugin::Service {
 
   bool StillHolds(const Fault& fault, const Visit& visit) const {
     const std::vector<Fault> now = Faults().value_or(std::vector<Fault>());
-    return Applies(fault, visit) && std::any_of(now.begin(), now.end(), [&](const Fault& other) {
-             return other.text == fault.text;
-           });
+    return Applies(fault, visit) &&
+           std::ranges::any_of(now, [&](const Fault& other) { return other.text == fault.text; });
   }
 
   // The work goes on when its caller has left, as it does in a cloud.

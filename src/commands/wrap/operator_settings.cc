@@ -25,8 +25,7 @@ bool HasDefault(const Json& config, const std::string& variable) {
 bool CanSet(Json& list, const std::string& name, const char* field) {
   const Json* item = FindBy(list, "name", name);
   if (item == nullptr || !item->contains(field)) return false;
-  const std::vector<std::string> fields = http::Texts(*item, {"settable"});
-  return std::find(fields.begin(), fields.end(), field) != fields.end();
+  return std::ranges::count(http::Texts(*item, {"settable"}), field) > 0;
 }
 
 // What stands before the "=", or nothing if the plugin has no place for the setting.

@@ -111,9 +111,8 @@ struct Normaliser {
     Json object = Json::object();
     for (const auto& member : http::Members(value)) {
       const std::string& key = member.first;
-      const auto known = std::find_if(valid.begin(), valid.end(), [&](const std::string& name) {
-        return absl::EqualsIgnoreCase(name, key);
-      });
+      const auto known = std::ranges::find_if(
+          valid, [&](const std::string& name) { return absl::EqualsIgnoreCase(name, key); });
       if (known == valid.end() && !keep_unknown) {
         return Error(in + key, absl::StrCat("unknown key \"", key, "\": the nearest is \"",
                                             config::Nearest(key, valid), "\""));

@@ -133,7 +133,7 @@ async::Task<Answer> Dispatcher::Decide(Operation& operation) {
 
 async::Task<std::optional<Answer>> Dispatcher::TakeKept(Operation& operation) {
   const Request& request = operation.request;
-  const auto found = std::find_if(kept_.begin(), kept_.end(), [&](const Kept& one) {
+  const auto found = std::ranges::find_if(kept_, [&](const Kept& one) {
     return one.method == request.method && one.digest == request.digest;
   });
   if (found == kept_.end()) co_return std::nullopt;
@@ -175,11 +175,9 @@ void Dispatcher::ForgetAnswers(const Operation& operation, const Request& call) 
         (kept.method == Method::kCreateSnapshot || kept.method == Method::kCreateGroupSnapshot)) {
       return true;
     }
-    return std::any_of(operation.tickets().begin(), operation.tickets().end(),
-                       [&](const KeyedQueue::Ticket& ticket) {
-                         return std::find(kept.keys.begin(), kept.keys.end(), ticket.key()) !=
-                                kept.keys.end();
-                       });
+    return std::ranges::any_of(operation.tickets(), [&](const KeyedQueue::Ticket& ticket) {
+      return std::ranges::count(kept.keys, ticket.key()) > 0;
+    });
   };
   for (Kept& kept : kept_) kept.outdated = kept.outdated || is_outdated(kept);
   std::erase_if(kept_, [](const Kept& kept) { return kept.outdated && !kept.deferred; });

@@ -48,8 +48,7 @@ std::vector<Process> Processes(const std::string& proc) {
     process.folder += name;
     if (absl::SimpleAtoi(name, &process.pid)) processes.push_back(std::move(process));
   }
-  std::sort(processes.begin(), processes.end(),
-            [](const Process& a, const Process& b) { return a.pid < b.pid; });
+  std::ranges::sort(processes, {}, &Process::pid);
   return processes;
 }
 

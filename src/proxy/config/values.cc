@@ -93,8 +93,7 @@ std::string Nearest(const std::string& word, const std::vector<std::string>& cho
     return choice.find(start) == std::string::npos ? edits * 100
                                                    : std::min(edits * 100, 200 + edits);
   };
-  return *std::min_element(choices.begin(), choices.end(),
-                           [&](const auto& a, const auto& b) { return cost(a) < cost(b); });
+  return *std::ranges::min_element(choices, {}, cost);
 }
 
 }  // namespace shim::config
