@@ -58,7 +58,7 @@ class Site : public testing::Test {
   // As kill -9, and then the same command again.
   void CrashAndRestart();
 
-  // The sample plugin's rules, as in docs/sample-plugin.md.
+  // The sample plugin's rules, as in docs/internals/sample-plugin.md.
   void Faults(const std::string& rules) const { Write("storage/faults", rules); }
   // The calls that have reached it, and those that have ended; of one method if that is given.
   std::vector<PluginCall> Started(const std::string& method = "") const;

@@ -11,7 +11,7 @@ enum class Level { kCreated, kAttached, kStaged, kPublished };
 
 std::string Name(Level level);
 
-// What the shim knows of a step. docs/architecture.md has the diagram.
+// What the shim knows of a step. docs/internals/architecture.md has the diagram.
 enum class StepState {
   kStaging,         // A stage that may be held, and whose success no caller has heard of.
   kUnacknowledged,  // A stage that is held, and whose success no caller has heard of.

@@ -3,7 +3,7 @@
 #include "core/model/records.h"
 #include "proxy/sqlite/database.h"
 
-// The ledger's tables. docs/ledger.md describes them.
+// The ledger's tables. docs/internals/ledger.md describes them.
 namespace shim::sqlite {
 
 inline constexpr int kFormat = 1;

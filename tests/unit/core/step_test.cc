@@ -35,7 +35,7 @@ TEST(StepState, TheManualsDiagramHasEveryChange) {
   const std::regex arrow(
       R"( *(\w+ --> \w+: (doubted|confirmed|acknowledged|undo owed|abandoned)))");
   std::set<std::string> drawn;
-  std::ifstream manual(SOURCE_DIR "/docs/architecture.md");
+  std::ifstream manual(SOURCE_DIR "/docs/internals/architecture.md");
   std::smatch match;
   for (std::string line; std::getline(manual, line);) {
     if (std::regex_match(line, match, arrow)) drawn.insert(match[1]);
