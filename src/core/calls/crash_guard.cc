@@ -54,29 +54,34 @@ void Store(Ledger& ledger, const std::string& key, const Suspicion& suspicion) {
 }  // namespace
 
 CrashGuard::CrashGuard(const World& world, Ledger& ledger)
-    : executor_(world.executor), ledger_(ledger) {
-  executor_.Spawn(Resume(world.host.LastEnding()));
+    : executor_(world.executor), ledger_(ledger), last_ending_(world.host.LastEnding()) {
+  executor_.Spawn(Resume());
 }
 
-async::Task<> CrashGuard::Resume(Ending last) {
+async::Task<> CrashGuard::Resume() {
   co_await ledger_.opened();
   for (const std::string& key : kSuspicions.Keys(ledger_)) {
-    if (under_way_.contains(key)) continue;
-    Suspicion suspicion = SuspicionOf(ledger_, key);
-    if (std::exchange(suspicion.under_way, false))
-      suspicion.blame += last == Ending::kCrashed ? kBlameForCrash : kBlameForKill;
-    Store(ledger_, key, last == Ending::kOrderly ? Suspicion() : suspicion);
+    if (!under_way_.contains(key)) Store(ledger_, key, {false, BlameOf(key)});
   }
+  last_ending_.reset();
+}
+
+int CrashGuard::BlameOf(const std::string& key) const {
+  const Suspicion stored = SuspicionOf(ledger_, key);
+  if (!last_ending_ || under_way_.contains(key)) return stored.blame;
+  if (last_ending_ == Ending::kOrderly) return 0;
+  if (!stored.under_way) return stored.blame;
+  return stored.blame + (last_ending_ == Ending::kCrashed ? kBlameForCrash : kBlameForKill);
 }
 
 bool CrashGuard::IsSuspect(const Request& request) const {
-  return SuspicionOf(ledger_, KeyOf(request)).blame >= kBlameForCrash;
+  return BlameOf(KeyOf(request)) >= kBlameForCrash;
 }
 
 absl::Time CrashGuard::EndOfStart() const { return started_ + kStartTime; }
 
 std::optional<Reason> CrashGuard::Check(const Request& request) const {
-  if (SuspicionOf(ledger_, KeyOf(request)).blame < kMostBlame) return std::nullopt;
+  if (BlameOf(KeyOf(request)) < kMostBlame) return std::nullopt;
   return Reason("crash", absl::StrCat("not sent again, as the plugin or the proxy has crashed "
                                       "during it more than once; ",
                                       kRemedy));
@@ -84,8 +89,8 @@ std::optional<Reason> CrashGuard::Check(const Request& request) const {
 
 void CrashGuard::Begin(const Request& request) {
   const std::string key = KeyOf(request);
+  Store(ledger_, key, {true, BlameOf(key)});
   under_way_[key] = ++begins_;
-  Store(ledger_, key, {true, SuspicionOf(ledger_, key).blame});
 }
 
 void CrashGuard::End(const Request& request) {

@@ -34,11 +34,14 @@ class CrashGuard {
   std::vector<Notice> Notices() const;
 
  private:
-  async::Task<> Resume(Ending last);
+  async::Task<> Resume();
+  // With what the last run's end adds. A call can come between the ledger's opening and Resume.
+  int BlameOf(const std::string& key) const;
   async::Task<> EndUnlessPluginHasLeft(Request request, uint64_t begun);
 
   async::Executor& executor_;
   Ledger& ledger_;
+  std::optional<Ending> last_ending_;  // Until the ledger has its blame.
   const absl::Time started_ = executor_.Now();
   std::map<std::string, uint64_t> under_way_;  // By key: the number of its last Begin.
   uint64_t begins_ = 0;
