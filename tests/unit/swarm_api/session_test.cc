@@ -168,6 +168,17 @@ TEST_F(SessionTest, AnInspectThatMatchedANameIsNoAnswer) {
   EXPECT_EQ(session_.InspectVolume("other").status().code(), absl::StatusCode::kNotFound);
 }
 
+// The end of a job's task makes no event, so the shim must not rest while one runs.
+TEST(Services, AGlobalJobIsAJobToo) {
+  const auto is_job = [](const std::string& mode) {
+    const Json service = {{"ID", "s"}, {"Spec", {{"Mode", {{mode, Json::object()}}}}}};
+    return ReadService(service, "disk:latest").value().value_or(swarm::Service()).job;
+  };
+  EXPECT_TRUE(is_job("GlobalJob"));
+  EXPECT_TRUE(is_job("ReplicatedJob"));
+  EXPECT_FALSE(is_job("Global"));
+}
+
 TEST_F(SessionTest, KnowsOnlyItsOwnPluginsHolders) {
   const swarm::Holder holder = {"volume-0", "node-1", true};
   ASSERT_TRUE(session_.Store(swarm::NewHolder{holder, "data-0"}).ok());
