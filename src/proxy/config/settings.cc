@@ -4,11 +4,12 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
+#include <algorithm>
+
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/os/system.h"
 #include "proxy/config/profile.h"
-#include "proxy/config/table.h"
 #include "proxy/config/values.h"
 
 namespace shim::config {
@@ -24,16 +25,14 @@ struct Given {
 // What one source says, by setting.
 using Layer = std::map<std::string, Given>;
 
-const Row* FindRow(const std::string& name) {
-  for (const Row& row : Table()) {
-    if (row.description.name == name) return &row;
-  }
-  return nullptr;
+const Description* FindRow(const std::string& name) {
+  const auto row = std::ranges::find(Descriptions(), name, &Description::name);
+  return row == Descriptions().end() ? nullptr : &*row;
 }
 
 std::vector<std::string> SettingNames() {
   std::vector<std::string> names;
-  for (const Row& row : Table()) names.push_back(row.description.name);
+  for (const Description& row : Descriptions()) names.push_back(row.name);
   return names;
 }
 
@@ -72,15 +71,15 @@ absl::Status AddEntry(const Entry& entry, const std::string& name, Layer& layer)
     }
     return absl::OkStatus();
   }
-  const Row* row = FindRow(name);
+  const Description* row = FindRow(name);
   if (row == nullptr) return entry.Unknown(name, SettingNames());
   if (name == "config") return entry.Error("config: one file cannot name another");
   std::string text = Trimmed(entry.text);
-  if (entry.kind == Entry::Kind::kList && row->description.value == "LIST") {
+  if (entry.kind == Entry::Kind::kList && row->value == "LIST") {
     ASSIGN_OR_RETURN(const std::vector<std::string> items, entry.Strings());
     text = absl::StrJoin(items, ",");
   } else if (entry.kind == Entry::Kind::kList || entry.kind == Entry::Kind::kTable) {
-    return entry.Error(name + ": expected one value, " + row->description.value);
+    return entry.Error(name + ": expected one value, " + row->value);
   }
   if (text.empty() || layer.emplace(name, Given{text, entry.place + ": " + name}).second) {
     return absl::OkStatus();
@@ -149,15 +148,6 @@ absl::StatusOr<Settings> Load(const Sources& sources) {
   RETURN_IF_ERROR(Apply(given, settings));
   absl::AsciiStrToLower(&settings.profile);
   return settings;
-}
-
-const std::vector<Description>& Descriptions() {
-  static const std::vector<Description> kAll = [] {
-    std::vector<Description> all;
-    for (const Row& row : Table()) all.push_back(row.description);
-    return all;
-  }();
-  return kAll;
 }
 
 std::string VariableOf(const std::string& name) {

@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -69,7 +70,9 @@ struct Description {
   std::string value;     // Such as "DURATION" or "on|report|off".
   std::string fallback;  // The default as a user would write it; may be empty.
   std::string help;
+  std::function<absl::Status(const std::string& text, Settings&)> set;
 };
+// Every setting, in the order of the reference.
 const std::vector<Description>& Descriptions();
 
 // "state-dir" is CSI_SHIM_STATE_DIR.

@@ -1,5 +1,4 @@
-#include "proxy/config/table.h"
-
+// The table of settings.
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
@@ -8,6 +7,7 @@
 
 #include "lib/base/status.h"
 #include "lib/os/socket.h"
+#include "proxy/config/settings.h"
 #include "proxy/config/values.h"
 
 namespace shim::config {
@@ -173,16 +173,16 @@ T& FieldOf(Settings& settings, T VolumeDefaults::*field) {
 }
 
 template <typename Field, typename T>
-Row Setting(const std::string& name, Field field, const Kind<T>& kind, const char* fallback,
-            const char* help) {
-  return {{name, kind.label, fallback, help},
+Description Setting(const std::string& name, Field field, const Kind<T>& kind, const char* fallback,
+                    const char* help) {
+  return {name, kind.label, fallback, help,
           [field, parse = kind.parse](const std::string& text, Settings& settings) -> absl::Status {
             ASSIGN_OR_RETURN(FieldOf(settings, field), parse(text));
             return absl::OkStatus();
           }};
 }
 
-std::vector<Row> ServingRows() {
+std::vector<Description> ServingRows() {
   const auto engines = Choice<EngineKind>({{"auto", EngineKind::kAuto},
                                            {"swarm", EngineKind::kSwarm},
                                            {"nomad", EngineKind::kNomad},
@@ -226,7 +226,7 @@ std::vector<Row> ServingRows() {
   };
 }
 
-std::vector<Row> PolicyRows() {
+std::vector<Description> PolicyRows() {
   const auto orders = Choice<core::Order>({{"node", core::Order::kNode},
                                            {"controller", core::Order::kController},
                                            {"plugin", core::Order::kPlugin}});
@@ -262,7 +262,7 @@ std::vector<Row> PolicyRows() {
 }
 
 // What a profile knows of its plugin.
-std::vector<Row> PluginRows() {
+std::vector<Description> PluginRows() {
   const auto imports = Choice<core::ImportCheck>({{"true", core::ImportCheck::kAsAsked},
                                                   {"single-node", core::ImportCheck::kSingleNode},
                                                   {"false", core::ImportCheck::kNothing}});
@@ -294,7 +294,7 @@ std::vector<Row> PluginRows() {
   };
 }
 
-std::vector<Row> VolumeRows() {
+std::vector<Description> VolumeRows() {
   return {
       Setting("volume-fs-type", &VolumeDefaults::fs_type, Text("TYPE"), "",
               "The file system of volumes that name none"),
@@ -309,15 +309,15 @@ std::vector<Row> VolumeRows() {
 
 }  // namespace
 
-const std::vector<Row>& Table() {
-  static const std::vector<Row> kRows = [] {
-    std::vector<Row> rows = ServingRows();
-    for (Row& row : PolicyRows()) rows.push_back(std::move(row));
-    for (Row& row : PluginRows()) rows.push_back(std::move(row));
+const std::vector<Description>& Descriptions() {
+  static const std::vector<Description> kRows = [] {
+    std::vector<Description> rows = ServingRows();
+    for (Description& row : PolicyRows()) rows.push_back(std::move(row));
+    for (Description& row : PluginRows()) rows.push_back(std::move(row));
     for (const core::RepairSetting& repair : core::kRepairSettings)
       rows.push_back(
           Setting(std::string("repair-") + repair.name, repair.mode, Switch(), "on", repair.help));
-    for (Row& row : VolumeRows()) rows.push_back(std::move(row));
+    for (Description& row : VolumeRows()) rows.push_back(std::move(row));
     return rows;
   }();
   return kRows;

@@ -8,7 +8,6 @@
 #include <cmath>
 #include <map>
 #include <numeric>
-#include <set>
 
 namespace shim::config {
 namespace {
@@ -63,11 +62,9 @@ absl::StatusOr<absl::Duration> ParseDuration(const std::string& text) {
 }
 
 absl::StatusOr<bool> ParseBool(const std::string& text) {
-  static const std::set<std::string> kTrue = {"1", "true", "t", "yes", "y", "on"};
-  static const std::set<std::string> kFalse = {"0", "false", "f", "no", "n", "off"};
   const std::string word = Squeezed(text);
-  if (kTrue.contains(word)) return true;
-  if (kFalse.contains(word)) return false;
+  if (word == "on" || word == "off") return word == "on";
+  if (bool value = false; absl::SimpleAtob(word, &value)) return value;
   return absl::InvalidArgumentError("expected true or false");
 }
 
