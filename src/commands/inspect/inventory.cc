@@ -84,8 +84,7 @@ absl::StatusOr<std::vector<ShimReport>> ReportsIn(const std::string& state_dir, 
   std::vector<ShimReport> sources;
   absl::Status no_answer;
   for (const admin::Client& client : clients) {
-    absl::StatusOr<api::Report> report =
-        scope == Scope::kEveryNode ? client.Survey() : client.Describe();
+    absl::StatusOr<api::Report> report = client.Describe("", scope == Scope::kEveryNode);
     no_answer.Update(report.status());
     if (report.ok()) sources.push_back({client, *std::move(report)});
   }

@@ -74,12 +74,14 @@ async::Task<absl::StatusOr<std::string>> PluginLink::Greet(absl::Duration limit)
   co_return absl::DeadlineExceededError(error);
 }
 
-async::Task<absl::StatusOr<std::string>> PluginLink::Ask(const char* method, std::string body) {
+template <typename Read>
+auto PluginLink::Ask(const char* method, Read read, std::string body)
+    -> async::Task<decltype(read(body))> {
   const csi::MethodFacts& facts = csi::MethodCalled(method);
   const async::Future<rpc::Response> exchange =
       router_.Exchange({.method = facts.path, .body = body, .timeout = kQuestionTimeout});
   const rpc::Response response = co_await exchange;
-  if (response.ok()) co_return response.body.value_or("");
+  if (response.ok()) co_return read(response.body.value_or(""));
   const std::string error = translator_.Describe(&facts, body, response.status.message).error;
   co_return absl::Status(response.status.code, facts.name + " failed: " + error);
 }
@@ -91,43 +93,34 @@ async::Future<absl::StatusOr<core::PluginFacts>> PluginLink::Facts() {
 
 async::Task<absl::StatusOr<core::PluginFacts>> PluginLink::AskFacts() {
   core::PluginFacts facts;
-  const absl::StatusOr<std::string> info = co_await Ask("GetPluginInfo");
-  absl::Status status = info.ok() ? csi::ReadPluginInfo(*info, facts) : info.status();
+  const auto into_facts = [&facts](auto read) {
+    return [&facts, read](const std::string& body) { return read(body, facts); };
+  };
+  absl::Status status = co_await Ask("GetPluginInfo", into_facts(csi::ReadPluginInfo));
   if (!status.ok()) co_return status;
 
-  const absl::StatusOr<std::string> services = co_await Ask("GetPluginCapabilities");
-  status = services.ok() ? csi::ReadPluginCapabilities(*services, facts) : services.status();
+  status = co_await Ask("GetPluginCapabilities", into_facts(csi::ReadPluginCapabilities));
   if (!status.ok()) co_return status;
 
   // One program often serves both roles, and advertises a service that this instance leaves out.
   if (facts.controller) {
-    const absl::StatusOr<std::string> controller = co_await Ask("ControllerGetCapabilities");
-    status =
-        controller.ok() ? csi::ReadControllerCapabilities(*controller, facts) : controller.status();
+    status = co_await Ask("ControllerGetCapabilities", into_facts(csi::ReadControllerCapabilities));
     facts.controller = status.ok();
     if (!status.ok() && !absl::IsUnimplemented(status)) co_return status;
   }
-  const absl::StatusOr<std::string> node = co_await Ask("NodeGetCapabilities");
-  status = node.ok() ? csi::ReadNodeCapabilities(*node, facts) : node.status();
+  status = co_await Ask("NodeGetCapabilities", into_facts(csi::ReadNodeCapabilities));
   if (!status.ok() && !absl::IsUnimplemented(status)) co_return status;
   co_return facts;
 }
 
-template <typename T>
-async::Task<T> PluginLink::AskNodeInfo(T (*read)(const std::string&)) {
-  const absl::StatusOr<std::string> body = co_await Ask("NodeGetInfo");
-  if (!body.ok()) co_return body.status();
-  co_return read(*body);
-}
-
 async::Future<absl::StatusOr<std::string>> PluginLink::NodeId() {
-  if (NeedsAsking(node_id_)) node_id_ = Begin(executor_, AskNodeInfo(csi::ReadNodeInfo));
+  if (NeedsAsking(node_id_)) node_id_ = Begin(executor_, Ask("NodeGetInfo", csi::ReadNodeInfo));
   return *node_id_;
 }
 
 async::Future<absl::StatusOr<core::Segments>> PluginLink::NodeTopology() {
   if (NeedsAsking(node_topology_))
-    node_topology_ = Begin(executor_, AskNodeInfo(csi::ReadNodeTopology));
+    node_topology_ = Begin(executor_, Ask("NodeGetInfo", csi::ReadNodeTopology));
   return *node_topology_;
 }
 
@@ -137,12 +130,11 @@ async::Future<absl::StatusOr<std::set<std::string>>> PluginLink::ListVolumes() {
 
 async::Task<absl::StatusOr<std::set<std::string>>> PluginLink::AskVolumes() {
   std::set<std::string> ids;
+  const auto add_page = [&ids](const std::string& body) { return csi::ReadVolumeList(body, ids); };
   std::set<std::string> pages;
   absl::StatusOr<std::string> page = "";
   while (pages.insert(*page).second) {
-    const absl::StatusOr<std::string> body =
-        co_await Ask("ListVolumes", csi::ListVolumesRequest(*page));
-    page = body.ok() ? csi::ReadVolumeList(*body, ids) : body.status();
+    page = co_await Ask("ListVolumes", add_page, csi::ListVolumesRequest(*page));
     if (!page.ok()) co_return page.status();
   }
   co_return ids;
@@ -164,8 +156,7 @@ async::Task<core::VolumeStats> PluginLink::AskStats(std::string request) {
   if (!facts.ok()) co_return unknown(base::Why(facts.status()));
   if (!facts->reports_usage && !facts->reports_condition)
     co_return unknown("the plugin lacks GET_VOLUME_STATS");
-  const absl::StatusOr<std::string> body = co_await Ask(kMethod, request);
-  absl::StatusOr<core::VolumeStats> stats = body.ok() ? csi::ReadVolumeStats(*body) : body.status();
+  absl::StatusOr<core::VolumeStats> stats = co_await Ask(kMethod, csi::ReadVolumeStats, request);
   if (!stats.ok()) co_return unknown(base::Why(stats.status()));
   std::optional<std::string>& words = stats->abnormal;
   if (!facts->reports_condition) words.reset();

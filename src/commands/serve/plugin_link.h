@@ -34,10 +34,11 @@ class PluginLink : public core::Plugin {
 
  private:
   async::Task<core::Answer> Carry(core::Request request, absl::Duration limit);
-  async::Task<absl::StatusOr<std::string>> Ask(const char* method, std::string body = "");
+  // Gives what `read` makes of the answer, or else the call's error.
+  template <typename Read>
+  auto Ask(const char* method, Read read, std::string body = "")
+      -> async::Task<decltype(read(body))>;
   async::Task<absl::StatusOr<core::PluginFacts>> AskFacts();
-  template <typename T>
-  async::Task<T> AskNodeInfo(T (*read)(const std::string&));
   async::Task<absl::StatusOr<std::set<std::string>>> AskVolumes();
   async::Task<core::VolumeStats> AskStats(std::string request);
 

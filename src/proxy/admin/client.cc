@@ -7,9 +7,7 @@
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/os/file.h"
-#include "lib/os/socket.h"
 #include "lib/os/system.h"
-#include "lib/rpc/client.h"
 #include "lib/rpc/socket.h"
 #include "proxy/admin/sockets.h"
 
@@ -22,24 +20,21 @@ std::string own_version;
 
 }  // namespace
 
-struct Client::Connection {
-  template <typename Answer>
-  absl::StatusOr<Answer> Ask(const char* method, const std::string& body,
-                             absl::Duration timeout) const {
-    const rpc::Response response = rpc.Call({.method = method, .body = body, .timeout = timeout});
-    Answer answer;
-    if (response.ok() && answer.ParseFromString(response.body.value_or(""))) return answer;
-    return absl::UnavailableError(
-        absl::StrCat("the shim on ", path, " does not answer: ",
-                     response.ok() ? "its reply does not decode" : response.status.message));
-  }
+Client::Client(std::string path, os::ShortPath name)
+    : path_(std::move(path)),
+      name_(std::make_shared<os::ShortPath>(std::move(name))),
+      rpc_(name_->path) {}
 
-  std::string path;
-  os::ShortPath name;
-  rpc::Client rpc{name.path};
-};
-
-Client::Client(std::shared_ptr<const Connection> connection) : connection_(std::move(connection)) {}
+template <typename Answer>
+absl::StatusOr<Answer> Client::Ask(const char* method, const std::string& body,
+                                   absl::Duration timeout) const {
+  const rpc::Response response = rpc_.Call({.method = method, .body = body, .timeout = timeout});
+  Answer answer;
+  if (response.ok() && answer.ParseFromString(response.body.value_or(""))) return answer;
+  return absl::UnavailableError(absl::StrCat(
+      "the shim on ", path_,
+      " does not answer: ", response.ok() ? "its reply does not decode" : response.status.message));
+}
 
 absl::StatusOr<std::vector<Client>> Client::AllIn(const std::string& state_dir) {
   std::vector<Client> clients;
@@ -51,8 +46,7 @@ absl::StatusOr<std::vector<Client>> Client::AllIn(const std::string& state_dir) 
     }
     if (!reached.ok() && !absl::IsDeadlineExceeded(reached)) continue;
     ASSIGN_OR_RETURN(os::ShortPath name, os::Shorten(paths.socket));
-    Connection connection = {paths.socket, std::move(name)};
-    clients.push_back(Client(std::make_shared<const Connection>(std::move(connection))));
+    clients.push_back(Client(paths.socket, std::move(name)));
   }
   return clients;
 }
@@ -66,24 +60,15 @@ absl::Status Client::CheckVersion(const api::Shim& shim) {
       " and this command is ", own_version, ", so its report may be incomplete"));
 }
 
-absl::StatusOr<api::Report> Client::Describe(const std::string& volume_id) const {
+absl::StatusOr<api::Report> Client::Describe(const std::string& volume_id, bool survey) const {
   api::DescribeRequest request;
   request.set_volume_id(volume_id);
-  return ReportFor(std::move(request));
-}
-
-absl::StatusOr<api::Report> Client::Survey() const {
-  api::DescribeRequest request;
-  request.set_survey(true);
-  return ReportFor(std::move(request));
-}
-
-absl::StatusOr<api::Report> Client::ReportFor(api::DescribeRequest request) const {
+  request.set_survey(survey);
   request.set_host_name(Utf8(os::HostName()));
-  ASSIGN_OR_RETURN(auto report, connection_->Ask<api::Report>(
-                                    kDescribe, request.SerializeAsString(), kAnswerTimeout));
+  ASSIGN_OR_RETURN(auto report,
+                   Ask<api::Report>(kDescribe, request.SerializeAsString(), kAnswerTimeout));
   if (report.shims_size() != 1) {
-    return absl::UnavailableError("what listens on " + connection_->path + " is no shim");
+    return absl::UnavailableError("what listens on " + path_ + " is no shim");
   }
   if (const absl::Status same = CheckVersion(report.shims(0)); !same.ok()) {
     *report.add_notices() =
@@ -93,17 +78,16 @@ absl::StatusOr<api::Report> Client::ReportFor(api::DescribeRequest request) cons
 }
 
 absl::StatusOr<api::Findings> Client::Examine() const {
-  return connection_->Ask<api::Findings>(kExamine, "", kAnswerTimeout);
+  return Ask<api::Findings>(kExamine, "", kAnswerTimeout);
 }
 
 // Without a limit of its own: the shim has one for each call to the plugin.
 absl::StatusOr<api::Released> Client::Release(const api::ReleaseRequest& request) const {
-  return connection_->Ask<api::Released>(kRelease, request.SerializeAsString(),
-                                         absl::InfiniteDuration());
+  return Ask<api::Released>(kRelease, request.SerializeAsString(), absl::InfiniteDuration());
 }
 
 std::string Client::Reach(const std::string& path) const {
-  const pid_t pid = rpc::ListenerOf(connection_->name.path).value_or(0);
+  const pid_t pid = rpc::ListenerOf(name_->path).value_or(0);
   const std::string through_it = absl::StrCat("/proc/", pid, "/root", path);
   std::error_code ignored;
   const bool same_here = std::filesystem::equivalent(path, through_it, ignored);

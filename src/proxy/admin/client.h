@@ -5,6 +5,8 @@
 #include <memory>
 #include <vector>
 
+#include "lib/os/socket.h"
+#include "lib/rpc/client.h"
 #include "proxy/admin/messages.h"
 
 namespace shim::admin {
@@ -21,10 +23,10 @@ class Client {
   // reports then have this as a notice.
   static absl::Status CheckVersion(const api::Shim& shim);
 
-  // `volume_id` narrows it to one volume, with its mounts.
-  absl::StatusOr<api::Report> Describe(const std::string& volume_id = "") const;
-  // With what the other nodes' shims know, if this one can ask them. That takes seconds.
-  absl::StatusOr<api::Report> Survey() const;
+  // `volume_id` narrows it to one volume, with its mounts. A `survey` adds what the other nodes'
+  // shims know, if this one can ask them. That takes seconds.
+  absl::StatusOr<api::Report> Describe(const std::string& volume_id = "",
+                                       bool survey = false) const;
   absl::StatusOr<api::Findings> Examine() const;
   absl::StatusOr<api::Released> Release(const api::ReleaseRequest& request) const;
 
@@ -32,11 +34,14 @@ class Client {
   std::string Reach(const std::string& path) const;
 
  private:
-  struct Connection;
-  explicit Client(std::shared_ptr<const Connection> connection);
-  absl::StatusOr<api::Report> ReportFor(api::DescribeRequest request) const;
+  Client(std::string path, os::ShortPath name);
+  template <typename Answer>
+  absl::StatusOr<Answer> Ask(const char* method, const std::string& body,
+                             absl::Duration timeout) const;
 
-  std::shared_ptr<const Connection> connection_;
+  std::string path_;
+  std::shared_ptr<const os::ShortPath> name_;
+  rpc::Client rpc_;
 };
 
 }  // namespace shim::admin
