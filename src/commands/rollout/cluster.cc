@@ -37,10 +37,6 @@ absl::StatusOr<Node> ReadNode(const Json& json, const std::string& plugin) {
   return node;
 }
 
-absl::Status OrGone(const absl::Status& status) {
-  return absl::IsNotFound(status) ? absl::OkStatus() : status;
-}
-
 std::string WithRole(const std::string& role) {
   return docker::Where({{"label", absl::StrCat(swarm_api::kRoleLabel, "=", role)}});
 }
@@ -101,7 +97,7 @@ absl::Status Cluster::RenewClaim() const {
 
 absl::Status Cluster::Claim() {
   RETURN_IF_ERROR(RefuseLiveClaim());
-  RETURN_IF_ERROR(OrGone(docker_.Delete(absl::StrCat("/configs/", kClaim))));
+  RETURN_IF_ERROR(docker_.Remove(absl::StrCat("/configs/", kClaim)));
   // Swarm wants at least one byte.
   const Json spec = {
       {"Name", kClaim}, {"Labels", swarm_api::Labels(plugin_, "rollout")}, {"Data", "Cg=="}};
@@ -115,7 +111,7 @@ absl::Status Cluster::Release() {
   absl::StatusOr<std::vector<Node>> nodes;
   RETURN_IF_ERROR(Retry([&] { return (nodes = Nodes()).status(); }));
   for (const Node& node : *nodes) RETURN_IF_ERROR(GiveBack(node.id));
-  return OrGone(docker_.Delete("/configs/" + http::Escape(claim_)));
+  return docker_.Remove("/configs/" + http::Escape(claim_));
 }
 
 // A job must see kEnd first, or it takes the removal of another waiting task for a signal.
@@ -133,7 +129,7 @@ absl::StatusOr<bool> Cluster::RemoveServices(const std::string& role) const {
     ASSIGN_OR_RETURN(const Json jobs, docker_.Get("/services" + WithRole(role)));
     for (const Json& job : http::Items(jobs)) {
       found = true;
-      RETURN_IF_ERROR(OrGone(docker_.Delete("/services/" + http::Escape(Text(job, {"ID"})))));
+      RETURN_IF_ERROR(docker_.Remove("/services/" + http::Escape(Text(job, {"ID"}))));
     }
     return absl::OkStatus();
   };

@@ -124,10 +124,7 @@ absl::StatusOr<Report> Job::AwaitReport(const std::function<void(const std::stri
 }
 
 absl::Status Job::Remove() const {
-  return cluster_->Retry([&] {
-    const absl::Status removed = cluster_->docker().Delete("/services/" + name_);
-    return absl::IsNotFound(removed) ? absl::OkStatus() : removed;
-  });
+  return cluster_->Retry([&] { return cluster_->docker().Remove("/services/" + name_); });
 }
 
 }  // namespace shim::rollout

@@ -205,10 +205,7 @@ absl::StatusOr<std::optional<Finding>> SwarmVolume::TaskFinding() {
   return std::nullopt;
 }
 
-absl::Status SwarmVolume::RemoveTask() {
-  const absl::Status status = docker_.Delete("/services/" + name());
-  return absl::IsNotFound(status) ? absl::OkStatus() : status;
-}
+absl::Status SwarmVolume::RemoveTask() { return docker_.Remove("/services/" + name()); }
 
 absl::StatusOr<bool> SwarmVolume::IsReleased() {
   ASSIGN_OR_RETURN(const Json volume, Inspect());

@@ -153,6 +153,11 @@ absl::Status Client::Delete(const std::string& target, absl::Duration timeout) c
   return Send({.method = "DELETE", .target = target, .timeout = timeout}).status();
 }
 
+absl::Status Client::Remove(const std::string& target) const {
+  const absl::Status status = Delete(target);
+  return absl::IsNotFound(status) ? absl::OkStatus() : status;
+}
+
 absl::StatusOr<http::Json> Client::List(const std::string& target, const std::string& key,
                                         const std::function<void(const http::Json&)>& visit,
                                         absl::Duration timeout) const {

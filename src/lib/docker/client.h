@@ -45,6 +45,8 @@ class Client {
   absl::StatusOr<http::Json> Post(const std::string& target, const http::Json& body = {},
                                   absl::Duration timeout = kTimeout) const;
   absl::Status Delete(const std::string& target, absl::Duration timeout = kTimeout) const;
+  // OK if it is gone already.
+  absl::Status Remove(const std::string& target) const;
 
   // Gets a list and visits its elements, as http::VisitList does.
   absl::StatusOr<http::Json> List(const std::string& target, const std::string& key,

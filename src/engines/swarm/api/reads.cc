@@ -28,10 +28,6 @@ std::string OwnPluginId() {
   return "";
 }
 
-std::string Only(const std::string& key, const std::string& value) {
-  return http::Query({{"filters", docker::Filters({{key, value}})}});
-}
-
 template <typename T>
 absl::StatusOr<std::vector<T>> ReadList(const std::string& body, const std::string& key,
                                         const std::function<Read<T>(const http::Json&)>& read) {
@@ -162,7 +158,7 @@ absl::Status Session::Parse(const std::string& body, Reader<T> read,
 
 absl::StatusOr<swarm::Cluster> Session::PollConfigs() {
   ASSIGN_OR_RETURN(const http::Response reply,
-                   docker_.Send({.target = "/configs" + Only("label", kRoleLabel)}));
+                   docker_.Send({.target = "/configs" + docker::Where({{"label", kRoleLabel}})}));
   RETURN_IF_ERROR(Parse(reply.body, ReadSaved, cluster_.saved));
   RETURN_IF_ERROR(Parse(reply.body, ReadDisk, cluster_.disks));
   RETURN_IF_ERROR(Parse(reply.body, ReadSnapshot, cluster_.snapshots));
@@ -175,7 +171,8 @@ absl::StatusOr<swarm::Cluster> Session::PollConfigs() {
 // because that list fails on a node that is no manager, where the first is merely empty.
 absl::StatusOr<swarm::Cluster> Session::Poll() {
   // Without a driver, dockerd would ask every local volume plugin for its list.
-  RETURN_IF_ERROR(Refresh("/volumes" + Only("driver", driver_), ReadVolume, cluster_.volumes));
+  RETURN_IF_ERROR(
+      Refresh("/volumes" + docker::Where({{"driver", driver_}}), ReadVolume, cluster_.volumes));
   // The tasks are the dearest list. Without a volume, they matter only if one may wait for it.
   bool needs_tasks = std::ranges::any_of(*cluster_.volumes, &swarm::Volume::ours);
   if (!needs_tasks) {
@@ -202,10 +199,8 @@ absl::StatusOr<bool> Session::HasGlobalUser(const swarm::Volume& volume) const {
       any = any || swarm::Selects(http::Text(mount, {"Source"}), volume);
     }
   };
-  const std::string filters = docker::Filters({{"mode", "global"}, {"mode", "global-job"}});
-  RETURN_IF_ERROR(
-      docker_.List("/services" + http::Query({{"filters", filters}}), "", look, kContainersTimeout)
-          .status());
+  const std::string global = docker::Where({{"mode", "global"}, {"mode", "global-job"}});
+  RETURN_IF_ERROR(docker_.List("/services" + global, "", look, kContainersTimeout).status());
   return any;
 }
 

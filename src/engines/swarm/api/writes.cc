@@ -163,10 +163,8 @@ absl::Status Session::Store(const swarm::OwnObject& object) const {
 // By ID: by name, this would also delete a local volume of that name.
 absl::Status Session::Remove(swarm::Kind kind, const std::string& id) const {
   constexpr std::array kPaths = {"/services/", "/configs/", "/volumes/"};
-  const absl::Status status =
-      docker_.Delete(absl::StrCat(kPaths.at(static_cast<size_t>(kind)), http::Escape(id),
-                                  kind == swarm::Kind::kVolume ? "?force=1" : ""));
-  return absl::IsNotFound(status) ? absl::OkStatus() : status;
+  return docker_.Remove(absl::StrCat(kPaths.at(static_cast<size_t>(kind)), http::Escape(id),
+                                     kind == swarm::Kind::kVolume ? "?force=1" : ""));
 }
 
 }  // namespace shim::swarm_api
