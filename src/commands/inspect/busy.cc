@@ -14,17 +14,13 @@ namespace {
 
 using Paths = std::vector<std::string>;
 
-bool IsWithin(const std::string& path, const std::string& folder) {
-  return folder == "/" || (path + "/").starts_with(folder + "/");
-}
-
 // Where that process sees the volume, or a folder of it.
 Paths MountPoints(const api::Volume& volume, const os::Process& process) {
   const std::string mountinfo = os::ReadFile(process.folder + "/mountinfo", 64 << 20).value_or("");
   Paths points;
   for (const core::Mount& mount : os::ParseMounts(mountinfo).value_or(core::MountTable())) {
     const auto shows = [&mount](const api::Step& step) {
-      return step.mount().device() == mount.device && IsWithin(mount.root, step.mount().root());
+      return step.mount().device() == mount.device && os::IsWithin(mount.root, step.mount().root());
     };
     if (std::any_of(volume.steps().begin(), volume.steps().end(), shows)) {
       points.push_back(mount.path);
@@ -54,7 +50,7 @@ std::optional<Use> UseBy(const os::Process& process, const Paths& points) {
       {"mapped", process.MappedFiles()}};
   for (const auto& [how, paths] : uses) {
     for (const std::string& path : paths) {
-      const auto holds = [&path](const std::string& point) { return IsWithin(path, point); };
+      const auto holds = [&path](const std::string& point) { return os::IsWithin(path, point); };
       if (std::any_of(points.begin(), points.end(), holds)) return Use{how, path};
     }
   }

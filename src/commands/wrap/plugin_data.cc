@@ -8,20 +8,17 @@
 
 #include "lib/base/status.h"
 #include "lib/base/text.h"
+#include "lib/os/file.h"
 
 namespace shim::wrap {
 namespace {
-
-bool IsWithin(const std::string& path, const std::string& folder) {
-  return (path + "/").starts_with(folder + "/");
-}
 
 // An old version's files can break a new one in these places.
 bool IsSoftware(const std::string& path) {
   for (const char* folder :
        {"bin", "lib", "lib64", "sbin", "usr/bin", "usr/include", "usr/lib", "usr/lib64",
         "usr/libexec", "usr/local/bin", "usr/local/lib", "usr/sbin", "usr/share"}) {
-    if (IsWithin(path, folder)) return true;
+    if (os::IsWithin(path, folder)) return true;
   }
   return absl::StrContains(path, "/node_modules/");
 }
@@ -61,7 +58,7 @@ class Planner {
 
     const bool has_content = entry.size > 0;
     for (const auto& [folder, host_path] : new_mounts_) {
-      if (has_content && IsWithin(entry.path, folder))
+      if (has_content && os::IsWithin(entry.path, folder))
         return Refusal(folder, "which a new mount would hide", host_path);
     }
     if (const Contents::Status* other = next_.contents.Find(top)) {
@@ -110,7 +107,9 @@ absl::StatusOr<DataPlan> PlanData(const std::string& rootfs, const Source& insta
 tar::Tree Without(const std::vector<std::string>& moves, tar::Tree files) {
   return [moves, files = std::move(files)](const tar::Visitor& visit) {
     return files([&](const tar::Entry& entry, const tar::Source& content) {
-      const auto holds = [&entry](const std::string& moved) { return IsWithin(entry.path, moved); };
+      const auto holds = [&entry](const std::string& moved) {
+        return os::IsWithin(entry.path, moved);
+      };
       return std::ranges::any_of(moves, holds) ? absl::OkStatus() : visit(entry, content);
     });
   };

@@ -1,5 +1,6 @@
 #include "lib/os/file.h"
 
+#include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -97,6 +98,19 @@ std::string Parent(const std::string& path) {
   if (slash == std::string::npos) return ".";
   const size_t last = path.find_last_not_of('/', slash);
   return last == std::string::npos ? "/" : path.substr(0, last + 1);
+}
+
+std::string CleanPath(const std::string& path) {
+  if (!path.starts_with('/')) return path;
+  std::string clean;
+  for (const absl::string_view part : absl::StrSplit(path, '/', absl::SkipEmpty())) {
+    if (part != ".") clean.append("/").append(part.data(), part.size());
+  }
+  return clean.empty() ? "/" : clean;
+}
+
+bool IsWithin(const std::string& path, const std::string& folder) {
+  return folder == "/" || (path + "/").starts_with(folder + "/");
 }
 
 absl::StatusOr<Descriptor> TryLock(const std::string& path) { return TakeLock(path, F_OFD_SETLK); }

@@ -24,6 +24,11 @@ absl::Status SyncFolder(const std::string& path);
 std::vector<std::string> List(const std::string& folder);
 bool Exists(const std::string& path);
 std::string Parent(const std::string& path);
+// Drops an absolute path's doubled slashes and "." parts. ".." stays, because a link may stand
+// before it.
+std::string CleanPath(const std::string& path);
+// Whether it is the folder, or lies below it.
+bool IsWithin(const std::string& path, const std::string& folder);
 
 // Locks the file, which is made if need be, until the descriptor is closed or the process ends.
 // TryLock gives UNAVAILABLE while another holds it.

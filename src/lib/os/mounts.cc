@@ -3,6 +3,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
@@ -20,20 +21,8 @@ constexpr size_t kLargestMountTable = size_t{64} << 20;
 // The kernel writes space, tab, newline and backslash as \ooo, and marks what was unlinked.
 std::string PathOf(absl::string_view field) {
   absl::ConsumeSuffix(&field, "//deleted");
-  const auto octal = [&field](size_t at) {
-    return at < field.size() && field[at] >= '0' && field[at] <= '7';
-  };
-  std::string path;
-  for (size_t i = 0; i < field.size(); ++i) {
-    if (field[i] != '\\' || !octal(i + 1) || !octal(i + 2) || !octal(i + 3)) {
-      path += field[i];
-      continue;
-    }
-    path += static_cast<char>((field[i + 1] - '0') * 64 + (field[i + 2] - '0') * 8 +
-                              (field[i + 3] - '0'));
-    i += 3;
-  }
-  return path;
+  return absl::StrReplaceAll(field,
+                             {{"\\040", " "}, {"\\011", "\t"}, {"\\012", "\n"}, {"\\134", "\\"}});
 }
 
 absl::Status ForEachMount(std::string_view mountinfo,
@@ -83,8 +72,7 @@ absl::StatusOr<bool> IsShared(std::string_view mountinfo, const std::string& pat
   size_t longest = 0;
   bool result = false;
   RETURN_IF_ERROR(ForEachMount(mountinfo, [&](const base::Mount& mount, bool shared) {
-    const bool holds = mount.path == "/" || (path + "/").starts_with(mount.path + "/");
-    if (!holds || mount.path.size() < longest) return;
+    if (!IsWithin(path, mount.path) || mount.path.size() < longest) return;
     longest = mount.path.size();
     result = shared;
   }));

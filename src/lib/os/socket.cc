@@ -17,15 +17,6 @@ namespace {
 
 constexpr size_t kLongestSocketPath = sizeof(sockaddr_un::sun_path) - 1;
 
-// Drops doubled slashes and "." parts. ".." stays, because a link may stand before it.
-std::string Tidy(const std::filesystem::path& path) {
-  std::string tidy;
-  for (const std::filesystem::path& part : path.relative_path()) {
-    if (!part.empty() && part != ".") tidy += "/" + part.string();
-  }
-  return tidy;
-}
-
 }  // namespace
 
 absl::StatusOr<std::string> SocketPath(const std::string& text) {
@@ -36,13 +27,13 @@ absl::StatusOr<std::string> SocketPath(const std::string& text) {
   std::string path = has_scheme ? text.substr(5) : text;
   if (!has_scheme && absl::StrContains(text, "://")) return wrong("is no Unix socket");
   if (path.find('\0') != std::string::npos) return wrong("holds a zero byte");
-  if (Tidy(path).empty() || path.ends_with('/')) return wrong("names no file");
+  if (CleanPath("/" + path) == "/" || path.ends_with('/')) return wrong("names no file");
   if (!path.starts_with('/')) {
     std::error_code error;
     path = std::filesystem::current_path(error) / path;
     if (error) return wrong("is relative, and the current folder is gone");
   }
-  path = Tidy(path);
+  path = CleanPath(path);
   if (path.size() > kLongestSocketPath) {
     return wrong(absl::StrCat("has a path of ", path.size(), " bytes, and the limit is ",
                               kLongestSocketPath));

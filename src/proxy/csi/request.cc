@@ -1,8 +1,7 @@
 #include "proxy/csi/request.h"
 
-#include <absl/strings/str_split.h>
-
 #include "core/model/places.h"
+#include "lib/os/file.h"
 #include "proxy/csi/amend.h"
 #include "proxy/csi/seal.h"
 
@@ -12,18 +11,8 @@ namespace {
 const Names kStagingPath = {"staging_target_path"};
 const Names kTargetPath = {"target_path", "volume_path"};
 
-// As the mount table spells it.
-std::string CleanPath(const std::string& path) {
-  if (!path.starts_with('/')) return path;
-  std::string clean;
-  for (const absl::string_view part : absl::StrSplit(path, '/', absl::SkipEmpty())) {
-    if (part != ".") clean.append("/").append(part.data(), part.size());
-  }
-  return clean.empty() ? "/" : clean;
-}
-
 bool SetPath(Message& message, Names field, const std::string& path) {
-  return CleanPath(TextIn(message, field)) != path && SetText(message, field, path);
+  return os::CleanPath(TextIn(message, field)) != path && SetText(message, field, path);
 }
 
 core::Access AccessIn(const Message& message) {
@@ -121,8 +110,8 @@ core::Request Reduce(core::Method method, const Message& message) {
       .volume_id = VolumeIn(message),
       .name = TextIn(message, {"name", "snapshot_id", "group_snapshot_id"}),
       .node_id = TextIn(message, {"node_id"}),
-      .staging_path = CleanPath(TextIn(message, kStagingPath)),
-      .target_path = CleanPath(TextIn(message, kTargetPath)),
+      .staging_path = os::CleanPath(TextIn(message, kStagingPath)),
+      .target_path = os::CleanPath(TextIn(message, kTargetPath)),
       .access = AccessIn(message),
       .source_volumes = ListIn(message, "source_volume_ids"),
       .source_snapshots = ListIn(message, "snapshot_ids"),
