@@ -9,7 +9,7 @@
 #include <iostream>
 #include <thread>
 
-#include "lib/os/socket.h"
+#include "lib/rpc/socket.h"
 #include "proxy/csi/fields.h"
 
 namespace shim::bench {
@@ -52,8 +52,9 @@ Words Rig::ShimCommand(const std::string& name) const {
 
 harness::Process& Rig::Start(const Words& command, const std::string& socket) {
   harness::Process& process = processes_.emplace_front(command);
-  harness::Eventually([&] { return !process.Running() || os::IsLive(socket); });
-  if (!os::IsLive(socket)) GiveUp(command.front() + " did not start: " + process.Errors());
+  harness::Eventually([&] { return !process.Running() || rpc::ListenerOf(socket).has_value(); });
+  if (!rpc::ListenerOf(socket).has_value())
+    GiveUp(command.front() + " did not start: " + process.Errors());
   return process;
 }
 

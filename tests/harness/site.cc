@@ -9,8 +9,8 @@
 #include <csignal>
 #include <nlohmann/json.hpp>
 
-#include "lib/os/socket.h"
 #include "lib/os/system.h"
+#include "lib/rpc/socket.h"
 #include "proxy/sqlite/storage.h"
 #include "proxy/trace/reader.h"
 #include "proxy/trace/writer.h"
@@ -38,8 +38,8 @@ std::vector<PluginCall> ReadCalls(const std::string& path, const std::string& me
 }
 
 void AwaitSocket(Process& process, const std::string& socket) {
-  Eventually([&] { return !process.Running() || os::IsLive(socket); });
-  ASSERT_TRUE(os::IsLive(socket)) << process.Errors();
+  Eventually([&] { return !process.Running() || rpc::ListenerOf(socket).has_value(); });
+  ASSERT_TRUE(rpc::ListenerOf(socket).has_value()) << process.Errors();
 }
 
 }  // namespace

@@ -108,7 +108,7 @@ TEST_F(BadPlugin, TwoAnswersToOneCallLeaveItUncertain) {
   fake.On("NodePublishVolume", [](const auto& call) {
     call->Write("");
     call->Write("");
-    call->WaitUntilLeft(kPatience);
+    Eventually([&] { return call->Left(); });
   });
   EXPECT_THAT(engine.Publish("v"), HasCode(Code::kInternal, "more than one answer"));
   EXPECT_TRUE(Records("v", "published?"));

@@ -11,7 +11,7 @@
 #include <nlohmann/json.hpp>
 
 #include "harness/site.h"
-#include "lib/os/socket.h"
+#include "lib/rpc/socket.h"
 #include "support/fake_http.h"
 
 namespace shim::harness {
@@ -117,7 +117,7 @@ TEST_F(Commands, WithoutARunningShimTheLedgerAndTheTraceStillTell) {
   ASSERT_TRUE(Eventually([&] { return LedgerState(id) == "published"; }));
   ASSERT_TRUE(Traces("NodePublishVolume"));
   shim->Stop(SIGKILL);
-  ASSERT_TRUE(Eventually([&] { return !os::IsLive(state + "/admin.sock"); }));
+  ASSERT_TRUE(Eventually([&] { return !rpc::ListenerOf(state + "/admin.sock").has_value(); }));
   EXPECT_THAT(Run({"status"}).out,
               ContainsRegex("not running.*data +vol-1 +published.*no shim runs"));
   EXPECT_THAT(Run({"explain", "data"}).out, HasSubstr("data is published"));

@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "harness/site.h"
-#include "lib/os/socket.h"
+#include "lib/rpc/socket.h"
 #include "support/stream.h"
 
 namespace shim::harness {
@@ -235,7 +235,7 @@ TEST_F(Listening, BeginsOnceThePluginAnswers) {
 
 TEST_F(Listening, BeginsWithoutALatePluginAndHoldsCallsForIt) {
   shim.emplace(ServeCommand());
-  ASSERT_TRUE(Eventually([&] { return os::IsLive(socket); }));
+  ASSERT_TRUE(Eventually([&] { return rpc::ListenerOf(socket).has_value(); }));
   auto probed = Meanwhile([&] { return engine.Call("Probe"); });
   auto listed = Meanwhile([&] { return engine.Call("ControllerGetCapabilities"); });
   auto created = Meanwhile([&] { return engine.Create("early"); });

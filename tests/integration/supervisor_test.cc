@@ -10,7 +10,7 @@
 #include <filesystem>
 
 #include "harness/site.h"
-#include "lib/os/socket.h"
+#include "lib/rpc/socket.h"
 #include "support/stream.h"
 
 namespace shim::harness {
@@ -64,7 +64,7 @@ TEST_F(Supervisor, SystemdHearsOfTheStartOnceTheSocketIsThere) {
   std::array<char, 64> said{};
   ASSERT_TRUE(Eventually([&] { return recv(systemd.get(), said.data(), said.size() - 1, 0) > 0; }));
   EXPECT_STREQ(said.data(), "READY=1");
-  EXPECT_TRUE(os::IsLive(socket));
+  EXPECT_TRUE(rpc::ListenerOf(socket).has_value());
 }
 
 TEST_F(Supervisor, AfterItsFirstStartBadFilesAreReportedAndTheLastGoodSettingsHold) {

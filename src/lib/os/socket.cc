@@ -77,9 +77,4 @@ absl::StatusOr<Descriptor> Connect(const std::string& path) {
   return peer;
 }
 
-bool IsLive(const std::string& path) {
-  const absl::Status status = Connect(path).status();
-  return status.ok() || absl::IsDeadlineExceeded(status);
-}
-
 }  // namespace shim::os

@@ -10,9 +10,8 @@ namespace shim::os {
 // relative path is taken from the current folder. Anything else is an INVALID_ARGUMENT.
 absl::StatusOr<std::string> SocketPath(const std::string& text);
 
-// These take a path of any length. Connect gives UNAVAILABLE or NOT_FOUND if nothing listens.
+// It takes a path of any length, and gives UNAVAILABLE or NOT_FOUND if nothing listens.
 absl::StatusOr<Descriptor> Connect(const std::string& path);
-bool IsLive(const std::string& path);
 
 // Tells systemd that a unit of Type=notify has started. It does nothing elsewhere.
 void NotifyReady();

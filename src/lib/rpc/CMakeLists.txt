@@ -1,1 +1,1 @@
-shim_part(rpc shim_base lib::grpc)
+shim_part(rpc shim_os lib::grpc)

@@ -24,8 +24,7 @@ class Call {
   // `notify` must not block. It runs once, perhaps at once, and never after Answer.
   virtual void OnLeft(std::function<void()> notify) = 0;
 
-  // These three block, so they are not for an inline handler.
-  virtual bool WaitUntilLeft(absl::Duration limit) = 0;
+  // These two block, so they are not for an inline handler.
   virtual bool Write(std::string message) = 0;    // False if the caller has left.
   virtual std::optional<std::string> Read() = 0;  // The next message after the first.
 };

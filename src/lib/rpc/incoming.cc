@@ -23,9 +23,7 @@ void Incoming::Closed() {
   const std::function<void()> notify = std::exchange(on_left_, nullptr);
   const bool left = left_ = !answered_;
   lock.unlock();
-  if (!left) return;
-  changed_.notify_all();
-  if (notify) notify();
+  if (left && notify) notify();
 }
 
 CallHandle Incoming::handle() const {
@@ -61,12 +59,6 @@ void Incoming::OnLeft(std::function<void()> notify) {
   }
   lock.unlock();
   notify();
-}
-
-bool Incoming::WaitUntilLeft(absl::Duration limit) {
-  std::unique_lock lock(mutex_);
-  return changed_.wait_for(lock, absl::ToChronoNanoseconds(std::min(limit, absl::Hours(24 * 365))),
-                           [this] { return left_; });
 }
 
 void Incoming::SendHeaders(const Metadata& headers) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <mutex>
 
 #include "lib/rpc/batch.h"
@@ -20,7 +19,6 @@ class Incoming : public Call, public std::enable_shared_from_this<Incoming> {
   void Answer(Response response) override;
   bool Left() const override;
   void OnLeft(std::function<void()> notify) override;
-  bool WaitUntilLeft(absl::Duration limit) override;
   bool Write(std::string message) override;
   std::optional<std::string> Read() override;
 
@@ -38,7 +36,6 @@ class Incoming : public Call, public std::enable_shared_from_this<Incoming> {
 
   Request request_;
   mutable std::mutex mutex_;
-  std::condition_variable changed_;
   CallHandle call_;
   std::shared_ptr<void> ticket_;
   std::function<void()> on_left_;

@@ -4,6 +4,8 @@
 #include <grpc/grpc_posix.h>
 #include <grpc/grpc_security.h>
 
+#include <condition_variable>
+
 #include "lib/base/status.h"
 
 namespace shim::rpc {

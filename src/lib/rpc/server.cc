@@ -1,5 +1,6 @@
 #include "lib/rpc/server.h"
 
+#include <condition_variable>
 #include <deque>
 #include <thread>
 

@@ -1,6 +1,5 @@
 #include "lib/rpc/socket.h"
 
-#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <sys/socket.h>
@@ -11,15 +10,10 @@
 #include <system_error>
 
 #include "lib/base/status.h"
+#include "lib/os/socket.h"
 
 namespace shim::rpc {
 namespace {
-
-sockaddr_un AddressOf(const std::string& path) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  path.copy(address.sun_path, kMaxSocketPath);
-  return address;
-}
 
 absl::Status CannotListen(const std::string& path, const std::string& why) {
   return absl::FailedPreconditionError(absl::StrCat("cannot listen on ", path, ": ", why));
@@ -47,16 +41,12 @@ absl::Status CheckSocketFree(const std::string& path) {
 }
 
 std::optional<pid_t> ListenerOf(const std::string& path) {
-  const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  const absl::Cleanup close_it = [fd] { close(fd); };
-  const sockaddr_un address = AddressOf(path);
-  if (connect(fd, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
-    if (errno == EAGAIN) return 0;  // Live, with a full backlog.
-    return std::nullopt;
-  }
+  const absl::StatusOr<os::Descriptor> connection = os::Connect(path);
+  if (absl::IsDeadlineExceeded(connection.status())) return 0;  // Live, with a full backlog.
+  if (!connection.ok()) return std::nullopt;
   ucred peer{};
   socklen_t size = sizeof peer;
-  getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  getsockopt(connection->get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
   return peer.pid;
 }
 
@@ -66,7 +56,8 @@ absl::StatusOr<std::unique_ptr<Acceptor>> Acceptor::Listen(const std::string& pa
   unlink(path.c_str());
   std::unique_ptr<Acceptor> acceptor(new Acceptor);
   const int fd = acceptor->fd_ = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  const sockaddr_un address = AddressOf(path);
+  sockaddr_un address{.sun_family = AF_UNIX};
+  path.copy(address.sun_path, kMaxSocketPath);
   struct stat file {};
   // Linux gives the file the descriptor's mode, so it is never more open than asked.
   if (fd < 0 || (owner_only && fchmod(fd, 0600) != 0) ||

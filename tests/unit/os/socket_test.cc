@@ -32,7 +32,7 @@ TEST(Socket, IsLiveWhileItsListenerIsEvenInADeepFolder) {
   const TemporaryFolder folder = *TemporaryFolder::Make();
   const std::string path = folder / std::string(150, 'x') + "/a.sock";
   ASSERT_TRUE(MakeFolders(Parent(path)).ok());
-  EXPECT_FALSE(IsLive(path));
+  EXPECT_TRUE(absl::IsNotFound(Connect(path).status()));
 
   const ShortPath name = *Shorten(path);
   sockaddr_un address = {.sun_family = AF_UNIX};
@@ -40,11 +40,14 @@ TEST(Socket, IsLiveWhileItsListenerIsEvenInADeepFolder) {
   Descriptor listener(socket(AF_UNIX, SOCK_STREAM, 0));
   ASSERT_EQ(bind(listener.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)), 0);
   ASSERT_EQ(listen(listener.get(), 1), 0);
-  for (int beyond_backlog = 0; beyond_backlog < 5; ++beyond_backlog) EXPECT_TRUE(IsLive(path));
+  for (int beyond_backlog = 0; beyond_backlog < 5; ++beyond_backlog) {
+    const absl::Status status = Connect(path).status();
+    EXPECT_TRUE(status.ok() || absl::IsDeadlineExceeded(status)) << status;
+  }
 
   listener.Close();
   EXPECT_TRUE(Exists(path));
-  EXPECT_FALSE(IsLive(path));
+  EXPECT_TRUE(absl::IsUnavailable(Connect(path).status()));
 }
 
 }  // namespace
