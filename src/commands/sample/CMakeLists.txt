@@ -1,1 +1,1 @@
-shim_part(sample shim_core shim_os shim_rpc shim_csi_proto)
+shim_part(sample shim_csi shim_os shim_rpc)

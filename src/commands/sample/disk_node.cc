@@ -109,15 +109,9 @@ absl::Status DiskStats(const Scene& scene, const pb::NodeGetVolumeStatsRequest& 
   struct statvfs system = {};
   if (statvfs(request.volume_path().c_str(), &system) != 0)
     return os::Error("cannot measure " + request.volume_path());
-  const auto add = [&answer](pb::VolumeUsage::Unit unit, uint64_t total, uint64_t free) {
-    pb::VolumeUsage& usage = *answer.add_usage();
-    usage.set_unit(unit);
-    usage.set_total(static_cast<int64_t>(total));
-    usage.set_used(static_cast<int64_t>(total - free));
-    usage.set_available(static_cast<int64_t>(free));
-  };
-  add(pb::VolumeUsage::BYTES, system.f_blocks * system.f_frsize, system.f_bfree * system.f_frsize);
-  add(pb::VolumeUsage::INODES, system.f_files, system.f_ffree);
+  AddUsage(answer, pb::VolumeUsage::BYTES, (system.f_blocks - system.f_bfree) * system.f_frsize,
+           system.f_blocks * system.f_frsize);
+  AddUsage(answer, pb::VolumeUsage::INODES, system.f_files - system.f_ffree, system.f_files);
   answer.mutable_volume_condition()->set_message("it is mounted");
   return absl::OkStatus();
 }

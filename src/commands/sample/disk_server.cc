@@ -80,13 +80,6 @@ absl::Status Transfer(const Backend& backend, const std::string& device, bool wr
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<DiskServer>> DiskServer::Listen(const std::string& address,
-                                                               const Backend& backend,
-                                                               Controller controller) {
-  ASSIGN_OR_RETURN(os::Descriptor listener, Connection::Listen(address));
-  return std::make_unique<DiskServer>(std::move(listener), backend, std::move(controller));
-}
-
 DiskServer::DiskServer(os::Descriptor listener, const Backend& backend, Controller controller)
     : listener_(std::move(listener)),
       backend_(backend),

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <thread>
 
 #include "commands/sample/backend.h"
@@ -16,9 +15,6 @@ class DiskServer {
  public:
   using Controller = std::function<absl::StatusOr<std::string>(const std::string& method,
                                                                const std::string& body)>;
-  static absl::StatusOr<std::unique_ptr<DiskServer>> Listen(const std::string& address,
-                                                            const Backend& backend,
-                                                            Controller controller);
   DiskServer(os::Descriptor listener, const Backend& backend, Controller controller);
   // Ends every connection.
   ~DiskServer();

@@ -182,16 +182,9 @@ absl::Status Stats(const Scene& scene, const pb::NodeGetVolumeStatsRequest& requ
     if (!gone) bytes += size;
   }
   if (error) return os::Error("cannot measure " + volume.id, error.value());
-  const auto add = [&answer](pb::VolumeUsage::Unit unit, int64_t used, int64_t total) {
-    pb::VolumeUsage& usage = *answer.add_usage();
-    usage.set_unit(unit);
-    usage.set_total(total);
-    usage.set_used(used);
-    usage.set_available(std::max<int64_t>(total - used, 0));
-  };
   const int64_t total = volume.file_system > 0 ? volume.file_system : volume.capacity;
-  add(pb::VolumeUsage::BYTES, bytes, total);
-  add(pb::VolumeUsage::INODES, inodes, total / kBytesPerInode);
+  AddUsage(answer, pb::VolumeUsage::BYTES, bytes, total);
+  AddUsage(answer, pb::VolumeUsage::INODES, inodes, total / kBytesPerInode);
   return absl::OkStatus();
 }
 

@@ -2,11 +2,11 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
+#include <absl/synchronization/notification.h>
 #include <absl/time/clock.h>
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <condition_variable>
 #include <mutex>
 
 #include "commands/sample/disk_server.h"
@@ -16,6 +16,7 @@
 #include "lib/base/text.h"
 #include "lib/os/file.h"
 #include "lib/rpc/server.h"
+#include "proxy/csi/fields.h"
 
 namespace shim::sample {
 namespace {
@@ -25,46 +26,21 @@ using google::protobuf::Message;
 constexpr absl::Duration kHangPoll = absl::Milliseconds(20);
 constexpr absl::Duration kDrain = absl::Seconds(5);
 
-// The first of these fields that the request has and sets.
-std::string TextField(const Message& message, std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    const auto* field = message.GetDescriptor()->FindFieldByName(name);
-    if (field == nullptr) continue;
-    std::string text = message.GetReflection()->GetString(message, field);
-    if (!text.empty()) return text;
-  }
-  return "";
-}
-
-// A message field's values, be it single, repeated or a map.
-std::vector<const Message*> Parts(const Message& message, const char* name) {
-  const auto* field = message.GetDescriptor()->FindFieldByName(name);
-  if (field == nullptr) return {};
-  const auto& reflection = *message.GetReflection();
-  if (!field->is_repeated()) return {&reflection.GetMessage(message, field)};
-  std::vector<const Message*> parts(reflection.FieldSize(message, field));
-  int index = 0;
-  for (const Message*& part : parts) part = &reflection.GetRepeatedMessage(message, field, index++);
-  return parts;
-}
-
 Visit VisitFor(const std::string& path, const Message& request, const std::string& node) {
   Visit visit = {.method = path.substr(path.rfind('/') + 1),
                  .node = node,
-                 .volume_id = TextField(request, {"volume_id", "source_volume_id"}),
-                 .name = TextField(request, {"name", "snapshot_id"}),
-                 .node_id = TextField(request, {"node_id"}),
-                 .path = TextField(request, {"target_path", "volume_path", "staging_target_path"}),
+                 .volume_id = csi::VolumeIn(request),
+                 .name = csi::TextIn(request, {"name", "snapshot_id"}),
+                 .node_id = csi::TextIn(request, {"node_id"}),
+                 .path = csi::TextIn(request, {"target_path", "volume_path"}),
                  .start = absl::Now()};
+  if (visit.path.empty()) visit.path = csi::TextIn(request, {"staging_target_path"});
   for (const char* name : {"parameters", "volume_context"}) {
-    for (const Message* pair : Parts(request, name)) visit.keys.insert(TextField(*pair, {"key"}));
+    for (const auto& [key, value] : csi::MapIn(request, name)) visit.keys.insert(key);
   }
-  for (const char* name : {"volume_capability", "volume_capabilities"}) {
-    for (const Message* part : Parts(request, name)) {
-      const auto& mount = static_cast<const pb::VolumeCapability*>(part)->mount();
-      visit.fs_type = mount.fs_type();
-      visit.mount_flags = mount.mount_flags_size();
-    }
+  for (const pb::VolumeCapability* capability : csi::CapabilitiesIn(request)) {
+    visit.fs_type = capability->mount().fs_type();
+    visit.mount_flags = capability->mount().mount_flags_size();
   }
   return visit;
 }
@@ -82,9 +58,7 @@ bool Applies(const Fault& fault, const Visit& visit) {
          (fault.while_exists.empty() || os::Exists(fault.while_exists));
 }
 
-}  // namespace
-
-class Plugin::Service {
+class Service final : public Plugin {
  public:
   explicit Service(Options options) : options_(std::move(options)), backend_(options_.root) {}
 
@@ -111,8 +85,8 @@ class Plugin::Service {
       const auto controller = [this](const std::string& method, const std::string& body) {
         return Handle({method, body});
       };
-      ASSIGN_OR_RETURN(disk_server_,
-                       DiskServer::Listen(options_.serve_disks, backend_, controller));
+      ASSIGN_OR_RETURN(os::Descriptor listener, Connection::Listen(options_.serve_disks));
+      disk_server_.emplace(std::move(listener), backend_, controller);
     }
     ASSIGN_OR_RETURN(
         server_, rpc::Server::Listen(socket, [this](const auto& call) {
@@ -122,12 +96,8 @@ class Plugin::Service {
     return absl::OkStatus();
   }
 
-  ~Service() {
-    {
-      const std::lock_guard lock(mutex_);
-      stopping_ = true;
-    }
-    stopped_.notify_all();
+  ~Service() override {
+    stopping_.Notify();
     if (server_) server_->Drain(kDrain);
   }
 
@@ -188,14 +158,10 @@ class Plugin::Service {
   }
 
   absl::Status CheckSecret(const Message& request, const Visit& visit) const {
-    if (options_.secret.empty() || !Changes(visit) ||
-        request.GetDescriptor()->FindFieldByName("secrets") == nullptr) {
+    if (options_.secret.empty() || !Changes(visit) || !csi::Has(request, "secrets"))
       return absl::OkStatus();
-    }
-    for (const Message* pair : Parts(request, "secrets")) {
-      if (TextField(*pair, {"key"}) + "=" + TextField(*pair, {"value"}) == options_.secret) {
-        return absl::OkStatus();
-      }
+    for (const auto& [key, value] : csi::MapIn(request, "secrets")) {
+      if (absl::StrCat(key, "=", value) == options_.secret) return absl::OkStatus();
     }
     const std::string key = options_.secret.substr(0, options_.secret.find('='));
     return absl::UnauthenticatedError("the secret \"" + key + "\" is missing or wrong");
@@ -262,9 +228,7 @@ class Plugin::Service {
 
   absl::Status Pause(absl::Duration duration) {
     if (duration <= absl::ZeroDuration()) return absl::OkStatus();
-    std::unique_lock lock(mutex_);
-    const auto limit = absl::ToChronoMicroseconds(std::min(duration, absl::Hours(24 * 365)));
-    return stopped_.wait_for(lock, limit, [this] { return stopping_; })
+    return stopping_.WaitForNotificationWithTimeout(duration)
                ? absl::UnavailableError("the sample plugin is stopping")
                : absl::OkStatus();
   }
@@ -276,23 +240,20 @@ class Plugin::Service {
   os::Descriptor alive_;
   Devices devices_;  // Under the backend's lock.
 
+  absl::Notification stopping_;
   std::mutex mutex_;
-  std::condition_variable stopped_;
-  bool stopping_ = false;
   std::set<std::pair<std::string, std::string>> picked_;  // Node and device.
 
-  std::unique_ptr<DiskServer> disk_server_;
+  std::optional<DiskServer> disk_server_;
   std::unique_ptr<rpc::Server> server_;
 };
 
-Plugin::Plugin() = default;
-Plugin::~Plugin() = default;
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Plugin>> Plugin::Listen(const std::string& socket, Options options) {
-  std::unique_ptr<Plugin> plugin(new Plugin);
-  plugin->service_ = std::make_unique<Service>(std::move(options));
-  RETURN_IF_ERROR(plugin->service_->Listen(socket));
-  return plugin;
+  auto service = std::make_unique<Service>(std::move(options));
+  RETURN_IF_ERROR(service->Listen(socket));
+  return service;
 }
 
 }  // namespace shim::sample

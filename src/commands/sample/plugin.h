@@ -13,12 +13,7 @@ namespace shim::sample {
 class Plugin {
  public:
   static absl::StatusOr<std::unique_ptr<Plugin>> Listen(const std::string& socket, Options options);
-  ~Plugin();
-
- private:
-  class Service;
-  Plugin();
-  std::unique_ptr<Service> service_;
+  virtual ~Plugin() = default;
 };
 
 }  // namespace shim::sample

@@ -73,6 +73,15 @@ inline absl::Status CheckCapability(const pb::VolumeCapability& capability) {
   return absl::InvalidArgumentError("the capability must ask for a mount, with an access mode");
 }
 
+inline void AddUsage(pb::NodeGetVolumeStatsResponse& answer, pb::VolumeUsage::Unit unit,
+                     uint64_t used, uint64_t total) {
+  pb::VolumeUsage& usage = *answer.add_usage();
+  usage.set_unit(unit);
+  usage.set_total(static_cast<int64_t>(total));
+  usage.set_used(static_cast<int64_t>(used));
+  usage.set_available(std::max<int64_t>(usage.total() - usage.used(), 0));
+}
+
 inline bool IsSingleNode(const pb::VolumeCapability& capability) {
   return core::IsSingleNode(static_cast<core::Access>(capability.access_mode().mode()));
 }
