@@ -46,6 +46,13 @@ inline absl::StatusOr<std::vector<inspect::Plugin>> InventoryWith(const Argument
   }
 }
 
+inline bool IsNomads(const inspect::Plugin& plugin) { return plugin.shim().engine() == "nomad"; }
+
+// Nomad has commands of its own for these. `first` is what to do before running it.
+inline absl::Status ReferToNomad(const std::string& command, const std::string& first = "") {
+  return absl::FailedPreconditionError("Nomad does this itself; " + first + "run: " + command);
+}
+
 // This host need not know a volume to name Nomad's command for it.
 inline const inspect::Plugin& PluginOf(const std::vector<inspect::Plugin>& plugins,
                                        const absl::StatusOr<inspect::Found>& found) {

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "commands/disks/nomad_commands.h"
 #include "disk_options.h"
 
 namespace shim {
@@ -16,8 +15,13 @@ absl::Status RunResize(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const disks::Patience patience, PatienceFor(arguments));
   ASSIGN_OR_RETURN(const auto plugins, InventoryWith(arguments, name));
   const absl::StatusOr<inspect::Found> found = inspect::FindVolume(plugins, name);
-  if (disks::IsNomads(PluginOf(plugins, found)))
-    return disks::ResizeInNomad(base::SizeText(*bytes));
+  if (IsNomads(PluginOf(plugins, found))) {
+    return ReferToNomad("nomad volume create FILE",
+                        "raise capacity_min to " + base::SizeText(*bytes) +
+                            " in the volume's file, and capacity_max if it is less; give the file "
+                            "a block mount_options { mount_flags = [] } if it has none, or Nomad "
+                            "refuses while the volume is in use; and ");
+  }
   ASSIGN_OR_RETURN(const Target target, TargetOf(found));
 
   const auto resized = disks::Resize(target.driver, target.record, *bytes, patience);

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "commands/disks/nomad_commands.h"
 #include "commands/disks/snapshots.h"
 #include "disk_options.h"
 #include "lib/base/log.h"
@@ -10,6 +9,7 @@
 namespace shim {
 namespace {
 
+using base::Quoted;
 using Plugins = std::vector<inspect::Plugin>;
 
 // The snapshots of every plugin here that Swarm uses.
@@ -34,6 +34,15 @@ void Warn(const std::string& text, api::Snapshots& result) {
   result.add_warnings(admin::Utf8(text));
 }
 
+// `volume` may be "ID@namespace".
+absl::Status CreateInNomad(const std::string& volume, const std::string& name) {
+  const size_t at = volume.rfind('@');
+  const std::string space =
+      at == std::string::npos ? "" : "-namespace " + Quoted(volume.substr(at + 1)) + " ";
+  return ReferToNomad("nomad volume snapshot create " + space + Quoted(volume.substr(0, at)) + " " +
+                      (name.empty() ? "NAME" : Quoted(name)));
+}
+
 absl::Status Create(const Arguments& arguments, const Plugins& plugins, api::Snapshots& result) {
   const std::string volume = arguments.Get("SUBJECT");
   int keep = 0;
@@ -42,10 +51,9 @@ absl::Status Create(const Arguments& arguments, const Plugins& plugins, api::Sna
   ASSIGN_OR_RETURN(const disks::Patience patience, PatienceFor(arguments));
   ASSIGN_OR_RETURN(const core::Context options, arguments.Pairs("--opt"));
   const absl::StatusOr<inspect::Found> found = inspect::FindVolume(plugins, volume);
-  if (disks::IsNomads(PluginOf(plugins, found))) {
+  if (IsNomads(PluginOf(plugins, found))) {
     const bool known = found.ok() && !found->volume->engine_id().empty();
-    return disks::CreateSnapshotInNomad(known ? found->volume->engine_id() : volume,
-                                        arguments.Get("NAME"));
+    return CreateInNomad(known ? found->volume->engine_id() : volume, arguments.Get("NAME"));
   }
   ASSIGN_OR_RETURN(const Target target, TargetOf(found));
   const disks::Driver& driver = target.driver;
@@ -71,8 +79,8 @@ absl::Status Create(const Arguments& arguments, const Plugins& plugins, api::Sna
 }
 
 absl::Status List(const Arguments& arguments, const Plugins& plugins, api::Snapshots& result) {
-  if (std::ranges::all_of(plugins, disks::IsNomads))
-    return disks::ListSnapshotsInNomad(plugins.front());
+  if (std::ranges::all_of(plugins, IsNomads))
+    return ReferToNomad("nomad volume snapshot list -plugin " + Quoted(plugins[0].label()));
   ASSIGN_OR_RETURN(const api::Snapshots all, AllSnapshots(plugins));
   const std::string volume = arguments.Get("SUBJECT");
   for (const api::Snapshot& one : all.snapshots()) {
@@ -86,8 +94,9 @@ absl::Status List(const Arguments& arguments, const Plugins& plugins, api::Snaps
 
 absl::Status Remove(const Arguments& arguments, const Plugins& plugins, api::Snapshots& result) {
   const std::string name = arguments.Get("SUBJECT");
-  if (std::ranges::all_of(plugins, disks::IsNomads))
-    return disks::RemoveSnapshotInNomad(plugins.front(), name);
+  if (std::ranges::all_of(plugins, IsNomads))
+    return ReferToNomad("nomad volume snapshot delete " + Quoted(plugins[0].label()) + " " +
+                        Quoted(name));
   ASSIGN_OR_RETURN(const disks::Patience patience, PatienceFor(arguments));
   ASSIGN_OR_RETURN(const api::Snapshots all, AllSnapshots(plugins));
   const auto count = std::ranges::count(all.snapshots(), name, &api::Snapshot::name);
