@@ -290,10 +290,6 @@ std::string ProfileOf(const Json& plugin) {
   return "";
 }
 
-std::vector<std::string> NotesOn(const Recipe& recipe) {
-  return config::FactsOf(recipe.profile).value_or(PluginFacts()).notes;
-}
-
 absl::Status CheckOptions(const Options& options) {
   Recipe unused;
   return AddOptions(options, unused);

@@ -48,9 +48,6 @@ absl::Status FollowProfile(const Contents& contents, const OperatorSettings& set
 // The profile that a plugin was wrapped with, if any, from Docker's description of it.
 std::string ProfileOf(const Json& plugin);
 
-// What the plugin's profile has to say to someone who wraps it.
-std::vector<std::string> NotesOn(const Recipe& recipe);
-
 // Finds the faults that need no source, before a large one is read.
 absl::Status CheckOptions(const Options& options);
 

@@ -54,7 +54,9 @@ absl::StatusOr<Plugin> Wrap(const Source& source, const Request& request, const 
                              http::Text(recipe.original, {"interface", "socket"}),
                              ", so it is told to listen there, and not on ", other, "."));
   }
-  for (const std::string& note : NotesOn(recipe)) console.Say("Note: " + note);
+  for (const std::string& note :
+       config::FactsOf(recipe.profile).value_or(config::PluginFacts()).notes)
+    console.Say("Note: " + note);
   return Wrapped(source, recipe, replaced);
 }
 
