@@ -6,7 +6,6 @@
 #include <chrono>
 
 #include "lib/base/text.h"
-#include "lib/rpc/relay.h"
 #include "proxy/csi/identity.h"
 
 namespace shim::serve {

@@ -4,6 +4,9 @@
 
 namespace shim::rpc {
 
+// A request of this size or less is kept while it is passed on, to say what the call was about.
+inline constexpr size_t kMaxKeptBytes = 1 << 20;
+
 enum class Route {
   kStream,  // Passed on message by message, which suits a call of any shape.
   kUnary,   // Passed on whole, which is quicker.
