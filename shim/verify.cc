@@ -1,7 +1,6 @@
 #include "commands/verify/verify.h"
 
 #include "command.h"
-#include "commands/verify/engine.h"
 #include "commands/verify/local_shim.h"
 #include "commands/verify/nomad_volume.h"
 #include "commands/verify/swarm_volume.h"

@@ -2,7 +2,6 @@
 
 #include "lib/rpc/batch.h"
 #include "lib/rpc/client.h"
-#include "lib/rpc/exchange.h"
 
 namespace shim::rpc {
 

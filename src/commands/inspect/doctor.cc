@@ -7,10 +7,8 @@
 #include <set>
 
 #include "commands/inspect/dockerd.h"
-#include "commands/inspect/nodes.h"
-#include "commands/inspect/sick_mounts.h"
+#include "commands/inspect/sections.h"
 #include "commands/inspect/versions.h"
-#include "commands/inspect/waits.h"
 #include "core/model/report.h"
 #include "lib/base/text.h"
 

@@ -6,9 +6,8 @@
 #include <algorithm>
 
 #include "commands/inspect/busy.h"
-#include "commands/inspect/sick_mounts.h"
+#include "commands/inspect/sections.h"
 #include "commands/inspect/status.h"
-#include "commands/inspect/waits.h"
 
 namespace shim::inspect {
 namespace {

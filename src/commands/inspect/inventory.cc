@@ -18,7 +18,6 @@
 #include "proxy/admin/conversion.h"
 #include "proxy/admin/crash_log.h"
 #include "proxy/admin/discovery.h"
-#include "proxy/admin/parting_notice.h"
 #include "proxy/config/values.h"
 
 namespace shim::inspect {

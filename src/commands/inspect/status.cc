@@ -5,10 +5,8 @@
 
 #include <algorithm>
 
-#include "commands/inspect/nodes.h"
-#include "commands/inspect/sick_mounts.h"
+#include "commands/inspect/sections.h"
 #include "commands/inspect/usage.h"
-#include "commands/inspect/waits.h"
 
 namespace shim::inspect {
 namespace {

@@ -10,9 +10,7 @@
 #include "lib/base/status.h"
 #include "lib/os/file.h"
 #include "lib/os/mounts.h"
-#include "lib/os/read_only_mount.h"
 #include "lib/os/system.h"
-#include "lib/os/volatile_link.h"
 #include "lib/rpc/socket.h"
 
 namespace shim::serve {

@@ -20,7 +20,6 @@
 #include "proxy/admin/server.h"
 #include "proxy/config/profile.h"
 #include "proxy/metrics/counters.h"
-#include "proxy/metrics/exposition.h"
 #include "proxy/metrics/server.h"
 #include "proxy/sqlite/storage.h"
 #include "proxy/trace/writer.h"

@@ -1,6 +1,6 @@
 #include "commands/serve/slow_start.h"
 
-#include "proxy/admin/parting_notice.h"
+#include "proxy/admin/crash_log.h"
 
 namespace shim::serve {
 namespace {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <string>
+
 #include "commands/inspect/inventory.h"
 #include "commands/verify/scratch_volume.h"
 
@@ -20,5 +23,8 @@ bool HasProfile(const std::string& driver);
 // Its part of ScratchVolume::Obstacle. `engine` is for messages, and `csi_id` may be empty.
 std::string ShimObstacle(const std::string& engine, const VolumeOptions& volume,
                          const std::string& csi_id, bool lasting);
+
+// The engine whose plugin the operator means: "swarm" or "nomad". In doubt it is Swarm.
+std::string EngineOf(const std::string& driver, std::map<std::string, std::string> environment);
 
 }  // namespace shim::verify

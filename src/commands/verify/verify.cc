@@ -4,7 +4,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/time/clock.h>
 
-#include "commands/verify/faults.h"
+#include "commands/verify/task.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 

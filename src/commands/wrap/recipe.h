@@ -4,11 +4,22 @@
 #include <set>
 #include <string>
 
-#include "commands/wrap/options.h"
 #include "commands/wrap/source.h"
 #include "proxy/config/profile.h"
 
 namespace shim::wrap {
+
+// What the user asks of the wrapped plugin.
+struct Options {
+  std::string profile;
+  std::string config_file;
+  std::vector<std::string> mounts;
+  std::vector<std::string> settings;
+  std::optional<bool> docker_socket;
+  std::vector<std::string> words;  // After "--".
+
+  bool operator==(const Options&) const = default;
+};
 
 // All that a wrapped plugin is made from, but for the files. The plugin carries its recipe, so
 // that it can be renewed or undone on any host.

@@ -5,8 +5,8 @@
 #include <map>
 #include <string>
 
-#include "commands/wrap/options.h"
 #include "commands/wrap/progress.h"
+#include "commands/wrap/recipe.h"
 
 namespace shim::wrap {
 

@@ -6,11 +6,17 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
+#include <fcntl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <functional>
 
 #include "lib/base/status.h"
+#include "lib/os/descriptor.h"
 #include "lib/os/file.h"
 
 namespace shim::os {
@@ -50,6 +56,13 @@ absl::Status ForEachMount(std::string_view mountinfo,
   return absl::OkStatus();
 }
 
+bool IsMountPoint(const std::string& folder) {
+  struct stat inside {};
+  struct stat outside {};
+  return stat(folder.c_str(), &inside) == 0 && stat(Parent(folder).c_str(), &outside) == 0 &&
+         inside.st_dev != outside.st_dev;
+}
+
 }  // namespace
 
 absl::StatusOr<base::MountTable> ParseMounts(std::string_view mountinfo) {
@@ -77,6 +90,47 @@ absl::StatusOr<bool> IsShared(std::string_view mountinfo, const std::string& pat
     result = shared;
   }));
   return result;
+}
+
+absl::Status MakeReadOnly(const std::string& path) {
+  struct statvfs now {};
+  if (statvfs(path.c_str(), &now) != 0) return Error("cannot look at " + path);
+  // These have the same values as the flags of a mount, and a remount clears those that it lacks.
+  const uint64_t kept = now.f_flag & (ST_NOSUID | ST_NODEV | ST_NOEXEC);
+  if (mount(nullptr, path.c_str(), nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, nullptr) != 0)
+    return Error("cannot remount " + path);
+  const Descriptor clone(
+      open_tree(AT_FDCWD, path.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE));
+  if (clone.get() < 0) return Error("cannot clone the mount at " + path);
+  if (umount2(path.c_str(), MNT_DETACH) != 0) return Error("cannot unmount " + path);
+  if (move_mount(clone.get(), "", AT_FDCWD, path.c_str(), MOVE_MOUNT_F_EMPTY_PATH) != 0)
+    return Error("cannot mount " + path + " again");
+  return absl::OkStatus();
+}
+
+absl::Status MakeVolatileLink(const std::string& link, const std::string& target) {
+  if (rmdir(link.c_str()) != 0 && errno != ENOENT && errno != ENOTDIR)
+    return Error("cannot remove " + link);
+  const std::string folder = Parent(target);
+  RETURN_IF_ERROR(MakeFolders(folder, 0750));
+  if (!IsMountPoint(folder) && mount("csi-shim", folder.c_str(), "tmpfs", 0, "mode=750") != 0) {
+    absl::Status error = Error("cannot mount a tmpfs on " + folder);
+    RemoveVolatileLink(link, target).IgnoreError();
+    return error;
+  }
+  // Relative, because the host has both under another path.
+  const std::string relative = target.substr(Parent(link).size() + 1);
+  if (symlink(relative.c_str(), link.c_str()) != 0 && errno != EEXIST)
+    return Error("cannot make the link " + link);
+  return absl::OkStatus();
+}
+
+absl::Status RemoveVolatileLink(const std::string& link, const std::string& target) {
+  const std::string folder = Parent(target);
+  if (IsMountPoint(folder) && umount(folder.c_str()) != 0) return Error("cannot unmount " + folder);
+  rmdir(folder.c_str());
+  if (unlink(link.c_str()) != 0 && errno != ENOENT) return Error("cannot remove " + link);
+  return absl::OkStatus();
 }
 
 }  // namespace shim::os

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
 #include <string>
@@ -19,5 +20,17 @@ absl::StatusOr<base::MountTable> ReadMounts(const std::string& process = "self")
 // Whether mounts made at `path` reach other mount namespaces, by the mount that holds it.
 absl::StatusOr<bool> IsShared(std::string_view mountinfo, const std::string& path);
 absl::StatusOr<std::string> ReadMountinfo(const std::string& process = "self");
+
+// A remount changes only this namespace's copy of a mount. So this puts a read-only clone in the
+// mount's place, which propagates as it is.
+absl::Status MakeReadOnly(const std::string& path);
+
+// A symbolic link into a tmpfs of its own, which dangles once that is unmounted. `target` is
+// FOLDER/NAME, where FOLDER lies beside `link`. Both functions may be repeated.
+
+// It replaces an empty folder at `link`, and fails for one that holds files or a mount.
+absl::Status MakeVolatileLink(const std::string& link, const std::string& target);
+// It fails while something is mounted at `target`.
+absl::Status RemoveVolatileLink(const std::string& link, const std::string& target);
 
 }  // namespace shim::os

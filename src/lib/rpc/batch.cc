@@ -34,6 +34,25 @@ void AddIfLegal(const std::string& key, const std::string& value, std::vector<gr
   to.push_back({.key = SliceOf(key), .value = SliceOf(value)});
 }
 
+struct Awaited {
+  std::function<void(Response)> done;
+  Response response;
+  bool has_status = false;
+  bool has_message = false;
+
+  void FinishIfWhole() {
+    if (has_status && has_message) done(std::move(response));
+  }
+};
+
+// gRPC withholds the status behind a message that nobody reads.
+void RefuseSecondMessage(const CallHandle& call) {
+  StartOne(&Batch::ReceiveMessage, call, [call](Batch& batch) {
+    if (!batch.TakeMessage()) return;
+    Cancel(call, absl::StatusCode::kInternal, "more than one answer came to a unary call");
+  });
+}
+
 }  // namespace
 
 std::string TextOf(const grpc_slice& slice) {
@@ -172,6 +191,35 @@ void StartOne(void (Batch::*operation)(), CallHandle call, Batch::Done done) {
   auto batch = std::make_unique<Batch>();
   (*batch.*operation)();
   Batch::Start(std::move(batch), std::move(call), std::move(done));
+}
+
+void Exchange(const CallHandle& call, const Metadata& metadata, std::optional<std::string> body,
+              bool wait_for_ready, std::function<void(Response)> done) {
+  const auto awaited = std::make_shared<Awaited>();
+  awaited->done = std::move(done);
+
+  auto batch = std::make_unique<Batch>();
+  batch->SendHeaders(metadata, wait_for_ready);
+  if (body) batch->SendMessage(*std::move(body));
+  batch->SendClose();
+  batch->ReceiveHeaders();
+  batch->ReceiveMessage();
+  Batch::Start(std::move(batch), call, [awaited, call](Batch& first) {
+    awaited->response.headers = first.Headers();
+    awaited->response.body = first.TakeMessage();
+    awaited->has_message = true;
+    if (!awaited->has_status && awaited->response.body) {
+      AfterNextCompletion([awaited, call] {
+        if (!awaited->has_status) RefuseSecondMessage(call);
+      });
+    }
+    awaited->FinishIfWhole();
+  });
+  StartOne(&Batch::ReceiveStatus, call, [awaited](Batch& last) {
+    last.ReadStatus(awaited->response);
+    awaited->has_status = true;
+    awaited->FinishIfWhole();
+  });
 }
 
 }  // namespace shim::rpc

@@ -61,4 +61,8 @@ void StartOne(void (Batch::*operation)(), CallHandle call, Batch::Done done);
 std::string TextOf(const grpc_slice& slice);
 Metadata MetadataOf(const grpc_metadata_array& array);
 
+// Sends one message and waits for one. `done` runs once, on the thread of the call's queue.
+void Exchange(const CallHandle& call, const Metadata& metadata, std::optional<std::string> body,
+              bool wait_for_ready, std::function<void(Response)> done);
+
 }  // namespace shim::rpc

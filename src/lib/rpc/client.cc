@@ -1,7 +1,6 @@
 #include "lib/rpc/client.h"
 
 #include "lib/rpc/batch.h"
-#include "lib/rpc/exchange.h"
 
 namespace shim::rpc {
 

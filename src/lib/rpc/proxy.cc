@@ -1,7 +1,7 @@
 #include "lib/rpc/proxy.h"
 
 #include "lib/base/status.h"
-#include "lib/rpc/exchange.h"
+#include "lib/rpc/batch.h"
 #include "lib/rpc/incoming.h"
 #include "lib/rpc/listener.h"
 #include "lib/rpc/upstream.h"

@@ -12,6 +12,7 @@
 #include <charconv>
 #include <csignal>
 
+#include "lib/http/json.h"
 #include "lib/os/file.h"
 #include "lib/os/processes.h"
 
@@ -22,6 +23,10 @@ constexpr absl::Duration kMemory = absl::Hours(24);
 constexpr size_t kMostLines = 2000;
 constexpr size_t kMaxBytes = 1 << 20;
 constexpr char kStart[] = "start";
+
+constexpr char kNoticeFile[] = "/notice.json";
+constexpr int kNoticeFormat = 1;
+constexpr size_t kMaxNoticeBytes = 64 << 10;
 
 // From outside, or by the kernel when memory has run out.
 bool WasKilled(int status) { return WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL; }
@@ -141,6 +146,24 @@ std::vector<core::Notice> CrashNotices(const CrashLog& log, absl::Time now) {
                      });
   }
   return notices;
+}
+
+absl::Status LeavePartingNotice(const std::string& state_dir,
+                                const std::optional<core::Notice>& notice) {
+  const std::string path = state_dir + kNoticeFile;
+  if (!notice) return unlink(path.c_str()) == 0 ? absl::OkStatus() : os::Error(path);
+  return os::ReplaceFile(path, http::Dump({{"format", kNoticeFormat},
+                                           {"topic", notice->topic},
+                                           {"text", notice->text},
+                                           {"remedy", notice->remedy}}));
+}
+
+std::optional<core::Notice> ReadPartingNotice(const std::string& state_dir) {
+  const std::string text = os::ReadFile(state_dir + kNoticeFile, kMaxNoticeBytes).value_or("");
+  const http::Json json = http::ParseJson(text).value_or(http::Json());
+  if (http::Number(json, {"format"}) != kNoticeFormat) return std::nullopt;
+  return core::Notice{http::Text(json, {"topic"}), http::Text(json, {"text"}),
+                      http::Text(json, {"remedy"}), "", /*problem=*/true};
 }
 
 }  // namespace shim::admin

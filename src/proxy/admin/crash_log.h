@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/status/status.h>
+
 #include "core/model/notice.h"
 #include "core/ports/host.h"
 
@@ -34,5 +36,13 @@ CrashLog NoteStart(const std::string& path);
 // Those of the day before `now`.
 std::vector<Crash> CrashesOf(const CrashLog& log, const std::string& process, absl::Time now);
 std::vector<core::Notice> CrashNotices(const CrashLog& log, absl::Time now);
+
+// What a shim leaves in its state folder, in case it is killed before it can be asked.
+
+// Without a notice, it removes the last.
+absl::Status LeavePartingNotice(const std::string& state_dir,
+                                const std::optional<core::Notice>& notice);
+// Nothing if there is none, or one in another format.
+std::optional<core::Notice> ReadPartingNotice(const std::string& state_dir);
 
 }  // namespace shim::admin

@@ -4,6 +4,8 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "core/model/report.h"
 #include "core/ports/trace.h"
@@ -52,5 +54,20 @@ class Counters : public core::Trace {
 
 // What holds at present, in the same format.
 std::string Gauges(const core::Report& report);
+
+// Prometheus's text format.
+
+using Labels = std::vector<std::pair<const char*, std::string>>;
+
+// Writes one metric's heading, and then its samples, to the end of `text`.
+class Family {
+ public:
+  Family(std::string& text, const std::string& name, const char* type, const char* help);
+  void Add(const Labels& labels, double value, const char* suffix = "");
+
+ private:
+  std::string& text_;
+  std::string name_;
+};
 
 }  // namespace shim::metrics
