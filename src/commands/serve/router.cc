@@ -1,9 +1,6 @@
 #include "commands/serve/router.h"
 
-#include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_cat.h>
-
-#include <chrono>
 
 #include "lib/base/text.h"
 #include "proxy/csi/identity.h"
@@ -27,48 +24,7 @@ bool IsGuarded(core::Method method) {
          (core::IsNodeCall(method) && method != core::Method::kNodeExpand);
 }
 
-rpc::Route RouteOf(const std::string& path, bool asks_once) {
-  const csi::MethodFacts* method = csi::FindMethod(path);
-  if (method == nullptr || method->streams) return rpc::Route::kStream;
-  const bool take = method->change || method->amendable ||
-                    (asks_once && (csi::FullCapabilities(*method) || method->name == kNodeInfo));
-  return take ? rpc::Route::kTake : rpc::Route::kUnary;
-}
-
 }  // namespace
-
-// Accounts for the calls that never meet the core. Their answers can come after the end.
-struct Router::Lookups {
-  Lookups(const csi::Translator& words, Observers told)
-      : translator(words), observers(std::move(told)) {}
-
-  void Ended(const rpc::Passed& call) {
-    const std::lock_guard lock(mutex);
-    if (closed) return;
-    const csi::MethodFacts* method = csi::FindMethod(call.method);
-    core::Event event = {.event = "done",
-                         .method = method == nullptr ? call.method : method->name,
-                         .origin = core::Origin::kEngine,
-                         .code = call.status.code,
-                         .duration = call.duration};
-    const bool first = seen.size() < kMaxMethodsSeen && seen.insert(call.method).second;
-    const bool undecoded_change = method != nullptr && method->change;
-    if (call.status.ok() && !first && !undecoded_change) return observers.routine(event);
-
-    csi::Translator::Outline outline = translator.Describe(method, call.body, call.status.message);
-    event.volume_id = std::move(outline.volume_id);
-    event.error = std::move(outline.error);
-    if (undecoded_change)
-      event.reason = "the request does not decode, and was passed on as it came";
-    observers.notable(event);
-  }
-
-  const csi::Translator& translator;
-  const Observers observers;
-  std::mutex mutex;
-  absl::flat_hash_set<std::string> seen;
-  bool closed = false;
-};
 
 Router::Router(async::Executor& executor, std::shared_ptr<Mailbox> mailbox,
                const std::string& upstream, const csi::Translator& translator, Observers observers,
@@ -77,24 +33,40 @@ Router::Router(async::Executor& executor, std::shared_ptr<Mailbox> mailbox,
       asks_once_(asks_once),
       mailbox_(std::move(mailbox)),
       translator_(translator),
-      lookups_(std::make_shared<Lookups>(translator, std::move(observers))),
-      waiting_bytes_(std::make_shared<std::atomic<size_t>>()) {
-  proxy_.emplace(upstream,
-                 rpc::ProxyHooks{.route =
-                                     [this](const std::string& path) {
-                                       called_ = true;
-                                       if (!path.ends_with("/Probe")) past_probes_ = true;
-                                       return RouteOf(path, asks_once_);
-                                     },
-                                 .take = [this](const CallPtr& call) { Take(call); },
-                                 .passed = [this](const auto& call) { lookups_->Ended(call); },
-                                 .connection = lookups_->observers.connection});
+      observers_(std::move(observers)),
+      proxy_(upstream, {.route = std::bind_front(&Router::Arrived, this),
+                        .take = std::bind_front(&Router::Take, this),
+                        .passed = std::bind_front(&Router::Ended, this),
+                        .connection = observers_.connection}) {}
+
+rpc::Route Router::Arrived(const std::string& path) {
+  called_ = true;
+  if (!path.ends_with("/Probe")) past_probes_ = true;
+  const csi::MethodFacts* method = csi::FindMethod(path);
+  if (method == nullptr || method->streams) return rpc::Route::kStream;
+  const bool take = method->change || method->amendable ||
+                    (asks_once_ && (csi::FullCapabilities(*method) || method->name == kNodeInfo));
+  return take ? rpc::Route::kTake : rpc::Route::kUnary;
 }
 
-Router::~Router() {
-  proxy_.reset();
-  const std::lock_guard lock(lookups_->mutex);
-  lookups_->closed = true;
+// Accounts for the calls that never meet the core.
+void Router::Ended(const rpc::Passed& call) {
+  const std::lock_guard lock(seen_mutex_);
+  const csi::MethodFacts* method = csi::FindMethod(call.method);
+  core::Event event = {.event = "done",
+                       .method = method == nullptr ? call.method : method->name,
+                       .origin = core::Origin::kEngine,
+                       .code = call.status.code,
+                       .duration = call.duration};
+  const bool first = seen_.size() < kMaxMethodsSeen && seen_.insert(call.method).second;
+  const bool undecoded_change = method != nullptr && method->change;
+  if (call.status.ok() && !first && !undecoded_change) return observers_.routine(event);
+
+  csi::Translator::Outline outline = translator_.Describe(method, call.body, call.status.message);
+  event.volume_id = std::move(outline.volume_id);
+  event.error = std::move(outline.error);
+  if (undecoded_change) event.reason = "the request does not decode, and was passed on as it came";
+  observers_.notable(event);
 }
 
 void Router::Open(core::Core& core, std::string sentinel) {
@@ -108,7 +80,7 @@ void Router::Open(core::Core& core, std::string sentinel) {
 
 async::Future<rpc::Response> Router::Exchange(rpc::Request request) {
   async::Future<rpc::Response> future;
-  proxy_->Send(std::move(request), [mailbox = mailbox_, future](rpc::Response response) {
+  proxy_.Send(std::move(request), [mailbox = mailbox_, future](rpc::Response response) {
     mailbox->Post([future, response = std::move(response)]() mutable {
       future.Resolve(std::move(response));
     });
@@ -142,7 +114,7 @@ void Router::TellNodeInfo(const CallPtr& call, const csi::MethodFacts& method) {
   if (!open_)
     return Refuse(*call, method, "not-ready",
                   absl::UnavailableError("the plugin has not answered yet"));
-  Forward(call, call->TakeBody(), "", [info = node_info_](rpc::Response& response) {
+  proxy_.Forward(call, call->TakeBody(), "", [info = node_info_](rpc::Response& response) {
     if (!response.ok() || !response.body) return;
     if (info->change_due.exchange(false)) info->altered = !info->altered;
     if (info->altered) csi::AlterVolumeLimit(*response.body);
@@ -169,7 +141,7 @@ void Router::Change(const CallPtr& call, const csi::MethodFacts& method,
   absl::StatusOr<core::Request> request =
       translator_.Decode(method, body, call->request().metadata);
   if (absl::IsDataLoss(request.status()) && !IsGuarded(*method.change))
-    return Forward(call, std::move(body), "", nullptr);
+    return proxy_.Forward(call, std::move(body));
   if (absl::IsDataLoss(request.status()))
     request = absl::InvalidArgumentError(request.status().message());
   if (!request.ok()) return Refuse(*call, method, "bad-request", request.status());
@@ -206,17 +178,16 @@ async::Task<> Router::Handshake(CallPtr call, const csi::MethodFacts& method) {
         lacks_service || (response.ok() && !csi::SaysNotReady(method, response.body.value_or("")));
     if (!answered) co_await async::Sleep(kHandshakePause);
   }
-  lookups_->Ended({method.path, "", response.status, executor_.Now() - start});
+  Ended({method.path, "", response.status, executor_.Now() - start});
   if (!answered) {
     response = rpc::Success(*csi::FullCapabilities(method));
-    lookups_->observers.notable(
-        {.event = "answered",
-         .method = method.name,
-         .origin = core::Origin::kEngine,
-         .code = core::Code::kOk,
-         .duration = absl::ZeroDuration(),
-         .reason = "the plugin is not ready, and the engine would never ask again",
-         .cause = "not-ready"});
+    observers_.notable({.event = "answered",
+                        .method = method.name,
+                        .origin = core::Origin::kEngine,
+                        .code = core::Code::kOk,
+                        .duration = absl::ZeroDuration(),
+                        .reason = "the plugin is not ready, and the engine would never ask again",
+                        .cause = "not-ready"});
   }
   if (of_controller && response.body && (claims_attach_ || !open_))
     csi::ClaimAttach(*response.body);
@@ -225,11 +196,11 @@ async::Task<> Router::Handshake(CallPtr call, const csi::MethodFacts& method) {
 
 void Router::LookUp(const CallPtr& call, const csi::MethodFacts& method) {
   absl::StatusOr<csi::Outgoing> amended = translator_.Amend(method, call->request());
-  if (absl::IsDataLoss(amended.status())) return Forward(call, call->TakeBody(), "", nullptr);
+  if (absl::IsDataLoss(amended.status())) return proxy_.Forward(call, call->TakeBody());
   if (!amended.ok()) return Refuse(*call, method, "bad-request", amended.status());
   if (!sentinel_.empty() && amended->volume_id == sentinel_) return call->Answer(rpc::Success(""));
 
-  std::function<void(rpc::Response&)> restore;
+  rpc::Proxy::Adjust restore;
   if (amended->amended) {
     restore = [call](rpc::Response& response) {
       csi::Translator::Restore(call->request(), response);
@@ -237,33 +208,19 @@ void Router::LookUp(const CallPtr& call, const csi::MethodFacts& method) {
   }
   std::string& body = amended->request.body;
   std::string kept = body.size() <= rpc::kMaxKeptBytes ? body : "";
-  Forward(call, std::move(body), std::move(kept), std::move(restore));
-}
-
-// `kept` is what the trace may know of the request.
-void Router::Forward(const CallPtr& call, std::string body, std::string kept,
-                     std::function<void(rpc::Response&)> adjust) {
-  proxy_->Forward(*call, std::move(body),
-                  [lookups = lookups_, call, kept = std::move(kept), adjust = std::move(adjust),
-                   start = std::chrono::steady_clock::now()](rpc::Response response) {
-                    if (adjust) adjust(response);
-                    const rpc::Status status = response.status;
-                    call->Answer(std::move(response));
-                    lookups->Ended({call->request().method, kept, status,
-                                    absl::FromChrono(std::chrono::steady_clock::now() - start)});
-                  });
+  proxy_.Forward(call, std::move(body), std::move(kept), std::move(restore));
 }
 
 void Router::Refuse(rpc::Call& call, const csi::MethodFacts& method, const char* cause,
                     const absl::Status& why) const {
   call.Answer(rpc::Failure(base::Within("csi-shim", why)));
-  lookups_->observers.notable({.event = "answered",
-                               .method = method.name,
-                               .origin = core::Origin::kEngine,
-                               .code = why.code(),
-                               .duration = absl::ZeroDuration(),
-                               .reason = base::Why(why),
-                               .cause = cause});
+  observers_.notable({.event = "answered",
+                      .method = method.name,
+                      .origin = core::Origin::kEngine,
+                      .code = why.code(),
+                      .duration = absl::ZeroDuration(),
+                      .reason = base::Why(why),
+                      .cause = cause});
 }
 
 }  // namespace shim::serve

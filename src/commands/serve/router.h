@@ -2,6 +2,8 @@
 
 #include <atomic>
 #include <map>
+#include <mutex>
+#include <set>
 
 #include "commands/serve/mailbox.h"
 #include "core/core.h"
@@ -28,9 +30,8 @@ class Router {
   // is never told that they failed.
   Router(async::Executor& executor, std::shared_ptr<Mailbox> mailbox, const std::string& upstream,
          const csi::Translator& translator, Observers observers, bool asks_once);
-  ~Router();
 
-  rpc::Proxy& proxy() { return *proxy_; }
+  rpc::Proxy& proxy() { return proxy_; }
   // Sends one call to the plugin. The future is resolved on the loop.
   async::Future<rpc::Response> Exchange(rpc::Request request);
 
@@ -46,12 +47,13 @@ class Router {
 
  private:
   using CallPtr = std::shared_ptr<rpc::Call>;
-  struct Lookups;
   struct NodeInfo {
     std::atomic<bool> change_due;
     std::atomic<bool> altered;
   };
 
+  rpc::Route Arrived(const std::string& path);
+  void Ended(const rpc::Passed& call);
   void Take(const CallPtr& call);
   void TellNodeInfo(const CallPtr& call, const csi::MethodFacts& method);
   void WhenOpen(const CallPtr& call, std::function<void()> work);
@@ -59,8 +61,6 @@ class Router {
   void Change(const CallPtr& call, const csi::MethodFacts& method, std::shared_ptr<void> room);
   async::Task<> Handshake(CallPtr call, const csi::MethodFacts& method);
   void LookUp(const CallPtr& call, const csi::MethodFacts& method);
-  void Forward(const CallPtr& call, std::string body, std::string kept,
-               std::function<void(rpc::Response&)> adjust);
   void Refuse(rpc::Call& call, const csi::MethodFacts& method, const char* cause,
               const absl::Status& why) const;
 
@@ -68,8 +68,9 @@ class Router {
   const bool asks_once_;
   const std::shared_ptr<Mailbox> mailbox_;
   const csi::Translator& translator_;
-  const std::shared_ptr<Lookups> lookups_;
-  const std::shared_ptr<std::atomic<size_t>> waiting_bytes_;
+  const Observers observers_;
+  const std::shared_ptr<std::atomic<size_t>> waiting_bytes_ =
+      std::make_shared<std::atomic<size_t>>();
   const std::shared_ptr<NodeInfo> node_info_ = std::make_shared<NodeInfo>();
   core::Core* core_ = nullptr;
   bool claims_attach_ = false;
@@ -80,7 +81,9 @@ class Router {
   std::map<uint64_t, std::function<void()>> held_;
   uint64_t arrivals_ = 0;
   bool connected_early_ = false;
-  std::optional<rpc::Proxy> proxy_;
+  std::mutex seen_mutex_;
+  std::set<std::string> seen_;  // The methods that have been called.
+  rpc::Proxy proxy_;            // Last, because its hooks use the rest.
 };
 
 }  // namespace shim::serve

@@ -105,24 +105,25 @@ struct Proxy::State : std::enable_shared_from_this<State> {
     call->ReadBody([this, call, route, start](bool has_body) {
       if (route == Route::kTake && has_body) return hooks.take(call);
       std::optional<std::string> body;
-      if (has_body) {
-        const bool keep = call->request().body.size() <= kMaxKeptBytes;
-        body = keep ? call->request().body : call->TakeBody();
-      }
-      Forward(*call, std::move(body), [self = shared_from_this(), call, start](Response response) {
-        const Status status = response.status;
-        call->Answer(std::move(response));
-        self->Report(*call, call->request().body, status, start);
-      });
+      if (has_body) body = call->TakeBody();
+      std::string kept = body && body->size() <= kMaxKeptBytes ? *body : "";
+      Forward(call, std::move(body), std::move(kept), nullptr, start);
     });
   }
 
-  void Forward(Call& call, std::optional<std::string> body,
-               std::function<void(Response)> done) const {
-    const Upstream::Outgoing callee = upstream->Open(call.request());
-    Exchange(callee.call, call.request().metadata, std::move(body), callee.wait_for_ready,
+  void Forward(const std::shared_ptr<Call>& call, std::optional<std::string> body, std::string kept,
+               Adjust adjust, Clock::time_point start) {
+    auto done = [self = shared_from_this(), call, kept = std::move(kept),
+                 adjust = std::move(adjust), start](Response response) {
+      if (adjust) adjust(response);
+      const Status status = response.status;
+      call->Answer(std::move(response));
+      self->Report(*call, kept, status, start);
+    };
+    const Upstream::Outgoing callee = upstream->Open(call->request());
+    Exchange(callee.call, call->request().metadata, std::move(body), callee.wait_for_ready,
              std::move(done));
-    call.OnLeft([weak = std::weak_ptr(callee.call)] {
+    call->OnLeft([weak = std::weak_ptr(callee.call)] {
       Cancel(weak.lock(), absl::StatusCode::kCancelled, "the caller left");
     });
   }
@@ -169,8 +170,9 @@ void Proxy::Send(Request request, std::function<void(Response)> done) {
            std::move(done));
 }
 
-void Proxy::Forward(Call& call, std::string body, std::function<void(Response)> done) {
-  state_->Forward(call, std::move(body), std::move(done));
+void Proxy::Forward(const std::shared_ptr<Call>& call, std::string body, std::string kept,
+                    Adjust adjust) {
+  state_->Forward(call, std::move(body), std::move(kept), std::move(adjust), State::Clock::now());
 }
 
 }  // namespace shim::rpc

@@ -45,8 +45,11 @@ class Proxy {
 
   // A unary call upstream, from any thread. `done` runs on gRPC's.
   void Send(Request request, std::function<void(Response)> done);
-  // The same for a call that was taken, and cancelled when its caller leaves. `done` answers it.
-  void Forward(Call& call, std::string body, std::function<void(Response)> done);
+  // Passes on a call that was taken after all, with this `body`. `kept` is what the hook may know
+  // of the request, and `adjust` may change the answer.
+  using Adjust = std::function<void(Response&)>;
+  void Forward(const std::shared_ptr<Call>& call, std::string body, std::string kept = "",
+               Adjust adjust = nullptr);
 
  private:
   struct State;
