@@ -5,6 +5,7 @@
 #include "harness/site.h"
 #include "lib/rpc/socket.h"
 #include "proxy/sqlite/storage.h"
+#include "support/stream.h"
 
 namespace shim::harness {
 namespace {
@@ -106,8 +107,8 @@ TEST_F(BadPlugin, OtherAnswersThatDoNotDecodeArePassedOn) {
 
 TEST_F(BadPlugin, TwoAnswersToOneCallLeaveItUncertain) {
   fake.On("NodePublishVolume", [](const auto& call) {
-    call->Write("");
-    call->Write("");
+    rpc::WriteTo(*call, "");
+    rpc::WriteTo(*call, "");
     Eventually([&] { return call->Left(); });
   });
   EXPECT_THAT(engine.Publish("v"), HasCode(Code::kInternal, "more than one answer"));

@@ -133,8 +133,9 @@ TEST_F(Proxy, ACallThatChangesNothingKeepsItsDeadlineAndIsCancelledWithItsCaller
 TEST_F(Proxy, StreamsPassMessageByMessage) {
   for (const std::string& path : {PathOf("GetMetadataDelta"), std::string("/vendor.Chat/Talk")}) {
     fake.On(path, [](const auto& call) {
-      for (std::optional<std::string> next = call->request().body; next; next = call->Read()) {
-        call->Write(*next + "!");
+      for (std::optional<std::string> next = call->request().body; next;
+           next = rpc::ReadFrom(*call)) {
+        rpc::WriteTo(*call, *next + "!");
       }
       call->Answer(rpc::Failure(Code::kAborted, "the end"));
     });

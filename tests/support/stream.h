@@ -1,7 +1,10 @@
 #pragma once
 
+#include <future>
+
 #include "lib/rpc/batch.h"
 #include "lib/rpc/client.h"
+#include "lib/rpc/incoming.h"
 
 namespace shim::rpc {
 
@@ -71,6 +74,23 @@ class Stream {
 
 inline std::unique_ptr<Stream> Open(const Client& client, const Request& request) {
   return std::make_unique<Stream>(client, request);
+}
+
+// The server's side of a stream. These block, so they are not for an inline handler.
+
+// False if the caller has left.
+inline bool WriteTo(Call& call, std::string message) {
+  const auto sent = std::make_shared<std::promise<bool>>();
+  static_cast<Incoming&>(call).Send(std::move(message), [sent](bool ok) { sent->set_value(ok); });
+  return sent->get_future().get();
+}
+
+// The next message after the first.
+inline std::optional<std::string> ReadFrom(Call& call) {
+  const auto read = std::make_shared<std::promise<std::optional<std::string>>>();
+  StartOne(&Batch::ReceiveMessage, static_cast<Incoming&>(call).handle(),
+           [read](Batch& batch) { read->set_value(batch.TakeMessage()); });
+  return read->get_future().get();
 }
 
 }  // namespace shim::rpc

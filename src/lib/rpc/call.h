@@ -16,17 +16,13 @@ class Call {
   virtual const Request& request() const = 0;
   // Leaves the request without its body, which may be too large to copy.
   virtual std::string TakeBody() = 0;
-  // Ends the call, without blocking. Only the first answer counts. After Write, give no body.
+  // Ends the call, without blocking. Only the first answer counts.
   virtual void Answer(Response response) = 0;
 
   // The caller has cancelled, disconnected or run out of time.
   virtual bool Left() const = 0;
   // `notify` must not block. It runs once, perhaps at once, and never after Answer.
   virtual void OnLeft(std::function<void()> notify) = 0;
-
-  // These two block, so they are not for an inline handler.
-  virtual bool Write(std::string message) = 0;    // False if the caller has left.
-  virtual std::optional<std::string> Read() = 0;  // The next message after the first.
 };
 
 using Handler = std::function<void(const std::shared_ptr<Call>&)>;

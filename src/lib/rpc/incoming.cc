@@ -1,7 +1,5 @@
 #include "lib/rpc/incoming.h"
 
-#include <future>
-
 namespace shim::rpc {
 
 std::shared_ptr<Incoming> Incoming::Begin(CallHandle call, Request request,
@@ -77,21 +75,6 @@ void Incoming::Send(std::string message, std::function<void(bool)> sent) {
   batch->SendMessage(std::move(message));
   Batch::Start(std::move(batch), handle(),
                [sent = std::move(sent)](Batch& completed) { sent(completed.ok()); });
-}
-
-bool Incoming::Write(std::string message) {
-  const auto sent = std::make_shared<std::promise<bool>>();
-  std::future<bool> result = sent->get_future();
-  Send(std::move(message), [sent](bool ok) { sent->set_value(ok); });
-  return result.get();
-}
-
-std::optional<std::string> Incoming::Read() {
-  const auto read = std::make_shared<std::promise<std::optional<std::string>>>();
-  auto result = read->get_future();
-  StartOne(&Batch::ReceiveMessage, handle(),
-           [read](Batch& batch) { read->set_value(batch.TakeMessage()); });
-  return result.get();
 }
 
 void Incoming::ReadBody(std::function<void(bool)> then) {

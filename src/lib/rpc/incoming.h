@@ -19,8 +19,6 @@ class Incoming : public Call, public std::enable_shared_from_this<Incoming> {
   void Answer(Response response) override;
   bool Left() const override;
   void OnLeft(std::function<void()> notify) override;
-  bool Write(std::string message) override;
-  std::optional<std::string> Read() override;
 
   // Fills in the request's body. `then` learns whether there was one, and does not run if the call
   // has failed, as it does when the message is too large.

@@ -51,8 +51,8 @@ TEST_F(Rpc, ForbiddenMetadataIsLeftOut) {
 
 TEST_F(Rpc, StreamsGoBothWays) {
   const auto server = Serve([](const std::shared_ptr<Call>& call) {
-    for (std::optional<std::string> next = call->request().body; next; next = call->Read()) {
-      call->Write(*next + "!");
+    for (std::optional<std::string> next = call->request().body; next; next = ReadFrom(*call)) {
+      WriteTo(*call, *next + "!");
     }
     call->Answer({.status = {absl::StatusCode::kAborted, "end", "more"}, .trailers = {{"k", "v"}}});
   });
@@ -80,7 +80,7 @@ TEST_F(Rpc, ACallThatIsKeptDoesNotHoldUpTheServersEnd) {
   arrived.WaitForNotification();
   server.reset();
   EXPECT_TRUE(kept->Left());
-  EXPECT_FALSE(kept->Write("late"));
+  EXPECT_FALSE(WriteTo(*kept, "late"));
   EXPECT_FALSE(stream->Finish().ok());
   EXPECT_FALSE(std::filesystem::exists(path_));
 }
