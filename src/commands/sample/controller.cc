@@ -1,7 +1,6 @@
 #include <absl/strings/str_cat.h>
 #include <unistd.h>
 
-#include "commands/sample/disk_server.h"
 #include "commands/sample/services.h"
 #include "lib/base/status.h"
 #include "lib/os/file.h"
@@ -141,7 +140,8 @@ absl::Status Attach(const Scene& scene, const pb::ControllerPublishVolumeRequest
     if (!scene.options.serve_disks.empty()) {
       if (scene.options.reformat)
         RETURN_IF_ERROR(EmptyFolder(scene.backend.Folder(Kind::kVolume, volume.id)));
-      ASSIGN_OR_RETURN(made.device, DiskServer::NewDevice(scene.backend, volume));
+      ASSIGN_OR_RETURN(const int64_t number, scene.backend.Count("attach"));
+      made.device = absl::StrCat(volume.id, "@", number);  // No other attach has had this name.
     } else if (scene.options.device_names) {
       made.device = scene.visit.device;
       const std::string taken = scene.backend.DeviceFile(node, made.device);

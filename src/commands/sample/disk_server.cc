@@ -91,11 +91,6 @@ DiskServer::~DiskServer() {
   thread_.join();
 }
 
-absl::StatusOr<std::string> DiskServer::NewDevice(const Backend& backend, const Disk& volume) {
-  ASSIGN_OR_RETURN(const int64_t number, backend.Count("attach"));
-  return absl::StrCat(volume.id, "@", number);
-}
-
 void DiskServer::Accept() const {
   struct Peer {
     Connection connection;

@@ -19,9 +19,6 @@ class DiskServer {
   // Ends every connection.
   ~DiskServer();
 
-  // A name that no other attach has had.
-  static absl::StatusOr<std::string> NewDevice(const Backend& backend, const Disk& volume);
-
  private:
   void Accept() const;
   absl::Status Serve(const Connection& peer) const;
