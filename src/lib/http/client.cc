@@ -163,28 +163,19 @@ absl::StatusCode CodeOf(int http_status) {
   return http_status / 100 == 4 ? Code::kFailedPrecondition : Code::kUnknown;
 }
 
-struct Client::Shared {
-  Endpoint endpoint;
-  std::stop_source cancel;
-  TlsContext tls;
-};
-
-Client::Client(Endpoint endpoint) : shared_(new Shared{std::move(endpoint)}) {}
+Client::Client(Endpoint endpoint)
+    : endpoint_(std::move(endpoint)), tls_(std::make_unique<TlsContext>()) {}
 Client::~Client() = default;
 
-const Endpoint& Client::endpoint() const { return shared_->endpoint; }
-
-void Client::Cancel() const { shared_->cancel.request_stop(); }
-
 absl::StatusOr<Response> Client::Send(const Request& request) const try {
-  ASSIGN_OR_RETURN(Message head, RequestHead(endpoint(), request));
-  const std::string server = endpoint().ToString();
-  Connection connection(request.timeout, shared_->cancel.get_token());
-  RETURN_IF_ERROR(base::Within(server, connection.Open(endpoint(), shared_->tls)));
+  ASSIGN_OR_RETURN(Message head, RequestHead(endpoint_, request));
+  const std::string server = endpoint_.ToString();
+  Connection connection(request.timeout, cancel_.get_token());
+  RETURN_IF_ERROR(base::Within(server, connection.Open(endpoint_, *tls_)));
   return Exchange(std::move(head), request, connection, server);
 } catch (const std::exception& error) {
   // Asio throws when it runs out of descriptors, and Beast at a header's field of 64 KiB.
-  return absl::UnavailableError(endpoint().ToString() + ": the request failed: " + error.what());
+  return absl::UnavailableError(endpoint_.ToString() + ": the request failed: " + error.what());
 }
 
 }  // namespace shim::http

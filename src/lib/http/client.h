@@ -6,12 +6,15 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
 #include "lib/http/endpoint.h"
 
 namespace shim::http {
+
+class TlsContext;
 
 using Sink = std::function<absl::Status(std::string_view)>;
 // Gives the next piece, which is valid until the next call. An empty piece is the end.
@@ -56,13 +59,14 @@ class Client {
   absl::StatusOr<Response> Send(const Request& request) const;
 
   // For shutdown, from any thread: ends the requests in flight, and all later ones.
-  void Cancel() const;
+  void Cancel() const { cancel_.request_stop(); }
 
-  const Endpoint& endpoint() const;
+  const Endpoint& endpoint() const { return endpoint_; }
 
  private:
-  struct Shared;
-  std::unique_ptr<Shared> shared_;
+  const Endpoint endpoint_;
+  const std::unique_ptr<TlsContext> tls_;
+  mutable std::stop_source cancel_;
 };
 
 }  // namespace shim::http
