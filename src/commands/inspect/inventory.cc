@@ -13,7 +13,6 @@
 #include "core/model/places.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
-#include "lib/os/file.h"
 #include "lib/os/system.h"
 #include "proxy/admin/conversion.h"
 #include "proxy/admin/crash_log.h"

@@ -1,7 +1,6 @@
 #include "engines/swarm/explain/report.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 
 #include <algorithm>
 
