@@ -65,13 +65,8 @@ Call NomadVolume::Scoped(Call call) const {
 }
 
 absl::StatusOr<std::vector<Json>> NomadVolume::List(Call call) const {
-  std::vector<Json> items;
-  const auto add = [&items](const Json& item) {
-    items.push_back(item);
-    return absl::OkStatus();
-  };
-  RETURN_IF_ERROR(session_.List(Scoped(std::move(call)), add).status());
-  return items;
+  const auto whole = [](const Json& item) -> absl::StatusOr<Json> { return item; };
+  return session_.ListOf<Json>(Scoped(std::move(call)), whole);
 }
 
 absl::StatusOr<std::vector<Json>> NomadVolume::OfJob(const std::string& job,

@@ -100,18 +100,6 @@ Call BlockedIn(const std::string& space) {
           .query = {{"namespace", space}, {"status", "blocked"}}};
 }
 
-template <typename T, typename Parse>
-absl::StatusOr<std::vector<T>> ListOf(const Session& session, const Call& call, Parse parse) {
-  std::vector<T> items;
-  const auto add = [&](const Json& object) -> absl::Status {
-    ASSIGN_OR_RETURN(T item, parse(object));
-    items.push_back(std::move(item));
-    return absl::OkStatus();
-  };
-  RETURN_IF_ERROR(session.List(call, add).status());
-  return items;
-}
-
 absl::Status PutVolume(const Session& session, const VolumeName& name, const Json& volume) {
   Call call = VolumeCall("register", kRegisterRights, "PUT", name);
   call.body = http::Dump({{"Volumes", Json::array({volume})}});
@@ -331,7 +319,7 @@ class Client : public nomad::Api {
       const auto job_of = [](const Json& object) -> absl::StatusOr<std::string> {
         return http::Text(object, {"JobID"});
       };
-      ASSIGN_OR_RETURN(const auto blocked, ListOf<std::string>(session_, BlockedIn(space), job_of));
+      ASSIGN_OR_RETURN(const auto blocked, session_.ListOf<std::string>(BlockedIn(space), job_of));
       absl::Status status;
       for (const std::string& job : std::set(blocked.begin(), blocked.end())) {
         const Call call = {.what = "evaluate the job " + base::Printable(job),
@@ -359,7 +347,7 @@ class Client : public nomad::Api {
 
   template <typename T, typename Parse>
   Reply<std::vector<T>> List(const Call& call, Parse parse) {
-    return calls_.Do([this, call, parse] { return ListOf<T>(session_, call, parse); });
+    return calls_.Do([this, call, parse] { return session_.ListOf<T>(call, parse); });
   }
 
   template <typename T, typename Parse>

@@ -2,6 +2,7 @@
 
 #include "engines/nomad/api.h"
 #include "engines/nomad/api/access.h"
+#include "lib/base/status.h"
 #include "lib/http/client.h"
 #include "lib/http/json.h"
 
@@ -34,6 +35,19 @@ class Session {
   // Returns the list's index.
   absl::StatusOr<uint64_t> List(Call call,
                                 const std::function<absl::Status(const http::Json&)>& visit) const;
+
+  // What `parse` makes of each item.
+  template <typename T, typename Parse>
+  absl::StatusOr<std::vector<T>> ListOf(const Call& call, Parse parse) const {
+    std::vector<T> items;
+    const auto add = [&](const http::Json& object) -> absl::Status {
+      ASSIGN_OR_RETURN(T item, parse(object));
+      items.push_back(std::move(item));
+      return absl::OkStatus();
+    };
+    RETURN_IF_ERROR(List(call, add).status());
+    return items;
+  }
 
   void Cancel() const;
   const Access& access() const { return access_; }
