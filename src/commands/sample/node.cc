@@ -45,10 +45,11 @@ absl::StatusOr<Disk> FindHere(const Scene& scene, const std::string& id) {
 // A mount outlasts its record if the volume was detached while the node's plugin was down.
 absl::Status Unmount(const Scene& scene, const Disk& volume, std::vector<Use>& uses,
                      const std::string& path) {
-  std::error_code ignored;
+  std::error_code error;
   const bool mounted =
       FindUse(scene, uses, path) != nullptr ||
-      std::filesystem::equivalent(path, scene.backend.Folder(Kind::kVolume, volume.id), ignored);
+      std::filesystem::equivalent(path, scene.backend.Folder(Kind::kVolume, volume.id), error) ||
+      error == std::errc::not_connected;  // A dead FUSE mount cannot say whose it is.
   if (!scene.options.no_mounts && mounted && umount(path.c_str()) != 0) {
     return absl::InternalError(os::Error("cannot unmount " + path).message());
   }
