@@ -184,11 +184,9 @@ void ReconcileDetaches(ReconcilePass& pass) {
       if (step.level == Level::kAttached) attached.emplace_back(&csi_id, step);
     }
   }
-  for (const auto& [key, record] : std::map(pass.state.attachments.all())) {
-    if (record.state == AttachState::kDropped &&
-        ledger.Find(key.csi_id, Level::kAttached, key.csi_node) == nullptr)
-      pass.state.attachments.Apply(key, AttachEvent::kLapse);
-  }
+  pass.state.attachments.LapseIf(AttachState::kDropped, [&](const AttachKey& key, const auto&) {
+    return ledger.Find(key.csi_id, Level::kAttached, key.csi_node) == nullptr;
+  });
   for (const auto& [csi_id, step] : attached) Review(pass, *csi_id, step);
 }
 

@@ -70,7 +70,7 @@ void FindUnreported(ReconcilePass& pass) {
     for (const Publication& mark : volume->publications) {
       const Task* user = view.UserOn(volume->id, mark.node_id);
       if (view.leads() && mark.phase == Phase::kUnmounting && view.IsUp(mark.node_id) &&
-          (user == nullptr || user->progress != Progress::kRunning) &&
+          (user == nullptr || !user->has_started()) &&
           pass.Lasted("unreported " + volume->id + " " + mark.node_id, 2 * kReportTime)) {
         pass.requests[mark.node_id].unreported.insert(volume->csi_id);
       }

@@ -113,11 +113,9 @@ void ReconcileGrants(ReconcilePass& pass, const OwnCalls& calls) {
         pass.requests[mark.node_id].grants[volume->id] = record.grant;
     }
   }
-  for (const auto& [key, record] : std::map(attachments.all())) {
-    if (record.state == AttachState::kGranted &&
-        (!due.contains(key) || record.grant.term() != view.term()))
-      attachments.Apply(key, AttachEvent::kLapse);
-  }
+  attachments.LapseIf(AttachState::kGranted, [&](const AttachKey& key, const Attachment& record) {
+    return !due.contains(key) || record.grant.term() != view.term();
+  });
 }
 
 }  // namespace shim::swarm

@@ -39,4 +39,11 @@ void Attachments::ApplyToAll(AttachEvent event) {
   for (const auto& [key, record] : std::map(records_)) Apply(key, event);
 }
 
+void Attachments::LapseIf(AttachState state,
+                          const std::function<bool(const AttachKey&, const Attachment&)>& is_over) {
+  std::erase_if(records_, [&](const auto& entry) {
+    return entry.second.state == state && is_over(entry.first, entry.second);
+  });
+}
+
 }  // namespace shim::swarm

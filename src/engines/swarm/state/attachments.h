@@ -60,6 +60,8 @@ class Attachments {
 
   void Apply(const AttachKey& key, AttachEvent event, Grant grant = {});
   void ApplyToAll(AttachEvent event);
+  void LapseIf(AttachState state,
+               const std::function<bool(const AttachKey&, const Attachment&)>& is_over);
 
  private:
   const async::Executor& clock_;
