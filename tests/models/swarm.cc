@@ -308,7 +308,7 @@ bool Swarm::Assign(swarm::Task& task, const Host& host, bool reserve) {
   if (reserve) reserving_.insert(task.id);
   if (volume.On(host.node.id) == nullptr) {
     volume.publications.push_back({host.node.id});
-  } else if (!reserve) {
+  } else {
     joined_.insert(task.id);
   }
   ++volume.version;

@@ -142,7 +142,7 @@ class Swarm {
   std::set<std::string> reserving_;  // The tasks that the scheduler counts.
   std::set<std::string> deleted_;    // By a new leader, of removed services. They may run on.
   std::map<std::string, absl::Time> restart_at_;  // By the service and node of a task that died.
-  // The global tasks whose node had the volume already.
+  // The tasks whose node had the volume already.
   std::set<std::string> joined_;
   std::map<std::string, swarm::Volume> specs_;  // Of saved records.
   std::set<std::string>

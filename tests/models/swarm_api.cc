@@ -186,7 +186,7 @@ class SwarmApi final : public swarm::Api {
       for (auto& [id, task] : model.tasks) {
         Swarm::Host* host = model.FindHost(task.node_id);
         if (availability != swarm::Availability::kDrain || host == nullptr ||
-            task.mounts.front().volume_id != volume.id)
+            task.mounts.front().volume_id != volume.id || !task.wanted)
           continue;
         if (task.progress == swarm::Progress::kRunning && host->containers.contains(id)) {
           model.sim_.Fail("a drain of " + volume.name + " takes it from its user, " + id);

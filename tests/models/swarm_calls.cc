@@ -344,7 +344,8 @@ const swarm::Task* Swarm::RivalOf(const swarm::Task& task) const {
   return nullptr;
 }
 
-// No shim can keep a global task from a node that has the volume already, as that takes no call.
+// No shim can keep a task from a node that has the volume already, as that takes no call. Swarm
+// puts one there if it is global, or if it has forgotten the other.
 void Swarm::CheckSharing(const swarm::Task& started) {
   const swarm::Task* other = RivalOf(started);
   if (other == nullptr) return;
@@ -352,9 +353,12 @@ void Swarm::CheckSharing(const swarm::Task& started) {
   const std::string why = started.id + " shares " + volume.name + " with " + other->id;
   const bool one_node = other->node_id == started.node_id;
   const bool global = started.slot == 0 || other->slot == 0;
-  const bool joined =
-      !volume.single_node && (joined_.contains(started.id) || joined_.contains(other->id));
-  if (!global || !(one_node || joined)) return sim_.Fail(why);
+  const auto has_joined = [&](const swarm::Task& task, const swarm::Task& rival) {
+    return !volume.single_node && joined_.contains(task.id) &&
+           (task.slot == 0 || deleted_.contains(rival.id));
+  };
+  if (!(global && one_node) && !has_joined(started, *other) && !has_joined(*other, started))
+    return sim_.Fail(why);
   shared_.insert({started.id, other->id});
   sim_.Spawn(ExpectStopped(started.id, why));
 }
@@ -371,7 +375,8 @@ async::Task<> Swarm::ExpectStopped(std::string task_id, std::string why) {
     const swarm::Task* other =
         host == nullptr || !host->containers.contains(task_id) ? nullptr : RivalOf(task->second);
     if (other == nullptr) co_return;
-    const bool able = works(leader) && works(host) && works(FindHost(other->node_id));
+    const bool able = works(leader) && works(host) &&
+                      (works(FindHost(other->node_id)) || deleted_.contains(other->id));
     spent = able ? spent + absl::Seconds(1) : absl::ZeroDuration();
   }
   sim_.Fail(why + ", and neither is stopped");

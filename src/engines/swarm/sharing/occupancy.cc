@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engines/swarm/state/attachments.h"
+#include "engines/swarm/state/notes.h"
 
 namespace shim::swarm {
 namespace {
@@ -63,6 +63,10 @@ Occupancy::Occupancy(const ClusterView& view, const core::Ledger& ledger, const 
     row.counted_writer = row.counted_writer || (use.reserves && use.writes);
     row.uncounted = row.uncounted || !use.reserves;
     row.has_holder = std::ranges::find(holders_, row.node_id, &Holder::node_id) != holders_.end();
+  }
+  for (auto& [id, row] : rows_) {
+    row.lost_writer = row.may_have_it && !view.IsUp(id) && row.demand.writers == 0 &&
+                      kWriters.Has(ledger, volume.id + "/" + id);
   }
 }
 
@@ -197,9 +201,9 @@ const Node* Occupancy::ForgottenWriter(bool until_unmounted) const {
     for (const Use& use : row.uses) {
       if (view_.FindService(use.task->service_id) == nullptr) removed.Add(use);
     }
-    // Beside a reader, a writer that Swarm has deleted leaves no trace.
     const Node* node = view_.FindNode(id);
-    if (excludes_writer(removed) || row.uses.empty() || (until_unmounted && !node->ready))
+    if (excludes_writer(removed) || row.uses.empty() || row.lost_writer ||
+        (until_unmounted && !node->ready))
       return node;
   }
   return nullptr;
@@ -207,7 +211,9 @@ const Node* Occupancy::ForgottenWriter(bool until_unmounted) const {
 
 std::vector<Occupancy::Clash> Occupancy::Clashes() const {
   std::vector<Use> running;
+  bool lost_writer = false;
   for (const auto& [id, row] : rows_) {
+    lost_writer = lost_writer || row.lost_writer;
     // A task on a node that is away reads "running" for a day.
     if (!view_.IsUp(id) && !row.may_have_it) continue;
     std::ranges::copy_if(row.uses, std::back_inserter(running),
@@ -220,6 +226,7 @@ std::vector<Occupancy::Clash> Occupancy::Clashes() const {
   std::vector<Clash> clashes;
   for (const Use& use : running) {
     Clash clash = {use.task};
+    if (lost_writer) clash.limit = LimitOn(volume_, Demand::Of(use.writes), kWriter, true);
     for (const Use& other : inside) {
       if (!clash.limit.empty()) break;
       clash.earlier = other.task;

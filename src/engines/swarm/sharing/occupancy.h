@@ -31,6 +31,7 @@ struct Occupant {
   bool counted_writer = false;  // And that one writes.
   bool uncounted = false;       // One of them is global.
   bool has_holder = false;
+  bool lost_writer = false;  // It is away, and Swarm no longer lists the writer that it had.
 };
 
 // Why a node may not mount a volume.
@@ -76,7 +77,7 @@ class Occupancy {
   // Two tasks that may not have the volume together.
   struct Clash {
     const Task* later = nullptr;
-    const Task* earlier = nullptr;
+    const Task* earlier = nullptr;  // Null for a writer that Swarm has forgotten.
     std::string limit;
   };
   // Of the tasks that run.

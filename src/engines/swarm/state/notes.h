@@ -30,6 +30,9 @@ inline constexpr core::Notes<core::Flag> kInactive("swarm/inactive/");
 inline constexpr core::Notes<core::Flag> kNamelessSettled("swarm/settled/");
 // By CSI ID: the disk must not be deleted.
 inline constexpr core::Notes<core::Flag> kKept("swarm/kept/");
+// By Swarm's IDs as "volume/node": the one writer was last seen there. A new leader deletes the
+// task of a removed service, whether or not its node has stopped it.
+inline constexpr core::Notes<core::Flag> kWriters("swarm/writer/1/");
 // Under the empty key: the plugin may have run without the shim when Swarm read its capabilities.
 inline constexpr core::Notes<core::Flag> kOldCapabilities("swarm/old-capabilities/");
 
