@@ -36,6 +36,13 @@ groups:
           summary: The mount of {{ $labels.volume }} on {{ $labels.instance }} is {{ $labels.cause }}.
           run: csi-shim explain {{ $labels.volume }}
 
+      - alert: CsiShimFailover
+        expr: increase(csi_shim_failovers_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The shim on {{ $labels.instance }} has taken a volume from a node that was down (proof {{ $labels.proof }}).
+          run: csi-shim doctor
+
       - alert: CsiShimVolumeForced
         expr: increase(csi_shim_forced_releases_total[1h]) > 0
         labels: {severity: warning}

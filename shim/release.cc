@@ -1,13 +1,42 @@
 #include "commands/inspect/release.h"
 
+#include "commands/inspect/release_node.h"
+#include "proxy/config/values.h"
 #include "state_options.h"
 
 namespace shim {
 namespace {
 
+absl::Status RunReleaseNode(const Arguments& arguments) {
+  const std::string node = arguments.Get("--node-gone");
+  const auto timeout = config::ParseDuration(arguments.Get("--timeout", "5m"));
+  RETURN_IF_ERROR(base::Within("--timeout", timeout.status()));
+  const auto terminal = inspect::Terminal::OnStandardOutput();
+  const bool json = arguments.Has("--json");
+  const bool dry_run = arguments.Has("--dry-run");
+  const api::Released released =
+      inspect::ReleaseNode([&] { return InventoryFor(arguments); }, node, dry_run, *timeout,
+                           [&](const std::string& step) {
+                             if (!json) terminal.Line({step});
+                             terminal.Flush();
+                           });
+  if (json) terminal.Json(released);
+  if (!released.error().empty())
+    return absl::FailedPreconditionError("cannot release node " + node + ": " + released.error());
+  if (json) return absl::OkStatus();
+  terminal.Line({released.steps().empty() ? "No volume is on " + node + "."
+                 : dry_run                ? "Nothing was changed."
+                                          : "Done."});
+  return absl::OkStatus();
+}
+
 absl::Status RunRelease(const Arguments& arguments) {
   if (arguments.Has("--node-gone") && arguments.Get("--node-gone").empty()) {
     return absl::InvalidArgumentError("--node-gone needs a node's name or ID");
+  }
+  if (!arguments.Has("VOLUME")) {
+    if (arguments.Has("--node-gone")) return RunReleaseNode(arguments);
+    return absl::InvalidArgumentError("name a volume, or a node with --node-gone");
   }
   ASSIGN_OR_RETURN(const auto plugins, InventoryFor(arguments));
   ASSIGN_OR_RETURN(const auto found, inspect::FindVolume(plugins, arguments.Get("VOLUME")));
@@ -23,12 +52,13 @@ absl::Status RunRelease(const Arguments& arguments) {
 
 const bool kReleaseRegistered = RegisterInspecting(
     {.name = "release",
-     .summary = "Free an unused volume now, or refuse and name what uses it",
-     .options = {{"VOLUME", "", "Its name in Swarm or Nomad, or the plugin's ID", kRequired},
+     .summary = "Free an unused volume now, or all volumes of a node that is switched off",
+     .options = {{"VOLUME", "", "Its name in Swarm or Nomad, or the plugin's ID"},
                  {"--dry-run", "", "Only say what would be done"},
-                 {"--node-gone", "NODE", "Your word that this node is off and can write no more"}},
-     .examples = {"csi-shim release pgdata --dry-run",
-                  "csi-shim release pgdata --node-gone worker-3"}},
+                 {"--node-gone", "NODE", "Your word that this node is off and can write no more"},
+                 {"--timeout", "DURATION",
+                  "How long to wait for a node's tasks to run. Default: 5m"}},
+     .examples = {"csi-shim release pgdata --dry-run", "csi-shim release --node-gone worker-3"}},
     RunRelease);
 
 }  // namespace

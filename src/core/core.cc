@@ -1,6 +1,7 @@
 #include "core/core.h"
 
 #include "core/calls/forced.h"
+#include "core/failover/fencer.h"
 #include "core/ledger/creation_change.h"
 #include "core/model/report.h"
 #include "core/reconcile/cleanup_loop.h"
@@ -26,7 +27,7 @@ struct Core::Parts {
     dispatcher.before_stage_reply = std::bind_front(&StageRule::Acknowledge, &stages);
     engine = make_engine({world.executor, world.plugin, world.host, policy, ledger, operations,
                           history, tracer, caller, creates, stages, attaches,
-                          [this] { return status.DescribeLocal(""); }, mounts});
+                          [this] { return status.DescribeLocal(""); }, mounts, fencer});
     world.executor.Spawn(Expire());
   }
 
@@ -76,6 +77,7 @@ struct Core::Parts {
   const AttachRule attaches{world.plugin, policy, ledger, operations, history,
                             tracer,       caller, stages, engine};
   const ReleaseRule releases{world.host, ledger, operations, history, caller, stages, engine};
+  Fencer fencer{world, ledger, operations, tracer, caller};
   CleanupLoop cleanup{world.executor, world.host, ledger, operations, history, stages, attaches};
   MountMonitor mounts{world, policy, ledger, operations, history, tracer};
   const Status status{policy, ledger,           operations, history, stages,

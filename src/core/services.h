@@ -5,6 +5,7 @@
 
 namespace shim::core {
 
+class Fencer;
 class MountMonitor;
 
 // The parts of the core that an engine is built from. An engine hands each of its rules the ones
@@ -25,6 +26,7 @@ struct Services {
   // What this shim knows without the engine's API.
   std::function<Report()> local_report;
   MountMonitor& mounts;
+  Fencer& fencer;
 };
 
 using EngineFactory = std::function<std::unique_ptr<Engine>(const Services&)>;

@@ -44,7 +44,7 @@ void Machine::Start() {
   started_ = sim_.Now();
   process_ = std::make_unique<Process>(sim_.Now());
   if (!paused_) sim_.Join(process_->executor);
-  const core::World world = {process_->executor, *this, *this, disk, *this};
+  const core::World world = {process_->executor, *this, *this, disk, *this, *this};
   process_->core = std::make_unique<core::Core>(
       world, policy_, rules_, [](core::Report& report) { report.shim_version = "model"; });
 }
@@ -157,10 +157,30 @@ async::Task<> Machine::CrashAndRestart() {
   Start();
 }
 
-async::Future<absl::StatusOr<std::set<std::string>>> Machine::ListVolumes() {
-  std::set<std::string> ids;
-  for (const auto& [id, one] : storage_.disks) ids.insert(id);
-  return decltype(ListVolumes())::Ready(ids);
+async::Future<absl::StatusOr<core::StoredVolumes>> Machine::ListVolumes() {
+  core::StoredVolumes stored;
+  for (const auto& [id, one] : storage_.disks) stored[id] = one.attached;
+  return decltype(ListVolumes())::Ready(stored);
+}
+
+async::Future<absl::Status> Machine::Fence(const core::FenceRequest& request) {
+  if (request.node == name || !storage_.was_down(request.node))
+    sim_.Fail(name + " has " + request.node + " fenced, which is not down");
+  async::Future<absl::Status> answer;
+  sim_.Spawn(SwitchOff(request.node, answer));
+  return answer;
+}
+
+async::Task<> Machine::SwitchOff(std::string node, async::Future<absl::Status> answer) {
+  co_await async::Sleep(sim_.faults ? sim_.UpTo(absl::Seconds(6)) : absl::Seconds(1));
+  const bool fails = storage_.fence_service_fails || sim_.Fault(20);
+  if (!fails || sim_.Fault(50)) storage_.switch_off(node);
+  answer.Resolve(fails ? absl::UnavailableError("no answer") : absl::OkStatus());
+}
+
+async::Future<absl::Status> Machine::ShutDownFileSystem(const std::string& path) {
+  storage_.ShutDown(name, path);
+  return MakeFolder(path);
 }
 
 async::Future<core::Answer> Machine::Send(const core::Request& request, absl::Duration limit) {
@@ -182,7 +202,8 @@ async::Future<absl::StatusOr<core::PluginFacts>> Machine::Facts() {
                                                     .snapshots = true,
                                                     .clones = true,
                                                     .controller_expands = true,
-                                                    .node_expands = true});
+                                                    .node_expands = true,
+                                                    .lists_nodes = storage_.kind.strict});
 }
 
 async::Future<absl::StatusOr<std::string>> Machine::NodeId() {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/core.h"
+#include "core/ports/fence_service.h"
 #include "core/ports/plugin.h"
 #include "models/disk.h"
 #include "models/storage.h"
@@ -10,7 +11,7 @@
 namespace shim::sim {
 
 // One node: the real core between the models of its disk, its mount table and its plugin.
-class Machine final : core::Plugin, core::Host, core::Trace {
+class Machine final : core::Plugin, core::Host, core::Trace, core::FenceService {
  public:
   Machine(Sim& sim, Storage& storage, std::string node, const core::Policy& limits,
           core::EngineFactory rules);
@@ -70,7 +71,9 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   void ChangeNodeInfo() override { on_node_info_change(); }
   async::Future<core::VolumeStats> Stats(const std::string& volume_id, const std::string& path,
                                          const std::string& staging_path) override;
-  async::Future<absl::StatusOr<std::set<std::string>>> ListVolumes() override;
+  async::Future<absl::StatusOr<core::StoredVolumes>> ListVolumes() override;
+  async::Future<absl::Status> Fence(const core::FenceRequest& request) override;
+  async::Future<absl::Status> ShutDownFileSystem(const std::string& path) override;
   std::string BootId() override { return std::to_string(boots_); }
   core::Ending LastEnding() override { return last_ending_; }
   async::Future<absl::Status> MakeReadOnly(const std::string& path) override {
@@ -88,6 +91,7 @@ class Machine final : core::Plugin, core::Host, core::Trace {
   void Write(const core::Event& event) override;
   async::Task<> CheckStale(std::string volume_id);
   async::Task<> CrashAndRestart();
+  async::Task<> SwitchOff(std::string node, async::Future<absl::Status> answer);
 
   Sim& sim_;
   Storage& storage_;

@@ -24,6 +24,15 @@ bool HasForgotten(const Nomad::Host& host, int losses_before) {
 
 Nomad::Nomad(Sim& sim, Storage& storage, const Options& how)
     : options(how), sim_(sim), storage_(storage) {
+  storage.detach_is_trusted = options.policy.detach_fences;
+  storage.was_down = [this](const std::string& name) {
+    const Host* host = FindHost(name);
+    return host != nullptr &&
+           (host->node.status == Status::kDown || sim_.Now() - host->back < kLateAction);
+  };
+  storage.switch_off = [this](const std::string& name) {
+    if (Host* host = FindHost(name); host->machine->powered()) PowerOff(*host);
+  };
   sim.Spawn(Schedule());
 }
 
@@ -72,6 +81,7 @@ void Nomad::CutOff(Host& host, bool cut) {
   if (cut) {
     sim_.Spawn(Miss(host, host.outages));
   } else if (host.node.status != Status::kReady) {
+    host.back = sim_.Now();
     host.node.status = Status::kReady;
     host.node.modified = ++index_;
   }
@@ -80,7 +90,7 @@ void Nomad::CutOff(Host& host, bool cut) {
 
 async::Task<> Nomad::Miss(Host& host, int outage) {
   co_await async::Sleep(kHeartbeatLimit);
-  if (host.outages != outage || !host.listed) co_return;
+  if (host.outages != outage || !host.listed || host.node.status == Status::kDown) co_return;
   sim_.Tell("nomad: " + host.node.name + " is down");
   Lose(host);
 }

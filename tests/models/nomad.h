@@ -33,6 +33,7 @@ class Nomad {
     bool registered = true;  // The client calls the plugin.
     int outages = 0;
     int boots = 0;
+    absl::Time back = absl::InfinitePast();              // When it last ceased to be down.
     std::map<std::string, std::set<std::string>> users;  // The client's count, by staging path.
     std::map<std::string, int> losses_before;  // The machine's at a disk's first call there.
 
@@ -55,7 +56,6 @@ class Nomad {
   };
 
   struct Volume : nomad::Volume {
-    bool single_node = true;
     bool secret = false;
     std::map<std::string, bool> holders;  // By allocation: whether its release has begun.
     std::set<std::string> unmounted;

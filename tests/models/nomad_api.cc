@@ -31,7 +31,8 @@ class NomadApi final : public nomad::Api {
           for (const auto& [name, volume] : model.volumes) {
             if ((!csi_id.empty() && volume.csi_id != csi_id) || Omits(model)) continue;
             list.volumes.push_back({name, volume.csi_id, volume.created, volume.modified,
-                                    !volume.holders.empty(), volume.single_node, "model"});
+                                    !volume.holders.empty(), volume.one_writer, "model",
+                                    volume.single_node});
           }
           return list;
         },
@@ -244,6 +245,15 @@ class NomadApi final : public nomad::Api {
       for (auto& [name, job] : model.jobs) {
         if (job.volume.space == space && std::exchange(job.blocked, false)) model.Place(name, job);
       }
+      return absl::OkStatus();
+    });
+  }
+
+  Done Reschedule(const nomad::JobName& name) override {
+    return Later<absl::Status>([name](Nomad& model) {
+      const auto job = model.jobs.find(name.id);
+      if (job != model.jobs.end() && model.allocations.at(job->second.allocation).ended)
+        model.Place(name.id, job->second);
       return absl::OkStatus();
     });
   }

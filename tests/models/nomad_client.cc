@@ -33,7 +33,7 @@ async::Task<bool> Nomad::Claim(Allocation& allocation) {
   absl::Duration pause;
   while (true) {
     co_await async::Sleep(pause);
-    pause = core::Doubled(pause, absl::Seconds(2), absl::Seconds(16));
+    pause = core::Doubled(pause, absl::Seconds(2), absl::Minutes(1));
     co_await Reach(*allocation.host);
     const auto found = volumes.find(allocation.volume);
     if (allocation.told_to_stop || found == volumes.end()) co_return false;
@@ -103,7 +103,9 @@ async::Task<bool> Nomad::Unmount(Allocation& allocation) {
 void Nomad::CheckOneWriter(const Allocation& allocation) {
   if (!allocation.one_writer) return;
   for (const auto& [id, other] : allocations) {
-    if (other.volume != allocation.volume || other.writes_in_boot != other.host->boots) continue;
+    if (other.volume != allocation.volume || other.writes_in_boot != other.host->boots ||
+        storage_.IsShutOut(other.host->node.name, other.csi_id))
+      continue;
     sim_.Fail(absl::StrCat(allocation.csi_id, " has two writers: ", allocation.id, " on ",
                            allocation.host->node.name, " and ", id, " on ", other.host->node.name));
   }
@@ -133,9 +135,10 @@ async::Task<> Nomad::Live(Allocation& allocation) {
       co_await changed_.Wait();
     }
     if (host.boots == boot) co_await async::Sleep(allocation.linger);
+    const bool shut_out = storage_.IsShutOut(node, allocation.csi_id);
     storage_.StopUser(node, path);
     allocation.writes_in_boot = -1;
-    if (host.boots == boot && storage_.kind.attaches &&
+    if (host.boots == boot && storage_.kind.attaches && !shut_out &&
         !storage_.disks[allocation.csi_id].attached.contains(node)) {
       sim_.Fail(allocation.name + " lost its disk while it was stopping", storage_.excuse_to_take);
     }

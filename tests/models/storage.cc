@@ -39,7 +39,11 @@ PluginKind PluginKind::Any(Sim& sim) {
 async::Future<Answer> Storage::Serve(const std::string& node, const void* caller, Request request) {
   const auto work = std::make_shared<Work>(Work{node, caller, std::move(request), sim_.Now()});
   async::Future<Answer> answer;
-  CheckUsers(*work);
+  work->fences = work->request.method == Method::kDetach &&
+                 (IsShutOut(work->request.node_id, work->request.volume_id) ||
+                  ((detach_is_trusted || !Has(work->request.node_id, work->request.volume_id)) &&
+                   was_down(work->request.node_id)));
+  if (!work->fences) CheckUsers(*work);
   CheckTopology(*work);
   if (IsBusy(*work)) {
     answer.Resolve(core::Refusal(Code::kAborted, "an operation is pending"));
@@ -65,8 +69,33 @@ void Storage::PowerOff(const std::string& node) {
   }
 }
 
+bool Storage::Has(const std::string& node, const std::string& volume_id) const {
+  const auto is_mount = [&](const auto& one) { return one.second.volume_id == volume_id; };
+  const auto is_user = [&](const User& user) {
+    return user.node == node && user.mount.volume_id == volume_id;
+  };
+  return (mounts.contains(node) && std::ranges::any_of(mounts.at(node), is_mount)) ||
+         std::ranges::any_of(users_, is_user);
+}
+
+bool Storage::IsShutOut(const std::string& node, const std::string& volume_id) const {
+  return shut_out_.contains({node, volume_id}) && Has(node, volume_id);
+}
+
+void Storage::ShutDown(const std::string& node, const std::string& path) {
+  const auto mount = mounts[node].find(path);
+  if (mount == mounts[node].end()) return;
+  if (!IsShutOut(node, mount->second.volume_id) && Has(node, mount->second.volume_id) &&
+      excuse_to_take.empty()) {
+    sim_.Fail("shutting down " + path + " on " + node + " takes it from its user");
+  }
+  shut_out_.emplace(node, mount->second.volume_id);
+}
+
 void Storage::StartUser(const std::string& node, const std::string& path, bool late) {
   const auto mount = mounts[node].find(path);
+  if (mount != mounts[node].end() && IsShutOut(node, mount->second.volume_id))
+    sim_.Fail("a task starts at " + path + " on " + node + ", whose mount is shut out");
   users_.push_back({node, path, mount == mounts[node].end() ? Mount() : mount->second, late});
 }
 
@@ -208,7 +237,8 @@ void Storage::CheckUsers(const Work& work) {
 std::string Storage::OtherNodeWith(const Work& work) const {
   for (const auto& [node, table] : mounts) {
     for (const auto& [path, mount] : table) {
-      if (node != work.node && mount.volume_id == work.request.volume_id && !mount.late)
+      if (node != work.node && mount.volume_id == work.request.volume_id && !mount.late &&
+          !IsShutOut(node, mount.volume_id))
         return node;
     }
   }
@@ -233,9 +263,10 @@ std::string Storage::Objection(const Work& work, bool& shims_fault) {
     }
     const std::string other = IsSingleNode(request.access) ? OtherNodeWith(work) : "";
     shims_fault = !other.empty();
-    return shims_fault ? "it is mounted on " + other : "";
+    return shims_fault ? "it has two writers, as it is mounted on " + other : "";
   }
-  if (request.method != Method::kUnstage && request.method != Method::kDetach) return "";
+  if (request.method != Method::kUnstage && (request.method != Method::kDetach || work.fences))
+    return "";
   const bool unstages = request.method == Method::kUnstage;
   for (const auto& [path, mount] : mounts[unstages ? work.node : request.node_id]) {
     if (mount.volume_id != request.volume_id) continue;
@@ -270,17 +301,24 @@ Answer Storage::Apply(const Work& work) {
       disks.erase(id);
       break;
     case Method::kAttach:
+      if (IsShutOut(request.node_id, id))
+        sim_.Fail(Words(request) + " lets that node's old mount write again", excuse_to_take);
+      shut_out_.erase({request.node_id, id});
       disks[id].attached.insert(request.node_id);
       return {.publish_context = {{"device", id}}};
     case Method::kDetach:
+      if (kind.fences && work.fences && Has(request.node_id, id))
+        shut_out_users += shut_out_.emplace(request.node_id, id).second ? 1 : 0;
       std::erase_if(disks[id].attached, [&](const std::string& node) {
         return node == request.node_id || request.node_id.empty();
       });
       break;
     case Method::kStage:
+      if (!Has(work.node, id)) shut_out_.erase({work.node, id});
       mounts[work.node][request.staging_path] = {id, "", true, work.late};
       break;
     case Method::kPublish:
+      if (!Has(work.node, id)) shut_out_.erase({work.node, id});
       mounts[work.node][request.target_path] = {id, request.staging_path};
       break;
     case Method::kUnstage:

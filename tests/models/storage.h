@@ -19,6 +19,9 @@ inline constexpr char kNomadsOrder[] =
 inline constexpr char kLostNote[] = "the only record of an attach was purged with its controller";
 inline constexpr char kNoLease[] = "two shims had no lease to order their attaches";
 
+// What a shim has decided on the engine's word can reach the storage this much later.
+inline constexpr absl::Duration kLateAction = absl::Seconds(20);
+
 struct PluginKind {
   bool attaches = true;
   bool stages = true;
@@ -27,6 +30,7 @@ struct PluginKind {
   bool slow = false;  // Under faults, some calls outlast any engine's deadline.
   // What every attach and detach takes on top, also once the faults are over, as in a cloud.
   absl::Duration attach_time;
+  bool fences = false;  // A detach succeeds whatever is mounted, and shuts that node out.
 
   static PluginKind Any(Sim& sim);
   // How much longer such a plugin needs for the calls that have piled up.
@@ -75,6 +79,10 @@ class Storage {
   void StartUser(const std::string& node, const std::string& path, bool late = false);
   void StopUser(const std::string& node, const std::string& path);
 
+  // Whether that node's mounts of the volume can write no more.
+  bool IsShutOut(const std::string& node, const std::string& volume_id) const;
+  void ShutDown(const std::string& node, const std::string& path);
+
   std::shared_ptr<const core::MountTable> Table(const std::string& node);
   // What is attached or mounted, in words; empty if nothing is.
   std::string Held(const std::string& volume_id) const;
@@ -100,6 +108,12 @@ class Storage {
   // Why a volume may be taken from its user. Only a story in which the operator asks for that has
   // one.
   std::string excuse_to_take;
+  // Whether the engine calls the node down, or did so a moment ago.
+  std::function<bool(const std::string&)> was_down = [](const std::string&) { return false; };
+  bool detach_is_trusted = false;  // The shims are told that it fences, rightly or not.
+  std::function<void(const std::string&)> switch_off;  // What the fence service does.
+  bool fence_service_fails = false;
+  int shut_out_users = 0;  // How often a detach has shut out a node that still had the volume.
   bool mounts_hidden = false;
   // Attaches from different shims to one node may overlap: the engine has no store for a lease.
   bool shims_may_overlap = false;
@@ -113,6 +127,7 @@ class Storage {
     bool late = false;
     bool cancelled = false;
     bool unrecorded = false;
+    bool fences = false;
   };
 
   struct User {
@@ -131,6 +146,7 @@ class Storage {
   void CheckUsers(const Work& work);
   core::Answer Apply(const Work& work);
   core::Answer Create(const core::Request& request);
+  bool Has(const std::string& node, const std::string& volume_id) const;
   std::string OtherNodeWith(const Work& work) const;
 
   Sim& sim_;
@@ -140,6 +156,7 @@ class Storage {
   // The volumes of which only the mount table can tell: a call to a node has failed or gone
   // unheard, or a shim has ended while they were mounted.
   std::set<std::string> doubted_;
+  std::set<std::pair<std::string, std::string>> shut_out_;  // By node and volume.
   int made_ = 0;
 };
 

@@ -17,6 +17,15 @@ Swarm::Swarm(Sim& sim, Storage& storage, Options options)
       return one.second.csi_id == csi_id && !one.second.publications.empty();
     });
   };
+  storage.detach_is_trusted = options_.policy.detach_fences;
+  storage.was_down = [this](const std::string& name) {
+    const Host* host = FindHost("id-" + name);
+    return host != nullptr && (!host->node.up || sim_.Now() - host->back < kLateAction);
+  };
+  storage.switch_off = [this](const std::string& name) {
+    if (Host* host = FindHost("id-" + name); host != nullptr && host->machine->powered())
+      PowerOff(*host);
+  };
   sim.Spawn(Control());
   sim.Spawn(ManageVolumes());
 }
@@ -101,7 +110,7 @@ void Swarm::Elect(Host& host) {
   host.stale.reset();
   for (Host& other : hosts) {
     other.known_to_leader = !sim_.Fault(10);
-    Reconnect(other);
+    if (other.node.up) Reconnect(other);
   }
   // A new scheduler counts every task that has a node, the global ones too.
   for (const auto& [id, task] : tasks) {
@@ -141,7 +150,7 @@ void Swarm::CutOff(Host& host, bool cut_off) {
     host.stale.reset();
     Reconnect(host);
   }
-  host.node.up = host.node.up || host.reachable();
+  if (host.reachable() && !std::exchange(host.node.up, true)) host.back = sim_.Now();
   sim_.Spawn(NoticeSilence(host));
   Changed();
 }
@@ -189,6 +198,7 @@ async::Task<> Swarm::NoticeSilence(Host& host) {
   if (host.reachable() || !host.node.up) co_return;
   sim_.Tell("swarm: node " + host.node.name + " is down");
   host.node.up = false;
+  host.node.version = ++index_;
   for (auto& [id, task] : tasks) task.wanted = task.wanted && task.node_id != host.node.id;
   Changed();
 }
@@ -261,6 +271,7 @@ bool Swarm::Orchestrate() {
 bool Swarm::Schedule() {
   bool changed = false;
   bool decided = false;
+  Places chosen_in_vain;
   for (const bool global : {true, false}) {
     for (auto& [id, task] : tasks) {
       if (task.progress != Progress::kWaiting || (task.slot == 0) != global) continue;
@@ -268,30 +279,41 @@ bool Swarm::Schedule() {
       const std::string only_on = global ? task.node_id : services[task.service_id].only_on;
       std::vector<const Host*> candidates;
       for (const Host& host : hosts) {
-        if (host.listed && host.node.up && host.node.active &&
+        if (host.listed && host.node.up && host.node.active && !host.node.paused_by_shim &&
             (only_on.empty() || only_on == host.node.id) &&
             !services[task.service_id].avoided.contains(host.node.id)) {
           candidates.push_back(&host);
         }
       }
       const int first = sim_.faults ? sim_.Below(hosts.size()) : 0;
-      for (size_t i = 0; i < candidates.size() && task.progress == Progress::kWaiting; ++i) {
-        changed = Assign(task, *candidates[(first + i) % candidates.size()], !global) || changed;
+      for (size_t i = 0; i < candidates.size(); ++i) {
+        const Host& host = *candidates[(first + i) % candidates.size()];
+        swarm::Volume* volume = ChooseVolume(task, host);
+        if (volume == nullptr) continue;
+        if (volume->availability == swarm::Availability::kActive) {
+          Assign(task, host, *volume);
+          changed = true;
+        } else if (!global) {
+          chosen_in_vain.emplace(volume->id, host.node.id);
+        }
+        break;
       }
+      task.message = task.progress != Progress::kWaiting ? ""
+                     : candidates.empty()                ? "no suitable node"
+                                                         : "no suitable node (volume mounts)";
     }
   }
-  return ((decided || !options_.old_scheduler) && FreeVolumes()) || changed;
+  return ((decided || !options_.old_scheduler) && FreeVolumes(chosen_in_vain)) || changed;
 }
 
-bool Swarm::Assign(swarm::Task& task, const Host& host, bool reserve) {
-  swarm::Mount& mount = task.mounts.front();
+// The scheduler goes by a volume's availability as it first saw it. The store has the last word.
+swarm::Volume* Swarm::ChooseVolume(const swarm::Task& task, const Host& host) {
+  const swarm::Mount& mount = task.mounts.front();
   const auto named = std::find_if(volumes.begin(), volumes.end(),
                                   [&](const auto& one) { return one.second.name == mount.source; });
-  if (named == volumes.end()) return false;
+  if (named == volumes.end()) return nullptr;
   swarm::Volume& volume = named->second;
-  if (volume.csi_id.empty() || volume.availability != swarm::Availability::kActive ||
-      withheld_.contains(volume.id))
-    return false;
+  if (volume.csi_id.empty() || withheld_.contains(volume.id)) return nullptr;
   for (const std::string& id : reserving_) {
     const swarm::Task& other = tasks.at(id);
     if (other.mounts.front().volume_id != volume.id) continue;
@@ -299,28 +321,35 @@ bool Swarm::Assign(swarm::Task& task, const Host& host, bool reserve) {
     if ((volume.single_node && other.node_id != host.node.id) ||
         volume.sharing == swarm::Sharing::kNone ||
         (volume.sharing == swarm::Sharing::kOneWriter && both_write)) {
-      return false;
+      return nullptr;
     }
   }
-  mount.volume_id = volume.id;
+  return &volume;
+}
+
+void Swarm::Assign(swarm::Task& task, const Host& host, swarm::Volume& volume) {
+  task.mounts.front().volume_id = volume.id;
   task.node_id = host.node.id;
   task.progress = Progress::kAssigned;
-  if (reserve) reserving_.insert(task.id);
+  if (task.slot != 0) reserving_.insert(task.id);
   if (volume.On(host.node.id) == nullptr) {
     volume.publications.push_back({host.node.id});
   } else {
     joined_.insert(task.id);
   }
   ++volume.version;
-  return true;
 }
 
-bool Swarm::FreeVolumes() {
+// A choice that the store has refused is given up only after this.
+bool Swarm::FreeVolumes(const Places& chosen_in_vain) {
   bool changed = false;
   for (auto& entry : volumes) {
     swarm::Volume& volume = entry.second;
     for (swarm::Publication& publication : volume.publications) {
-      if (publication.phase != Phase::kInUse || Reserves(volume.id, publication.node_id)) continue;
+      if (publication.phase != Phase::kInUse || Reserves(volume.id, publication.node_id) ||
+          chosen_in_vain.contains({volume.id, publication.node_id})) {
+        continue;
+      }
       publication.phase = Phase::kUnmounting;
       ++volume.version;
       changed = true;

@@ -43,6 +43,7 @@ class Swarm {
     std::set<std::string> reported;
     std::set<std::string> repeats;
     int sessions = 0;
+    absl::Time back = absl::InfinitePast();  // When it last ceased to be down.
     // As a leader that is cut off, it answers from its own store for a while.
     std::optional<swarm::Cluster> stale;
     std::map<std::string, Container> containers;  // By task.
@@ -98,6 +99,7 @@ class Swarm {
   std::map<std::string, swarm::Query> queries;  // By service. A worker's `answer` is its log.
   std::map<std::string, int> queries_made;      // By service. Each has a container with a new ID.
   std::map<std::string, swarm::Handover> handovers;
+  std::map<std::string, core::Failover> failovers;
   std::map<std::string, absl::Time> made;  // By task: when, by no host's clock.
   std::set<std::string>
       bare;  // The volumes from before the shim, whose contexts have none of its keys.
@@ -117,8 +119,10 @@ class Swarm {
   void Reconnect(Host& host);
   bool Orchestrate();
   bool Schedule();
-  bool Assign(swarm::Task& task, const Host& host, bool reserve);
-  bool FreeVolumes();
+  swarm::Volume* ChooseVolume(const swarm::Task& task, const Host& host);
+  void Assign(swarm::Task& task, const Host& host, swarm::Volume& volume);
+  using Places = std::set<std::pair<std::string, std::string>>;  // Each a volume and a node.
+  bool FreeVolumes(const Places& chosen_in_vain);
 
   async::Task<> ManageVolumes();
   async::Task<bool> Handle(swarm::Volume volume);
@@ -130,6 +134,9 @@ class Swarm {
   void Run(Host& host, swarm::Task& task);
   // The task that runs, and may not have the volume together with that one.
   const swarm::Task* RivalOf(const swarm::Task& task) const;
+  const swarm::Volume& RecordOf(const std::string& id) const {
+    return volumes.contains(id) ? volumes.at(id) : removed_.at(id);
+  }
   void CheckSharing(const swarm::Task& started);
   async::Task<> ExpectStopped(std::string task_id, std::string why);
   void End(Host& host, swarm::Task& task);
@@ -144,7 +151,8 @@ class Swarm {
   std::map<std::string, absl::Time> restart_at_;  // By the service and node of a task that died.
   // The tasks whose node had the volume already.
   std::set<std::string> joined_;
-  std::map<std::string, swarm::Volume> specs_;  // Of saved records.
+  std::map<std::string, swarm::Volume> removed_;  // The records that tasks may still have.
+  std::map<std::string, swarm::Volume> specs_;    // Of saved records.
   std::set<std::string>
       withheld_;  // Volumes that were not active when the scheduler first saw them.
   bool connected_ = false;

@@ -60,7 +60,9 @@ class SwarmApi final : public swarm::Api {
     return Later<absl::Status>(kLocal, [&model = swarm_, &host = host_, id] {
       if (!host.containers.contains(id)) return absl::NotFoundError(id);
       swarm::Task& task = model.tasks.at(id);
-      if (!model.shared_.contains(id)) model.sim_.Fail("killing " + id + " takes it from its user");
+      const bool lost = !task.wanted && !model.volumes.contains(task.mounts.front().volume_id);
+      if (!model.shared_.contains(id) && !lost)
+        model.sim_.Fail("killing " + id + " takes it from its user");
       model.restart_at_[task.service_id + host.node.id] = model.sim_.Now() + absl::Seconds(5);
       model.End(host, task);
       model.Changed();
@@ -102,12 +104,24 @@ class SwarmApi final : public swarm::Api {
     });
   }
 
+  Done PauseNode(const swarm::Node& node, bool paused) override {
+    return Change([node, paused](Swarm& model) {
+      Swarm::Host* host = model.FindHost(node.id);
+      if (host == nullptr) return absl::NotFoundError(node.id);
+      if (host->node.version != node.version) return absl::AbortedError("update out of sequence");
+      host->node.paused_by_shim = paused;
+      host->node.version = ++model.index_;
+      ++model.updates_;
+      return absl::OkStatus();
+    });
+  }
+
   Reply<swarm::Cluster> Poll() override {
     return Later<absl::StatusOr<swarm::Cluster>>(kRead, [&model = swarm_, &host = host_] {
       swarm::Cluster cluster = host.stale ? *host.stale : model.Lists();
       const auto thin = [&](auto&... lists) { (Thin(model.sim_, lists), ...); };
       thin(cluster.volumes, cluster.tasks, cluster.services, cluster.saved, cluster.nodes,
-           cluster.disks, cluster.snapshots, cluster.handovers);
+           cluster.disks, cluster.snapshots, cluster.handovers, cluster.failovers);
       return cluster;
     });
   }
@@ -145,16 +159,17 @@ class SwarmApi final : public swarm::Api {
     return Change([kind, id](Swarm& model) {
       for (const auto& [task_id, task] : model.tasks) {
         if (kind == swarm::Kind::kVolume && task.mounts.front().volume_id == id &&
-            task.progress != swarm::Progress::kEnded)
+            task.progress != swarm::Progress::kEnded && !IsLeftBehind(model, task))
           model.sim_.Fail(absl::StrCat("the record ", id, " was removed under task ", task_id));
       }
       if (model.services.contains(id)) model.RemoveService(id);
-      if (kind == swarm::Kind::kVolume) model.volumes.erase(id);
+      if (kind == swarm::Kind::kVolume) model.removed_.insert(model.volumes.extract(id));
       model.queries.erase(id);
       if (kind == swarm::Kind::kConfig) model.saved.erase(id);
       model.disks.erase(id);
       model.snapshots.erase(id);
       model.handovers.erase(id);
+      model.failovers.erase(id);
       return absl::OkStatus();
     });
   }
@@ -188,7 +203,16 @@ class SwarmApi final : public swarm::Api {
         if (availability != swarm::Availability::kDrain || host == nullptr ||
             task.mounts.front().volume_id != volume.id || !task.wanted)
           continue;
-        if (task.progress == swarm::Progress::kRunning && host->containers.contains(id)) {
+        // Only a new record frees the one writer's place, so the readers have to stop for that.
+        const auto is_old_writer = [&](const auto& other) {
+          return other.second.mounts.front().volume_id == volume.id &&
+                 other.second.progress != swarm::Progress::kEnded &&
+                 IsLeftBehind(model, other.second);
+        };
+        const bool makes_way = (task.holder || !task.mounts.front().writes) &&
+                               std::ranges::any_of(model.tasks, is_old_writer);
+        if (task.progress == swarm::Progress::kRunning && host->containers.contains(id) &&
+            !makes_way) {
           model.sim_.Fail("a drain of " + volume.name + " takes it from its user, " + id);
         }
         model.End(*host, task);
@@ -221,6 +245,11 @@ class SwarmApi final : public swarm::Api {
   }
 
  private:
+  static bool IsLeftBehind(Swarm& model, const swarm::Task& task) {
+    const Swarm::Host* host = model.FindHost(task.node_id);
+    return !task.wanted && host != nullptr && model.storage_.was_down(host->node.name);
+  }
+
   // All that Docker has events for.
   std::string Objects() const {
     std::string text = absl::StrCat(host_.has_image);
@@ -236,6 +265,7 @@ class SwarmApi final : public swarm::Api {
       absl::StrAppend(&text, id, service.spec.version);
     for (const auto& [id, saved] : swarm_.saved) text += id;
     for (const auto& [id, handover] : swarm_.handovers) text += id;
+    for (const auto& [id, one] : swarm_.failovers) absl::StrAppend(&text, id, one.version);
     for (const auto& [id, disk] : swarm_.disks) absl::StrAppend(&text, id, disk.version);
     for (const auto& [id, one] : swarm_.snapshots) absl::StrAppend(&text, id, one.version);
     return text;
@@ -289,6 +319,19 @@ class SwarmApi final : public swarm::Api {
         "handover-" + handover.csi_id + "-" + handover.csi_node;
     return model.handovers.emplace(id, handover).second ? absl::OkStatus()
                                                         : absl::AlreadyExistsError(id);
+  }
+
+  static absl::Status Put(Swarm& model, core::Failover failover) {
+    const std::string id = "failover-" + failover.name;
+    const auto stored = model.failovers.find(id);
+    if (stored == model.failovers.end() ? !failover.store_id.empty()
+                                        : stored->second.version != failover.version) {
+      return absl::AbortedError("update out of sequence");
+    }
+    failover.store_id = id;
+    ++failover.version;
+    model.failovers[id] = failover;
+    return absl::OkStatus();
   }
 
   template <typename Entry>
@@ -412,7 +455,8 @@ swarm::Cluster Swarm::Lists() const {
           .nodes = list(nodes, by_name),
           .disks = list(disks, none),
           .snapshots = list(snapshots, none),
-          .handovers = list(handovers, none)};
+          .handovers = list(handovers, none),
+          .failovers = list(failovers, none)};
 }
 
 std::unique_ptr<swarm::Api> Swarm::ApiOf(Host& host) {

@@ -326,11 +326,12 @@ void Swarm::Run(Host& host, swarm::Task& task) {
 }
 
 const swarm::Task* Swarm::RivalOf(const swarm::Task& task) const {
-  const swarm::Volume& volume = volumes.at(task.mounts.front().volume_id);
+  const swarm::Volume& volume = RecordOf(task.mounts.front().volume_id);
   for (const Host& host : hosts) {
     for (const auto& [id, container] : host.containers) {
       const swarm::Task& other = tasks.at(id);
-      if (id == task.id || container.volume_id != volume.id ||
+      if (id == task.id || RecordOf(container.volume_id).csi_id != volume.csi_id ||
+          storage_.IsShutOut(host.node.name, volume.csi_id) ||
           container.phase == Container::kCreated || other.holder || task.holder)
         continue;
       const bool both_write = task.mounts.front().writes && other.mounts.front().writes;
@@ -349,8 +350,9 @@ const swarm::Task* Swarm::RivalOf(const swarm::Task& task) const {
 void Swarm::CheckSharing(const swarm::Task& started) {
   const swarm::Task* other = RivalOf(started);
   if (other == nullptr) return;
-  const swarm::Volume& volume = volumes.at(started.mounts.front().volume_id);
-  const std::string why = started.id + " shares " + volume.name + " with " + other->id;
+  const swarm::Volume& volume = RecordOf(started.mounts.front().volume_id);
+  const std::string why =
+      volume.name + " has two writers or users: " + started.id + " and " + other->id;
   const bool one_node = other->node_id == started.node_id;
   const bool global = started.slot == 0 || other->slot == 0;
   const auto has_joined = [&](const swarm::Task& task, const swarm::Task& rival) {

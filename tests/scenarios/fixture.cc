@@ -39,6 +39,9 @@ core::Policy PolicyOf(const Command& start) {
       .detach_not_found_ok = start.Has("detach-not-found-ok")};
   if (start.values.contains("node-gone-after"))
     policy.node_gone_after = start.Span("node-gone-after", {});
+  policy.failover_after = start.Span("failover-after", absl::Seconds(30));
+  policy.detach_fences = start.Has("detach-fences");
+  policy.has_fence_service = start.Has("fence-url");
   policy.hold_down_node_detach = !start.Has("pass");
   if (start.Has("report-holders")) policy.repairs.holders = core::Mode::kReport;
   if (start.Has("never-defer")) policy.defer_after.reset();
@@ -83,7 +86,10 @@ class Player {
     storage_.emplace(sim_, PluginKind{.attaches = !command.Has("no-attach"),
                                       .stages = !command.Has("no-stage"),
                                       .strict = !command.Has("lax"),
-                                      .idempotent = !command.Has("not-idempotent")});
+                                      .idempotent = !command.Has("not-idempotent"),
+                                      .fences = command.Has("detach-fences")});
+    if (command.values.contains("node-gone-after"))
+      storage_->excuse_to_take = "the operator has chosen to trust time";
     const auto maker = Makers().find(command.Word(0));
     if (maker != Makers().end())
       fixture_ = maker->second(sim_, *storage_, PolicyOf(command), command);
@@ -95,6 +101,8 @@ class Player {
     const std::optional<core::Method> method = core::MethodNamed(command.Word(0));
     if (command.verb == "clock") {
       sim_.clock_step += command.Span("by", {});
+    } else if (command.verb == "fence-service") {
+      storage_->fence_service_fails = command.Has("fails");
     } else if (command.verb == "plugin" && method && command.Has("crashes")) {
       storage_->crashes_at = method;
     } else if (command.verb == "plugin" && method) {
@@ -130,6 +138,13 @@ class Player {
       for (const core::Wait& wait : machine->shim()->Describe().waits) {
         sim_.Tell(absl::StrCat(wait.task, " waits for ", wait.volume, ": ", wait.text,
                                wait.error.empty() ? "" : ": ", wait.error));
+        if (command.Has("remedies")) sim_.Tell("  " + wait.remedy);
+      }
+    } else if (command.verb == "doctor") {
+      for (const core::Remark& remark : machine->shim()->Describe().remarks) {
+        if (remark.notice.topic != "failover") continue;
+        sim_.Tell(remark.notice.text);
+        if (!remark.notice.remedy.empty()) sim_.Tell("  " + remark.notice.remedy);
       }
     } else if (command.verb == "status") {
       Status(*machine);

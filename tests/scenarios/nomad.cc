@@ -3,11 +3,10 @@
 //
 //   > volume ID[@NAMESPACE] [multi [one-writer]] [secret]   > create ID on=a     > delete ID on=b
 //   > run JOB volume=ID[@NAMESPACE] [node=c] [linger=10s] [once] [reads] > stop JOB
-//   > kill c    > cut-off c    > reconnect c    > purge c    > collect    > restart-client c
-//   > drain c   > terminate c (the shim gets SIGTERM)
-//   > force-drain c   > end-drain c   > saw-secrets b
-//   > api silent|works [on=b] [takes=1s] [omits=mounted/c]    > secrets-file    > records
-//   > crash-while-replacing
+//   > kill c    > boot c    > cut-off c    > reconnect c    > purge c    > collect    >
+//   restart-client c > drain c   > terminate c (the shim gets SIGTERM) > force-drain c   >
+//   end-drain c   > saw-secrets b > api silent|works [on=b] [takes=1s] [omits=mounted/c]    >
+//   secrets-file    > records > crash-while-replacing
 #include "models/nomad.h"
 
 #include <absl/strings/str_cat.h>
@@ -90,6 +89,8 @@ class NomadFixture final : public Fixture {
       nomad_.PowerOff(*host);
     } else if (verb == "cut-off" || verb == "reconnect") {
       nomad_.CutOff(*host, verb == "cut-off");
+    } else if (verb == "boot") {
+      nomad_.PowerOn(*host);
     } else if (verb == "purge") {
       nomad_.Purge(*host);
     } else if (verb == "restart-client") {

@@ -8,6 +8,7 @@
 //   > elect b        > kill c              > cut-off c       > node-rm c      > join d
 //   > api fails|silent|works                 > slow-starts mount=1s run=2s    > unlist [NAME]
 //   > mounts-again c > overwritten c       > drain c             > silence c
+//   > boot c         > pause c             > resume c            > rejoin c
 //   > snapshot NAME of=ID   > snapshot-rm NAME   > create NAME [from=NAME] [subDir=PATH] [keep]
 //   > delete ID   > resize ID to=BYTES [unit=BYTES]
 //   > slow-api a by=1s                       > connect a     > late-stage ID node=c path=PATH
@@ -108,6 +109,8 @@ class SwarmFixture final : public Fixture {
       swarm_.FindHost("id-" + name)->api_delay = command.Span("by", {});
     } else if (command.verb == "join") {
       swarm_.AddNode(name, /*manager=*/false);
+    } else if (command.verb == "rejoin") {
+      swarm_.AddNode(name, /*manager=*/false).node.id += "-again";
     } else if (command.verb == "unlist") {
       swarm_.unlisted = name;
     } else if (command.verb == "api") {
@@ -167,6 +170,11 @@ class SwarmFixture final : public Fixture {
       swarm_.Connect();
     } else if (verb == "kill") {
       swarm_.PowerOff(*host);
+    } else if (verb == "boot") {
+      swarm_.CutOff(*host, false);
+      swarm_.PowerOn(*host);
+    } else if (verb == "pause" || verb == "resume") {
+      swarm_.Pause(*host, verb == "pause");
     } else if (verb == "power-cut") {
       swarm_.PowerOff(*host);
       swarm_.PowerOn(*host);

@@ -13,18 +13,23 @@ namespace {
 
 class NomadOperator {
  public:
-  NomadOperator(Sim& sim, const core::Policy& policy, bool has_api)
+  NomadOperator(Sim& sim, const core::Policy& policy, bool has_api,
+                Fencing fencing = Fencing::kNone)
       : sim_(sim),
-        storage_(sim, PluginKind::Any(sim)),
+        fencing_(fencing),
+        storage_(sim, AnyPlugin(sim, fencing)),
         nomad_(sim, storage_,
                {.current = sim.Percent(50),
                 .shaky_api = sim.Percent(40),
                 .one_csi_id = !storage_.kind.attaches && sim.Percent(30),
                 .policy = policy}),
-        has_api_(has_api) {}
+        has_api_(has_api) {
+    storage_.switch_off = [this](const std::string& name) { sim_.Spawn(SwitchOff(name)); };
+  }
   ~NomadOperator() { sim_.Stop(); }
 
-  void Run() {
+  // Gives the number of its failovers.
+  size_t Run() {
     for (const char* name : {"a", "b", "c"}) nomad_.AddNode(name).has_api = has_api_;
     nomad_.CreateVolume({"default", "db"}, /*single_node=*/true, /*secret=*/false);
     nomad_.CreateVolume({"team", "zookeeper[0]"}, /*single_node=*/true, /*secret=*/true);
@@ -53,9 +58,11 @@ class NomadOperator {
     sim_.Run(calm);
     ExpectWaitsExplained();
     ExpectJobsRun();
+    if (dead_ != nullptr) nomad_.PowerOn(*dead_);
     while (!nomad_.jobs.empty()) nomad_.Stop(std::string(nomad_.jobs.begin()->first));
     sim_.Run(calm);
     if (sim_.failure().empty()) ExpectAllFree();
+    return failovers_;
   }
 
  private:
@@ -92,7 +99,7 @@ class NomadOperator {
       co_await async::Sleep(sim_.UpTo(absl::Seconds(50)));
       if (!sim_.faults) co_return;
       Nomad::Host& host = AnyOf(nomad_.hosts);
-      if (!host.listed || !broken_.insert(&host).second) continue;
+      if (!host.listed || !host.machine->powered() || !broken_.insert(&host).second) continue;
       co_await Break(host);
       broken_.erase(&host);
     }
@@ -107,16 +114,27 @@ class NomadOperator {
     }
     const bool dies = sim_.Percent(50);
     dies ? nomad_.PowerOff(host) : nomad_.CutOff(host, true);
-    co_await async::Sleep(sim_.UpTo(absl::Seconds(dies ? 40 : 80)));
-    if (dies && sim_.Percent(60)) {
+    const bool fails_over = fencing_ != Fencing::kNone;
+    co_await async::Sleep(sim_.UpTo(absl::Seconds(dies && !fails_over ? 40 : 80)));
+    if (fails_over && dies && dead_ == nullptr && sim_.Percent(30)) {
+      dead_ = &host;
+    } else if (dies && sim_.Percent(fails_over ? 20 : 60)) {
       nomad_.Purge(host);
       if (sim_.Percent(50)) nomad_.Collect();
       Nomad::Host& heir = nomad_.AddNode(absl::StrCat("n", nomad_.hosts.size()));
       heir.has_api = has_api_;
       sim_.Spawn(heir.machine->Misbehave());
     } else {
-      dies ? nomad_.PowerOn(host) : nomad_.CutOff(host, false);
+      host.machine->powered() ? nomad_.CutOff(host, false) : nomad_.PowerOn(host);
     }
+  }
+
+  async::Task<> SwitchOff(std::string name) {
+    Nomad::Host& host = *nomad_.FindHost(name);
+    if (!host.machine->powered() || fencing_ == Fencing::kFalseService) co_return;
+    nomad_.PowerOff(host);
+    co_await async::Sleep(sim_.UpTo(absl::Seconds(40)));
+    if (!host.machine->powered() && host.listed && &host != dead_) nomad_.PowerOn(host);
   }
 
   // By each shim to which the API has told the truth for long enough.
@@ -182,7 +200,9 @@ class NomadOperator {
     sim_.Run(absl::Seconds(10));
     for (const auto& [path, variable] : left) {
       const auto now = nomad_.variables.find(path);
-      if (const auto id = variable.items.find("volume_id"); id != variable.items.end()) {
+      if (variable.items.contains("proof") && variable.items.at("state") == "over") {
+        ++failovers_;
+      } else if (const auto id = variable.items.find("volume_id"); id != variable.items.end()) {
         sim_.Fail("the Variable " + path + " is left over", ExcuseToBlock(id->second));
       } else if (now != nomad_.variables.end() && now->second.index == variable.index) {
         sim_.Fail("the lease " + path + " is left over");
@@ -191,11 +211,14 @@ class NomadOperator {
   }
 
   Sim& sim_;
+  const Fencing fencing_;
   Storage storage_;
   Nomad nomad_;
   const bool has_api_;
   std::map<nomad::VolumeName, Nomad::Volume> originals_;
   std::set<const Nomad::Host*> broken_;
+  Nomad::Host* dead_ = nullptr;  // It stays off until its jobs should run elsewhere.
+  size_t failovers_ = 0;
 };
 
 Run UnderNomad(const core::Policy& policy, bool has_api = true) {
@@ -213,6 +236,31 @@ void ExpectCaught(const core::Repairs& repairs, const std::string& reason) {
 
 TEST(Nomad, EveryVolumeComesFree) { ExpectNoFailure(UnderNomad({}), 6'000'000, kCaps); }
 
+Run FailingOver(Fencing fencing, size_t* failovers = nullptr) {
+  return [=](Sim& sim) {
+    const size_t made = NomadOperator(sim, PolicyFor(fencing), /*has_api=*/true, fencing).Run();
+    if (failovers != nullptr) *failovers += made;
+  };
+}
+
+void ExpectFailovers(Fencing fencing) {
+  size_t failovers = 0;
+  ExpectNoFailure(FailingOver(fencing, &failovers), 3'000'000, kCaps);
+  std::cout << failovers << " failovers\n";
+  if (std::getenv("SEED") == nullptr) EXPECT_GT(failovers, 10);
+}
+
+TEST(Nomad, FailsOverByDetach) { ExpectFailovers(Fencing::kDetach); }
+TEST(Nomad, FailsOverByFenceService) { ExpectFailovers(Fencing::kService); }
+
+TEST(NomadWithout, DetachThatFences) {
+  sim::ExpectCaught(FailingOver(Fencing::kFalseDetach), FailingOver(Fencing::kDetach),
+                    "two writers");
+}
+TEST(NomadWithout, ServiceThatFences) {
+  sim::ExpectCaught(FailingOver(Fencing::kFalseService), FailingOver(Fencing::kService),
+                    "two writers|takes it from");
+}
 TEST(NomadWithout, Leases) {
   sim::ExpectCaught(UnderNomad({}, /*has_api=*/false), UnderNomad({}), "overlaps");
 }

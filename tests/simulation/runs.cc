@@ -50,6 +50,19 @@ void ExpectNoFailure(const Run& run, int64_t steps, const Caps& caps) {
   }
 }
 
+core::Policy PolicyFor(Fencing fencing) {
+  return {.failover_after = absl::Seconds(5),
+          .detach_fences = fencing == Fencing::kDetach || fencing == Fencing::kFalseDetach,
+          .has_fence_service = fencing == Fencing::kService || fencing == Fencing::kFalseService};
+}
+
+PluginKind AnyPlugin(Sim& sim, Fencing fencing) {
+  PluginKind kind = PluginKind::Any(sim);
+  kind.attaches = kind.attaches || PolicyFor(fencing).detach_fences;
+  kind.fences = fencing == Fencing::kDetach;
+  return kind;
+}
+
 void ExpectCaught(const Run& without, const Run& with, const std::string& reason) {
   for (uint64_t seed = 1; seed <= 3000; ++seed) {
     Sim broken(seed);

@@ -3,7 +3,8 @@
 #include <functional>
 #include <map>
 
-#include "models/sim.h"
+#include "core/model/policy.h"
+#include "models/storage.h"
 
 namespace shim::sim {
 
@@ -18,6 +19,11 @@ using Caps = std::map<std::string, int>;
 // goes wrong. SEED=N runs that one and prints its story; STEPS=N runs on from it, and with GO_ON=1
 // past failures. Prints how often each excuse was needed.
 void ExpectNoFailure(const Run& run, int64_t steps, const Caps& caps);
+
+// How the storage shuts a node out. With kFalse..., the shims are only told that it does.
+enum class Fencing { kNone, kDetach, kService, kFalseDetach, kFalseService };
+core::Policy PolicyFor(Fencing fencing);
+PluginKind AnyPlugin(Sim& sim, Fencing fencing);
 
 // Expects some seed to fail without a rule, for a reason that matches the regular expression, and
 // the same seed to pass with the rule and no excuse.

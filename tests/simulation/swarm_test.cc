@@ -20,15 +20,19 @@ const core::Segments kZone = {{"zone", "y"}};
 
 class Operator {
  public:
-  Operator(Sim& sim, const core::Policy& policy)
+  Operator(Sim& sim, const core::Policy& policy, Fencing fencing = Fencing::kNone)
       : sim_(sim),
-        storage_(sim, PluginKind::Any(sim)),
+        fencing_(fencing),
+        storage_(sim, AnyPlugin(sim, fencing)),
         old_scheduler_(sim.Percent(30)),
         swarm_(sim, storage_, {.old_scheduler = old_scheduler_, .policy = policy}),
-        steady_(sim.Percent(30)) {}
+        steady_(fencing == Fencing::kNone && sim.Percent(30)) {
+    storage_.switch_off = [this](const std::string& name) { sim_.Spawn(SwitchOff(name)); };
+  }
   ~Operator() { sim_.Stop(); }
 
-  void Run() {
+  // Gives the number of its failovers.
+  size_t Run() {
     storage_.zones = {{"a", {{"zone", "x"}}}, {"b", kZone}, {"c", kZone}, {"d", {{"zone", "z"}}}};
     for (const char* name : {"a", "b", "c", "d"}) swarm_.AddNode(name, /*manager=*/name[0] < 'c');
     swarm_.CreateVolume({.name = "db", .single_node = true, .sharing = Sharing::kNone});
@@ -61,13 +65,20 @@ class Operator {
     sim_.Run(absl::Minutes(4));
     sim_.faults = false;
     sim_.Run(absl::Minutes(3) + storage_.kind.backlog());
-    if (!sim_.failure().empty()) return;  // Time has stopped, perhaps with a shim down.
+    if (!sim_.failure().empty()) return 0;  // Time has stopped, perhaps with a shim down.
     ExpectTasksRun();
+    if (dead_ != nullptr) {
+      swarm_.PowerOn(*std::exchange(dead_, nullptr));
+      sim_.Run(absl::Minutes(3) + storage_.kind.backlog());
+      if (!sim_.failure().empty()) return 0;
+      ExpectTasksRun();
+    }
     ExpectWaitsExplained();
     ExpectCommandsDone();
     while (!own_.empty()) Remove(0);
     sim_.Run(absl::Minutes(6) + storage_.kind.backlog());
     if (sim_.failure().empty()) ExpectAllCreated();
+    return swarm_.failovers.size();
   }
 
  private:
@@ -141,7 +152,8 @@ class Operator {
       const auto runs_with_it = [&](const auto& entry) {
         const swarm::Task& task = entry.second;
         const swarm::Volume* volume = swarm_.FindVolume(task.mounts.front().volume_id);
-        return task.progress == Progress::kRunning && volume->csi_id == disk.csi_id &&
+        return task.progress == Progress::kRunning && volume != nullptr &&
+               volume->csi_id == disk.csi_id &&
                volume->On(task.node_id)->phase == swarm::Phase::kInUse;
       };
       if (truth.file_system < disk.size &&
@@ -212,7 +224,9 @@ class Operator {
       co_await async::Sleep(sim_.UpTo(absl::Seconds(50)));
       if (!sim_.faults) co_return;
       Swarm::Host& host = *std::next(swarm_.hosts.begin(), sim_.Below(swarm_.hosts.size()));
-      if (!host.listed || !broken_.insert(&host).second) continue;
+      if (!host.listed || &host == dead_ || !host.machine->powered() ||
+          !broken_.insert(&host).second)
+        continue;
       // `docker image prune -a` spares an image that a container has.
       if (sim_.Percent(20) && host.containers.empty()) host.has_image = false;
       if (host.node.manager && sim_.Percent(50)) {
@@ -238,8 +252,13 @@ class Operator {
       co_await async::Sleep(sim_.UpTo(absl::Seconds(12)));
       if (sim_.Percent(75)) ElectIfNeeded();
     }
-    co_await async::Sleep(sim_.UpTo(absl::Seconds(30)));
-    if (dies && !host.node.manager && swarm_.HasLeader() && sim_.Percent(60)) {
+    const bool fails_over = fencing_ != Fencing::kNone;
+    co_await async::Sleep(sim_.UpTo(absl::Seconds(fails_over ? 60 : 30)));
+    if (fails_over && dies && !host.node.manager && dead_ == nullptr && sim_.Percent(30)) {
+      dead_ = &host;
+      co_return;
+    }
+    if (dies && !host.node.manager && swarm_.HasLeader() && sim_.Percent(fails_over ? 20 : 60)) {
       swarm_.RemoveNode(host);
       const std::string name = swarm_.NewId("n");
       storage_.zones[name] = storage_.zones[host.node.name];
@@ -249,6 +268,21 @@ class Operator {
     dies ? swarm_.PowerOn(host)
          : (cut_off ? swarm_.CutOff(host, false) : swarm_.Pause(host, false));
     &host == swarm_.leader ? swarm_.Elect(host) : ElectIfNeeded();
+  }
+
+  async::Task<> SwitchOff(std::string name) {
+    Swarm::Host* host = swarm_.FindHost("id-" + name);
+    if (host == nullptr || !host->machine->powered() || fencing_ == Fencing::kFalseService)
+      co_return;
+    swarm_.PowerOff(*host);
+    co_await async::Sleep(sim_.UpTo(absl::Seconds(40)));
+    swarm_.PowerOn(*host);
+    host == swarm_.leader && host->reachable() ? swarm_.Elect(*host) : ElectIfNeeded();
+  }
+
+  // A task on the dead node reads as it last did.
+  bool IsLive(const swarm::Task& task) const {
+    return dead_ == nullptr || task.node_id != dead_->node.id;
   }
 
   void ElectIfNeeded() {
@@ -265,17 +299,23 @@ class Operator {
     std::set<std::string> running;
     std::set<std::pair<std::string, std::string>> leaving;
     for (const auto& [id, task] : swarm_.tasks) {
-      if (task.progress != Progress::kRunning || task.holder) continue;
+      if (task.progress != Progress::kRunning || task.holder || !IsLive(task)) continue;
       const swarm::Mount& mount = task.mounts.front();
       running.insert(mount.source);
       // The guard keeps the volume for a task that runs, and Swarm then starts no other there.
-      const swarm::Publication* there = swarm_.FindVolume(mount.volume_id)->On(task.node_id);
+      const swarm::Volume* volume = swarm_.FindVolume(mount.volume_id);
+      if (volume == nullptr) return sim_.Fail(id + " runs on with a record that is removed");
+      const swarm::Publication* there = volume->On(task.node_id);
       if (there != nullptr && there->phase == swarm::Phase::kUnmounting)
         leaving.emplace(mount.source, task.node_id);
     }
     for (const auto& [id, task] : swarm_.tasks) {
       const std::string& source = task.mounts.front().source;
+      // A detach is no proof for a volume that several nodes can have.
+      const bool waits_for_node =
+          dead_ != nullptr && fencing_ != Fencing::kService && source == "feed";
       if (task.holder || task.progress >= Progress::kRunning || source == "broken" ||
+          !IsLive(task) || waits_for_node ||
           (source != "shared" && (running.contains(source) || IsCrowded(source)))) {
         continue;
       }
@@ -292,7 +332,9 @@ class Operator {
     std::set<std::string> nodes;
     for (const auto& [id, task] : swarm_.tasks) {
       const swarm::Mount& mount = task.mounts.front();
-      if (mount.source != name || task.holder || task.progress != Progress::kAssigned) continue;
+      if (mount.source != name || task.holder || task.progress != Progress::kAssigned ||
+          !IsLive(task))
+        continue;
       const Sharing sharing = swarm_.FindVolume(mount.volume_id)->sharing;
       const bool alone =
           sharing == Sharing::kNone || (sharing == Sharing::kOneWriter && mount.writes);
@@ -336,6 +378,9 @@ class Operator {
   void ExpectAllCreated() {
     for (const auto& [id, service] : swarm_.services) sim_.Fail(service.spec.name + " is left");
     for (const auto& [id, query] : swarm_.queries) sim_.Fail(id + " is left");
+    for (const auto& [id, failover] : swarm_.failovers) {
+      if (!failover.over()) sim_.Fail(id + " is not over", ExcuseToBlock(failover.volume_id));
+    }
     for (const auto& [id, saved] : swarm_.saved)
       sim_.Fail("the saved record of " + saved.name + " is left");
     for (const std::string& disk : kept_) {
@@ -358,6 +403,7 @@ class Operator {
   }
 
   Sim& sim_;
+  const Fencing fencing_;
   Storage storage_;
   const bool old_scheduler_;
   Swarm swarm_;
@@ -365,6 +411,7 @@ class Operator {
   std::map<std::string, std::string> csi_ids_;
   std::vector<std::string> own_;
   std::set<const Swarm::Host*> broken_;
+  Swarm::Host* dead_ = nullptr;  // It stays off until its tasks should run elsewhere.
   std::set<std::string> kept_;
   std::string restoring_;
 };
@@ -384,6 +431,31 @@ void ExpectCaught(const core::Repairs& repairs, const std::string& reason) {
 
 TEST(Swarm, EveryVolumeReturnsToCreated) { ExpectNoFailure(Operating({}), 2'000'000, kCaps); }
 
+Run FailingOver(Fencing fencing, size_t* failovers = nullptr) {
+  return [=](Sim& sim) {
+    const size_t made = Operator(sim, PolicyFor(fencing), fencing).Run();
+    if (failovers != nullptr) *failovers += made;
+  };
+}
+
+void ExpectFailovers(Fencing fencing) {
+  size_t failovers = 0;
+  ExpectNoFailure(FailingOver(fencing, &failovers), 1'500'000, kCaps);
+  std::cout << failovers << " failovers\n";
+  if (std::getenv("SEED") == nullptr) EXPECT_GT(failovers, 20);
+}
+
+TEST(Swarm, FailsOverByDetach) { ExpectFailovers(Fencing::kDetach); }
+TEST(Swarm, FailsOverByFenceService) { ExpectFailovers(Fencing::kService); }
+
+TEST(SwarmWithout, DetachThatFences) {
+  sim::ExpectCaught(FailingOver(Fencing::kFalseDetach), FailingOver(Fencing::kDetach),
+                    "two writers");
+}
+TEST(SwarmWithout, ServiceThatFences) {
+  sim::ExpectCaught(FailingOver(Fencing::kFalseService), FailingOver(Fencing::kService),
+                    "two writers|takes it from");
+}
 TEST(SwarmWithout, Unstage) { ExpectCaught({.unstage = kOff}, "out of order"); }
 TEST(SwarmWithout, Detach) { ExpectCaught({.detach = kOff}, "still in use|but attached"); }
 TEST(SwarmWithout, Attach) { ExpectCaught({.attach = kOff}, "never runs"); }

@@ -42,6 +42,8 @@ std::string Summary(const Plugin& plugin, const api::Explanation& explanation) {
   const api::Volume& volume = explanation.volume();
   if (volume.volume_id().empty()) return "has not been created yet";
   if (const api::Claim* old = LeftBehind(volume)) {
+    if (const api::Node* node = plugin.FindNode(old->node()); node != nullptr && !node->up())
+      return "is wanted on another node, but is still on " + old->node() + ", which is down";
     return "is wanted on another node, but is still " + old->phase() + " on " + old->node();
   }
   if (const api::User* user = FirstStarted(explanation)) {

@@ -14,7 +14,8 @@ absl::Status ControllerCapabilities(const Scene& scene, const pb::ControllerGetC
                                     pb::ControllerGetCapabilitiesResponse& answer) {
   using Rpc = pb::ControllerServiceCapability::RPC;
   std::vector types = {Rpc::CREATE_DELETE_VOLUME, Rpc::LIST_VOLUMES};
-  if (!scene.options.no_attach) types.push_back(Rpc::PUBLISH_UNPUBLISH_VOLUME);
+  if (!scene.options.no_attach)
+    types.insert(types.end(), {Rpc::PUBLISH_UNPUBLISH_VOLUME, Rpc::LIST_VOLUMES_PUBLISHED_NODES});
   if (!scene.options.basic)
     types.insert(types.end(), {Rpc::CREATE_DELETE_SNAPSHOT, Rpc::CLONE_VOLUME, Rpc::EXPAND_VOLUME});
   for (const Rpc::Type type : types) answer.add_capabilities()->mutable_rpc()->set_type(type);
@@ -206,7 +207,10 @@ absl::Status ListVolumes(const Scene& scene, const pb::ListVolumesRequest& reque
       answer.set_next_token(id);
       break;
     }
-    Describe(*volume, *answer.add_entries()->mutable_volume());
+    pb::ListVolumesResponse::Entry& entry = *answer.add_entries();
+    Describe(*volume, *entry.mutable_volume());
+    for (const auto& [node, attachment] : volume->attachments)
+      entry.mutable_status()->add_published_node_ids(node);
   }
   return absl::OkStatus();
 }

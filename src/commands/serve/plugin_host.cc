@@ -187,6 +187,14 @@ async::Future<absl::Status> PluginHost::MakeReadOnly(const std::string& path) {
   return Begin(executor_, OnOwnThread(path, make));
 }
 
+async::Future<absl::Status> PluginHost::ShutDownFileSystem(const std::string& path) {
+  const auto shut_down = [process = process_, path] {
+    if (process->Entry().empty()) return absl::UnavailableError("the plugin cannot be seen");
+    return os::ShutDownFileSystem(process->Reach(path));
+  };
+  return Begin(executor_, OnOwnThread(path, shut_down));
+}
+
 async::Future<absl::Status> PluginHost::MakeVolatileLink(const std::string& link,
                                                          const std::string& target) {
   const auto make = [process = process_, link, target] {

@@ -29,6 +29,7 @@ class PluginHost : public core::Host {
   async::Future<absl::Status> RemoveFolder(const std::string& path) override;
   async::Future<absl::Status> CheckFileSystem(const std::string& path) override;
   async::Future<absl::Status> MakeReadOnly(const std::string& path) override;
+  async::Future<absl::Status> ShutDownFileSystem(const std::string& path) override;
   async::Future<absl::Status> MakeVolatileLink(const std::string& link,
                                                const std::string& target) override;
   async::Future<absl::Status> RemoveVolatileLink(const std::string& link,

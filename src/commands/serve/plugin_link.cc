@@ -124,20 +124,20 @@ async::Future<absl::StatusOr<core::Segments>> PluginLink::NodeTopology() {
   return *node_topology_;
 }
 
-async::Future<absl::StatusOr<std::set<std::string>>> PluginLink::ListVolumes() {
+async::Future<absl::StatusOr<core::StoredVolumes>> PluginLink::ListVolumes() {
   return Begin(executor_, AskVolumes());
 }
 
-async::Task<absl::StatusOr<std::set<std::string>>> PluginLink::AskVolumes() {
-  std::set<std::string> ids;
-  const auto add_page = [&ids](const std::string& body) { return csi::ReadVolumeList(body, ids); };
+async::Task<absl::StatusOr<core::StoredVolumes>> PluginLink::AskVolumes() {
+  core::StoredVolumes volumes;
+  const auto add_page = [&](const std::string& body) { return csi::ReadVolumeList(body, volumes); };
   std::set<std::string> pages;
   absl::StatusOr<std::string> page = "";
   while (pages.insert(*page).second) {
     page = co_await Ask("ListVolumes", add_page, csi::ListVolumesRequest(*page));
     if (!page.ok()) co_return page.status();
   }
-  co_return ids;
+  co_return volumes;
 }
 
 async::Future<core::VolumeStats> PluginLink::Stats(const std::string& volume_id,

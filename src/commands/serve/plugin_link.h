@@ -21,7 +21,7 @@ class PluginLink : public core::Plugin {
   async::Future<absl::StatusOr<std::string>> NodeId() override;
   async::Future<absl::StatusOr<core::Segments>> NodeTopology() override;
   void ChangeNodeInfo() override { router_.ChangeNodeInfo(); }
-  async::Future<absl::StatusOr<std::set<std::string>>> ListVolumes() override;
+  async::Future<absl::StatusOr<core::StoredVolumes>> ListVolumes() override;
   async::Future<core::VolumeStats> Stats(const std::string& volume_id, const std::string& path,
                                          const std::string& staging_path) override;
 
@@ -39,7 +39,7 @@ class PluginLink : public core::Plugin {
   auto Ask(const char* method, Read read, std::string body = "")
       -> async::Task<decltype(read(body))>;
   async::Task<absl::StatusOr<core::PluginFacts>> AskFacts();
-  async::Task<absl::StatusOr<std::set<std::string>>> AskVolumes();
+  async::Task<absl::StatusOr<core::StoredVolumes>> AskVolumes();
   async::Task<core::VolumeStats> AskStats(std::string request);
 
   async::Executor& executor_;

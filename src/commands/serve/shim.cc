@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "commands/serve/engines.h"
+#include "commands/serve/fence_client.h"
 #include "commands/serve/plugin_link.h"
 #include "commands/serve/router.h"
 #include "commands/serve/slow_start.h"
@@ -180,8 +181,9 @@ class Shim {
     if (HasFlag(launch_.plugin_command, owners_flag)) owners_flag.clear();
     translator_.SetDefaults(csi::ParseOptions(settings_.volume).value_or(csi::Options()),
                             under_swarm_);
-    core_.emplace(core::World{loop_.executor(), link_, host_, *ledger_, events_}, settings_.policy,
-                  EngineFor(settings_, loop_, keyring_), std::bind_front(&Shim::Annotate, this));
+    core_.emplace(core::World{loop_.executor(), link_, host_, *ledger_, events_, fence_},
+                  settings_.policy, EngineFor(settings_, loop_, keyring_),
+                  std::bind_front(&Shim::Annotate, this));
     if (launch_.bad_file) Notice("settings", launch_.bad_file->text);
     Notice("start", absl::StrCat("serving ", plugin_name.empty() ? "the plugin" : plugin_name,
                                  " on ", settings_.listen, ", with the profile ",
@@ -273,6 +275,7 @@ class Shim {
   PluginLink link_{loop_.executor(), router_, translator_, host_,
                    [this](const std::string& volume_id) { return NamesOf(volume_id); }};
   SlowStart slow_start_{loop_, settings_.state_dir, [this] { return router_.IsPastProbes(); }};
+  FenceClient fence_{loop_, settings_.fence_url};
   std::optional<core::Core> core_;
   std::optional<admin::Server> admin_;  // From when the engine's socket is there.
   absl::StatusOr<std::unique_ptr<metrics::Server>> metrics_{nullptr};

@@ -1,5 +1,6 @@
 #include "commands/wrap/recipe.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include "commands/wrap/image.h"
@@ -57,6 +58,17 @@ absl::StatusOr<config::Settings> GivenSettings(const Options& options) {
 
 absl::Status AddOptions(const Options& options, Recipe& recipe) {
   ASSIGN_OR_RETURN(const config::Settings settings, GivenSettings(options));
+  // It may also come from a file that the plugin only mounts, which stays on its host.
+  const auto presets_it = [](const std::string& setting) {
+    return setting.starts_with(config::VariableOf("fence-url") + "=");
+  };
+  if (!settings.fence_url.PossibleSecrets().empty() &&
+      (!options.config_file.empty() || std::ranges::any_of(options.settings, presets_it))) {
+    return absl::InvalidArgumentError(
+        "fence-url may hold a token or a password, which would become part of the plugin. Give it "
+        "to `docker plugin set`, or put it into a settings file that the plugin mounts from its "
+        "host");
+  }
   if (!settings.profile.empty()) recipe.profile = settings.profile;
   recipe.docker_socket = options.docker_socket.value_or(recipe.docker_socket);
   if (!options.config_file.empty()) {

@@ -34,12 +34,12 @@ inline Answer TryAgain(Code code) {
 
 // A detach that is about to be sent.
 struct Detach {
-  enum class Asker { kEngine, kShim, kOperator };
+  enum class Asker { kEngine, kShim, kOperator, kFailover };
 
   Asker asker = Asker::kEngine;
   std::string volume_id;
   std::string node_id;
-  std::string node_gone;  // As in ReleaseRequest.
+  std::string node_gone;  // As in ReleaseRequest. A failover gives the engine's ID.
 };
 
 // What the operator's `release` may undo.

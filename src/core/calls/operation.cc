@@ -96,6 +96,15 @@ async::Task<> Operation::WaitFor(const KeyedQueue::Ticket& ticket, std::string w
   queued = false;
 }
 
+async::Task<> Operation::StandAside(absl::Duration time) {
+  const std::string what = waits_for;
+  tickets_.clear();
+  co_await WaitUntil(table_.ledger_.Now() + time, what);
+  Join(request);
+  co_await Wait();
+  waits_for = what;
+}
+
 async::Task<> Operation::WaitUntil(absl::Time time, std::string what) {
   waits_for = std::move(what);
   while (table_.ledger_.Now() < time && !IsUnwanted())

@@ -60,6 +60,8 @@ class Operation {
   async::Task<> Wait();
   async::Task<> WaitFor(const KeyedQueue::Ticket& ticket, std::string what);
   async::Task<> WaitUntil(absl::Time time, std::string what);
+  // Lets other calls on its volume go first for that long, as it waits for one of them.
+  async::Task<> StandAside(absl::Duration time);
   void Wake() { wake_.Notify(); }
 
   const std::list<KeyedQueue::Ticket>& tickets() const { return tickets_; }

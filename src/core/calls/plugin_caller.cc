@@ -3,6 +3,7 @@
 #include "core/calls/forced.h"
 #include "core/ledger/creation_change.h"
 #include "core/ledger/step_change.h"
+#include "core/model/failover.h"
 #include "core/ports/plugin.h"
 #include "lib/base/text.h"
 
@@ -52,6 +53,10 @@ Detach DetachOf(const Operation& operation, const Request& request, const SendOp
     return {Detach::Asker::kOperator, request.volume_id, request.node_id,
             options.release->node_gone};
   }
+  if (options.failover != nullptr) {
+    return {Detach::Asker::kFailover, request.volume_id, request.node_id,
+            options.failover->node_id};
+  }
   const bool forwarded = operation.origin == Origin::kEngine &&
                          operation.request.method == Method::kDetach && options.why.cause.empty();
   return {forwarded ? Detach::Asker::kEngine : Detach::Asker::kShim, request.volume_id,
@@ -87,7 +92,7 @@ async::Task<Answer> PluginCaller::SendWith(Operation& operation, Request request
   if (request.method == Method::kDetach && !operation.IsUnwanted()) {
     const Detach detach = DetachOf(operation, request, options);
     answer = co_await PassGate(operation, request, detach);
-    mounted_on = engine_->StillMountedOn(detach);
+    if (options.failover == nullptr) mounted_on = engine_->StillMountedOn(detach);
   }
   if (!answer && (operation.IsUnwanted() || (options.wanted && !options.wanted()))) {
     answer = {.code = Code::kCancelled,

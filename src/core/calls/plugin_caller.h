@@ -7,11 +7,14 @@
 
 namespace shim::core {
 
+struct Failover;
+
 struct SendOptions {
   Reason why;  // Empty for the engine's own call.
   // Asked just before the call is sent. Not for detaches, which the gate decides.
   std::function<bool()> wanted;
   const ReleaseRequest* release = nullptr;  // Set if the operator asks for it.
+  const Failover* failover = nullptr;       // Set if it is that one's detach.
 };
 
 // The one way to the plugin.

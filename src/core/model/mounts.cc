@@ -95,6 +95,26 @@ bool IsMounted(const MountTable& table, const std::string& path) {
   });
 }
 
+std::optional<std::string> OwnFileSystem(const MountTable& table,
+                                         const std::set<std::string>& paths) {
+  const Covered covered(table);
+  const Mount* whole = nullptr;
+  std::set<std::string> own;
+  for (const Mount& mount : table) {
+    if (!paths.contains(mount.path)) continue;
+    own.insert(covered(mount));
+    // The kernel gives the major number 0 to file systems without a device.
+    if (mount.root == "/" && !mount.device.starts_with("0:")) whole = &mount;
+  }
+  const auto is_anothers = [&](const Mount& mount) {
+    return mount.path == whole->path
+               ? mount.device != whole->device
+               : mount.device == whole->device && !own.contains(covered(mount));
+  };
+  if (whole == nullptr || std::ranges::any_of(table, is_anothers)) return std::nullopt;
+  return whole->path;
+}
+
 std::vector<std::string> PathLayout::BasesOf(const std::string& staging_path) const {
   const std::string folder = "/" + std::string(stagings) + "/";
   const size_t tail = Layout{.components = tail_components}.Tail(staging_path).size();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -31,5 +32,9 @@ std::vector<std::string> PublishesOf(const MountTable& table,
                                      const std::vector<PathLayout>& layouts,
                                      const std::string& staging_path,
                                      const std::set<std::string>& foreign);
+
+// One of `paths` at which the whole of a disk is mounted that is mounted nowhere else.
+std::optional<std::string> OwnFileSystem(const MountTable& table,
+                                         const std::set<std::string>& paths);
 
 }  // namespace shim::core

@@ -76,7 +76,11 @@ struct Policy {
   absl::Duration settle_time = absl::Minutes(1);
   // How long a stage that nobody waits for is kept for the engine's retry.
   absl::Duration abandon_time = absl::Seconds(10);
-  // A node that has been down this long counts as gone. Never, unless it is set.
+  // See failover/prospect.h.
+  std::optional<absl::Duration> failover_after = absl::Seconds(30);
+  bool detach_fences = false;
+  bool has_fence_service = false;
+  // A node that has been down this long is taken to write no more. Never, unless it is set.
   std::optional<absl::Duration> node_gone_after;
   // Nomad's own detach from a node that is not ready waits until that node is back or gone.
   bool hold_down_node_detach = true;

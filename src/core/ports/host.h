@@ -32,6 +32,9 @@ class Host {
   // Makes the mount at `path` read-only, also where it has propagated to.
   virtual async::Future<absl::Status> MakeReadOnly(const std::string& path) = 0;
 
+  // Stops all reading and writing of the file system at `path`, and discards what it has cached.
+  virtual async::Future<absl::Status> ShutDownFileSystem(const std::string& path) = 0;
+
   // Mounts an empty file system on the parent of `target`, and makes `link` point to `target`.
   // Whatever then unmounts that file system leaves the link dangling. It fails if `link` is a
   // folder that is in use.

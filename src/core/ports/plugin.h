@@ -24,7 +24,11 @@ struct PluginFacts {
   bool controller_expands = false;
   bool node_expands = false;
   bool expands_offline_only = false;
+  bool lists_nodes = false;  // In ListVolumes.
 };
+
+// The IDs of all volumes in the storage, each with the nodes that the plugin has it attached to.
+using StoredVolumes = std::map<std::string, std::set<std::string>>;
 
 class Plugin {
  public:
@@ -38,8 +42,7 @@ class Plugin {
   // The engine's next NodeGetInfo gets another limit of volumes than its last one did.
   virtual void ChangeNodeInfo() = 0;
 
-  // The IDs of all volumes in the storage.
-  virtual async::Future<absl::StatusOr<std::set<std::string>>> ListVolumes() = 0;
+  virtual async::Future<absl::StatusOr<StoredVolumes>> ListVolumes() = 0;
   // Of that mount. It says so if the plugin lacks the call, or fails it.
   virtual async::Future<VolumeStats> Stats(const std::string& volume_id, const std::string& path,
                                            const std::string& staging_path) = 0;

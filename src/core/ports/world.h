@@ -11,6 +11,7 @@ class Plugin;
 class Host;
 class LedgerStorage;
 class Trace;
+class FenceService;
 
 struct World {
   async::Executor& executor;
@@ -18,6 +19,7 @@ struct World {
   Host& host;
   LedgerStorage& storage;
   Trace& trace;
+  FenceService& fence_service;
 };
 
 }  // namespace shim::core

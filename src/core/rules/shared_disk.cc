@@ -40,14 +40,14 @@ async::Task<Answer> SharedDiskGuard::SendUnlessNameTaken(Operation& operation,
                                                          const Request& request) {
   if (!policy_.names_are_shared) co_return co_await caller_.Send(operation, request);
   if (!older_disks_.contains(request.name)) {
-    absl::StatusOr<std::set<std::string>> disks = co_await plugin_.ListVolumes();
+    absl::StatusOr<StoredVolumes> disks = co_await plugin_.ListVolumes();
     if (!disks.ok()) {
       co_return CannotCheck(
           request, "not created until it is known that no other cluster has a disk of this name",
           disks.status());
     }
-    std::erase_if(*disks, [&](const std::string& id) {
-      const Volume* own = ledger_.Find(id);
+    std::erase_if(*disks, [&](const auto& disk) {
+      const Volume* own = ledger_.Find(disk.first);
       return own != nullptr && own->name == request.name;
     });
     older_disks_[request.name] = *std::move(disks);

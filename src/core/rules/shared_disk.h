@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/calls/plugin_caller.h"
+#include "core/ports/plugin.h"
 
 namespace shim::core {
 
@@ -35,7 +36,7 @@ class SharedDiskGuard {
   const std::unique_ptr<Engine>& engine_;
   std::map<std::string, Context> copying_;  // By name: the options of the copies under way.
   // By names-are-shared: the storage's disks before a create of that name whose outcome is open.
-  std::map<std::string, std::set<std::string>> older_disks_;
+  std::map<std::string, StoredVolumes> older_disks_;
 };
 
 }  // namespace shim::core

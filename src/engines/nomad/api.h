@@ -83,6 +83,8 @@ struct Volume {
   bool claimed = false;
   bool one_writer = false;  // By the access mode of its claims.
   std::string plugin;
+  bool single_node = false;  // Likewise.
+  bool has_topology = false;
 
   // Only from ReadVolume.
   std::vector<Allocation> claims;
@@ -198,6 +200,8 @@ class Api {
   virtual Done Deregister(const VolumeName& name, bool force) = 0;
   // Has the scheduler look again at each job that is blocked in the namespace.
   virtual Done EvaluateBlocked(const std::string& space) = 0;
+  // Has it replace the job's failed allocations now, without their delay.
+  virtual Done Reschedule(const JobName& job) = 0;
 };
 
 }  // namespace shim::nomad

@@ -11,6 +11,7 @@
 #include "engines/nomad/controller/release.h"
 #include "engines/nomad/explain/report.h"
 #include "engines/nomad/explain/waits.h"
+#include "engines/nomad/failover/attach_guard.h"
 #include "engines/nomad/node/drain.h"
 #include "engines/nomad/node/mount_guard.h"
 #include "engines/nomad/node/node_calls.h"
@@ -56,10 +57,15 @@ class NomadEngine : public core::GenericEngine {
   }
 
   async::Task<Answer> Handle(core::Operation& operation, core::Request request) override {
-    if (request.method == Method::kAttach)
+    if (request.method == Method::kAttach) {
+      const absl::Status admitted = co_await attach_guard_.Admit(operation);
+      if (!admitted.ok())
+        co_return core_.tracer.Refused(request, admitted.code(), {"guard", base::Why(admitted)});
       co_return co_await Attach(link_, watcher_, core_.attaches, operation, request);
+    }
     if (request.method == Method::kDetach)
-      co_return co_await Detach(link_, watcher_, guard_, core_.attaches, operation, request);
+      co_return co_await Detach(link_, watcher_, guard_, outages_, core_.attaches, operation,
+                                request);
     if (core::IsNodeCall(request.method)) co_return co_await HandleOnNode(operation, request);
     const Answer answer = co_await GenericEngine::Handle(operation, request);
     if (request.method == Method::kDelete && answer.ok() && reconciler_)
@@ -142,8 +148,8 @@ class NomadEngine : public core::GenericEngine {
     report.driver = link_.deployment.plugin;
     for (core::Notice& notice : link_.Notices()) report.notices.push_back(std::move(notice));
     if (reconciler_) {
-      DescribeCluster(link_, watcher_, *reconciler_, report);
-      DescribeWaits(link_, watcher_, waiters_, report);
+      DescribeCluster(link_, watcher_, *reconciler_, outages_, report);
+      DescribeWaits(link_, watcher_, waiters_, outages_, report);
     }
     report.node_only = link_.deployment.role == Deployment::Role::kNode;
     DescribeMounts(report);
@@ -161,6 +167,7 @@ class NomadEngine : public core::GenericEngine {
 
   async::Task<absl::Status> Released(core::ReleaseRequest release) override {
     if (link_.deployment.role == Deployment::Role::kNode) co_return absl::OkStatus();
+    co_await failovers_.NoteReleased(release);
     co_return co_await EndClaims(link_, watcher_, core_.attaches, release);
   }
 
@@ -174,6 +181,7 @@ class NomadEngine : public core::GenericEngine {
     } else if (core_.ledger.Find(request.volume_id, core::Level::kPublished, request.target_path) !=
                nullptr) {
       node_.users().Keep(request.volume_id, request.target_path);
+      co_await node_.CatchUp(operation);
     }
     std::optional<Answer> answer = co_await node_calls_.Prepare(operation, request);
     if (!answer) answer = co_await GenericEngine::Handle(operation, request);
@@ -191,7 +199,7 @@ class NomadEngine : public core::GenericEngine {
     // A task without a container learns its role from the API, with its ID.
     if (link_.deployment.role == Deployment::Role::kNode) co_return;
     link_.attaches = facts->controller && facts->attaches;
-    reconciler_.emplace(link_, watcher_, core_.attaches);
+    reconciler_.emplace(link_, watcher_, core_.attaches, failovers_);
     link_.Spawn(watcher_.Run());
     link_.Spawn(reconciler_->Run());
     link_.Spawn(StandBy(link_, watcher_, *reconciler_, core_.attaches));
@@ -276,6 +284,9 @@ class NomadEngine : public core::GenericEngine {
   const MountGuard mount_guard_{link_, watcher_, node_, [this] { return AskForOwnTask(); }};
   Drain drain_{link_, core_.ledger, core_.host, node_};
   Waiters waiters_{link_, watcher_};
+  Outages outages_{link_, watcher_, waiters_};
+  Failovers failovers_{core_, link_, watcher_, outages_};
+  const AttachGuard attach_guard_{link_, watcher_, outages_};
   std::optional<Reconciler> reconciler_;  // Once the plugin's ID is known; never on a node plugin.
 };
 

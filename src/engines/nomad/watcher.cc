@@ -30,6 +30,12 @@ bool CarryOver(const VolumeState& before, const std::map<std::string, Allocation
   return true;
 }
 
+const Volume* Earlier(const ClusterView& view, const Volume& volume) {
+  const std::vector<Volume>& known = view.Of(volume.csi_id).registrations;
+  const auto same = std::ranges::find(known, volume.name, &Volume::name);
+  return same == known.end() ? nullptr : &*same;
+}
+
 }  // namespace
 
 async::Task<> Watcher::Run() {
@@ -48,7 +54,7 @@ bool Watcher::IsFresh() const {
 }
 
 Membership Watcher::MembershipOf(const Nodes& nodes, const std::string& declared_gone) const {
-  return {nodes, link_.Now(), link_.policy.node_gone_after, declared_gone};
+  return {nodes, link_.Now(), declared_gone};
 }
 
 async::Task<absl::Status> Watcher::Poll() {
@@ -63,6 +69,11 @@ async::Task<absl::Status> Watcher::Poll() {
     if (IsOwn(volume.name)) {
       view->own_volumes.push_back(volume.name);
     } else {
+      // Nomad forgets the access mode with the last claim, which may end before the mount does.
+      if (const Volume* before = volume.claimed ? nullptr : Earlier(*view_, volume)) {
+        volume.one_writer = before->one_writer;
+        volume.single_node = before->single_node;
+      }
       VolumeState& state = view->volumes[volume.csi_id];
       state.registrations.push_back(std::move(volume));
     }
@@ -203,6 +214,10 @@ async::Task<absl::Status> Watcher::AddRecords(ClusterView& view) {
   const auto mounts =
       co_await ReadRecords(link_.paths().Mounts(), &VolumeState::mounts, DecodeMount);
   if (!mounts.ok()) co_return mounts.status();
+  const auto failovers =
+      co_await ReadRecords(link_.paths().Failovers(), &VolumeState::failovers, DecodeFailover);
+  if (!failovers.ok()) co_return failovers.status();
+  for (const StoredFailover& one : *failovers) view.volumes[one.volume_id].failovers.push_back(one);
   for (const Attachment& one : *attachments) view.volumes[one.volume_id].attachments.push_back(one);
   for (const Mount& one : *mounts) view.volumes[one.volume_id].mounts.push_back(one);
   view.has_records = true;

@@ -5,7 +5,7 @@
 
 namespace shim::nomad {
 
-// Follows Nomad's state with five lists a poll, and reads only what has changed. The view says
+// Follows Nomad's state with six lists a poll, and reads only what has changed. The view says
 // where to look; whatever takes a volume from a node asks afresh first.
 //
 // It never uses the event stream: before Nomad 1.11.1, sending a volume there erases its secrets.

@@ -26,7 +26,8 @@ struct Sentinel {
 struct Nudge {};
 
 // What the shim keeps in a swarm.
-using OwnObject = std::variant<NewHolder, Query, Sentinel, Nudge, Disk, VolumeSnapshot, Handover>;
+using OwnObject =
+    std::variant<NewHolder, Query, Sentinel, Nudge, Disk, VolumeSnapshot, Handover, core::Failover>;
 
 // Of a volume, only Swarm's record is removed: the plugin is not called.
 enum class Kind { kService, kConfig, kVolume };
@@ -75,6 +76,9 @@ class Api {
   virtual Done Steer(const Service& service, const std::set<std::string>& avoided) = 0;
   // An update that changes nothing.
   virtual Done TouchNode(const std::string& id) = 0;
+  // Pauses it with a label that says so, or undoes that. It fails if the node has changed since it
+  // was read.
+  virtual Done PauseNode(const Node& node, bool paused) = 0;
 
   // NOT_FOUND until the worker has answered in a format that this shim knows.
   virtual Reply<NodeAnswer> ReadAnswer(const std::string& service_id) = 0;

@@ -8,6 +8,8 @@
 #include "engines/swarm/calls/node_calls.h"
 #include "engines/swarm/calls/volume_calls.h"
 #include "engines/swarm/explain/report.h"
+#include "engines/swarm/failover/failovers.h"
+#include "engines/swarm/failover/old_mounts.h"
 #include "engines/swarm/repairs/detaches.h"
 #include "engines/swarm/repairs/release.h"
 #include "engines/swarm/state/notes.h"
@@ -43,7 +45,9 @@ class SwarmEngine final : public core::GenericEngine {
               absl::Duration watch_interval)
       : GenericEngine(services, TraitsFor(services.policy)),
         api_(std::move(api)),
-        watcher_(api_ ? std::make_unique<Watcher>(services, *api_, watch_interval) : nullptr) {}
+        watcher_(api_ ? std::make_unique<Watcher>(services, *api_, watch_interval) : nullptr) {
+    if (watcher_) watcher_->on_requests = std::bind_front(&OldMounts::Reconcile, &old_mounts_);
+  }
 
   async::Task<std::optional<Answer>> Precheck(const Request& request) override {
     if (watcher_ && !IsNodeCall(request.method)) watcher_->Connected();
@@ -100,6 +104,8 @@ class SwarmEngine final : public core::GenericEngine {
                                         const core::Detach& detach) override {
     if (detach.asker == core::Detach::Asker::kEngine && IsFromFormerLeader(operation))
       co_return absl::UnavailableError("it has waited, and this node is no longer known to lead");
+    if (detach.asker == core::Detach::Asker::kFailover)
+      co_return co_await CheckStillDown(*api_, detach.node_gone, std::nullopt);
     if (detach.asker != core::Detach::Asker::kShim)
       co_return co_await GenericEngine::CheckDetach(operation, detach);
     if (!watcher_) co_return absl::UnavailableError("there is no Docker API to ask");
@@ -218,7 +224,9 @@ class SwarmEngine final : public core::GenericEngine {
     core::Ledger& ledger = core_.ledger;
     if (watcher_) watcher_->Hurry();
     if (release.node_gone.empty()) co_return absl::OkStatus();
-    if (const ClusterView* view = watcher_ ? watcher_->view().get() : nullptr) {
+    if (const std::shared_ptr<const ClusterView> view = watcher_ ? watcher_->view() : nullptr) {
+      if (FailoverNamed(*view, release).first != nullptr)
+        co_return co_await AskForFailover(ledger, *watcher_, release);
       NoteSettled(ledger, *view, {release.volume_id, GoneCsiNode(ledger, *view, release), true});
     } else {
       kNamelessSettled.Set(ledger, release.volume_id);
@@ -287,6 +295,7 @@ class SwarmEngine final : public core::GenericEngine {
   const VolumeCalls volume_calls_{core_, watcher_.get(), provisioning_.get()};
   const AttachCalls attach_calls_{core_, watcher_.get()};
   NodeCalls node_calls_{core_, guard_, watcher_.get()};
+  OldMounts old_mounts_{core_, guard_, node_calls_};
 };
 
 }  // namespace

@@ -3,12 +3,15 @@
 #include "engines/swarm/disks/sizes.h"
 #include "engines/swarm/disks/snapshots.h"
 #include "engines/swarm/explain/report.h"
+#include "engines/swarm/failover/failovers.h"
+#include "engines/swarm/failover/hold.h"
 #include "engines/swarm/repairs/detaches.h"
 #include "engines/swarm/repairs/drain.h"
 #include "engines/swarm/repairs/pending_attaches.h"
 #include "engines/swarm/repairs/placement.h"
 #include "engines/swarm/repairs/reconnect.h"
 #include "engines/swarm/repairs/replace.h"
+#include "engines/swarm/repairs/unused_marks.h"
 #include "engines/swarm/repairs/wake.h"
 #include "engines/swarm/sharing/evictions.h"
 #include "engines/swarm/sharing/grants.h"
@@ -20,9 +23,10 @@ namespace shim::swarm {
 
 void RunRules(ReconcilePass& pass, const RuleParts& parts) {
   // 1. The ledger catches up with the cluster, because all later rules read it: which nodes have
-  //    which CSI IDs, what is attached, and which marks are dead.
+  //    which CSI IDs, which are fenced, what is attached, and which marks are dead.
   ReconcileNotes(pass);
   NoteKeptDisks(pass);
+  ReconcileFailovers(pass, parts.queries);
   ReconcileDetaches(pass);
   ReconcilePendingAttaches(pass);
   ReviewRecords(pass);
@@ -34,13 +38,14 @@ void RunRules(ReconcilePass& pass, const RuleParts& parts) {
   ReconcileEvictions(pass);
   ReconcileGrants(pass, parts.calls);
   ReconcileHolders(pass);
-  // A record that is to be replaced has no writer to pause for, and a paused one is not drained.
-  ReconcileSavedRecords(pass, {kReplaceRecord, kPauseVolume, kDrainVolume});
+  // A record that is to be replaced has no writer to pause for. A failover saves its record long
+  // before it pauses, which must not put off that pause. A paused record is not drained.
+  ReconcileSavedRecords(pass, {kReplaceRecord, kPauseVolume, kHoldForFailover, kDrainVolume});
 
   // 4. What Swarm has put in the wrong place, or has stopped working on. Their order does not
   // matter.
   ReconcilePlacement(pass);
-  ReconcileNudge(pass);
+  ReconcileUnusedMarks(pass);
   ReconcileGroups(pass);
   FindUnreported(pass);
   parts.deferrals.Reconcile(pass);

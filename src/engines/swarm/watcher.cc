@@ -16,6 +16,10 @@ constexpr absl::Duration kShortestInterval = absl::Milliseconds(400);
 constexpr absl::Duration kLookPatience = absl::Seconds(8);
 constexpr absl::Duration kSurveyPatience = absl::Seconds(6);
 constexpr absl::Duration kCalmBeforeRest = absl::Seconds(10);
+// An election takes longer.
+constexpr absl::Duration kLongestGap = absl::Seconds(8);
+// Swarm calls a silent node down after this long, and a new leader after twice as long.
+constexpr absl::Duration kUsualSilence = absl::Seconds(15);
 constexpr absl::Duration kLongestRest = absl::Minutes(1);
 
 void TraceNew(const core::Tracer& trace, const Findings& before, const Findings& now) {
@@ -124,7 +128,7 @@ async::Task<> Watcher::Watch() {
       next = std::min(next, Reconcile());
     } else {
       findings_.clear();
-      facts_.down_since.clear();
+      if (asked - last_view_time_ > kLongestGap) facts_.down_since.clear();
       state_.scheduler.ForgetFindings();
       state_.sentinel_created = state_.sentinel_unseen = false;
       // A manager is about to ask.
@@ -209,14 +213,28 @@ async::Task<absl::Status> Watcher::Poll(absl::Time asked) {
 
 void Watcher::NoteNodes(const Cluster& cluster, absl::Time asked) {
   queries_.Update(facts_, self_, cluster);
-  auto before = std::exchange(facts_.down_since, {});
+  const auto facts = core_.plugin.Facts();
+  if (facts.ready() && facts.value().ok()) facts_.plugin_attaches = facts.value()->attaches;
+  const auto leader = std::ranges::find_if(*cluster.nodes, &Node::leader);
+  if (leader != cluster.nodes->end() && std::exchange(leader_, leader->id) != leader->id)
+    facts_.down_since.clear();
+  const auto before = std::exchange(facts_.down_since, {});
   for (const Node& node : *cluster.nodes) {
-    if (!node.up) facts_.down_since[node.id] = before.try_emplace(node.id, asked).first->second;
+    if (node.up && node.ready) continue;
+    absl::Time since = node.up ? asked + kUsualSilence : asked;
+    const auto known = before.find(node.id);
+    if (known != before.end() &&
+        (known->second.second.up || known->second.second.version == node.version)) {
+      since = std::min(since, known->second.first);
+    }
+    facts_.down_since[node.id] = {since, node};
   }
+  last_view_time_ = asked;
 }
 
 void Watcher::CarryOutRequests() {
   expansion_.Reconcile(requests().sizes);
+  on_requests(requests());
   if (!requests().tasks_to_stop.empty())
     core_.executor.Spawn(Evict(core_.tracer, api_, requests().tasks_to_stop));
   const auto is_task = [](const Container& one) { return !one.task_id.empty(); };

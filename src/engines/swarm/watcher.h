@@ -42,6 +42,7 @@ class Watcher {
   // What the leader asks of this node. Look polls anew, and says whether that has succeeded.
   const Requests& requests() const { return queries_.own_requests(); }
   async::Task<bool> Look();
+  std::function<void(const Requests&)> on_requests;  // After each poll.
 
   OwnImage& image() { return image_; }
   Reconnect& reconnect() { return reconnect_; }
@@ -81,6 +82,8 @@ class Watcher {
   Findings findings_;
   absl::Time last_asked_ = absl::InfinitePast();
   NodeFacts facts_;
+  std::string leader_;
+  absl::Time last_view_time_ = absl::InfinitePast();
   OwnImage image_{core_, api_};
   Reconnect reconnect_{core_};
   WaitingTasks waiting_{core_.ledger};

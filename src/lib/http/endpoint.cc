@@ -1,9 +1,11 @@
 #include "lib/http/endpoint.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 
 #include <algorithm>
 
@@ -27,6 +29,18 @@ bool ReadAuthority(const std::string& authority, Endpoint& endpoint) {
   }
   return !endpoint.host.empty() && endpoint.port > 0 && endpoint.port < 65536 &&
          std::ranges::all_of(endpoint.host, IsOfHost);
+}
+
+std::string Unescaped(const std::string& text) {
+  std::string plain;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const std::string digits = text.substr(i + 1, 2);
+    const bool escaped =
+        text[i] == '%' && digits.size() == 2 && std::ranges::all_of(digits, absl::ascii_isxdigit);
+    plain += escaped ? absl::HexStringToBytes(digits) : text.substr(i, 1);
+    if (escaped) i += 2;
+  }
+  return plain;
 }
 
 }  // namespace
@@ -63,6 +77,38 @@ absl::StatusOr<Endpoint> ParseEndpoint(const std::string& url) {
   return absl::InvalidArgumentError(
       "\"" + url +
       "\" is no address: expected unix:///PATH, http://HOST:PORT or https://HOST:PORT");
+}
+
+std::vector<std::string> Url::PossibleSecrets() const {
+  constexpr size_t kShortestToken = 12;
+  const auto words = [](const std::string& text) -> std::vector<std::string> {
+    return absl::StrSplit(text, absl::ByAnyChar("/?&=:+%"), absl::SkipEmpty());
+  };
+  const size_t query = std::min(target.find('?'), target.size());
+  std::vector<std::string> found =
+      words(target.substr(query) + ":" + credentials + ":" + absl::Base64Escape(credentials));
+  for (const std::string& word : words(target.substr(0, query))) {
+    if (word.size() >= kShortestToken) found.push_back(word);
+  }
+  return found;
+}
+
+absl::StatusOr<Url> ParseUrl(const std::string& url) {
+  const size_t start = std::min(url.find("://"), url.size()) + 3;
+  const size_t end = std::min(url.find_first_of("/?#", start), url.size());
+  const size_t at = url.rfind('@', end - 1);
+  const bool has_user = at != std::string::npos && at >= start;
+  std::string site = url.substr(0, end);
+  if (has_user) site.erase(start, at + 1 - start);
+  const absl::StatusOr<Endpoint> endpoint = ParseEndpoint(site);
+  if (!endpoint.ok() || !endpoint->socket_path.empty() ||
+      !std::ranges::all_of(url, absl::ascii_isgraph)) {
+    return absl::InvalidArgumentError(
+        "expected a URL such as https://HOST/PATH?token=TOKEN, with odd characters escaped");
+  }
+  const std::string target = url.substr(end, url.find('#', end) - end);
+  return Url{*endpoint, target.starts_with('/') ? target : "/" + target,
+             has_user ? Unescaped(url.substr(start, at - start)) : ""};
 }
 
 std::string Query(const std::map<std::string, std::string>& parameters) {

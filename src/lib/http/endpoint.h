@@ -35,6 +35,18 @@ struct Endpoint {
 // unix:///PATH, http://HOST[:PORT][/PREFIX] or https://…; the last gets `tls` with its defaults.
 absl::StatusOr<Endpoint> ParseEndpoint(const std::string& url);
 
+// A whole http or https URL. Only `endpoint` is fit to be shown, as the rest may hold a secret.
+struct Url {
+  Endpoint endpoint;
+  std::string target;       // The path and the query.
+  std::string credentials;  // "USER:PASSWORD", decoded.
+
+  // The words of its query and credentials, and those of its path that are as long as a token.
+  std::vector<std::string> PossibleSecrets() const;
+};
+// An error does not quote it.
+absl::StatusOr<Url> ParseUrl(const std::string& url);
+
 using base::Escape;
 
 // "?a=1&b=2", escaped; empty if there are no parameters.

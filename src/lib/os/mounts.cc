@@ -7,6 +7,7 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -106,6 +107,20 @@ absl::Status MakeReadOnly(const std::string& path) {
   if (move_mount(clone.get(), "", AT_FDCWD, path.c_str(), MOVE_MOUNT_F_EMPTY_PATH) != 0)
     return Error("cannot mount " + path + " again");
   return absl::OkStatus();
+}
+
+absl::Status ShutDownFileSystem(const std::string& path) {
+  constexpr auto kShutDown = _IOR('X', 125, uint32_t);  // EXT4_IOC_SHUTDOWN, XFS_IOC_GOINGDOWN
+  uint32_t without_flushing = 2;
+  ASSIGN_OR_RETURN(const Descriptor root, Open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
+  // An unmount may have come first, and the path would then lie on the host's own disk.
+  struct statx found = {};
+  if (statx(root.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &found) != 0 ||
+      (found.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0) {
+    return absl::NotFoundError("nothing is mounted at " + path);
+  }
+  if (ioctl(root.get(), kShutDown, &without_flushing) == 0) return absl::OkStatus();
+  return Error("cannot shut down the file system at " + path);
 }
 
 absl::Status MakeVolatileLink(const std::string& link, const std::string& target) {

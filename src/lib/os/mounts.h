@@ -24,6 +24,10 @@ absl::StatusOr<std::string> ReadMountinfo(const std::string& process = "self");
 // mount's place, which propagates as it is.
 absl::Status MakeReadOnly(const std::string& path);
 
+// From then on, every read and write of the file system at `path` fails, and nothing that it has
+// cached reaches its disk. That leaves the disk as a power cut would. ext4, XFS and F2FS have this.
+absl::Status ShutDownFileSystem(const std::string& path);
+
 // A symbolic link into a tmpfs of its own, which dangles once that is unmounted. `target` is
 // FOLDER/NAME, where FOLDER lies beside `link`. Both functions may be repeated.
 

@@ -1,4 +1,4 @@
-shim_part(config shim_core shim_os)
+shim_part(config shim_core shim_http shim_os)
 
 # The files in plugin-config/ are built into the binary.
 file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/plugin-config/*.toml

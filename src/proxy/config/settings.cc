@@ -115,8 +115,9 @@ absl::Status Apply(const Layer& layer, Settings& settings) {
   for (const auto& [name, given] : layer) {
     const absl::Status status = FindRow(name)->set(given.text, settings);
     if (status.ok()) continue;
-    return absl::InvalidArgumentError(given.place + " = \"" + given.text.substr(0, 200) +
-                                      "\": " + base::Why(status));
+    const std::string value =
+        FindRow(name)->secret ? "" : " = \"" + given.text.substr(0, 200) + "\"";
+    return absl::InvalidArgumentError(given.place + value + ": " + base::Why(status));
   }
   return absl::OkStatus();
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/model/policy.h"
+#include "lib/http/endpoint.h"
 
 namespace shim::config {
 
@@ -36,6 +37,7 @@ struct Settings {
   int trace_files = 4;  // The current one included.
   std::string metrics;
   std::string secrets_file;
+  http::Url fence_url;  // Only if the policy says that there is a fence service.
 
   absl::Duration plugin_timeout = absl::Minutes(2);  // For the plugin's first answer.
   std::optional<absl::Duration> shutdown_timeout;    // For calls in flight, after SIGTERM.
@@ -71,6 +73,7 @@ struct Description {
   std::string fallback;  // The default as a user would write it; may be empty.
   std::string help;
   std::function<absl::Status(const std::string& text, Settings&)> set;
+  bool secret = false;  // Its value is never shown.
 };
 // Every setting, in the order of the reference.
 const std::vector<Description>& Descriptions();

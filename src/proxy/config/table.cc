@@ -182,6 +182,19 @@ Description Setting(const std::string& name, Field field, const Kind<T>& kind, c
           }};
 }
 
+Description FenceUrl() {
+  return {"fence-url",
+          "URL",
+          "",
+          "A service that switches a node off, so that its volumes can fail over",
+          [](const std::string& text, Settings& settings) -> absl::Status {
+            ASSIGN_OR_RETURN(settings.fence_url, http::ParseUrl(text));
+            settings.policy.has_fence_service = true;
+            return absl::OkStatus();
+          },
+          /*secret=*/true};
+}
+
 std::vector<Description> ServingRows() {
   const auto engines = Choice<EngineKind>({{"auto", EngineKind::kAuto},
                                            {"swarm", EngineKind::kSwarm},
@@ -246,8 +259,11 @@ std::vector<Description> PolicyRows() {
               "How long a call whose outcome was lost may still take effect"),
       Setting("abandon-time", &Policy::abandon_time, Span(absl::ZeroDuration()), "10s",
               "How long a stage that nobody waits for is kept for the engine's retry"),
+      Setting("failover-after", &Policy::failover_after, SpanOrNever(), "30s",
+              "How long a node is down before its volumes fail over, where a proof can be had"),
+      FenceUrl(),
       Setting("node-gone-after", &Policy::node_gone_after, SpanOrNever(), "never",
-              "When a node that is down counts as gone; one that is only cut off may still write"),
+              "When they move without a proof; a node that is only cut off may still write"),
       Setting("down-node-detach", &Policy::hold_down_node_detach,
               Choice<bool>({{"hold", true}, {"pass", false}}), "hold",
               "Whether Nomad may take a volume from a node that is down, and may still write"),
@@ -267,6 +283,8 @@ std::vector<Description> PluginRows() {
                                                   {"single-node", core::ImportCheck::kSingleNode},
                                                   {"false", core::ImportCheck::kNothing}});
   return {
+      Setting("detach-fences", &Policy::detach_fences, Boolean(), "false",
+              "Whether a detach shuts a node out of a single-node volume, even if it still runs"),
       Setting("detach-not-found-ok", &Policy::detach_not_found_ok, Boolean(), "false",
               "Whether NOT_FOUND from a detach means that the volume is detached"),
       Setting("idempotent-create", &Policy::idempotent_create, Boolean(), "",

@@ -44,6 +44,7 @@ absl::Status ReadControllerCapabilities(const std::string& body, core::PluginFac
     facts.snapshots |= one.rpc().type() == Rpc::CREATE_DELETE_SNAPSHOT;
     facts.clones |= one.rpc().type() == Rpc::CLONE_VOLUME;
     facts.controller_expands |= one.rpc().type() == Rpc::EXPAND_VOLUME;
+    facts.lists_nodes |= one.rpc().type() == Rpc::LIST_VOLUMES_PUBLISHED_NODES;
   }
   return absl::OkStatus();
 }
@@ -90,9 +91,12 @@ absl::StatusOr<core::VolumeStats> ReadVolumeStats(const std::string& body) {
   return stats;
 }
 
-absl::StatusOr<std::string> ReadVolumeList(const std::string& body, std::set<std::string>& ids) {
+absl::StatusOr<std::string> ReadVolumeList(const std::string& body, core::StoredVolumes& volumes) {
   ASSIGN_OR_RETURN(const auto page, ParseResponse<v1::ListVolumesResponse>(body));
-  for (const auto& entry : page.entries()) ids.insert(entry.volume().volume_id());
+  for (const auto& entry : page.entries()) {
+    const auto& nodes = entry.status().published_node_ids();
+    volumes[entry.volume().volume_id()].insert(nodes.begin(), nodes.end());
+  }
   return page.next_token();
 }
 

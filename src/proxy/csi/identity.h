@@ -19,7 +19,7 @@ absl::StatusOr<std::string> ReadNodeInfo(const std::string& body);
 absl::StatusOr<core::Segments> ReadNodeTopology(const std::string& node_info);
 absl::StatusOr<core::VolumeStats> ReadVolumeStats(const std::string& body);
 // Adds one page to `ids`, and gives the next page's token.
-absl::StatusOr<std::string> ReadVolumeList(const std::string& body, std::set<std::string>& ids);
+absl::StatusOr<std::string> ReadVolumeList(const std::string& body, core::StoredVolumes& volumes);
 std::string ListVolumesRequest(const std::string& token);
 std::string VolumeStatsRequest(const std::string& volume_id, const std::string& path,
                                const std::string& staging_path);

@@ -124,6 +124,9 @@ void Counters::Count(const core::Event& event) {
     ++repairs_[{event.cause, code()}];
   } else if (event.event == "forced") {
     ++forced_;
+  } else if (event.event == "failover") {
+    ++failovers_[{event.cause}];
+    last_failover_ = event.duration.value_or(absl::ZeroDuration());
   }
 }
 
@@ -162,6 +165,9 @@ std::string Counters::Text() const {
   print("repairs_total", "Changes that the shim made in the engine.", repairs_, {"reason", "code"});
   print("forced_releases_total", "Volumes taken from a node that had not unmounted them.",
         {{{}, forced_}}, {});
+  print("failovers_total", "Volumes taken from a node that was down.", failovers_, {"proof"});
+  Family(text, "last_failover_seconds", "gauge", "From its node being down until it was free.")
+      .Add({}, absl::ToDoubleSeconds(last_failover_));
   Print(text, "call_duration_seconds", "The plugin's time for a call.", latency_);
   Print(text, "queue_duration_seconds", "A call's wait before it was sent.", queued_);
   return text;

@@ -48,6 +48,9 @@ class Counters : public core::Trace {
   Counts releases_;
   Counts repairs_;
   int64_t forced_ = 0;
+  // From zero, so that an alert sees the first.
+  Counts failovers_ = {{{"detach"}, 0}, {{"fence-url"}, 0}, {{"operator"}, 0}, {{"time"}, 0}};
+  absl::Duration last_failover_;
   Histograms latency_;
   Histograms queued_;
 };

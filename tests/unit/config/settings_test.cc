@@ -7,6 +7,7 @@
 #include "lib/base/text.h"
 #include "lib/os/file.h"
 #include "proxy/config/document.h"
+#include "proxy/config/profile.h"
 #include "proxy/config/values.h"
 
 namespace shim::config {
@@ -152,6 +153,35 @@ TEST(Values, DurationsAndSizes) {
   for (const char* text : {"", "M", "-1", "1.5.1M", "1,5G", "8Mi", "8ib", "99999999999999G"}) {
     EXPECT_FALSE(ParseSize(text).ok()) << text;
   }
+}
+
+TEST(Settings, AFenceUrlKeepsItsSecretsApart) {
+  const auto url = [](const std::string& text) {
+    return Load({.environment = {{"CSI_SHIM_FENCE_URL", text}}});
+  };
+  const auto whole = url("https://me:p%40ss@fence.example:8443/hooks/fence?token=a@b#top");
+  ASSERT_TRUE(whole.ok());
+  EXPECT_TRUE(whole->policy.has_fence_service);
+  EXPECT_EQ(whole->fence_url.endpoint.ToString(), "https://fence.example:8443");
+  EXPECT_EQ(whole->fence_url.target, "/hooks/fence?token=a@b");
+  EXPECT_EQ(whole->fence_url.credentials, "me:p@ss");
+  EXPECT_EQ(url("http://[::1]?token=x")->fence_url.target, "/?token=x");
+  EXPECT_FALSE(Load({})->policy.has_fence_service);
+
+  for (const char* bad :
+       {"hunter2", "ftp://host/hunter2", "http://host/a b?token=hunter2", "/run/hunter2.sock",
+        "http://hunter2:x@", "http://host:hunter2/", "://hunter2"}) {
+    EXPECT_THAT(Refusal(url(bad)), HasSubstr("CSI_SHIM_FENCE_URL: expected a URL")) << bad;
+    EXPECT_THAT(Refusal(url(bad)), testing::Not(HasSubstr("hunter2"))) << bad;
+  }
+}
+
+TEST(Settings, OnlyTheCloudDisksFenceByTheirDetach) {
+  std::set<std::string> fencing;
+  for (const std::string& name : ProfileNames()) {
+    if (Load({.flags = {{"profile", name}}})->policy.detach_fences) fencing.insert(name);
+  }
+  EXPECT_THAT(fencing, testing::ElementsAre("aws-ebs", "digitalocean", "hetzner", "linode"));
 }
 
 }  // namespace

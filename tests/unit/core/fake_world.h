@@ -4,6 +4,7 @@
 
 #include "core/model/mounts.h"
 #include "core/model/policy.h"
+#include "core/ports/fence_service.h"
 #include "core/ports/host.h"
 #include "core/ports/plugin.h"
 #include "core/ports/storage.h"
@@ -13,7 +14,7 @@
 namespace shim::core {
 
 // A plugin and a disk that succeed at once and keep what they were asked, on node "here".
-class FakeWorld : public testing::Test, Plugin, Host, LedgerStorage, Trace {
+class FakeWorld : public testing::Test, Plugin, Host, LedgerStorage, Trace, FenceService {
  protected:
   ~FakeWorld() override { executor.Stop(); }
 
@@ -25,7 +26,7 @@ class FakeWorld : public testing::Test, Plugin, Host, LedgerStorage, Trace {
   }
 
   async::Executor executor{absl::FromUnixSeconds(1'000'000)};
-  const World world = {executor, *this, *this, *this, *this};
+  const World world = {executor, *this, *this, *this, *this, *this};
   const Policy policy;
 
   std::vector<Method> sent;
@@ -59,8 +60,11 @@ class FakeWorld : public testing::Test, Plugin, Host, LedgerStorage, Trace {
     return Ready(VolumeStats());
   }
 
-  async::Future<absl::StatusOr<std::set<std::string>>> ListVolumes() override {
-    return Ready<absl::StatusOr<std::set<std::string>>>(std::set<std::string>());
+  async::Future<absl::StatusOr<StoredVolumes>> ListVolumes() override {
+    return Ready<absl::StatusOr<StoredVolumes>>(StoredVolumes());
+  }
+  async::Future<absl::Status> Fence(const FenceRequest& /*request*/) override {
+    return Ready(absl::OkStatus());
   }
 
   std::string BootId() override { return ""; }
@@ -68,6 +72,9 @@ class FakeWorld : public testing::Test, Plugin, Host, LedgerStorage, Trace {
   absl::Time WallClock() override { return executor.Now(); }
   async::Future<absl::Status> MakeReadOnly(const std::string& /*path*/) override {
     return Ready(absl::OkStatus());
+  }
+  async::Future<absl::Status> ShutDownFileSystem(const std::string& path) override {
+    return MakeReadOnly(path);
   }
   async::Future<std::shared_ptr<const MountTable>> Mounts() override {
     return Ready(std::make_shared<const MountTable>());

@@ -77,5 +77,26 @@ TEST(PublishesOf, LeavesOutTheStageSeenThroughPropagation) {
   EXPECT_THAT(PublishesOf(table, "/csi/staging/db/rw", {}), IsEmpty());
 }
 
+TEST(OwnFileSystem, IsADiskThatOnlyTheVolumeHas) {
+  const std::set<std::string> paths = {"/staged/v", "/published/v"};
+  const Mount stage = {2, 1, "8:16", "/", "/staged/v"};
+  const Mount publish = {3, 1, "8:16", "/", "/published/v"};
+  EXPECT_THAT(OwnFileSystem(With({stage, publish}), paths),
+              testing::Optional(testing::AnyOfArray(paths)));
+  // The same mount, seen again through the host's root.
+  EXPECT_EQ(
+      OwnFileSystem(
+          With({stage, {4, 1, "8:1", "/", "/host"}, {5, 4, "8:16", "/", "/host/staged/v"}}), paths),
+      "/staged/v");
+
+  // A folder of the host's disk, that whole disk, a disk that serves more, and an NFS share.
+  EXPECT_FALSE(OwnFileSystem(With({{2, 1, "8:1", "/srv/v", "/staged/v"}}), paths));
+  EXPECT_FALSE(OwnFileSystem(With({{2, 1, "8:1", "/", "/staged/v"}}), paths));
+  EXPECT_FALSE(OwnFileSystem(With({stage, {4, 1, "8:16", "/sub", "/published/other"}}), paths));
+  EXPECT_FALSE(OwnFileSystem(With({{2, 1, "0:52", "/", "/staged/v"}}), paths));
+  // Something else is mounted over it.
+  EXPECT_FALSE(OwnFileSystem(With({stage, {4, 2, "8:1", "/srv", "/staged/v"}}), paths));
+}
+
 }  // namespace
 }  // namespace shim::core

@@ -5,6 +5,7 @@
 
 #include "lib/http/json.h"
 #include "lib/os/file.h"
+#include "support/await.h"
 #include "support/fake_http.h"
 
 namespace shim::nomad_api {
@@ -47,12 +48,6 @@ Json Whole() {
   return volume;
 }
 
-template <typename T>
-async::Task<> StopWhenReady(async::Future<T> future, loop::Loop& loop) {
-  [[maybe_unused]] const T result = co_await future;
-  loop.Stop();
-}
-
 class NomadClient : public testing::Test {
  protected:
   void Serve(test::FakeHttpServer::Handler handler) {
@@ -70,9 +65,7 @@ class NomadClient : public testing::Test {
 
   template <typename T>
   T Await(async::Future<T> future) {
-    loop_.Post([&] { loop_.executor().Spawn(StopWhenReady(future, loop_)); });
-    loop_.Run();
-    return future.value();
+    return test::Await(loop_, std::move(future));
   }
 
   void Put(const std::string& name, const std::string& text) {

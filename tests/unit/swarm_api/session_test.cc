@@ -72,6 +72,23 @@ TEST_F(SessionTest, TasksAreListedOnlyIfOneMayHaveOrWantAVolume) {
   EXPECT_EQ(Poll()->tasks->size(), 0);
 }
 
+TEST_F(SessionTest, APauseOfANodeLeavesWhatTheOperatorHasSet) {
+  const auto after = [&](const std::string& spec, bool paused) {
+    Set("/nodes/n", R"({"Spec": )" + spec + "}");
+    EXPECT_EQ(session_.PauseNode({.id = "n", .version = 7}, paused), absl::OkStatus());
+    EXPECT_EQ(server_.calls().back().query.at("version"), "7");
+    return LastBody();
+  };
+  const std::string active =
+      R"({"Role": "worker", "Availability": "active", "Labels": {"a": "b"}})";
+  const std::string paused = R"({"Role": "worker", "Availability": "pause",
+                                 "Labels": {"a": "b", "csi-shim.paused.1": ""}})";
+  EXPECT_EQ(after(active, true), Json::parse(paused));
+  EXPECT_EQ(after(paused, false), Json::parse(active));
+  EXPECT_EQ(after(absl::StrReplaceAll(paused, {{"\"pause\"", "\"drain\""}}), false),
+            Json::parse(absl::StrReplaceAll(active, {{"active", "drain"}})));
+}
+
 TEST_F(SessionTest, EventsAreAskedForWithoutAGap) {
   ASSERT_EQ(PollError(), "OK");
   EXPECT_EQ(session_.HasEvents(), absl::StatusOr<bool>(false));

@@ -146,6 +146,16 @@ TEST_F(FolderTest, AWrongCallIsNamed) {
   }
 }
 
+TEST_F(FolderTest, ASecretInTheFenceUrlDoesNotBecomePartOfThePlugin) {
+  const std::string preset = "CSI_SHIM_FENCE_URL=https://";
+  for (const char* url : {"host/?token=hunter2", "me:hunter2@host/", "host/hunter2hunter2"}) {
+    const std::string refusal = Refusal({.settings = {preset + url}});
+    EXPECT_THAT(refusal, HasSubstr("fence-url may hold a token"));
+    EXPECT_THAT(refusal, testing::Not(HasSubstr("hunter2")));
+  }
+  EXPECT_THAT(http::Dump(Wrap({.settings = {preset + "host/fence"}})), HasSubstr("host/fence"));
+}
+
 TEST(Progress, IsToldOnlyOfALargeCopy) {
   std::ostringstream told;
   const Console console{told, told};

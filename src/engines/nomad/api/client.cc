@@ -322,18 +322,29 @@ class Client : public nomad::Api {
       ASSIGN_OR_RETURN(const auto blocked, session_.ListOf<std::string>(BlockedIn(space), job_of));
       absl::Status status;
       for (const std::string& job : std::set(blocked.begin(), blocked.end())) {
-        const Call call = {.what = "evaluate the job " + base::Printable(job),
-                           .right = "submit-job or evaluate-job",
-                           .method = "PUT",
-                           .path = "/v1/job/" + http::Escape(job) + "/evaluate",
-                           .query = {{"namespace", space}}};
-        status.Update(session_.Send(call).status());
+        status.Update(Evaluate({space, job}, /*force=*/false));
       }
       return status;
     });
   }
 
+  Done Reschedule(const nomad::JobName& job) override {
+    return calls_.Do([this, job] { return Evaluate(job, /*force=*/true); });
+  }
+
  private:
+  absl::Status Evaluate(const nomad::JobName& job, bool force) const {
+    return session_
+        .Send({.what = "evaluate the job " + base::Printable(job.id),
+               .right = "submit-job or evaluate-job",
+               .method = "PUT",
+               .path = "/v1/job/" + http::Escape(job.id) + "/evaluate",
+               .query = {{"namespace", job.space}},
+               .body =
+                   http::Dump({{"JobID", job.id}, {"EvalOptions", {{"ForceReschedule", force}}}})})
+        .status();
+  }
+
   // The file comes first, as a secret may have been changed since this process saw it.
   config::VolumeSecrets Supply(const nomad::Withheld& withheld) const {
     config::VolumeSecrets supplied =

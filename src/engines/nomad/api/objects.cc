@@ -106,8 +106,13 @@ absl::StatusOr<nomad::Volume> ListedVolume(const Json& object) {
                                      Number(object, {"CurrentReaders"}) > 0 ||
                                      Number(object, {"CurrentWriters"}) > 0};
   const std::string mode = Text(object, {"AccessMode"});
-  volume.one_writer = mode.starts_with("single-node") || mode == "multi-node-single-writer";
+  volume.single_node = mode.starts_with("single-node");
+  volume.one_writer = volume.single_node || mode == "multi-node-single-writer";
   volume.plugin = Text(object, {"PluginID"});
+  // Nomad gives a null in the list for a plugin that names none.
+  volume.has_topology =
+      std::ranges::any_of(http::Items(object, {"Topologies"}),
+                          [](const Json& one) { return !http::At(one, {"Segments"}).empty(); });
   if (volume.csi_id.empty()) volume.csi_id = volume.name.id;
   return volume;
 }

@@ -122,7 +122,7 @@ async::Task<Answer> Attach(Link& link, Watcher& watcher, const core::AttachRule&
   co_return answer;
 }
 
-async::Task<Answer> Detach(Link& link, Watcher& watcher, Guard& guard,
+async::Task<Answer> Detach(Link& link, Watcher& watcher, Guard& guard, const Outages& outages,
                            const core::AttachRule& attaches, core::Operation& operation,
                            core::Request request) {
   co_await RecordIfMissing(link, watcher, request);
@@ -132,6 +132,12 @@ async::Task<Answer> Detach(Link& link, Watcher& watcher, Guard& guard,
   const absl::Status held =
       guard.CheckNotCutOff(view->Of(request.volume_id), view->nodes, request.node_id);
   if (!held.ok() && watcher.IsFresh()) {
+    if (outages.MayEndClaim(view->Of(request.volume_id), request.node_id)) {
+      co_return link.tracer.Answered(
+          request, Answer(),
+          {"failover",
+           "left attached until its failover, so that the next allocation can claim it"});
+    }
     if (!ReleasesWithCare(view->nodes)) co_await async::Sleep(kHeldDetachPause);
     link.tracer.Kept(request.volume_id, core::Reason("guard", base::Why(held)));
     co_return core::Refusal(held.code(), "csi-shim: " + base::Why(held));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engines/nomad/controller/guard.h"
+#include "engines/nomad/failover/outages.h"
 
 namespace shim::nomad {
 
@@ -10,7 +11,7 @@ async::Task<core::Answer> Attach(Link& link, Watcher& watcher, const core::Attac
                                  core::Operation& operation, core::Request request);
 
 // Nomad's detach.
-async::Task<core::Answer> Detach(Link& link, Watcher& watcher, Guard& guard,
+async::Task<core::Answer> Detach(Link& link, Watcher& watcher, Guard& guard, const Outages& outages,
                                  const core::AttachRule& attaches, core::Operation& operation,
                                  core::Request request);
 

@@ -70,6 +70,12 @@ std::optional<core::Answer> Deferrals::Defer(core::Operation& operation, absl::D
   if (!patience || closed_ || (!known_slow && waited < *patience) || !watcher_.IsFresh() ||
       !view.has_records || !CallsOneAtATime(view.nodes))
     return std::nullopt;
+  // After a failover, the allocation's pause has grown to half a minute or more.
+  const auto is_left_behind = [&](const Mount& mount) {
+    return watcher_.MembershipOf(view.nodes).Of(mount) == Presence::kAway &&
+           (!mount.fenced || link_.Now() - mount.seen < kQueuePatience);
+  };
+  if (std::ranges::any_of(view.Of(request.volume_id).mounts, is_left_behind)) return std::nullopt;
   const Pair own(request.volume_id, request.node_id);
   const bool done = attaches_.contains(own) && attaches_[own].ended && waited < kQueuePatience;
   if (request.method == Method::kAttach && !done) return DeferAttach(operation, own);

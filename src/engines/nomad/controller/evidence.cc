@@ -64,8 +64,9 @@ async::Task<absl::Status> CheckUnused(Link& link, Membership members, const Volu
   const Presence presence = members.Of(node_id, node);
   if (presence == Presence::kGone) co_return absl::OkStatus();
   if (presence == Presence::kAway) {
-    co_return absl::FailedPreconditionError(
-        "node " + name + " is not ready, and may still be writing; " + DeclareGone(state.id, name));
+    co_return absl::FailedPreconditionError("node " + name +
+                                            " is not ready, and may still be writing; " +
+                                            DeclareGone(members, state.id, node_id, node));
   }
 
   for (const Volume& volume : state.registrations) {
@@ -122,17 +123,27 @@ async::Task<absl::StatusOr<std::optional<Mount>>> FindMount(Link& link, const Wa
   co_return std::nullopt;
 }
 
-async::Task<absl::Status> ForgetMount(Link& link, Watcher& watcher, Mount mount,
+async::Task<absl::Status> ForgetMount(Link& link, Watcher& watcher, std::string path,
                                       std::string declared_gone) {
-  const std::vector<std::string> expected = {mount.node_id};
+  const auto read = co_await link.api.ReadVariable(path, Block());
+  if (!read.ok() || read->index == 0) co_return read.status();
+  absl::StatusOr<Mount> mount = DecodeMount(*read);
+  if (!mount.ok()) co_return mount.status();
+  const std::vector<std::string> expected = {mount->node_id};
   const auto nodes = co_await watcher.ListNodes(expected);
   if (!nodes.ok()) co_return nodes.status();
   const Membership members = watcher.MembershipOf(*nodes, declared_gone);
-  if (members.Of(mount) != Presence::kGone) co_return absl::OkStatus();
-  const absl::Status deleted = co_await link.api.DeleteVariable(mount.path, mount.index);
-  if (deleted.ok())
-    core::NoteForced(link.ledger, link.tracer, mount.volume_id, members.NameOf(mount));
-  co_return deleted;
+  if (members.Of(*mount) != Presence::kGone) co_return absl::OkStatus();
+  const bool by_failover = std::exchange(mount->revoked, true);
+  absl::Status status;
+  if (!nodes->contains(mount->node_id)) {
+    status = co_await link.api.DeleteVariable(path, mount->index);
+  } else if (!std::exchange(mount->fenced, true)) {
+    status = (co_await link.api.WriteVariable(path, Encode(*mount), mount->index)).status();
+  }
+  if (status.ok() && !by_failover)
+    core::NoteForced(link.ledger, link.tracer, mount->volume_id, members.NameOf(*mount));
+  co_return status;
 }
 
 async::Task<absl::StatusOr<VolumeEvidence>> CheckDetach(Link& link, Watcher& watcher,

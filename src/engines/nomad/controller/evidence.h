@@ -23,8 +23,10 @@ async::Task<absl::StatusOr<std::optional<Mount>>> FindMount(Link& link, const Wa
                                                             const VolumeEvidence& evidence,
                                                             std::string node);
 
-// Deletes the record if its node is gone, by a fresh list or by the operator's word.
-async::Task<absl::Status> ForgetMount(Link& link, Watcher& watcher, Mount mount,
+// Ends the hold of that record of a mount, if its node is gone by a fresh list or by
+// `declared_gone`. A node that is still listed may come back, so its record stays, marked as
+// fenced.
+async::Task<absl::Status> ForgetMount(Link& link, Watcher& watcher, std::string path,
                                       std::string declared_gone);
 
 // For DetachGate, about a detach that the shim or the operator wants. It gives the evidence by

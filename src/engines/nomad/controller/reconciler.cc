@@ -68,11 +68,13 @@ async::Task<absl::Status> RemoveOwn(Link& link, Watcher& watcher, VolumeName nam
 
 }  // namespace
 
-Reconciler::Reconciler(Link& link, Watcher& watcher, const core::AttachRule& attaches)
+Reconciler::Reconciler(Link& link, Watcher& watcher, const core::AttachRule& attaches,
+                       Failovers& failovers)
     : link_(link),
       watcher_(watcher),
       lease_(link, link.paths().Acting()),
       attaches_(attaches),
+      failovers_(failovers),
       scheduler_(link.executor, kPacing) {}
 
 async::Task<> Reconciler::Run() {
@@ -85,6 +87,7 @@ async::Task<> Reconciler::Run() {
                           .cause = "acting"});
     }
     last_view_.reset();
+    failovers_.Restart();
     while (lease_.IsHeld() && !stopping_) {
       co_await watcher_.NextView(link_.deployment.watch_interval + kFirstRepairPause);
       if (lease_.IsHeld() && !stopping_ && watcher_.IsFresh()) co_await Pass();
@@ -113,6 +116,7 @@ async::Task<> Reconciler::Pass() {
   const auto has_left = [&](const auto& node) { return !view->nodes.contains(node.first); };
   const bool missed = !last_view_ || std::ranges::any_of(last_view_->nodes, has_left);
   const std::shared_ptr<const ClusterView> before = std::exchange(last_view_, view);
+  failovers_.Reconcile();
   scheduler_.BeginPass(link_.Now());
   link_.woken_in_vain.clear();
   for (const auto& [id, state] : view->volumes) {
@@ -204,7 +208,7 @@ void Reconciler::ConsiderMounts(const VolumeState& state, const Membership& memb
   for (const Mount& mount : state.mounts) {
     const std::string key = absl::StrCat("mount ", mount.index);
     if (members.Of(mount) == Presence::kGone && IsDue(key, "", kClaimGrace))
-      Start(key, ForgetMount(link_, watcher_, mount, ""));
+      Start(key, ForgetMount(link_, watcher_, mount.path, ""));
   }
 }
 

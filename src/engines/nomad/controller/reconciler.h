@@ -2,6 +2,7 @@
 
 #include "core/reconcile/repair_scheduler.h"
 #include "engines/nomad/controller/evidence.h"
+#include "engines/nomad/failover/failovers.h"
 #include "engines/nomad/state/lease.h"
 
 namespace shim::nomad {
@@ -9,7 +10,7 @@ namespace shim::nomad {
 // The repairs that one shim makes for the whole plugin. The others stand by to take over.
 class Reconciler {
  public:
-  Reconciler(Link& link, Watcher& watcher, const core::AttachRule& attaches);
+  Reconciler(Link& link, Watcher& watcher, const core::AttachRule& attaches, Failovers& failovers);
 
   async::Task<> Run();
   // Lets a replacement end, and hands over.
@@ -50,6 +51,7 @@ class Reconciler {
   Watcher& watcher_;
   Lease lease_;
   const core::AttachRule& attaches_;
+  Failovers& failovers_;
   core::RepairScheduler scheduler_;
   std::map<std::string, Finding> findings_;
   int64_t evaluations_ = 0;

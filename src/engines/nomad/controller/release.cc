@@ -15,7 +15,7 @@ absl::Status CheckNoUser(const VolumeState& state, const Membership& members, bo
       if (claim.ended || (gone ? claim.told_to_stop : only_on_gone)) continue;
       return absl::FailedPreconditionError(
           Mention(claim) + " uses it on node " + members.NameOf(claim.node_id, "") +
-          (gone ? "; purge that node, so that Nomad gives the allocation up" : ""));
+          (gone ? "; " + DeclareGone(members, state.id, claim.node_id, "") : ""));
     }
   }
   return absl::OkStatus();
@@ -77,7 +77,7 @@ async::Task<absl::StatusOr<core::ReleasePlan>> PlanRelease(Link& link, Watcher& 
     }
   }
   for (const Mount& mount : watcher.view()->Of(release.volume_id).mounts) {
-    if (members.Of(mount) == Presence::kGone)
+    if (members.Of(mount) == Presence::kGone && !mount.fenced)
       plan.steps.push_back("forget its mount on node " + members.NameOf(mount));
   }
   nodes.erase("");
@@ -102,7 +102,7 @@ async::Task<absl::Status> EndClaims(Link& link, Watcher& watcher, const core::At
   absl::Status status;
   const std::vector<Mount> mounts = watcher.view()->Of(release.volume_id).mounts;
   for (const Mount& mount : mounts) {
-    status = co_await ForgetMount(link, watcher, mount, release.node_gone);
+    status = co_await ForgetMount(link, watcher, mount.path, release.node_gone);
     if (!status.ok()) co_return status;
   }
   for (const Volume& volume : evidence->state.registrations) {

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "core/failover/history.h"
 #include "core/model/report.h"
 #include "engines/nomad/before_1_10/replace.h"
 #include "engines/nomad/explain/advice.h"
@@ -54,19 +55,50 @@ void AddAttachments(const VolumeState& state, const Membership& members,
            .state = attachment.settled ? core::StepState::kHeld : core::StepState::kUncertain,
            .hearsay = true});
     }
-    if (IsClaimed(state, attachment, members.nodes)) continue;
+    const Presence presence = members.Of(attachment.node_id, attachment.node);
+    // AddOutages tells of a listed node that is away.
+    if (IsClaimed(state, attachment, members.nodes) ||
+        (presence == Presence::kAway && members.nodes.contains(attachment.node_id))) {
+      continue;
+    }
     const std::string name = members.NameOf(attachment.node_id, attachment.node);
     core::Notice notice = {"stale-attachment",
                            "it is attached to node " + name + " without a claim"};
-    if (members.Of(attachment.node_id, attachment.node) == Presence::kAway) {
+    if (presence == Presence::kAway) {
       notice.text += ", and stays so while that node is not ready";
-      notice.remedy = DeclareGone(state.id, name);
+      notice.remedy = DeclareGone(members, state.id, attachment.node_id, attachment.node);
       report.stuck = true;
     } else {
       notice.text += "; the shim detaches it once it is sure that nothing there uses it";
     }
     report.outlook.push_back(std::move(notice));
   }
+}
+
+void AddOutages(const VolumeState& state, const Outages& outages, core::VolumeReport& report) {
+  for (const Node* node : outages.AwayNodesOf(state)) {
+    const core::Prospect prospect = outages.ProspectOf(state, *node);
+    const core::Failover* stored = Outages::StoredFor(state, *node);
+    report.outlook.push_back(prospect.notice);
+    report.stuck |= !prospect.proof || (stored != nullptr && !stored->error.empty());
+    // Nomad may have ended the claim, but the volume is still there.
+    if (std::ranges::count(report.claims, node->id, &core::Claim::node) == 0)
+      report.claims.push_back({node->id, Phase::kUnmounting});
+  }
+}
+
+void AddFailovers(const Link& link, const ClusterView& view, core::Report& report) {
+  std::vector<core::ExclusiveVolume> volumes;
+  std::vector<core::Failover> failovers;
+  for (const auto& [id, state] : view.volumes) {
+    failovers.insert(failovers.end(), state.failovers.begin(), state.failovers.end());
+    for (const Volume& volume : state.registrations) {
+      if (volume.one_writer && link.policy.hold_down_node_detach)
+        volumes.push_back({volume.name.id, volume.single_node});
+    }
+  }
+  core::DescribeReadiness(link.policy, link.attaches, volumes, report);
+  core::DescribeFailovers(failovers, link.ledger.WallClock(), report);
 }
 
 // Whether there is any. Such a mount is what holds the claim and the attachment.
@@ -77,7 +109,7 @@ bool AddLeftMounts(const VolumeState& state, const Membership& members,
     const std::optional<core::Notice> left = LeftMounted(members, state, mount);
     if (!left) continue;
     report.outlook.push_back(*left);
-    report.stuck |= !left->remedy.empty();
+    report.stuck |= !left->remedy.empty() && (!mount.revoked || !mount.error.empty());
     if (mount.error.empty()) continue;
     report.last_error = mount.error;
     report.last_error_time = mount.seen;
@@ -89,7 +121,7 @@ core::Remark OnDownNodes(const Link& link) {
   if (link.policy.hold_down_node_detach) {
     return {{"down-node",
              "down-node-detach is \"hold\": a volume stays on a node that is down, and its job "
-             "waits, until that node is back or gone"}};
+             "waits, until that node is back, fenced or gone"}};
   }
   return {{"down-node",
            "down-node-detach is \"pass\": Nomad moves a volume from a node that is down, even if "
@@ -103,7 +135,7 @@ void AddSecondWriters(const VolumeState& state, const Membership& members, core:
   const auto volume = std::ranges::find(state.registrations, true, &Volume::one_writer);
   const auto writer_on = [&](Presence presence) {
     return std::ranges::find_if(state.mounts, [&](const Mount& mount) {
-      return !mount.read_only && members.Of(mount) == presence;
+      return !mount.read_only && !mount.fenced && members.Of(mount) == presence;
     });
   };
   const auto old = writer_on(Presence::kAway);
@@ -163,7 +195,7 @@ void AddMissingSecrets(const Link& link, const ClusterView& view, core::Report& 
 }  // namespace
 
 void DescribeCluster(const Link& link, const Watcher& watcher, const Reconciler& reconciler,
-                     core::Report& report) {
+                     const Outages& outages, core::Report& report) {
   const std::shared_ptr<const ClusterView> view = watcher.view();
   const Membership members = watcher.MembershipOf(view->nodes);
   report.sees_cluster = watcher.IsFresh();
@@ -178,6 +210,7 @@ void DescribeCluster(const Link& link, const Watcher& watcher, const Reconciler&
     report.nodes.push_back({id, node.name, node.csi_id, node.status == Node::Status::kReady,
                             node.controller, id == link.own_node_id});
   }
+  AddFailovers(link, *view, report);
   for (const std::string& obstacle : reconciler.Obstacles("")) {
     report.notices.push_back({"repair", obstacle, "the shim keeps trying"});
   }
@@ -185,6 +218,8 @@ void DescribeCluster(const Link& link, const Watcher& watcher, const Reconciler&
   std::map<std::string, size_t> positions;
   for (size_t i = 0; i < report.volumes.size(); ++i) positions[report.volumes[i].volume.id] = i;
   for (const auto& [id, state] : view->volumes) {
+    // A volume that was deleted keeps the record of its failover.
+    if (state.registrations.empty() && state.attachments.empty() && state.mounts.empty()) continue;
     AddSecondWriters(state, members, report);
     const auto [position, is_new] = positions.try_emplace(id, report.volumes.size());
     if (is_new) report.volumes.emplace_back().volume.id = id;
@@ -198,13 +233,14 @@ void DescribeCluster(const Link& link, const Watcher& watcher, const Reconciler&
       }
       AddClaims(volume, state, members, core::Stamps(link.ledger), one);
       const Verdict verdict = Judge(volume, state.attachments, members, link.attaches);
-      if (verdict.kind == Verdict::Kind::kFine ||
+      if (verdict.kind == Verdict::Kind::kFine || !outages.AwayNodesOf(state).empty() ||
           (mounted && verdict.kind == Verdict::Kind::kLeaked))
         continue;
       one.outlook.push_back(verdict.notice);
       one.stuck |=
           verdict.kind == Verdict::Kind::kKept || HasLongEnded(volume, link.ledger.WallClock());
     }
+    AddOutages(state, outages, one);
     AddAttachments(state, members, one);
     if (one.outlook.size() == known_outlook) continue;
     for (const std::string& obstacle : reconciler.Obstacles(id)) {

@@ -19,7 +19,7 @@ struct SlowPlugin {
   absl::Duration health_timeout;
 };
 
-// Follows what waits to start. Nothing is released on its word.
+// Follows what waits to start. That can be the reason for a failover, but never its proof.
 class Waiters {
  public:
   Waiters(Link& link, const Watcher& watcher) : link_(link), watcher_(watcher) {}

@@ -27,6 +27,7 @@ struct Scene {
   const ClusterView& view;
   const Membership& members;
   const Waiters& waiting;
+  const Outages& outages;
   const Unstarted& unstarted;
 };
 
@@ -42,8 +43,10 @@ Obstacle Busy(const Scene& scene, const Allocation& holder) {
             "restart Nomad's client on " + scene.members.NameOf(waiter.node_id, "") +
                 "; its other allocations go on running"};
   }
-  if (scene.members.Of(holder.node_id, "") != Presence::kUp)
-    return {"node-down", text + ", which is not ready", "bring that node back, or purge it"};
+  if (scene.members.Of(holder.node_id, "") != Presence::kUp) {
+    return {"node-down", text + ", which is not ready",
+            DeclareGone(scene.members, "", holder.node_id, "")};
+  }
   if (holder.told_to_stop) {
     // With a kill_signal, Nomad tries for minutes to kill a container that a reboot has ended.
     return {"unmount", text + " until it has stopped",
@@ -59,17 +62,28 @@ Obstacle Busy(const Scene& scene, const Allocation& holder) {
 
 std::optional<Obstacle> MountInTheWay(const Scene& scene, const VolumeState& state) {
   for (const Mount& mount : state.mounts) {
-    if (const auto left = LeftMounted(scene.members, state, mount))
+    const bool own_node = mount.node_id == scene.unstarted.allocation.node_id;
+    if (mount.revoked && own_node) {
+      return Obstacle{"unmount", "it was taken from this node, which has yet to drop its old mount",
+                      "none needed: that follows the end of its old allocation", mount.error,
+                      scene.members.NameOf(mount)};
+    }
+    const auto placed = scene.view.nodes.find(scene.unstarted.allocation.node_id);
+    if (mount.revoked && placed != scene.view.nodes.end() && placed->second.csi_id == mount.node &&
+        scene.members.Of(mount.node_id, "") == core::Presence::kAway &&
+        state.AttachmentTo(mount.node) == nullptr && scene.link.attaches) {
+      return Obstacle{"unmount",
+                      "it was taken from an earlier node with this CSI ID, which may be the same "
+                      "machine with its old mount",
+                      "once that machine has been rebuilt or restarted: " + Purge(mount.node_id)};
+    }
+    if (const auto left = LeftMounted(scene.members, state, mount); left && !mount.fenced)
       return Obstacle{"unmount", left->text, left->remedy, mount.error, left->host};
-    if (!scene.link.policy.hold_down_node_detach || scene.members.Of(mount) != Presence::kAway)
-      continue;
-    const std::string name = scene.members.NameOf(mount);
-    return Obstacle{
-        "node-down",
-        "it is mounted on node " + name + ", which is not ready and may still be writing",
-        DeclareGone(state.id, name)};
   }
-  return std::nullopt;
+  const std::vector<const Node*> away = scene.outages.AwayNodesOf(state);
+  if (away.empty()) return std::nullopt;
+  const core::Notice notice = scene.outages.ProspectOf(state, *away.front()).notice;
+  return Obstacle{notice.topic, notice.text, notice.remedy};
 }
 
 std::optional<Obstacle> ClaimInTheWay(const Scene& scene, const Volume& volume) {
@@ -158,6 +172,15 @@ Obstacle ObstacleOf(const Scene& scene, const Waiter& waiter, std::string& volum
     return {"no-volume", "the namespace " + name.space + " has no volume with that ID",
             "create or register it, and then: " + Reschedule(scene.unstarted.allocation.job)};
   }
+  for (const VolumeName& name : waiter.volumes) {
+    const Volume* volume = scene.view.Find(name);
+    if (scene.unstarted.state != State::kFailed || volume == nullptr || !volume->one_writer)
+      continue;
+    const std::optional<Obstacle> mount = MountInTheWay(scene, scene.view.Of(volume->csi_id));
+    if (!mount || mount->cause != "node-down") continue;
+    volume_name = name.id;
+    return *mount;
+  }
   if (scene.unstarted.state == State::kFailed) return Failed(scene.unstarted);
   std::optional<Obstacle> found;
   // Nomad takes each step for all volumes before the next, so an error tells most.
@@ -194,7 +217,7 @@ bool IsReplaced(const ClusterView& view, const Waiter& waiter) {
 }  // namespace
 
 void DescribeWaits(const Link& link, const Watcher& watcher, const Waiters& waiting,
-                   core::Report& report) {
+                   const Outages& outages, core::Report& report) {
   if (!watcher.IsFresh()) return;
   const std::shared_ptr<const ClusterView> view = watcher.view();
   const Membership members = watcher.MembershipOf(view->nodes);
@@ -213,7 +236,8 @@ void DescribeWaits(const Link& link, const Watcher& watcher, const Waiters& wait
     wait.since = waiter.since;
     for (const VolumeName& name : waiter.volumes) wait.volumes.push_back(name.id);
     wait.volume = wait.volumes.front();
-    Obstacle obstacle = ObstacleOf({link, *view, members, waiting, unstarted}, waiter, wait.volume);
+    Obstacle obstacle =
+        ObstacleOf({link, *view, members, waiting, outages, unstarted}, waiter, wait.volume);
     if (obstacle.error != unstarted.reason) wait.engine_says = unstarted.reason;
     wait.cause = std::move(obstacle.cause);
     wait.text = std::move(obstacle.text);

@@ -11,6 +11,7 @@ using core::Request;
 
 constexpr absl::Duration kFirstPause = absl::Milliseconds(200);
 constexpr absl::Duration kLongestPause = absl::Seconds(2);
+constexpr char kOldMount[] = "the old mount to go, from before it was taken from this node";
 
 bool IsExclusive(const Request& mount) {
   return core::IsSingleNode(mount.access) ||
@@ -40,6 +41,7 @@ class Admission {
     // The next try may be far off, and the API has often come back together with Nomad's calls.
     if (link_.own_node_id.empty()) co_await guard_.ask_for_node_id();
     if (link_.own_node_id.empty()) co_return "Nomad's API to say which node this is";
+    if (guard_.node.IsRevoked(request_.volume_id)) co_return kOldMount;
     // A node that has to wait writes no record, or the one that it waits for might wait for it.
     std::string awaited;
     if (!guard_.node.HasAnnounced(request_)) awaited = co_await Check();
@@ -94,7 +96,9 @@ class Admission {
     if (!mount.ok()) co_return Unchecked(base::Within("the Variable " + path, mount.status()));
     const bool own = mount->node_id == link_.own_node_id;
     has_record_ = has_record_ || own;
-    if (own || (mount->read_only && !core::IsSingleNode(request_.access))) co_return "";
+    if (own && mount->revoked) co_return kOldMount;
+    if (own || mount->fenced || (mount->read_only && !core::IsSingleNode(request_.access)))
+      co_return "";
     const auto node = co_await link_.api.ReadNode(mount->node_id, link_.deployment.plugin, Block());
     if (!node.ok()) co_return Unchecked(node.status());
     const std::string name = node->has_value() ? (*node)->name : mount->node;
@@ -123,7 +127,16 @@ async::Task<absl::Status> MountGuard::Admit(core::Operation& operation) const {
   const Request& request = operation.request;
   if (!link.Guards() || !IsExclusive(request) || IsRepeat(link.ledger, request)) {
     if (link.own_node_id.empty()) co_await ask_for_node_id();
-    const absl::Status announced = co_await node.Announce(operation, /*required=*/false);
+    absl::Status announced = co_await node.Announce(operation, /*required=*/false);
+    while (node.IsRevoked(request.volume_id) && !IsRepeat(link.ledger, request)) {
+      operation.waits_for = kOldMount;
+      if (operation.callers.empty() || link.operations.stopping) {
+        node.Withdraw(request.volume_id);
+        co_return absl::UnavailableError(std::string("its mount waits for ") + kOldMount);
+      }
+      co_await operation.StandAside(kFirstPause);
+      announced = co_await node.Announce(operation, /*required=*/false);
+    }
     // A shim that is stopping would not write the record later.
     if (!announced.ok() && link.Guards() && link.operations.stopping &&
         !IsRepeat(link.ledger, request)) {
@@ -146,7 +159,15 @@ async::Task<absl::Status> MountGuard::Admit(core::Operation& operation) const {
     why = {"guard", "its mount waits for " + awaited};
     link.tracer.Kept(request.volume_id, why);
     pause = core::Doubled(pause, kFirstPause, kLongestPause);
-    co_await async::Sleep(pause);
+    // What it waits for may need another call on its volume, such as a monolith's detach. But an
+    // unstage that passed a publish would leave that without its source.
+    const bool needs_stage =
+        request.method == core::Method::kPublish && !request.staging_path.empty();
+    if (needs_stage && awaited != kOldMount) {
+      co_await async::Sleep(pause);
+    } else {
+      co_await operation.StandAside(pause);
+    }
   } while (!operation.callers.empty() && !link.operations.stopping);
   co_return absl::UnavailableError(why.text);
 }

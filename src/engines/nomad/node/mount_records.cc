@@ -1,14 +1,18 @@
 #include "engines/nomad/node/mount_records.h"
 
+#include "core/failover/old_mount.h"
+
 namespace shim::nomad {
 
 bool MountRecords::Has(const core::Request& mount) const {
   const auto record = written_.find(mount.volume_id);
-  if (record == written_.end()) return false;
+  if (record == written_.end() || IsRevoked(mount.volume_id)) return false;
   const std::string path = core::PlaceOf(mount);
   return ParseTargetPath(path) ? record->second.users.contains(path)
                                : !record->second.read_only || IsReadOnly(path);
 }
+
+bool MountRecords::AreBehind() const { return Wanted() != written_; }
 
 MountRecords::Records MountRecords::Wanted() const {
   Records wanted;
@@ -21,7 +25,9 @@ MountRecords::Records MountRecords::Wanted() const {
     wanted[id].read_only &= IsReadOnly(path);
     if (ParseTargetPath(path)) wanted[id].users.insert(path);
   };
-  for (const auto& [id, path] : mounting_) add(id, path);
+  for (const auto& [id, path] : mounting_) {
+    if (!IsRevoked(id)) add(id, path);
+  }
   for (const auto& [path, id] : users_.All()) add(id, path);
   for (const core::FailingCall& call : core_.history.Failures()) {
     if (core::IsNodeCall(call.method) && call.lasting && wanted.contains(call.volume_id))
@@ -67,12 +73,39 @@ async::Task<> MountRecords::TakeInUsers() {
   }
 }
 
+// A mount that several nodes may have passes while the API fails. Once the volume has such a new
+// user here, the failover is past.
+async::Task<> MountRecords::TakeInFailovers() {
+  std::map<std::string, bool> before = std::exchange(revoked_, {});
+  const std::map<std::string, std::string> users = users_.All();
+  std::map<std::string, std::set<std::string>> due;
+  for (const auto& [variable, mount] : stored_) {
+    const std::string& id = mount.volume_id;
+    const auto is_new = [&](const auto& user) {
+      return user.second == id && !mount.users.contains(user.first);
+    };
+    if (mount.node_id != link_.own_node_id || !mount.revoked) continue;
+    if (std::ranges::any_of(users, is_new)) {
+      written_.erase(id);
+      continue;
+    }
+    revoked_[id] = mount.fenced;
+    for (const core::Level level : {core::Level::kStaged, core::Level::kPublished}) {
+      for (const core::Step& step : core_.ledger.Steps(id, level)) {
+        if (mount.fenced && !before[id]) due[id].insert(step.place);
+      }
+    }
+  }
+  for (const auto& [id, paths] : due) co_await core::DiscardCachedWrites(core_, id, paths);
+}
+
 // A write that failed may land late, so each round starts from what Nomad has.
 async::Task<absl::Status> MountRecords::Write(std::string node, bool complete) {
   const auto stored = co_await Read(node);
   if (!stored.ok()) co_return stored.status();
   stored_ = *stored;
   co_await TakeInUsers();
+  co_await TakeInFailovers();
   const Records wanted = Wanted();
   // Before any wait, so that a mount which comes meanwhile does not rely on a record that is to go.
   std::erase_if(written_, [&](const auto& entry) {
@@ -87,6 +120,7 @@ async::Task<absl::Status> MountRecords::Write(std::string node, bool complete) {
       path = apart;
     }
     const uint64_t expected = stored_.contains(path) ? stored_[path].index : 0;
+    if (IsRevoked(id)) written_[id] = record;  // It stays as it is, until it is deleted.
     if (expected != 0 && written_.contains(id)) continue;
     Mount mount = {id, node, link_.own_node_id, record.error, record.read_only, record.users};
     const auto index = co_await link_.api.WriteVariable(path, Encode(mount), expected);
@@ -102,6 +136,7 @@ async::Task<absl::Status> MountRecords::Write(std::string node, bool complete) {
     const absl::Status deleted = co_await link_.api.DeleteVariable(path, mount.index);
     if (!deleted.ok()) co_return deleted;
     own_.erase(mount.volume_id);
+    revoked_.erase(mount.volume_id);
   }
   co_return absl::OkStatus();
 }

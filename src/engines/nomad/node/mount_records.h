@@ -19,9 +19,11 @@ class MountRecords {
 
   // Whether Nomad has a record that covers that stage or publish.
   bool Has(const core::Request& mount) const;
-  bool empty() const { return written_.empty(); }
+  // Whether a failover has taken the volume, and its old mount has yet to go.
+  bool IsRevoked(const std::string& volume_id) const { return revoked_.contains(volume_id); }
+  bool empty() const { return written_.empty() && own_.empty(); }
   // Whether Write has anything to do, as far as that is known without asking Nomad.
-  bool AreBehind() const { return Wanted() != written_; }
+  bool AreBehind() const;
 
   // `node` is this node's CSI ID. Unless the ledger is `complete`, a record of a volume that it
   // does not know stays.
@@ -41,6 +43,7 @@ class MountRecords {
   Records Wanted() const;
   async::Task<absl::StatusOr<Stored>> Read(const std::string& node);
   async::Task<> TakeInUsers();
+  async::Task<> TakeInFailovers();
 
   Link& link_;
   const core::Services& core_;
@@ -48,6 +51,7 @@ class MountRecords {
   Records written_;
   Stored stored_;
   std::map<std::string, std::string> mounting_;  // The path, by volume.
+  std::map<std::string, bool> revoked_;  // By volume: whether its cached writes are discarded.
   std::set<std::string> own_;  // The volumes whose records this process has taken in, or written.
 };
 

@@ -13,6 +13,8 @@ constexpr absl::Duration kMemory = absl::Hours(1);
 
 // By target path: the volume. The number is the note's format.
 constexpr core::Notes<std::string> kKept("nomad/stopping/1/");
+// Under the empty key, the boot that the notes are from; and the target paths of earlier ones.
+constexpr core::Notes<std::string> kBoot("nomad/boot/1/");
 
 std::string AllocationAt(const std::string& path) {
   return ParseTargetPath(path).value_or(TargetPath()).allocation;
@@ -32,7 +34,27 @@ std::map<std::string, std::string> PublishesIn(const core::Ledger& ledger) {
 }
 
 void MountUsers::Keep(const std::string& volume_id, const std::string& path) {
-  if (ParseTargetPath(path) && link_.api.IsSetUp()) kKept.Set(link_.ledger, path, volume_id);
+  if (ParseTargetPath(path) && link_.api.IsSetUp() && !kBoot.Has(link_.ledger, path))
+    kKept.Set(link_.ledger, path, volume_id);
+}
+
+void MountUsers::NoteBoot(const std::string& boot_id) {
+  core::Ledger& ledger = link_.ledger;
+  const std::string before = kBoot.Get(ledger, "").value_or("");
+  // A ledger that has missed writes may have missed a user of this boot.
+  if (ledger.was_behind() || before != boot_id) {
+    for (const std::string& path : kBoot.Keys(ledger)) kBoot.Erase(ledger, path);
+  }
+  kBoot.Set(ledger, "", boot_id);
+  if (ledger.was_behind() || before.empty() || boot_id.empty() || before == boot_id) return;
+  for (const auto& [path, volume_id] : All()) {
+    kKept.Erase(ledger, path);
+    kBoot.Set(ledger, path, volume_id);
+  }
+}
+
+void MountUsers::Renew(const std::string& path) {
+  if (!path.empty()) kBoot.Erase(link_.ledger, path);
 }
 
 void MountUsers::Review() {

@@ -18,6 +18,11 @@ class MountUsers {
 
   // Forgets each once it has ended, and then notifies `changed`.
   async::Task<> Run(async::Signal& changed);
+  // Before anything else. A reboot has ended them all, although Nomad may call one running for
+  // long: it tries without end to send a kill_signal to a container that has exited.
+  void NoteBoot(const std::string& boot_id);
+  // That allocation is about to have a volume anew.
+  void Renew(const std::string& path);
 
   // Makes one outlast its publish in the ledger.
   void Keep(const std::string& volume_id, const std::string& path);

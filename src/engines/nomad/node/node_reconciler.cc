@@ -1,5 +1,6 @@
 #include "engines/nomad/node/node_reconciler.h"
 
+#include "core/ports/host.h"
 #include "core/ports/plugin.h"
 
 namespace shim::nomad {
@@ -11,11 +12,14 @@ constexpr absl::Duration kPassIntervalInHurry = absl::Milliseconds(500);
 // The core's own unstages give no signal.
 constexpr absl::Duration kLedgerPoll = absl::Seconds(1);
 constexpr absl::Duration kRecordPatience = absl::Seconds(2);
+constexpr absl::Duration kCatchUpPatience = absl::Seconds(5);
 constexpr absl::Duration kPassingTrouble = absl::Seconds(12);
 
 }  // namespace
 
 async::Task<> NodeReconciler::Run() {
+  co_await link_.ledger.Read();
+  users_.NoteBoot(host_.BootId());
   link_.Spawn(unmounter_.UnpublishLostMounts());
   if (link_.api.IsSetUp()) link_.Spawn(users_.Run(changed_));
   absl::Time last_pass = absl::InfinitePast();
@@ -27,7 +31,8 @@ async::Task<> NodeReconciler::Run() {
                                     : in_doubt ? kPassIntervalInDoubt
                                                : kPassInterval;
     const bool due = link_.Now() >= last_pass + interval && !link_.operations.stopping;
-    const bool behind = records_.AreBehind() && (trouble_.ok() || awaited_);
+    const bool behind =
+        looks_done_ < looks_asked_ || (records_.AreBehind() && (trouble_.ok() || awaited_));
     if (link_.own_node_id.empty() || !(due || behind)) {
       co_await changed_.Wait(std::min(kLedgerPoll, interval));
       continue;
@@ -44,9 +49,13 @@ async::Task<> NodeReconciler::Run() {
 }
 
 async::Task<absl::Status> NodeReconciler::Round(bool with_pass) {
+  const uint64_t looks = looks_asked_;
   const absl::StatusOr<std::string> node = co_await plugin_.NodeId();
-  if (!node.ok()) co_return node.status();
-  absl::Status status = co_await records_.Write(*node, unmounter_.HasAdopted());
+  absl::Status status = node.status();
+  if (node.ok()) status = co_await records_.Write(*node, unmounter_.HasAdopted());
+  looks_done_ = looks;
+  written_.Notify();
+  if (!node.ok()) co_return status;
   if (with_pass) {
     const bool had_adopted = unmounter_.HasAdopted();
     status.Update(co_await unmounter_.Pass(hurried_));
@@ -61,14 +70,25 @@ async::Task<absl::Status> NodeReconciler::Announce(core::Operation& operation, b
   operation.waits_for = "the record of its mount";
   const absl::Time limit = required ? link_.Now() + kRecordPatience
                                     : std::min(link_.Now(), troubled_since_) + kPassingTrouble;
+  users_.Renew(operation.request.target_path);
   records_.Begin(operation.request);
   awaited_ = awaited_ || link_.Now() < limit;
   Changed();
-  while (!records_.Has(operation.request) && !link_.own_node_id.empty() && link_.Now() < limit) {
+  while (!records_.Has(operation.request) && !link_.own_node_id.empty() && link_.Now() < limit &&
+         !IsRevoked(operation.request.volume_id)) {
     co_await written_.Wait(limit - link_.Now());
   }
   if (records_.Has(operation.request)) co_return absl::OkStatus();
   co_return trouble_.ok() ? absl::DeadlineExceededError("its record is not written yet") : trouble_;
+}
+
+async::Task<> NodeReconciler::CatchUp(core::Operation& operation) {
+  if (!link_.Guards() || records_.empty()) co_return;
+  operation.waits_for = "the record of its mount";
+  const uint64_t look = ++looks_asked_;
+  const absl::Time limit = link_.Now() + kCatchUpPatience;
+  Changed();
+  while (looks_done_ < look && link_.Now() < limit) co_await written_.Wait(limit - link_.Now());
 }
 
 void NodeReconciler::Withdraw(const std::string& volume_id) {

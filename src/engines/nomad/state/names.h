@@ -60,6 +60,8 @@ struct Paths {
   std::string Mount(const std::string& volume_id, const std::string& node) const {
     return Mounts(node) + Key(volume_id);
   }
+  std::string Failovers() const { return root + "failover/"; }
+  std::string Failover(const std::string& name) const { return Failovers() + Key(name); }
   std::string Saved() const { return root + "saved/"; }
   std::string Saved(const VolumeName& name) const { return Saved() + Key(name.ToString()); }
 

@@ -61,6 +61,8 @@ Items Encode(const Mount& mount) {
                  {"node_id", mount.node_id},
                  {"error", mount.error.substr(0, kLongestError)}};
   if (mount.read_only) items["read_only"] = "true";
+  if (mount.revoked) items["revoked"] = "true";
+  if (mount.fenced) items["fenced"] = "true";
   for (const std::string& path : mount.users) {
     if (items["users"].size() < kLongestUsers) items["users"] += path + "\n";
   }
@@ -103,6 +105,8 @@ absl::StatusOr<Mount> DecodeMount(const Variable& variable) {
                .error = ItemOf(variable, "error"),
                .read_only = ItemOf(variable, "read_only") == "true",
                .users = absl::StrSplit(ItemOf(variable, "users"), '\n', absl::SkipEmpty()),
+               .revoked = ItemOf(variable, "revoked") == "true",
+               .fenced = ItemOf(variable, "fenced") == "true",
                .index = variable.index,
                .path = variable.path};
 }
@@ -115,6 +119,13 @@ absl::StatusOr<SavedVolume> DecodeSavedVolume(const Variable& variable) {
                                   .csi_id = ItemOf(variable, "volume_id"),
                                   .secret_names = SecretNamesIn(variable),
                                   .mount_flags = ItemOf(variable, "mount_flags") != "false"}};
+}
+
+absl::StatusOr<StoredFailover> DecodeFailover(const Variable& variable) {
+  ASSIGN_OR_RETURN(core::Failover failover, core::DecodeFailover(variable.items));
+  failover.store_id = variable.path;
+  failover.version = static_cast<int64_t>(variable.index);
+  return StoredFailover{std::move(failover), variable.index};
 }
 
 Holder HolderOf(const Variable& lease) {

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/model/failover.h"
 #include "engines/nomad/api.h"
 
 // What the shim keeps in Nomad's Variables. Each has the item "format". One in another format is
@@ -33,11 +34,19 @@ struct Mount {
   std::string error;    // Of a call that is failing there.
   bool read_only = false;
   std::set<std::string> users;  // The target paths of the allocations that may use it.
+  // A failover sets these two. The node has to drop that mount, and then deletes the record.
+  bool revoked = false;  // The volume may have been taken from the node.
+  bool fenced = false;   // It has, so no other node waits for this one.
 
   // Not stored, as above.
   uint64_t index = 0;
   absl::Time seen;
   std::string path;
+};
+
+struct StoredFailover : core::Failover {
+  uint64_t index = 0;  // As above.
+  absl::Time seen;
 };
 
 // A registration that is being replaced: enough for any shim to put it back.
@@ -63,6 +72,7 @@ Items Encode(const Holder& holder, absl::Duration uptime);
 absl::StatusOr<Attachment> DecodeAttachment(const Variable& variable);
 absl::StatusOr<Mount> DecodeMount(const Variable& variable);
 absl::StatusOr<SavedVolume> DecodeSavedVolume(const Variable& variable);
+absl::StatusOr<StoredFailover> DecodeFailover(const Variable& variable);
 // Empty if it cannot be told. A lease in any format is honoured for as long as it is renewed.
 Holder HolderOf(const Variable& lease);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/failover/prospect.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"
 
@@ -51,7 +52,7 @@ struct Tally {
               "it is claimed on node " + name + ", which " +
                   (listed ? "is not ready and may still be writing"
                           : "Nomad no longer lists, but whose CSI ID may still be a listed node's"),
-              DeclareGone(volume_id, name)};
+              DeclareGone(members, volume_id, node_id, csi_id)};
     }
   }
 
@@ -98,9 +99,7 @@ Presence Membership::Of(const std::string& node_id, const std::string& csi_id) c
       const bool reborn = !node_id.empty() && same == nullptr && declared_gone == node_id;
       return reborn ? Presence::kGone : Presence::kUp;
     }
-    core::Contact contact;
-    if (node->status == Node::Status::kDown) contact.down_for = now - node->since;
-    away = away || core::PresenceOf(contact, gone_after) == Presence::kAway;
+    away = true;
   }
   if (IsDeclaredGone(node_id, csi_id)) return Presence::kGone;
   // A node reports no CSI ID while its plugin restarts, and may then be the one that is meant.
@@ -126,8 +125,10 @@ bool Membership::IsCatchingUp(const std::string& node_id) const {
 }
 
 bool Membership::IsDeclaredGone(const std::string& node_id, const std::string& csi_id) const {
-  return !declared_gone.empty() && (declared_gone == node_id || declared_gone == csi_id ||
-                                    declared_gone == NameOf(node_id, csi_id));
+  const Node* listed = node_id.empty() ? WithCsiId(csi_id) : nullptr;
+  return !declared_gone.empty() &&
+         (declared_gone == (listed ? listed->id : node_id) || declared_gone == csi_id ||
+          declared_gone == NameOf(node_id, csi_id));
 }
 
 const Node* Membership::WithCsiId(const std::string& csi_id) const {
@@ -162,7 +163,8 @@ bool IsClaimed(const VolumeState& state, const Attachment& attachment, const Nod
 std::optional<std::string> AbsentUser(const VolumeState& state, const Membership& members,
                                       const std::string& node) {
   const Mount* mount = state.MountOn(node);
-  if (mount == nullptr || members.Of(*mount) == Presence::kUp) return std::nullopt;
+  if (mount == nullptr || mount->revoked || members.Of(*mount) == Presence::kUp)
+    return std::nullopt;
   return members.NameOf(*mount);
 }
 
@@ -171,9 +173,22 @@ std::string Mention(const Allocation& allocation) {
   return "allocation " + (allocation.name.empty() ? id : allocation.name + " (" + id + ")");
 }
 
-std::string DeclareGone(const std::string& volume_id, const std::string& node_name) {
-  return "bring that node back; or, once it is switched off: csi-shim release " +
-         base::Quoted(volume_id) + " --node-gone " + base::Quoted(node_name);
+std::string Purge(const std::string& node_id) {
+  return "nomad operator api -X POST /v1/node/" + base::Escape(node_id) + "/purge </dev/null";
+}
+
+std::string DeclareGone(const Membership& members, const std::string& volume_id,
+                        const std::string& node_id, const std::string& csi_id) {
+  const std::string name = members.NameOf(node_id, csi_id);
+  const auto node = members.nodes.find(node_id);
+  if (node != members.nodes.end() && node->second.status == Node::Status::kDown)
+    return core::DeclareGone(name);
+  // Under lost_after, Nomad keeps the claims of a node that it calls "disconnected".
+  const std::string command =
+      node != members.nodes.end()
+          ? Purge(node_id)
+          : "csi-shim release " + base::Quoted(volume_id) + " --node-gone " + base::Quoted(name);
+  return "bring that node back; or, once it is switched off: " + command;
 }
 
 Verdict Judge(const Volume& volume, const std::vector<Attachment>& attachments,

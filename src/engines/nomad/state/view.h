@@ -15,7 +15,8 @@ struct VolumeState {
   std::string id;  // The CSI ID.
   std::vector<Volume> registrations;
   std::vector<Attachment> attachments;
-  std::vector<Mount> mounts;  // Only in a view.
+  std::vector<Mount> mounts;              // Only in a view.
+  std::vector<StoredFailover> failovers;  // Likewise.
 
   const Attachment* AttachmentTo(const std::string& node) const;
   const Mount* MountOn(const std::string& node) const;
@@ -53,7 +54,6 @@ struct Membership {
 
   const Nodes& nodes;
   absl::Time now;
-  std::optional<absl::Duration> gone_after;
   std::string declared_gone;  // The operator's word: a name or either ID.
 };
 
@@ -69,7 +69,10 @@ std::optional<std::string> AbsentUser(const VolumeState& state, const Membership
 std::string Mention(const Allocation& allocation);
 
 // How the operator says that a node which is not ready will not write again.
-std::string DeclareGone(const std::string& volume_id, const std::string& node_name);
+std::string DeclareGone(const Membership& members, const std::string& volume_id,
+                        const std::string& node_id, const std::string& csi_id);
+// The command that has Nomad forget a node.
+std::string Purge(const std::string& node_id);
 
 // What stands between a registration and the end of those claims whose allocations have ended.
 struct Verdict {

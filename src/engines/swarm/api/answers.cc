@@ -144,6 +144,7 @@ std::string EncodeRequests(const swarm::Requests& requests) {
     (*message.mutable_sizes())[id].set_size(growth.size);
     (*message.mutable_sizes())[id].set_block(growth.block);
   }
+  message.mutable_old_records()->insert(requests.old_records.begin(), requests.old_records.end());
   return Print(message);
 }
 
@@ -151,7 +152,8 @@ swarm::Requests DecodeRequests(const std::string& text) {
   const query::Requests message = Parse<query::Requests>(text).value_or(query::Requests());
   swarm::Requests requests = {
       .tasks_to_stop = {message.tasks_to_stop().begin(), message.tasks_to_stop().end()},
-      .unreported = {message.unreported().begin(), message.unreported().end()}};
+      .unreported = {message.unreported().begin(), message.unreported().end()},
+      .old_records = {message.old_records().begin(), message.old_records().end()}};
   for (const auto& [id, grant] : message.grants()) {
     requests.grants[id].token = grant.token();
     if (grant.attached())
@@ -173,6 +175,7 @@ std::string EncodeAnswer(const swarm::NodeAnswer& answer) {
   PutAll(answer.slow, *message.mutable_slow());
   PutAll(answer.notices, *message.mutable_notices());
   PutAll(answer.volumes, *message.mutable_volumes());
+  for (const std::string& record : answer.dropped) message.add_dropped(record);
   return Print(message);
 }
 
@@ -185,6 +188,7 @@ std::optional<swarm::NodeAnswer> DecodeAnswer(const std::string& line) {
   for (const Answer::Volume& volume : told->volumes()) answer.volumes.push_back(VolumeOf(volume));
   for (const Answer::Notice& one : told->notices())
     answer.notices.push_back({one.topic(), one.text(), one.remedy(), "", one.problem()});
+  answer.dropped = {told->dropped().begin(), told->dropped().end()};
   return answer;
 }
 

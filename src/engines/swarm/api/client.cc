@@ -65,6 +65,9 @@ class ThreadedApi final : public swarm::Api {
     return On(changes_, &Session::Remove, kind, id);
   }
   Done TouchNode(const std::string& id) override { return On(changes_, &Session::TouchNode, id); }
+  Done PauseNode(const swarm::Node& node, bool paused) override {
+    return On(changes_, &Session::PauseNode, node, paused);
+  }
   Done AnswerInContainer(const std::string& id, const swarm::NodeAnswer& answer) override {
     return On(queries_, &Session::AnswerInContainer, id, answer);
   }

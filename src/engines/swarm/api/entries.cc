@@ -82,6 +82,19 @@ Read<swarm::Handover> ReadHandover(const Json& config, const std::string& driver
   return swarm::Handover{Text(config, {"ID"}), Text(entry, {"id"}), Text(entry, {"node"})};
 }
 
+Json FailoverSpec(const std::string& driver, const core::Failover& failover) {
+  return Spec(driver, "failover", failover.name, core::Encode(failover));
+}
+
+Read<core::Failover> ReadFailover(const Json& config, const std::string& driver) {
+  absl::StatusOr<core::Failover> failover =
+      core::DecodeFailover(ContextOf(EntryOf(config, driver, "failover")));
+  if (!failover.ok()) return std::nullopt;
+  failover->store_id = Text(config, {"ID"});
+  failover->version = Number(config, {"Version", "Index"});
+  return *std::move(failover);
+}
+
 Json SnapshotSpec(const std::string& driver, const swarm::VolumeSnapshot& snapshot) {
   return Spec(driver, "snapshot", snapshot.name,
               {{"name", snapshot.name},

@@ -2,13 +2,16 @@
 
 #include "engines/swarm/api/objects.h"
 
-// What the shim keeps in Swarm's store about disks and snapshots. Each entry is a config that no
-// service uses. Its content is in a label, because Swarm lets only those change.
+// What the shim keeps in Swarm's store about disks, snapshots and failovers. Each entry is a config
+// that no service uses. Its content is in a label, because Swarm lets only those change.
 namespace shim::swarm_api {
 
 http::Json DiskSpec(const std::string& driver, const swarm::Disk& disk);
 http::Json HandoverSpec(const std::string& driver, const swarm::Handover& handover);
 Read<swarm::Handover> ReadHandover(const http::Json& config, const std::string& driver);
+
+http::Json FailoverSpec(const std::string& driver, const core::Failover& failover);
+Read<core::Failover> ReadFailover(const http::Json& config, const std::string& driver);
 
 http::Json SnapshotSpec(const std::string& driver, const swarm::VolumeSnapshot& snapshot);
 

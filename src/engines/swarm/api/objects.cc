@@ -99,6 +99,8 @@ Read<swarm::Node> ReadNode(const Json& node, const std::string& driver) {
                       .active = Choose(Text(node, {"Spec", "Availability"}),
                                        {{"drain", false}, {"pause", false}}, true),
                       .version = http::Number(node, {"Version", "Index"})};
+  read.paused_by_shim = !At(node, {"Spec", "Labels", kPausedLabel}).is_null();
+  read.active |= read.paused_by_shim && Text(node, {"Spec", "Availability"}) == "pause";
   if (read.id.empty()) return Lacks("a node without an ID");
   if (read.name.empty()) read.name = read.id;
   for (const Json& plugin : Items(node, {"Description", "CSIInfo"})) {

@@ -164,6 +164,7 @@ absl::StatusOr<swarm::Cluster> Session::PollConfigs() {
   RETURN_IF_ERROR(Parse(reply.body, ReadSnapshot, cluster_.snapshots));
   RETURN_IF_ERROR(Parse(reply.body, ReadPreviousSpec, cluster_.previous_specs));
   RETURN_IF_ERROR(Parse(reply.body, ReadHandover, cluster_.handovers));
+  RETURN_IF_ERROR(Parse(reply.body, ReadFailover, cluster_.failovers));
   return cluster_;
 }
 

@@ -45,6 +45,7 @@ class Session {
   absl::Status Remove(swarm::Kind kind, const std::string& id) const;
   absl::Status Steer(const swarm::Service& service, const std::set<std::string>& avoided) const;
   absl::Status TouchNode(const std::string& id) const;
+  absl::Status PauseNode(const swarm::Node& node, bool paused) const;
   absl::StatusOr<swarm::NodeAnswer> ReadAnswer(const std::string& service_id) const;
   absl::Status SetAvailability(const swarm::Volume& volume, swarm::Availability availability) const;
 

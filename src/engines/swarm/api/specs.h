@@ -19,6 +19,8 @@ inline constexpr char kRequestsLabel[] = "csi-shim.requests";
 inline constexpr char kEntryLabel[] = "csi-shim.entry";
 // On a node that a rollout has not given back yet. The number is its format.
 inline constexpr char kRolloutLabel[] = "csi-shim.rollout.1";
+// On a node that the shim has paused for a moment. The number is its format.
+inline constexpr char kPausedLabel[] = "csi-shim.paused.1";
 inline constexpr char kFormat[] = "1";
 
 // Swarm tries to pull before it uses a local image. No registry can answer on this port.

@@ -54,6 +54,22 @@ absl::Status Session::TouchNode(const std::string& id) const {
       .status();
 }
 
+absl::Status Session::PauseNode(const swarm::Node& node, bool paused) const {
+  const std::string target = "/nodes/" + http::Escape(node.id);
+  ASSIGN_OR_RETURN(const http::Json whole, docker_.Get(target));
+  http::Json spec = http::At(whole, {"Spec"});
+  if (!spec.is_object()) return absl::DataLossError("Docker's record of the node is not whole");
+  http::Json labels = http::At(spec, {"Labels"});
+  if (!labels.is_object()) labels = http::Json::object();
+  labels.erase(kPausedLabel);
+  if (paused) labels[kPausedLabel] = "";
+  spec["Labels"] = labels;
+  // The operator may have drained it meanwhile.
+  if (http::Text(spec, {"Availability"}) != "drain")
+    spec["Availability"] = paused ? "pause" : "active";
+  return docker_.Post(absl::StrCat(target, "/update?version=", node.version), spec).status();
+}
+
 absl::StatusOr<http::Json> Session::ReadWhole(const swarm::Service& service) const {
   ASSIGN_OR_RETURN(http::Json whole, docker_.Get("/services/" + http::Escape(service.id)));
   if (http::At(whole, {"Spec", "TaskTemplate"}).is_object()) return whole;
@@ -154,6 +170,8 @@ absl::Status Session::Store(const swarm::OwnObject& object) const {
     return post("/configs/", SnapshotSpec(driver_, *one), one->config_id, one->version);
   if (const auto* one = std::get_if<swarm::Handover>(&object))
     return post("/configs/", HandoverSpec(driver_, *one));
+  if (const auto* one = std::get_if<core::Failover>(&object))
+    return post("/configs/", FailoverSpec(driver_, *one), one->store_id, one->version);
   const swarm::SecretIds& secrets = std::get<swarm::Sentinel>(object).secrets;
   for (const auto& [key, id] : secrets)
     RETURN_IF_ERROR(docker_.Get("/secrets/" + http::Escape(id)).status());

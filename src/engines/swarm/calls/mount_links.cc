@@ -5,9 +5,6 @@
 namespace shim::swarm {
 namespace {
 
-// Where Swarm has a managed plugin publish.
-constexpr char kPublishedFolder[] = "/data/published/";
-
 bool IsSwarmsPath(const std::string& path) { return path == kPublishedFolder + VolumeAt(path); }
 
 std::string TargetOf(const std::string& path) {

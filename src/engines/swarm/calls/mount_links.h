@@ -4,6 +4,9 @@
 
 namespace shim::swarm {
 
+// Where Swarm has a managed plugin publish.
+inline constexpr char kPublishedFolder[] = "/data/published/";
+
 // Docker unmounts a plugin's volumes when it disables the plugin, and Swarm goes on giving their
 // paths to new containers. A mount point would then be an empty folder on the root disk. So the
 // plugin publishes at BASE/.ID/ID, in a tmpfs, and Swarm's path BASE/ID is only a link to that. The

@@ -3,6 +3,7 @@
 #include "core/ports/plugin.h"
 #include "core/rules/stage.h"
 #include "engines/swarm/calls/guard.h"
+#include "engines/swarm/state/notes.h"
 #include "lib/base/text.h"
 
 namespace shim::swarm {
@@ -39,6 +40,11 @@ async::Task<Answer> NodeCalls::Publish(core::Operation& operation, Request reque
 }
 
 async::Task<std::optional<Answer>> NodeCalls::Screen(Request& request) {
+  // Swarm's agent never hears that a record was removed, and goes on retrying its mount.
+  if (kOldRecords.Has(core_.ledger, VolumeAt(core::PlaceOf(request)))) {
+    co_return core_.tracer.Refused(request, core::Code::kFailedPrecondition,
+                                   {"failover", "not mounted, as it was taken from this node"});
+  }
   const std::optional<core::Reason> why = co_await CheckTopology(request);
   if (!why) co_return co_await grants_.Admit(request);
   const Answer refusal = core_.tracer.Refused(request, core::Code::kFailedPrecondition, *why);
@@ -59,20 +65,22 @@ async::Task<std::optional<core::Reason>> NodeCalls::CheckTopology(const Request&
 }
 
 // The link stays until all is done, so that a retry goes to the same path.
-async::Task<Answer> NodeCalls::Unpublish(core::Operation& operation, Request request) {
+async::Task<Answer> NodeCalls::Unpublish(core::Operation& operation, Request request,
+                                         core::Reason why) {
   const std::string link = request.target_path;
   request.target_path = co_await links_.Follow(request.volume_id, link);
-  const Answer answer = co_await Unmount(operation, request);
+  const Answer answer = co_await Unmount(operation, request, std::move(why));
   if (answer.ok()) grants_.GiveBack(request.volume_id);
   if (answer.ok() && request.target_path != link) co_await links_.Remove(link);
   co_return answer;
 }
 
 // Swarm detaches as soon as this is answered, and sends no unstage in between.
-async::Task<Answer> NodeCalls::Unmount(core::Operation& operation, Request request) {
+async::Task<Answer> NodeCalls::Unmount(core::Operation& operation, Request request,
+                                       core::Reason own_reason) {
   const std::string& id = request.volume_id;
   std::vector<std::string> staging_paths = co_await StagingPathsOf(request);
-  const Answer answer = co_await core_.caller.Send(operation, request);
+  const Answer answer = co_await core_.caller.Send(operation, request, std::move(own_reason));
   if (!answer.ok()) co_return answer;
   if (const std::optional<Answer> refusal = co_await guard_.AfterUnpublish(request)) {
     co_return *refusal;

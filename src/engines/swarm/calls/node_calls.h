@@ -17,13 +17,15 @@ class NodeCalls {
 
   async::Task<core::Answer> Stage(core::Operation& operation, core::Request request);
   async::Task<core::Answer> Publish(core::Operation& operation, core::Request request);
-  async::Task<core::Answer> Unpublish(core::Operation& operation, core::Request request);
+  async::Task<core::Answer> Unpublish(core::Operation& operation, core::Request request,
+                                      core::Reason why = {});
 
  private:
   // Gives the refusal, if this node must not mount the volume.
   async::Task<std::optional<core::Answer>> Screen(core::Request& request);
   async::Task<std::optional<core::Reason>> CheckTopology(const core::Request& request);
-  async::Task<core::Answer> Unmount(core::Operation& operation, core::Request request);
+  async::Task<core::Answer> Unmount(core::Operation& operation, core::Request request,
+                                    core::Reason own_reason);
   async::Task<core::Answer> UnstageAfter(core::Operation& operation, core::Request unstage,
                                          core::Reason why);
   async::Task<std::vector<std::string>> StagingPathsOf(const core::Request& unpublish);

@@ -3,6 +3,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "engines/swarm/failover/outages.h"
 #include "engines/swarm/repairs/placement.h"
 #include "engines/swarm/sharing/occupancy.h"
 
@@ -11,10 +12,25 @@ namespace {
 
 using core::Method;
 
-std::optional<Obstacle> Busy(const ClusterView& view, const Occupancy& occupancy,
-                             const Volume& volume, const Task& task, const Mount& mount) {
+// What is needed to explain one volume.
+struct Scene {
+  const ClusterView& view;
+  const core::Ledger& ledger;
+  const Volume& volume;
+  const Occupancy occupancy{view, ledger, volume};
+};
+
+Obstacle NodeDown(const Scene& scene, const Node& node) {
+  const core::Notice notice = ProspectOf(scene.view, scene.ledger, scene.volume, node).notice;
+  return {scene.volume.name, notice.topic, notice.text, notice.remedy};
+}
+
+std::optional<Obstacle> Busy(const Scene& scene, const Task& task, const Mount& mount) {
+  const auto& [view, ledger, volume, occupancy] = scene;
   const std::optional<Occupancy::Clash> clash = occupancy.InTheWayOf(task, mount.writes);
   if (!clash) return std::nullopt;
+  if (const Node* node = view.FindNode(clash->earlier->node_id); node != nullptr && !node->up)
+    return NodeDown(scene, *node);
   const std::string user = view.NameOf(*clash->earlier);
   return Obstacle{volume.name, "busy",
                   absl::StrCat("it is in use by ", user, " on ",
@@ -22,29 +38,26 @@ std::optional<Obstacle> Busy(const ClusterView& view, const Occupancy& occupancy
                   "stop " + user + ", or give each task a volume of its own"};
 }
 
-Obstacle NodeDown(const Volume& volume, const Node& node) {
-  return {volume.name, "node-down", "node " + node.name + " has it and is down",
-          "bring that node back; or, once it is off for good: docker node rm --force " + node.id};
-}
-
-// The shim pauses a volume while a forgotten user may write to it, and saves its record first.
-std::optional<Obstacle> ShimsPause(const ClusterView& view, const Occupancy& occupancy,
-                                   const Volume& volume) {
+// The shim saves a volume's record before it pauses it.
+std::optional<Obstacle> ShimsPause(const Scene& scene) {
+  const auto& [view, ledger, volume, occupancy] = scene;
+  if (view.SavedOf(volume) == nullptr) return std::nullopt;
+  if (const std::vector<const Node*> away = AwayNodesOf(view, volume); !away.empty())
+    return NodeDown(scene, *away.front());
   const Node* node = occupancy.ForgottenWriter(/*until_unmounted=*/true);
-  if (node == nullptr || std::ranges::count(*view.cluster.saved, volume.id, &Saved::volume_id) == 0)
-    return std::nullopt;
-  if (!node->up) return NodeDown(volume, *node);
+  if (node == nullptr)
+    return Obstacle{volume.name, "availability", "the shim is mending its record", "none needed"};
   return Obstacle{volume.name, "unmount",
                   "it is paused until node " + node->name + " has unmounted it",
                   "do not make it active; if this lasts, run csi-shim status on " + node->name};
 }
 
 // The scheduler's reasons not to give out a volume.
-std::optional<Obstacle> Withheld(const ClusterView& view, const Occupancy& occupancy,
-                                 const Volume& volume, const Task& task, const Mount& mount) {
+std::optional<Obstacle> Withheld(const Scene& scene, const Task& task, const Mount& mount) {
+  const auto& [view, ledger, volume, occupancy] = scene;
   if (volume.csi_id.empty()) return NotCreated(view, volume);
   if (volume.availability != Availability::kActive) {
-    if (std::optional<Obstacle> pause = ShimsPause(view, occupancy, volume)) return pause;
+    if (std::optional<Obstacle> pause = ShimsPause(scene)) return pause;
     const std::string word = volume.availability == Availability::kPause ? "pause" : "drain";
     return Obstacle{volume.name, "availability", "its availability is \"" + word + "\"",
                     "docker volume update --availability active " + volume.id};
@@ -53,14 +66,15 @@ std::optional<Obstacle> Withheld(const ClusterView& view, const Occupancy& occup
     return Obstacle{volume.name, "read-only", "its sharing is \"readonly\", and the mount is not",
                     "add readonly to the service's mount"};
   }
-  return Busy(view, occupancy, volume, task, mount);
+  return Busy(scene, task, mount);
 }
 
 // A node that has to let go of the volume first.
-std::optional<Obstacle> Leaving(const ClusterView& view, const Volume& volume,
-                                const Publication& there) {
+std::optional<Obstacle> Leaving(const Scene& scene, const Publication& there) {
+  const auto& [view, ledger, volume, occupancy] = scene;
+  if (view.IsFenced(volume.id, there.node_id)) return std::nullopt;
   const Node* node = view.FindNode(there.node_id);
-  if (node != nullptr && !node->up) return NodeDown(volume, *node);
+  if (node != nullptr && !node->up) return NodeDown(scene, *node);
   const std::string name = view.NodeName(there.node_id);
   if (node != nullptr && there.phase == Phase::kUnmounting) {
     return Obstacle{.volume = volume.name,
@@ -93,20 +107,34 @@ Obstacle OutOfReach(const ClusterView& view, const Volume& volume, const Task& t
 }
 
 // Why the leader's shim does not let that node have the volume.
-std::optional<Obstacle> Taken(const Occupancy& occupancy, const Volume& volume, const Node& node) {
+std::optional<Obstacle> Taken(const Scene& scene, const Node& node) {
+  const auto& [view, ledger, volume, occupancy] = scene;
   const std::optional<Objection> objection = occupancy.ObjectionTo(node.id);
   if (!objection || objection->is_about_topology()) return std::nullopt;
+  if (objection->kind == Objection::kFenced) {
+    return Obstacle{.volume = volume.name,
+                    .cause = "unmount",
+                    .text = objection->text,
+                    .record = &volume,
+                    .methods = {Method::kUnpublish, Method::kUnstage},
+                    .caller = &node};
+  }
+  if (objection->kind == Objection::kFailingOver) {
+    const std::vector<const Node*> away = AwayNodesOf(view, volume);
+    if (!away.empty()) return NodeDown(scene, *away.front());
+    return Obstacle{volume.name, "node-down", objection->text, "none needed"};
+  }
   if (objection->rival == nullptr)
     return Obstacle{volume.name, "busy", objection->text, "stop all but one of their services"};
-  if (!objection->rival->up) return NodeDown(volume, *objection->rival);
+  if (!objection->rival->up) return NodeDown(scene, *objection->rival);
   return Obstacle{volume.name, "busy", objection->text,
                   "stop one of the writers, or keep their service on one node with a constraint"};
 }
 
 // The first step that the volume has not taken on its way to the task's node.
-std::optional<Obstacle> NextStep(const ClusterView& view, const Occupancy& occupancy,
-                                 const Volume& volume, const Node& node) {
-  if (!node.up) return NodeDown(volume, node);
+std::optional<Obstacle> NextStep(const Scene& scene, const Node& node) {
+  const auto& [view, ledger, volume, occupancy] = scene;
+  if (!node.up) return NodeDown(scene, node);
   const Publication* here = volume.On(node.id);
   if (here != nullptr && here->phase == Phase::kInUse && here->declined) {
     return Obstacle{
@@ -116,7 +144,7 @@ std::optional<Obstacle> NextStep(const ClusterView& view, const Occupancy& occup
         "stop this volume's services on that node for a moment"};
   }
   if (here != nullptr && here->phase == Phase::kInUse) {
-    if (auto taken = Taken(occupancy, volume, node); taken && here->AwaitsGrant()) return taken;
+    if (auto taken = Taken(scene, node); taken && here->AwaitsGrant()) return taken;
     return Obstacle{.volume = volume.name,
                     .cause = "mount",
                     .text = "node " + node.name + " has yet to mount it and prepare the task",
@@ -131,10 +159,10 @@ std::optional<Obstacle> NextStep(const ClusterView& view, const Occupancy& occup
   }
   for (const Publication& there : volume.publications) {
     if (&there != here && !volume.single_node) continue;
-    if (std::optional<Obstacle> leaving = Leaving(view, volume, there)) return leaving;
+    if (std::optional<Obstacle> leaving = Leaving(scene, there)) return leaving;
   }
   if (here != nullptr && here->phase == Phase::kAttaching) {
-    if (std::optional<Obstacle> taken = Taken(occupancy, volume, node)) return taken;
+    if (std::optional<Obstacle> taken = Taken(scene, node)) return taken;
   }
   if (here == nullptr) {
     return Obstacle{volume.name, "unpublished",
@@ -174,8 +202,8 @@ std::optional<Obstacle> FindObstacle(const ClusterView& view, const core::Ledger
     if (!volume.ours || node == nullptr) return std::nullopt;
     const Reach reach = view.ReachOf(volume, node->id);
     if (reach == Reach::kNo) return OutOfReach(view, volume, task);
-    const Occupancy occupancy(view, ledger, volume);
-    std::optional<Obstacle> step = NextStep(view, occupancy, volume, *node);
+    const Scene scene = {view, ledger, volume};
+    std::optional<Obstacle> step = NextStep(scene, *node);
     if (step && step->cause == "attach" && reach == Reach::kUnknown && view.leads()) {
       return Obstacle{.volume = volume.name,
                       .cause = "topology",
@@ -185,15 +213,15 @@ std::optional<Obstacle> FindObstacle(const ClusterView& view, const core::Ledger
     }
     // Swarm gives a global task its volume without asking who else has it.
     if (!step || step->cause != "unpublished") return step;
-    return Busy(view, occupancy, volume, task, mount).value_or(*step);
+    return Busy(scene, task, mount).value_or(*step);
   }
   std::optional<Obstacle> first;
   for (const Volume* volume : candidates) {
-    std::optional<Obstacle> obstacle =
-        Withheld(view, Occupancy(view, ledger, *volume), *volume, task, mount);
+    std::optional<Obstacle> obstacle = Withheld({view, ledger, *volume}, task, mount);
     if (!obstacle) return std::nullopt;
     if (!volume->ours) obstacle->caller = nullptr;  // Another plugin's shim sees those calls.
-    if (!first) first = std::move(obstacle);
+    // Of a group, the others are busy with the task's healthy siblings.
+    if (!first || obstacle->cause == "node-down") first = std::move(obstacle);
   }
   return first;
 }

@@ -6,6 +6,7 @@
 
 #include "core/model/report.h"
 #include "engines/swarm/disks/snapshots.h"
+#include "engines/swarm/failover/outages.h"
 #include "engines/swarm/queries/queries.h"
 #include "engines/swarm/repairs/pending_attaches.h"
 #include "engines/swarm/state/notes.h"
@@ -101,6 +102,13 @@ void AddSteps(const core::Ledger& ledger, const ClusterView& view, const Volume&
   std::set<std::string> csi_nodes;
   for (const Publication& publication : volume.publications) {
     const std::string csi_node = CsiIdOf(ledger, view, publication.node_id);
+    // The volume has left that node, and a user has it elsewhere.
+    if ((view.FindNode(publication.node_id) == nullptr ||
+         view.IsFenced(volume.id, publication.node_id)) &&
+        std::ranges::any_of(view.UsesOf(volume.id),
+                            [](const Use& use) { return use.task->has_started(); })) {
+      continue;
+    }
     csi_nodes.insert(csi_node);
     // A task that was moved away leaves this mark for as long as the volume is used elsewhere.
     if ((publication.phase == Phase::kAttaching ||
@@ -116,6 +124,11 @@ void AddSteps(const core::Ledger& ledger, const ClusterView& view, const Volume&
                                                ", but Swarm calls it \"in use\" until its record "
                                                "is replaced, which waits until no task uses it"});
     }
+  }
+  // A new record does not name the node of a failover that has lost its proof.
+  for (const Node* node : AwayNodesOf(view, volume)) {
+    if (volume.On(node->id) == nullptr && view.FindFailover(volume.csi_id, node->id) != nullptr)
+      report.claims.push_back({node->id, Phase::kDetaching});
   }
   if (view.leads()) return;
   std::erase_if(report.volume.steps, [&](const core::Step& step) {
@@ -188,6 +201,7 @@ void AddCluster(const core::Ledger& ledger, const ClusterView& view, core::Repor
     AddSteps(ledger, view, *volume, one);
     AddWritableMounts(view, *volume, report);
   }
+  DescribeFailovers(view, ledger, report);
   DescribeVolumeSnapshots(view, ledger.WallClock(), report);
 }
 
@@ -225,16 +239,11 @@ void FindDelays(ReconcilePass& pass) {
   for (const Volume* volume : pass.view.volumes()) {
     for (const Publication& publication : volume->publications) {
       const Node* node = pass.view.FindNode(publication.node_id);
-      if (node == nullptr || publication.declined ||
+      if (node == nullptr || !node->up || publication.declined ||
           IsNotedDetached(pass.ledger, *volume, node->id))
         continue;
-      if (!pass.view.IsUp(node->id)) {
-        pass.Keep(
-            volume->csi_id,
-            {"node-down", "node " + node->name + " has it and is down, but may still be writing",
-             "once that node is off for good: docker node rm --force " + node->id});
-      } else if (publication.phase == Phase::kUnmounting &&
-                 pass.Lasted("unmount " + volume->id + " " + node->id, kUsualWait)) {
+      if (publication.phase == Phase::kUnmounting &&
+          pass.Lasted("unmount " + volume->id + " " + node->id, kUsualWait)) {
         const Task* user = pass.view.UserOn(volume->id, node->id);
         pass.Keep(volume->csi_id,
                   {"unmount", "node " + node->name + " has not unmounted it",

@@ -3,7 +3,8 @@
 #include "core/model/report.h"
 #include "core/ports/plugin.h"
 #include "core/reconcile/mount_monitor.h"
-#include "engines/swarm/repairs/wake.h"
+#include "engines/swarm/repairs/unused_marks.h"
+#include "engines/swarm/state/notes.h"
 
 namespace shim::swarm {
 namespace {
@@ -58,6 +59,11 @@ NodeAnswer Queries::OwnAnswer() const {
                        .version = report.shim_version,
                        .volumes = VolumesIn(report, expansion_),
                        .notices = report.notices};
+  for (const std::string& record : kOldRecords.Keys(core_.ledger)) {
+    if (own_requests_.old_records.contains(record) &&
+        kOldRecords.Get(core_.ledger, record)->dropped)
+      answer.dropped.insert(record);
+  }
   // The answer is written again whenever it changes, so it leaves out what always does.
   for (core::FailingCall& call : answer.failing) call.since = call.last = absl::UnixEpoch();
   for (const core::CallReport& call : report.calls) {

@@ -134,7 +134,7 @@ void ForgetOldRecord(ReconcilePass& pass, const Volume& volume) {
 
 void Review(ReconcilePass& pass, const std::string& csi_id, const core::Step& step) {
   const AttachKey pair = {csi_id, step.place};
-  const Candidate candidate = {csi_id, step.place, pass.view.HasGivenUp(step.place)};
+  const Candidate candidate = {csi_id, step.place};
   const Verdict verdict = Judge(pass.ledger, pass.view, candidate);
   const std::string key = "detach " + pair.ToString();
   Attachments& attachments = pass.state.attachments;

@@ -32,6 +32,14 @@ bool IsNotedRecord(const core::Ledger& ledger, const std::vector<const Volume*>&
                              [&](const Volume* record) { return !noted || *noted == record->id; });
 }
 
+// A single-node volume is granted to a node only after its detach from the last.
+bool HasMovedOn(const ClusterView& view, const Volume& record) {
+  return record.single_node &&
+         std::ranges::any_of(record.publications, [&](const Publication& one) {
+           return one.granted && view.FindNode(one.node_id) != nullptr;
+         });
+}
+
 Verdict JudgeBy(const core::Ledger& ledger, const ClusterView& view,
                 const std::vector<const Volume*>& records, const Candidate& candidate) {
   Verdict verdict;
@@ -41,7 +49,7 @@ Verdict JudgeBy(const core::Ledger& ledger, const ClusterView& view,
       const std::string csi_node = CsiIdOf(ledger, view, publication.node_id);
       if (!csi_node.empty() && csi_node != candidate.csi_node) continue;
       const bool named = node != nullptr && !node->csi_id.empty();
-      if (candidate.given_up) {
+      if (candidate.given_up || view.IsFenced(record->id, publication.node_id)) {
         if (node != nullptr && csi_node.empty()) continue;
         verdict.kind = Verdict::kGone;
       } else if (publication.phase == Phase::kDetaching && !named && !csi_node.empty()) {
@@ -58,9 +66,11 @@ Verdict JudgeBy(const core::Ledger& ledger, const ClusterView& view,
       } else if (const Node* heir = ListedNode(ledger, view, candidate.csi_node)) {
         if (csi_node.empty() || IsNotedDetached(ledger, *record, publication.node_id)) continue;
         if (record->On(heir->id) != nullptr) return {Verdict::kWanted};
-        return Doubt("it is attached to " + heir->name +
-                         ", which left the swarm and joined again, and may still have it mounted",
-                     ReleaseByHand(candidate));
+        if (!HasMovedOn(view, *record)) {
+          return Doubt("it is attached to " + heir->name +
+                           ", which left the swarm and joined again, and may still have it mounted",
+                       ReleaseByHand(candidate));
+        }
       } else {
         verdict.kind = Verdict::kGone;
       }
@@ -84,16 +94,6 @@ Verdict JudgeBy(const core::Ledger& ledger, const ClusterView& view,
     if (user != nullptr && user->progress == Progress::kRunning) return {Verdict::kWanted};
   }
   return verdict;
-}
-
-async::Task<absl::Status> CheckStillDown(Api& api, const ClusterView& view, std::string csi_node) {
-  for (const Node& listed : *view.cluster.nodes) {
-    if (listed.csi_id != csi_node) continue;
-    const absl::StatusOr<Node> node = co_await api.InspectNode(listed.id);
-    if (!node.ok()) co_return node.status();
-    if (node->up) co_return absl::FailedPreconditionError("node " + node->name + " is back");
-  }
-  co_return absl::OkStatus();
 }
 
 }  // namespace
@@ -127,7 +127,6 @@ async::Task<absl::Status> CheckDetach(const core::Ledger& ledger, const Reconcil
   if (!view || !view->leads())
     co_return absl::UnavailableError("this node is not known to lead the swarm");
   const absl::Time began = ledger.Now();
-  candidate.given_up = view->HasGivenUp(candidate.csi_node);
   // Swarm writes an attach's success to its record only after the volume's other calls.
   const core::Step* step =
       ledger.Find(candidate.csi_id, core::Level::kAttached, candidate.csi_node);
@@ -145,10 +144,6 @@ async::Task<absl::Status> CheckDetach(const core::Ledger& ledger, const Reconcil
   const absl::Status removed =
       co_await CheckUnlistedNodes(ledger, api, *view, records, candidate.csi_node);
   if (!removed.ok()) co_return removed;
-  if (candidate.given_up) {
-    const absl::Status down = co_await CheckStillDown(api, *view, candidate.csi_node);
-    if (!down.ok()) co_return down;
-  }
   const Verdict verdict = JudgeBy(ledger, *view, records, candidate);
   if (!verdict.frees())
     co_return absl::FailedPreconditionError("Swarm's record has it on that node");
@@ -166,6 +161,7 @@ std::optional<std::string> AbsentUser(const core::Ledger& ledger, const ClusterV
     for (const Publication& there : record->publications) {
       const bool mounted = there.phase == Phase::kInUse || there.phase == Phase::kUnmounting;
       if (mounted && !there.declined && !view.IsUp(there.node_id) &&
+          !view.IsFenced(record->id, there.node_id) &&
           CsiIdOf(ledger, view, there.node_id) == candidate.csi_node) {
         return NodeName(ledger, view, there.node_id);
       }

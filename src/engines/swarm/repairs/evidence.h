@@ -27,7 +27,7 @@ struct Verdict {
 struct Candidate {
   std::string csi_id;
   std::string csi_node;
-  // The operator has said that its node is gone, in person or through node-gone-after.
+  // The operator has said that its node is gone.
   bool given_up = false;
   // An attach that is pending for no task does not count.
   bool ignore_pending = false;

@@ -79,7 +79,8 @@ void ReconcilePendingAttaches(ReconcilePass& pass) {
           view.UsesOf(volume->id).empty() && pass.Lasted("unused " + pair, kUnusedFor);
       if (!pass.state.attachments.Of({volume->csi_id, node->csi_id}).asked()) {
         // Swarm makes one call at a time, so it may just not have got to this one.
-        if (!attaches.operations.all().empty() || !pass.Lasted("unasked " + pair, kUnaskedFor))
+        if (!node->up || !attaches.operations.all().empty() ||
+            !pass.Lasted("unasked " + pair, kUnaskedFor))
           continue;
         pass.Repair(
             "reintroduce " + pair, repairs.wake, volume->csi_id,
@@ -101,11 +102,9 @@ void ReconcilePendingAttaches(ReconcilePass& pass) {
       if (volume->single_node &&
           AttachError(pass.history, *volume, *node) == core::Code::kFailedPrecondition)
         continue;
-      const Verdict verdict = Judge(pass.ledger, view,
-                                    {.csi_id = volume->csi_id,
-                                     .csi_node = node->csi_id,
-                                     .given_up = view.HasGivenUp(node->csi_id),
-                                     .ignore_pending = true});
+      const Verdict verdict =
+          Judge(pass.ledger, view,
+                {.csi_id = volume->csi_id, .csi_node = node->csi_id, .ignore_pending = true});
       if (verdict.kind == Verdict::kInDoubt) {
         pass.Keep(volume->csi_id, verdict.notice);
         continue;

@@ -1,6 +1,7 @@
 #include "engines/swarm/repairs/release.h"
 
 #include "engines/swarm/calls/guard.h"
+#include "engines/swarm/failover/outages.h"
 #include "engines/swarm/repairs/evidence.h"
 #include "engines/swarm/state/notes.h"
 #include "lib/base/status.h"
@@ -16,17 +17,12 @@ absl::Status Held(const std::string& why) { return absl::FailedPreconditionError
 // What Swarm itself still has to do, or an error if it is in use.
 absl::Status CheckRecord(const core::Ledger& ledger, const ClusterView& view, const Volume& record,
                          const std::string& gone, ReleasePlan& plan) {
-  const auto is_gone = [&](const std::string& node_id) {
-    const Node* node = view.FindNode(node_id);
-    return node == nullptr ||
-           (!node->up && !gone.empty() && CsiIdOf(ledger, view, node_id) == gone);
-  };
   for (const Use& use : view.UsesOf(record.id)) {
     // A task that waits for the volume on another node is what the release is for.
     const Publication* there = record.On(use.task->node_id);
     const bool waits = !gone.empty() && (there == nullptr || there->phase == Phase::kAttaching ||
                                          use.task->progress != Progress::kRunning);
-    if (is_gone(use.task->node_id) || waits) continue;
+    if (view.FindNode(use.task->node_id) == nullptr || waits) continue;
     // A node that is down is named below, with what the operator can do.
     if (there != nullptr && !view.FindNode(use.task->node_id)->up) continue;
     return Held("the task " + view.NameOf(*use.task) + " on node " +
@@ -34,14 +30,12 @@ absl::Status CheckRecord(const core::Ledger& ledger, const ClusterView& view, co
   }
   for (const Publication& publication : record.publications) {
     const Node* node = view.FindNode(publication.node_id);
-    if (node == nullptr) {
+    if (node == nullptr || view.IsFenced(record.id, node->id)) {
       plan.steps.emplace_back("leave the shim to replace Swarm's record, once no task uses it");
-    } else if (is_gone(node->id)) {
-      plan.steps.push_back("leave to you: docker node rm --force " + node->id);
     } else if (!node->up) {
       return Held("node " + node->name +
                   " has it and is down, but may still be writing; if it is " +
-                  "off for good, add --node-gone " + node->name);
+                  "switched off, add --node-gone " + node->name);
     } else if (publication.phase == Phase::kUnmounting) {
       return Held("node " + node->name + " has not unmounted it; run there: csi-shim explain " +
                   record.csi_id);
@@ -54,9 +48,24 @@ absl::Status CheckRecord(const core::Ledger& ledger, const ClusterView& view, co
   return absl::OkStatus();
 }
 
+absl::StatusOr<ReleasePlan> PlanFailover(const core::Ledger& ledger, const ClusterView& view,
+                                         const Volume& record, const Node& node) {
+  const Node* heir = view.NodeWithCsiId(CsiIdOf(ledger, view, node.id));
+  if (const Publication* mark = heir != nullptr && heir->up ? record.On(heir->id) : nullptr;
+      mark != nullptr && mark->phase != Phase::kAttaching) {
+    return Held("node " + heir->name + " has joined again, and has it; remove the old one: " +
+                "docker node rm --force " + node.id);
+  }
+  const bool later = IsBetterLeft(view, ledger, record, node);
+  return ReleasePlan{.steps = {"have the leader take it from node " + node.name +
+                               (later ? ", once its users on other nodes have stopped" : "")}};
+}
+
 absl::StatusOr<ReleasePlan> PlanOnManager(const core::Ledger& ledger, const ClusterView& view,
                                           const core::ReleaseRequest& release) {
   const std::string& id = release.volume_id;
+  if (const auto [record, node] = FailoverNamed(view, release); record != nullptr)
+    return PlanFailover(ledger, view, *record, *node);
   const std::string gone = GoneCsiNode(ledger, view, release);
   const Node* named = view.NodeWithCsiId(gone);
   const std::vector<const Volume*> records = view.RecordsOf(id);
@@ -115,6 +124,10 @@ async::Task<absl::StatusOr<ReleasePlan>> PlanRelease(const core::Ledger& ledger,
     for (const core::Step& step : ledger.Steps(release.volume_id, level))
       mounted.insert(VolumeAt(step.place));
   }
+  if (const std::shared_ptr<const ClusterView> seen = watcher.view()) {
+    if (const auto [record, node] = FailoverNamed(*seen, release); record != nullptr)
+      co_return PlanFailover(ledger, *seen, *record, *node);
+  }
   for (const std::string& swarm_id : mounted) {
     const absl::Status unused = co_await guard.CheckUnused(swarm_id);
     if (!unused.ok()) co_return unused;
@@ -149,6 +162,36 @@ async::Task<absl::StatusOr<ReleasePlan>> PlanRelease(const core::Ledger& ledger,
         (self.managers.empty() ? "" : self.managers.front()));
   }
   co_return ReleasePlan{.stages = true, .publishes = !in_swarm};
+}
+
+std::pair<const Volume*, const Node*> FailoverNamed(const ClusterView& view,
+                                                    const core::ReleaseRequest& release) {
+  const std::string& word = release.node_gone;
+  for (const Volume* record : view.RecordsOf(release.volume_id)) {
+    for (const Node* node : AwayNodesOf(view, *record)) {
+      if (!word.empty() && (word == node->id || word == node->name || word == node->csi_id))
+        return {record, node};
+    }
+  }
+  return {};
+}
+
+async::Task<absl::Status> AskForFailover(const core::Ledger& ledger, Watcher& watcher,
+                                         core::ReleaseRequest release) {
+  absl::Status stored;
+  // The leader may be storing an attempt of its own.
+  for (int tries = 0; tries < 3; ++tries) {
+    const std::shared_ptr<const ClusterView> view = co_await watcher.Fresh();
+    if (!view) co_return NoApi();
+    const auto [record, node] = FailoverNamed(*view, release);
+    if (record == nullptr) co_return stored;
+    core::Failover failover = FailoverOf(*view, ledger, *record, *node, core::Proof::kOperator);
+    failover.error.clear();
+    stored = co_await watcher.api().Store(failover);
+    watcher.Stir();
+    if (stored.ok()) break;
+  }
+  co_return stored;
 }
 
 std::string GoneCsiNode(const core::Ledger& ledger, const ClusterView& view,

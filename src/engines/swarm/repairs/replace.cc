@@ -12,7 +12,8 @@ constexpr absl::Duration kUnusedFor = absl::Seconds(3);
 // Swarm will never clear it, and nothing is attached for it.
 bool IsDeadMark(const core::Ledger& ledger, const ClusterView& view, const Volume& volume,
                 const Publication& publication) {
-  if (view.FindNode(publication.node_id) == nullptr) {
+  if (view.FindNode(publication.node_id) == nullptr ||
+      view.IsFenced(volume.id, publication.node_id)) {
     return IsNotedDetached(ledger, volume, publication.node_id);
   }
   return publication.phase == Phase::kAttaching &&
@@ -40,6 +41,7 @@ std::string ReasonToReplace(const core::Ledger& ledger, const ClusterView& view,
     return "node " + NodeName(ledger, view, volume.publications.front().node_id) +
            " keeps \"in use\" for good";
   }
+  if (view.HasFencedUser(volume)) return "a task on a fenced node keeps from all others";
   const bool withheld = kInactive.Has(ledger, volume.id);
   return withheld && !view.WaitingFor(volume).empty()
              ? "the scheduler still takes for paused or drained"
@@ -75,7 +77,7 @@ bool Begin(ReconcilePass& pass, const Volume& volume) {
 }
 
 bool Proceed(const SavedRecord& record, const Volume& volume) {
-  const ReconcilePass& pass = record.pass;
+  ReconcilePass& pass = record.pass;
   if (pass.policy.repairs.replace != core::Mode::kOn ||
       ReasonToReplace(pass.ledger, pass.view, volume).empty())
     return false;
@@ -84,7 +86,9 @@ bool Proceed(const SavedRecord& record, const Volume& volume) {
   } else if (volume.availability == Availability::kActive) {
     if ((record.known_everywhere || volume.untagged) && pass.ledger.IsKept())
       record.Set("pausing the old one", volume, Availability::kPause);
-  } else if (record.known_everywhere && pass.ledger.IsKept()) {
+  } else if (record.known_everywhere && pass.ledger.IsKept() &&
+             // One list may have left out a task that has no mark.
+             pass.Lasted(record.key + " unused", absl::Nanoseconds(1))) {
     record.Step("removing the old one",
                 RemoveOld(pass.ledger, pass.api, pass.shared_view, record.saved));
   }

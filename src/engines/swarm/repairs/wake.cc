@@ -8,10 +8,6 @@
 namespace shim::swarm {
 namespace {
 
-// Long enough for the nudge's task to reach the scheduler.
-constexpr absl::Duration kNudgeLife = absl::Seconds(1);
-constexpr absl::Duration kNudgePatience = absl::Seconds(8);
-
 core::Repair WakeLeader(core::Plugin& plugin, Api& api, ReconcilerState& state) {
   const absl::StatusOr<core::PluginFacts> facts = co_await plugin.Facts();
   if (!facts.ok()) co_return facts.status();
@@ -27,32 +23,7 @@ core::Repair WakeLeader(core::Plugin& plugin, Api& api, ReconcilerState& state) 
   co_return core::Outcome::kUnchanged;
 }
 
-bool IsLeftPublished(const ClusterView& view, const Volume& volume,
-                     const Publication& publication) {
-  const std::vector<Use>& uses = view.UsesOf(volume.id);
-  return publication.phase == Phase::kInUse && view.FindNode(publication.node_id) != nullptr &&
-         std::none_of(uses.begin(), uses.end(),
-                      [&](const Use& use) { return use.task->node_id == publication.node_id; });
-}
-
 }  // namespace
-
-const Task* UnreservedUser(const ClusterView& view) {
-  for (const Task& task : *view.cluster.tasks) {
-    if (task.progress != Progress::kRunning) continue;
-    for (const Mount& mount : task.mounts) {
-      const Volume* volume = view.FindVolume(mount.volume_id);
-      const Publication* there = volume == nullptr ? nullptr : volume->On(task.node_id);
-      if (volume != nullptr && (there == nullptr || there->phase != Phase::kInUse)) continue;
-      const std::vector<Use>& uses = view.UsesOf(mount.volume_id);
-      const bool reserved = std::any_of(uses.begin(), uses.end(), [&](const Use& use) {
-        return use.reserves && use.task->node_id == task.node_id;
-      });
-      if (!reserved) return &task;
-    }
-  }
-  return nullptr;
-}
 
 void ReconcileSentinel(ReconcilePass& pass) {
   Api& api = pass.api;
@@ -105,60 +76,6 @@ void ReconcileGroups(ReconcilePass& pass) {
                   core::Change(TouchVolume(pass.api, (*member)->id)));
     }
   }
-}
-
-void ReconcileNudge(ReconcilePass& pass) {
-  Api& api = pass.api;
-  const ClusterView& view = pass.view;
-  for (const Service& service : *view.cluster.services) {
-    if (!service.nudge || !pass.Lasted("nudged " + service.id, kNudgeLife)) continue;
-    pass.Repair("unnudge " + service.id, core::Mode::kOn, "",
-                {"wake", "removing the service " + service.name + ", which has done its work"},
-                Remove(api, Kind::kService, service.id));
-  }
-
-  // One pass frees them all. It goes by the newest, which must not wait out the pauses of another.
-  const Volume* newest = nullptr;
-  std::string newest_key;
-  std::optional<const Task*> endangered;
-  for (const Volume* volume : view.volumes()) {
-    for (const Publication& publication : volume->publications) {
-      if (!IsLeftPublished(view, *volume, publication)) continue;
-      const std::string key = "nudge " + volume->id + " " + publication.node_id;
-      if (!pass.Lasted(key, kSettled)) continue;
-      if (!endangered) endangered = UnreservedUser(view);
-      if (*endangered == nullptr && pass.Lasted("futile " + key, kNudgePatience)) {
-        pass.Keep(volume->csi_id,
-                  {"wake",
-                   "no task uses it on node " + pass.NodeName(publication.node_id) +
-                       ", but Swarm's scheduler still counts one, as it does after a task that "
-                       "mounted the volume twice",
-                   "restart dockerd on the leader, which makes it count again"});
-      }
-      if (*endangered != nullptr) {
-        const std::string task = view.NameOf(**endangered);
-        pass.Keep(volume->csi_id,
-                  {"wake",
-                   "no task uses it on node " + pass.NodeName(publication.node_id) +
-                       ", but the scheduler pass that would free it would also unpublish the "
-                       "volume of the global task " +
-                       task,
-                   "wrap that volume's plugin too, or stop " + task});
-      } else if (const core::RepairScheduler& scheduler = pass.state.scheduler;
-                 newest == nullptr ||
-                 scheduler.FirstFound(key) > scheduler.FirstFound(newest_key)) {
-        newest = volume;
-        newest_key = key;
-      }
-    }
-  }
-  if (newest == nullptr || std::ranges::any_of(*view.cluster.services, &Service::nudge)) return;
-  pass.Repair(newest_key, pass.policy.repairs.wake, newest->csi_id,
-              {"wake",
-               "creating a service that cannot be placed, because Swarm "
-               "keeps " +
-                   newest->name + " published for no task until its scheduler runs"},
-              Store(api, Nudge()));
 }
 
 }  // namespace shim::swarm

@@ -9,14 +9,8 @@ namespace shim::swarm {
 // A new leader skips attaches and detaches until a create makes it connect to the plugin.
 void ReconcileSentinel(ReconcilePass& pass);
 
-// Docker 23 and 24 free a volume only in a scheduler pass that has a task to place.
-void ReconcileNudge(ReconcilePass& pass);
-
 // The scheduler never forgets a removed volume. It may pick one for a task that asks for a group,
 // and then tries again only after the next change.
 void ReconcileGroups(ReconcilePass& pass);
-
-// A running task, of any plugin, that a scheduler pass would take its volume from.
-const Task* UnreservedUser(const ClusterView& view);
 
 }  // namespace shim::swarm

@@ -15,7 +15,7 @@ bool MayHaveIt(const ClusterView& view, const core::Ledger& ledger, const Volume
                const Publication& mark) {
   const Node* node = view.FindNode(mark.node_id);
   if (node == nullptr || mark.phase == Phase::kDetaching || mark.declined ||
-      IsNotedDetached(ledger, volume, node->id)) {
+      IsNotedDetached(ledger, volume, node->id) || view.IsFenced(volume.id, node->id)) {
     return false;
   }
   if (mark.phase != Phase::kAttaching) {
@@ -46,7 +46,7 @@ std::string LimitOn(const Volume& volume, Demand newcomer, Demand others, bool o
 }
 
 Occupancy::Occupancy(const ClusterView& view, const core::Ledger& ledger, const Volume& volume)
-    : view_(view), volume_(volume), holders_(view.HoldersOf(volume.id)) {
+    : view_(view), ledger_(ledger), volume_(volume), holders_(view.HoldersOf(volume.id)) {
   for (const Publication& mark : volume.publications) {
     rows_[mark.node_id] = {.node_id = mark.node_id,
                            .mark = &mark,
@@ -92,6 +92,12 @@ std::optional<Objection> Occupancy::ObjectionTo(const std::string& node_id) cons
                                : Objection{Objection::kNotLocated,
                                            "the node has yet to say whether it is in " + place};
   }
+  if (kBarred.Has(ledger_, volume_.csi_id + "/" + node_id)) {
+    return Objection{Objection::kFenced,
+                     "it was taken from the node, which has yet to drop its old mount"};
+  }
+  if (view_.HasFencedUser(volume_) || kBarred.Has(ledger_, volume_.csi_id + "/"))
+    return Objection{Objection::kFailingOver, "its failover is not done"};
   const Occupant own = RowOf(node_id);
   Demand wanted;
   for (const Use& use : own.uses) {
@@ -207,6 +213,31 @@ const Node* Occupancy::ForgottenWriter(bool until_unmounted) const {
       return node;
   }
   return nullptr;
+}
+
+bool Occupancy::KeepsTaskWaiting(const std::string& node_id) const {
+  const Occupant row = RowOf(node_id);
+  const bool attached = ledger_.Find(volume_.csi_id, core::Level::kAttached,
+                                     CsiIdOf(ledger_, view_, node_id)) != nullptr;
+  if (!row.may_have_it && row.uses.empty() && !(attached && volume_.single_node)) return false;
+  // The volume is then paused for all.
+  const Node* forgotten = ForgottenWriter(/*until_unmounted=*/false);
+  const bool pauses = forgotten != nullptr && forgotten->id == node_id;
+  std::vector<Use> waiting = view_.WaitingFor(volume_);
+  Demand running;
+  for (const Use& use : view_.UsesOf(volume_.id)) {
+    if (use.task->holder || !view_.IsUp(use.task->node_id)) continue;
+    use.task->has_started() ? running.Add(use) : waiting.push_back(use);
+  }
+  return std::ranges::any_of(waiting, [&](const Use& use) {
+    // The scheduler looks at volumes last, so it names them only if a node would do otherwise.
+    const std::string& message = use.task->message;
+    const bool has_place =
+        absl::StrContains(message, "volume") || !absl::StrContains(message, "no suitable node");
+    const Demand one = Demand::Of(use.writes);
+    return use.task->wanted && has_place && LimitOn(volume_, one, running, false).empty() &&
+           (pauses || !LimitOn(volume_, one, WorstDemand(row), true).empty());
+  });
 }
 
 std::vector<Occupancy::Clash> Occupancy::Clashes() const {

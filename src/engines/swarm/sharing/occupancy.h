@@ -38,8 +38,10 @@ struct Occupant {
 struct Objection {
   enum Kind {
     kOutOfReach,
-    kNotLocated,  // Its shim has yet to say where it is.
-    kCrowded,     // Its own tasks are too many, and Swarm would start them all.
+    kNotLocated,   // Its shim has yet to say where it is.
+    kFenced,       // A failover has taken the volume from it, and is not over.
+    kFailingOver,  // From any node.
+    kCrowded,      // Its own tasks are too many, and Swarm would start them all.
     kRival,
   };
 
@@ -74,6 +76,9 @@ class Occupancy {
   // forget. `until_unmounted` also counts one that is back, but has yet to stop that user.
   const Node* ForgottenWriter(bool until_unmounted) const;
 
+  // Whether a task could start elsewhere, if only that node let go.
+  bool KeepsTaskWaiting(const std::string& node_id) const;
+
   // Two tasks that may not have the volume together.
   struct Clash {
     const Task* later = nullptr;
@@ -92,6 +97,7 @@ class Occupancy {
   bool NeedsWriterHolder(Demand inside, bool counted_writer) const;
 
   const ClusterView& view_;
+  const core::Ledger& ledger_;
   const Volume& volume_;
   const std::set<Holder> holders_;
   std::map<std::string, Occupant> rows_;  // By node.

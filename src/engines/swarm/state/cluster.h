@@ -7,6 +7,7 @@
 #include <set>
 #include <tuple>
 
+#include "core/model/failover.h"
 #include "core/model/notice.h"
 #include "core/model/step.h"
 #include "core/model/usage.h"
@@ -47,8 +48,9 @@ struct Node {
   bool manager = false;
   bool leader = false;
   bool ready = true;    // Unlike `up`, not while a new leader has yet to hear from it.
-  bool active = true;   // Neither drained nor paused.
+  bool active = true;   // The operator has neither drained nor paused it.
   int64_t version = 0;  // The Raft index of its last change.
+  bool paused_by_shim = false;
 };
 
 // A mark in Swarm's record of a volume goes through all four, and is then removed.
@@ -252,6 +254,7 @@ struct Cluster {
   List<VolumeSnapshot> snapshots = std::make_shared<std::vector<VolumeSnapshot>>();
   List<PreviousSpec> previous_specs = std::make_shared<std::vector<PreviousSpec>>();
   List<Handover> handovers = std::make_shared<std::vector<Handover>>();
+  List<core::Failover> failovers = std::make_shared<std::vector<core::Failover>>();
 };
 
 // Swarm's ID of the volume that is staged, published or mounted from `path`.

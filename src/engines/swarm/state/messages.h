@@ -40,10 +40,11 @@ struct Growth {
 
 // What the leader asks of a node.
 struct Requests {
-  std::map<std::string, Grant> grants;  // By Swarm's ID of the volume.
-  std::set<std::string> tasks_to_stop;  // See sharing/evictions.h.
-  std::set<std::string> unreported;     // CSI IDs. See repairs/reconnect.h.
-  std::map<std::string, Growth> sizes;  // By CSI ID.
+  std::map<std::string, Grant> grants;             // By Swarm's ID of the volume.
+  std::set<std::string> tasks_to_stop;             // See sharing/evictions.h.
+  std::set<std::string> unreported;                // CSI IDs. See repairs/reconnect.h.
+  std::map<std::string, Growth> sizes;             // By CSI ID.
+  std::map<std::string, std::string> old_records;  // With their CSI IDs. See failover/old_mounts.h.
 
   bool operator==(const Requests&) const = default;
 };
@@ -69,6 +70,7 @@ struct NodeAnswer {
   std::optional<core::Segments> topology;  // Unset until its plugin has said.
   std::vector<VolumeAnswer> volumes;
   std::vector<core::Notice> notices;
+  std::set<std::string> dropped;  // The old records of which it has no mount any more.
 
   bool operator==(const NodeAnswer&) const = default;
 };

@@ -3,7 +3,7 @@
 #include "core/ledger/notes.h"
 #include "engines/swarm/state/pass.h"
 
-// What a manager keeps in the ledger besides its steps and its dead marks.
+// What a shim keeps in the ledger besides its steps and its dead marks.
 namespace shim::swarm {
 
 // What Swarm forgets about a node when it is removed.
@@ -26,6 +26,18 @@ inline constexpr core::Notes<std::string> kSaved("swarm/saved/");
 // By volume: it was not active when the scheduler may first have seen it, and that goes by its
 // first sight for its whole term.
 inline constexpr core::Notes<core::Flag> kInactive("swarm/inactive/");
+// By "CSI ID/node": a failover from that node is not over. Without the node: one has begun,
+// and has not moved the volume. A list that leaves a failover out must not lead to a grant.
+inline constexpr core::Notes<core::Flag> kBarred("swarm/barred/1/");
+// By Swarm's ID of a record that was replaced while this node had it. See failover/old_mounts.h.
+struct OldRecord {
+  std::string csi_id;
+  bool dropped = false;
+
+  std::string Encode() const { return (dropped ? "1" : "0") + csi_id; }
+  static OldRecord Decode(const std::string& text) { return {text.substr(1), text[0] == '1'}; }
+};
+inline constexpr core::Notes<OldRecord> kOldRecords("swarm/old-record/1/");
 // By CSI ID: the operator has named its gone node, so the next detach without a node is settled.
 inline constexpr core::Notes<core::Flag> kNamelessSettled("swarm/settled/");
 // By CSI ID: the disk must not be deleted.

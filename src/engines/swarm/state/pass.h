@@ -51,6 +51,8 @@ struct ReconcilerState {
   std::map<std::string, Moves> moves;
   // By task: when it was stopped for sharing a volume, and what `doctor` says of that.
   std::map<std::string, std::pair<absl::Time, core::Notice>> evictions;
+  // By a failover's name: how its last attempt here has left it, until that is stored.
+  std::map<std::string, core::Failover> attempts;
   // The snapshots, by their configs, for which no call has been sent by anyone.
   std::set<std::string> snapshots_unsent;
   // By the name of a sentinel. See own_calls.h.

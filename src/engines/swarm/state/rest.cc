@@ -26,12 +26,17 @@ bool IsSettled(const ClusterView& view, const Volume& volume) {
 bool IsAtRest(const ClusterView& view) {
   const Cluster& cluster = view.cluster;
   const auto is_settled = [&](const Volume& volume) { return IsSettled(view, volume); };
-  const auto is_unheard = [](const Node& node) { return node.up && !node.ready; };
+  const auto is_changing = [](const Node& node) {
+    return (node.up && !node.ready) || node.paused_by_shim;
+  };
   const auto is_passing = [](const Service& service) {
     return service.query || service.nudge || !service.steered_by.empty();
   };
   const auto is_due = [](const VolumeSnapshot& one) {
     return one.removed || one.state == VolumeSnapshot::State::kTaking;
+  };
+  const auto is_under_way = [&](const core::Failover& one) {
+    return one.state < core::Failover::State::kMoved || (!one.over() && view.IsUp(one.node_id));
   };
   const auto grows = [&](const Disk& disk) {
     const std::vector<const Volume*> records = view.RecordsOf(disk.csi_id);
@@ -39,9 +44,10 @@ bool IsAtRest(const ClusterView& view) {
            (disk.file_system_due && !records.empty() && !records.front()->publications.empty());
   };
   return std::ranges::all_of(*cluster.volumes, is_settled) && cluster.saved->empty() &&
-         std::ranges::none_of(*cluster.nodes, is_unheard) &&
+         std::ranges::none_of(*cluster.nodes, is_changing) &&
          std::ranges::none_of(*cluster.services, is_passing) &&
          std::ranges::none_of(*cluster.snapshots, is_due) &&
+         std::ranges::none_of(*cluster.failovers, is_under_way) &&
          std::ranges::none_of(*cluster.disks, grows);
 }
 

@@ -12,13 +12,15 @@ typename Map::mapped_type Lookup(const Map& map, const std::string& key) {
 }  // namespace
 
 ClusterView::ClusterView(Self who, Cluster lists, absl::Time time, NodeFacts facts,
-                         const core::Policy& policy)
+                         core::Policy rules)
     : self(std::move(who)),
       cluster(std::move(lists)),
       asked(time),
-      facts_(std::move(facts)),
-      gone_after_(policy.node_gone_after),
-      ignores_topology_(policy.ignore_topology) {
+      policy(std::move(rules)),
+      facts_(std::move(facts)) {
+  for (const core::Failover& failover : *cluster.failovers) {
+    if (!failover.over()) failovers_.emplace(failover.node_id, &failover);
+  }
   for (const Disk& disk : *cluster.disks) disks_[disk.csi_id] = &disk;
   for (const Node& node : *cluster.nodes) nodes_[node.id] = &node;
   for (const Service& service : *cluster.services) {
@@ -36,6 +38,10 @@ ClusterView::ClusterView(Self who, Cluster lists, absl::Time time, NodeFacts fac
     if (task.progress == Progress::kWaiting && task.wanted) waiting_.push_back(&task);
     if (task.progress == Progress::kWaiting || task.progress == Progress::kEnded) continue;
     for (const Mount& mount : task.mounts) {
+      if (IsFenced(mount.volume_id, task.node_id)) {
+        fenced_users_.insert(mount.volume_id);
+        continue;
+      }
       std::vector<Use>& uses = uses_[mount.volume_id];
       if (uses.empty() || uses.back().task != &task) uses.push_back({&task, false, Reserves(task)});
       uses.back().writes = uses.back().writes || mount.writes;
@@ -63,17 +69,13 @@ const Node* ClusterView::NodeWithCsiId(const std::string& csi_id) const {
 core::Presence ClusterView::PresenceOf(const std::string& node_id) const {
   const Node* node = FindNode(node_id);
   if (node == nullptr) return core::Presence::kGone;
-  core::Contact contact = {.heard = node->up};
-  if (const auto down = facts_.down_since.find(node_id); down != facts_.down_since.end())
-    contact.down_for = asked - down->second;
-  return core::PresenceOf(contact, gone_after_);
+  return node->up ? core::Presence::kUp : core::Presence::kAway;
 }
 
-bool ClusterView::HasGivenUp(const std::string& csi_node) const {
-  return NodeWithCsiId(csi_node) != nullptr &&
-         std::ranges::all_of(*cluster.nodes, [&](const Node& node) {
-           return node.csi_id != csi_node || PresenceOf(node.id) == core::Presence::kGone;
-         });
+std::optional<absl::Duration> ClusterView::DownFor(const Node& node) const {
+  const auto down = facts_.down_since.find(node.id);
+  if (node.up || down == facts_.down_since.end()) return std::nullopt;
+  return asked - down->second.first;
 }
 
 const Node* ClusterView::leader() const {
@@ -131,7 +133,7 @@ bool ClusterView::AwaitsAttach(const std::string& csi_id, const std::string& csi
 }
 
 Reach ClusterView::ReachOf(const Volume& volume, const std::string& node_id) const {
-  if (volume.topology.empty() || ignores_topology_) return Reach::kYes;
+  if (volume.topology.empty() || policy.ignore_topology) return Reach::kYes;
   const auto node = facts_.topologies.find(node_id);
   if (node == facts_.topologies.end()) return Reach::kUnknown;
   return core::Allows(volume.topology, node->second) ? Reach::kYes : Reach::kNo;
@@ -147,6 +149,32 @@ std::set<Holder> ClusterView::HoldersOf(const std::string& volume_id) const {
 bool ClusterView::IsGranting(const std::string& volume_id, const std::string& node_id) const {
   const Query* query = Lookup(queries_, node_id);
   return query != nullptr && query->requests.grants.contains(volume_id);
+}
+
+const core::Failover* ClusterView::FindFailover(const std::string& csi_id,
+                                                const std::string& node_id) const {
+  for (auto [at, end] = failovers_.equal_range(node_id); at != end; ++at) {
+    if (at->second->volume_id == csi_id) return at->second;
+  }
+  return nullptr;
+}
+
+bool ClusterView::HasProof(const core::Failover& failover) const {
+  const Node* node = FindNode(failover.node_id);
+  return failover.fenced() && (failover.state > core::Failover::State::kFenced ||
+                               failover.proof == core::Proof::kDetach || node == nullptr ||
+                               node->version == failover.outage);
+}
+
+bool ClusterView::IsFenced(const std::string& volume_id, const std::string& node_id) const {
+  const Volume* volume = failovers_.empty() ? nullptr : FindVolume(volume_id);
+  const core::Failover* failover = volume ? FindFailover(volume->csi_id, node_id) : nullptr;
+  return failover != nullptr && HasProof(*failover) && PresenceOf(node_id) == core::Presence::kAway;
+}
+
+const Saved* ClusterView::SavedOf(const Volume& volume) const {
+  const auto found = std::ranges::find(*cluster.saved, volume.id, &Saved::volume_id);
+  return found == cluster.saved->end() ? nullptr : &*found;
 }
 
 const Service* ClusterView::FindService(const std::string& id) const {

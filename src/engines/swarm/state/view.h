@@ -20,7 +20,9 @@ struct Use {
 struct NodeFacts {
   std::map<std::string, core::Segments> topologies;
   std::set<std::string> silent;  // They run no shim, or one of another version.
-  std::map<std::string, absl::Time> down_since;
+  // Of those that are not ready: from when each counts as down, and its record at that time.
+  std::map<std::string, std::pair<absl::Time, Node>> down_since;
+  bool plugin_attaches = false;
 };
 
 // Whether a node can reach a volume.
@@ -29,15 +31,15 @@ enum class Reach { kYes, kNo, kUnknown };
 // One reading of the cluster, indexed. It never changes, so a task may keep it across a wait.
 class ClusterView {
  public:
-  ClusterView(Self who, Cluster lists, absl::Time time, NodeFacts facts,
-              const core::Policy& policy);
+  ClusterView(Self who, Cluster lists, absl::Time time, NodeFacts facts, core::Policy rules);
 
   const Node* FindNode(const std::string& id) const;
   const Node* NodeWithCsiId(const std::string& csi_id) const;
   core::Presence PresenceOf(const std::string& node_id) const;
   bool IsUp(const std::string& node_id) const { return PresenceOf(node_id) == core::Presence::kUp; }
-  // Whether nodes with that CSI ID are listed, and node-gone-after has made them all gone.
-  bool HasGivenUp(const std::string& csi_node) const;
+  // For as long as this manager has seen it so under one leader. Unset if it is not down.
+  std::optional<absl::Duration> DownFor(const Node& node) const;
+  bool plugin_attaches() const { return facts_.plugin_attaches; }
   bool IsSilent(const std::string& node_id) const { return facts_.silent.contains(node_id); }
   const Node* leader() const;
   bool leads() const;
@@ -62,6 +64,18 @@ class ClusterView {
   bool AwaitsAttach(const std::string& csi_id, const std::string& csi_node) const;
   Reach ReachOf(const Volume& volume, const std::string& node_id) const;
 
+  // The one that is not over, of that volume from that node.
+  const core::Failover* FindFailover(const std::string& csi_id, const std::string& node_id) const;
+  // A node that was switched off mounts the volume again if it is back before the old record has
+  // gone. Only a detach that shuts it out outlasts that.
+  bool HasProof(const core::Failover& failover) const;
+  // Whether the node is away, and is proven to write to the volume no more. It gets no grant
+  // meanwhile, so that holds for later records too.
+  bool IsFenced(const std::string& volume_id, const std::string& node_id) const;
+  // Whether the scheduler may still count a task of such a node, which UsesOf leaves out.
+  bool HasFencedUser(const Volume& volume) const { return fenced_users_.contains(volume.id); }
+  const Saved* SavedOf(const Volume& volume) const;
+
   const Service* FindService(const std::string& id) const;
   std::set<Holder> HoldersOf(const std::string& volume_id) const;
   // Whether a query is taking that node a grant for the volume.
@@ -84,6 +98,7 @@ class ClusterView {
   const Self self;
   const Cluster cluster;
   const absl::Time asked;
+  const core::Policy policy;
 
  private:
   bool Reserves(const Task& task) const;
@@ -91,8 +106,6 @@ class ClusterView {
   template <typename T>
   using ById = std::unordered_map<std::string_view, T>;
   const NodeFacts facts_;
-  const std::optional<absl::Duration> gone_after_;
-  const bool ignores_topology_;
   ById<const Node*> nodes_;
   ById<const Volume*> volumes_;
   ById<const Service*> services_;
@@ -101,6 +114,8 @@ class ClusterView {
   std::unordered_multimap<std::string_view, const Volume*> records_;
   std::unordered_multimap<std::string_view, const Holder*> holders_;
   ById<const Query*> queries_;
+  std::unordered_multimap<std::string_view, const core::Failover*> failovers_;  // By node.
+  std::set<std::string_view> fenced_users_;
   std::vector<const Volume*> ours_;
   std::vector<const Task*> waiting_;
 };

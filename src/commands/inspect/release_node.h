@@ -1,0 +1,15 @@
+#pragma once
+
+#include "commands/inspect/inventory.h"
+
+namespace shim::inspect {
+
+using TakeStock = std::function<absl::StatusOr<std::vector<Plugin>>()>;
+
+// Has the shims free every volume of a node that is switched off, and then waits until the tasks
+// that waited for that node run. `progress` gets each step as it is taken.
+api::Released ReleaseNode(const TakeStock& take_stock, const std::string& node, bool dry_run,
+                          absl::Duration timeout,
+                          const std::function<void(const std::string&)>& progress);
+
+}  // namespace shim::inspect
