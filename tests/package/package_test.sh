@@ -44,4 +44,9 @@ offers() {
 # The unit's own command must get as far as reading its file.
 read -ra command < <(sed -n 's/^ExecStart=//p' "$root/usr/lib/systemd/system/csi-shim@.service")
 [[ $("${command[@]}" 2>&1 || true) == *"/etc/csi-shim/%i.toml: No such file"* ]]
+
+# Its README has the user copy this folder and run it as it is.
+fence=$root/usr/share/doc/csi-shim/packaging/fence
+diff -r "$source/packaging/fence" "$fence"
+[[ -x $fence/fence-node ]]
 echo passed
