@@ -41,12 +41,11 @@ make_certificates() (
   cp ca.pem cli.pem cli-key.pem shim
 ) 2>/dev/null
 
-# start_agent NODE [CSI-ID]. Node nN has the address 192.0.2.N, and at first the CSI ID disk-nN.
-start_agent() {
+# agent_config NODE CSI-ID. Nomad's own $heartbeat and $grace are both 10s.
+agent_config() {
   local node=$1 address=192.0.2.${1#n} role=client server=false
   [[ $node != n1 ]] || role=server server=true
-  csi_ids[$node]=${2:-${csi_ids[$node]:-disk-$node}}
-  cat >"$LAB/nodes/$node/srv/nomad.hcl" <<HCL
+  cat <<HCL
 name                 = "$node"
 data_dir             = "/srv/nomad"
 disable_update_check = true
@@ -73,8 +72,8 @@ consul {
 server {
   enabled           = $server
   bootstrap_expect  = 1
-  min_heartbeat_ttl = "2s"
-  heartbeat_grace   = "8s"
+  min_heartbeat_ttl = "${heartbeat:-2s}"
+  heartbeat_grace   = "${grace:-8s}"
 }
 client {
   enabled                 = true
@@ -83,7 +82,7 @@ client {
   cpu_total_compute       = 8000
   gc_disk_usage_threshold = 99
   meta {
-    sample_node_id = "${csi_ids[$node]}"
+    sample_node_id = "$2"
     zone           = "$([[ $node == n3 ]] && echo west || echo east)"
   }
   options = {
@@ -104,6 +103,13 @@ plugin "docker" {
   }
 }
 HCL
+}
+
+# start_agent NODE [CSI-ID]. Node nN has the address 192.0.2.N, and at first the CSI ID disk-nN.
+start_agent() {
+  local node=$1
+  csi_ids[$node]=${2:-${csi_ids[$node]:-disk-$node}}
+  agent_config "$node" "${csi_ids[$node]}" >"$LAB/nodes/$node/srv/nomad.hcl"
   # shellcheck disable=SC2016  # The inner shell expands these.
   setsid "$engines/lab" enter "$node" sh -c 'nomad agent -config /srv/nomad.hcl & echo $! >/run/nomad.pid; wait' \
     </dev/null >>"$LAB/nodes/$node/nomad.log" 2>&1 9>&- &
@@ -154,6 +160,7 @@ ignores_server() {
 
 evidence() {
   local node trace
+  for node in $guests; do lab resume "$node"; done
   api GET 'allocations?namespace=*' | jq -r '.[] | [.ID[:8], .Name, .NodeName, .DesiredStatus,
     .ClientStatus, ([.TaskStates[]?.Events[]? | .DisplayMessage] | .[-2:] | join("; "))] | @tsv'
   api GET 'volumes?type=csi&namespace=*' | jq -r '.[] | [.ID, .ExternalID, .CurrentWriters] | @tsv'
@@ -163,6 +170,10 @@ evidence() {
     # The trace has no line for a call that hangs before it is sent, in Nomad or in the shim.
     if ignores_server "$node"; then echo "the server's calls to this client hang"; fi
     on "$node" timeout 20 csi-shim status 2>&1 | cut -c 1-300
+    if [[ " $guests " == *" $node "* ]]; then
+      on "$node" timeout 20 csi-shim trace 2>&1 | tail -n "${TRACE_LINES:-15}" | cut -c 1-400
+      continue
+    fi
     for trace in "$LAB/nodes/$node"/srv/nomad/client/csi/*/*/.csi-shim/trace.jsonl; do
       tail -n "${TRACE_LINES:-15}" "$trace" | cut -c 1-400
     done

@@ -51,12 +51,12 @@ sql() {
 # The IDs are random, so that a database that has lost rows cannot make them again.
 create_table() { sql "$1" 'CREATE TABLE commits (id uuid PRIMARY KEY DEFAULT gen_random_uuid())'; }
 
-# start_writer JOURNAL ADDRESS,...: commits row after row on whichever server answers. psql prints an
-# ID only once its commit has been acknowledged.
+# start_writer JOURNAL ADDRESS,... [NAME N]: commits row after row on whichever server answers. psql
+# prints an ID only once its commit has been acknowledged.
 start_writer() {
   touch "$1"
   # shellcheck disable=SC2016  # The inner shell expands these.
-  lab host writer 11 bash -c 'while ((SECONDS < 3600)); do
+  lab host "${3:-writer}" "${4:-11}" bash -c 'while ((SECONDS < 3600)); do
       "${@:2}" <<<"INSERT INTO commits DEFAULT VALUES RETURNING id \watch 0.02" >>"$1"
       sleep 0.5
     done' bash "$1" "${psql[@]}" "$(conninfo "$2")"

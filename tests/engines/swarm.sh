@@ -41,12 +41,15 @@ join() {
   on "$1" docker swarm join --token "$(docker swarm join-token -q "$2")" 192.0.2.1:2377 >/dev/null
 }
 
-# form_swarm worker|manager NODE...: node a, and the others in that role.
+# form_swarm worker|manager NODE...: node a, and the others in that role. Docker's own $heartbeat is 5s.
 form_swarm() {
   local node
-  docker swarm init --advertise-addr 192.0.2.1 --dispatcher-heartbeat 2s >/dev/null
+  docker swarm init --advertise-addr 192.0.2.1 --dispatcher-heartbeat "${heartbeat:-2s}" >/dev/null
   for node in "${@:2}"; do join "$node" "$1"; done
 }
+
+# node_is NODE ready|down
+node_is() { prints "^$1 ${2^}" docker node ls --format '{{.Hostname}} {{.Status}}'; }
 
 # create_volume NAME PLUGIN [OPTION...]
 create_volume() {

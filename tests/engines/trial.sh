@@ -168,6 +168,9 @@ step_restore() {
 
 step_verify() { verify_plugin || fail "csi-shim verify has failed"; }
 
+# A test can replace the engine's functions at this moment.
+adapt_trial() { :; }
+
 run_trial() {
   read_options "$@"
   if [[ -n $plugin_job ]]; then
@@ -177,6 +180,7 @@ run_trial() {
     # shellcheck source=tests/engines/trial_swarm.sh
     source "$engines/trial_swarm.sh"
   fi
+  adapt_trial
   start_engine
   say "$(on "$here" csi-shim --version) runs with $image"
   quietly create_data data

@@ -90,14 +90,16 @@ remove_volume() {
   within 120 "and is deleted" nomad volume delete "${secrets[@]/#/-secret=}" "$1"
 }
 
-# run_database VOLUME: on $here. Nomad places no second writer until the first has given up its claim.
+# run_database VOLUME: on $here, or where the pattern $places allows. Nomad places no second writer
+# until the first has given up its claim.
 run_database() {
   quietly nomad job run -detach - <<HCL
 job "db" {
   datacenters = ["dc1"]
   constraint {
     attribute = "\${node.unique.name}"
-    value     = "$here"
+    operator  = "regexp"
+    value     = "${places:-$here}"
   }
   update { max_parallel = 0 }
   group "db" {

@@ -66,7 +66,7 @@ remove_volume() {
   within 120 "and is deleted" is_deleted "$1"
 }
 
-# run_database VOLUME: on $here.
+# run_database VOLUME: on $here, or within the constraint $places.
 run_database() {
   local mount=type=cluster,source=$1,target=/data
   if docker service inspect db >/dev/null 2>&1; then
@@ -75,8 +75,9 @@ run_database() {
       --mount-add "$mount" db
   else
     quietly docker service create --detach --no-resolve-image --name db --network host \
-      --stop-signal INT --stop-grace-period 60s --constraint "node.hostname==$here" --mount "$mount" \
-      --mount type=bind,source=/common,target=/common,readonly "$postgres_image" sh /common/postgres
+      --stop-signal INT --stop-grace-period 60s --constraint "${places:-node.hostname==$here}" \
+      --mount "$mount" --mount type=bind,source=/common,target=/common,readonly \
+      "$postgres_image" sh /common/postgres
   fi
 }
 
@@ -98,7 +99,7 @@ verify_plugin() { on a csi-shim verify trial --size "${size}M" --timeout 15m "${
 evidence() {
   local node
   tail -n 5 "$LAB"/nodes/*/host.log
-  for node in a b; do
+  for node in $(printf '%s\n' a "$here" "$there" | sort -u); do
     lab resume "$node"
     echo "== $node"
     grep -E 'level=(error|fatal)' "$LAB/nodes/$node/dockerd.log" | tail -n "${EVIDENCE_LINES:-10}" | cut -c 1-400
