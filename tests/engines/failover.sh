@@ -98,7 +98,8 @@ tell_of_three_proofs() {
   add_plugin disks $soon CSI_SHIM_DETACH_FENCES=true
   # Like NFS, it has no attach step and keeps nobody out.
   add_plugin share $soon "CSI_SHIM_FENCE_URL=$fence_url" SAMPLE_NO_ATTACH=1 SAMPLE_LAX=1
-  add_plugin plain $soon
+  # With an attach step, its task would also wait out a Nomad client's pause between claims, of up to a minute.
+  add_plugin plain $soon SAMPLE_NO_ATTACH=1
   run_fence
   await_plugins
   all start_on "$node" "${volumes[@]}"
@@ -112,7 +113,7 @@ tell_of_three_proofs() {
   silence "$node"
   within 40 "it is down" node_is "$node" down
   within 40 "the fence is asked" grep -q "^$node " "$fence/unanswered"
-  within 20 "explain has the fence's failure" says "$desk" "the fence service: [^ ]+ answers with status 500" explain share-1
+  within 20 "explain has the fence's failure" says "$desk" "500.*fence_ipmilan has not powered $node off" explain share-1
   within 20 "and the detach's" says "$desk" OUT_OF_RANGE explain disks-1
   within 20 "without a proof, status gives a command" remedy_for plain-1
   all has_had 1 "${volumes[@]}" || fail "a volume has got a second writer"
@@ -127,7 +128,7 @@ tell_of_three_proofs() {
   has_not_left "$node" plain-1 || fail "a task has moved without a proof"
   command=$(remedy_for plain-1)
   say "running: $command"
-  quietly operate "$desk" sh -c "$command"
+  quietly operate "$desk" timeout 90 sh -c "$command"
   has_left "$node" plain-1 || fail "the command has ended before the task runs"
   within 10 "each volume has had one writer after the other" all has_had 2 "${volumes[@]}"
   equals 1 fences answered || fail "the BMC was used $(fences answered) times for one outage"

@@ -10,13 +10,20 @@
 #               partition  it cannot reach the manager, but reaches the storage and the clients
 #               pause      its processor stands still
 #               hang       dockerd or the Nomad agent stands still, and the database runs on
+#
+# With the arguments of `trial`, it runs on that plugin, on the engine that they choose, and with
+# the proof fence-url unless PROOFS says otherwise.
 # shellcheck disable=SC2154,SC2034,SC2317  # It shares variables and functions with the trial.
+if (($# > 0)); then
+  ENGINES=swarm PROOFS=${PROOFS:-fence-url}
+  [[ " $* " != *" --nomad "* ]] || ENGINES=nomad
+fi
 read -ra engine_list <<<"${ENGINES:-swarm nomad}"
 read -ra proofs <<<"${PROOFS:-detach fence-url}"
 read -ra outages <<<"${OUTAGES:-cut partition pause hang}"
 if ((${#engine_list[@]} * ${#proofs[@]} > 1)); then
   for engine in "${engine_list[@]}"; do
-    for proof in "${proofs[@]}"; do ENGINES=$engine PROOFS=$proof bash "$0" || exit; done
+    for proof in "${proofs[@]}"; do ENGINES=$engine PROOFS=$proof bash "$0" "$@" || exit; done
   done
   exit
 fi
@@ -27,9 +34,9 @@ source "$(dirname "$0")/sample_disks.sh"
 # shellcheck source=tests/engines/fence.sh
 source "$engines/fence.sh"
 
-# The manager a is a plain node, and the database may run on either worker.
+# The database may run on either worker.
 adapt_to_swarm() {
-  guests="b c" here=b there=c boss=a places=node.role==worker heartbeat=3s
+  guests="a b c" here=b there=c boss=a places=node.role==worker heartbeat=3s
   agent_pid=/run/docker.pid containers=name=^db
   start_engine() {
     open_lab
@@ -41,11 +48,16 @@ adapt_to_swarm() {
   }
   admit() { quietly docker node update --availability "$([[ $2 == yes ]] && echo active || echo pause)" "$1"; }
   acting() { echo a; }
+  settings+=(CSI_SHIM_FAILOVER_AFTER=5s "$setting")
 }
 
 # The controllers run on the guests, so an outage may also take the one that acts.
 adapt_to_nomad() {
   boss=n1 places='n[23]' agent_pid=/run/nomad.pid containers=name=^postgres-
+  mkdir -p "$LAB"
+  sed "/csi_plugin {/i env {\nCSI_SHIM_FAILOVER_AFTER = \"5s\"\n${setting%%=*} = \"${setting#*=}\"\n}" \
+    "$plugin_job" >"$LAB/trial.nomad.hcl"
+  plugin_job=$LAB/trial.nomad.hcl
   boot() {
     lab up "$1"
     start_agent "$1"
@@ -102,8 +114,17 @@ end_outage() {
   fi
 }
 
-# The kernel lists a file system for as long as any namespace has it mounted.
-has_let_go() { equals "" on "$1" sh -c "docker ps -q --filter $containers && ls /sys/fs/ext4 | sed -n /^nbd/p"; }
+# The kernel lists an ext4 file system for as long as any namespace has it mounted.
+has_let_go() {
+  equals "" on "$1" sh -c "docker ps -q --filter $containers && ls /sys/fs/ext4 | sed '/^ubd/d; /^features/d' &&
+    sed -nE '/ (nfs4?|cifs) /p' /proc/mounts"
+}
+
+# was_shut_down NODE SINCE: its old file system, so that no cached write could leave it.
+was_shut_down() {
+  on "$1" csi-shim trace --json | jq -es --arg since "$2" \
+    'any(.time > $since and .code == "OK" and (.reason // "" | test("shutting down its old file system")))'
+}
 
 is_calm() {
   local node output
@@ -137,6 +158,9 @@ fail_over() {
   end_outage "$2" "$old"
   within 180 "$old is ready" node_is "$old" ready
   within 180 "its old task and mount are gone" has_let_go "$old"
+  if [[ $engine == swarm && $proof == detach && $2 == partition ]]; then
+    within 10 "it has shut its old file system down first" was_shut_down "$old" "$since"
+  fi
   [[ $engine == swarm ]] ||
     within 180 "its plugin is healthy" holds plugin/csi/trial '.NodesHealthy == 2 and .ControllersHealthy == 2'
   within 60 "nothing is stuck, and nothing waits" is_calm
@@ -159,14 +183,14 @@ case $proof in
   fence-url) setting=CSI_SHIM_FENCE_URL=$fence_url ;;
   *) fail "there is no proof $proof" ;;
 esac
+if (($# > 0)); then
+  run_trial --steps failovers "$@"
+  say "PASSED: $engine, $proof: ${ROUNDS:-13} failovers and $(count "$journal") rows"
+  exit
+fi
 case $engine in
-  swarm) sample_trial --steps failovers --set CSI_SHIM_FAILOVER_AFTER=5s --set "$setting" ;;
-  nomad)
-    mkdir -p "$LAB"
-    sed "/^      identity/i env {\nCSI_SHIM_FAILOVER_AFTER = \"5s\"\n${setting%%=*} = \"${setting#*=}\"\n}" \
-      "$engines/trial_sample.nomad.hcl" >"$LAB/trial.nomad.hcl"
-    sample_trial --steps failovers --nomad "$LAB/trial.nomad.hcl"
-    ;;
+  swarm) sample_trial --steps failovers ;;
+  nomad) sample_trial --steps failovers --nomad "$engines/trial_sample.nomad.hcl" ;;
   *) fail "there is no engine $engine" ;;
 esac
 

@@ -7,20 +7,23 @@ source "$engines/failover.sh"
 
 # start_engine N: of these nodes, the first three are managers.
 start_engine() {
-  local node
   nodes=(a b c d e)
   nodes=("${nodes[@]:0:$1}")
   open_lab
   start_nodes "${nodes[@]}"
-  form_swarm manager b c
-  for node in "${nodes[@]:3}"; do join "$node" worker; done
 }
 
 # run_plugin NAME SETTING...
 run_plugin() { each "${nodes[*]}" install_plugin "$1" wrapped "${@:2}"; }
 
+# The swarm is formed only now, because a node takes up to 20 s to report a plugin that comes later.
 await_plugins() {
-  within 30 "the nodes have reported their plugins" equals $((${#nodes[@]} * ${#ports[@]})) count_plugins
+  local node
+  if equals inactive docker info -f '{{.Swarm.LocalNodeState}}'; then
+    form_swarm manager b c
+    for node in "${nodes[@]:3}"; do join "$node" worker; done
+  fi
+  within 60 "the nodes have reported their plugins" equals $((${#nodes[@]} * ${#ports[@]})) count_plugins
 }
 count_plugins() { docker node inspect "${nodes[@]}" | jq '[.[].Description.CSIInfo[]?] | length'; }
 

@@ -94,18 +94,17 @@ story_gone_after() {
 
 story_readers() {
   sharing=onewriter begin d share-1 $soon "CSI_SHIM_FENCE_URL=$fence_url" "${nfs[@]}"
-  local node readers
+  local node
   for node in b c; do
     start_service "reader-$node" share-1,readonly true --constraint "node.hostname==$node"
     within 30 "a reader runs on $node" runs_on "reader-$node" $node
   done
-  readers=$(docker service ps -q reader-b reader-c)
   lab link d down
   within 90 "the writer moves" has_left d share-1
   is_off d || fail "d still has power"
   within 10 "and writes" has_had 2 share-1
-  for node in b c; do within 60 "a reader runs on $node" runs_on "reader-$node" $node; done
-  equals "$readers" docker service ps -q reader-b reader-c || fail "the readers were restarted"
+  # Swarm admits the next writer only to a volume that nobody uses, so the readers restart.
+  for node in b c; do within 60 "a reader runs on $node again" runs_on "reader-$node" $node; done
   bring_back d
   within 30 "nothing is stuck, and nothing waits" is_calm
 }
