@@ -78,6 +78,14 @@ core::Repair Delete(OwnCalls calls, VolumeSnapshot snapshot) {
   co_return co_await core::Change(calls.api.Store(snapshot));
 }
 
+// A leader that is cut off goes on for a while with what it last read.
+bool MayLastLeaderCall(ReconcilePass& pass) {
+  const absl::Time settled = pass.state.leading_since + pass.policy.settle_time;
+  if (pass.view.managers() < 2 || pass.view.asked >= settled) return false;
+  pass.next_poll = std::min(pass.next_poll, settled);
+  return true;
+}
+
 void Reconcile(ReconcilePass& pass, const OwnCalls& calls, const VolumeSnapshot& snapshot) {
   const auto repair = [&](const std::string& verb, const std::string& what, core::Repair work) {
     pass.Repair(verb + " " + snapshot.config_id, core::Mode::kOn, snapshot.source_id,
@@ -94,11 +102,10 @@ void Reconcile(ReconcilePass& pass, const OwnCalls& calls, const VolumeSnapshot&
         !snapshot.error.empty() && pass.Lasted("failing " + snapshot.config_id, kRetryWhileFailing);
     repair("take", "the plugin's answer for", Take(calls, snapshot, last_try));
   } else if (snapshot.removed && !pass.state.scheduler.IsRunning("take " + snapshot.config_id)) {
-    // A call to take it may have been lost, and would take it anew if it landed after the delete.
-    if (taking && !snapshot.absent &&
-        !pass.Lasted("removed " + snapshot.config_id, pass.policy.settle_time)) {
-      return;
-    }
+    // A call to take it that landed after the delete would take it anew.
+    const bool call_may_be_lost =
+        taking && !pass.Lasted("removed " + snapshot.config_id, pass.policy.settle_time);
+    if (!snapshot.absent && (call_may_be_lost || MayLastLeaderCall(pass))) return;
     repair("delete", "the removal of", Delete(calls, snapshot));
   }
 }
@@ -107,6 +114,8 @@ void Reconcile(ReconcilePass& pass, const OwnCalls& calls, const VolumeSnapshot&
 
 void ReconcileVolumeSnapshots(ReconcilePass& pass, const OwnCalls& calls) {
   if (!pass.view.leads()) pass.state.snapshots_unsent.clear();
+  pass.state.leading_since = pass.view.leads() ? std::min(pass.state.leading_since, pass.view.asked)
+                                               : absl::InfiniteFuture();
   for (const VolumeSnapshot& snapshot : *pass.view.cluster.snapshots)
     Reconcile(pass, calls, snapshot);
 }
