@@ -8,6 +8,8 @@ namespace {
 constexpr absl::Duration kFirstPause = absl::Milliseconds(100);
 constexpr absl::Duration kLongestPause = absl::Seconds(3);
 constexpr absl::Duration kLastingFailure = absl::Seconds(3);
+// An engine that began to try before this shim started pauses for longer than the shim expects.
+constexpr absl::Duration kLateRetry = absl::Seconds(90);
 constexpr absl::Duration kMemory = absl::Minutes(15);
 
 // Nobody retries a call whose step has been undone since.
@@ -84,8 +86,10 @@ void CallHistory::Record(const Request& request, const Answer& answer) {
   }
   NoteError(request, answer);
   const absl::Time now = ledger_.Now();
+  const bool known = entry.failures.contains(subject);
   Failure& failure = entry.failures[subject];
-  const absl::Time since = failure.call.IsRetried(now) ? failure.call.since : now;
+  const bool again = known && failure.call.IsRetried(now - kLateRetry);
+  const absl::Time since = again ? failure.call.since : now;
   failure = {{request.method, request.volume_id, request.name, request.node_id, entry.last_error,
               since, now, now - since >= kLastingFailure},
              answer.code,
@@ -103,9 +107,8 @@ void CallHistory::Expire() {
   std::erase_if(entries_, [&](const auto& entry) { return entry.second.touched < now - kMemory; });
   for (auto& [key, entry] : entries_) {
     std::erase_if(entry.last_call, [&](const auto& call) { return call.second < now - kMemory; });
-    std::erase_if(entry.failures, [&](const auto& one) {
-      return !one.second.call.IsRetried(now - absl::Minutes(1));
-    });
+    std::erase_if(entry.failures,
+                  [&](const auto& one) { return !one.second.call.IsRetried(now - kLateRetry); });
   }
 }
 
