@@ -24,7 +24,7 @@ void Adopt(ReconcilePass& pass, const Volume& volume, const Publication& publica
   if (csi_node.empty() || IsNotedDetached(pass.ledger, volume, publication.node_id)) return;
   const core::Step* step = pass.ledger.Find(volume.csi_id, Level::kAttached, csi_node);
   if (step == nullptr || step->undone()) {
-    if (publication.declined) {
+    if (publication.declined || (volume.untagged && publication.phase == Phase::kAttaching)) {
       // It was never attached, and Swarm will not clear it on a node that is removed.
       if (view.FindNode(publication.node_id) == nullptr)
         NoteDetached(pass.ledger, volume, publication.node_id);
