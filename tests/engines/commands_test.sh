@@ -57,7 +57,7 @@ within 10 "a disabled plugin's ledger is still read" says b "disks:latest \(not 
 lab down b
 docker service rm cache >/dev/null
 within 60 "release keeps a volume on a node that is only down" says a "cannot release cache: .*may still be writing" release cache
-within 10 "a dry run names the step" says a "detach from node b" release cache --node-gone b --dry-run
+within 10 "a dry run names the step" says a "take it from node b" release cache --node-gone b --dry-run
 equals b attached disks cache || fail "the volume was detached without the operator's word"
 quietly on a csi-shim release cache --node-gone b
 equals "" attached disks cache || fail "release did not detach the volume"

@@ -54,7 +54,7 @@ written=$(lines returns)
 kept() { is_attached_to returns n2 && is_attached_to dies n3 && ! runs returns n1 && ! runs dies n1; }
 throughout 6 "both volumes stay where they are" kept
 (($(lines returns) > written)) || fail "the node that is cut off has stopped writing"
-prints "csi-shim release .* --node-gone n3" on n1 csi-shim explain dies || fail "explain does not say how to end the wait"
+prints "csi-shim release --node-gone n3" on n1 csi-shim explain dies || fail "explain does not say how to end the wait"
 
 lab link n2 up
 lab down n3
