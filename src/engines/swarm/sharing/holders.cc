@@ -38,7 +38,15 @@ void PlaceHolder(ReconcilePass& pass, const Volume& volume, const Holder& holder
   if (!pass.view.IsUp(holder.node_id)) return;
   // One list that leaves a task out must not let it in beside another.
   const bool exclusive = volume.sharing == Sharing::kOneWriter || volume.sharing == Sharing::kNone;
-  if (exclusive && !pass.Lasted("admit " + KeyOf(holder), kSettled)) return;
+  // A writer that runs is in already. Its place has to be taken before a second one is killed, or
+  // Swarm starts that one again.
+  const auto writes_there = [&](const Use& use) {
+    return use.writes && use.task->node_id == holder.node_id &&
+           use.task->progress == Progress::kRunning;
+  };
+  const bool is_in =
+      holder.writer && std::ranges::any_of(pass.view.UsesOf(volume.id), writes_there);
+  if (exclusive && !is_in && !pass.Lasted("admit " + KeyOf(holder), kSettled)) return;
   if (there != nullptr && (there->phase > Phase::kInUse || there->declined)) {
     // A holder that came now would be stranded too.
     if (!pass.Lasted("leaving " + KeyOf(holder), absl::Seconds(20))) pass.Expect();
