@@ -37,10 +37,14 @@ is_off a || fail "the node still has power"
 answers '^\{"fenced": true\} 200$' a
 say "it confirms a node that is off, and no other"
 
+sed -i '1s/^/\xEF\xBB\xBF/; s/=/ = /; s/$/ \r/' "$fence/nodes/a.conf"
+answers '^\{"fenced": true\} 200$' a
+say "a file from Windows, with spaces, reads like a clean one"
+
 # This BMC cannot power a node on.
 printf '%s\n' action=reboot power_timeout=1 >>"$fence/nodes/a.conf"
 answers '^\{"fenced": true\} 200$' a
-equals 4 fences answered || fail "the agent was not asked to power the node on"
+equals 5 fences answered || fail "the agent was not asked to power the node on"
 say "a node that does not start again is fenced all the same"
 
 lab down fence
