@@ -7,15 +7,13 @@
 namespace shim {
 namespace {
 
-absl::Status RunReleaseNode(const Arguments& arguments) {
+absl::Status RunReleaseNode(const Arguments& arguments, absl::Duration timeout) {
   const std::string node = arguments.Get("--node-gone");
-  const auto timeout = config::ParseDuration(arguments.Get("--timeout", "5m"));
-  RETURN_IF_ERROR(base::Within("--timeout", timeout.status()));
   const auto terminal = inspect::Terminal::OnStandardOutput();
   const bool json = arguments.Has("--json");
   const bool dry_run = arguments.Has("--dry-run");
   const api::Released released =
-      inspect::ReleaseNode([&] { return InventoryFor(arguments); }, node, dry_run, *timeout,
+      inspect::ReleaseNode([&] { return InventoryFor(arguments); }, node, dry_run, timeout,
                            [&](const std::string& step) {
                              if (!json) terminal.Line({step});
                              terminal.Flush();
@@ -34,15 +32,18 @@ absl::Status RunRelease(const Arguments& arguments) {
   if (arguments.Has("--node-gone") && arguments.Get("--node-gone").empty()) {
     return absl::InvalidArgumentError("--node-gone needs a node's name or ID");
   }
+  const auto timeout = config::ParseDuration(arguments.Get("--timeout", "5m"));
+  RETURN_IF_ERROR(base::Within("--timeout", timeout.status()));
   if (!arguments.Has("VOLUME")) {
-    if (arguments.Has("--node-gone")) return RunReleaseNode(arguments);
+    if (arguments.Has("--node-gone")) return RunReleaseNode(arguments, *timeout);
     return absl::InvalidArgumentError("name a volume, or a node with --node-gone");
   }
   ASSIGN_OR_RETURN(const auto plugins, InventoryFor(arguments));
   ASSIGN_OR_RETURN(const auto found, inspect::FindVolume(plugins, arguments.Get("VOLUME")));
   const std::string& name = inspect::NameOf(*found.volume);
   const api::Released released =
-      inspect::Release(found, arguments.Get("--node-gone"), arguments.Has("--dry-run"));
+      inspect::ReleaseFrom([&] { return InventoryFor(arguments); }, found,
+                           arguments.Get("--node-gone"), arguments.Has("--dry-run"), *timeout);
   const auto terminal = inspect::Terminal::OnStandardOutput();
   arguments.Has("--json") ? terminal.Json(released)
                           : inspect::PrintReleased(terminal, name, released);
@@ -57,7 +58,7 @@ const bool kReleaseRegistered = RegisterInspecting(
                  {"--dry-run", "", "Only say what would be done"},
                  {"--node-gone", "NODE", "Your word that this node is off and can write no more"},
                  {"--timeout", "DURATION",
-                  "How long to wait for a node's tasks to run. Default: 5m"}},
+                  "How long to wait for a gone node's volumes and tasks. Default: 5m"}},
      .examples = {"csi-shim release pgdata --dry-run", "csi-shim release --node-gone worker-3"}},
     RunRelease);
 

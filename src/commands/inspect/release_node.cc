@@ -55,25 +55,64 @@ absl::StatusOr<std::vector<std::pair<Found, std::string>>> VolumesOn(
   return found;
 }
 
-// In words; empty once all those services have started what they can.
-std::string StillWaiting(const absl::StatusOr<std::vector<Plugin>>& plugins,
-                         const std::set<std::string>& services) {
-  if (!plugins.ok()) return base::Why(plugins.status());
-  for (const Plugin& plugin : *plugins) {
-    if (!plugin.shim().sees_cluster()) return "the engine's API does not answer";
+// Swarm's leader takes a volume from a node that is down only after the request has been answered.
+bool IsBeingTaken(const Plugin& plugin, const api::Volume& volume, const std::string& word) {
+  const api::Node* node = NodeMeant(plugin, word);
+  const auto names_it = [&](const auto& one) { return one.node() == node->name(); };
+  // A claim has only its node's name, which a node that has joined again shares.
+  const auto answers_to_it = [&](const api::Node& one) {
+    return one.up() && one.name() == node->name();
+  };
+  return plugin.shim().engine() == "swarm" && node != nullptr &&
+         std::ranges::none_of(plugin.report.nodes(), answers_to_it) &&
+         std::ranges::any_of(volume.claims(), names_it) &&
+         std::ranges::any_of(volume.steps(), names_it);
+}
+
+struct Outcome {
+  std::string node;
+  std::set<std::string> volume_ids;  // They have left that node.
+  std::set<std::string> services;    // They have started what they can.
+};
+
+// In words; empty once it has come about.
+std::string StillMissing(const std::vector<Plugin>& plugins, const Outcome& outcome) {
+  for (const Plugin& plugin : plugins) {
+    if (!outcome.services.empty() && !plugin.shim().sees_cluster())
+      return "the engine's API does not answer";
     for (const api::Wait& wait : plugin.report.waits()) {
-      if (services.contains(wait.service()) && wait.cause() != "busy")
+      if (outcome.services.contains(wait.service()) && wait.cause() != "busy")
         return absl::StrCat(wait.task(), " waits for ", wait.volume(), ": ", wait.text());
+    }
+    for (const api::Volume& volume : plugin.report.volumes()) {
+      if (outcome.volume_ids.contains(volume.volume_id()) &&
+          IsBeingTaken(plugin, volume, outcome.node)) {
+        return NameOf(volume) + " is still attached to that node; see why with: " +
+               CommandFor("explain", NameOf(volume));
+      }
     }
   }
   return "";
+}
+
+absl::Status Await(const TakeStock& take_stock, const Outcome& outcome, absl::Duration timeout) {
+  const auto end = std::chrono::steady_clock::now() + absl::ToChronoMilliseconds(timeout);
+  std::string left;
+  do {
+    absl::SleepFor(kPoll);
+    const absl::StatusOr<std::vector<Plugin>> plugins = take_stock();
+    left = plugins.ok() ? StillMissing(*plugins, outcome) : base::Why(plugins.status());
+  } while (!left.empty() && std::chrono::steady_clock::now() < end);
+  if (left.empty()) return absl::OkStatus();
+  return absl::DeadlineExceededError(
+      absl::StrCat("after ", absl::FormatDuration(timeout), ", ", left));
 }
 
 absl::Status Run(const TakeStock& take_stock, const std::string& node, bool dry_run,
                  absl::Duration timeout, const std::function<void(const std::string&)>& step) {
   ASSIGN_OR_RETURN(const std::vector<Plugin> plugins, take_stock());
   ASSIGN_OR_RETURN(const auto volumes, VolumesOn(plugins, node));
-  std::set<std::string> services;
+  Outcome outcome = {.node = node};
   absl::Status status;
   for (const auto& [found, node_id] : volumes) {
     const std::string& name = NameOf(*found.volume);
@@ -83,26 +122,27 @@ absl::Status Run(const TakeStock& take_stock, const std::string& node, bool dry_
     if (!one.error().empty())
       status.Update(absl::FailedPreconditionError(name + ": " + one.error()));
     for (const api::Wait& wait : found.plugin->report.waits()) {
-      if (std::ranges::count(wait.volumes(), name) > 0) services.insert(wait.service());
+      if (std::ranges::count(wait.volumes(), name) > 0) outcome.services.insert(wait.service());
     }
+    outcome.volume_ids.insert(found.volume->volume_id());
   }
-  if (!status.ok() || dry_run || services.empty()) return status;
-
-  const auto end = std::chrono::steady_clock::now() + absl::ToChronoMilliseconds(timeout);
-  std::string left;
-  do {
-    absl::SleepFor(kPoll);
-    left = StillWaiting(take_stock(), services);
-  } while (!left.empty() && std::chrono::steady_clock::now() < end);
-  if (!left.empty()) {
-    return absl::DeadlineExceededError(
-        absl::StrCat("after ", absl::FormatDuration(timeout), ", ", left));
-  }
-  for (const std::string& service : services) step(service + " runs");
+  if (!status.ok() || dry_run || volumes.empty()) return status;
+  RETURN_IF_ERROR(Await(take_stock, outcome, timeout));
+  for (const std::string& service : outcome.services) step(service + " runs");
   return absl::OkStatus();
 }
 
 }  // namespace
+
+api::Released ReleaseFrom(const TakeStock& take_stock, const Found& found, const std::string& node,
+                          bool dry_run, absl::Duration timeout) {
+  api::Released released = Release(found, node, dry_run);
+  if (released.error().empty() && !dry_run && IsBeingTaken(*found.plugin, *found.volume, node)) {
+    const Outcome outcome = {.node = node, .volume_ids = {found.volume->volume_id()}};
+    released.set_error(base::Utf8(base::Why(Await(take_stock, outcome, timeout))));
+  }
+  return released;
+}
 
 api::Released ReleaseNode(const TakeStock& take_stock, const std::string& node, bool dry_run,
                           absl::Duration timeout,
