@@ -6,7 +6,6 @@
 source "$(dirname "$0")/nomad.sh"
 
 is_collected() { put system/gc && holds allocations 'all(.JobID != "old")'; }
-refused() { (($(calls '.method == "ControllerPublishVolume" and .code == "FAILED_PRECONDITION"') > 0)); }
 
 start_cluster 2
 give_controllers "observe repair"
@@ -23,7 +22,8 @@ within 90 "the allocation is collected" is_collected
 api DELETE "$(volume_path db)&force=true" >/dev/null || fail "the volume was not deregistered"
 create_volume db
 write new db nodes=n1
-within 60 "the plugin refuses the next attach" refused
+# The shim refuses it if it has seen the new registration by then, and otherwise the plugin does.
+within 60 "the next attach is refused" traced '"ControllerPublishVolume".*"FAILED_PRECONDITION"'
 within 20 "the new job is said to wait for the old mount" waits n1 '.volume == "db" and .cause == "unmount"'
 faults
 within 120 "it runs once the unmount succeeds" runs new
