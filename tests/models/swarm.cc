@@ -93,6 +93,7 @@ void Swarm::RemoveService(const std::string& id) {
 
 void Swarm::ReplaceTasks(const std::string& service_id) {
   for (auto& [id, task] : tasks) task.wanted = task.wanted && task.service_id != service_id;
+  ++services[service_id].spec.template_hash;
   ++updates_;
   Changed();
 }

@@ -188,7 +188,8 @@ Read<swarm::Service> ReadService(const Json& service, const std::string& driver)
       .update_paused = Text(service, {"UpdateStatus", "State"}).ends_with("paused"),
       .steered_by = SteeredBy(service),
       .previous_specs = PreviousSpecsOf(service),
-      .never_writes = Text(service, {"Spec", "Labels", swarm::kNeverWritesLabel}) == "true"};
+      .never_writes = Text(service, {"Spec", "Labels", swarm::kNeverWritesLabel}) == "true",
+      .template_hash = std::hash<Json>()(At(service, {"Spec", "TaskTemplate"}))};
   if (read.id.empty()) return Lacks("a service without an ID");
   const Json& labels = At(service, {"Spec", "Labels"});
   if (Text(labels, {kDriverLabel}) != driver || Text(labels, {kFormatLabel}) != kFormat)

@@ -85,7 +85,9 @@ void Move(ReconcilePass& pass, const Service& service, const Task& task) {
     if (fits && node.up && node.active) choices.insert(node.id);
   }
   ReconcilerState::Moves& moves = pass.state.moves[service.id];
-  if (moves.choices != choices) moves = {.choices = std::move(choices)};
+  // An update can end a task before any poll has seen it run.
+  if (moves.choices != choices || moves.template_hash != service.template_hash)
+    moves = {.choices = std::move(choices), .template_hash = service.template_hash};
   if (view.asked < moves.last + moves.pause) return;
   const Volume& volume = *VolumeInTheWay(view, task);
   pass.Repair("steer " + task.id, pass.policy.repairs.placement, volume.csi_id,

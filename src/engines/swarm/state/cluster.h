@@ -165,6 +165,7 @@ struct Service {
   std::string steered_by;                // The driver whose shim has constrained it for a moment.
   std::set<std::string> previous_specs;  // The names of those that it needs.
   bool never_writes = false;             // The operator's word about its read-only mounts.
+  size_t template_hash = 0;              // Changes with each update that replaces its tasks.
 };
 
 // A service's spec from before its last update, which a move would push out of Swarm's memory. It

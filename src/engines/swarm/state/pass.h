@@ -45,6 +45,7 @@ struct ReconcilerState {
   // Of one service's misplaced tasks. A move that does not help is repeated ever more slowly.
   struct Moves {
     std::set<std::string> choices;  // The nodes that they could go to.
+    size_t template_hash = 0;
     absl::Time last = absl::InfinitePast();
     absl::Duration pause;
   };
