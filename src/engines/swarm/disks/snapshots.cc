@@ -25,6 +25,7 @@ core::Repair Announce(OwnCalls calls, VolumeSnapshot snapshot) {
   const absl::Status stored = co_await calls.api.Store(snapshot);
   if (!stored.ok()) co_return stored;
   calls.state.snapshots_unsent.insert(snapshot.config_id);
+  calls.state.snapshots_begun.insert(snapshot.config_id);
   co_return core::Outcome::kChanged;
 }
 
@@ -79,9 +80,12 @@ core::Repair Delete(OwnCalls calls, VolumeSnapshot snapshot) {
 }
 
 // A leader that is cut off goes on for a while with what it last read.
-bool MayLastLeaderCall(ReconcilePass& pass) {
+bool MayLastLeaderCall(ReconcilePass& pass, const VolumeSnapshot& snapshot) {
   const absl::Time settled = pass.state.leading_since + pass.policy.settle_time;
-  if (pass.view.managers() < 2 || pass.view.asked >= settled) return false;
+  if (pass.view.managers() < 2 || pass.view.asked >= settled ||
+      pass.state.snapshots_begun.contains(snapshot.config_id)) {
+    return false;
+  }
   pass.next_poll = std::min(pass.next_poll, settled);
   return true;
 }
@@ -105,7 +109,7 @@ void Reconcile(ReconcilePass& pass, const OwnCalls& calls, const VolumeSnapshot&
     // A call to take it that landed after the delete would take it anew.
     const bool call_may_be_lost =
         taking && !pass.Lasted("removed " + snapshot.config_id, pass.policy.settle_time);
-    if (!snapshot.absent && (call_may_be_lost || MayLastLeaderCall(pass))) return;
+    if (!snapshot.absent && (call_may_be_lost || MayLastLeaderCall(pass, snapshot))) return;
     repair("delete", "the removal of", Delete(calls, snapshot));
   }
 }
@@ -116,6 +120,8 @@ void ReconcileVolumeSnapshots(ReconcilePass& pass, const OwnCalls& calls) {
   if (!pass.view.leads()) pass.state.snapshots_unsent.clear();
   pass.state.leading_since = pass.view.leads() ? std::min(pass.state.leading_since, pass.view.asked)
                                                : absl::InfiniteFuture();
+  if (!pass.view.leads() || pass.view.asked >= pass.state.leading_since + pass.policy.settle_time)
+    pass.state.snapshots_begun.clear();
   for (const VolumeSnapshot& snapshot : *pass.view.cluster.snapshots)
     Reconcile(pass, calls, snapshot);
 }

@@ -56,6 +56,8 @@ struct ReconcilerState {
   std::map<std::string, core::Failover> attempts;
   // The snapshots, by their configs, for which no call has been sent by anyone.
   std::set<std::string> snapshots_unsent;
+  // Those that this leader has begun, and for which no earlier one can call.
+  std::set<std::string> snapshots_begun;
   absl::Time leading_since = absl::InfiniteFuture();
   // By the name of a sentinel. See own_calls.h.
   std::map<std::string, async::Future<std::shared_ptr<const core::Wire>>> creates_with_secrets;
