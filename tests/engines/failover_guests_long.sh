@@ -44,6 +44,7 @@ adapt_to_swarm() {
     start_nodes a b c
     each "a b c" wrap_plugin
     form_swarm worker b c
+    make_volume_flags
     each "b c" on sync
   }
   admit() { quietly docker node update --availability "$([[ $2 == yes ]] && echo active || echo pause)" "$1"; }

@@ -16,6 +16,16 @@ wrap_plugin() {
   on "$1" sync
 }
 
+# Once there is a swarm to keep the secrets.
+make_volume_flags() {
+  local secret id
+  for secret in "${secrets[@]}"; do
+    id=$(printf %s "${secret#*=}" | docker secret create "${secret%%=*}" -)
+    volume_flags+=(--secret "${secret%%=*}=$id")
+  done
+  volume_flags+=("${options[@]/#/--opt=}")
+}
+
 start_engine() {
   open_lab
   start_storage
@@ -24,12 +34,7 @@ start_engine() {
   each "a b" wrap_plugin
   docker swarm init --advertise-addr 192.0.2.1 >/dev/null
   join b worker
-  local secret id
-  for secret in "${secrets[@]}"; do
-    id=$(printf %s "${secret#*=}" | docker secret create "${secret%%=*}" -)
-    volume_flags+=(--secret "${secret%%=*}=$id")
-  done
-  volume_flags+=("${options[@]/#/--opt=}")
+  make_volume_flags
   # Docker does not sync all of its own files, which a machine that has run for a minute would have.
   each "a b" on sync
 }
