@@ -32,7 +32,7 @@ create_volume other # Nomad looks at its claims every five minutes, and when any
 within 60 "the next allocation waits, and status says why" \
   waits n3 '.service == "db" and (.text | test("n2.*may still be writing"))'
 # Nomad fails an allocation whose claim finds no server, so the claim has to be made first.
-within 90 "its mount is refused" traced '"NodePublishVolume".*n2, which is not ready'
+within 90 "its mount has been asked for" traced 'its mount waits for node n2, which is not ready'
 written=$(lines)
 # The mount that waits is asked for again and again, also while there is no server.
 signal_agent n1 KILL
