@@ -80,8 +80,12 @@ core::Repair Delete(OwnCalls calls, VolumeSnapshot snapshot) {
 }
 
 // A leader that is cut off goes on for a while with what it last read.
+absl::Time LastLeaderSettles(const ReconcilePass& pass) {
+  return pass.state.leading_since + pass.policy.settle_time;
+}
+
 bool MayLastLeaderCall(ReconcilePass& pass, const VolumeSnapshot& snapshot) {
-  const absl::Time settled = pass.state.leading_since + pass.policy.settle_time;
+  const absl::Time settled = LastLeaderSettles(pass);
   if (pass.view.managers() < 2 || pass.view.asked >= settled ||
       pass.state.snapshots_begun.contains(snapshot.config_id)) {
     return false;
@@ -120,7 +124,7 @@ void ReconcileVolumeSnapshots(ReconcilePass& pass, const OwnCalls& calls) {
   if (!pass.view.leads()) pass.state.snapshots_unsent.clear();
   pass.state.leading_since = pass.view.leads() ? std::min(pass.state.leading_since, pass.view.asked)
                                                : absl::InfiniteFuture();
-  if (!pass.view.leads() || pass.view.asked >= pass.state.leading_since + pass.policy.settle_time)
+  if (!pass.view.leads() || pass.view.asked >= LastLeaderSettles(pass))
     pass.state.snapshots_begun.clear();
   for (const VolumeSnapshot& snapshot : *pass.view.cluster.snapshots)
     Reconcile(pass, calls, snapshot);
