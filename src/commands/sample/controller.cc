@@ -89,6 +89,8 @@ absl::Status Create(const Scene& scene, const pb::CreateVolumeRequest& request,
     const auto& asked = request.accessibility_requirements().requisite();
     pb::Topology& place = *answer.mutable_volume()->add_accessible_topology();
     (*place.mutable_segments())[kZoneKey] = scene.options.zone;
+    const auto& preferred = request.accessibility_requirements().preferred();
+    if (!preferred.empty() && !scene.options.local_disk) place = preferred[0];
     if (!asked.empty()) place = asked[0];
   }
   if (!disk->source.empty()) *answer.mutable_volume()->mutable_content_source() = source;
