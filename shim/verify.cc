@@ -1,6 +1,7 @@
 #include "commands/verify/verify.h"
 
 #include "command.h"
+#include "commands/verify/host_volume.h"
 #include "commands/verify/local_shim.h"
 #include "commands/verify/nomad_volume.h"
 #include "commands/verify/swarm_volume.h"
@@ -24,6 +25,14 @@ absl::StatusOr<Volume> InSwarm(const Arguments& arguments, verify::VolumeOptions
   options.driver = swarm_api::Tagged(options.driver);
   ASSIGN_OR_RETURN(auto secrets, arguments.Pairs("--secret"));
   ASSIGN_OR_RETURN(http::Endpoint endpoint, docker::FindEndpoint("", os::Environment()));
+  if (const api::Report report = verify::ShimReport(options.driver);
+      !report.shims().empty() && report.shims(0).standalone()) {
+    if (!secrets.empty())
+      return absl::InvalidArgumentError(
+          "--secret needs a swarm: on this host, use the secrets file");
+    return std::make_unique<verify::HostVolume>(std::move(options), std::move(endpoint),
+                                                report.shims(0));
+  }
   return std::make_unique<verify::SwarmVolume>(std::move(options), std::move(endpoint),
                                                std::move(secrets));
 }

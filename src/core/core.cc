@@ -97,6 +97,11 @@ CallerId Core::Accept(Request request, std::function<void(const Answer&)> reply)
 }
 
 void Core::CallerLeft(CallerId caller) { parts_->dispatcher.CallerLeft(caller); }
+
+async::Future<absl::StatusOr<DriverReply>> Core::ServeDriver(DriverCall call) {
+  return Begin(parts_->world.executor, parts_->engine->ServeDriver(std::move(call)));
+}
+
 void Core::PluginLost() {
   parts_->dispatcher.PluginLost();
   parts_->caller.crashes().PluginLost();

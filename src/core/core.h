@@ -23,6 +23,7 @@ class Core {
   // A changing call from the engine. `reply` is called once, unless the caller leaves first.
   CallerId Accept(Request request, std::function<void(const Answer&)> reply);
   void CallerLeft(CallerId caller);
+  async::Future<absl::StatusOr<DriverReply>> ServeDriver(DriverCall call);
 
   // The connection to the plugin broke, so it may have lost what it said before.
   void PluginLost();

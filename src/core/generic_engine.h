@@ -16,6 +16,9 @@ class GenericEngine : public Engine {
     co_return std::nullopt;
   }
   async::Task<Answer> Handle(Operation& operation, Request request) override;
+  async::Task<absl::StatusOr<DriverReply>> ServeDriver(DriverCall /*call*/) override {
+    co_return absl::UnimplementedError("named volumes need Docker");
+  }
   std::optional<Answer> Defer(Operation& /*operation*/, absl::Duration /*waited*/) override {
     return std::nullopt;
   }

@@ -67,7 +67,7 @@ expect_no_calls wrapped .violation "calls out of order"
 say "the manual's stack file"
 create_volume db-data wrapped --scope single --sharing none
 # shellcheck disable=SC2016  # These are Markdown's backquotes.
-sed -n '/^```yaml/,/^```$/{/^```/!p}' "$engines/../../docs/database.md" >"$common/stack.yml"
+sed -n '/^```yaml/,/^```$/{/^```/!p}' "$engines/../../docs/volumes.md" >"$common/stack.yml"
 # The lab has neither a registry nor overlay networks.
 idle="{image: '$shell', command: ['/busybox sleep 86400'], stop_grace_period: 1s}"
 echo "{services: {db: $idle, agent: $idle}, networks: {default: {name: host, external: true}}}" >"$common/lab.yml"

@@ -104,6 +104,20 @@ async::Task<core::Answer> Machine::Call(core::Request request, absl::Duration de
   co_return got.value_or(core::Refusal(core::Code::kDeadlineExceeded, "the caller left"));
 }
 
+async::Task<absl::StatusOr<core::DriverReply>> Machine::Drive(core::DriverCall call) {
+  const absl::Time deadline = sim_.Now() + absl::Seconds(30);
+  const int boot = boots_;
+  const auto waits = [&] { return boots_ == boot && sim_.Now() < deadline; };
+  while ((!process_ || paused_) && waits()) co_await async::Sleep(absl::Seconds(1));
+  if (!waits()) co_return absl::UnavailableError("nothing listens");
+  const int life = lives_;
+  const auto reply = shim()->ServeDriver(std::move(call));
+  while (!reply.ready() && process_ && life == lives_ && waits())
+    co_await reply.Within(absl::Seconds(1));
+  if (reply.ready()) co_return reply.value();
+  co_return absl::UnavailableError("no answer");
+}
+
 async::Task<> Machine::Misbehave() {
   while (sim_.faults) {
     co_await async::Sleep(sim_.UpTo(absl::Seconds(60)));

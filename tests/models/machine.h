@@ -32,6 +32,9 @@ class Machine final : core::Plugin, core::Host, core::Trace, core::FenceService 
   // As an engine calls: it leaves at its deadline, and gets UNAVAILABLE from a shim that is down.
   async::Task<core::Answer> Call(core::Request request, absl::Duration deadline);
 
+  // As Docker calls a volume driver. It tries for 30 s.
+  async::Task<absl::StatusOr<core::DriverReply>> Drive(core::DriverCall call);
+
   // Under faults: crashes the shim, at any step, and fills the disk, now and then.
   async::Task<> Misbehave();
 
@@ -68,6 +71,13 @@ class Machine final : core::Plugin, core::Host, core::Trace, core::FenceService 
   async::Future<absl::StatusOr<core::PluginFacts>> Facts() override;
   async::Future<absl::StatusOr<std::string>> NodeId() override;
   async::Future<absl::StatusOr<core::Segments>> NodeTopology() override;
+  core::Request AsReceived(const core::Request& create) override { return create; }
+  core::NewVolume VolumeIn(const core::Request& /*create*/, const core::Answer& answer) override {
+    return answer.volume;
+  }
+  async::Future<absl::Status> RemoveLostAndFound(const std::string& path) override {
+    return MakeFolder(path);
+  }
   void ChangeNodeInfo() override { on_node_info_change(); }
   async::Future<core::VolumeStats> Stats(const std::string& volume_id, const std::string& path,
                                          const std::string& staging_path) override;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engines/swarm/engine.h"
-
 namespace shim::sim {
 
 using swarm::Phase;
@@ -35,7 +33,8 @@ Swarm::Host& Swarm::AddNode(const std::string& name, bool manager) {
   host.node = {.id = "id-" + name, .name = name, .csi_id = name, .up = true, .manager = manager};
   host.machine = std::make_unique<Machine>(
       sim_, storage_, name, options_.policy, [this, &host](const core::Services& core) {
-        return swarm::MakeEngine(core, options_.api ? ApiOf(host) : nullptr, absl::Seconds(2));
+        return swarm::MakeEngine(core, options_.api ? ApisOf(host) : swarm::Apis(),
+                                 absl::Seconds(2));
       });
   host.machine->on_node_info_change = [this, &host] { sim_.Spawn(Redescribe(host)); };
   host.machine->Start();
@@ -52,14 +51,18 @@ void Swarm::RemoveNode(Host& host) {
   for (auto& [id, task] : tasks) {
     if (task.node_id == host.node.id) End(host, task);
   }
+  for (auto& [id, task] : named_tasks) {
+    if (task.node_id == host.node.id) task.progress = Progress::kEnded;
+  }
   Changed();
 }
 
 void Swarm::Drain(Host& host, bool drained) {
   sim_.Tell("swarm: node " + host.node.name + (drained ? " is drained" : " is active"));
   host.node.active = !drained;
-  for (auto& [id, task] : tasks)
-    task.wanted = task.wanted && (!drained || task.node_id != host.node.id);
+  StopTasks([&](const swarm::Task& task) {
+    return drained && task.node_id == host.node.id && !IsPlain(task);
+  });
   ++updates_;
   Changed();
 }
@@ -81,6 +84,7 @@ std::string Swarm::CreateVolume(swarm::Volume volume, core::Provision provision)
 
 std::string Swarm::CreateService(Service service) {
   std::string id = service.spec.id = NewId("s");
+  holder_labels_[id] = service.spec.named_holder;
   services[id] = std::move(service);
   Changed();
   return id;
@@ -92,10 +96,16 @@ void Swarm::RemoveService(const std::string& id) {
 }
 
 void Swarm::ReplaceTasks(const std::string& service_id) {
-  for (auto& [id, task] : tasks) task.wanted = task.wanted && task.service_id != service_id;
+  StopTasks([&](const swarm::Task& task) { return task.service_id == service_id; });
   ++services[service_id].spec.template_hash;
   ++updates_;
   Changed();
+}
+
+void Swarm::StopTasks(const std::function<bool(const swarm::Task&)>& is_meant) {
+  for (auto* all : {&tasks, &named_tasks}) {
+    for (auto& [id, task] : *all) task.wanted = task.wanted && !is_meant(task);
+  }
 }
 
 void Swarm::Elect(Host& host) {
@@ -132,6 +142,7 @@ void Swarm::PowerOff(Host& host) {
   host.stale.reset();
   host.known.clear();
   host.containers.clear();
+  host.named_containers.clear();
   sim_.Spawn(NoticeSilence(host));
 }
 
@@ -200,7 +211,8 @@ async::Task<> Swarm::NoticeSilence(Host& host) {
   sim_.Tell("swarm: node " + host.node.name + " is down");
   host.node.up = false;
   host.node.version = ++index_;
-  for (auto& [id, task] : tasks) task.wanted = task.wanted && task.node_id != host.node.id;
+  StopTasks(
+      [&](const swarm::Task& task) { return task.node_id == host.node.id && !IsPlain(task); });
   Changed();
 }
 
@@ -230,11 +242,12 @@ async::Task<> Swarm::Control() {
 
 // Gives each service its tasks, and reaps the old ones.
 bool Swarm::Orchestrate() {
-  bool changed = false;
+  bool changed = OrchestrateNamed();
   for (auto& [id, task] : tasks) {
     if (!task.wanted && task.progress == Progress::kWaiting) task.progress = Progress::kEnded;
   }
   for (const auto& [service_id, service] : services) {
+    if (service.named) continue;
     std::set<std::string> places;
     if (!service.spec.global) places.insert("");
     for (const Host& host : hosts) {
@@ -254,7 +267,8 @@ bool Swarm::Orchestrate() {
                    .holder = service.spec.holder.has_value(),
                    .state = "running",
                    .mounts = {service.mount},
-                   .created = leader->machine->WallClock()};
+                   .created = leader->machine->WallClock(),
+                   .named_holder = service.spec.named_holder.has_value()};
       made[id] = sim_.Now();
       changed = true;
     }

@@ -1,12 +1,18 @@
 #pragma once
 
-#include "engines/swarm/api.h"
+#include <deque>
+
+#include "engines/swarm/engine.h"
 #include "models/machine.h"
 
 namespace shim::sim {
 
+inline constexpr char kBesideStoppingUser[] =
+    "Swarm started a cluster volume's task without a call, while a named user was stopping";
+
 // Docker Swarm with its faults: its store, orchestrator and scheduler (swarm.cc), its volume
-// manager and agents (swarm_calls.cc), and its API (swarm_api.cc).
+// manager and agents (swarm_calls.cc), its API (swarm_api.cc), and the tasks and containers that
+// have named volumes (swarm_named.cc).
 class Swarm {
  public:
   struct Options {
@@ -19,6 +25,14 @@ class Swarm {
     std::string volume_id;
     Phase phase = kCreated;
     std::string source;  // Of its mount.
+  };
+  struct NamedContainer {
+    swarm::NamedMount mount;
+    bool is_task = true;
+    Container::Phase phase = Container::kCreated;  // It waits for its mount while it is kStarting.
+    // These are set once it runs.
+    std::string source;
+    swarm::Volume record;
   };
   // From a container's creation to its mount, and from there to being listed as running.
   struct StartTimes {
@@ -47,6 +61,10 @@ class Swarm {
     // As a leader that is cut off, it answers from its own store for a while.
     std::optional<swarm::Cluster> stale;
     std::map<std::string, Container> containers;  // By task.
+    std::map<std::string, NamedContainer> named_containers;
+    // Without a swarm, the shim has its own store. Services then stand for restart policies.
+    bool standalone = false;
+    std::map<std::string, swarm::Volume> own_volumes;
 
     bool reachable() const { return machine->powered() && !machine->paused() && !cut_off; }
   };
@@ -56,6 +74,9 @@ class Swarm {
     std::string only_on;
     std::set<std::string> avoided;  // The nodes that a shim has constrained it against.
     bool rejected = false;          // By its node, as a holder on a network that has not come back.
+    std::optional<swarm::NamedMount> named;  // In place of `mount`.
+    bool plain = false;  // A container on `only_on` that Swarm knows nothing of.
+    absl::Time steered;
   };
 
   Swarm(Sim& sim, Storage& storage, Options options);
@@ -93,6 +114,8 @@ class Swarm {
   std::map<std::string, swarm::Volume> volumes;
   std::map<std::string, Service> services;
   std::map<std::string, swarm::Task> tasks;
+  std::map<std::string, swarm::Task> named_tasks;
+  std::map<std::string, swarm::ContainerClaim> claims;
   std::map<std::string, swarm::Saved> saved;
   std::map<std::string, swarm::Disk> disks;
   std::map<std::string, swarm::VolumeSnapshot> snapshots;
@@ -100,7 +123,8 @@ class Swarm {
   std::map<std::string, int> queries_made;      // By service. Each has a container with a new ID.
   std::map<std::string, swarm::Handover> handovers;
   std::map<std::string, core::Failover> failovers;
-  std::map<std::string, absl::Time> made;  // By task: when, by no host's clock.
+  std::map<std::string, std::string> first_disks;  // By name: what its first container got.
+  std::map<std::string, absl::Time> made;          // By task: when, by no host's clock.
   std::set<std::string>
       bare;  // The volumes from before the shim, whose contexts have none of its keys.
   // Scenarios set these.
@@ -110,7 +134,7 @@ class Swarm {
 
  private:
   friend class SwarmApi;
-  std::unique_ptr<swarm::Api> ApiOf(Host& host);
+  swarm::Apis ApisOf(Host& host);
 
   async::Task<> Control();
   async::Task<> NoticeSilence(Host& host);
@@ -141,13 +165,28 @@ class Swarm {
   async::Task<> ExpectStopped(std::string task_id, std::string why);
   void End(Host& host, swarm::Task& task);
 
+  // Tells each task of either kind to stop, if `is_meant` says so.
+  void StopTasks(const std::function<bool(const swarm::Task&)>& is_meant);
+  bool IsPlain(const swarm::Task& task) const { return task.slot < 0; }
+  bool OrchestrateNamed();
+  Host* ChooseNode(const Service& service);
+  async::Task<> RunNamedTask(Host& host, std::string task_id);
+  async::Task<absl::Status> Prepare(Host& host, std::string task_id);
+  async::Task<absl::Status> Start(Host& host, std::string task_id);
+  void CheckNamedSharing(const Host& host, const std::string& id, const swarm::Volume& record,
+                         bool writes);
+  absl::Status KillNamed(Host& host, const std::string& id);
+
   Sim& sim_;
   Storage& storage_;
   const Options options_;
   async::Signal changed_;
   std::map<std::string, int> ids_;
-  std::set<std::string> reserving_;  // The tasks that the scheduler counts.
-  std::set<std::string> deleted_;    // By a new leader, of removed services. They may run on.
+  // By service. A container keeps them when its service is removed.
+  std::map<std::string, std::optional<swarm::NamedHolder>> holder_labels_;
+  std::map<std::string, std::deque<absl::Time>> failures_;  // By service and node.
+  std::set<std::string> reserving_;                         // The tasks that the scheduler counts.
+  std::set<std::string> deleted_;  // By a new leader, of removed services. They may run on.
   std::map<std::string, absl::Time> restart_at_;  // By the service and node of a task that died.
   // The tasks whose node had the volume already.
   std::set<std::string> joined_;

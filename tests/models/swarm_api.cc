@@ -7,7 +7,7 @@
 namespace shim::sim {
 
 // Under faults it is slow, fails before or after doing the work, and leaves things out of lists.
-class SwarmApi final : public swarm::Api {
+class SwarmApi : public swarm::Api {
  public:
   SwarmApi(Swarm& model, Swarm::Host& host) : swarm_(model), sim_(model.sim_), host_(host) {}
 
@@ -19,6 +19,7 @@ class SwarmApi final : public swarm::Api {
 
   Reply<swarm::Self> Identify() override {
     return Later<absl::StatusOr<swarm::Self>>(kLocal, [&host = host_] {
+      if (host.standalone) return swarm::Self{.name = host.node.name, .driver = "model"};
       return swarm::Self{host.node.id, host.node.name, "28", "model", host.node.manager, {"a"}};
     });
   }
@@ -29,12 +30,16 @@ class SwarmApi final : public swarm::Api {
       std::vector<swarm::Container> containers;
       containers.reserve(host.containers.size());
       for (const auto& [task, one] : host.containers) {
+        const swarm::Task& its = model.tasks.at(task);
         containers.push_back({.id = task,
                               .name = task,
                               .volume_ids = {one.volume_id},
                               .started = one.phase == Swarm::Container::kRunning,
-                              .task_id = task});
+                              .task_id = task,
+                              .holder = its.holder || its.named_holder,
+                              .named_holder = model.holder_labels_[its.service_id]});
       }
+      std::ranges::move(NamedContainers(host, ""), std::back_inserter(containers));
       for (const auto& [id, query] : model.queries) {
         if (query.by_task && query.node_id == host.node.id && host.has_image && host.node.active)
           containers.push_back({.id = id + "#" + std::to_string(model.queries_made[id]),
@@ -46,11 +51,21 @@ class SwarmApi final : public swarm::Api {
     });
   }
 
+  Reply<std::vector<swarm::Container>> UsersOf(const std::string& name) override {
+    return Later<absl::StatusOr<std::vector<swarm::Container>>>(
+        kLocal, [&host = host_, name] { return NamedContainers(host, name); });
+  }
+
+  // The model's own restarts stand for it.
+  Reply<bool> StartAgain(const std::string& /*id*/, const std::string& /*words*/) override {
+    return Reply<bool>::Ready(false);
+  }
+
   Reply<bool> Runs(const std::string& id) override {
     return Later<absl::StatusOr<bool>>(kLocal, [&host = host_, id]() -> absl::StatusOr<bool> {
-      const auto found = host.containers.find(id);
-      if (found == host.containers.end()) return false;
-      const auto phase = found->second.phase;
+      auto phase = Swarm::Container::kCreated;
+      if (host.containers.contains(id)) phase = host.containers.at(id).phase;
+      if (host.named_containers.contains(id)) phase = host.named_containers.at(id).phase;
       if (phase == Swarm::Container::kStarting) return absl::DeadlineExceededError("no answer");
       return phase == Swarm::Container::kRunning;
     });
@@ -58,6 +73,7 @@ class SwarmApi final : public swarm::Api {
 
   Done Kill(const std::string& id) override {
     return Later<absl::Status>(kLocal, [&model = swarm_, &host = host_, id] {
+      if (host.named_containers.contains(id)) return model.KillNamed(host, id);
       if (!host.containers.contains(id)) return absl::NotFoundError(id);
       swarm::Task& task = model.tasks.at(id);
       const bool lost = !task.wanted && !model.volumes.contains(task.mounts.front().volume_id);
@@ -121,7 +137,7 @@ class SwarmApi final : public swarm::Api {
       swarm::Cluster cluster = host.stale ? *host.stale : model.Lists();
       const auto thin = [&](auto&... lists) { (Thin(model.sim_, lists), ...); };
       thin(cluster.volumes, cluster.tasks, cluster.services, cluster.saved, cluster.nodes,
-           cluster.disks, cluster.snapshots, cluster.handovers, cluster.failovers);
+           cluster.disks, cluster.snapshots, cluster.handovers, cluster.failovers, cluster.claims);
       return cluster;
     });
   }
@@ -170,6 +186,7 @@ class SwarmApi final : public swarm::Api {
       model.snapshots.erase(id);
       model.handovers.erase(id);
       model.failovers.erase(id);
+      model.claims.erase(id);
       return absl::OkStatus();
     });
   }
@@ -183,10 +200,10 @@ class SwarmApi final : public swarm::Api {
       ++spec.version;
       spec.steered_by = avoided.empty() ? "" : "model";
       stored->second.avoided = avoided;
-      for (auto& [id, task] : model.tasks) {
-        if (task.service_id != service.id || !avoided.contains(task.node_id)) continue;
-        task.wanted = false;
-      }
+      stored->second.steered = model.sim_.Now();
+      model.StopTasks([&](const swarm::Task& task) {
+        return task.service_id == service.id && avoided.contains(task.node_id);
+      });
       return absl::OkStatus();
     });
   }
@@ -245,6 +262,22 @@ class SwarmApi final : public swarm::Api {
   }
 
  private:
+  // Of that volume, or with an empty name of any.
+  static std::vector<swarm::Container> NamedContainers(const Swarm::Host& host,
+                                                       const std::string& name) {
+    std::vector<swarm::Container> containers;
+    for (const auto& [id, one] : host.named_containers) {
+      if (!name.empty() && one.mount.name != name) continue;
+      containers.push_back(
+          {.id = id,
+           .name = id,
+           .started = one.phase == Swarm::Container::kRunning,
+           .task_id = one.is_task ? id : "",
+           .named = {{.name = one.mount.name, .writes = one.mount.writes, .driver = "model"}}});
+    }
+    return containers;
+  }
+
   static bool IsLeftBehind(Swarm& model, const swarm::Task& task) {
     const Swarm::Host* host = model.FindHost(task.node_id);
     return !task.wanted && host != nullptr && model.storage_.was_down(host->node.name);
@@ -265,6 +298,7 @@ class SwarmApi final : public swarm::Api {
       absl::StrAppend(&text, id, service.spec.version);
     for (const auto& [id, saved] : swarm_.saved) text += id;
     for (const auto& [id, handover] : swarm_.handovers) text += id;
+    for (const auto& [id, claim] : swarm_.claims) absl::StrAppend(&text, id, claim.version);
     for (const auto& [id, one] : swarm_.failovers) absl::StrAppend(&text, id, one.version);
     for (const auto& [id, disk] : swarm_.disks) absl::StrAppend(&text, id, disk.version);
     for (const auto& [id, one] : swarm_.snapshots) absl::StrAppend(&text, id, one.version);
@@ -290,6 +324,28 @@ class SwarmApi final : public swarm::Api {
                        {one.volume_name, "", holder.writer},
                        holder.node_id})
         .status();
+  }
+  static absl::Status Put(Swarm& model, const swarm::NamedHolder& holder) {
+    const std::string name = (holder.writer ? "rw-" : "ro-") + holder.volume + "-" + holder.node_id;
+    return Add(model, {{.name = name, .named_holder = holder},
+                       {holder.volume, "", holder.writer},
+                       holder.node_id})
+        .status();
+  }
+  static absl::Status Put(Swarm& model, const swarm::NewRecord& record) {
+    swarm::Volume volume = {.name = record.name,
+                            .single_node = record.spec.single_node,
+                            .sharing = record.spec.sharing,
+                            .options = record.spec.parameters,
+                            .named = true};
+    if (!record.preferred.empty()) volume.topology = {record.preferred};
+    return AddVolume(model, volume);
+  }
+  static absl::Status Put(Swarm& model, const swarm::ContainerClaim& claim) {
+    return Update(model.claims, "claim-" + claim.volume + "-" + claim.node_id, claim);
+  }
+  static absl::Status Put(Swarm& /*model*/, const swarm::Volume& /*volume*/) {
+    return absl::InvalidArgumentError("only a host's own store takes that");
   }
   static absl::Status Put(Swarm& model, const swarm::Query& query) {
     const std::string id = "query-" + query.node_id;
@@ -421,6 +477,47 @@ class SwarmApi final : public swarm::Api {
   std::string objects_;
 };
 
+// The host's own store. It has no entries for disks or snapshots.
+class HostApi final : public SwarmApi {
+ public:
+  HostApi(Swarm& model, Swarm::Host& host) : SwarmApi(model, host), volumes_(host.own_volumes) {}
+
+  Reply<swarm::Cluster> Poll() override {
+    auto volumes = std::make_shared<std::vector<swarm::Volume>>();
+    for (const auto& [id, volume] : volumes_) volumes->push_back(volume);
+    return Reply<swarm::Cluster>::Ready(
+        swarm::Cluster{.volumes = volumes,
+                       .tasks = std::make_shared<std::vector<swarm::Task>>(),
+                       .services = std::make_shared<std::vector<swarm::Service>>(),
+                       .saved = std::make_shared<std::vector<swarm::Saved>>()});
+  }
+
+  Reply<swarm::Volume> InspectVolume(const std::string& id) override {
+    if (volumes_.contains(id)) return Reply<swarm::Volume>::Ready(volumes_.at(id));
+    return Reply<swarm::Volume>::Ready(absl::NotFoundError(id));
+  }
+
+  Done Store(const swarm::OwnObject& object) override {
+    swarm::Volume volume = std::get<swarm::Volume>(object);
+    if (volume.id.empty() && volumes_.contains("h-" + volume.name))
+      return Done::Ready(absl::AlreadyExistsError(volume.name));
+    volume.id = "h-" + volume.name;
+    volume.ours = volume.named = volume.on_host = true;
+    for (swarm::Publication& mark : volume.publications)
+      mark = {swarm::kHostId, swarm::Phase::kInUse};
+    volumes_[volume.id] = volume;
+    return Done::Ready(absl::OkStatus());
+  }
+
+  Done Remove(swarm::Kind /*kind*/, const std::string& id) override {
+    volumes_.erase(id);
+    return Done::Ready(absl::OkStatus());
+  }
+
+ private:
+  std::map<std::string, swarm::Volume>& volumes_;
+};
+
 swarm::Cluster Swarm::Lists() const {
   const auto list = [](const auto& map, const auto& is_left_out) {
     auto all = std::make_shared<std::vector<typename std::decay_t<decltype(map)>::mapped_type>>();
@@ -448,19 +545,24 @@ swarm::Cluster Swarm::Lists() const {
     const auto service = specs.find(task.service_id);
     return deleted_.contains(task.id) || (service != specs.end() && by_name(service->second));
   };
+  const auto all_tasks = list(tasks, by_service);
+  for (const auto& [id, task] : named_tasks) {
+    if (!IsPlain(task) && !by_service(task)) all_tasks->push_back(task);
+  }
   return {.volumes = list(volumes, by_name),
-          .tasks = list(tasks, by_service),
+          .tasks = all_tasks,
           .services = list(specs, none),
           .saved = list(saved, none),
           .nodes = list(nodes, by_name),
           .disks = list(disks, none),
           .snapshots = list(snapshots, none),
           .handovers = list(handovers, none),
-          .failovers = list(failovers, none)};
+          .failovers = list(failovers, none),
+          .claims = list(claims, none)};
 }
 
-std::unique_ptr<swarm::Api> Swarm::ApiOf(Host& host) {
-  return std::make_unique<SwarmApi>(*this, host);
+swarm::Apis Swarm::ApisOf(Host& host) {
+  return {std::make_unique<SwarmApi>(*this, host), std::make_unique<HostApi>(*this, host)};
 }
 
 }  // namespace shim::sim

@@ -254,7 +254,8 @@ async::Task<> Swarm::RunTasks(Host& host) {
       }
       const auto service = services.find(task.service_id);
       const bool rejected =
-          task.holder && host.published.contains(volume_id) && !host.containers.contains(id) &&
+          (task.holder || task.named_holder) && host.published.contains(volume_id) &&
+          !host.containers.contains(id) &&
           (!host.has_image || (service != services.end() && service->second.rejected));
       absl::Time& restart_at = restart_at_[task.service_id + host.node.id];
       if (died && !task.holder) restart_at = sim_.Now() + absl::Seconds(5);
@@ -316,13 +317,16 @@ bool Swarm::TakeMount(Host& host, swarm::Task& task) {
 }
 
 void Swarm::Run(Host& host, swarm::Task& task) {
-  if (!task.holder && task.wanted) {
+  if (!task.holder && !task.named_holder && task.wanted) {
     sim_.Tell(host.node.name + ": " + services.at(task.service_id).spec.name + " runs");
   }
   host.containers.at(task.id).phase = Container::kRunning;
   task.progress = swarm::Progress::kRunning;
   task.version = ++index_;
   CheckSharing(task);
+  const swarm::Mount& mount = task.mounts.front();
+  if (!task.holder && !task.named_holder)
+    CheckNamedSharing(host, task.id, RecordOf(mount.volume_id), mount.writes);
 }
 
 const swarm::Task* Swarm::RivalOf(const swarm::Task& task) const {

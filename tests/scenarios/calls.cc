@@ -53,7 +53,7 @@ class Calls final : public Fixture {
  private:
   static core::EngineFactory RulesFor(const Command& start) {
     if (!start.Has("swarm")) return {};
-    return [](const core::Services& core) { return swarm::MakeEngine(core, nullptr, {}); };
+    return [](const core::Services& core) { return swarm::MakeEngine(core, {}, {}); };
   }
 
   async::Task<> Call(core::Request request, Command command) {

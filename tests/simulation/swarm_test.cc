@@ -16,12 +16,16 @@ using swarm::Sharing;
 constexpr char kGuarded[] = "the guard keeps the volume for another task on that node";
 constexpr char kSpared[] = "on Docker 23, freeing it would unpublish a running task's volume";
 
+constexpr char kNewName[] = "new";
+
 const core::Segments kZone = {{"zone", "y"}};
 
 class Operator {
  public:
-  Operator(Sim& sim, const core::Policy& policy, Fencing fencing = Fencing::kNone)
+  Operator(Sim& sim, const core::Policy& policy, Fencing fencing = Fencing::kNone,
+           bool named = false)
       : sim_(sim),
+        named_(named),
         fencing_(fencing),
         storage_(sim, AnyPlugin(sim, fencing)),
         old_scheduler_(sim.Percent(30)),
@@ -53,7 +57,8 @@ class Operator {
         storage_.kind.attaches && sim_.Percent(50) ? core::Method::kAttach : core::Method::kPublish;
 
     sim_.faults = true;
-    storage_.mounts_hidden = sim_.Percent(10);
+    // A managed plugin's mounts can always be seen, and named volumes rest on that.
+    storage_.mounts_hidden = !named_ && sim_.Percent(10);
     for (Swarm::Host& host : swarm_.hosts) {
       sim_.Spawn(host.machine->Misbehave());
       sim_.Spawn(host.machine->ReleaseAtRandom());
@@ -88,9 +93,24 @@ class Operator {
     own_.erase(own_.begin() + index);
   }
 
+  // With a cluster volume that exists, or with one that its first task creates.
+  void DeployNamed() {
+    swarm::NamedMount mount = {std::next(csi_ids_.begin(), sim_.Below(csi_ids_.size()))->first,
+                               sim_.Percent(70)};
+    if (sim_.Percent(40)) mount.name = kNewName;
+    const bool plain = sim_.Percent(15);
+    const std::string name = swarm_.NewId(mount.name + (plain ? "-plain" : "-named") +
+                                          (mount.writes ? "-" : "-reader-"));
+    sim_.Tell("operator: creates " + name);
+    own_.push_back(swarm_.CreateService(
+        {.spec = {.name = name}, .only_on = plain ? "id-b" : "", .named = mount, .plain = plain}));
+  }
+
   async::Task<> Deploy() {
     while (sim_.faults) {
-      if (own_.size() < 4 && sim_.Percent(50)) {
+      if (named_ && own_.size() < 4 && sim_.Percent(40)) {
+        DeployNamed();
+      } else if (own_.size() < 4 && sim_.Percent(named_ ? 15 : 50)) {
         const std::string volume = std::next(csi_ids_.begin(), sim_.Below(csi_ids_.size()))->first;
         const bool global = sim_.Percent(35);
         const bool writes = sim_.Percent(70);
@@ -294,7 +314,10 @@ class Operator {
   // On "shared" every task must run. On the others, sharing modes allow fewer, but one must.
   void ExpectTasksRun() {
     for (const auto& [id, service] : swarm_.services) {
-      if (!service.avoided.empty()) sim_.Fail(service.spec.name + " keeps the shim's constraints");
+      // Each successor of a task that fails may have to be moved again.
+      const bool is_moving = service.named && sim_.Now() - service.steered < absl::Seconds(20);
+      if (!service.avoided.empty() && !is_moving)
+        sim_.Fail(service.spec.name + " keeps the shim's constraints");
     }
     std::set<std::string> running;
     std::set<std::pair<std::string, std::string>> leaving;
@@ -309,13 +332,14 @@ class Operator {
       if (there != nullptr && there->phase == swarm::Phase::kUnmounting)
         leaving.emplace(mount.source, task.node_id);
     }
+    ExpectNamedTasksRun(leaving);
     for (const auto& [id, task] : swarm_.tasks) {
       const std::string& source = task.mounts.front().source;
       // A detach is no proof for a volume that several nodes can have.
       const bool waits_for_node =
           dead_ != nullptr && fencing_ != Fencing::kService && source == "feed";
-      if (task.holder || task.progress >= Progress::kRunning || source == "broken" ||
-          !IsLive(task) || waits_for_node ||
+      if (task.holder || task.named_holder || task.progress >= Progress::kRunning ||
+          source == "broken" || NamedUsersOf(source) > 0 || !IsLive(task) || waits_for_node ||
           (source != "shared" && (running.contains(source) || IsCrowded(source)))) {
         continue;
       }
@@ -323,6 +347,54 @@ class Operator {
           "a task of " + swarm_.services[task.service_id].spec.name + " never runs on " +
               task.node_id,
           leaving.contains({source, task.node_id}) ? kGuarded : ExcuseToBlock(csi_ids_[source]));
+    }
+  }
+
+  int NamedUsersOf(const std::string& name) const {
+    return static_cast<int>(std::ranges::count_if(swarm_.named_tasks, [&](const auto& one) {
+      const swarm::Task& task = one.second;
+      return task.progress == Progress::kRunning && IsLive(task) && task.named.front().name == name;
+    }));
+  }
+
+  // Each must run, unless a user that runs leaves no room for it.
+  void ExpectNamedTasksRun(const std::set<std::pair<std::string, std::string>>& leaving) {
+    for (const auto& [service_id, service] : swarm_.services) {
+      if (!service.named || service.named->name == "broken") continue;
+      const std::string& name = service.named->name;
+      const auto record =
+          std::ranges::find(swarm_.volumes, name, [](const auto& one) { return one.second.name; });
+      if (record == swarm_.volumes.end()) return sim_.Fail(name + " is never created");
+      const swarm::Volume& volume = record->second;
+      const auto reaches = [&](const Swarm::Host& host) {
+        return host.listed && &host != dead_ &&
+               (!service.plain || host.node.id == service.only_on) &&
+               core::Allows(volume.topology, storage_.zones[host.node.name]);
+      };
+      bool excused = std::ranges::none_of(swarm_.hosts, reaches) || IsCrowded(name) ||
+                     (dead_ != nullptr && fencing_ != Fencing::kService && name == "feed");
+      const auto consider = [&](const swarm::Task& other, bool writes) {
+        if (other.progress != Progress::kRunning || !IsLive(other) || other.holder ||
+            other.named_holder)
+          return;
+        excused |= other.service_id == service_id || volume.sharing == Sharing::kNone ||
+                   (volume.sharing == Sharing::kOneWriter && writes && service.named->writes) ||
+                   (volume.single_node && service.plain && other.node_id != service.only_on);
+      };
+      for (const auto& [id, other] : swarm_.tasks) {
+        if (other.mounts.front().source == name) consider(other, other.mounts.front().writes);
+      }
+      for (const auto& [id, other] : swarm_.named_tasks) {
+        if (other.named.front().name == name) consider(other, other.named.front().writes);
+      }
+      const bool guarded =
+          std::ranges::any_of(leaving, [&](const auto& one) { return one.first == name; }) ||
+          (NamedUsersOf(name) > 0 &&
+           std::ranges::count(volume.publications, swarm::Phase::kUnmounting,
+                              &swarm::Publication::phase) > 0);
+      if (!excused)
+        sim_.Fail(service.spec.name + " never runs",
+                  guarded ? kGuarded : ExcuseToBlock(volume.csi_id));
     }
   }
 
@@ -348,8 +420,11 @@ class Operator {
     for (Swarm::Host& host : swarm_.hosts) {
       if (!host.node.manager) continue;
       const std::vector<core::Wait> waits = host.machine->shim()->Describe().waits;
-      for (const auto& [id, task] : swarm_.tasks) {
-        if (task.holder || task.progress == Progress::kRunning ||
+      std::map<std::string, swarm::Task> all = swarm_.tasks;
+      all.insert(swarm_.named_tasks.begin(), swarm_.named_tasks.end());
+      for (const auto& [id, task] : all) {
+        if (task.holder || task.named_holder || task.slot < 0 ||
+            task.progress >= Progress::kRunning || !task.wanted ||
             sim_.Now() - swarm_.made.at(id) < absl::Seconds(20))
           continue;
         const std::string& service = swarm_.services[task.service_id].spec.name;
@@ -386,6 +461,11 @@ class Operator {
     for (const std::string& disk : kept_) {
       if (!storage_.disks.contains(disk)) sim_.Fail(disk + " was to be kept");
     }
+    for (const auto& [id, claim] : swarm_.claims) sim_.Fail(id + " is left");
+    for (const auto& [id, volume] : swarm_.volumes) {
+      if (volume.name == kNewName)
+        csi_ids_[kNewName] = swarm_.first_disks.emplace(kNewName, volume.csi_id).first->second;
+    }
     if (swarm_.volumes.size() != csi_ids_.size()) sim_.Fail("a volume is lost, or left over");
     for (const auto& [id, volume] : swarm_.volumes) {
       if (volume.csi_id != csi_ids_[volume.name]) sim_.Fail(volume.name + " has lost its data");
@@ -403,6 +483,7 @@ class Operator {
   }
 
   Sim& sim_;
+  const bool named_;  // Most services have named volumes.
   const Fencing fencing_;
   Storage storage_;
   const bool old_scheduler_;
@@ -422,8 +503,8 @@ Run Operating(const core::Policy& policy) {
 
 constexpr core::Mode kOff = core::Mode::kOff;
 
-const Caps kCaps = {{kNoLease, 15},     {kLostRecords, 2}, {kFalseError, 2},
-                    {kHiddenMounts, 2}, {kGuarded, 2},     {kSpared, 2}};
+const Caps kCaps = {{kNoLease, 15}, {kLostRecords, 2}, {kFalseError, 2},        {kHiddenMounts, 2},
+                    {kGuarded, 2},  {kSpared, 2},      {kBesideStoppingUser, 2}};
 
 void ExpectCaught(const core::Repairs& repairs, const std::string& reason) {
   sim::ExpectCaught(Operating({.repairs = repairs}), Operating({}), reason);
@@ -447,6 +528,26 @@ void ExpectFailovers(Fencing fencing) {
 
 TEST(Swarm, FailsOverByDetach) { ExpectFailovers(Fencing::kDetach); }
 TEST(Swarm, FailsOverByFenceService) { ExpectFailovers(Fencing::kService); }
+
+Run WithNamedVolumes(Fencing fencing, const core::Policy& policy) {
+  return [=](Sim& sim) { Operator(sim, policy, fencing, /*named=*/true).Run(); };
+}
+
+TEST(Swarm, LendsNamedVolumes) {
+  ExpectNoFailure(WithNamedVolumes(Fencing::kNone, {}), 2'000'000, kCaps);
+}
+
+void ExpectNamedFailovers(Fencing fencing) {
+  ExpectNoFailure(WithNamedVolumes(fencing, PolicyFor(fencing)), 1'500'000, kCaps);
+}
+
+TEST(Swarm, FailsNamedVolumesOverByDetach) { ExpectNamedFailovers(Fencing::kDetach); }
+TEST(Swarm, FailsNamedVolumesOverByFenceService) { ExpectNamedFailovers(Fencing::kService); }
+
+TEST(SwarmWithout, GuardForNamedVolumes) {
+  sim::ExpectCaught(WithNamedVolumes(Fencing::kNone, {.repairs = {.guard = kOff}}),
+                    WithNamedVolumes(Fencing::kNone, {}), "takes it from its user|two writers");
+}
 
 TEST(SwarmWithout, DetachThatFences) {
   sim::ExpectCaught(FailingOver(Fencing::kFalseDetach), FailingOver(Fencing::kDetach),

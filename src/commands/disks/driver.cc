@@ -19,7 +19,7 @@ absl::StatusOr<Driver> Driver::Of(const api::Shim& shim) {
   if (shim.node_only())
     return absl::FailedPreconditionError("this node is a worker: run this on a manager");
   if (shim.engine() != "swarm" || shim.driver().empty()) {
-    return absl::FailedPreconditionError("this needs Swarm, and the shim of " + shim.plugin() +
+    return absl::FailedPreconditionError("this needs Docker, and the shim of " + shim.plugin() +
                                          " reaches no Docker API: see csi-shim doctor");
   }
   if (!shim.has_offers()) {
@@ -32,7 +32,9 @@ absl::StatusOr<Driver> Driver::Of(const api::Shim& shim) {
   driver.name_ = shim.driver();
   driver.offers_ = shim.offers();
   ASSIGN_OR_RETURN(http::Endpoint docker, docker::FindEndpoint("", os::Environment()));
-  driver.session_ = std::make_shared<swarm_api::Session>(std::move(docker), shim.driver());
+  std::optional<swarm_api::HostStore> host;
+  if (shim.standalone()) host.emplace(shim.state_dir());
+  driver.session_ = std::make_shared<swarm_api::Session>(std::move(docker), shim.driver(), host);
   return driver;
 }
 
@@ -63,7 +65,7 @@ absl::Status Driver::Await(const Patience& patience, const Look& look) const {
 }
 
 std::string AfterWrite(const absl::Status& written) {
-  return written.ok() ? "asking the leader's shim" : "waiting for Docker: " + base::Why(written);
+  return written.ok() ? "asking the shim" : "waiting for Docker: " + base::Why(written);
 }
 
 }  // namespace shim::disks

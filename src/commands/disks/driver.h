@@ -17,7 +17,7 @@ struct Patience {
   std::function<void(const std::string&)> progress = [](const std::string&) {};
 };
 
-// One plugin in a swarm, as seen from a manager.
+// One plugin in a swarm, as seen from a manager, or on a host without a swarm.
 class Driver {
  public:
   // `shim` is that plugin's on this host.

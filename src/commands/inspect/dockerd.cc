@@ -93,8 +93,11 @@ std::set<std::string> ExamineVolumes(const docker::Client& docker,
   const auto listed = docker.List("/volumes", "Volumes", [&](const http::Json& volume) {
     const std::string name = http::Text(volume, {"Name"});
     const http::Json& record = http::At(volume, {"ClusterVolume"});
-    (record.is_object() ? cluster : local).insert(name);
-    if (!record.is_object()) return;
+    if (!record.is_object()) {
+      if (!plugins.contains(http::Text(volume, {"Driver"}))) local.insert(name);
+      return;
+    }
+    cluster.insert(name);
     if (const std::string driver = http::Text(volume, {"Driver"});
         swarm_api::Tagged(driver) != driver) {
       const auto installed = plugins.lower_bound(driver + ":");
@@ -126,9 +129,9 @@ std::set<std::string> ExamineVolumes(const docker::Client& docker,
   return cluster;
 }
 
-// Docker makes an empty local volume for any name that is not mounted with the type "cluster".
-void ExamineMounts(const docker::Client& docker, const std::set<std::string>& cluster_volumes,
-                   api::Findings& findings) {
+// Docker makes an empty local volume for any name that has neither a driver nor the type "cluster".
+void ExamineMounts(const docker::Client& docker, const std::set<std::string>& plugins,
+                   const std::set<std::string>& cluster_volumes, api::Findings& findings) {
   const auto listed = docker.List("/services", "", [&](const http::Json& service) {
     const std::string name = http::Text(service, {"Spec", "Name"});
     const std::string stack = http::Text(service, {"Spec", "Labels", "com.docker.stack.namespace"});
@@ -138,7 +141,11 @@ void ExamineMounts(const docker::Client& docker, const std::set<std::string>& cl
       // A stack puts its own name in front of a volume that is not external.
       const bool exact = cluster_volumes.contains(source);
       const std::string meant(exact ? source : absl::StripPrefix(source, stack + "_"));
-      if (http::Text(mount, {"Type"}) != "volume" || !cluster_volumes.contains(meant)) continue;
+      const std::string driver = http::Text(mount, {"VolumeOptions", "DriverConfig", "Name"});
+      if (http::Text(mount, {"Type"}) != "volume" || !cluster_volumes.contains(meant) ||
+          plugins.contains(swarm_api::Tagged(driver))) {
+        continue;
+      }
       const std::string quoted = http::Dump(meant);
       Add(findings, exact ? Level::kProblem : Level::kWarning, "local-volume",
           absl::StrCat("the service ", name, " mounts a local volume ", source,
@@ -180,16 +187,21 @@ bool ExamineDocker(const http::Endpoint& endpoint, bool swarm_expected, api::Fin
         "start Docker, set DOCKER_HOST, or run this with sudo");
     return false;
   }
-  ExamineVersion("swarm", http::Text(*info, {"ServerVersion"}), findings);
-  if (!in_swarm) {
+  if (in_swarm) {
+    ExamineVersion("swarm", http::Text(*info, {"ServerVersion"}), findings);
+  } else if (http::Text(*info, {"Swarm", "LocalNodeState"}) == "inactive") {
+    Add(findings, Level::kNote, "engine",
+        "Docker is in no swarm, so it has only named volumes, and no other host is kept from their "
+        "disks");
+  } else {
     Add(findings, Level::kProblem, "engine",
-        "Docker is in no swarm, and only Swarm uses CSI plugins",
-        "docker swarm init, or docker swarm join; under Nomad, this does not matter");
+        "this node's place in its swarm is " + http::Text(*info, {"Swarm", "LocalNodeState"}),
+        "see docker info");
   }
   const std::set<std::string> plugins = ExaminePlugins(docker, findings);
   if (http::Flag(*info, {"Swarm", "ControlAvailable"})) {
     const std::set<std::string> volumes = ExamineVolumes(docker, plugins, findings);
-    if (!volumes.empty()) ExamineMounts(docker, volumes, findings);
+    if (!volumes.empty()) ExamineMounts(docker, plugins, volumes, findings);
     ExamineAvailability(docker, findings);
   }
   return true;

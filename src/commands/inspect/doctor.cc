@@ -141,13 +141,14 @@ api::Findings ExaminePlugin(const Plugin& plugin, bool version_checked, bool oth
   api::Findings findings;
   const api::Shim& shim = plugin.shim();
   const bool version_hidden = shim.node_only() && shim.engine_version().empty();
-  if (!version_checked && !version_hidden && plugin.HasEngine() && !shim.engine().empty()) {
+  if (!version_checked && !version_hidden && !shim.standalone() && plugin.HasEngine() &&
+      !shim.engine().empty()) {
     ExamineVersion(shim.engine(), shim.engine_version(), findings);
   }
   for (const ShimReport& source : plugin.sources) {
     if (!source.client) continue;
     ExamineShim(source, findings);
-    ExamineCalled(plugin, source.shim(), findings);
+    if (!shim.standalone()) ExamineCalled(plugin, source.shim(), findings);
   }
   ExamineEngine(plugin, findings);
   for (const api::Notice& notice : plugin.report.notices()) {

@@ -111,10 +111,11 @@ struct Turn {
     std::set<std::string> names;
     for (const swarm::Task& task : *store.tasks) {
       if (task.node_id != node.id || task.progress == swarm::Progress::kEnded ||
-          task.progress == swarm::Progress::kWaiting || std::ranges::none_of(task.mounts, is_ours))
+          task.progress == swarm::Progress::kWaiting ||
+          (task.named.empty() && std::ranges::none_of(task.mounts, is_ours)))
         continue;
       const auto service = std::ranges::find(*store.services, task.service_id, &swarm::Service::id);
-      names.insert(task.holder                        ? "the shim's holders"
+      names.insert(task.holder || task.named_holder   ? "the shim's holders"
                    : service == store.services->end() ? task.service_id
                                                       : service->name);
     }

@@ -149,6 +149,18 @@ async::Future<absl::Status> PluginHost::RemoveFolder(const std::string& path) {
   return Begin(executor_, OnOwnThread(path, remove));
 }
 
+async::Future<absl::Status> PluginHost::RemoveLostAndFound(const std::string& path) {
+  const auto remove = [process = process_, path] {
+    const std::string root = process->Reach(path);
+    const std::string folder = root + "/lost+found";
+    // A root without one may be long to list.
+    if (!os::Exists(folder) || os::List(root).size() > 1 || rmdir(folder.c_str()) == 0)
+      return absl::OkStatus();
+    return os::Error("cannot remove " + folder);
+  };
+  return Begin(executor_, OnOwnThread(path, remove));
+}
+
 // A mount that hangs keeps one check at most, even if that cannot be killed. These do not count
 // against the cap, or many such mounts would stop the stages of sound ones.
 async::Future<absl::Status> PluginHost::CheckFileSystem(const std::string& path) {

@@ -27,6 +27,7 @@ class PluginHost : public core::Host {
   async::Future<std::shared_ptr<const core::MountTable>> Mounts() override;
   async::Future<absl::Status> MakeFolder(const std::string& path) override;
   async::Future<absl::Status> RemoveFolder(const std::string& path) override;
+  async::Future<absl::Status> RemoveLostAndFound(const std::string& path) override;
   async::Future<absl::Status> CheckFileSystem(const std::string& path) override;
   async::Future<absl::Status> MakeReadOnly(const std::string& path) override;
   async::Future<absl::Status> ShutDownFileSystem(const std::string& path) override;

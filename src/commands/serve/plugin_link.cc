@@ -31,7 +31,9 @@ async::Future<core::Answer> PluginLink::Send(const core::Request& request, absl:
 async::Task<core::Answer> PluginLink::Carry(core::Request request, absl::Duration limit) {
   if (request.method == core::Method::kPublish || request.method == core::Method::kUnpublish)
     co_await host_.EndCheck(request.target_path);
-  csi::Outgoing sent = translator_.Encode(request, names_(request.volume_id));
+  const bool creates = request.method == core::Method::kCreate;
+  csi::Outgoing sent =
+      translator_.Encode(request, names_(creates ? request.name : request.volume_id));
   sent.request.timeout = limit;
   const async::Future<rpc::Response> exchange = router_.Exchange(std::move(sent.request));
   rpc::Response response = co_await exchange;

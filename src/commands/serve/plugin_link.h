@@ -17,6 +17,12 @@ class PluginLink : public core::Plugin {
              PluginHost& host, Names names);
 
   async::Future<core::Answer> Send(const core::Request& request, absl::Duration limit) override;
+  core::Request AsReceived(const core::Request& create) override {
+    return translator_.AsReceived(create);
+  }
+  core::NewVolume VolumeIn(const core::Request& create, const core::Answer& answer) override {
+    return csi::Translator::NewVolumeIn(create, answer);
+  }
   async::Future<absl::StatusOr<core::PluginFacts>> Facts() override;
   async::Future<absl::StatusOr<std::string>> NodeId() override;
   async::Future<absl::StatusOr<core::Segments>> NodeTopology() override;

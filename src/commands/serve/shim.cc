@@ -7,6 +7,7 @@
 
 #include <csignal>
 
+#include "commands/serve/driver_api.h"
 #include "commands/serve/engines.h"
 #include "commands/serve/fence_client.h"
 #include "commands/serve/plugin_link.h"
@@ -104,7 +105,9 @@ class Shim {
 
   bool Listen() {
     if (stopping_) return false;
-    const absl::Status status = router_.proxy().Listen(settings_.listen);
+    std::function<void(int)> posted;
+    if (under_swarm_) posted = std::bind_front(&DriverApi::Adopt, &driver_api_);
+    const absl::Status status = router_.proxy().Listen(settings_.listen, posted);
     if (!status.ok()) {
       Fail(status);
       return false;
@@ -189,6 +192,7 @@ class Shim {
                                  " on ", settings_.listen, ", with the profile ",
                                  settings_.profile.empty() ? "none" : settings_.profile));
     router_.Open(*core_, under_nomad_ ? nomad::kWakeVolume : "");
+    driver_api_.Open(*core_);
   }
 
   void ConnectionChanged(bool connected) {
@@ -270,6 +274,7 @@ class Shim {
   const std::unique_ptr<core::LedgerStorage> ledger_ =
       sqlite::Make(loop_, settings_.state_dir, trace_);
   PluginHost host_;
+  DriverApi driver_api_{loop_.executor(), mailbox_, settings_.state_dir};
   Router router_{loop_.executor(), mailbox_,    settings_.upstream,
                  translator_,      Observers(), under_swarm_};
   PluginLink link_{loop_.executor(), router_, translator_, host_,

@@ -3,8 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
-#include "commands/disks/resize.h"
-#include "commands/disks/snapshots.h"
+#include "commands/verify/docker_trials.h"
 #include "commands/verify/local_shim.h"
 #include "engines/swarm/api/objects.h"
 #include "engines/swarm/api/specs.h"
@@ -18,50 +17,6 @@ namespace {
 using http::Json;
 
 constexpr int kUsageError = 2;
-
-// Usage, resizing and snapshots, through the operator's commands.
-class SwarmTrials final : public Trials {
- public:
-  SwarmTrials(const SwarmVolume& volume, disks::Driver driver, swarm::Volume record)
-      : volume_(volume), driver_(std::move(driver)), record_(std::move(record)) {}
-
-  const api::Offers& offers() const override { return driver_.offers(); }
-
-  absl::StatusOr<bool> HasUsage() override {
-    const api::Report report = ShimReport(driver_.name(), inspect::Scope::kEveryNode);
-    const auto volume = std::ranges::find(report.volumes(), record_.name, &api::Volume::name);
-    if (volume == report.volumes().end() || !volume->has_measured()) return false;
-    if (volume->has_total_bytes()) return true;
-    return absl::UnknownError(volume->usage_unknown());
-  }
-
-  absl::Status Resize(const disks::Patience& patience) override {
-    ASSIGN_OR_RETURN(const swarm::Volume now, driver_.Record(record_.id));
-    return disks::Resize(driver_, now, record_.capacity + kGrowth, patience).status();
-  }
-
-  absl::Status CreateSnapshot(const disks::Patience& patience) override {
-    return disks::CreateSnapshot(driver_, record_, record_.name, patience).status();
-  }
-  absl::Status RemoveSnapshot(const disks::Patience& patience) override {
-    return disks::RemoveSnapshot(driver_, record_.name, patience);
-  }
-  std::string SnapshotRemovalCommand() const override {
-    return "csi-shim snapshot rm " + record_.name;
-  }
-
-  std::unique_ptr<ScratchVolume> Restored() const override {
-    return volume_.Copy("snapshot", record_.name);
-  }
-  std::unique_ptr<ScratchVolume> Cloned() const override {
-    return volume_.Copy("volume", record_.name);
-  }
-
- private:
-  const SwarmVolume& volume_;
-  const disks::Driver driver_;
-  const swarm::Volume record_;
-};
 
 }  // namespace
 
@@ -146,20 +101,9 @@ bool SwarmVolume::Reaches(const Node& node) const {
 }
 
 absl::StatusOr<std::unique_ptr<Trials>> SwarmVolume::MakeTrials() {
-  const api::Report report = ShimReport(options().driver);
-  if (report.shims().empty())
-    return absl::NotFoundError(
-        "no shim of this plugin answers here: run this as root on a manager");
-  ASSIGN_OR_RETURN(const disks::Driver driver, disks::Driver::Of(report.shims(0)));
-  ASSIGN_OR_RETURN(const swarm::Volume record, driver.Record(engine_id_));
-  return std::make_unique<SwarmTrials>(*this, driver, record);
-}
-
-std::unique_ptr<ScratchVolume> SwarmVolume::Copy(const std::string& kind,
-                                                 const std::string& source) const {
-  VolumeOptions like = CopyOf(options(), kind);
-  like.parameters["csi-shim.from-" + kind] = source;
-  return std::make_unique<SwarmVolume>(like, docker_.endpoint(), secrets_);
+  return DockerTrials(options(), engine_id_, [this](const VolumeOptions& like) {
+    return std::make_unique<SwarmVolume>(like, docker_.endpoint(), secrets_);
+  });
 }
 
 absl::Status SwarmVolume::StartTask(const Task& task, const Node& node) {
@@ -167,18 +111,11 @@ absl::Status SwarmVolume::StartTask(const Task& task, const Node& node) {
   spec["TaskTemplate"]["RestartPolicy"] = {{"Condition", "none"}};
   Json& container = spec["TaskTemplate"]["ContainerSpec"];
   holds_ = task.holds;
-  if (!holds_) {
-    container["Args"] = {"verify-task", kMountPoint};
-    for (const auto& [flag, text] :
-         {std::pair("--expect=", task.expected), {"--write=", task.text}}) {
-      if (!text.empty()) container["Args"].push_back(flag + text);
-    }
-  }
+  container["Args"] = ArgumentsFor(task);
   container["Mounts"] =
       Json::array({{{"Type", "cluster"}, {"Source", name()}, {"Target", kMountPoint}}});
-  // As root, since the volume's root folder may be anyone's.
   container.erase("User");
-  container["CapabilityAdd"] = {"CAP_DAC_OVERRIDE", "CAP_CHOWN", "CAP_FOWNER"};
+  container["CapabilityAdd"] = kTaskCapabilities;
   ASSIGN_OR_RETURN(const Json made, docker_.Post("/services/create", spec));
   service_id_ = http::Text(made, {"ID"});
   return absl::OkStatus();

@@ -31,9 +31,6 @@ class SwarmVolume : public ScratchVolume {
   std::string RemovalCommand() const override { return "docker volume rm " + name(); }
   std::string Obstacle(bool lasting) const override;
 
-  // A volume like this one, to be filled from a "snapshot" or a "volume".
-  std::unique_ptr<ScratchVolume> Copy(const std::string& kind, const std::string& source) const;
-
  private:
   absl::StatusOr<http::Json> Inspect() const;
   bool IgnoresTopology() const;

@@ -103,13 +103,17 @@ absl::Status EnablePlugin(const docker::Client& docker, const std::string& name)
   return base::Within("cannot enable " + name, status);
 }
 
+// Without force, Docker refuses this and the next while it knows a named volume, even an unused
+// one.
 absl::Status DisablePlugin(const docker::Client& docker, const std::string& name) {
-  return base::Within("cannot disable " + name,
-                      docker.Post(PluginTarget(name) + "/disable", {}, kPluginTimeout).status());
+  return base::Within(
+      "cannot disable " + name,
+      docker.Post(PluginTarget(name) + "/disable?force=1", {}, kPluginTimeout).status());
 }
 
 absl::Status RemovePlugin(const docker::Client& docker, const std::string& name) {
-  return base::Within("cannot remove " + name, docker.Delete(PluginTarget(name), kPluginTimeout));
+  return base::Within("cannot remove " + name,
+                      docker.Delete(PluginTarget(name) + "?force=1", kPluginTimeout));
 }
 
 absl::StatusOr<Host> FindHost(const docker::Client& docker) {

@@ -52,6 +52,27 @@ absl::Status AddKept(const docker::Client& docker, const std::string& plugin,
   return absl::OkStatus();
 }
 
+// The services that have a named volume of the plugin, or without a swarm those volumes.
+absl::StatusOr<std::set<std::string>> NamedVolumeUsers(const docker::Client& docker,
+                                                       const std::string& plugin, bool in_swarm) {
+  std::set<std::string> names;
+  const auto add_volume = [&](const Json& volume) {
+    if (FullName(http::Text(volume, {"Driver"})) == plugin)
+      names.insert(http::Text(volume, {"Name"}));
+  };
+  const auto add_service = [&](const Json& service) {
+    for (const Json& mount :
+         http::Items(service, {"Spec", "TaskTemplate", "ContainerSpec", "Mounts"})) {
+      if (FullName(http::Text(mount, {"VolumeOptions", "DriverConfig", "Name"})) == plugin)
+        names.insert("the service " + http::Text(service, {"Spec", "Name"}));
+    }
+  };
+  const std::string only = docker::Where({{"driver", plugin}});
+  RETURN_IF_ERROR(in_swarm ? docker.List("/services", "", add_service).status()
+                           : docker.List("/volumes" + only, "Volumes", add_volume).status());
+  return names;
+}
+
 // Its ledger has all the kept disks, and no other manager can come to lead without them.
 bool IsOnlyManagersShim(const docker::Client& docker, const Json& info, const std::string& name) {
   const Json plugin = FindPlugin(docker, name).value_or(Json());
@@ -78,6 +99,13 @@ absl::StatusOr<std::string> CheckKeptDisks(const docker::Client& docker, const s
   const std::string promotion = "Do not make a node a manager while its plugin is " + without;
   ASSIGN_OR_RETURN(const Json info, docker.Get("/info"));
   const std::string state = http::Text(info, {"Swarm", "LocalNodeState"});
+  // A swarm that does not answer is refused below.
+  const auto users = NamedVolumeUsers(docker, plugin, state != "inactive");
+  if (users.ok() && !users->empty() && !request.force) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        without, ", Docker has no named volumes of ", plugin, ", and these would stop working: ",
+        absl::StrJoin(*users, ", "), "; add --force to go on all the same"));
+  }
   if (state == "inactive") return "";
   // Swarm asks only its leader to delete.
   if (state == "active" && !http::Flag(info, {"Swarm", "ControlAvailable"}))

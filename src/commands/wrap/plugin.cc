@@ -10,6 +10,7 @@
 #include "core/model/places.h"
 #include "lib/base/status.h"
 #include "lib/docker/own_image.h"
+#include "lib/os/file.h"
 #include "proxy/config/settings.h"
 
 namespace shim::wrap {
@@ -74,6 +75,15 @@ void AddShimSettings(Json& config, const Recipe& recipe) {
   if (const std::string kept = config["propagatedMount"]; kept != kPublishedFolder) {
     preset("engine", "swarm");
     preset("state-dir", kept + core::kStateFolder);
+  }
+}
+
+// A mount outside the propagated folder would give a container an empty one.
+void OfferNamedVolumes(Json& config) {
+  constexpr char kType[] = "docker.volumedriver/1.0";
+  if (os::IsWithin(kPublishedFolder, http::Text(config, {"propagatedMount"})) &&
+      std::ranges::count(http::Texts(config, {"interface", "types"}), kType) == 0) {
+    config["interface"]["types"].push_back(kType);
   }
 }
 
@@ -147,7 +157,10 @@ Plugin Wrapped(const Source& source, const Recipe& recipe, const Source* replace
   AddFacts(plugin.config, recipe.additions);
   if (recipe.docker_socket) {
     AddMount(plugin.config, "/var/run/docker.sock:/var/run/docker.sock", kDockerSocketMount);
-  } else if (!HasOwnApi(plugin.config, recipe)) {
+  }
+  if (recipe.docker_socket || HasOwnApi(plugin.config, recipe)) {
+    OfferNamedVolumes(plugin.config);
+  } else {
     // An earlier mount may have left an empty file at the socket's path.
     AddSetting(plugin.config, config::VariableOf("docker-host") + "=none");
   }

@@ -49,7 +49,10 @@ absl::Status CheckUnused(const docker::Client& docker, const Host& host, const h
   const auto look = [&](const http::Json& container) {
     for (const http::Json& mount : http::Items(container, {"Mounts"})) {
       const std::vector<std::string> names = http::Texts(container, {"Names"});
-      if (!http::Text(mount, {"Source"}).starts_with(published)) continue;
+      if (!http::Text(mount, {"Source"}).starts_with(published) &&
+          FullName(http::Text(mount, {"Driver"})) != http::Text(plugin, {"Name"})) {
+        continue;
+      }
       user = "container " + (names.empty() ? http::Text(container, {"Id"}) : names[0].substr(1)) +
              " uses one of its volumes";
     }
@@ -60,7 +63,10 @@ absl::Status CheckUnused(const docker::Client& docker, const Host& host, const h
   if (user.empty()) user = "volume " + mount.substr(published.size()) + " is published here";
   return absl::FailedPreconditionError(absl::StrCat(
       "will not swap ", http::Text(plugin, {"Name"}), " while ", user,
-      ": first run, on a manager, docker node update --availability drain ", host.name));
+      host.in_swarm
+          ? ": first run, on a manager, docker node update --availability drain " + host.name
+          : ": first stop the containers that have its volumes, and run csi-shim wait --node " +
+                base::Quoted(host.name)));
 }
 
 absl::Status AwaitUnmount(const Host& host, const std::string& plugin_id) {

@@ -2,6 +2,7 @@
 
 #include "core/calls/operation.h"
 #include "core/model/advice.h"
+#include "core/model/driver_call.h"
 #include "core/model/folders.h"
 #include "core/model/mounts.h"
 #include "core/model/release.h"
@@ -63,6 +64,7 @@ class Engine {
   virtual async::Task<std::optional<Answer>> Precheck(const Request& request) = 0;
   // Carries out a call whose operation is ready.
   virtual async::Task<Answer> Handle(Operation& operation, Request request) = 0;
+  virtual async::Task<absl::StatusOr<DriverReply>> ServeDriver(DriverCall call) = 0;
 
   // Asked every few milliseconds while the caller of a controller call waits. An answer goes to
   // that caller alone. If the call has started or is `awaited`, it goes on, and its outcome is

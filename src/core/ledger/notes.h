@@ -31,10 +31,11 @@ class Notes {
     return ledger.notes_.contains(Stored(key));
   }
 
-  std::vector<std::string> Keys(const Ledger& ledger) const {
+  std::vector<std::string> Keys(const Ledger& ledger) const { return Keys(ledger.notes_); }
+  std::vector<std::string> Keys(const std::map<std::string, std::string>& notes) const {
     std::vector<std::string> keys;
-    for (auto note = ledger.notes_.lower_bound(Stored(""));
-         note != ledger.notes_.end() && note->first.starts_with(prefix_); ++note) {
+    for (auto note = notes.lower_bound(Stored(""));
+         note != notes.end() && note->first.starts_with(prefix_); ++note) {
       keys.push_back(note->first.substr(prefix_.size()));
     }
     return keys;

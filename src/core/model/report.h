@@ -76,6 +76,7 @@ struct Report {
   std::vector<std::string> managers;  // On a Swarm worker: the hosts that do see the cluster.
   std::optional<bool> attaches;       // Where the engine knows, as the controller runs elsewhere.
   bool node_only = false;             // A Nomad node plugin, which never asks the API.
+  bool standalone = false;            // Docker without a swarm.
   std::vector<Wait> waits;            // The longest first.
   std::vector<FailingCall> failures;
   std::vector<VolumeReport> uncreated;  // Known to the engine, and without an ID so far.

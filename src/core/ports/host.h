@@ -25,6 +25,8 @@ class Host {
   virtual async::Future<absl::Status> MakeFolder(const std::string& path) = 0;
   // Only if it is empty.
   virtual async::Future<absl::Status> RemoveFolder(const std::string& path) = 0;
+  // Removes the empty lost+found of a file system that has nothing else.
+  virtual async::Future<absl::Status> RemoveLostAndFound(const std::string& path) = 0;
   // NOT_FOUND if the path leads nowhere, DATA_LOSS if its file system fails, and DEADLINE_EXCEEDED
   // if that hangs.
   virtual async::Future<absl::Status> CheckFileSystem(const std::string& path) = 0;

@@ -35,6 +35,10 @@ class Plugin {
   virtual ~Plugin() = default;
   // Always resolves: with DEADLINE_EXCEEDED once `limit` has passed.
   virtual async::Future<Answer> Send(const Request& request, absl::Duration limit) = 0;
+  // For a create that no engine has sent: the request as it would have arrived, with its options
+  // read, and the volume that the engine would have been given.
+  virtual Request AsReceived(const Request& create) = 0;
+  virtual NewVolume VolumeIn(const Request& create, const Answer& answer) = 0;
   // These three are asked of the plugin until it has answered, and then remembered.
   virtual async::Future<absl::StatusOr<PluginFacts>> Facts() = 0;
   virtual async::Future<absl::StatusOr<std::string>> NodeId() = 0;

@@ -1,1 +1,1 @@
-shim_part(swarm shim_core)
+shim_part(swarm shim_config shim_core)

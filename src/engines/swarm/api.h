@@ -5,6 +5,7 @@
 #include <set>
 #include <variant>
 
+#include "engines/swarm/named/spec.h"
 #include "engines/swarm/state/cluster.h"
 #include "lib/async/future.h"
 
@@ -22,15 +23,23 @@ struct Sentinel {
   SecretIds secrets;
 };
 
+// The cluster volume behind a named one.
+struct NewRecord {
+  std::string name;
+  VolumeSpec spec;
+  core::Segments preferred;  // Where its first user is.
+};
+
 // A service that no node can run.
 struct Nudge {};
 
-// What the shim keeps in a swarm.
-using OwnObject =
-    std::variant<NewHolder, Query, Sentinel, Nudge, Disk, VolumeSnapshot, Handover, core::Failover>;
+// What the shim keeps in a swarm. A whole Volume is only for a host without one.
+using OwnObject = std::variant<NewHolder, Query, Sentinel, Nudge, Disk, VolumeSnapshot, Handover,
+                               core::Failover, NewRecord, NamedHolder, ContainerClaim, Volume>;
 
-// Of a volume, only Swarm's record is removed: the plugin is not called.
-enum class Kind { kService, kConfig, kVolume };
+// Of kVolume, only Swarm's record is removed: the plugin is not called. Swarm refuses
+// kVolumeAndDisk while the volume is in use.
+enum class Kind { kService, kConfig, kVolume, kVolumeAndDisk };
 
 // The Docker API of this node. Every call resolves in bounded time, and a change that could not be
 // sent within seconds is not sent at all.
@@ -50,6 +59,11 @@ class Api {
   // Those that have not ended, and have mounts or belong to a task. A query counts only for that
   // driver.
   virtual Reply<std::vector<Container>> Containers(const std::string& driver) = 0;
+  // Those that have that named volume, even if they have ended. The newest comes first.
+  virtual Reply<std::vector<Container>> UsersOf(const std::string& name) = 0;
+  // Starts it if it has a restart policy, and its last start failed with these words. It says
+  // whether it did.
+  virtual Reply<bool> StartAgain(const std::string& container_id, const std::string& words) = 0;
   // Never says no while a start is under way.
   virtual Reply<bool> Runs(const std::string& container_id) = 0;
   virtual Done Kill(const std::string& container_id) = 0;

@@ -10,6 +10,7 @@
 #include "engines/swarm/explain/report.h"
 #include "engines/swarm/failover/failovers.h"
 #include "engines/swarm/failover/old_mounts.h"
+#include "engines/swarm/named/driver.h"
 #include "engines/swarm/repairs/detaches.h"
 #include "engines/swarm/repairs/release.h"
 #include "engines/swarm/state/notes.h"
@@ -41,12 +42,25 @@ core::Traits TraitsFor(const core::Policy& policy) {
 
 class SwarmEngine final : public core::GenericEngine {
  public:
-  SwarmEngine(const core::Services& services, std::unique_ptr<Api> api,
-              absl::Duration watch_interval)
+  SwarmEngine(const core::Services& services, Apis apis, absl::Duration watch_interval)
       : GenericEngine(services, TraitsFor(services.policy)),
-        api_(std::move(api)),
+        api_(std::move(apis.swarm)),
+        host_api_(std::move(apis.host)),
         watcher_(api_ ? std::make_unique<Watcher>(services, *api_, watch_interval) : nullptr) {
-    if (watcher_) watcher_->on_requests = std::bind_front(&OldMounts::Reconcile, &old_mounts_);
+    if (!watcher_) return;
+    driver_ = std::make_unique<VolumeDriver>(core_, *watcher_, *host_api_, watch_interval, *named_,
+                                             guard_, node_calls_);
+    watcher_->on_requests = [this](const Requests& requests) {
+      old_mounts_.Reconcile(requests);
+      driver_->AfterPoll();
+    };
+  }
+
+  async::Task<absl::StatusOr<core::DriverReply>> ServeDriver(core::DriverCall call) override {
+    if (driver_) co_return co_await driver_->Serve(std::move(call));
+    if (call.kind == core::DriverCall::Kind::kList) co_return core::DriverReply();
+    co_return absl::NotFoundError(
+        "named volumes need Docker's socket, so wrap the plugin again, with the socket");
   }
 
   async::Task<std::optional<Answer>> Precheck(const Request& request) override {
@@ -109,6 +123,8 @@ class SwarmEngine final : public core::GenericEngine {
     if (detach.asker != core::Detach::Asker::kShim)
       co_return co_await GenericEngine::CheckDetach(operation, detach);
     if (!watcher_) co_return absl::UnavailableError("there is no Docker API to ask");
+    if (driver_->host().Find(detach.volume_id) != nullptr)
+      co_return driver_->host().CheckDetach(detach.volume_id);
     std::shared_ptr<const ClusterView> view = watcher_->view();
     if (view && view->leads() &&
         (core_.executor.Now() - view->asked > core::kEvidenceLife / 4 ||
@@ -137,6 +153,12 @@ class SwarmEngine final : public core::GenericEngine {
       for (const Volume* record : watcher_->view()->RecordsOf(volume_id))
         names.insert(names.end(), {record->id, record->name});
     }
+    if (const ClusterView* host = driver_ ? driver_->host_watcher().view().get() : nullptr) {
+      for (const Volume& record : *host->cluster.volumes) {
+        if (record.csi_id == volume_id || record.NameInStorage() == volume_id)
+          names.push_back(record.name);
+      }
+    }
     for (const core::Level level : {core::Level::kStaged, core::Level::kPublished}) {
       for (const core::Step& step : core_.ledger.Steps(volume_id, level))
         names.push_back(VolumeAt(step.place));
@@ -149,16 +171,16 @@ class SwarmEngine final : public core::GenericEngine {
                                                        std::string name) override {
     const auto recorded = co_await GenericEngine::OtherNameOf(volume_id, name);
     if (!watcher_) co_return recorded;
-    std::shared_ptr<const ClusterView> view = watcher_->view();
+    std::shared_ptr<const ClusterView> view = views().view();
     if (!view || !recorded->empty() || !view->OtherNameOn(volume_id, name).empty())
-      view = co_await watcher_->Fresh();
+      view = co_await views().Fresh();
     if (!view) co_return NoApi();
     co_return view->OtherNameOn(volume_id, name);
   }
 
   async::Task<absl::StatusOr<core::NamedOptions>> OptionsInUse() override {
     core::NamedOptions options;
-    const auto view = watcher_ ? watcher_->view() : nullptr;
+    const auto view = watcher_ ? views().view() : nullptr;
     if (!view) co_return NoApi();
     for (const Volume* volume : view->volumes()) {
       options.emplace(volume->name, volume->options)
@@ -185,6 +207,7 @@ class SwarmEngine final : public core::GenericEngine {
 
   async::Task<> Survey() override {
     if (watcher_) co_await watcher_->Survey();
+    if (watcher_ && watcher_->IsStandalone()) co_await views().Fresh();
   }
 
   void Describe(core::Report& report) const override {
@@ -198,6 +221,7 @@ class SwarmEngine final : public core::GenericEngine {
     }
     watcher_->Refresh();
     swarm::Describe(core_.ledger, *watcher_, report);
+    driver_->Describe(report);
     if (SwarmSkipsAttaches()) {
       report.notices.push_back(
           {core::kOldCapabilitiesTopic,
@@ -217,12 +241,16 @@ class SwarmEngine final : public core::GenericEngine {
   async::Task<absl::StatusOr<core::ReleasePlan>> PlanRelease(
       core::ReleaseRequest release) override {
     if (!watcher_) return GenericEngine::PlanRelease(std::move(release));
+    if (const Volume* on_host = driver_->host().Find(release.volume_id))
+      return driver_->host().PlanRelease(*on_host);
     return swarm::PlanRelease(core_.ledger, *watcher_, guard_, std::move(release));
   }
 
   async::Task<absl::Status> Released(core::ReleaseRequest release) override {
     core::Ledger& ledger = core_.ledger;
     if (watcher_) watcher_->Hurry();
+    if (driver_ && driver_->host().Find(release.volume_id) != nullptr)
+      co_return driver_->host().Release(release.volume_id);
     if (release.node_gone.empty()) co_return absl::OkStatus();
     if (const std::shared_ptr<const ClusterView> view = watcher_ ? watcher_->view() : nullptr) {
       if (FailoverNamed(*view, release).first != nullptr)
@@ -235,6 +263,10 @@ class SwarmEngine final : public core::GenericEngine {
   }
 
  private:
+  ViewSource& views() const {
+    return watcher_->IsStandalone() ? static_cast<ViewSource&>(driver_->host_watcher()) : *watcher_;
+  }
+
   bool SwarmSkipsAttaches() const {
     if (!traits().claims_attach || !watcher_->HasOldCapabilities()) return false;
     const auto facts = core_.plugin.Facts();
@@ -286,23 +318,28 @@ class SwarmEngine final : public core::GenericEngine {
   }
 
   const std::unique_ptr<Api> api_;
+  const std::unique_ptr<Api> host_api_;
   const std::unique_ptr<Watcher> watcher_;
+  const std::unique_ptr<NamedMounts> named_ =
+      api_ ? std::make_unique<NamedMounts>(core_, *watcher_) : nullptr;
   const std::unique_ptr<Provisioning> provisioning_ =
       api_ ? std::make_unique<Provisioning>(core_, *api_, *watcher_) : nullptr;
   const Guard guard_{
       core_.executor, core_.host,   api_ ? core_.policy.repairs.guard : core::Mode::kOff,
-      core_.history,  core_.tracer, api_.get()};
+      core_.history,  core_.tracer, api_.get(),
+      named_.get()};
   const VolumeCalls volume_calls_{core_, watcher_.get(), provisioning_.get()};
   const AttachCalls attach_calls_{core_, watcher_.get()};
   NodeCalls node_calls_{core_, guard_, watcher_.get()};
   OldMounts old_mounts_{core_, guard_, node_calls_};
+  std::unique_ptr<VolumeDriver> driver_;
 };
 
 }  // namespace
 
-std::unique_ptr<core::Engine> MakeEngine(const core::Services& services, std::unique_ptr<Api> api,
+std::unique_ptr<core::Engine> MakeEngine(const core::Services& services, Apis apis,
                                          absl::Duration watch_interval) {
-  return std::make_unique<SwarmEngine>(services, std::move(api), watch_interval);
+  return std::make_unique<SwarmEngine>(services, std::move(apis), watch_interval);
 }
 
 }  // namespace shim::swarm

@@ -8,8 +8,14 @@ namespace shim::swarm {
 // BASE/staged/ID and BASE/published/ID
 inline constexpr core::PathLayout kLayout = {"staged", "published", 1};
 
-// Swarm's rules. Without `api`, only those that need nothing but the plugin's socket.
-std::unique_ptr<core::Engine> MakeEngine(const core::Services& services, std::unique_ptr<Api> api,
+// Both are null without Docker's socket.
+struct Apis {
+  std::unique_ptr<Api> swarm;
+  std::unique_ptr<Api> host;  // It keeps volumes, disks and snapshots on this host instead.
+};
+
+// Swarm's rules. Without the APIs, only those that need nothing but the plugin's socket.
+std::unique_ptr<core::Engine> MakeEngine(const core::Services& services, Apis apis,
                                          absl::Duration watch_interval);
 
 }  // namespace shim::swarm

@@ -2,9 +2,12 @@
 
 #include "engines/swarm/disks/sizes.h"
 #include "engines/swarm/disks/snapshots.h"
+#include "engines/swarm/explain/named.h"
 #include "engines/swarm/explain/report.h"
 #include "engines/swarm/failover/failovers.h"
 #include "engines/swarm/failover/hold.h"
+#include "engines/swarm/named/holders.h"
+#include "engines/swarm/named/records.h"
 #include "engines/swarm/repairs/detaches.h"
 #include "engines/swarm/repairs/drain.h"
 #include "engines/swarm/repairs/pending_attaches.h"
@@ -38,6 +41,8 @@ void RunRules(ReconcilePass& pass, const RuleParts& parts) {
   ReconcileEvictions(pass);
   ReconcileGrants(pass, parts.calls);
   ReconcileHolders(pass);
+  ReconcileNamedRecords(pass);
+  ReconcileNamedHolders(pass);
   // A record that is to be replaced has no writer to pause for. A failover saves its record long
   // before it pauses, which must not put off that pause. A paused record is not drained.
   ReconcileSavedRecords(pass, {kReplaceRecord, kPauseVolume, kHoldForFailover, kDrainVolume});
@@ -56,6 +61,7 @@ void RunRules(ReconcilePass& pass, const RuleParts& parts) {
 
   // 6. What is left is explained.
   FindDelays(pass);
+  TellNodesWhy(pass);
   parts.waiting.Reconcile(pass,
                           [&](const Node& node) { return parts.queries.RecentAnswerOf(node); });
 

@@ -5,6 +5,7 @@
 #include "core/ports/plugin.h"
 #include "engines/swarm/rules.h"
 #include "engines/swarm/sharing/evictions.h"
+#include "engines/swarm/state/named_users.h"
 #include "engines/swarm/state/notes.h"
 #include "engines/swarm/state/rest.h"
 #include "lib/base/text.h"
@@ -135,7 +136,7 @@ async::Task<> Watcher::Watch() {
       if (!self_.manager && !core_.history.Failures().empty())
         next = std::min(next, asked + absl::Seconds(1));
     }
-    if (status.ok()) CarryOutRequests();
+    if (status.ok() && !IsStandalone()) CarryOutRequests();
     looked_.Notify();
     // A manager that gets no calls would otherwise never sync what it has noted.
     co_await core_.ledger.Commit(/*sync=*/true);
@@ -203,7 +204,8 @@ async::Task<absl::Status> Watcher::Poll(absl::Time asked) {
   view_ = nullptr;
   if (!cluster.ok()) co_return cluster.status();
   NoteNodes(*cluster, asked);
-  auto view = std::make_shared<ClusterView>(*self, *cluster, asked, facts_, core_.policy);
+  auto view = std::make_shared<ClusterView>(*self, WithNamedUsers(*cluster), asked, facts_,
+                                            core_.policy, state_.named);
   if (view->FindNode(self->node_id) == nullptr) {
     co_return absl::DataLossError("its list of nodes lacks this one, so it is not whole");
   }

@@ -11,23 +11,24 @@ namespace shim::swarm {
 
 // Polls the cluster every few seconds, and runs the rules on what it sees. While the cluster is at
 // rest, it asks only for Docker's events at that interval.
-class Watcher {
+class Watcher final : public ViewSource {
  public:
   Watcher(const core::Services& core, Api& api, absl::Duration interval);
 
   // Why the last poll failed. A worker sees only itself, which is no failure.
   const absl::Status& trouble() const { return trouble_; }
   const Self& self() const { return self_; }
+  // Docker has said that it is in no swarm.
+  bool IsStandalone() const { return !self_.name.empty() && self_.node_id.empty(); }
   // Null unless this is a manager and its last poll succeeded.
-  const std::shared_ptr<const ClusterView>& view() const { return view_; }
+  const std::shared_ptr<const ClusterView>& view() const override { return view_; }
   // Only a worker asks for them: a manager has the tasks.
   const std::vector<Container>& containers() const { return containers_; }
   absl::Time last_asked() const { return last_asked_; }
   const Findings& findings() const { return findings_; }
 
-  // Waits for a poll that starts after now, and gives view(), or null if that takes too long.
-  async::Task<std::shared_ptr<const ClusterView>> Fresh();
-  void Hurry();
+  async::Task<std::shared_ptr<const ClusterView>> Fresh() override;
+  void Hurry() override;
   // Something is happening, so polls are due at the usual interval for a while.
   void Stir();
   // Polls once if the last poll may be long ago.

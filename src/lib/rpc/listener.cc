@@ -77,7 +77,8 @@ class Listener::Arrival : public Pending {
 };
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Listen(const std::string& path, bool owner_only,
-                                                           Arrived arrived) {
+                                                           Arrived arrived,
+                                                           Acceptor::Accepted posted) {
   std::unique_ptr<Listener> listener(new Listener);
   listener->state_ = std::make_shared<State>();
   listener->state_->arrived = std::move(arrived);
@@ -85,11 +86,13 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Listen(const std::string& pa
   grpc_server_register_completion_queue(server, SharedQueue(), nullptr);
   grpc_server_start(server);
   Arrival::Expect(listener->state_);
-  ASSIGN_OR_RETURN(listener->acceptor_, Acceptor::Listen(path, owner_only, [server](int fd) {
-                     grpc_server_credentials* plain = grpc_insecure_server_credentials_create();
-                     grpc_server_add_channel_from_fd(server, fd, plain);
-                     grpc_server_credentials_release(plain);
-                   }));
+  const auto accepted = [server](int fd) {
+    grpc_server_credentials* plain = grpc_insecure_server_credentials_create();
+    grpc_server_add_channel_from_fd(server, fd, plain);
+    grpc_server_credentials_release(plain);
+  };
+  ASSIGN_OR_RETURN(listener->acceptor_,
+                   Acceptor::Listen(path, owner_only, accepted, std::move(posted)));
   return listener;
 }
 

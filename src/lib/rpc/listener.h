@@ -11,7 +11,8 @@ class Listener {
   using Arrived = std::function<void(const std::shared_ptr<Incoming>&)>;
 
   static absl::StatusOr<std::unique_ptr<Listener>> Listen(const std::string& path, bool owner_only,
-                                                          Arrived arrived);
+                                                          Arrived arrived,
+                                                          Acceptor::Accepted posted = nullptr);
   // Cancels all calls. Afterwards none of them has a step left to complete.
   ~Listener();
 

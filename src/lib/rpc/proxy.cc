@@ -152,11 +152,11 @@ Proxy::~Proxy() {
   state_->destroyed = true;
 }
 
-absl::Status Proxy::Listen(const std::string& path) {
+absl::Status Proxy::Listen(const std::string& path, std::function<void(int)> posted) {
   const auto arrived = [state = state_.get()](const std::shared_ptr<Incoming>& call) {
     state->Arrived(call);
   };
-  ASSIGN_OR_RETURN(state_->listener, Listener::Listen(path, false, arrived));
+  ASSIGN_OR_RETURN(state_->listener, Listener::Listen(path, false, arrived, std::move(posted)));
   return absl::OkStatus();
 }
 

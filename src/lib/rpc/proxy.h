@@ -39,7 +39,8 @@ class Proxy {
   // Cancels the calls that came in. No hook runs afterwards, but a `done` may.
   ~Proxy();
 
-  absl::Status Listen(const std::string& path);
+  // `posted`, if it is set, takes over the connections that speak HTTP/1.
+  absl::Status Listen(const std::string& path, std::function<void(int)> posted = nullptr);
   // Takes no more calls, and waits up to `grace` for those in progress. True if none is left.
   bool Drain(absl::Duration grace);
 

@@ -2,12 +2,16 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <array>
+#include <span>
 #include <system_error>
+#include <vector>
 
 #include "lib/base/status.h"
 #include "lib/os/socket.h"
@@ -17,6 +21,36 @@ namespace {
 
 absl::Status CannotListen(const std::string& path, const std::string& why) {
   return absl::FailedPreconditionError(absl::StrCat("cannot listen on ", path, ": ", why));
+}
+
+// HTTP/2 begins with "PRI".
+bool BeginsWithPost(int connection) {
+  std::array<char, 2> start{};
+  return recv(connection, start.data(), start.size(), MSG_PEEK) == 2 && start[1] == 'O';
+}
+
+// With two protocols, a connection is handed on once it has said something.
+void AcceptAll(int listener, const Acceptor::Accepted& accepted, const Acceptor::Accepted& posted) {
+  std::vector<pollfd> watched = {{.fd = listener, .events = POLLIN}};
+  while (true) {
+    if (poll(watched.data(), watched.size(), -1) < 0) continue;
+    std::erase_if(watched, [&](const pollfd& one) {
+      if (one.fd == listener || one.revents == 0) return false;
+      (BeginsWithPost(one.fd) ? posted : accepted)(one.fd);
+      return true;
+    });
+    if (watched.front().revents == 0) continue;
+    const int connection = accept4(listener, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (connection < 0 && errno == EINVAL) break;  // Shut down.
+    if (connection < 0) {
+      absl::SleepFor(absl::Milliseconds(10));  // Out of descriptors, for one.
+    } else if (posted) {
+      watched.push_back({.fd = connection, .events = POLLIN});
+    } else {
+      accepted(connection);
+    }
+  }
+  for (const pollfd& silent : std::span(watched).subspan(1)) close(silent.fd);
 }
 
 }  // namespace
@@ -51,7 +85,7 @@ std::optional<pid_t> ListenerOf(const std::string& path) {
 }
 
 absl::StatusOr<std::unique_ptr<Acceptor>> Acceptor::Listen(const std::string& path, bool owner_only,
-                                                           std::function<void(int)> accepted) {
+                                                           Accepted accepted, Accepted posted) {
   RETURN_IF_ERROR(CheckSocketFree(path));
   unlink(path.c_str());
   std::unique_ptr<Acceptor> acceptor(new Acceptor);
@@ -67,18 +101,7 @@ absl::StatusOr<std::unique_ptr<Acceptor>> Acceptor::Listen(const std::string& pa
   }
   acceptor->path_ = path;
   acceptor->inode_ = file.st_ino;
-  acceptor->thread_ = std::thread([fd, accepted = std::move(accepted)] {
-    while (true) {
-      const int connection = accept4(fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
-      if (connection >= 0) {
-        accepted(connection);
-      } else if (errno == EINVAL) {
-        return;  // Shut down.
-      } else {
-        absl::SleepFor(absl::Milliseconds(10));  // Out of descriptors, for one.
-      }
-    }
-  });
+  acceptor->thread_ = std::thread(AcceptAll, fd, std::move(accepted), std::move(posted));
   return acceptor;
 }
 

@@ -26,9 +26,13 @@ std::optional<pid_t> ListenerOf(const std::string& path);
 // mode.
 class Acceptor {
  public:
-  // `accepted` owns each descriptor, and runs on the acceptor's thread.
+  // It owns the descriptor, and runs on the acceptor's thread.
+  using Accepted = std::function<void(int)>;
+
+  // `posted`, if it is set, gets the connections that begin with a POST of HTTP/1.
   static absl::StatusOr<std::unique_ptr<Acceptor>> Listen(const std::string& path, bool owner_only,
-                                                          std::function<void(int)> accepted);
+                                                          Accepted accepted,
+                                                          Accepted posted = nullptr);
   ~Acceptor();
 
  private:

@@ -252,6 +252,7 @@ api::Report Encode(const core::Report& report, const std::string& host_name,
   if (report.seen) *shim.mutable_seen() = StampOf(*report.seen);
   for (const std::string& manager : report.managers) shim.add_ask_hosts(Utf8(manager));
   shim.set_node_only(report.node_only || !report.managers.empty());
+  shim.set_standalone(report.standalone);
   if (report.attaches) shim.set_attaches(*report.attaches);
   EncodeAdvice(report.advice, shim);
   return message;

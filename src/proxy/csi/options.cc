@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "core/model/driver_call.h"
 #include "lib/base/status.h"
 #include "proxy/config/values.h"
 
@@ -61,6 +62,17 @@ std::vector<std::string> SplitFlags(const std::string& text) {
   return flags;
 }
 
+absl::Status Unknown(const std::string& key) {
+  const std::string nearest = config::Nearest(
+      key, {kFsType, kMountFlags, kOwner, kMode, kFromSnapshot, kFromVolume, kImport, kKeep,
+            core::kSizeOption, core::kSharingOption, core::kScopeOption, core::kTopologyOption});
+  if (nearest == key || key.starts_with(core::kSecretOption)) {
+    return absl::InvalidArgumentError(
+        key + " is only for Docker's named volumes; here the engine has its own way to give that");
+  }
+  return absl::InvalidArgumentError("unknown volume option " + key + ": the nearest is " + nearest);
+}
+
 absl::Status ReadOption(const std::string& key, const std::string& value, Options& options) {
   const auto expected = [&](const char* what) {
     return absl::InvalidArgumentError(
@@ -93,11 +105,7 @@ absl::Status ReadOption(const std::string& key, const std::string& value, Option
   } else if (key == kKeep) {
     if (!absl::SimpleAtob(value, &options.provision.keep)) return expected("true or false");
   } else {
-    const std::string shown = key.substr(0, 100);
-    return absl::InvalidArgumentError(
-        absl::StrCat("unknown volume option ", shown, ": the nearest is ",
-                     config::Nearest(shown, {kFsType, kMountFlags, kOwner, kMode, kFromSnapshot,
-                                             kFromVolume, kImport, kKeep})));
+    return Unknown(key.substr(0, 100));
   }
   return absl::OkStatus();
 }

@@ -77,6 +77,13 @@ bool SetPreferred(Message& message, const core::Topology& preferred) {
   return !preferred.empty();
 }
 
+void SetRequisite(Message& message, const core::Topology& requisite) {
+  auto* create = dynamic_cast<v1::CreateVolumeRequest*>(&message);
+  if (create == nullptr) return;
+  for (const core::Segments& place : requisite)
+    SetMap(*create->mutable_accessibility_requirements()->add_requisite(), "segments", place);
+}
+
 // Without it, a plugin looks for a file system to grow.
 void AddBlockCapability(Message& message) {
   v1::VolumeCapability block;
@@ -137,8 +144,12 @@ Built Build(const core::Request& request) {
   if (wire != nullptr && !own_wire) Borrow(*ParseRequest(*wire->method, wire->body), message);
 
   if (request.block) AddBlockCapability(message);
-  if (request.method == core::Method::kCreateSnapshot && !own_wire)
+  const bool creates =
+      request.method == core::Method::kCreateSnapshot || request.method == core::Method::kCreate;
+  if (creates && !own_wire) {
     SetMap(message, "parameters", request.parameters);
+    SetRequisite(message, request.topology);
+  }
 
   bool changed = SetText(message, {"volume_id", "source_volume_id"}, request.volume_id);
   changed |= SetText(message, {"name", "snapshot_id", "group_snapshot_id"}, request.name);

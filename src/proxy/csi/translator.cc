@@ -56,12 +56,16 @@ Outgoing Prepare(const MethodFacts& method, Message& message, const Options& def
   return out;
 }
 
-// Returns whether the volume has one.
-bool PutTopologyInContext(v1::Volume& volume) {
+core::Topology TopologyOf(const v1::Volume& volume) {
   core::Topology topology;
   for (const v1::Topology& place : volume.accessible_topology())
     topology.push_back(MapIn(place, "segments"));
-  const std::string text = core::TopologyText(topology);
+  return topology;
+}
+
+// Returns whether the volume has one.
+bool PutTopologyInContext(v1::Volume& volume) {
+  const std::string text = core::TopologyText(TopologyOf(volume));
   if (!text.empty()) (*volume.mutable_volume_context())[core::kTopologyKey] = text;
   return !text.empty();
 }
@@ -239,6 +243,22 @@ rpc::Response Translator::Reply(const core::Request& request, const core::Answer
   if (opened) return rpc::Success(*std::move(opened));
   return rpc::Failure(Code::kInternal, "csi-shim: the recorded answer for the volume " +
                                            request.name + " is damaged");
+}
+
+core::Request Translator::AsReceived(const core::Request& create) const {
+  std::string body = Canonical(*Build(create).message);
+  const absl::StatusOr<core::Request> request =
+      Decode(MethodCalled(core::Name(create.method)), body, {});
+  return request.value_or(
+      core::Request{.name = create.name, .wrong_option = base::Why(request.status())});
+}
+
+core::NewVolume Translator::NewVolumeIn(const core::Request& create, const core::Answer& answer) {
+  v1::CreateVolumeResponse created;
+  if (!Parse(Reply(create, answer).body.value_or(""), created)) return {};
+  const v1::Volume& volume = created.volume();
+  return {volume.volume_id(), volume.capacity_bytes(), MapIn(volume, "volume_context"),
+          TopologyOf(volume)};
 }
 
 absl::StatusOr<Outgoing> Translator::Amend(const MethodFacts& method,

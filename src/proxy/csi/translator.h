@@ -43,6 +43,10 @@ class Translator {
   // To the engine.
   static rpc::Response Reply(const core::Request& request, const core::Answer& answer);
 
+  // As core::Plugin has them.
+  core::Request AsReceived(const core::Request& create) const;
+  static core::NewVolume NewVolumeIn(const core::Request& create, const core::Answer& answer);
+
   // The same for a call that changes nothing, and so never meets the core.
   absl::StatusOr<Outgoing> Amend(const MethodFacts& method, const rpc::Request& request) const;
   static void Restore(const rpc::Request& original, rpc::Response& response);

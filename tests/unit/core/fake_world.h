@@ -50,6 +50,13 @@ class FakeWorld : public testing::Test, Plugin, Host, LedgerStorage, Trace, Fenc
     return Ready<absl::StatusOr<PluginFacts>>(PluginFacts{"fake", "1", true, true, true});
   }
   async::Future<absl::StatusOr<std::string>> NodeId() override { return Ready(node_id); }
+  Request AsReceived(const Request& create) override { return create; }
+  NewVolume VolumeIn(const Request& /*create*/, const Answer& answer) override {
+    return answer.volume;
+  }
+  async::Future<absl::Status> RemoveLostAndFound(const std::string& path) override {
+    return MakeFolder(path);
+  }
   void ChangeNodeInfo() override {}
   async::Future<absl::StatusOr<Segments>> NodeTopology() override {
     return Ready<absl::StatusOr<Segments>>(Segments());

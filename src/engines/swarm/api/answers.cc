@@ -145,6 +145,11 @@ std::string EncodeRequests(const swarm::Requests& requests) {
     (*message.mutable_sizes())[id].set_block(growth.block);
   }
   message.mutable_old_records()->insert(requests.old_records.begin(), requests.old_records.end());
+  for (const std::string& id : requests.writers) message.add_writers(id);
+  for (const auto& [name, refusal] : requests.refusals) {
+    (*message.mutable_refusals())[name].set_text(base::Utf8(refusal.text));
+    (*message.mutable_refusals())[name].set_at_once(refusal.at_once);
+  }
   return Print(message);
 }
 
@@ -153,7 +158,10 @@ swarm::Requests DecodeRequests(const std::string& text) {
   swarm::Requests requests = {
       .tasks_to_stop = {message.tasks_to_stop().begin(), message.tasks_to_stop().end()},
       .unreported = {message.unreported().begin(), message.unreported().end()},
-      .old_records = {message.old_records().begin(), message.old_records().end()}};
+      .old_records = {message.old_records().begin(), message.old_records().end()},
+      .writers = {message.writers().begin(), message.writers().end()}};
+  for (const auto& [name, refusal] : message.refusals())
+    requests.refusals[name] = {refusal.text(), refusal.at_once()};
   for (const auto& [id, grant] : message.grants()) {
     requests.grants[id].token = grant.token();
     if (grant.attached())

@@ -16,17 +16,19 @@ constexpr char kDockerSocket[] = "/var/run/docker.sock";
 // What a change was decided on grows old while it waits behind others.
 constexpr std::chrono::seconds kQueuePatience(5);
 
-// Runs a Session's calls off the loop. Polls, changes, the guard, queries and the slow import
-// of an image each have their own thread, so that none waits for another.
+// Runs a Session's calls off the loop. Polls, changes, the guard, queries, starts and the slow
+// import of an image each have their own thread, so that none waits for another.
 class ThreadedApi final : public swarm::Api {
  public:
-  ThreadedApi(absl::StatusOr<http::Endpoint> endpoint, std::string driver, loop::Loop& loop)
-      : session_(std::move(endpoint), std::move(driver)),
+  ThreadedApi(absl::StatusOr<http::Endpoint> endpoint, std::string driver, loop::Loop& loop,
+              std::optional<HostStore> host = std::nullopt)
+      : session_(std::move(endpoint), std::move(driver), std::move(host)),
         polls_(loop),
         changes_(loop),
         guard_(loop),
         images_(loop),
-        queries_(loop) {}
+        queries_(loop),
+        starts_(loop) {}
   ~ThreadedApi() override { session_.Cancel(); }
 
   Reply<swarm::Self> Identify() override { return On(polls_, &Session::Identify); }
@@ -41,6 +43,12 @@ class ThreadedApi final : public swarm::Api {
       return session.Containers(name);
     };
     return list.reply = On(guard_, send, driver);
+  }
+  Reply<std::vector<swarm::Container>> UsersOf(const std::string& name) override {
+    return On(guard_, &Session::UsersOf, name);
+  }
+  Reply<bool> StartAgain(const std::string& id, const std::string& words) override {
+    return On(starts_, &Session::StartAgain, id, words);
   }
   Reply<bool> Runs(const std::string& id) override { return On(guard_, &Session::Runs, id); }
   Done Kill(const std::string& id) override { return On(queries_, &Session::Kill, id); }
@@ -118,24 +126,26 @@ class ThreadedApi final : public swarm::Api {
   loop::Worker guard_;
   loop::Worker images_;
   loop::Worker queries_;
+  loop::Worker starts_;
 };
 
 }  // namespace
 
 core::EngineFactory Factory(const config::Settings& settings, loop::Loop& loop) {
   return [settings, &loop](const core::Services& services) {
-    std::unique_ptr<swarm::Api> api;
+    swarm::Apis apis;
     std::map<std::string, std::string> environment = os::Environment();
     const std::string host =
         settings.docker_host.empty() ? environment["DOCKER_HOST"] : settings.docker_host;
     // Where the socket was mounted once, Docker leaves an empty file.
     std::error_code missing;
     if (host.empty() ? std::filesystem::is_socket(kDockerSocket, missing) : host != "none") {
-      api = std::make_unique<ThreadedApi>(
-          docker::FindEndpoint(host.empty() ? kDockerSocket : host, environment), settings.driver,
-          loop);
+      const auto endpoint = docker::FindEndpoint(host.empty() ? kDockerSocket : host, environment);
+      apis.swarm = std::make_unique<ThreadedApi>(endpoint, settings.driver, loop);
+      apis.host = std::make_unique<ThreadedApi>(endpoint, settings.driver, loop,
+                                                HostStore(settings.state_dir));
     }
-    return swarm::MakeEngine(services, std::move(api), settings.watch_interval);
+    return swarm::MakeEngine(services, std::move(apis), settings.watch_interval);
   };
 }
 

@@ -82,6 +82,29 @@ Read<swarm::Handover> ReadHandover(const Json& config, const std::string& driver
   return swarm::Handover{Text(config, {"ID"}), Text(entry, {"id"}), Text(entry, {"node"})};
 }
 
+Json ClaimSpec(const std::string& driver, const swarm::ContainerClaim& claim) {
+  return Spec(driver, "claim", claim.volume + " " + claim.node_id,
+              {{"volume", claim.volume},
+               {"node", claim.node_id},
+               {"container_id", claim.container_id},
+               {"container", claim.container},
+               {"writes", claim.writes},
+               {"running", claim.running}});
+}
+
+Read<swarm::ContainerClaim> ReadClaim(const Json& config, const std::string& driver) {
+  const Json entry = EntryOf(config, driver, "claim");
+  if (!entry.is_object()) return std::nullopt;
+  return swarm::ContainerClaim{.config_id = Text(config, {"ID"}),
+                               .version = Number(config, {"Version", "Index"}),
+                               .volume = Text(entry, {"volume"}),
+                               .node_id = Text(entry, {"node"}),
+                               .container_id = Text(entry, {"container_id"}),
+                               .container = Text(entry, {"container"}),
+                               .writes = Flag(entry, {"writes"}),
+                               .running = Flag(entry, {"running"})};
+}
+
 Json FailoverSpec(const std::string& driver, const core::Failover& failover) {
   return Spec(driver, "failover", failover.name, core::Encode(failover));
 }

@@ -10,6 +10,8 @@ http::Json DiskSpec(const std::string& driver, const swarm::Disk& disk);
 http::Json HandoverSpec(const std::string& driver, const swarm::Handover& handover);
 Read<swarm::Handover> ReadHandover(const http::Json& config, const std::string& driver);
 
+http::Json ClaimSpec(const std::string& driver, const swarm::ContainerClaim& claim);
+Read<swarm::ContainerClaim> ReadClaim(const http::Json& config, const std::string& driver);
 http::Json FailoverSpec(const std::string& driver, const core::Failover& failover);
 Read<core::Failover> ReadFailover(const http::Json& config, const std::string& driver);
 

@@ -1,6 +1,7 @@
 #include "engines/swarm/api/objects.h"
 
 #include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
 
 #include "core/model/places.h"
 #include "engines/swarm/api/answers.h"
@@ -71,6 +72,30 @@ std::vector<swarm::Mount> MountsOf(const Json& task) {
   return mounts;
 }
 
+std::vector<swarm::NamedMount> NamedMountsOf(const Json& task, const std::string& driver) {
+  std::vector<swarm::NamedMount> mounts;
+  for (const Json& mount : Items(task, {"Spec", "ContainerSpec", "Mounts"})) {
+    const Json& config = At(mount, {"VolumeOptions", "DriverConfig"});
+    if (Text(mount, {"Type"}) != "volume" || Tagged(Text(config, {"Name"})) != driver) continue;
+    mounts.push_back({Text(mount, {"Source"}), !http::Flag(mount, {"ReadOnly"}),
+                      ContextOf(At(config, {"Options"}))});
+  }
+  return mounts;
+}
+
+swarm::Sharing SharingOf(const std::string& word) {
+  return swarm::SharingCalled(word).value_or(swarm::Sharing::kNone);
+}
+
+std::optional<swarm::NamedHolder> NamedHolderIn(const Json& labels) {
+  if (Text(labels, {kRoleLabel}) != kNamedHolderRole || Text(labels, {kFormatLabel}) != kFormat)
+    return std::nullopt;
+  return swarm::NamedHolder{Text(labels, {kVolumeLabel}), Text(labels, {kNodeLabel}),
+                            Text(labels, {kWriterLabel}) == "true",
+                            SharingOf(Text(labels, {kSharingLabel})),
+                            Text(labels, {kScopeLabel}) != "multi"};
+}
+
 }  // namespace
 
 std::optional<absl::Time> TimeOf(const Json& text) {
@@ -112,7 +137,6 @@ Read<swarm::Node> ReadNode(const Json& node, const std::string& driver) {
 Read<swarm::Volume> ReadVolume(const Json& volume, const std::string& driver) {
   const Json& record = At(volume, {"ClusterVolume"});
   if (record.is_null()) return std::nullopt;
-  using enum swarm::Sharing;
   swarm::Volume read = {
       .id = Text(record, {"ID"}),
       .name = Text(volume, {"Name"}),
@@ -123,14 +147,15 @@ Read<swarm::Volume> ReadVolume(const Json& volume, const std::string& driver) {
       .version = http::Number(record, {"Version", "Index"}),
       .updated = TimeOf(At(record, {"UpdatedAt"})).value_or(absl::UnixEpoch()),
       .single_node = Text(record, {"Spec", "AccessMode", "Scope"}) != "multi",
-      .sharing = Choose(Text(record, {"Spec", "AccessMode", "Sharing"}),
-                        {{"readonly", kReadOnly}, {"onewriter", kOneWriter}, {"all", kAll}}, kNone),
+      .sharing = SharingOf(Text(record, {"Spec", "AccessMode", "Sharing"})),
       .availability = AvailabilityOf(volume),
       .context = ContextOf(At(record, {"Info", "VolumeContext"})),
       .topology = TopologyOf(At(record, {"Info"})),
       .capacity = http::Number(record, {"Info", "CapacityBytes"}),
       .block = !At(record, {"Spec", "AccessMode", "BlockVolume"}).is_null(),
-      .options = ContextOf(At(volume, {"Options"}))};
+      .options = ContextOf(At(volume, {"Options"})),
+      .asked_size = http::Number(record, {"Spec", "CapacityRange", "RequiredBytes"}),
+      .named = !At(volume, {"Labels", kNamedLabel}).is_null()};
   for (const Json& secret : Items(record, {"Spec", "Secrets"}))
     read.secrets[Text(secret, {"Key"})] = Text(secret, {"Secret"});
   const Json& statuses = At(record, {"PublishStatus"});
@@ -154,7 +179,7 @@ Read<swarm::Volume> ReadVolume(const Json& volume, const std::string& driver) {
   return read;
 }
 
-Read<swarm::Task> ReadTask(const Json& task, const std::string& /*driver*/) {
+Read<swarm::Task> ReadTask(const Json& task, const std::string& driver) {
   const std::string wish = Text(task, {"DesiredState"});
   swarm::Task read = {
       .id = Text(task, {"ID"}),
@@ -170,10 +195,12 @@ Read<swarm::Task> ReadTask(const Json& task, const std::string& /*driver*/) {
       .mounts = MountsOf(task),
       .created = TimeOf(At(task, {"CreatedAt"})).value_or(absl::UnixEpoch()),
       .message = Text(task, {"Status", "Err"}),
-      .version = http::Number(task, {"Version", "Index"})};
+      .version = http::Number(task, {"Version", "Index"}),
+      .named = NamedMountsOf(task, driver),
+      .named_holder = NamedHolderIn(At(task, {"Spec", "ContainerSpec", "Labels"})).has_value()};
   if (read.message.empty()) read.message = Text(task, {"Status", "Message"});
   if (read.id.empty()) return Lacks("a task without an ID");
-  if (read.mounts.empty()) return std::nullopt;
+  if (read.mounts.empty() && read.named.empty()) return std::nullopt;
   return read;
 }
 
@@ -190,10 +217,14 @@ Read<swarm::Service> ReadService(const Json& service, const std::string& driver)
       .previous_specs = PreviousSpecsOf(service),
       .never_writes = Text(service, {"Spec", "Labels", swarm::kNeverWritesLabel}) == "true",
       .template_hash = std::hash<Json>()(At(service, {"Spec", "TaskTemplate"}))};
+  const Json& mounts = At(service, {"Spec", "TaskTemplate", "ContainerSpec", "Mounts"});
+  if (absl::StrContains(http::Dump(mounts), ".Service.Labels"))
+    read.labels = ContextOf(At(service, {"Spec", "Labels"}));
   if (read.id.empty()) return Lacks("a service without an ID");
   const Json& labels = At(service, {"Spec", "Labels"});
   if (Text(labels, {kDriverLabel}) != driver || Text(labels, {kFormatLabel}) != kFormat)
     return read;
+  read.named_holder = NamedHolderIn(labels);
   read.nudge = Text(labels, {kRoleLabel}) == "nudge";
   if (Text(labels, {kRoleLabel}) == "holder") {
     read.holder = {Text(labels, {kVolumeLabel}), Text(labels, {kNodeLabel}),
@@ -241,13 +272,21 @@ Read<swarm::Container> ReadContainer(const Json& container, const std::string& d
   const std::vector<std::string> names = http::Texts(container, {"Names"});
   const std::string id = Text(container, {"Id"});
   const std::string state = Text(container, {"State"});
-  swarm::Container read = {
-      .id = id, .name = names.empty() ? id : names.front(), .started = state != "created"};
+  const bool ended = state == "exited" || state == "dead" || state == "removing";
+  swarm::Container read = {.id = id,
+                           .name = names.empty() ? id : names.front(),
+                           .started = state != "created" && !ended};
   if (id.empty()) return Lacks("a container without an ID");
   if (read.name.starts_with('/')) read.name.erase(0, 1);
   // A cluster volume shows as a bind mount of the folder where it is published.
   for (const Json& mount : Items(container, {"Mounts"})) {
-    read.volume_ids.push_back(swarm::VolumeAt(Text(mount, {"Source"})));
+    if (Text(mount, {"Type"}) == "volume" && Text(mount, {"Driver"}) != "local") {
+      read.named.push_back({.name = Text(mount, {"Name"}),
+                            .writes = At(mount, {"RW"}) != false,
+                            .driver = Tagged(Text(mount, {"Driver"}))});
+    } else {
+      read.volume_ids.push_back(swarm::VolumeAt(Text(mount, {"Source"})));
+    }
   }
   std::erase(read.volume_ids, "");
   const Json& labels = At(container, {"Labels"});
@@ -255,9 +294,10 @@ Read<swarm::Container> ReadContainer(const Json& container, const std::string& d
                Text(labels, {kFormatLabel}) == kFormat;
   if (read.query) read.requests = DecodeRequests(Text(labels, {kRequestsLabel}));
   read.task_id = Text(labels, {"com.docker.swarm.task.id"});
-  if ((read.volume_ids.empty() && read.task_id.empty() && !read.query) || state == "exited" ||
-      state == "dead")
-    return std::nullopt;
+  read.named_holder = NamedHolderIn(labels);
+  read.holder = read.named_holder || Text(labels, {kRoleLabel}) == "holder";
+  const bool matters = !read.volume_ids.empty() || !read.task_id.empty() || read.query;
+  if (read.named.empty() && (ended || !matters)) return std::nullopt;
   return read;
 }
 

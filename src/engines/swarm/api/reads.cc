@@ -48,9 +48,11 @@ absl::StatusOr<std::vector<T>> ReadList(const std::string& body, const std::stri
 
 }  // namespace
 
-Session::Session(absl::StatusOr<http::Endpoint> endpoint, std::string driver)
+Session::Session(absl::StatusOr<http::Endpoint> endpoint, std::string driver,
+                 std::optional<HostStore> host)
     : address_trouble_(endpoint.status()),
       docker_(std::move(endpoint).value_or(http::Endpoint())),
+      host_(std::move(host)),
       driver_(driver.empty() ? std::move(driver) : Tagged(driver)) {}
 
 absl::Status Session::FindDriver() {
@@ -102,11 +104,20 @@ absl::StatusOr<bool> Session::HasEvents() {
 }
 
 absl::StatusOr<std::vector<swarm::Container>> Session::Containers(const std::string& driver) const {
-  const std::string filters = docker::Filters({{"status", "created"},
-                                               {"status", "running"},
-                                               {"status", "paused"},
-                                               {"status", "restarting"}});
-  const std::string query = http::Query({{"all", "1"}, {"filters", filters}});
+  return ListContainers({{"status", "created"},
+                         {"status", "running"},
+                         {"status", "paused"},
+                         {"status", "restarting"}},
+                        driver);
+}
+
+absl::StatusOr<std::vector<swarm::Container>> Session::UsersOf(const std::string& name) const {
+  return ListContainers({{"volume", name}}, "");
+}
+
+absl::StatusOr<std::vector<swarm::Container>> Session::ListContainers(
+    const std::multimap<std::string, std::string>& filters, const std::string& driver) const {
+  const std::string query = http::Query({{"all", "1"}, {"filters", docker::Filters(filters)}});
   ASSIGN_OR_RETURN(const http::Response reply, docker_.Send({.target = "/containers/json" + query,
                                                              .timeout = kContainersTimeout}));
   return ReadList<swarm::Container>(
@@ -157,6 +168,7 @@ absl::Status Session::Parse(const std::string& body, Reader<T> read,
 }
 
 absl::StatusOr<swarm::Cluster> Session::PollConfigs() {
+  if (host_) return host_->Read();
   ASSIGN_OR_RETURN(const http::Response reply,
                    docker_.Send({.target = "/configs" + docker::Where({{"label", kRoleLabel}})}));
   RETURN_IF_ERROR(Parse(reply.body, ReadSaved, cluster_.saved));
@@ -165,12 +177,14 @@ absl::StatusOr<swarm::Cluster> Session::PollConfigs() {
   RETURN_IF_ERROR(Parse(reply.body, ReadPreviousSpec, cluster_.previous_specs));
   RETURN_IF_ERROR(Parse(reply.body, ReadHandover, cluster_.handovers));
   RETURN_IF_ERROR(Parse(reply.body, ReadFailover, cluster_.failovers));
+  RETURN_IF_ERROR(Parse(reply.body, ReadClaim, cluster_.claims));
   return cluster_;
 }
 
 // Nodes come last, so that every node that the other lists name has been seen or is gone, and
 // because that list fails on a node that is no manager, where the first is merely empty.
 absl::StatusOr<swarm::Cluster> Session::Poll() {
+  if (host_) return host_->Read();
   // Without a driver, dockerd would ask every local volume plugin for its list.
   RETURN_IF_ERROR(
       Refresh("/volumes" + docker::Where({{"driver", driver_}}), ReadVolume, cluster_.volumes));
@@ -178,7 +192,9 @@ absl::StatusOr<swarm::Cluster> Session::Poll() {
   bool needs_tasks = std::ranges::any_of(*cluster_.volumes, &swarm::Volume::ours);
   if (!needs_tasks) {
     ASSIGN_OR_RETURN(const http::Response services, docker_.Send({.target = "/services"}));
-    needs_tasks = absl::StrContains(services.body, R"("Type":"cluster")");
+    needs_tasks = absl::StrContains(services.body, R"("Type":"cluster")") ||
+                  absl::StrContains(services.body, R"("DriverConfig":{"Name":")" +
+                                                       driver_.substr(0, driver_.rfind(':')));
     RETURN_IF_ERROR(Parse(services.body, ReadService, cluster_.services));
   }
   if (needs_tasks) {
@@ -222,7 +238,11 @@ absl::StatusOr<T> Session::Inspect(const std::string& kind, const std::string& i
 }
 
 absl::StatusOr<swarm::Volume> Session::InspectVolume(const std::string& id) const {
-  return Inspect("volumes", id, ReadVolume);
+  if (!host_) return Inspect("volumes", id, ReadVolume);
+  ASSIGN_OR_RETURN(const swarm::Cluster store, host_->Read());
+  const auto found = std::ranges::find(*store.volumes, id, &swarm::Volume::id);
+  if (found == store.volumes->end()) return absl::NotFoundError("this host has no such volume");
+  return *found;
 }
 
 absl::StatusOr<swarm::Node> Session::InspectNode(const std::string& id) const {

@@ -5,6 +5,7 @@
 
 #include "absl/time/clock.h"
 #include "engines/swarm/api.h"
+#include "engines/swarm/api/host_store.h"
 #include "engines/swarm/api/objects.h"
 #include "engines/swarm/state/cluster.h"
 #include "lib/docker/client.h"
@@ -16,7 +17,9 @@ namespace shim::swarm_api {
 class Session {
  public:
   // An empty `driver` is found out from the managed plugin that this process runs in.
-  Session(absl::StatusOr<http::Endpoint> endpoint, std::string driver);
+  // With `host`, volumes, disks and snapshots are kept there, and not in a swarm.
+  Session(absl::StatusOr<http::Endpoint> endpoint, std::string driver,
+          std::optional<HostStore> host = std::nullopt);
 
   const absl::Status& address_trouble() const { return address_trouble_; }
   void Cancel() const { docker_.Cancel(); }
@@ -24,6 +27,8 @@ class Session {
   absl::StatusOr<swarm::Self> Identify();
   absl::StatusOr<bool> HasEvents();
   absl::StatusOr<std::vector<swarm::Container>> Containers(const std::string& driver) const;
+  absl::StatusOr<std::vector<swarm::Container>> UsersOf(const std::string& name) const;
+  absl::StatusOr<bool> StartAgain(const std::string& container_id, const std::string& words) const;
   absl::StatusOr<bool> Runs(const std::string& container_id) const;
   absl::Status Kill(const std::string& container_id) const;
   absl::Status ProvideImage() const;
@@ -63,7 +68,10 @@ class Session {
   absl::Status Parse(const std::string& body, Reader<T> read, swarm::Cluster::List<T>& list);
   template <typename T>
   absl::StatusOr<T> Inspect(const std::string& kind, const std::string& id, Reader<T> read) const;
+  absl::StatusOr<std::vector<swarm::Container>> ListContainers(
+      const std::multimap<std::string, std::string>& filters, const std::string& driver) const;
   absl::Status FindDriver();
+  absl::Status CreateRecord(swarm::NewRecord record) const;
   absl::StatusOr<http::Json> ReadWhole(const swarm::Service& service) const;
   absl::Status UpdateService(const swarm::Service& service, const http::Json& spec) const;
   absl::StatusOr<http::Json> LoadPreviousSpec(const std::string& name) const;
@@ -71,6 +79,7 @@ class Session {
 
   const absl::Status address_trouble_;
   const docker::Client docker_;
+  const std::optional<HostStore> host_;
   std::string driver_;  // Never changes once it is set.
 
   std::optional<swarm::Self> self_;

@@ -1,5 +1,6 @@
 #include "engines/swarm/api/specs.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <zlib.h>
@@ -11,6 +12,8 @@ namespace shim::swarm_api {
 namespace {
 
 using http::Json;
+using swarm::ScopeWord;
+using swarm::SharingWord;
 
 Json Service(const std::string& name, const Json& labels, const std::string& node_id) {
   constexpr int64_t kSecond = 1'000'000'000;
@@ -26,6 +29,17 @@ Json Service(const std::string& name, const Json& labels, const std::string& nod
             {"Placement", {{"Constraints", {"node.id==" + node_id}}}},
             {"RestartPolicy", {{"Condition", "any"}, {"Delay", kSecond}}},
             {"LogDriver", {{"Name", "none"}}}}}};
+}
+
+Json Holder(const std::string& name, Json labels, const std::string& volume_name,
+            const std::string& node_id, bool writer) {
+  labels[kNodeLabel] = node_id;
+  labels[kWriterLabel] = writer ? "true" : "false";
+  Json spec = Service(name, labels, node_id);
+  const Json mount = {
+      {"Type", "cluster"}, {"Source", volume_name}, {"Target", "/volume"}, {"ReadOnly", !writer}};
+  spec["TaskTemplate"]["ContainerSpec"]["Mounts"] = Json::array({mount});
+  return spec;
 }
 
 }  // namespace
@@ -68,18 +82,42 @@ Json HolderSpec(const std::string& driver, const swarm::Holder& holder,
                 const std::string& volume_name) {
   Json labels = Labels(driver, "holder");
   labels[kVolumeLabel] = holder.volume_id;
-  labels[kNodeLabel] = holder.node_id;
-  labels[kWriterLabel] = holder.writer ? "true" : "false";
-  Json spec =
-      Service(absl::StrCat(holder.writer ? "csi-shim-writer-" : "csi-shim-holder-",
-                           holder.volume_id.substr(0, 16), "-", holder.node_id.substr(0, 16)),
-              labels, holder.node_id);
-  const Json mount = {{"Type", "cluster"},
-                      {"Source", volume_name},
-                      {"Target", "/volume"},
-                      {"ReadOnly", !holder.writer}};
-  spec["TaskTemplate"]["ContainerSpec"]["Mounts"] = Json::array({mount});
-  return spec;
+  return Holder(absl::StrCat(holder.writer ? "csi-shim-writer-" : "csi-shim-holder-",
+                             holder.volume_id.substr(0, 16), "-", holder.node_id.substr(0, 16)),
+                labels, volume_name, holder.node_id, holder.writer);
+}
+
+Json HolderSpec(const std::string& driver, const swarm::NamedHolder& holder) {
+  Json labels = Labels(driver, kNamedHolderRole);
+  labels[kVolumeLabel] = holder.volume;
+  labels[kSharingLabel] = SharingWord(holder.sharing);
+  labels[kScopeLabel] = ScopeWord(holder.single_node);
+  std::string shown = holder.volume.substr(0, 24);
+  std::ranges::replace_if(shown, std::not_fn(absl::ascii_isalnum), '_');
+  return Holder(absl::StrCat(holder.writer ? "csi-shim-rw-" : "csi-shim-ro-", shown, "-",
+                             Mark(driver + " " + holder.volume), "-", holder.node_id.substr(0, 12)),
+                labels, holder.volume, holder.node_id, holder.writer);
+}
+
+Json RecordSpec(const std::string& driver, const swarm::NewRecord& record) {
+  const swarm::VolumeSpec& asked = record.spec;
+  Json spec = {{"AccessMode",
+                {{"Scope", ScopeWord(asked.single_node)},
+                 {"Sharing", SharingWord(asked.sharing)},
+                 {"MountVolume", Json::object()}}},
+               {"Availability", "active"}};
+  if (asked.size > 0) spec["CapacityRange"]["RequiredBytes"] = asked.size;
+  for (const auto& [key, id] : asked.secrets)
+    spec["Secrets"].push_back({{"Key", key}, {"Secret", id}});
+  for (const core::Segments& place : asked.topology)
+    spec["AccessibilityRequirements"]["Requisite"].push_back({{"Segments", place}});
+  if (!record.preferred.empty() && asked.topology.empty())
+    spec["AccessibilityRequirements"]["Preferred"].push_back({{"Segments", record.preferred}});
+  return {{"Name", record.name},
+          {"Driver", driver},
+          {"DriverOpts", asked.parameters},
+          {"Labels", {{kNamedLabel, ""}}},
+          {"ClusterVolumeSpec", spec}};
 }
 
 Json NudgeSpec(const std::string& driver) {

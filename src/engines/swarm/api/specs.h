@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engines/swarm/state/cluster.h"
+#include "engines/swarm/api.h"
 #include "lib/http/json.h"
 
 // The objects that the shim makes in a swarm. Each is labelled with its role, the plugin that it is
@@ -13,6 +13,8 @@ inline constexpr char kFormatLabel[] = "csi-shim.format";
 inline constexpr char kVolumeLabel[] = "csi-shim.volume";
 inline constexpr char kNodeLabel[] = "csi-shim.node";
 inline constexpr char kWriterLabel[] = "csi-shim.writer";
+inline constexpr char kSharingLabel[] = "csi-shim.sharing";
+inline constexpr char kScopeLabel[] = "csi-shim.scope";
 inline constexpr char kAnswerLabel[] = "csi-shim.answer";
 inline constexpr char kSurveyLabel[] = "csi-shim.survey";
 inline constexpr char kRequestsLabel[] = "csi-shim.requests";
@@ -21,7 +23,10 @@ inline constexpr char kEntryLabel[] = "csi-shim.entry";
 inline constexpr char kRolloutLabel[] = "csi-shim.rollout.1";
 // On a node that the shim has paused for a moment. The number is its format.
 inline constexpr char kPausedLabel[] = "csi-shim.paused.1";
+// On a cluster volume that was made for a named one. The number is its format.
+inline constexpr char kNamedLabel[] = "csi-shim.named.1";
 inline constexpr char kFormat[] = "1";
+inline constexpr char kNamedHolderRole[] = "named-holder";
 
 // Swarm tries to pull before it uses a local image. No registry can answer on this port.
 inline constexpr char kOwnImage[] = "localhost:0/csi-shim-holder:1";
@@ -36,6 +41,9 @@ http::Json TaskSpec(const std::string& name, const std::string& driver, const st
 http::Json QuerySpec(const std::string& driver, const swarm::Query& query);
 http::Json HolderSpec(const std::string& driver, const swarm::Holder& holder,
                       const std::string& volume_name);
+http::Json HolderSpec(const std::string& driver, const swarm::NamedHolder& holder);
+// Its secrets go by their IDs.
+http::Json RecordSpec(const std::string& driver, const swarm::NewRecord& record);
 http::Json NudgeSpec(const std::string& driver);
 http::Json SentinelSpec(const std::string& driver, const swarm::SecretIds& secrets);
 

@@ -1,6 +1,8 @@
 // The calls of a Session that change something.
+#include <absl/strings/match.h>
 #include <sys/stat.h>
 
+#include "core/model/driver_call.h"
 #include "engines/swarm/api/answers.h"
 #include "engines/swarm/api/entries.h"
 #include "engines/swarm/api/session.h"
@@ -15,11 +17,25 @@ namespace {
 
 // Raised whenever the program in the image gets a new job, so that nodes import it again.
 constexpr char kImageFormat[] = "3";
+constexpr absl::Duration kStartTimeout = absl::Minutes(1);
 
 }  // namespace
 
 absl::Status Session::Kill(const std::string& container_id) const {
   return docker_.Post("/containers/" + http::Escape(container_id) + "/kill").status();
+}
+
+absl::StatusOr<bool> Session::StartAgain(const std::string& container_id,
+                                         const std::string& words) const {
+  const std::string target = "/containers/" + http::Escape(container_id);
+  ASSIGN_OR_RETURN(const http::Json container, docker_.Get(target + "/json"));
+  const std::string policy = http::Text(container, {"HostConfig", "RestartPolicy", "Name"});
+  if (policy.empty() || policy == "no" || http::Flag(container, {"State", "Running"}) ||
+      !absl::StrContains(http::Text(container, {"State", "Error"}), words)) {
+    return false;
+  }
+  RETURN_IF_ERROR(docker_.Post(target + "/start", {}, kStartTimeout).status());
+  return true;
 }
 
 absl::Status Session::ProvideImage() const {
@@ -152,7 +168,23 @@ absl::Status Session::Restore(const swarm::Saved& saved) const {
   return docker_.Post("/volumes/create", RestoredSpec(volume)).status();
 }
 
+// Swarm looks a volume's secrets up only by their IDs.
+absl::Status Session::CreateRecord(swarm::NewRecord record) const {
+  for (auto& [key, source] : record.spec.secrets) {
+    const absl::StatusOr<http::Json> secret = docker_.Get("/secrets/" + http::Escape(source));
+    // The message leaves the name out, in case the secret itself was given in its place.
+    if (absl::IsNotFound(secret.status())) {
+      return absl::NotFoundError(core::kSecretOption + key +
+                                 " names no secret of the swarm: see docker secret ls");
+    }
+    RETURN_IF_ERROR(secret.status());
+    source = http::Text(*secret, {"ID"});
+  }
+  return docker_.Post("/volumes/create", RecordSpec(driver_, record)).status();
+}
+
 absl::Status Session::Store(const swarm::OwnObject& object) const {
+  if (host_) return host_->Store(object);
   const auto post = [this](const char* kind, const http::Json& spec, const std::string& id = "",
                            int64_t version = 0) {
     const std::string action =
@@ -172,6 +204,11 @@ absl::Status Session::Store(const swarm::OwnObject& object) const {
     return post("/configs/", HandoverSpec(driver_, *one));
   if (const auto* one = std::get_if<core::Failover>(&object))
     return post("/configs/", FailoverSpec(driver_, *one), one->store_id, one->version);
+  if (const auto* one = std::get_if<swarm::NewRecord>(&object)) return CreateRecord(*one);
+  if (const auto* one = std::get_if<swarm::NamedHolder>(&object))
+    return post("/services/", HolderSpec(driver_, *one));
+  if (const auto* one = std::get_if<swarm::ContainerClaim>(&object))
+    return post("/configs/", ClaimSpec(driver_, *one), one->config_id, one->version);
   const swarm::SecretIds& secrets = std::get<swarm::Sentinel>(object).secrets;
   for (const auto& [key, id] : secrets)
     RETURN_IF_ERROR(docker_.Get("/secrets/" + http::Escape(id)).status());
@@ -180,7 +217,8 @@ absl::Status Session::Store(const swarm::OwnObject& object) const {
 
 // By ID: by name, this would also delete a local volume of that name.
 absl::Status Session::Remove(swarm::Kind kind, const std::string& id) const {
-  constexpr std::array kPaths = {"/services/", "/configs/", "/volumes/"};
+  if (host_) return host_->Remove(id);
+  constexpr std::array kPaths = {"/services/", "/configs/", "/volumes/", "/volumes/"};
   return docker_.Remove(absl::StrCat(kPaths.at(static_cast<size_t>(kind)), http::Escape(id),
                                      kind == swarm::Kind::kVolume ? "?force=1" : ""));
 }

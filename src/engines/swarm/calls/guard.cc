@@ -51,7 +51,7 @@ async::Task<absl::Status> Guard::CheckUnused(std::string volume_id) const {
         "the container " + container.name +
         (runs.ok() ? " is using it" : " may be starting with it: " + base::Why(runs.status())));
   }
-  co_return absl::OkStatus();
+  co_return co_await named->CheckUnused(volume_id, *containers);
 }
 
 async::Task<std::optional<Answer>> Guard::BeforeUnpublish(const Request& unpublish) const {

@@ -3,6 +3,7 @@
 #include "core/calls/history.h"
 #include "core/calls/tracer.h"
 #include "engines/swarm/api.h"
+#include "engines/swarm/named/mounts.h"
 
 namespace shim::swarm {
 
@@ -22,7 +23,9 @@ struct Guard {
   core::Mode mode;
   core::CallHistory& history;
   core::Tracer& tracer;
-  Api* api;  // Null without the Docker API, and `mode` is then off.
+  // Null without the Docker API, and `mode` is then off.
+  Api* api;
+  NamedMounts* named;
 };
 
 }  // namespace shim::swarm

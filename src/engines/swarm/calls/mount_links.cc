@@ -13,6 +13,10 @@ std::string TargetOf(const std::string& path) {
 
 }  // namespace
 
+std::array<std::string, 2> MountLinks::PathsOf(const std::string& record) {
+  return {TargetOf(record), kPublishedFolder + record};
+}
+
 async::Task<std::string> MountLinks::Make(std::string volume_id, std::string path) const {
   if (!IsSwarmsPath(path)) co_return path;
   const core::Step* plain = ledger.Find(volume_id, core::Level::kPublished, path);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "core/ledger/ledger.h"
 
 namespace shim::swarm {
@@ -17,6 +19,8 @@ struct MountLinks {
   async::Task<std::string> Make(std::string volume_id, std::string path) const;
   async::Task<std::string> Follow(std::string volume_id, std::string path) const;
   async::Task<> Remove(std::string path) const;
+  // Both paths at which the plugin may have published that record.
+  static std::array<std::string, 2> PathsOf(const std::string& record);
 
   core::Host& host;
   const core::Ledger& ledger;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engines/swarm/disks/provisioning.h"
+#include "engines/swarm/watcher.h"
 
 namespace shim::swarm {
 

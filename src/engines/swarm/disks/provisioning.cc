@@ -64,18 +64,29 @@ std::string ImportOption(const std::string& csi_id) {
   return "--opt " + base::Quoted("csi-shim.import=" + csi_id);
 }
 
-std::string ImportCommand(const std::string& driver, const Volume& record) {
-  constexpr std::array kSharing = {"none", "readonly", "onewriter", "all"};
-  std::string command = absl::StrCat("docker volume create --driver ", base::Quoted(driver),
-                                     " --type ", record.block ? "block" : "mount", " --scope ",
-                                     record.single_node ? "single" : "multi", " --sharing ",
-                                     kSharing.at(static_cast<size_t>(record.sharing)));
+}  // namespace
+
+std::string ImportCommand(const std::string& driver, const Volume& record,
+                          const std::string& options) {
+  std::string command = "docker volume create --driver " + base::Quoted(driver);
+  const std::string scope = ScopeWord(record.single_node);
+  const std::string sharing = SharingWord(record.sharing);
+  if (record.on_host) {
+    absl::StrAppend(&command, " --opt ", core::kScopeOption, "=", scope, " --opt ",
+                    core::kSharingOption, "=", sharing);
+    if (!record.topology.empty()) {
+      absl::StrAppend(&command, " --opt ", core::kTopologyOption, "=",
+                      base::Quoted(core::TopologyText(record.topology)));
+    }
+  } else {
+    absl::StrAppend(&command, " --type ", record.block ? "block" : "mount", " --scope ", scope,
+                    " --sharing ", sharing);
+  }
   for (const auto& [key, id] : record.secrets)
     absl::StrAppend(&command, " --secret ", base::Quoted(absl::StrCat(key, "=", id)));
-  return absl::StrCat(command, " ", ImportOption(record.csi_id), " ", base::Quoted(record.name));
+  return absl::StrCat(command, options, " ", ImportOption(record.csi_id), " ",
+                      base::Quoted(record.name));
 }
-
-}  // namespace
 
 Answer Provisioning::Refuse(const Request& request, const absl::Status& why) const {
   const Answer refusal = core_.tracer.Refused(request, why.code(), {"provision", base::Why(why)});
@@ -161,8 +172,9 @@ async::Task<absl::StatusOr<core::NewVolume>> Provisioning::FindDisk(const Reques
   if (!here.ok()) co_return here.status();
   if (here->empty()) co_return volume;
   co_return absl::InvalidArgumentError(
-      "say where the disk lies with --topology-required, or a task could start without it; the "
-      "leader is in " +
+      "say where the disk lies with --topology-required or csi-shim.topology, or a task could "
+      "start "
+      "without it; the leader is in " +
       core::TopologyText({*here}));
 }
 
@@ -212,11 +224,12 @@ async::Task<std::optional<Answer>> Provisioning::ScreenDelete(Request request) c
   if (!kKept.Has(core_.ledger, id)) co_return std::nullopt;
   const Disk* disk = cluster->FindDisk(id);
   const Disk entry = disk == nullptr ? Disk{.csi_id = id} : *disk;
-  co_return co_await Keep(request, *cluster->RecordsOf(id).front(), entry);
+  co_return co_await Keep(request, cluster->self.driver, *cluster->RecordsOf(id).front(), entry);
 }
 
 // A plugin may need the context to mount it again, and that goes with Swarm's record.
-async::Task<Answer> Provisioning::Keep(Request request, Volume record, Disk disk) const {
+async::Task<Answer> Provisioning::Keep(Request request, std::string driver, Volume record,
+                                       Disk disk) const {
   disk.kept = {record.csi_id, record.capacity, record.context, record.topology};
   const absl::Status stored = co_await api_.Store(disk);
   if (!stored.ok())
@@ -225,7 +238,7 @@ async::Task<Answer> Provisioning::Keep(Request request, Volume record, Disk disk
   core::CreationChange(core_.ledger, core_.policy, request).End(Answer());
   core_.history.Record(request, Answer());
   watcher_.Hurry();
-  const std::string command = ImportCommand(watcher_.self().driver, record);
+  const std::string command = ImportCommand(driver, record);
   co_return core_.tracer.Answered(request, Answer(),
                                   {"provision", "the disk is kept; to get it back: " + command});
 }

@@ -93,19 +93,6 @@ std::optional<Obstacle> Leaving(const Scene& scene, const Publication& there) {
                   .caller = view.leader()};
 }
 
-Obstacle OutOfReach(const ClusterView& view, const Volume& volume, const Task& task) {
-  const core::Notice stays =
-      ReasonNotToMove(view, task)
-          .value_or(core::Notice{
-              .text = "the shim tries to move it",
-              .remedy =
-                  "if this lasts, see whether the service's own constraints allow a node there"});
-  return {volume.name, "topology",
-          absl::StrCat("it lies in ", core::TopologyText(volume.topology), ", which node ",
-                       view.NodeName(task.node_id), " cannot reach, and ", stays.text),
-          stays.remedy + "; or, if every node can reach it after all, set topology to \"ignore\""};
-}
-
 // Why the leader's shim does not let that node have the volume.
 std::optional<Obstacle> Taken(const Scene& scene, const Node& node) {
   const auto& [view, ledger, volume, occupancy] = scene;
@@ -179,6 +166,27 @@ std::optional<Obstacle> NextStep(const Scene& scene, const Node& node) {
 
 }  // namespace
 
+Obstacle OutOfReach(const ClusterView& view, const Volume& volume, const Task& task) {
+  const core::Notice stays =
+      ReasonNotToMove(view, task)
+          .value_or(core::Notice{
+              .text = "the shim tries to move it",
+              .remedy =
+                  "if this lasts, see whether the service's own constraints allow a node there"});
+  return {volume.name, "topology",
+          absl::StrCat("it lies in ", core::TopologyText(volume.topology), ", which node ",
+                       view.NodeName(task.node_id), " cannot reach, and ", stays.text),
+          stays.remedy + "; or, if every node can reach it after all, set topology to \"ignore\""};
+}
+
+Obstacle NotLocated(const ClusterView& view, const Volume& volume, const Task& task) {
+  return {.volume = volume.name,
+          .cause = "topology",
+          .text = "node " + view.NodeName(task.node_id) + " has yet to say whether it can reach it",
+          .record = &volume,
+          .caller = view.FindNode(task.node_id)};
+}
+
 Obstacle NotCreated(const ClusterView& view, const Volume& volume) {
   return {.volume = volume.name,
           .cause = "create",
@@ -204,13 +212,8 @@ std::optional<Obstacle> FindObstacle(const ClusterView& view, const core::Ledger
     if (reach == Reach::kNo) return OutOfReach(view, volume, task);
     const Scene scene = {view, ledger, volume};
     std::optional<Obstacle> step = NextStep(scene, *node);
-    if (step && step->cause == "attach" && reach == Reach::kUnknown && view.leads()) {
-      return Obstacle{.volume = volume.name,
-                      .cause = "topology",
-                      .text = "node " + node->name + " has yet to say whether it can reach it",
-                      .record = &volume,
-                      .caller = node};
-    }
+    if (step && step->cause == "attach" && reach == Reach::kUnknown && view.leads())
+      return NotLocated(view, volume, task);
     // Swarm gives a global task its volume without asking who else has it.
     if (!step || step->cause != "unpublished") return step;
     return Busy(scene, task, mount).value_or(*step);

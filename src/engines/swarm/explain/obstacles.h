@@ -21,6 +21,9 @@ struct Obstacle {
 
 // For a volume that has no CSI ID.
 Obstacle NotCreated(const ClusterView& view, const Volume& volume);
+// For a task whose node is outside the volume's topology, or has not said where it is.
+Obstacle OutOfReach(const ClusterView& view, const Volume& volume, const Task& task);
+Obstacle NotLocated(const ClusterView& view, const Volume& volume, const Task& task);
 
 // `candidates` are the volumes that the mount names: one, a group's, or none.
 std::optional<Obstacle> FindObstacle(const ClusterView& view, const core::Ledger& ledger,

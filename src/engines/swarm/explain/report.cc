@@ -6,6 +6,7 @@
 
 #include "core/model/report.h"
 #include "engines/swarm/disks/snapshots.h"
+#include "engines/swarm/explain/named.h"
 #include "engines/swarm/failover/outages.h"
 #include "engines/swarm/queries/queries.h"
 #include "engines/swarm/repairs/pending_attaches.h"
@@ -65,7 +66,9 @@ void AddAnswers(const ClusterView& view, const Queries& queries, core::Report& r
 
 // A holder stands for the task that it keeps the volume for.
 std::string RemedyFor(const ClusterView& view, const Volume& volume, const Task& task) {
-  std::string service = task.holder ? "" : view.ServiceOf(task);
+  if (!task.container.empty())
+    return "to free it, stop that container: docker stop " + base::Quoted(task.container);
+  std::string service = task.holder || task.named_holder ? "" : view.ServiceOf(task);
   for (const Use& use : view.UsesOf(volume.id)) {
     if (task.holder && service.empty() && !use.task->holder && use.task->node_id == task.node_id)
       service = view.ServiceOf(*use.task);
@@ -87,12 +90,16 @@ void AddUsers(const core::Ledger& ledger, const ClusterView& view, const Volume&
               core::VolumeReport& report) {
   int own = 0;
   for (const Use& use : view.UsesOf(volume.id)) {
-    const Task& task = *use.task;
-    // Removing a holder frees nothing, so the user's own tasks come first.
-    report.users.insert(task.holder ? report.users.end() : report.users.begin() + own++,
-                        {view.NameOf(task), NodeName(ledger, view, task.node_id),
-                         task.wanted ? task.state : "stopping",
-                         core::Stamps(ledger).Convert(task.since), RemedyFor(view, volume, task)});
+    std::vector<const Task*> tasks = view.UsersBehind(*use.task);
+    if (tasks.empty()) tasks = {use.task};
+    for (const Task* task : tasks) {
+      // Removing a holder frees nothing, so the user's own tasks come first.
+      report.users.insert(
+          task->holder ? report.users.end() : report.users.begin() + own++,
+          {view.NameOf(*task), NodeName(ledger, view, task->node_id),
+           task->wanted ? task->state : "stopping", core::Stamps(ledger).Convert(task->since),
+           RemedyFor(view, volume, *task)});
+    }
   }
 }
 
@@ -141,8 +148,8 @@ void AddWritableMounts(const ClusterView& view, const Volume& volume, core::Repo
   std::set<std::string> names;
   for (const Use& use : view.UsesOf(volume.id)) {
     const Service* service = view.FindService(use.task->service_id);
-    if (!use.writes && !use.task->holder && service != nullptr && !service->never_writes &&
-        volume.sharing != Sharing::kReadOnly) {
+    if (!use.writes && !use.task->holder && !use.task->named_holder && service != nullptr &&
+        !service->never_writes && volume.sharing != Sharing::kReadOnly) {
       names.insert(service->name);
     }
   }
@@ -158,54 +165,7 @@ void AddWritableMounts(const ClusterView& view, const Volume& volume, core::Repo
   }
 }
 
-void AddCluster(const core::Ledger& ledger, const ClusterView& view, core::Report& report) {
-  const core::Stamps stamps(ledger);
-  report.sees_cluster = true;
-  for (const Node& node : *view.cluster.nodes) {
-    report.nodes.push_back({.engine_id = node.id,
-                            .name = node.name,
-                            .csi_id = node.csi_id,
-                            .up = node.up,
-                            .controller = node.manager,
-                            .self = node.id == view.self.node_id});
-  }
-  for (const Volume& volume : *view.cluster.volumes) {
-    if (!IsUncreated(volume)) continue;
-    report.uncreated.push_back({.volume = {.changed = stamps.Convert(volume.updated)},
-                                .engine_name = volume.name,
-                                .engine_id = volume.id});
-  }
-  // Swarm stops retrying a create when its record is removed.
-  std::erase_if(report.failures, [&](const core::FailingCall& call) {
-    return call.method == core::Method::kCreate &&
-           std::ranges::find(report.uncreated, call.name, &core::VolumeReport::engine_name) ==
-               report.uncreated.end();
-  });
-
-  // A volume that another leader deleted.
-  std::erase_if(report.volumes, [&](const core::VolumeReport& one) {
-    return one.volume.steps.empty() && view.RecordsOf(one.volume.id).empty();
-  });
-  std::unordered_map<std::string, size_t> rows;
-  for (size_t i = 0; i < report.volumes.size(); ++i) rows[report.volumes[i].volume.id] = i;
-  for (const Volume* volume : view.volumes()) {
-    const auto [row, added] = rows.try_emplace(volume->csi_id, report.volumes.size());
-    if (added)
-      report.volumes.push_back(
-          {.volume = {.id = volume->csi_id, .changed = stamps.Convert(volume->updated)}});
-    core::VolumeReport& one = report.volumes[row->second];
-    one.engine_name = volume->name;
-    one.engine_id = volume->id;
-    one.size = view.SizeOf(*volume);
-    AddUsers(ledger, view, *volume, one);
-    AddSteps(ledger, view, *volume, one);
-    AddWritableMounts(view, *volume, report);
-  }
-  DescribeFailovers(view, ledger, report);
-  DescribeVolumeSnapshots(view, ledger.WallClock(), report);
-}
-
-void AddWorker(const Watcher& watcher, core::Report& report) {
+void AddWorker(const core::Ledger& ledger, const Watcher& watcher, core::Report& report) {
   const Self& self = watcher.self();
   report.managers = self.managers;
   report.nodes.push_back({.engine_id = self.node_id, .name = self.name, .up = true, .self = true});
@@ -213,8 +173,12 @@ void AddWorker(const Watcher& watcher, core::Report& report) {
     for (const core::Step& step : one.volume.steps) {
       if (step.level != core::Level::kAttached) one.engine_id = VolumeAt(step.place);
     }
+    for (const std::string& name : kNames.Keys(ledger)) {
+      if (!one.engine_id.empty() && kNames.Get(ledger, name) == one.engine_id)
+        one.engine_name = name;
+    }
     for (const Container& container : watcher.containers()) {
-      if (container.started && container.Uses(one.engine_id))
+      if (container.started && !container.named_holder && Uses(ledger, container, one.engine_id))
         one.users.push_back({container.name, self.name, "running"});
     }
   }
@@ -269,6 +233,67 @@ void FindDelays(ReconcilePass& pass) {
   }
 }
 
+void AddView(const core::Ledger& ledger, const ClusterView& view, core::Report& report) {
+  const core::Stamps stamps(ledger);
+  report.sees_cluster = true;
+  for (const Node& node : *view.cluster.nodes) {
+    report.nodes.push_back({.engine_id = node.id,
+                            .name = node.name,
+                            .csi_id = node.csi_id,
+                            .up = node.up,
+                            .controller = node.manager,
+                            .self = node.id == view.self.node_id});
+  }
+  for (const Volume& volume : *view.cluster.volumes) {
+    if (!IsUncreated(volume)) continue;
+    report.uncreated.push_back({.volume = {.changed = stamps.Convert(volume.updated)},
+                                .engine_name = volume.name,
+                                .engine_id = volume.id});
+  }
+  // Swarm stops retrying a create when its record is removed.
+  std::erase_if(report.failures, [&](const core::FailingCall& call) {
+    return call.method == core::Method::kCreate &&
+           std::ranges::none_of(*view.cluster.volumes, [&](const Volume& volume) {
+             return IsUncreated(volume) && volume.NameInStorage() == call.name;
+           });
+  });
+
+  // A volume that another leader deleted.
+  std::erase_if(report.volumes, [&](const core::VolumeReport& one) {
+    return one.volume.steps.empty() && view.RecordsOf(one.volume.id).empty();
+  });
+  std::unordered_map<std::string, size_t> rows;
+  for (size_t i = 0; i < report.volumes.size(); ++i) rows[report.volumes[i].volume.id] = i;
+  for (const Volume* volume : view.volumes()) {
+    const auto [row, added] = rows.try_emplace(volume->csi_id, report.volumes.size());
+    if (added)
+      report.volumes.push_back(
+          {.volume = {.id = volume->csi_id, .changed = stamps.Convert(volume->updated)}});
+    core::VolumeReport& one = report.volumes[row->second];
+    one.engine_name = volume->name;
+    one.engine_id = volume->id;
+    one.size = view.SizeOf(*volume);
+    AddUsers(ledger, view, *volume, one);
+    AddSteps(ledger, view, *volume, one);
+    AddWritableMounts(view, *volume, report);
+  }
+  DescribeVolumeSnapshots(view, ledger.WallClock(), report);
+}
+
+void AddFindings(const Findings& findings, core::Report& report) {
+  if (const auto general = findings.find(""); general != findings.end()) {
+    for (const Finding& finding : general->second) report.notices.push_back(finding.notice);
+  }
+  for (core::VolumeReport& volume : report.volumes) {
+    const auto found = findings.find(volume.volume.id);
+    if (found == findings.end()) continue;
+    for (const Finding& finding : found->second) {
+      volume.outlook.push_back(finding.notice);
+      volume.stuck = volume.stuck || finding.stuck;
+    }
+  }
+}
+
 void Describe(const core::Ledger& ledger, const Watcher& watcher, core::Report& report) {
   report.engine_version = watcher.self().version;
   report.driver = watcher.self().driver;
@@ -285,30 +310,26 @@ void Describe(const core::Ledger& ledger, const Watcher& watcher, core::Report& 
   }
   const ClusterView* view = watcher.view().get();
   if (watcher.trouble().ok()) report.seen = watcher.last_asked();
-  if (view != nullptr) AddCluster(ledger, *view, report);
-  if (!watcher.self().manager && !watcher.self().node_id.empty()) AddWorker(watcher, report);
+  if (view != nullptr) {
+    AddView(ledger, *view, report);
+    DescribeFailovers(*view, ledger, report);
+    RemarkOnOptions(*view, report);
+  }
+  if (!watcher.self().manager && !watcher.self().node_id.empty())
+    AddWorker(ledger, watcher, report);
   if (view != nullptr && watcher.queries().IsSurveying())
     AddAnswers(*view, watcher.queries(), report);
   report.waits = watcher.Waits();
 
   for (const auto& [id, eviction] : watcher.state().evictions)
     report.notices.push_back(eviction.second);
-  const Findings& findings = watcher.findings();
-  if (const auto general = findings.find(""); general != findings.end()) {
-    for (const Finding& finding : general->second) report.notices.push_back(finding.notice);
-  }
+  AddFindings(watcher.findings(), report);
   for (core::VolumeReport& volume : report.volumes) {
     for (core::SickMount& sick : volume.sick_mounts) {
       sick.remedy = RemedyForSickMount(volume.volume.id,
                                        sick.node.empty() ? watcher.self().node_id : sick.node);
       if (sick.cause == "lost")
         sick.remedy = "the shim has it mounted again; if that fails, " + sick.remedy;
-    }
-    if (const auto found = findings.find(volume.volume.id); found != findings.end()) {
-      for (const Finding& finding : found->second) {
-        volume.outlook.push_back(finding.notice);
-        volume.stuck = volume.stuck || finding.stuck;
-      }
     }
     if (view != nullptr && !view->leads() && view->leader() != nullptr && volume.stuck) {
       volume.outlook.push_back(

@@ -1,10 +1,11 @@
 #include "engines/swarm/explain/waits.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
 
-#include "engines/swarm/explain/obstacles.h"
+#include "engines/swarm/explain/named.h"
 
 namespace shim::swarm {
 namespace {
@@ -12,7 +13,12 @@ namespace {
 // An ordinary start takes less, and then no node is asked about it.
 constexpr absl::Duration kAskAfter = absl::Seconds(3);
 
-bool IsRejected(const Task* task) { return task != nullptr && task->state == "rejected"; }
+// Docker may ask for a named volume only when it starts the container.
+bool IsRejected(const Task* task) {
+  return task != nullptr &&
+         (task->state == "rejected" ||
+          (task->state == "failed" && absl::StrContains(task->message, "VolumeDriver.")));
+}
 
 // It has its volumes, and waits for its restart delay, its predecessor or its health check.
 bool IsPrepared(const Task& task) { return task.state == "ready" || task.state == "starting"; }
@@ -48,7 +54,8 @@ const core::FailingCall* FindCall(const std::vector<core::FailingCall>& calls,
   for (const core::Method method : obstacle.methods) {
     for (const core::FailingCall& call : calls) {
       if (call.method != method || call.volume_id != obstacle.record->csi_id) continue;
-      if (method == core::Method::kCreate && call.name != obstacle.record->name) continue;
+      if (method == core::Method::kCreate && call.name != obstacle.record->NameInStorage())
+        continue;
       if (obstacle.target == nullptr || call.node_id == obstacle.target->csi_id) return &call;
     }
   }
@@ -107,13 +114,20 @@ std::optional<core::Wait> WaitOf(const ClusterView& view, const core::Ledger& le
     if (auto found = FindObstacle(view, ledger, task, mount, candidates))
       obstacles.push_back(*found);
   }
+  // It is prepared without its named volumes.
+  if (IsPrepared(task)) obstacles.clear();
+  for (const NamedMount& mount : task.named) {
+    wait.volumes.push_back(mount.name);
+    if (auto found = FindObstacle(view, ledger, task, mount)) obstacles.push_back(*found);
+  }
   if (wait.volumes.empty()) return std::nullopt;
   wait.task = view.NameOf(task);
   wait.service = view.ServiceOf(task);
   if (const Node* node = view.FindNode(task.node_id)) wait.node = node->name;
   wait.volume = wait.volumes.front();
-  wait.remedy = "docker service ps --no-trunc " + wait.service;
-  if (IsPrepared(task)) {
+  wait.remedy = task.container.empty() ? "docker service ps --no-trunc " + wait.service
+                                       : "start the container again, and read Docker's error";
+  if (IsPrepared(task) && obstacles.empty()) {
     wait.cause = "start";
     wait.stuck = now - wait.since >= core::kLongWait;
     wait.text = "it has its volumes, and Swarm has yet to start it or to find it healthy";
@@ -142,7 +156,8 @@ std::map<WaitingTasks::Slot, WaitingTasks::SlotTasks> WaitingTasks::WaitingSlots
   };
   std::map<Slot, SlotTasks> slots;
   for (const Task& task : *view.cluster.tasks) {
-    if (Waits(task) && !task.holder) keep_later(slots[slot_of(task)].newest, task);
+    if (Waits(task) && !task.holder && !task.named_holder)
+      keep_later(slots[slot_of(task)].newest, task);
   }
   for (const Task& task : *view.cluster.tasks) {
     const auto slot = slots.find(slot_of(task));

@@ -47,7 +47,7 @@ async::Task<absl::Status> OldMounts::KillUsers(std::string record, std::string c
   const auto containers = co_await guard_.api->Containers("");
   if (!containers.ok()) co_return containers.status();
   for (const Container& container : *containers) {
-    if (!container.started || !container.Uses(record)) continue;
+    if (!container.started || !Uses(core_.ledger, container, record)) continue;
     const absl::Status killed = co_await guard_.api->Kill(container.id);
     core_.tracer.Repaired(
         csi_id, {"failover", "killing the container " + container.name + ", which has lost it"},

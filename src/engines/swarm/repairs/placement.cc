@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engines/swarm/named/holders.h"
 #include "lib/base/text.h"
 
 namespace shim::swarm {
@@ -14,12 +15,24 @@ constexpr absl::Duration kLongestPause = absl::Minutes(10);
 
 bool IsLive(const Task& task) { return task.wanted && task.progress != Progress::kEnded; }
 
+std::vector<const Volume*> NamedVolumesOf(const ClusterView& view, const Task& task) {
+  std::vector<const Volume*> volumes;
+  for (const NamedMount& mount : task.named) {
+    const Volume* volume = view.VolumeNamed(mount.name);
+    if (volume != nullptr && volume->ours) volumes.push_back(volume);
+  }
+  return volumes;
+}
+
 const Volume* VolumeOutOfReach(const ClusterView& view, const Task& task,
                                const std::string& node_id) {
   for (const Mount& mount : task.mounts) {
     const Volume* volume = view.FindVolume(mount.volume_id);
     if (volume != nullptr && volume->ours && view.ReachOf(*volume, node_id) == Reach::kNo)
       return volume;
+  }
+  for (const Volume* volume : NamedVolumesOf(view, task)) {
+    if (ReachOf(view, *volume, task, node_id) == Reach::kNo) return volume;
   }
   return nullptr;
 }
@@ -45,6 +58,10 @@ const Volume* VolumeInTheWay(const ClusterView& view, const Task& task) {
 
 bool Fits(const ClusterView& view, const Task& task, const Node& node) {
   if (view.IsSilent(node.id) && VolumeAwaitingShim(view, task) != nullptr) return false;
+  const auto reaches = [&](const Volume* volume) {
+    return ReachOf(view, *volume, task, node.id) == Reach::kYes;
+  };
+  if (!std::ranges::all_of(NamedVolumesOf(view, task), reaches)) return false;
   return std::ranges::all_of(task.mounts, [&](const Mount& mount) {
     const Volume* volume = view.FindVolume(mount.volume_id);
     return volume == nullptr || !volume->ours || view.ReachOf(*volume, node.id) == Reach::kYes;
@@ -139,8 +156,13 @@ void RemoveUnneededSpecs(ReconcilePass& pass) {
 }  // namespace
 
 bool IsMisplaced(const ClusterView& view, const Task& task) {
-  return task.wanted && !task.holder && task.progress == Progress::kAssigned &&
-         VolumeInTheWay(view, task) != nullptr;
+  // It would fail on the right node too, and each of its successors would have to be moved.
+  const auto is_busy = [&](const Volume* volume) {
+    return RivalOf(view, *volume, task).has_value();
+  };
+  return task.wanted && !task.holder && !task.named_holder &&
+         task.progress == Progress::kAssigned && VolumeInTheWay(view, task) != nullptr &&
+         std::ranges::none_of(NamedVolumesOf(view, task), is_busy);
 }
 
 std::optional<core::Notice> ReasonNotToMove(const ClusterView& view, const Task& task) {
@@ -150,6 +172,8 @@ std::optional<core::Notice> ReasonNotToMove(const ClusterView& view, const Task&
                         "keep the service off that node: docker service update --constraint-add " +
                             base::Quoted("node.id!=" + task.node_id) + " " + view.ServiceOf(task)};
   };
+  if (!task.container.empty())
+    return core::Notice{"topology", "a container cannot move", "start it on a manager there"};
   if (service == nullptr || service->global) return because("a global task cannot move");
   const auto can_take_it = [&](const Node& node) {
     return node.up && node.active && Fits(view, task, node);
@@ -185,9 +209,14 @@ void ReconcilePlacement(ReconcilePass& pass) {
   RemoveUnneededSpecs(pass);
   std::erase_if(pass.state.moves, [&](const auto& entry) {
     // A move has helped once its task runs. A list that leaves that task out only ends a pause.
-    return std::ranges::none_of(*view.cluster.tasks, [&](const Task& task) {
-      return task.service_id == entry.first && task.wanted && task.progress < Progress::kRunning;
-    });
+    bool waits = false;
+    bool fails = false;  // A task that lacks its named volume does, and has no successor at first.
+    for (const Task& task : *view.cluster.tasks) {
+      if (task.service_id != entry.first) continue;
+      waits = waits || (task.wanted && task.progress < Progress::kRunning);
+      fails = fails || (!task.named.empty() && task.progress == Progress::kEnded);
+    }
+    return !waits && (!fails || pass.Lasted("moved " + entry.first, kSteeringTime));
   });
 }
 

@@ -62,7 +62,11 @@ void ReconcileEvictions(ReconcilePass& pass) {
       }
       pass.Keep(volume->csi_id, {"one-writer", what + "; the shim stops the later one"});
       pass.Expect();
-      if (view.leads()) pass.requests[clash.later->node_id].tasks_to_stop.insert(clash.later->id);
+      if (view.leads()) {
+        std::set<std::string>& to_stop = pass.requests[clash.later->node_id].tasks_to_stop;
+        to_stop.insert(clash.later->id);
+        for (const Task* user : view.UsersBehind(*clash.later)) to_stop.insert(user->id);
+      }
       pass.state.evictions[clash.later->id] = {
           view.asked,
           {"one-writer", "the shim has stopped a second user of " + volume->name + ": " + what,
@@ -75,11 +79,13 @@ async::Task<> Evict(const core::Tracer& tracer, Api& api, std::set<std::string> 
   const auto containers = co_await api.Containers("");
   if (!containers.ok()) co_return;  // The leader goes on asking.
   for (const Container& container : *containers) {
-    if (!container.started || !task_ids.contains(container.task_id)) continue;
+    if (!container.started ||
+        !(task_ids.contains(container.task_id) || task_ids.contains(container.id)))
+      continue;
     const absl::Status killed = co_await api.Kill(container.id);
     tracer.Repaired("",
                     {"one-writer", "killing the container " + container.name +
-                                       ", which Swarm started beside another user of its volume"},
+                                       ", which may not have its volume beside another user"},
                     killed);
   }
 }

@@ -64,10 +64,14 @@ void Issue(ReconcilePass& pass, const OwnCalls& calls, const Volume& volume,
 }
 
 bool IsAwaited(const ClusterView& view, const Volume& volume, const Publication& mark) {
+  const auto waits_there = [&](const auto& use) {
+    return use.task->node_id == mark.node_id && use.task->progress == Progress::kAssigned;
+  };
+  // A holder runs on when its node has lost the mount, and with it the context of a skipped attach.
+  const bool for_named = !mark.has_context && view.UserOn(volume.id, mark.node_id) != nullptr &&
+                         std::ranges::any_of(view.NamedUsesOf(volume.name), waits_there);
   return mark.phase == Phase::kInUse && !mark.declined && view.IsUp(mark.node_id) &&
-         std::ranges::any_of(view.UsesOf(volume.id), [&](const Use& use) {
-           return use.task->node_id == mark.node_id && use.task->progress == Progress::kAssigned;
-         });
+         (for_named || std::ranges::any_of(view.UsesOf(volume.id), waits_there));
 }
 
 }  // namespace

@@ -28,6 +28,23 @@ bool MayHaveIt(const ClusterView& view, const core::Ledger& ledger, const Volume
   return attach != nullptr && !attach->uncertain() && !attach->hearsay;
 }
 
+// A named volume's holder stands for its users. But Swarm stops it at once when it stops them all,
+// as in a drain, and they may write for much longer.
+std::vector<Use> UsesWithoutHolders(const ClusterView& view, const Volume& volume) {
+  std::vector<Use> uses;
+  std::set<const Task*> covered;
+  for (const Use& use : view.UsesOf(volume.id)) {
+    if (!use.task->holder) uses.push_back(use);
+    for (const Task* user : view.UsersBehind(*use.task)) covered.insert(user);
+  }
+  for (const NamedUse& use : view.NamedUsesOf(volume.name)) {
+    if (use.task->progress == Progress::kRunning && !use.task->wanted &&
+        !covered.contains(use.task))
+      uses.push_back({use.task, use.writes, /*reserves=*/true});
+  }
+  return uses;
+}
+
 // Swarm may have forgotten the tasks of a node that lists none.
 Demand WorstDemand(const Occupant& row) { return row.uses.empty() ? kWriter : row.demand; }
 
@@ -52,8 +69,7 @@ Occupancy::Occupancy(const ClusterView& view, const core::Ledger& ledger, const 
                            .mark = &mark,
                            .may_have_it = MayHaveIt(view, ledger, volume, mark)};
   }
-  for (const Use& use : view.UsesOf(volume.id)) {
-    if (use.task->holder) continue;
+  for (const Use& use : UsesWithoutHolders(view, volume)) {
     Occupant& row = rows_[use.task->node_id];
     row.node_id = use.task->node_id;
     row.uses.push_back(use);
@@ -247,8 +263,10 @@ std::vector<Occupancy::Clash> Occupancy::Clashes() const {
     lost_writer = lost_writer || row.lost_writer;
     // A task on a node that is away reads "running" for a day.
     if (!view_.IsUp(id) && !row.may_have_it) continue;
-    std::ranges::copy_if(row.uses, std::back_inserter(running),
-                         [](const Use& use) { return use.task->has_started(); });
+    // A user without its holder is being stopped, and may have ended long before it is reported.
+    std::ranges::copy_if(row.uses, std::back_inserter(running), [](const Use& use) {
+      return use.task->has_started() && !use.task->mounts.empty();
+    });
   }
   std::ranges::sort(running, {}, [&](const Use& use) {
     return std::tuple(view_.IsUp(use.task->node_id), use.task->version, use.task->id);

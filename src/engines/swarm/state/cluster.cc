@@ -4,6 +4,21 @@
 #include <array>
 
 namespace shim::swarm {
+namespace {
+
+constexpr std::array<std::string_view, 4> kSharingWords = {"none", "readonly", "onewriter", "all"};
+
+}  // namespace
+
+std::string SharingWord(Sharing sharing) {
+  return std::string(kSharingWords.at(static_cast<size_t>(sharing)));
+}
+
+std::optional<Sharing> SharingCalled(const std::string& word) {
+  const auto* found = std::ranges::find(kSharingWords, word);
+  if (found == kSharingWords.end()) return std::nullopt;
+  return static_cast<Sharing>(found - kSharingWords.begin());
+}
 
 bool Container::Uses(const std::string& volume_id) const {
   return std::find(volume_ids.begin(), volume_ids.end(), volume_id) != volume_ids.end();

@@ -26,7 +26,35 @@ struct Self {
   std::vector<std::string> managers;  // Their addresses.
 };
 
-// One on this node that has not ended, and that has mounts or is a task's.
+enum class Sharing { kNone, kReadOnly, kOneWriter, kAll };
+// In Docker's words.
+std::string SharingWord(Sharing sharing);
+std::optional<Sharing> SharingCalled(const std::string& word);
+inline const char* ScopeWord(bool single_node) { return single_node ? "single" : "multi"; }
+
+// A mount of a named volume, which Docker asks the shim for and Swarm knows nothing of.
+struct NamedMount {
+  std::string name;
+  bool writes = true;
+  core::Context options;  // These two only in a task.
+  std::string error;      // Why the leader cannot tell which volume it is.
+  std::string driver;     // Only in a container.
+};
+
+// A service whose one idle task asks Swarm for a cluster volume, for the users of the named volume
+// on one node. To all other rules it is a user's service. See named/holders.h.
+struct NamedHolder {
+  std::string volume;  // Its name.
+  std::string node_id;
+  bool writer = false;
+  // The volume's, which a worker has no other way to learn.
+  Sharing sharing = Sharing::kNone;
+  bool single_node = true;
+
+  auto operator<=>(const NamedHolder&) const = default;
+};
+
+// One on this node that has mounts or is a task's.
 struct Container {
   std::string id;
   std::string name;
@@ -36,6 +64,9 @@ struct Container {
   bool query = false;
   Requests requests;  // As in its Query.
   std::string task_id;
+  std::vector<NamedMount> named;  // Of any driver.
+  bool holder = false;            // Of either kind.
+  std::optional<NamedHolder> named_holder;
 
   bool Uses(const std::string& volume_id) const;
 };
@@ -69,7 +100,6 @@ struct Publication {
   bool AwaitsGrant() const { return phase == Phase::kInUse && !granted && !declined; }
 };
 
-enum class Sharing { kNone, kReadOnly, kOneWriter, kAll };
 enum class Availability { kActive, kPause, kDrain };
 
 // The ID of a Swarm secret for each key that the plugin gets.
@@ -94,7 +124,12 @@ struct Volume {
   bool block = false;
   SecretIds secrets;
   core::Context options;
+  int64_t asked_size = 0;
+  bool named = false;    // It was made for a named volume.
+  bool on_host = false;  // It is in no swarm. See named/host_volumes.h.
 
+  // Two hosts that choose one name must not get one disk.
+  std::string NameInStorage() const { return on_host ? name + "-" + id.substr(0, 8) : name; }
   const Publication* On(const std::string& node_id) const;
   core::Access access() const;
 };
@@ -107,7 +142,7 @@ struct Mount {
 
 enum class Progress { kWaiting, kAssigned, kRunning, kEnded };
 
-// Only tasks with cluster volumes are listed.
+// Only tasks with cluster volumes, or with named volumes of this plugin, are listed.
 struct Task {
   std::string id;
   std::string service_id;
@@ -122,6 +157,9 @@ struct Task {
   absl::Time created;
   std::string message;  // What Swarm says of it.
   int64_t version = 0;  // The Raft index of its last change, which no clock can put out of order.
+  std::vector<NamedMount> named;
+  bool named_holder = false;
+  std::string container;  // Set if it is no task of Swarm's, but stands for that container.
 
   // It reads "starting" until its health check has passed, and may write all that time.
   bool has_started() const { return progress == Progress::kRunning || state == "starting"; }
@@ -166,6 +204,8 @@ struct Service {
   std::set<std::string> previous_specs;  // The names of those that it needs.
   bool never_writes = false;             // The operator's word about its read-only mounts.
   size_t template_hash = 0;              // Changes with each update that replaces its tasks.
+  std::optional<NamedHolder> named_holder;
+  core::Context labels;  // Only if a template in a mount needs them.
 };
 
 // A service's spec from before its last update, which a move would push out of Swarm's memory. It
@@ -241,6 +281,22 @@ struct Handover {
   std::string csi_node;
 };
 
+// A manager's word that containers of its own, which are no tasks, want a named volume. It is kept
+// in a Swarm config.
+struct ContainerClaim {
+  std::string config_id;  // Empty until it is stored.
+  int64_t version = 0;
+  std::string volume;
+  std::string node_id;
+  // Of the writer, or else of any. Docker asks for a volume before it lists a new container.
+  std::string container_id;
+  std::string container;
+  bool writes = false;
+  bool running = false;
+
+  bool operator==(const ContainerClaim&) const = default;
+};
+
 // The lists are shared, because one that has not changed is not read again.
 struct Cluster {
   template <typename T>
@@ -256,6 +312,7 @@ struct Cluster {
   List<PreviousSpec> previous_specs = std::make_shared<std::vector<PreviousSpec>>();
   List<Handover> handovers = std::make_shared<std::vector<Handover>>();
   List<core::Failover> failovers = std::make_shared<std::vector<core::Failover>>();
+  List<ContainerClaim> claims = std::make_shared<std::vector<ContainerClaim>>();
 };
 
 // Swarm's ID of the volume that is staged, published or mounted from `path`.
@@ -265,6 +322,9 @@ inline std::string VolumeAt(const std::string& path) { return path.substr(path.r
 inline bool Selects(const std::string& source, const Volume& volume) {
   return source == volume.name || source == "group:" + volume.group;
 }
+
+// The node ID of a host without a swarm.
+inline constexpr char kHostId[] = "host";
 
 // On a user's service. See Service::never_writes.
 inline constexpr char kNeverWritesLabel[] = "csi-shim.never-writes";

@@ -38,6 +38,14 @@ struct Growth {
   bool operator==(const Growth&) const = default;
 };
 
+// Why a node is not given a named volume.
+struct Refusal {
+  std::string text;
+  bool at_once = false;  // Its task is on the wrong node, and should fail rather than wait.
+
+  bool operator==(const Refusal&) const = default;
+};
+
 // What the leader asks of a node.
 struct Requests {
   std::map<std::string, Grant> grants;             // By Swarm's ID of the volume.
@@ -45,6 +53,8 @@ struct Requests {
   std::set<std::string> unreported;                // CSI IDs. See repairs/reconnect.h.
   std::map<std::string, Growth> sizes;             // By CSI ID.
   std::map<std::string, std::string> old_records;  // With their CSI IDs. See failover/old_mounts.h.
+  std::set<std::string> writers;                   // Tasks. See named/holders.h.
+  std::map<std::string, Refusal> refusals;         // By the volume's name.
 
   bool operator==(const Requests&) const = default;
 };

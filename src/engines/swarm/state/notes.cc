@@ -24,6 +24,14 @@ NodeNote NodeNote::Decode(const std::string& text) {
   return {text.substr(0, end), text.substr(end + 1)};
 }
 
+bool Uses(const core::Ledger& ledger, const Container& container, const std::string& record) {
+  const auto is_from_it = [&](const NamedMount& mount) {
+    return !record.empty() && kNames.Get(ledger, mount.name) == record;
+  };
+  return container.Uses(record) ||
+         (container.started && std::ranges::any_of(container.named, is_from_it));
+}
+
 void ReconcileNotes(ReconcilePass& pass) {
   core::Ledger& ledger = pass.ledger;
   const ClusterView& view = pass.view;

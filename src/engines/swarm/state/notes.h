@@ -48,6 +48,15 @@ inline constexpr core::Notes<core::Flag> kWriters("swarm/writer/1/");
 // Under the empty key: the plugin may have run without the shim when Swarm read its capabilities.
 inline constexpr core::Notes<core::Flag> kOldCapabilities("swarm/old-capabilities/");
 
+// By name: the named volumes that Docker knows on this node. Each has the ID of the record that it
+// was last mounted from, or none.
+inline constexpr core::Notes<std::string> kNames("swarm/named/1/");
+// By name: the volumes that this node made without a swarm. See named/host_volumes.h.
+inline constexpr core::Notes<core::Flag> kHostNames("swarm/host-name/1/");
+
+// Whether the container has that record, also if it runs with it as a named volume.
+bool Uses(const core::Ledger& ledger, const Container& container, const std::string& record);
+
 // Notes the nodes, and erases the notes about nodes and attachments that are out of date.
 void ReconcileNotes(ReconcilePass& pass);
 // Notes the disks that must not be deleted, for when Docker's API fails.

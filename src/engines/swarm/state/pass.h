@@ -58,6 +58,8 @@ struct ReconcilerState {
   std::set<std::string> snapshots_unsent;
   // Those that this leader has begun, and for which no earlier one can call.
   std::set<std::string> snapshots_begun;
+  NamedFacts named;
+  std::set<std::string> writers;  // The tasks that this manager has seen allowed to write.
   absl::Time leading_since = absl::InfiniteFuture();
   // By the name of a sentinel. See own_calls.h.
   std::map<std::string, async::Future<std::shared_ptr<const core::Wire>>> creates_with_secrets;

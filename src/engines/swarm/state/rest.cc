@@ -43,7 +43,12 @@ bool IsAtRest(const ClusterView& view) {
     return disk.disk_due ||
            (disk.file_system_due && !records.empty() && !records.front()->publications.empty());
   };
-  return std::ranges::all_of(*cluster.volumes, is_settled) && cluster.saved->empty() &&
+  // Neither an event nor a call tells that such a task was replaced on another node.
+  const auto has_named = [](const Task& task) {
+    return task.progress != Progress::kEnded && (!task.named.empty() || task.named_holder);
+  };
+  return std::ranges::none_of(*cluster.tasks, has_named) &&
+         std::ranges::all_of(*cluster.volumes, is_settled) && cluster.saved->empty() &&
          std::ranges::none_of(*cluster.nodes, is_changing) &&
          std::ranges::none_of(*cluster.services, is_passing) &&
          std::ranges::none_of(*cluster.snapshots, is_due) &&

@@ -12,11 +12,12 @@ typename Map::mapped_type Lookup(const Map& map, const std::string& key) {
 }  // namespace
 
 ClusterView::ClusterView(Self who, Cluster lists, absl::Time time, NodeFacts facts,
-                         core::Policy rules)
+                         core::Policy rules, NamedFacts learnt)
     : self(std::move(who)),
       cluster(std::move(lists)),
       asked(time),
       policy(std::move(rules)),
+      named(std::move(learnt)),
       facts_(std::move(facts)) {
   for (const core::Failover& failover : *cluster.failovers) {
     if (!failover.over()) failovers_.emplace(failover.node_id, &failover);
@@ -27,16 +28,20 @@ ClusterView::ClusterView(Self who, Cluster lists, absl::Time time, NodeFacts fac
     services_[service.id] = &service;
     if (service.holder) holders_.emplace(service.holder->volume_id, &*service.holder);
     if (service.query) queries_[service.query->node_id] = &*service.query;
+    if (service.named_holder) named_holders_[*service.named_holder] = &service;
   }
   for (const Volume& volume : *cluster.volumes) {
-    volumes_[volume.id] = &volume;
+    volumes_[volume.id] = by_name_[volume.name] = &volume;
     if (!volume.ours || volume.csi_id.empty() || IsSentinel(volume.name)) continue;
     ours_.push_back(&volume);
     records_.emplace(volume.csi_id, &volume);
   }
   for (const Task& task : *cluster.tasks) {
     if (task.progress == Progress::kWaiting && task.wanted) waiting_.push_back(&task);
+    if (task.named_holder && task.wanted && task.progress != Progress::kEnded)
+      holder_tasks_[task.service_id] = &task;
     if (task.progress == Progress::kWaiting || task.progress == Progress::kEnded) continue;
+    AddNamedUses(task);
     for (const Mount& mount : task.mounts) {
       if (IsFenced(mount.volume_id, task.node_id)) {
         fenced_users_.insert(mount.volume_id);
@@ -47,6 +52,55 @@ ClusterView::ClusterView(Self who, Cluster lists, absl::Time time, NodeFacts fac
       uses.back().writes = uses.back().writes || mount.writes;
     }
   }
+}
+
+void ClusterView::AddNamedUses(const Task& task) {
+  for (const NamedMount& mount : task.named) {
+    const Volume* volume = VolumeNamed(mount.name);
+    if (!mount.error.empty() || FindNode(task.node_id) == nullptr ||
+        (volume != nullptr && IsFenced(volume->id, task.node_id))) {
+      continue;
+    }
+    std::vector<NamedUse>& uses = named_uses_[mount.name];
+    if (uses.empty() || uses.back().task != &task) uses.push_back({&task, &mount});
+    uses.back().writes = uses.back().writes || mount.writes;
+  }
+}
+
+const std::vector<NamedUse>& ClusterView::NamedUsesOf(const std::string& name) const {
+  static const std::vector<NamedUse> none;
+  const auto found = named_uses_.find(name);
+  return found == named_uses_.end() ? none : found->second;
+}
+
+const Service* ClusterView::FindHolder(const NamedHolder& holder) const {
+  const auto found = named_holders_.find(holder);
+  return found == named_holders_.end() ? nullptr : found->second;
+}
+
+const Task* ClusterView::TaskOf(const NamedHolder& holder) const {
+  const Service* service = FindHolder(holder);
+  return service == nullptr ? nullptr : Lookup(holder_tasks_, service->id);
+}
+
+std::vector<const Task*> ClusterView::UsersBehind(const Task& task) const {
+  const Service* service = FindService(task.service_id);
+  if (service == nullptr || !service->named_holder) return {};
+  const NamedHolder& holder = *service->named_holder;
+  std::vector<const Task*> users;
+  for (const NamedUse& use : NamedUsesOf(holder.volume)) {
+    if (use.task->node_id == holder.node_id &&
+        (holder.sharing != Sharing::kOneWriter || use.writes == holder.writer)) {
+      users.push_back(use.task);
+    }
+  }
+  std::ranges::stable_sort(users, std::greater(), &Task::progress);
+  return users;
+}
+
+const Task& ClusterView::UserBehind(const Task& task) const {
+  const std::vector<const Task*> users = UsersBehind(task);
+  return users.empty() ? task : *users.front();
 }
 
 bool ClusterView::Reserves(const Task& task) const {
@@ -92,6 +146,14 @@ bool ClusterView::leads() const {
 
 const Volume* ClusterView::FindVolume(const std::string& id) const { return Lookup(volumes_, id); }
 
+const Volume* ClusterView::VolumeNamed(const std::string& name) const {
+  return Lookup(by_name_, name);
+}
+
+bool ClusterView::IsSaved(const std::string& name) const {
+  return std::ranges::count(*cluster.saved, name, &Saved::name) > 0;
+}
+
 std::vector<const Volume*> ClusterView::RecordsOf(const std::string& csi_id) const {
   std::vector<const Volume*> records;
   for (auto [at, end] = records_.equal_range(csi_id); at != end; ++at) {
@@ -132,11 +194,16 @@ bool ClusterView::AwaitsAttach(const std::string& csi_id, const std::string& csi
   return mark != nullptr && mark->phase == Phase::kAttaching;
 }
 
+const core::Segments* ClusterView::TopologyOf(const std::string& node_id) const {
+  const auto found = facts_.topologies.find(node_id);
+  return found == facts_.topologies.end() ? nullptr : &found->second;
+}
+
 Reach ClusterView::ReachOf(const Volume& volume, const std::string& node_id) const {
   if (volume.topology.empty() || policy.ignore_topology) return Reach::kYes;
-  const auto node = facts_.topologies.find(node_id);
-  if (node == facts_.topologies.end()) return Reach::kUnknown;
-  return core::Allows(volume.topology, node->second) ? Reach::kYes : Reach::kNo;
+  const core::Segments* there = TopologyOf(node_id);
+  if (there == nullptr) return Reach::kUnknown;
+  return core::Allows(volume.topology, *there) ? Reach::kYes : Reach::kNo;
 }
 
 std::set<Holder> ClusterView::HoldersOf(const std::string& volume_id) const {
@@ -212,14 +279,17 @@ int ClusterView::managers() const {
 }
 
 std::string ClusterView::ServiceOf(const Task& task) const {
-  const Service* service = Lookup(services_, task.service_id);
+  const Service* service = Lookup(services_, UserBehind(task).service_id);
   return service == nullptr ? "" : service->name;
 }
 
 std::string ClusterView::NameOf(const Task& task) const {
-  const Service* service = Lookup(services_, task.service_id);
-  if (service == nullptr) return task.id + " (of a removed service)";
-  return service->name + "." + (service->global ? task.node_id : std::to_string(task.slot));
+  const Task& user = UserBehind(task);
+  if (!user.container.empty()) return user.container;
+  if (user.named_holder) return "the shim's holder";
+  const Service* service = Lookup(services_, user.service_id);
+  if (service == nullptr) return user.id + " (of a removed service)";
+  return service->name + "." + (service->global ? user.node_id : std::to_string(user.slot));
 }
 
 }  // namespace shim::swarm

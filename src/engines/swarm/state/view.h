@@ -5,6 +5,7 @@
 #include "core/model/policy.h"
 #include "core/model/presence.h"
 #include "engines/swarm/state/cluster.h"
+#include "lib/async/task.h"
 
 namespace shim::swarm {
 
@@ -14,6 +15,27 @@ struct Use {
   bool writes = false;
   // The scheduler counts it. It does not count tasks whose node was fixed beforehand.
   bool reserves = false;
+};
+
+// One task's use of one named volume.
+struct NamedUse {
+  const Task* task = nullptr;
+  const NamedMount* mount = nullptr;
+  bool writes = false;  // By any of its mounts.
+};
+
+// A replica that Docker may give up on before its volume has reached the node.
+struct LateReplica {
+  std::string service_id;
+  int64_t slot = 0;
+
+  bool Is(const Task& task) const { return task.service_id == service_id && task.slot == slot; }
+};
+
+// What the rules for named volumes have learnt in earlier passes.
+struct NamedFacts {
+  std::map<NamedHolder, LateReplica> late;         // By the holder that brings the volume.
+  std::map<std::string, std::string> uncreatable;  // By name: why it gets no record.
 };
 
 // What this manager has learnt of the nodes, beyond Swarm's lists. All go by Swarm's IDs.
@@ -31,7 +53,8 @@ enum class Reach { kYes, kNo, kUnknown };
 // One reading of the cluster, indexed. It never changes, so a task may keep it across a wait.
 class ClusterView {
  public:
-  ClusterView(Self who, Cluster lists, absl::Time time, NodeFacts facts, core::Policy rules);
+  ClusterView(Self who, Cluster lists, absl::Time time, NodeFacts facts, core::Policy rules,
+              NamedFacts learnt = {});
 
   const Node* FindNode(const std::string& id) const;
   const Node* NodeWithCsiId(const std::string& csi_id) const;
@@ -40,6 +63,8 @@ class ClusterView {
   // For as long as this manager has seen it so under one leader. Unset if it is not down.
   std::optional<absl::Duration> DownFor(const Node& node) const;
   bool plugin_attaches() const { return facts_.plugin_attaches; }
+  // Null until its shim has said.
+  const core::Segments* TopologyOf(const std::string& node_id) const;
   bool IsSilent(const std::string& node_id) const { return facts_.silent.contains(node_id); }
   const Node* leader() const;
   bool leads() const;
@@ -48,6 +73,10 @@ class ClusterView {
   int64_t term() const { return leads() ? leader()->version : 0; }
 
   const Volume* FindVolume(const std::string& id) const;
+  // Of any plugin, and created or not.
+  const Volume* VolumeNamed(const std::string& name) const;
+  // Whether the record of that name is saved, and so may be missing for a moment.
+  bool IsSaved(const std::string& name) const;
   // This plugin's volumes that have been created, without sentinels.
   const std::vector<const Volume*>& volumes() const { return ours_; }
   // Usually one, but nothing stops two records from naming the same storage.
@@ -86,6 +115,17 @@ class ClusterView {
   const Task* UserOn(const std::string& volume_id, const std::string& node_id) const;
   // Of tasks that ask for the volume and are not assigned yet.
   std::vector<Use> WaitingFor(const Volume& volume) const;
+
+  // Of tasks that are assigned and have not ended, unless their node is gone or fenced.
+  const std::map<std::string, std::vector<NamedUse>>& named_uses() const { return named_uses_; }
+  const std::vector<NamedUse>& NamedUsesOf(const std::string& name) const;
+  const Service* FindHolder(const NamedHolder& holder) const;
+  // The one that Swarm wants to run, if there is one.
+  const Task* TaskOf(const NamedHolder& holder) const;
+  // Those that a named holder's task stands for. One that runs comes first.
+  std::vector<const Task*> UsersBehind(const Task& task) const;
+
+  // A named holder goes by the name and the service of its user.
   std::string NameOf(const Task& task) const;
   // Its host's name, or its ID if it has been removed.
   std::string NodeName(const std::string& id) const {
@@ -99,15 +139,19 @@ class ClusterView {
   const Cluster cluster;
   const absl::Time asked;
   const core::Policy policy;
+  const NamedFacts named;
 
  private:
   bool Reserves(const Task& task) const;
+  void AddNamedUses(const Task& task);
+  const Task& UserBehind(const Task& task) const;
 
   template <typename T>
   using ById = std::unordered_map<std::string_view, T>;
   const NodeFacts facts_;
   ById<const Node*> nodes_;
   ById<const Volume*> volumes_;
+  ById<const Volume*> by_name_;
   ById<const Service*> services_;
   ById<const Disk*> disks_;
   ById<std::vector<Use>> uses_;
@@ -118,6 +162,20 @@ class ClusterView {
   std::set<std::string_view> fenced_users_;
   std::vector<const Volume*> ours_;
   std::vector<const Task*> waiting_;
+  std::map<std::string, std::vector<NamedUse>> named_uses_;
+  std::map<NamedHolder, const Service*> named_holders_;
+  ById<const Task*> holder_tasks_;  // By service.
+};
+
+// Where the rules for disks get their views: from the swarm, or from a host without one.
+class ViewSource {
+ public:
+  virtual ~ViewSource() = default;
+  // Null unless the last poll has given one.
+  virtual const std::shared_ptr<const ClusterView>& view() const = 0;
+  // Waits for a poll that starts after now, and gives view(), or null if that takes too long.
+  virtual async::Task<std::shared_ptr<const ClusterView>> Fresh() = 0;
+  virtual void Hurry() = 0;
 };
 
 }  // namespace shim::swarm

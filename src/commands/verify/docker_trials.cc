@@ -1,0 +1,83 @@
+#include "commands/verify/docker_trials.h"
+
+#include "commands/disks/resize.h"
+#include "commands/disks/snapshots.h"
+#include "commands/verify/local_shim.h"
+#include "lib/base/status.h"
+
+namespace shim::verify {
+namespace {
+
+class CommandTrials final : public Trials {
+ public:
+  CommandTrials(VolumeOptions options, MakeVolume make, disks::Driver driver, swarm::Volume record)
+      : options_(std::move(options)),
+        make_(std::move(make)),
+        driver_(std::move(driver)),
+        record_(std::move(record)) {}
+
+  const api::Offers& offers() const override { return driver_.offers(); }
+
+  absl::StatusOr<bool> HasUsage() override {
+    const api::Report report = ShimReport(driver_.name(), inspect::Scope::kEveryNode);
+    const auto volume = std::ranges::find(report.volumes(), record_.name, &api::Volume::name);
+    if (volume == report.volumes().end() || !volume->has_measured()) return false;
+    if (volume->has_total_bytes()) return true;
+    return absl::UnknownError(volume->usage_unknown());
+  }
+
+  absl::Status Resize(const disks::Patience& patience) override {
+    ASSIGN_OR_RETURN(const swarm::Volume now, driver_.Record(record_.id));
+    return disks::Resize(driver_, now, record_.capacity + kGrowth, patience).status();
+  }
+
+  absl::Status CreateSnapshot(const disks::Patience& patience) override {
+    return disks::CreateSnapshot(driver_, record_, record_.name, patience).status();
+  }
+  absl::Status RemoveSnapshot(const disks::Patience& patience) override {
+    return disks::RemoveSnapshot(driver_, record_.name, patience);
+  }
+  std::string SnapshotRemovalCommand() const override {
+    return "csi-shim snapshot rm " + record_.name;
+  }
+
+  std::unique_ptr<ScratchVolume> Restored() const override { return Copy("snapshot"); }
+  std::unique_ptr<ScratchVolume> Cloned() const override { return Copy("volume"); }
+
+ private:
+  // The snapshot has the volume's name.
+  std::unique_ptr<ScratchVolume> Copy(const std::string& kind) const {
+    VolumeOptions like = CopyOf(options_, kind);
+    like.parameters["csi-shim.from-" + kind] = record_.name;
+    return make_(like);
+  }
+
+  const VolumeOptions options_;
+  const MakeVolume make_;
+  const disks::Driver driver_;
+  const swarm::Volume record_;
+};
+
+}  // namespace
+
+std::vector<std::string> ArgumentsFor(const Task& task) {
+  if (task.holds) return {"hold"};
+  std::vector<std::string> arguments = {"verify-task", kMountPoint};
+  if (!task.expected.empty()) arguments.push_back("--expect=" + task.expected);
+  if (!task.text.empty()) arguments.push_back("--write=" + task.text);
+  return arguments;
+}
+
+absl::StatusOr<std::unique_ptr<Trials>> DockerTrials(const VolumeOptions& options,
+                                                     const std::string& engine_id,
+                                                     MakeVolume make) {
+  const api::Report report = ShimReport(options.driver);
+  if (report.shims().empty())
+    return absl::NotFoundError(
+        "no shim of this plugin answers here: run this as root on a manager");
+  ASSIGN_OR_RETURN(const disks::Driver driver, disks::Driver::Of(report.shims(0)));
+  ASSIGN_OR_RETURN(const swarm::Volume record, driver.Record(engine_id));
+  return std::make_unique<CommandTrials>(options, std::move(make), driver, record);
+}
+
+}  // namespace shim::verify

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "engines/swarm/api.h"
+#include "lib/http/json.h"
+
+namespace shim::swarm_api {
+
+// What Swarm's store would have, on a host without a swarm: its volumes, and the entries for their
+// disks and snapshots. It is one file in the state folder, which the shim and the commands share.
+class HostStore {
+ public:
+  explicit HostStore(const std::string& state_dir);
+
+  // Without tasks, services or nodes.
+  absl::StatusOr<swarm::Cluster> Read() const;
+  // As swarm::Api has them.
+  absl::Status Store(const swarm::OwnObject& object) const;
+  absl::Status Remove(const std::string& id) const;
+
+ private:
+  absl::StatusOr<http::Json> Load() const;
+  absl::Status Edit(const std::function<absl::Status(http::Json::array_t&)>& edit) const;
+
+  std::string path_;
+};
+
+}  // namespace shim::swarm_api
