@@ -41,7 +41,7 @@ log_of() { paste -sd ' ' "$(data "$@")/log"; }
 # volume NAME JQ-FILTER. By its name, a manager that has the named volume would inspect that one.
 volume() {
   local id
-  id=$(on "$manager" csi-shim status --local --json |
-    jq -er --arg name "$1" '.volumes[] | select(.name == $name).engine_id') || return
+  id=$(on "$manager" csi-shim status --local --json 2>/dev/null |
+    jq -er --arg name "$1" '.volumes[] | select(.name == $name).engine_id') || id=$1
   docker volume inspect "$id" | jq -rc ".[0].ClusterVolume | $2"
 }

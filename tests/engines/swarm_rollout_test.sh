@@ -1,10 +1,8 @@
 #!/usr/bin/env bash
 # `wrap --all-nodes` takes three nodes with a writer from the bare plugin to the shim, to a newer
 # shim and back. OLD_CSI_SHIM names a released binary, to start from its shim instead.
-# shellcheck source=tests/engines/swarm.sh
-source "$(dirname "$0")/swarm.sh"
-# shellcheck source=tests/engines/commands.sh
-source "$engines/commands.sh"
+# shellcheck source=tests/engines/named.sh
+source "$(dirname "$0")/named.sh"
 # shellcheck source=tests/engines/rollout.sh
 source "$engines/rollout.sh"
 
@@ -88,6 +86,8 @@ everywhere has_this_shim
 within 30 "the stuck volume is free" reads created stuck
 start_service agent shared true --mode global
 within 60 "a global service gets its volume" runs_on agent "a b"
+serve named "$(named sample fresh)" "$sign"
+within 60 "and a named volume works" prints . tasks named Running
 
 say "to a newer shim, without naming the registry again"
 make_newer_shim
@@ -97,7 +97,10 @@ roll_out sample --replace
 everywhere has_this_shim
 equals "$ledger_before" ledger || fail "the ledger was not kept"
 runs_on agent "a b" || fail "the global service is not back"
-docker service rm agent >/dev/null
+has_run_again() { [[ $(tasks named Running) ]] && (($(wc -l <"$(data sample fresh)/log") > 1)); }
+within 30 "the named volume has followed its task" has_run_again
+prints "would stop working: fresh" roll_out sample --undo || fail "the shim can be taken from under a named volume"
+docker service rm agent named >/dev/null
 within 30 "its volume is free" reads created shared
 roll_out sample --replace
 not said drain || fail "it drained a node that had this shim"
