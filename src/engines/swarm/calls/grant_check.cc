@@ -69,13 +69,13 @@ async::Task<std::optional<core::Answer>> GrantCheck::Admit(core::Request& reques
 }
 
 // A node that has the volume is never disturbed. A ledger that has missed writes may be wrong
-// there.
+// there, and a failed unpublish leaves an uncertain step even on a node that never had it.
 async::Task<bool> GrantCheck::HasIt(const core::Request& request) const {
   const std::vector<core::Step> steps =
       core_.ledger.Steps(request.volume_id, core::Level::kPublished);
   for (const core::Step& step : steps) {
     if (VolumeAt(step.place) != VolumeAt(core::PlaceOf(request))) continue;
-    if (!core_.ledger.was_behind()) co_return true;
+    if (!core_.ledger.was_behind() && !step.uncertain()) co_return true;
     const std::shared_ptr<const core::MountTable> table = co_await core_.host.Mounts();
     co_return table&& core::IsMounted(*table, step.place);
   }
