@@ -133,6 +133,23 @@ class Steps {
     return mark == nullptr || mark->phase == Phase::kAttaching || mark->phase == Phase::kDetaching;
   }
 
+  // A node that is back may have a new task, which only waits for this failover to end.
+  bool IsStillBound() const {
+    const auto has_it = [&](const Use& use) {
+      return use.task->node_id == failover_.node_id && use.task->has_started();
+    };
+    if (view_.IsUp(failover_.node_id) && HasLetGo())
+      return std::ranges::any_of(view_.UsesOf(record_->id), has_it);
+    return IsBoundTo(view_, *record_, failover_.node_id);
+  }
+
+  bool IsSuperseded() const {
+    return std::ranges::any_of(*view_.cluster.failovers, [&](const Failover& other) {
+      return other.record == failover_.record && other.node_id == failover_.node_id &&
+             other.outage > failover_.outage && other.fenced();
+    });
+  }
+
   // A manager that did not send the detach has to learn of it too.
   void NoteFenced() const {
     core::Ledger& ledger = pass_.ledger;
@@ -169,8 +186,10 @@ class Steps {
       Discard("Swarm has heard from that node since");
     } else if (IsNodeRemoved()) {
       Discard("that node is removed");
+    } else if (IsSuperseded()) {
+      Discard("the one for a later outage has the proof");
     } else if (record_ == nullptr ? (untouched ? IsRecordRemoved() : HasDroppedMount(queries))
-                                  : HasLetGo() && !IsBoundTo(view_, *record_, failover_.node_id) &&
+                                  : HasLetGo() && !IsStillBound() &&
                                         Lasted("back", kSettled)) {
       Discard("that node has let go by itself");
     }
@@ -178,7 +197,7 @@ class Steps {
 
   void AwaitMove() const {
     const bool removed = IsNodeRemoved();
-    if (record_ == nullptr || removed || !IsBoundTo(view_, *record_, failover_.node_id)) {
+    if (record_ == nullptr || removed || !IsStillBound()) {
       const bool by_outage = !removed && failover_.proof != core::Proof::kDetach;
       pass_.Repair(
           "move " + failover_.name, core::Mode::kOn, failover_.volume_id,
