@@ -4,6 +4,7 @@
 //   > volume NAME [untagged] [multi] [sharing=all|onewriter|none] [zone=ZONE [old]]
 //   > zone c is=ZONE   > lose-mounts c      > reconnect c     > survey b   > lose-reports c
 //   > service NAME volume=NAME [global] [readonly] [node=c]
+//   > service NAME named=NAME [readonly] [node=c [plain]]
 //   > remove NAME    > move NAME node=b    > records
 //   > elect b        > kill c              > cut-off c       > node-rm c      > join d
 //   > api fails|silent|works                 > slow-starts mount=1s run=2s    > unlist [NAME]
@@ -78,9 +79,7 @@ class SwarmFixture final : public Fixture {
       snapshot.removed = true;
       ++snapshot.version;
     } else if (command.verb == "service") {
-      ids_[name] = swarm_.CreateService({{.name = name, .global = command.Has("global")},
-                                         {command.Value("volume"), "", !command.Has("readonly")},
-                                         node});
+      ids_[name] = swarm_.CreateService(ServiceOf(command, node));
     } else if (command.verb == "remove") {
       swarm_.RemoveService(ids_.at(name));
     } else if (command.verb == "move") {
@@ -127,6 +126,16 @@ class SwarmFixture final : public Fixture {
   static core::Context OptionsOf(const Command& command) {
     const std::string folder = command.Value("subDir");
     return folder.empty() ? core::Context() : core::Context{{"subDir", folder}};
+  }
+
+  static Swarm::Service ServiceOf(const Command& command, const std::string& node) {
+    const bool writes = !command.Has("readonly");
+    Swarm::Service service = {{.name = command.Word(0), .global = command.Has("global")},
+                              {command.Value("volume"), "", writes},
+                              node};
+    if (!command.Value("named").empty()) service.named = {command.Value("named"), writes};
+    service.plain = command.Has("plain");
+    return service;
   }
 
   async::Task<> Call(core::Request request) {
@@ -225,7 +234,7 @@ class SwarmFixture final : public Fixture {
     }
     for (const auto& [id, service] : swarm_.services) {
       std::string line = "service " + service.spec.name + " runs on:";
-      for (const auto& [task_id, task] : swarm_.tasks) {
+      for (const auto& [task_id, task] : service.named ? swarm_.named_tasks : swarm_.tasks) {
         if (task.service_id == id && task.progress == swarm::Progress::kRunning) {
           line += " " + task.node_id;
         }

@@ -313,6 +313,8 @@ class Operator {
 
   // On "shared" every task must run. On the others, sharing modes allow fewer, but one must.
   void ExpectTasksRun() {
+    for (const core::Wait& wait : swarm_.leader->machine->shim()->Describe().waits)
+      sim_.Tell("status: " + wait.task + " waits for " + wait.volume + ": " + wait.text);
     for (const auto& [id, service] : swarm_.services) {
       // Each successor of a task that fails may have to be moved again.
       const bool is_moving = service.named && sim_.Now() - service.steered < absl::Seconds(20);
@@ -382,7 +384,8 @@ class Operator {
                    (volume.single_node && service.plain && other.node_id != service.only_on);
       };
       for (const auto& [id, other] : swarm_.tasks) {
-        if (other.mounts.front().source == name) consider(other, other.mounts.front().writes);
+        // Docker ignores "readonly" on a cluster mount.
+        if (other.mounts.front().source == name) consider(other, /*writes=*/true);
       }
       for (const auto& [id, other] : swarm_.named_tasks) {
         if (other.named.front().name == name) consider(other, other.named.front().writes);

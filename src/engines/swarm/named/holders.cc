@@ -31,6 +31,9 @@ bool Writes(const Task& task, const std::string& name) {
 // Of either kind, that run and are to go on.
 std::vector<Use> OtherUsers(const ClusterView& view, const Volume& volume, const Task& task) {
   std::vector<Use> users = view.UsesOf(volume.id);
+  // The task's node sees only that Docker lets such a user write, whatever its mount says.
+  for (Use& use : users)
+    use.writes |= use.task->node_id == task.node_id && volume.sharing != Sharing::kReadOnly;
   for (const NamedUse& use : view.NamedUsesOf(volume.name)) users.push_back({use.task, use.writes});
   std::erase_if(users, [&](const Use& use) {
     const Task& other = *use.task;

@@ -18,8 +18,8 @@ inline bool NeedsWritersName(Sharing sharing, bool single_node) {
   return sharing == Sharing::kOneWriter && !single_node;
 }
 
-// A user that runs and is to go on, and that leaves no room for the task on any node. The clash has
-// that user as the earlier one.
+// A user that runs and is to go on, and that leaves no room for the task. The clash has that user
+// as the earlier one.
 std::optional<Occupancy::Clash> RivalOf(const ClusterView& view, const Volume& volume,
                                         const Task& task);
 
