@@ -99,7 +99,7 @@ equals "$ledger_before" ledger || fail "the ledger was not kept"
 runs_on agent "a b" || fail "the global service is not back"
 has_run_again() { [[ $(tasks named Running) ]] && (($(wc -l <"$(data sample fresh)/log") > 1)); }
 within 30 "the named volume has followed its task" has_run_again
-prints "would stop working: fresh" roll_out sample --undo || fail "the shim can be taken from under a named volume"
+prints "would stop working: the service named" roll_out sample --undo || fail "the shim can be taken from under a named volume"
 docker service rm agent named >/dev/null
 within 30 "its volume is free" reads created shared
 roll_out sample --replace
