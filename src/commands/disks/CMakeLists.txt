@@ -1,1 +1,1 @@
-shim_part(disks shim_inspect)
+shim_part(disks shim_csi shim_inspect)

@@ -1,1 +1,1 @@
-shim_part(verify shim_csi shim_disks)
+shim_part(verify shim_disks shim_tasks)

@@ -1,5 +1,7 @@
 #include "commands/verify/docker_trials.h"
 
+#include <absl/strings/ascii.h>
+
 #include "commands/disks/resize.h"
 #include "commands/disks/snapshots.h"
 #include "commands/verify/local_shim.h"
@@ -60,12 +62,30 @@ class CommandTrials final : public Trials {
 
 }  // namespace
 
-std::vector<std::string> ArgumentsFor(const Task& task) {
-  if (task.holds) return {"hold"};
-  std::vector<std::string> arguments = {"verify-task", kMountPoint};
-  if (!task.expected.empty()) arguments.push_back("--expect=" + task.expected);
-  if (!task.text.empty()) arguments.push_back("--write=" + task.text);
-  return arguments;
+tasks::Spec SpecFor(const Task& task, const VolumeOptions& volume, const Node& node) {
+  tasks::Spec spec = {volume.name, "verify", node.id, {volume.name}};
+  spec.arguments = {"verify-task", tasks::kMountPoint};
+  if (!task.expected.empty()) spec.arguments.push_back("--expect=" + task.expected);
+  if (!task.text.empty()) spec.arguments.push_back("--write=" + task.text);
+  if (task.holds) spec.arguments = {"hold"};
+  return spec;
+}
+
+absl::StatusOr<std::optional<Finding>> FindingOfTask(const tasks::Tasks& engine,
+                                                     const VolumeOptions& volume, bool holds) {
+  constexpr int kUsageError = 2;
+  ASSIGN_OR_RETURN(tasks::State state, engine.Look(volume.name));
+  if (state.exit_status == kUsageError) {
+    return absl::FailedPreconditionError(
+        "the shim there is of another version: run csi-shim wrap " + base::Quoted(volume.driver) +
+        " --replace --all-nodes");
+  }
+  if (state.exit_status > 0) {
+    const std::string said(
+        absl::StripAsciiWhitespace(engine.Output(volume.name, /*whole=*/false).value_or("")));
+    if (!said.empty()) state.words = "the task is failed: " + said;
+  }
+  return FindingIn(state, holds);
 }
 
 absl::StatusOr<std::unique_ptr<Trials>> DockerTrials(const VolumeOptions& options,

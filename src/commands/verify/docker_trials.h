@@ -5,11 +5,10 @@
 // What the scratch volumes of a swarm and of a host without one have in common.
 namespace shim::verify {
 
-// The task runs as root, since the volume's root folder may be anyone's.
-inline constexpr std::array kTaskCapabilities = {"CAP_DAC_OVERRIDE", "CAP_CHOWN", "CAP_FOWNER"};
-
-// For this program, in the shim's own image.
-std::vector<std::string> ArgumentsFor(const Task& task);
+// It runs this program in the shim's own image, and has the volume's name.
+tasks::Spec SpecFor(const Task& task, const VolumeOptions& volume, const Node& node);
+absl::StatusOr<std::optional<Finding>> FindingOfTask(const tasks::Tasks& engine,
+                                                     const VolumeOptions& volume, bool holds);
 
 using MakeVolume = std::function<std::unique_ptr<ScratchVolume>(const VolumeOptions&)>;
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "commands/tasks/docker_tasks.h"
 #include "commands/verify/scratch_volume.h"
-#include "lib/docker/client.h"
 
 namespace shim::verify {
 
@@ -30,6 +30,7 @@ class HostVolume : public ScratchVolume {
   absl::StatusOr<swarm::Volume> Record() const;
 
   const docker::Client docker_;
+  const tasks::HostTasks tasks_{docker_, options().driver};
   const api::Shim shim_;
   const swarm_api::HostStore store_{shim_.state_dir()};
   bool holds_ = false;

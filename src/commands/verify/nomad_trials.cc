@@ -1,9 +1,8 @@
 #include "commands/verify/nomad_trials.h"
 
-#include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 #include <absl/time/clock.h>
 
+#include "commands/disks/nomad_calls.h"
 #include "commands/verify/local_shim.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
@@ -15,7 +14,6 @@ namespace {
 
 using http::Json;
 
-constexpr char kSnapshots[] = "/v1/volumes/snapshot";
 constexpr absl::Duration kPoll = absl::Milliseconds(50);
 constexpr absl::Duration kReadyPoll = absl::Seconds(2);
 constexpr base::Version kFirstToExpand = {1, 6, 3};
@@ -86,20 +84,13 @@ absl::Status NomadTrials::Resize(const disks::Patience& patience) {
 
 absl::Status NomadTrials::CreateSnapshot(const disks::Patience& patience) {
   const VolumeOptions& options = volume_.options();
-  // Nomad adds the volume's secrets.
-  Json snapshot = {{"SourceVolumeID", options.name},
-                   {"PluginID", options.driver},
-                   {"Name", options.name + "-s"}};
+  core::Context parameters;
   for (const std::string& key : profile_.snapshot_options) {
-    if (options.parameters.contains(key)) snapshot["Parameters"][key] = options.parameters.at(key);
+    if (options.parameters.contains(key)) parameters[key] = options.parameters.at(key);
   }
-  // CSI tells that a snapshot is ready in the answer to the same call.
   for (;; absl::SleepFor(kReadyPoll)) {
-    volume_.Ask({.what = "take a snapshot",
-                 .right = kVolumeRights,
-                 .method = "PUT",
-                 .path = kSnapshots,
-                 .body = http::Dump({{"Snapshots", Json::array({snapshot})}})});
+    volume_.Ask(
+        disks::SnapshotCall(volume_.full_name(), options.driver, options.name + "-s", parameters));
     RETURN_IF_ERROR(AwaitAnswer(patience));
     const Json::array_t& taken = http::Items(volume_.reply_, {"Snapshots"});
     if (taken.empty()) return absl::UnknownError("Nomad's answer has no snapshot");
@@ -111,22 +102,8 @@ absl::Status NomadTrials::CreateSnapshot(const disks::Patience& patience) {
 absl::Status NomadTrials::RemoveSnapshot(const disks::Patience& patience) {
   if (absl::Status open = AwaitAnswer(patience); volume_.answer_.valid()) return open;
   if (snapshot_id_.empty()) return absl::OkStatus();
-  nomad_api::Call call = {
-      .what = "delete the snapshot",
-      .right = kVolumeRights,
-      .method = "DELETE",
-      .path = kSnapshots,
-      .query = {{"plugin_id", volume_.options().driver}, {"snapshot_id", snapshot_id_}}};
-  if (const auto& secrets = volume_.nomad_.secrets.secrets) {
-    std::vector<std::string> pairs;
-    for (const auto& [key, value] : *secrets) {
-      // A header has one line, and this one's commas separate its secrets.
-      const std::string pair = absl::StrCat(key, "=", value);
-      if (pair.find_first_of(",\r\n") == std::string::npos) pairs.push_back(pair);
-    }
-    call.headers["X-Nomad-CSI-Secrets"] = absl::StrJoin(pairs, ",");
-  }
-  volume_.Ask(call);
+  volume_.Ask(
+      disks::DeleteSnapshotCall(volume_.options().driver, snapshot_id_, volume_.nomad_.secrets));
   return AwaitAnswer(patience);
 }
 

@@ -2,14 +2,11 @@
 
 #include <future>
 
+#include "commands/tasks/nomad_tasks.h"
 #include "commands/verify/scratch_volume.h"
-#include "engines/nomad/api/session.h"
 #include "proxy/config/secrets.h"
-#include "proxy/csi/scrub.h"
 
 namespace shim::verify {
-
-inline constexpr char kVolumeRights[] = "csi-write-volume and plugin:read";
 
 struct NomadOptions {
   nomad_api::Access access;
@@ -43,11 +40,7 @@ class NomadVolume : public ScratchVolume {
   friend class NomadTrials;
 
   nomad_api::Call Scoped(nomad_api::Call call) const;
-  absl::StatusOr<std::vector<http::Json>> List(nomad_api::Call call) const;
-  // `kind` is "allocations" or "evaluations".
-  absl::StatusOr<std::vector<http::Json>> OfJob(const std::string& job,
-                                                const std::string& kind) const;
-  absl::Status StopJob(bool purge) const;
+  nomad::VolumeName full_name() const { return {space_, name()}; }
   // Null if there is no such volume.
   absl::StatusOr<http::Json> Inspect() const;
   absl::Status CheckAccess() const;
@@ -63,7 +56,7 @@ class NomadVolume : public ScratchVolume {
   const std::string space_;
   const nomad_api::Session session_;
   const nomad_api::Session patient_;
-  csi::Hidden hidden_;
+  const tasks::NomadTasks tasks_{session_, nomad_.region};
 
   http::Json plugin_;
   std::map<std::string, http::Json> nodes_;  // By ID.
@@ -71,11 +64,11 @@ class NomadVolume : public ScratchVolume {
 
   int jobs_ = 0;
   std::string job_;  // Empty while none is registered.
-  bool job_stopped_ = false;
   absl::Time job_started_;
   absl::Time next_delete_ = absl::InfinitePast();
   std::string waits_for_;  // As of the last look.
   bool holds_ = false;
+  bool deletes_ = false;  // A delete has been asked for, and its error is worth keeping.
   std::future<absl::StatusOr<http::Json>> answer_;
   http::Json reply_;  // To the last call that was answered.
 };

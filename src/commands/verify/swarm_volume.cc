@@ -1,6 +1,5 @@
 #include "commands/verify/swarm_volume.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
 #include "commands/verify/docker_trials.h"
@@ -12,13 +11,8 @@
 #include "proxy/config/settings.h"
 
 namespace shim::verify {
-namespace {
 
 using http::Json;
-
-constexpr int kUsageError = 2;
-
-}  // namespace
 
 absl::StatusOr<Json> SwarmVolume::Inspect() const { return docker_.Get("/volumes/" + name()); }
 
@@ -107,42 +101,15 @@ absl::StatusOr<std::unique_ptr<Trials>> SwarmVolume::MakeTrials() {
 }
 
 absl::Status SwarmVolume::StartTask(const Task& task, const Node& node) {
-  Json spec = swarm_api::TaskSpec(name(), options().driver, "verify", node.id);
-  spec["TaskTemplate"]["RestartPolicy"] = {{"Condition", "none"}};
-  Json& container = spec["TaskTemplate"]["ContainerSpec"];
   holds_ = task.holds;
-  container["Args"] = ArgumentsFor(task);
-  container["Mounts"] =
-      Json::array({{{"Type", "cluster"}, {"Source", name()}, {"Target", kMountPoint}}});
-  container.erase("User");
-  container["CapabilityAdd"] = kTaskCapabilities;
-  ASSIGN_OR_RETURN(const Json made, docker_.Post("/services/create", spec));
-  service_id_ = http::Text(made, {"ID"});
-  return absl::OkStatus();
+  return tasks_.Start(SpecFor(task, options(), node));
 }
 
 absl::StatusOr<std::optional<Finding>> SwarmVolume::TaskFinding() {
-  ASSIGN_OR_RETURN(const Json tasks,
-                   docker_.Get("/tasks" + docker::Where({{"service", service_id_}})));
-  for (const Json& task : http::Items(tasks)) {
-    const std::string state = http::Text(task, {"Status", "State"});
-    if (state == (holds_ ? "running" : "complete")) return Finding::kNone;
-    if (state != "failed" && state != "rejected" && state != "shutdown") continue;
-    const int64_t status = http::Number(task, {"Status", "ContainerStatus", "ExitCode"});
-    if (const std::optional<Finding> found = FindingOf(status)) return found;
-    if (status == kUsageError) {
-      return absl::FailedPreconditionError(
-          "the shim there is of another version: run csi-shim wrap " +
-          base::Quoted(options().driver) + " --replace --all-nodes");
-    }
-    std::string said(absl::StripAsciiWhitespace(docker_.ServiceLog(service_id_, 1).value_or("")));
-    if (said.empty()) said = http::Text(task, {"Status", "Err"});
-    return absl::UnknownError(absl::StrCat("the task is ", state, ": ", said));
-  }
-  return std::nullopt;
+  return FindingOfTask(tasks_, options(), holds_);
 }
 
-absl::Status SwarmVolume::RemoveTask() { return docker_.Remove("/services/" + name()); }
+absl::Status SwarmVolume::RemoveTask() { return tasks_.Remove(name()).status(); }
 
 absl::StatusOr<bool> SwarmVolume::IsReleased() {
   ASSIGN_OR_RETURN(const Json volume, Inspect());

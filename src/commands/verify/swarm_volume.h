@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "commands/tasks/docker_tasks.h"
 #include "commands/verify/scratch_volume.h"
-#include "lib/docker/client.h"
 
 namespace shim::verify {
 
@@ -36,11 +36,11 @@ class SwarmVolume : public ScratchVolume {
   bool IgnoresTopology() const;
 
   const docker::Client docker_;
+  const tasks::SwarmTasks tasks_{docker_, options().driver};
   const std::map<std::string, std::string> secrets_;
   std::vector<Node> nodes_;
   std::string engine_id_;
   std::string csi_id_;
-  std::string service_id_;
   bool holds_ = false;
   std::set<std::string> places_;  // The values of its topology's segments, unless that is ignored.
 };

@@ -139,6 +139,14 @@ std::optional<Finding> FindingOf(int64_t exit_status) {
   return std::nullopt;
 }
 
+absl::StatusOr<std::optional<Finding>> FindingIn(const tasks::State& state, bool holds) {
+  if (state.exit_status == 0 || (holds && state.phase == tasks::State::kRunning))
+    return Finding::kNone;
+  if (state.phase != tasks::State::kEnded) return std::nullopt;
+  if (const std::optional<Finding> found = FindingOf(state.exit_status.value_or(0))) return found;
+  return absl::UnknownError(state.words);
+}
+
 absl::StatusOr<Finding> RunTask(const Task& task, const std::string& folder) {
   const std::string in = folder + "/";
   ASSIGN_OR_RETURN(const Finding found,

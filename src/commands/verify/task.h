@@ -5,11 +5,11 @@
 #include <optional>
 #include <string>
 
+#include "commands/tasks/task.h"
+
 // What a task of `verify` does in the volume. Under Swarm it is this program, and under Nomad a
 // script.
 namespace shim::verify {
-
-inline constexpr char kMountPoint[] = "/volume";
 
 struct Task {
   // What the volume must hold. If that is empty, the volume must be too, and gets files with owners
@@ -32,6 +32,9 @@ enum class Finding {
   kNoTools = 76,
 };
 std::optional<Finding> FindingOf(int64_t exit_status);
+
+// Nothing until it has ended, or holds the volume.
+absl::StatusOr<std::optional<Finding>> FindingIn(const tasks::State& state, bool holds);
 
 // It gives an error where the script gives kUnusable.
 absl::StatusOr<Finding> RunTask(const Task& task, const std::string& folder);

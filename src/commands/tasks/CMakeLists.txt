@@ -1,0 +1,1 @@
+shim_part(tasks shim_nomad_api shim_swarm_api)
