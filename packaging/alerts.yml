@@ -36,6 +36,21 @@ groups:
           summary: The mount of {{ $labels.volume }} on {{ $labels.instance }} is {{ $labels.cause }}.
           run: csi-shim explain {{ $labels.volume }}
 
+      - alert: CsiShimBackupOld
+        # For a daily backup. Every manager reports the same ages.
+        expr: min without (instance) (csi_shim_backup_age_seconds) > 26 * 3600
+        labels: {severity: critical}
+        annotations:
+          summary: The last good backup of {{ $labels.volume }} is {{ $value | humanizeDuration }} old.
+          run: csi-shim doctor
+
+      - alert: CsiShimScheduleFails
+        expr: max without (instance) (csi_shim_notice{topic="backup"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A backup or a snapshot has failed or is missed.
+          run: csi-shim doctor
+
       - alert: CsiShimFailover
         expr: increase(csi_shim_failovers_total[1h]) > 0
         labels: {severity: warning}

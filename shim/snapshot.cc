@@ -1,29 +1,46 @@
-#include <absl/strings/numbers.h>
-
 #include <cmath>
 
 #include "commands/disks/snapshots.h"
 #include "disk_options.h"
 #include "lib/base/log.h"
+#include "order_options.h"
 
 namespace shim {
 namespace {
 
-using base::Quoted;
 using Plugins = std::vector<inspect::Plugin>;
 
-// The snapshots of every plugin here that Swarm uses.
-absl::StatusOr<api::Snapshots> AllSnapshots(const Plugins& plugins) {
+absl::StatusOr<Engine> NomadFor(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const std::vector<Engine> engines, EnginesFor(arguments));
+  const auto found = std::ranges::find(engines, true, &Engine::nomad);
+  if (found != engines.end()) return *found;
+  return absl::InvalidArgumentError("set NOMAD_ADDR to the address of Nomad's API");
+}
+
+absl::StatusOr<std::vector<swarm::VolumeSnapshot>> SnapshotsOf(const Arguments& arguments,
+                                                               const inspect::Plugin& plugin) {
+  if (IsNomads(plugin)) {
+    ASSIGN_OR_RETURN(const Engine nomad, NomadFor(arguments));
+    return nomad.platform->Snapshots(plugin.shim().driver());
+  }
+  ASSIGN_OR_RETURN(const disks::Driver driver, disks::Driver::Of(plugin.shim()));
+  return disks::ListSnapshots(driver);
+}
+
+// Of every plugin here that an engine uses.
+absl::StatusOr<api::Snapshots> AllSnapshots(const Arguments& arguments, const Plugins& plugins) {
   api::Snapshots all;
   absl::Status unusable;
   bool any = false;
   for (const inspect::Plugin& plugin : plugins) {
-    const absl::StatusOr<disks::Driver> driver = disks::Driver::Of(plugin.shim());
-    unusable.Update(driver.status());
-    if (!driver.ok()) continue;
+    const absl::Status usable =
+        IsNomads(plugin) ? NomadFor(arguments).status() : disks::Driver::Of(plugin.shim()).status();
+    unusable.Update(usable);
+    if (!usable.ok()) continue;
     any = true;
-    ASSIGN_OR_RETURN(const auto snapshots, disks::ListSnapshots(*driver));
-    for (const auto& one : snapshots) *all.add_snapshots() = disks::Encode(*driver, one);
+    ASSIGN_OR_RETURN(const auto snapshots, SnapshotsOf(arguments, plugin));
+    for (const auto& one : snapshots)
+      *all.add_snapshots() = disks::Encode(plugin.shim().driver(), one);
   }
   if (!any) return unusable;
   return all;
@@ -34,34 +51,47 @@ void Warn(const std::string& text, api::Snapshots& result) {
   result.add_warnings(admin::Utf8(text));
 }
 
-// `volume` may be "ID@namespace".
-absl::Status CreateInNomad(const std::string& volume, const std::string& name) {
-  const size_t at = volume.rfind('@');
-  const std::string space =
-      at == std::string::npos ? "" : "-namespace " + Quoted(volume.substr(at + 1)) + " ";
-  return ReferToNomad("nomad volume snapshot create " + space + Quoted(volume.substr(0, at)) + " " +
-                      (name.empty() ? "NAME" : Quoted(name)));
+// Nomad's, and the first of a schedule, are taken as the later ones will be.
+absl::Status CreateByOrder(const Arguments& arguments, mover::pb::Request request,
+                           absl::Duration every, api::Snapshots& result) {
+  ASSIGN_OR_RETURN(const std::vector<Engine> engines, EnginesFor(arguments));
+  ASSIGN_OR_RETURN(const Located source, Locate(engines, arguments.Get("SUBJECT")));
+  const mover::Platform& platform = *source.engine.platform;
+  const std::string& driver = source.volume.driver;
+  if (arguments.Has("NAME")) RETURN_IF_ERROR(disks::CheckSnapshotName(arguments.Get("NAME")));
+  request.set_kind("snapshot");
+  request.set_source(source.volume.name);
+  request.set_subject(arguments.Get("NAME"));
+  ASSIGN_OR_RETURN(const disks::Patience patience, OrderPatience(arguments));
+  ASSIGN_OR_RETURN(const auto outcome, mover::CarryOutOnce(platform, driver, request, patience));
+  RETURN_IF_ERROR(base::Within(source.volume.name, Conclude(outcome)));
+  *result.mutable_warnings() = outcome.warnings();
+  *result.mutable_removed() = outcome.removed();
+  ASSIGN_OR_RETURN(const auto all, platform.Snapshots(driver));
+  for (const swarm::VolumeSnapshot& one : all) {
+    if (one.name == outcome.snapshot()) *result.add_snapshots() = disks::Encode(driver, one);
+  }
+  return KeepSchedule(arguments, source, request, every);
 }
 
 absl::Status Create(const Arguments& arguments, const Plugins& plugins, api::Snapshots& result) {
   const std::string volume = arguments.Get("SUBJECT");
-  int keep = 0;
-  if (arguments.Has("--keep") && (!absl::SimpleAtoi(arguments.Get("--keep"), &keep) || keep < 1))
-    return absl::InvalidArgumentError("--keep: expected 1 or more");
+  mover::pb::Request request;
+  ASSIGN_OR_RETURN(const absl::Duration every, ReadSchedule(arguments, request));
+  const int keep = request.keep();
   ASSIGN_OR_RETURN(const disks::Patience patience, PatienceFor(arguments));
   ASSIGN_OR_RETURN(const core::Context options, arguments.Pairs("--opt"));
+  request.mutable_options()->insert(options.begin(), options.end());
   const absl::StatusOr<inspect::Found> found = inspect::FindVolume(plugins, volume);
-  if (IsNomads(PluginOf(plugins, found))) {
-    const bool known = found.ok() && !found->volume->engine_id().empty();
-    return CreateInNomad(known ? found->volume->engine_id() : volume, arguments.Get("NAME"));
-  }
+  if (IsNomads(PluginOf(plugins, found)) || arguments.Has("--every"))
+    return CreateByOrder(arguments, request, every, result);
   ASSIGN_OR_RETURN(const Target target, TargetOf(found));
   const disks::Driver& driver = target.driver;
-  for (const std::string& warning : disks::SnapshotWarnings(driver)) Warn(warning, result);
+  for (const std::string& warning : disks::SnapshotWarnings(driver.offers())) Warn(warning, result);
   const auto taken =
       disks::CreateSnapshot(driver, target.record, arguments.Get("NAME"), patience, options);
   RETURN_IF_ERROR(base::Within("cannot take a snapshot of " + volume, taken.status()));
-  *result.add_snapshots() = disks::Encode(driver, *taken);
+  *result.add_snapshots() = disks::Encode(driver.name(), *taken);
   if (keep == 0) return absl::OkStatus();
   ASSIGN_OR_RETURN(const auto all, disks::ListSnapshots(driver));
   for (const swarm::VolumeSnapshot& old : disks::Outdated(all, *taken, keep)) {
@@ -79,12 +109,11 @@ absl::Status Create(const Arguments& arguments, const Plugins& plugins, api::Sna
 }
 
 absl::Status List(const Arguments& arguments, const Plugins& plugins, api::Snapshots& result) {
-  if (std::ranges::all_of(plugins, IsNomads))
-    return ReferToNomad("nomad volume snapshot list -plugin " + Quoted(plugins[0].label()));
-  ASSIGN_OR_RETURN(const api::Snapshots all, AllSnapshots(plugins));
+  ASSIGN_OR_RETURN(const api::Snapshots all, AllSnapshots(arguments, plugins));
   const std::string volume = arguments.Get("SUBJECT");
   for (const api::Snapshot& one : all.snapshots()) {
-    if (volume.empty() || one.volume() == volume || one.volume_id() == volume)
+    if (volume.empty() || one.volume() == volume || one.volume() == volume + "@default" ||
+        one.volume_id() == volume)
       *result.add_snapshots() = one;
   }
   // Snapshots outlive their volume, so only a name that nothing has is a mistake.
@@ -92,13 +121,26 @@ absl::Status List(const Arguments& arguments, const Plugins& plugins, api::Snaps
   return inspect::FindVolume(plugins, volume).status();
 }
 
+absl::Status RemoveFrom(const Arguments& arguments, const inspect::Plugin& plugin,
+                        const std::string& name) {
+  ASSIGN_OR_RETURN(const disks::Patience patience, PatienceFor(arguments));
+  if (!IsNomads(plugin)) {
+    ASSIGN_OR_RETURN(const disks::Driver driver, disks::Driver::Of(plugin.shim()));
+    return disks::RemoveSnapshot(driver, name, patience, arguments.Has("--force"));
+  }
+  ASSIGN_OR_RETURN(const Engine nomad, NomadFor(arguments));
+  mover::pb::Request request;
+  request.set_kind("remove-snapshot");
+  request.set_subject(name);
+  request.set_force(arguments.Has("--force"));
+  ASSIGN_OR_RETURN(const auto outcome,
+                   mover::CarryOutOnce(*nomad.platform, plugin.shim().driver(), request, patience));
+  return Conclude(outcome);
+}
+
 absl::Status Remove(const Arguments& arguments, const Plugins& plugins, api::Snapshots& result) {
   const std::string name = arguments.Get("SUBJECT");
-  if (std::ranges::all_of(plugins, IsNomads))
-    return ReferToNomad("nomad volume snapshot delete " + Quoted(plugins[0].label()) + " " +
-                        Quoted(name));
-  ASSIGN_OR_RETURN(const disks::Patience patience, PatienceFor(arguments));
-  ASSIGN_OR_RETURN(const api::Snapshots all, AllSnapshots(plugins));
+  ASSIGN_OR_RETURN(const api::Snapshots all, AllSnapshots(arguments, plugins));
   const auto count = std::ranges::count(all.snapshots(), name, &api::Snapshot::name);
   if (count == 0)
     return absl::NotFoundError("there is no snapshot " + name + ": see csi-shim snapshot list");
@@ -109,10 +151,7 @@ absl::Status Remove(const Arguments& arguments, const Plugins& plugins, api::Sna
       std::ranges::find(all.snapshots(), name, &api::Snapshot::name)->plugin();
   const auto owner = std::ranges::find_if(
       plugins, [&](const inspect::Plugin& one) { return one.shim().driver() == label; });
-  ASSIGN_OR_RETURN(const disks::Driver driver, disks::Driver::Of(owner->shim()));
-  RETURN_IF_ERROR(
-      base::Within("cannot remove " + name,
-                   disks::RemoveSnapshot(driver, name, patience, arguments.Has("--force"))));
+  RETURN_IF_ERROR(base::Within("cannot remove " + name, RemoveFrom(arguments, *owner, name)));
   result.add_removed(admin::Utf8(name));
   return absl::OkStatus();
 }
@@ -136,16 +175,17 @@ void PrintTable(const inspect::Terminal& terminal, const api::Snapshots& all) {
 absl::Status CheckOperands(const Arguments& arguments) {
   const std::string action = arguments.Get("ACTION");
   const bool subject = !arguments.Get("SUBJECT").empty();
-  const bool more = arguments.Has("NAME") || arguments.Has("--keep") || arguments.Has("--opt");
+  const bool more = arguments.Has("NAME") || arguments.Has("--keep") || arguments.Has("--opt") ||
+                    arguments.Has("--every");
   const bool force = arguments.Has("--force");
-  const bool empty_name = arguments.Has("NAME") && arguments.Get("NAME").empty();
-  if ((action == "create" && subject && !empty_name && !force) ||
+  const bool bad_name =
+      arguments.Has("NAME") && (arguments.Get("NAME").empty() || arguments.Has("--every"));
+  if ((action == "create" && subject && !bad_name && !force) ||
       (action == "list" && !more && !force) || (action == "rm" && subject && !more))
     return absl::OkStatus();
   return absl::InvalidArgumentError(
-      "expected: snapshot create VOLUME [NAME] [--keep N] [--opt KEY=VALUE], snapshot list "
-      "[VOLUME] "
-      "or snapshot rm NAME [--force]");
+      "expected: snapshot create VOLUME [NAME | --every DURATION] [--keep N] [--opt KEY=VALUE], "
+      "snapshot list [VOLUME] or snapshot rm NAME [--force]");
 }
 
 absl::Status RunSnapshot(const Arguments& arguments) {
@@ -175,14 +215,14 @@ const bool kSnapshotRegistered = RegisterInspecting(
                  {"SUBJECT", "", "The volume, for create and list. The snapshot, for rm"},
                  {"NAME", "",
                   "For create. Default: an automatic one, from the volume and the time"},
-                 {"--keep", "N",
-                  "After create, remove all but the volume's N newest automatic snapshots"},
+                 EveryOption(),
+                 KeepOption("automatic snapshots"),
                  {"--opt", "KEY=VALUE", "For create: a parameter for the plugin", kRepeats},
                  {"--force", "", "For rm: forget a failed snapshot that the storage does not have"},
                  TimeoutOption()},
      .examples = {"csi-shim snapshot create pgdata before-upgrade",
-                  "csi-shim snapshot create pgdata --keep 7", "csi-shim snapshot list pgdata",
-                  "csi-shim snapshot rm before-upgrade"}},
+                  "csi-shim snapshot create pgdata --every 1d --keep 7",
+                  "csi-shim snapshot list pgdata", "csi-shim snapshot rm before-upgrade"}},
     RunSnapshot);
 
 }  // namespace

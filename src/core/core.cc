@@ -121,6 +121,8 @@ async::Future<> Core::Survey() {
   return done;
 }
 
+Standing Core::standing() const { return parts_->engine->standing(); }
+
 Report Core::Describe(const std::string& volume_id) const {
   return parts_->status.Describe(volume_id);
 }

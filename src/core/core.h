@@ -36,6 +36,7 @@ class Core {
   // New calls are served until then: an engine's rules may ask for that while its node drains.
   async::Future<> Finish();
 
+  Standing standing() const;
   // Afterwards, Describe has fresh usage, and includes for a few seconds what the other nodes know.
   async::Future<> Survey();
   // `volume_id` narrows the volumes to one.

@@ -40,6 +40,7 @@ class GenericEngine : public Engine {
   std::vector<std::string> NamesOf(const std::string& /*volume_id*/) const override { return {}; }
   void OnConnect() override {}
   async::Task<> Finish() override { co_return; }
+  Standing standing() const override { return {}; }
   async::Task<> Survey() override { co_return; }
   void Describe(Report& /*report*/) const override {}
   async::Task<absl::StatusOr<ReleasePlan>> PlanRelease(ReleaseRequest release) override;

@@ -26,9 +26,7 @@ within 10 "doctor finds nothing wrong" says n2 "Nomad $nomad_version.*propagate.
 within 5 "status --usage has the figures where it is mounted" says n2 "pgdata +- +[0-9.]+K?i?B +[0-9.]+[MG]iB +[0-9]+%" status --usage
 within 5 "and elsewhere names that node" says n1 "unknown: only node n2 knows" status --usage
 within 5 "resize names Nomad's command" says n1 "capacity_min to 2GiB.*nomad volume create" resize pgdata 2G
-command=$(on n1 csi-shim snapshot create pgdata nightly 2>&1 | sed -n 's/.*run: //p') || true
-quietly as_operator n1 sh -c "$command"
-[[ -d $common/storage/snapshots/snap-1 ]] || fail "the command that snapshot names took none: $command"
+says n1 "set NOMAD_ADDR" snapshot create pgdata nightly || fail "snapshot does not say what it lacks"
 
 # As on a client that runs only the node plugin.
 alone=(--state-dir /srv/nomad/client/csi/node/sample/.csi-shim)

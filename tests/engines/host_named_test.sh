@@ -5,6 +5,8 @@ export LAB_SUITE=${LAB_SUITE:-trixie}
 source "$(dirname "$0")/named.sh"
 # shellcheck source=tests/engines/rollout.sh
 source "$engines/rollout.sh"
+# shellcheck source=tests/engines/backup.sh
+source "$engines/backup.sh"
 
 open_lab
 start_nodes a b
@@ -56,7 +58,8 @@ within 10 "its database writes" equals db log_of disks app_data
 within 10 "status names its containers" says a "app_data +vol-[0-9]+ +published +a +app-(db|reader)-1" status
 prints "in use by app-db-1.*only one writer" run a --volume app_data:/data "echo rival >>/data/log" ||
   fail "a second writer is not refused"
-says a "app-(db|reader)-1" release app_data && equals a holders app_data || fail "release takes it from its user"
+says a "app-(db|reader)-1" release app_data || fail "release does not name its user"
+equals a holders app_data || fail "release takes it from its user"
 says a "Problems: 0. Warnings: 0" doctor || fail "doctor is not content"
 
 say "the shim is killed, Docker restarts, and the host loses its power"
@@ -83,6 +86,24 @@ says a "before +app_data" snapshot list || fail "the snapshot is not listed"
 quietly on a csi-shim snapshot rm before
 quietly docker volume rm copy
 says a "disks:latest works" verify disks --size 1M || fail "verify fails"
+
+say "a copy, and a backup"
+start_s3
+import_restic a
+quietly docker volume create old
+make_files "$LAB/nodes/a/lib/volumes/old/_data"
+quietly on a csi-shim copy a:old moved --driver disks
+expect_same "$LAB/nodes/a/lib/volumes/old/_data" "$(data disks moved)"
+given=(--image "$restic_image")
+for key in "${!backup_secrets[@]}"; do
+  echo "${backup_secrets[$key]}" >"$common/$key"
+  given+=(--secret "/common/$key")
+done
+await_s3
+quietly on a csi-shim backup create moved --to $s3 --stop "${given[@]}"
+quietly on a csi-shim backup restore moved restored --from $s3 --driver disks "${given[@]}"
+expect_same "$(data disks moved)" "$(data disks restored)"
+quietly docker volume rm old moved restored
 
 say "a second host"
 on b docker volume create --driver disks app_data >/dev/null

@@ -44,3 +44,15 @@ tests:
             exp_annotations:
               summary: "db waits for the volume data on b (mount): no disk"
               run: csi-shim explain data
+  - interval: 1m
+    input_series:
+      - {series: 'csi_shim_backup_age_seconds{instance="a", volume="logs"}', values: 86400x2}
+      - {series: 'csi_shim_backup_age_seconds{instance="a", volume="data"}', values: 172800x2}
+    alert_rule_test:
+      - alertname: CsiShimBackupOld
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, volume: data}
+            exp_annotations:
+              summary: The last good backup of data is 2d 0h 0m 0s old.
+              run: csi-shim doctor

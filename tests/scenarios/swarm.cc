@@ -5,7 +5,7 @@
 //   > zone c is=ZONE   > lose-mounts c      > reconnect c     > survey b   > lose-reports c
 //   > service NAME volume=NAME [global] [readonly] [node=c]
 //   > service NAME named=NAME [readonly] [node=c [plain]]
-//   > remove NAME    > move NAME node=b    > records
+//   > remove NAME    > move NAME node=b    > records   > volume-rm NAME
 //   > elect b        > kill c              > cut-off c       > node-rm c      > join d
 //   > api fails|silent|works                 > slow-starts mount=1s run=2s    > unlist [NAME]
 //   > mounts-again c > overwritten c       > drain c             > silence c
@@ -61,6 +61,10 @@ class SwarmFixture final : public Fixture {
                 .name = name,
                 .parameters = OptionsOf(command),
                 .provision = {.from_volume = command.Value("from"), .keep = command.Has("keep")}}));
+    } else if (command.verb == "volume-rm") {
+      swarm_.DeleteVolume(std::ranges::find(swarm_.volumes, name, [](const auto& one) {
+                            return one.second.name;
+                          })->first);
     } else if (command.verb == "delete") {
       sim_.Spawn(Call({.method = core::Method::kDelete, .volume_id = name}));
     } else if (command.verb == "resize") {

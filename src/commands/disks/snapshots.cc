@@ -19,18 +19,6 @@ const VolumeSnapshot* Named(const swarm::Cluster& store, const std::string& name
   return found == store.snapshots->end() ? nullptr : &*found;
 }
 
-// As Docker has it for a volume, so that the name can stand in an option.
-absl::Status CheckName(const std::string& name) {
-  const auto fits = [](char c) {
-    return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '-';
-  };
-  if (name.size() <= kLongestName && absl::ascii_isalnum(name.front()) &&
-      std::ranges::all_of(name, fits))
-    return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      "a snapshot's name begins with a letter or digit, and has up to 200 of those, _, . and -");
-}
-
 std::string With(const std::string& awaited, const VolumeSnapshot& snapshot) {
   return snapshot.error.empty() ? awaited : awaited + ": " + snapshot.error;
 }
@@ -58,14 +46,36 @@ absl::StatusOr<std::string> MarkRemoved(const Driver& driver, VolumeSnapshot sna
   return AfterWrite(driver.session().Store(snapshot));
 }
 
-core::Context OptionsFor(const Driver& driver, const swarm::Volume& volume, core::Context given) {
-  for (const std::string& key : driver.offers().snapshot_options()) {
-    if (const auto own = volume.options.find(key); own != volume.options.end()) given.insert(*own);
+}  // namespace
+
+absl::Status CheckSnapshotName(const std::string& name) {
+  const auto fits = [](char c) {
+    return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '-';
+  };
+  if (name.size() <= kLongestName && absl::ascii_isalnum(name.front()) &&
+      std::ranges::all_of(name, fits))
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "a snapshot's name begins with a letter or digit, and has up to 200 of those, _, . and -");
+}
+
+absl::Status NoSnapshots(const std::string& driver) {
+  return absl::FailedPreconditionError(
+      driver +
+      " cannot take snapshots, as it lacks CREATE_DELETE_SNAPSHOT or its profile hides that");
+}
+
+std::string AutomaticName(const std::string& volume, absl::Time time) {
+  return volume + absl::FormatTime("-%Y%m%d-%H%M%S", time, absl::UTCTimeZone());
+}
+
+core::Context SnapshotOptions(const api::Offers& offers, const core::Context& of_volume,
+                              core::Context given) {
+  for (const std::string& key : offers.snapshot_options()) {
+    if (const auto own = of_volume.find(key); own != of_volume.end()) given.insert(*own);
   }
   return given;
 }
-
-}  // namespace
 
 absl::StatusOr<std::vector<VolumeSnapshot>> ListSnapshots(const Driver& driver) {
   ASSIGN_OR_RETURN(const swarm::Cluster store, driver.session().PollConfigs());
@@ -77,20 +87,16 @@ absl::StatusOr<std::vector<VolumeSnapshot>> ListSnapshots(const Driver& driver) 
 absl::StatusOr<VolumeSnapshot> CreateSnapshot(const Driver& driver, const swarm::Volume& volume,
                                               const std::string& name, const Patience& patience,
                                               const core::Context& options) {
-  if (!name.empty()) RETURN_IF_ERROR(CheckName(name));
-  if (!driver.offers().snapshots()) {
-    return absl::FailedPreconditionError(
-        driver.name() +
-        " cannot take snapshots, as it lacks CREATE_DELETE_SNAPSHOT or its profile hides that");
-  }
-  const std::string now = absl::FormatTime("-%Y%m%d-%H%M%S", absl::Now(), absl::UTCTimeZone());
-  const VolumeSnapshot wanted = {.name = name.empty() ? volume.name + now : name,
-                                 .volume = volume.name,
-                                 .source_id = volume.csi_id,
-                                 .secrets = volume.secrets,
-                                 .automatic = name.empty(),
-                                 .options = OptionsFor(driver, volume, options),
-                                 .absent = true};
+  if (!name.empty()) RETURN_IF_ERROR(CheckSnapshotName(name));
+  if (!driver.offers().snapshots()) return NoSnapshots(driver.name());
+  const VolumeSnapshot wanted = {
+      .name = name.empty() ? AutomaticName(volume.name, absl::Now()) : name,
+      .volume = volume.name,
+      .source_id = volume.csi_id,
+      .secrets = volume.secrets,
+      .automatic = name.empty(),
+      .options = SnapshotOptions(driver.offers(), volume.options, options),
+      .absent = true};
   VolumeSnapshot taken;
   bool begun = false;
   const auto look = [&](const swarm::Cluster& store) -> absl::StatusOr<std::string> {
@@ -120,16 +126,16 @@ absl::StatusOr<VolumeSnapshot> CreateSnapshot(const Driver& driver, const swarm:
   return taken;
 }
 
-std::vector<std::string> SnapshotWarnings(const Driver& driver) {
+std::vector<std::string> SnapshotWarnings(const api::Offers& offers) {
   std::vector<std::string> warnings;
-  if (driver.offers().snapshots_copy_files()) {
+  if (offers.snapshots_copy_files()) {
     warnings.emplace_back(
         "this plugin copies the files one by one, so a snapshot of a volume that is being written "
         "may be of no use");
   }
-  if (driver.offers().restore_drops_owners()) {
+  if (offers.restore_drops_owners()) {
     warnings.push_back("a restore loses the owners and modes of its files, unless the plugin has " +
-                       driver.offers().restore_owners_flag() + "=true");
+                       offers.restore_owners_flag() + "=true");
   }
   return warnings;
 }
@@ -161,7 +167,7 @@ std::vector<VolumeSnapshot> Outdated(const std::vector<VolumeSnapshot>& all,
   return outdated;
 }
 
-api::Snapshot Encode(const Driver& driver, const VolumeSnapshot& snapshot) {
+api::Snapshot Encode(const std::string& driver, const VolumeSnapshot& snapshot) {
   api::Snapshot message;
   message.set_name(admin::Utf8(snapshot.name));
   message.set_volume(admin::Utf8(snapshot.volume));
@@ -172,7 +178,7 @@ api::Snapshot Encode(const Driver& driver, const VolumeSnapshot& snapshot) {
   message.set_size_bytes(static_cast<double>(snapshot.size));
   *message.mutable_created() = admin::StampOf(snapshot.created);
   message.set_error(admin::Utf8(snapshot.error));
-  message.set_plugin(admin::Utf8(driver.name()));
+  message.set_plugin(admin::Utf8(driver));
   return message;
 }
 

@@ -4,6 +4,14 @@
 
 namespace shim::disks {
 
+absl::Status NoSnapshots(const std::string& driver);
+// As Docker has it for a volume, so that the name can stand in an option.
+absl::Status CheckSnapshotName(const std::string& name);
+std::string AutomaticName(const std::string& volume, absl::Time time);
+// Those that are given, and those of its volume that the plugin needs again.
+core::Context SnapshotOptions(const api::Offers& offers, const core::Context& of_volume,
+                              core::Context given);
+
 // The oldest first.
 absl::StatusOr<std::vector<swarm::VolumeSnapshot>> ListSnapshots(const Driver& driver);
 
@@ -15,7 +23,7 @@ absl::StatusOr<swarm::VolumeSnapshot> CreateSnapshot(const Driver& driver,
                                                      const core::Context& options = {});
 
 // What the operator should know of this plugin's snapshots before relying on one.
-std::vector<std::string> SnapshotWarnings(const Driver& driver);
+std::vector<std::string> SnapshotWarnings(const api::Offers& offers);
 
 // Returns once the plugin has deleted it. DATA_LOSS if the storage may have it, and the plugin does
 // not say under which ID. `force` is the operator's word that the storage does not.
@@ -27,6 +35,6 @@ absl::Status RemoveSnapshot(const Driver& driver, const std::string& name, const
 std::vector<swarm::VolumeSnapshot> Outdated(const std::vector<swarm::VolumeSnapshot>& all,
                                             const swarm::VolumeSnapshot& taken, int keep);
 
-api::Snapshot Encode(const Driver& driver, const swarm::VolumeSnapshot& snapshot);
+api::Snapshot Encode(const std::string& driver, const swarm::VolumeSnapshot& snapshot);
 
 }  // namespace shim::disks

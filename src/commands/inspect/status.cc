@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/time/clock.h>
 
 #include <algorithm>
 
@@ -51,6 +52,23 @@ void PrintVolumes(const Terminal& terminal, const Plugin& plugin, absl::Time now
   if (rows.empty()) return terminal.Line({"No volumes."});
   std::ranges::stable_sort(rows, {}, [](const Row& row) { return row[0].text; });
   rows.insert(rows.begin(), {"VOLUME", "ID", "STATE", "NODES", "USERS", "AGE"});
+  terminal.Table(rows);
+}
+
+void PrintLastCopies(const Terminal& terminal, const api::Report& report) {
+  const auto age = [](bool has, const google::protobuf::Timestamp& time) {
+    return has ? Age(absl::Now() - admin::TimeOf(time)) + " ago" : "";
+  };
+  std::vector<Row> rows;
+  for (const api::Volume& one : report.volumes()) {
+    if (!one.has_last_snapshot() && !one.has_last_backup()) continue;
+    rows.push_back({NameOf(one), age(one.has_last_snapshot(), one.last_snapshot()),
+                    age(one.has_last_backup(), one.last_backup())});
+  }
+  if (rows.empty()) return;
+  std::ranges::stable_sort(rows, {}, [](const Row& row) { return row[0].text; });
+  rows.insert(rows.begin(), {"VOLUME", "LAST SNAPSHOT", "LAST BACKUP"});
+  terminal.Line();
   terminal.Table(rows);
 }
 
@@ -106,6 +124,7 @@ void PrintStatus(const Terminal& terminal, const std::vector<Plugin>& plugins) {
     PrintHeading(terminal, plugin);
     PrintVolumes(terminal, plugin, now);
     PrintUsage(terminal, plugin);
+    PrintLastCopies(terminal, report);
     PrintNodes(terminal, report);
     PrintSickMounts(terminal, plugin.AllVolumes());
     PrintWaits(terminal, report.waits(), now);

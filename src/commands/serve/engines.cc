@@ -3,6 +3,9 @@
 #include <absl/strings/str_replace.h>
 #include <unistd.h>
 
+#include "commands/mover/docker_platform.h"
+#include "commands/mover/nomad_platform.h"
+#include "commands/tasks/nomad_tasks.h"
 #include "core/generic_engine.h"
 #include "core/model/places.h"
 #include "engines/nomad/api/task.h"
@@ -33,6 +36,11 @@ std::string HostStateDir(const std::string& listen) {
   return os::Environment()["HOME"] + "/.local/state/csi-shim/" + name;
 }
 
+nomad_api::KnownSecrets SecretsIn(csi::Keyring& keyring) {
+  return {std::bind_front(&csi::Keyring::File, &keyring),
+          std::bind_front(&csi::Keyring::LastSeen, &keyring)};
+}
+
 }  // namespace
 
 void Locate(config::Settings& settings) {
@@ -57,12 +65,25 @@ void Locate(config::Settings& settings) {
 core::EngineFactory EngineFor(const config::Settings& settings, loop::Loop& loop,
                               csi::Keyring& keyring) {
   if (settings.engine == EngineKind::kSwarm) return swarm_api::Factory(settings, loop);
-  if (settings.engine == EngineKind::kNomad) {
-    return nomad_api::Factory(settings, loop,
-                              {std::bind_front(&csi::Keyring::File, &keyring),
-                               std::bind_front(&csi::Keyring::LastSeen, &keyring)});
-  }
+  if (settings.engine == EngineKind::kNomad)
+    return nomad_api::Factory(settings, loop, SecretsIn(keyring));
   return core::GenericFactory({swarm::kLayout, nomad::kLayout});
+}
+
+std::shared_ptr<const mover::Platform> PlatformFor(const config::Settings& settings,
+                                                   csi::Keyring& keyring,
+                                                   const core::Standing& standing) {
+  if (settings.engine == EngineKind::kNomad) {
+    const auto secrets = [known = SecretsIn(keyring)](const auto& csi_id, const auto& name) {
+      return known.For(csi_id, tasks::SplitName(name));
+    };
+    return mover::MakeNomadPlatform(nomad_api::AccessFrom(os::Environment()), secrets);
+  }
+  // The shim has seen the cluster through it.
+  const http::Endpoint docker =
+      swarm_api::DockerOf(settings).value_or(http::Endpoint()).value_or(http::Endpoint());
+  return standing.standalone ? mover::MakeHostPlatform(docker, standing.driver, settings.state_dir)
+                             : mover::MakeSwarmPlatform(docker, standing.driver);
 }
 
 }  // namespace shim::serve

@@ -7,6 +7,7 @@
 
 #include <csignal>
 
+#include "commands/mover/mover.h"
 #include "commands/serve/driver_api.h"
 #include "commands/serve/engines.h"
 #include "commands/serve/fence_client.h"
@@ -32,6 +33,7 @@ namespace {
 // With the plugin gone, only the ledger's last write is worth waiting for.
 constexpr absl::Duration kGraceWithoutPlugin = absl::Milliseconds(500);
 constexpr absl::Duration kMetricsRetry = absl::Seconds(2);
+constexpr absl::Duration kInformMoverEvery = absl::Seconds(1);
 constexpr unsigned kSecondsToClose = 4;
 
 trace::Options TraceOptions(const config::Settings& settings) {
@@ -159,6 +161,7 @@ class Shim {
                          "it since it started"});
     }
     std::ranges::move(admin::CrashNotices(crashes_, absl::Now()), std::back_inserter(notices));
+    mover_.Annotate(report);
     if (!supervised_) RemarkOnVitalVariables(settings_.profile, report);
     if (slow_start_.notice()) notices.push_back(*slow_start_.notice());
     if (!metrics_.ok()) {
@@ -193,6 +196,22 @@ class Shim {
                                  settings_.profile.empty() ? "none" : settings_.profile));
     router_.Open(*core_, under_nomad_ ? nomad::kWakeVolume : "");
     driver_api_.Open(*core_);
+    if (under_swarm_ || under_nomad_) loop_.executor().Spawn(InformMover());
+  }
+
+  async::Task<> InformMover() {
+    for (; !stopping_; co_await async::Sleep(kInformMoverEvery)) {
+      mover::Mover::Facts facts = {core_->standing()};
+      if (facts.standing.acts) {
+        const auto asked = link_.Facts();
+        const auto known = co_await asked.Within(kInformMoverEvery);
+        facts.standing.acts = known && known->ok();
+        if (facts.standing.acts) facts.offers = admin::OffersOf(**known, settings_.policy);
+        if (mover_.IsBusy()) facts.waits = core_->Describe().waits;
+      }
+      mover_.Tell(std::move(facts));
+    }
+    mover_.Tell({});
   }
 
   void ConnectionChanged(bool connected) {
@@ -281,6 +300,8 @@ class Shim {
                    [this](const std::string& volume_id) { return NamesOf(volume_id); }};
   SlowStart slow_start_{loop_, settings_.state_dir, [this] { return router_.IsPastProbes(); }};
   FenceClient fence_{loop_, settings_.fence_url};
+  mover::Mover mover_{std::bind_front(PlatformFor, std::cref(settings_), std::ref(keyring_)),
+                      settings_.watch_interval, trace_};
   std::optional<core::Core> core_;
   std::optional<admin::Server> admin_;  // From when the engine's socket is there.
   absl::StatusOr<std::unique_ptr<metrics::Server>> metrics_{nullptr};

@@ -6,6 +6,7 @@
 #include "core/model/folders.h"
 #include "core/model/mounts.h"
 #include "core/model/release.h"
+#include "core/model/standing.h"
 
 namespace shim::core {
 
@@ -105,6 +106,8 @@ class Engine {
   virtual void OnConnect() = 0;
   // After SIGTERM. Calls are served until this ends.
   virtual async::Task<> Finish() = 0;
+
+  virtual Standing standing() const = 0;
 
   // Asks the other nodes' shims what they know, so that Describe has it for a few seconds. It ends
   // within seconds, whatever they do.

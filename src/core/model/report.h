@@ -83,6 +83,9 @@ struct Report {
   Advice advice;
   std::vector<Remark> remarks;
   std::string shim_version;
+  // Of those that are whole, by the volume's ID.
+  std::map<std::string, absl::Time> last_snapshots;
+  std::map<std::string, absl::Time> last_backups;
 };
 
 }  // namespace shim::core

@@ -144,6 +144,11 @@ class NomadEngine : public core::GenericEngine {
     co_await leases_.Finish();
   }
 
+  core::Standing standing() const override {
+    const bool sees = reconciler_ && watcher_.IsFresh();
+    return {link_.deployment.plugin, sees, sees && reconciler_->IsActing()};
+  }
+
   void Describe(core::Report& report) const override {
     report.driver = link_.deployment.plugin;
     for (core::Notice& notice : link_.Notices()) report.notices.push_back(std::move(notice));

@@ -210,6 +210,14 @@ class SwarmEngine final : public core::GenericEngine {
     if (watcher_ && watcher_->IsStandalone()) co_await views().Fresh();
   }
 
+  core::Standing standing() const override {
+    if (!watcher_) return {};
+    const bool standalone = watcher_->IsStandalone();
+    const ClusterView* view = watcher_->view().get();
+    return {watcher_->self().driver, standalone || view != nullptr,
+            standalone || (view != nullptr && view->leads()), standalone};
+  }
+
   void Describe(core::Report& report) const override {
     if (!watcher_) {
       report.notices.push_back(

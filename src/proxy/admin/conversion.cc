@@ -123,8 +123,13 @@ void EncodeUsage(const core::VolumeReport& report, api::Volume& volume) {
   }
 }
 
-api::Volume EncodeVolume(const core::VolumeReport& report, const NodeNames& names) {
+api::Volume EncodeVolume(const core::VolumeReport& report, const core::Report& all,
+                         const NodeNames& names) {
   api::Volume volume;
+  if (const auto last = all.last_snapshots.find(report.volume.id); last != all.last_snapshots.end())
+    *volume.mutable_last_snapshot() = StampOf(last->second);
+  if (const auto last = all.last_backups.find(report.volume.id); last != all.last_backups.end())
+    *volume.mutable_last_backup() = StampOf(last->second);
   volume.set_volume_id(Utf8(report.volume.id));
   volume.set_name(Utf8(report.engine_name.empty() ? report.volume.name : report.engine_name));
   volume.set_engine_id(Utf8(report.engine_id));
@@ -209,7 +214,8 @@ api::Report Encode(const core::Report& report, const std::string& host_name,
                    const std::string& node_id) {
   const NodeNames names(report.nodes, host_name, node_id);
   api::Report message;
-  for (const auto& volume : report.volumes) *message.add_volumes() = EncodeVolume(volume, names);
+  for (const auto& volume : report.volumes)
+    *message.add_volumes() = EncodeVolume(volume, report, names);
   for (api::Volume& volume : *message.mutable_volumes()) {
     for (api::User& user : *volume.mutable_users()) {
       if (report.node_only) user.set_node(names.Own());
@@ -219,7 +225,7 @@ api::Report Encode(const core::Report& report, const std::string& host_name,
   for (const auto& wait : report.waits) *message.add_waits() = EncodeWait(wait);
   for (const auto& call : report.failures) *message.add_failures() = EncodeFailure(call, names);
   for (const auto& volume : report.uncreated) {
-    (*message.add_uncreated() = EncodeVolume(volume, names)).set_state("creating");
+    (*message.add_uncreated() = EncodeVolume(volume, report, names)).set_state("creating");
   }
   for (const auto& notice : report.notices) *message.add_notices() = EncodeNotice(notice);
   for (const core::Creation& creation : report.orphans) {

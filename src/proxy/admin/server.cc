@@ -44,6 +44,18 @@ async::Task<> Deliver(async::Task<T> task, std::shared_ptr<std::promise<T>> prom
   promise->set_value(std::move(result));
 }
 
+// The trace is named from the state folder if it is in there, since the host sees both elsewhere.
+std::string TraceName(const config::Settings& settings) {
+  const std::string folder = settings.state_dir + "/";
+  const std::string path =
+      settings.trace.empty() ? trace::DefaultPath(settings.state_dir) : settings.trace;
+  std::error_code ignored;
+  return path.starts_with(folder) ? path.substr(folder.size())
+                                  : std::filesystem::absolute(path, ignored).string();
+}
+
+}  // namespace
+
 api::Offers OffersOf(const core::PluginFacts& facts, const core::Policy& policy) {
   api::Offers offers;
   offers.set_usage(facts.reports_usage);
@@ -61,18 +73,6 @@ api::Offers OffersOf(const core::PluginFacts& facts, const core::Policy& policy)
   offers.set_snapshots_copy_files(policy.snapshots_copy_files);
   return offers;
 }
-
-// The trace is named from the state folder if it is in there, since the host sees both elsewhere.
-std::string TraceName(const config::Settings& settings) {
-  const std::string folder = settings.state_dir + "/";
-  const std::string path =
-      settings.trace.empty() ? trace::DefaultPath(settings.state_dir) : settings.trace;
-  std::error_code ignored;
-  return path.starts_with(folder) ? path.substr(folder.size())
-                                  : std::filesystem::absolute(path, ignored).string();
-}
-
-}  // namespace
 
 class Server::State {
  public:

@@ -4,7 +4,9 @@
 #include <memory>
 
 #include "core/core.h"
+#include "core/ports/plugin.h"
 #include "lib/loop/loop.h"
+#include "proxy/admin/messages.h"
 #include "proxy/config/settings.h"
 #include "proxy/trace/writer.h"
 
@@ -22,6 +24,8 @@ struct Subject {
   std::function<bool()> engine_has_called;  // With any call at all.
   core::Core::Annotate annotate;            // As the core has it.
 };
+
+api::Offers OffersOf(const core::PluginFacts& facts, const core::Policy& policy);
 
 // Serves proto/admin.proto in the state folder, to the folder's owner only. It never stops a shim
 // from starting: while the folder takes no socket, it says so in the trace and keeps trying.

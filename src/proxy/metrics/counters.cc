@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
+#include <absl/time/clock.h>
 
 #include <algorithm>
 #include <set>
@@ -31,6 +32,16 @@ void AddUsage(const core::Report& report, std::string& text) {
       }
     }
   };
+  const auto age = [&](const std::map<std::string, absl::Time>& times) -> Figure {
+    return [&](const core::VolumeReport& one) -> std::optional<int64_t> {
+      const auto found = times.find(one.volume.id);
+      if (found == times.end()) return std::nullopt;
+      return absl::ToInt64Seconds(absl::Now() - found->second);
+    };
+  };
+  add("snapshot_age_seconds", "The age of a volume's last good snapshot.",
+      age(report.last_snapshots));
+  add("backup_age_seconds", "The age of a volume's last good backup.", age(report.last_backups));
   // Only what this node has measured, so that a series does not come and go with a survey.
   const auto measured = [](auto kind, auto part) -> Figure {
     return [=](const core::VolumeReport& one) -> std::optional<int64_t> {

@@ -345,15 +345,8 @@ class Client : public nomad::Api {
         .status();
   }
 
-  // The file comes first, as a secret may have been changed since this process saw it.
   config::VolumeSecrets Supply(const nomad::Withheld& withheld) const {
-    config::VolumeSecrets supplied =
-        secrets_.file()->For({withheld.csi_id, withheld.volume.ToString(), withheld.volume.id});
-    std::map<std::string, std::string> seen = secrets_.last_seen(withheld.csi_id);
-    if (seen.empty()) return supplied;
-    if (!supplied.secrets) supplied.secrets.emplace();
-    supplied.secrets->merge(seen);
-    return supplied;
+    return secrets_.For(withheld.csi_id, withheld.volume);
   }
 
   template <typename T, typename Parse>
@@ -380,6 +373,16 @@ class Client : public nomad::Api {
 };
 
 }  // namespace
+
+// The file comes first, as a secret may have been changed since this process saw it.
+config::VolumeSecrets KnownSecrets::For(const std::string& csi_id, const VolumeName& name) const {
+  config::VolumeSecrets supplied = file()->For({csi_id, name.ToString(), name.id});
+  std::map<std::string, std::string> seen = last_seen(csi_id);
+  if (seen.empty()) return supplied;
+  if (!supplied.secrets) supplied.secrets.emplace();
+  supplied.secrets->merge(seen);
+  return supplied;
+}
 
 std::shared_ptr<nomad::Api> MakeClient(loop::Loop& loop, Access access, KnownSecrets secrets) {
   return std::make_shared<Client>(loop, std::move(access), std::move(secrets));

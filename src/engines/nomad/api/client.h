@@ -12,6 +12,8 @@ struct KnownSecrets {
   std::function<std::shared_ptr<const config::Secrets>()> file;
   // What the last call about that CSI ID has carried.
   std::function<std::map<std::string, std::string>(const std::string&)> last_seen;
+
+  config::VolumeSecrets For(const std::string& csi_id, const nomad::VolumeName& name) const;
 };
 
 std::shared_ptr<nomad::Api> MakeClient(loop::Loop& loop, Access access, KnownSecrets secrets);

@@ -1,6 +1,7 @@
 #include "engines/nomad/node/mount_guard.h"
 
 #include "core/calls/forced.h"
+#include "core/model/unfinished.h"
 #include "engines/nomad/state/view.h"
 #include "lib/base/text.h"
 
@@ -12,6 +13,12 @@ using core::Request;
 constexpr absl::Duration kFirstPause = absl::Milliseconds(200);
 constexpr absl::Duration kLongestPause = absl::Seconds(2);
 constexpr char kOldMount[] = "the old mount to go, from before it was taken from this node";
+
+// A mount that waited would keep its claim, and so keep the copy from being made again.
+absl::Status Unfinished() {
+  return absl::FailedPreconditionError(std::string("not mounted, as ") + core::kUnfinished + "; " +
+                                       core::kUnfinishedRemedy);
+}
 
 bool IsExclusive(const Request& mount) {
   return core::IsSingleNode(mount.access) ||
@@ -28,6 +35,29 @@ bool IsRepeat(const core::Ledger& ledger, const Request& mount) {
       });
 }
 
+using Marks = Reply<std::map<std::string, uint64_t>>;
+
+// Those that say that a publish's volume is unfinished. They are read beside the other checks.
+Marks AskForMarks(Link& link, const Request& mount) {
+  const std::optional<TargetPath> target = ParseTargetPath(mount.target_path);
+  if (target) return link.api.Variables(link.paths().Unfinished(target->volume));
+  return Marks::Ready(std::map<std::string, uint64_t>());
+}
+
+// Whether there is one, and the publish is for any job but the one that fills the volume.
+async::Task<absl::StatusOr<bool>> IsPremature(Link& link, const Request& mount, Marks asked) {
+  const auto marks = co_await asked;
+  if (!marks.ok()) co_return marks.status();
+  if (marks->empty()) co_return false;
+  const std::optional<TargetPath> target = ParseTargetPath(mount.target_path);
+  const auto listed = co_await link.api.AllocationsOn(link.own_node_id);
+  const auto allocations = listed.value_or(std::vector<Allocation>());
+  const auto own = std::ranges::find(allocations, target->allocation, &Allocation::id);
+  co_return own == allocations.end() ||
+      (marks->contains(link.paths().Unfinished(VolumeName{own->job.space, target->volume})) &&
+       !own->job.id.starts_with(core::kFillPrefix));
+}
+
 // One mount's wait. Each check gives what it waits for, or an empty text.
 class Admission {
  public:
@@ -42,6 +72,7 @@ class Admission {
     if (link_.own_node_id.empty()) co_await guard_.ask_for_node_id();
     if (link_.own_node_id.empty()) co_return "Nomad's API to say which node this is";
     if (guard_.node.IsRevoked(request_.volume_id)) co_return kOldMount;
+    const Marks marks = AskForMarks(link_, request_);
     // A node that has to wait writes no record, or the one that it waits for might wait for it.
     std::string awaited;
     if (!guard_.node.HasAnnounced(request_)) awaited = co_await Check();
@@ -51,6 +82,11 @@ class Admission {
     awaited = announced.ok() ? co_await Check() : Unchecked(announced);
     // It is deleted when this node is taken for gone.
     if (awaited.empty() && !has_record_) awaited = "its record to be written again";
+    if (awaited.empty()) {
+      const absl::StatusOr<bool> premature = co_await IsPremature(link_, request_, marks);
+      if (premature.value_or(true))
+        awaited = premature.ok() ? core::kUnfinished : Unchecked(premature.status());
+    }
     if (!awaited.empty()) guard_.node.Withdraw(request_.volume_id);
     co_return awaited;
   }
@@ -127,6 +163,8 @@ async::Task<absl::Status> MountGuard::Admit(core::Operation& operation) const {
   const Request& request = operation.request;
   if (!link.Guards() || !IsExclusive(request) || IsRepeat(link.ledger, request)) {
     if (link.own_node_id.empty()) co_await ask_for_node_id();
+    const bool checks = link.Guards() && !IsRepeat(link.ledger, request);
+    const Marks marks = AskForMarks(link, checks ? request : Request());
     absl::Status announced = co_await node.Announce(operation, /*required=*/false);
     while (node.IsRevoked(request.volume_id) && !IsRepeat(link.ledger, request)) {
       operation.waits_for = kOldMount;
@@ -136,6 +174,11 @@ async::Task<absl::Status> MountGuard::Admit(core::Operation& operation) const {
       }
       co_await operation.StandAside(kFirstPause);
       announced = co_await node.Announce(operation, /*required=*/false);
+    }
+    // Such a mount does not wait for an API that fails.
+    if (announced.ok()) {
+      const absl::StatusOr<bool> premature = co_await IsPremature(link, request, marks);
+      if (premature.value_or(false)) co_return Unfinished();
     }
     // A shim that is stopping would not write the record later.
     if (!announced.ok() && link.Guards() && link.operations.stopping &&
@@ -150,6 +193,7 @@ async::Task<absl::Status> MountGuard::Admit(core::Operation& operation) const {
   absl::Duration pause;
   do {
     const std::string awaited = co_await admission.Try();
+    if (awaited == core::kUnfinished) co_return Unfinished();
     if (awaited.empty()) {
       for (const std::string& name : admission.passed_over())
         core::NoteForced(link.ledger, link.tracer, request.volume_id, name);

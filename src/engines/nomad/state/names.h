@@ -62,6 +62,12 @@ struct Paths {
   }
   std::string Failovers() const { return root + "failover/"; }
   std::string Failover(const std::string& name) const { return Failovers() + Key(name); }
+  std::string Unfinished() const { return root + "unfinished/"; }
+  // Of that ID, in all namespaces.
+  std::string Unfinished(const std::string& id) const { return Unfinished() + Key(id) + "/"; }
+  std::string Unfinished(const VolumeName& name) const {
+    return Unfinished(name.id) + Key(name.space);
+  }
   std::string Saved() const { return root + "saved/"; }
   std::string Saved(const VolumeName& name) const { return Saved() + Key(name.ToString()); }
 

@@ -131,18 +131,23 @@ class ThreadedApi final : public swarm::Api {
 
 }  // namespace
 
+std::optional<absl::StatusOr<http::Endpoint>> DockerOf(const config::Settings& settings) {
+  std::map<std::string, std::string> environment = os::Environment();
+  const std::string host =
+      settings.docker_host.empty() ? environment["DOCKER_HOST"] : settings.docker_host;
+  // Where the socket was mounted once, Docker leaves an empty file.
+  std::error_code missing;
+  if (host.empty() ? !std::filesystem::is_socket(kDockerSocket, missing) : host == "none")
+    return std::nullopt;
+  return docker::FindEndpoint(host.empty() ? kDockerSocket : host, environment);
+}
+
 core::EngineFactory Factory(const config::Settings& settings, loop::Loop& loop) {
   return [settings, &loop](const core::Services& services) {
     swarm::Apis apis;
-    std::map<std::string, std::string> environment = os::Environment();
-    const std::string host =
-        settings.docker_host.empty() ? environment["DOCKER_HOST"] : settings.docker_host;
-    // Where the socket was mounted once, Docker leaves an empty file.
-    std::error_code missing;
-    if (host.empty() ? std::filesystem::is_socket(kDockerSocket, missing) : host != "none") {
-      const auto endpoint = docker::FindEndpoint(host.empty() ? kDockerSocket : host, environment);
-      apis.swarm = std::make_unique<ThreadedApi>(endpoint, settings.driver, loop);
-      apis.host = std::make_unique<ThreadedApi>(endpoint, settings.driver, loop,
+    if (const auto endpoint = DockerOf(settings)) {
+      apis.swarm = std::make_unique<ThreadedApi>(*endpoint, settings.driver, loop);
+      apis.host = std::make_unique<ThreadedApi>(*endpoint, settings.driver, loop,
                                                 HostStore(settings.state_dir));
     }
     return swarm::MakeEngine(services, std::move(apis), settings.watch_interval);

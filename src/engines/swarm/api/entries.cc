@@ -18,11 +18,7 @@ constexpr size_t kLongestError = 1000;
 
 Json Spec(const std::string& driver, const std::string& role, const std::string& key,
           const Json& entry) {
-  Json labels = Labels(driver, role);
-  labels[kEntryLabel] = http::Dump(entry);
-  return {{"Name", absl::StrCat("csi-shim-", role, "-", Mark(driver), "-", Mark(key))},
-          {"Labels", labels},
-          {"Data", absl::Base64Escape("See the labels.\n")}};
+  return EntrySpec(driver, role, key, http::Dump(entry));
 }
 
 // Null unless it is such an entry, in a format that this shim knows.
@@ -36,6 +32,21 @@ Json EntryOf(const Json& config, const std::string& driver, const std::string& r
 }
 
 }  // namespace
+
+Json EntrySpec(const std::string& driver, const std::string& role, const std::string& key,
+               const std::string& entry) {
+  Json labels = Labels(driver, role);
+  labels[kEntryLabel] = entry;
+  return {{"Name", absl::StrCat("csi-shim-", role, "-", Mark(driver), "-", Mark(key))},
+          {"Labels", labels},
+          {"Data", absl::Base64Escape("See the labels.\n")}};
+}
+
+Read<swarm::Unfinished> ReadUnfinished(const Json& config, const std::string& /*driver*/) {
+  const Json entry = EntryOf(config, Text(config, {"Spec", "Labels", kDriverLabel}), "unfinished");
+  if (!entry.is_object()) return std::nullopt;
+  return swarm::Unfinished{Text(entry, {"volume"})};
+}
 
 Json DiskSpec(const std::string& driver, const swarm::Disk& disk) {
   Json entry = {{"id", disk.csi_id},

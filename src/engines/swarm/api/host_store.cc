@@ -78,8 +78,8 @@ swarm::Cluster::List<T> ListOf(const Json& objects,
   return list;
 }
 
-// Creates it if `id` is empty.
-absl::Status Put(Json::array_t& objects, const Json& spec, const std::string& id, int64_t version) {
+absl::Status PutInto(Json::array_t& objects, const Json& spec, const std::string& id,
+                     int64_t version) {
   const auto found = std::ranges::find_if(objects, [&](const Json& object) {
     return At(object, {"Spec", "Name"}) == At(spec, {"Name"});
   });
@@ -131,19 +131,22 @@ absl::StatusOr<swarm::Cluster> HostStore::Read() const {
                         .saved = std::make_shared<std::vector<swarm::Saved>>(),
                         .nodes = std::make_shared<std::vector<swarm::Node>>(),
                         .disks = ListOf(objects, ReadDisk),
-                        .snapshots = ListOf(objects, ReadSnapshot)};
+                        .snapshots = ListOf(objects, ReadSnapshot),
+                        .unfinished = ListOf(objects, ReadUnfinished)};
+}
+
+absl::Status HostStore::Put(const Json& spec, const std::string& id, int64_t version) const {
+  return Edit([&](Json::array_t& objects) { return PutInto(objects, spec, id, version); });
 }
 
 absl::Status HostStore::Store(const swarm::OwnObject& object) const {
-  return Edit([&](Json::array_t& objects) {
-    if (const auto* one = std::get_if<swarm::Volume>(&object))
-      return Put(objects, VolumeSpec(*one), one->id, one->version);
-    if (const auto* one = std::get_if<swarm::Disk>(&object))
-      return Put(objects, DiskSpec(kDriver, *one), one->config_id, one->version);
-    if (const auto* one = std::get_if<swarm::VolumeSnapshot>(&object))
-      return Put(objects, SnapshotSpec(kDriver, *one), one->config_id, one->version);
-    return absl::FailedPreconditionError("that needs a swarm");
-  });
+  if (const auto* one = std::get_if<swarm::Volume>(&object))
+    return Put(VolumeSpec(*one), one->id, one->version);
+  if (const auto* one = std::get_if<swarm::Disk>(&object))
+    return Put(DiskSpec(kDriver, *one), one->config_id, one->version);
+  if (const auto* one = std::get_if<swarm::VolumeSnapshot>(&object))
+    return Put(SnapshotSpec(kDriver, *one), one->config_id, one->version);
+  return absl::FailedPreconditionError("that needs a swarm");
 }
 
 absl::Status HostStore::Remove(const std::string& id) const {

@@ -17,8 +17,11 @@ class HostStore {
   absl::Status Store(const swarm::OwnObject& object) const;
   absl::Status Remove(const std::string& id) const;
 
- private:
+  // The same for any object in the shape of a Swarm config. An empty `id` creates it.
   absl::StatusOr<http::Json> Load() const;
+  absl::Status Put(const http::Json& spec, const std::string& id, int64_t version) const;
+
+ private:
   absl::Status Edit(const std::function<absl::Status(http::Json::array_t&)>& edit) const;
 
   std::string path_;

@@ -4,6 +4,7 @@
 #include <absl/strings/match.h>
 
 #include "core/model/places.h"
+#include "core/model/unfinished.h"
 #include "engines/swarm/api/answers.h"
 #include "engines/swarm/api/specs.h"
 #include "engines/swarm/api/steering.h"
@@ -197,7 +198,8 @@ Read<swarm::Task> ReadTask(const Json& task, const std::string& driver) {
       .message = Text(task, {"Status", "Err"}),
       .version = http::Number(task, {"Version", "Index"}),
       .named = NamedMountsOf(task, driver),
-      .named_holder = NamedHolderIn(At(task, {"Spec", "ContainerSpec", "Labels"})).has_value()};
+      .named_holder = NamedHolderIn(At(task, {"Spec", "ContainerSpec", "Labels"})).has_value(),
+      .fills = Text(task, {"Spec", "ContainerSpec", "Labels", kRoleLabel}) == core::kFillRole};
   if (read.message.empty()) read.message = Text(task, {"Status", "Message"});
   if (read.id.empty()) return Lacks("a task without an ID");
   if (read.mounts.empty() && read.named.empty()) return std::nullopt;
@@ -216,7 +218,8 @@ Read<swarm::Service> ReadService(const Json& service, const std::string& driver)
       .steered_by = SteeredBy(service),
       .previous_specs = PreviousSpecsOf(service),
       .never_writes = Text(service, {"Spec", "Labels", swarm::kNeverWritesLabel}) == "true",
-      .template_hash = std::hash<Json>()(At(service, {"Spec", "TaskTemplate"}))};
+      .template_hash = std::hash<Json>()(At(service, {"Spec", "TaskTemplate"})),
+      .replicas = http::Number(mode, {"Replicated", "Replicas"})};
   const Json& mounts = At(service, {"Spec", "TaskTemplate", "ContainerSpec", "Mounts"});
   if (absl::StrContains(http::Dump(mounts), ".Service.Labels"))
     read.labels = ContextOf(At(service, {"Spec", "Labels"}));
@@ -296,6 +299,7 @@ Read<swarm::Container> ReadContainer(const Json& container, const std::string& d
   read.task_id = Text(labels, {"com.docker.swarm.task.id"});
   read.named_holder = NamedHolderIn(labels);
   read.holder = read.named_holder || Text(labels, {kRoleLabel}) == "holder";
+  read.fills = Text(labels, {kRoleLabel}) == core::kFillRole;
   const bool matters = !read.volume_ids.empty() || !read.task_id.empty() || read.query;
   if (read.named.empty() && (ended || !matters)) return std::nullopt;
   return read;

@@ -178,6 +178,7 @@ absl::StatusOr<swarm::Cluster> Session::PollConfigs() {
   RETURN_IF_ERROR(Parse(reply.body, ReadHandover, cluster_.handovers));
   RETURN_IF_ERROR(Parse(reply.body, ReadFailover, cluster_.failovers));
   RETURN_IF_ERROR(Parse(reply.body, ReadClaim, cluster_.claims));
+  RETURN_IF_ERROR(Parse(reply.body, ReadUnfinished, cluster_.unfinished));
   return cluster_;
 }
 

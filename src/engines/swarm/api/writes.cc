@@ -16,7 +16,7 @@ namespace shim::swarm_api {
 namespace {
 
 // Raised whenever the program in the image gets a new job, so that nodes import it again.
-constexpr char kImageFormat[] = "3";
+constexpr char kImageFormat[] = "4";
 constexpr absl::Duration kStartTimeout = absl::Minutes(1);
 
 }  // namespace

@@ -96,6 +96,7 @@ std::optional<Obstacle> FindObstacle(const ClusterView& view, const core::Ledger
                     "choose another name"};
   }
   if (volume->csi_id.empty()) return NotCreated(view, *volume);
+  if (view.IsUnfinished(mount.name)) return NotFinished(*volume);
   if (view.FindNode(task.node_id) == nullptr) return std::nullopt;
   return Withheld(view, ledger, *volume, {&task, &mount, mount.writes});
 }
@@ -113,7 +114,8 @@ void TellNodesWhy(ReconcilePass& pass) {
       // Swarm replaces a task only once its mount has been answered.
       const bool misplaced = cause == "topology" && obstacle->caller == nullptr;
       // Each change of its words costs a new query.
-      const bool lasts = cause == "busy" || cause == "read-only" || cause == "no-volume";
+      const bool lasts =
+          cause == "busy" || cause == "read-only" || cause == "no-volume" || cause == "unfinished";
       if (misplaced) {
         pass.requests[task.node_id].refusals[name] = {
             "it cannot come to this node: csi-shim explain " + base::Quoted(name), true};

@@ -3,6 +3,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "core/model/unfinished.h"
 #include "engines/swarm/failover/outages.h"
 #include "engines/swarm/repairs/placement.h"
 #include "engines/swarm/sharing/occupancy.h"
@@ -56,6 +57,7 @@ std::optional<Obstacle> ShimsPause(const Scene& scene) {
 std::optional<Obstacle> Withheld(const Scene& scene, const Task& task, const Mount& mount) {
   const auto& [view, ledger, volume, occupancy] = scene;
   if (volume.csi_id.empty()) return NotCreated(view, volume);
+  if (view.IsUnfinished(volume.name) && !task.fills) return NotFinished(volume);
   if (volume.availability != Availability::kActive) {
     if (std::optional<Obstacle> pause = ShimsPause(scene)) return pause;
     const std::string word = volume.availability == Availability::kPause ? "pause" : "drain";
@@ -106,6 +108,7 @@ std::optional<Obstacle> Taken(const Scene& scene, const Node& node) {
                     .methods = {Method::kUnpublish, Method::kUnstage},
                     .caller = &node};
   }
+  if (objection->kind == Objection::kUnfinished) return NotFinished(volume);
   if (objection->kind == Objection::kFailingOver) {
     const std::vector<const Node*> away = AwayNodesOf(view, volume);
     if (!away.empty()) return NodeDown(scene, *away.front());
@@ -185,6 +188,10 @@ Obstacle NotLocated(const ClusterView& view, const Volume& volume, const Task& t
           .text = "node " + view.NodeName(task.node_id) + " has yet to say whether it can reach it",
           .record = &volume,
           .caller = view.FindNode(task.node_id)};
+}
+
+Obstacle NotFinished(const Volume& volume) {
+  return {volume.name, "unfinished", core::kUnfinished, core::kUnfinishedRemedy};
 }
 
 Obstacle NotCreated(const ClusterView& view, const Volume& volume) {

@@ -21,6 +21,7 @@ struct Obstacle {
 
 // For a volume that has no CSI ID.
 Obstacle NotCreated(const ClusterView& view, const Volume& volume);
+Obstacle NotFinished(const Volume& volume);
 // For a task whose node is outside the volume's topology, or has not said where it is.
 Obstacle OutOfReach(const ClusterView& view, const Volume& volume, const Task& task);
 Obstacle NotLocated(const ClusterView& view, const Volume& volume, const Task& task);

@@ -100,7 +100,8 @@ class Holders {
   bool MayHaveIt(const NamedUse& use) const {
     return view_.IsUp(use.task->node_id) &&
            (use.task->progress == Progress::kRunning ||
-            (ReachOf(view_, volume_, *use.task, use.task->node_id) == Reach::kYes &&
+            (!view_.IsUnfinished(volume_.name) &&
+             ReachOf(view_, volume_, *use.task, use.task->node_id) == Reach::kYes &&
              (!use.writes || volume_.sharing != Sharing::kReadOnly)));
   }
 

@@ -150,7 +150,7 @@ async::Task<Outlook> HostVolumes::LookFor(const NamedMounts::Waiter& mount) {
   const Work& work = work_[mount.name];
   const absl::Time since = *mounts_.AwaitedSince(mount.name);
   if (!work.running && work.step == Step::kMount && work.outcome.ok() && work.ended >= since)
-    co_return Offer{.volume = *volume};
+    co_return Offer{.volume = *volume, .unfinished = view->IsUnfinished(mount.name)};
   const absl::Status failure = FailureOf(mount.name, mount.since);
   if (failure.ok()) {
     co_return Hindrance{

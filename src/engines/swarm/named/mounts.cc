@@ -1,5 +1,6 @@
 #include "engines/swarm/named/mounts.h"
 
+#include "core/model/unfinished.h"
 #include "engines/swarm/calls/mount_links.h"
 #include "engines/swarm/sharing/occupancy.h"
 #include "engines/swarm/state/notes.h"
@@ -36,6 +37,8 @@ std::optional<Hindrance> Judge(const Offer& offer, const std::vector<Container>&
   std::string rival = "another container";
   bool unadmitted = false;
   for (const Container& user : users) {
+    if (offer.unfinished && !user.started && !user.fills)
+      return Hindrance{Hindrance::kBusy, core::kUnfinished};
     const bool writes = Writes(user, volume);
     (user.started ? running : starting).Add(Demand::Of(writes));
     if (user.started && (writes || volume.sharing == Sharing::kNone)) rival = user.name;
@@ -117,7 +120,7 @@ void NamedMounts::LearnRecords(const std::vector<Container>& containers) const {
 
 async::Task<std::optional<Hindrance>> NamedMounts::CheckSharing(const Offer& offer) {
   const std::string& name = offer.volume.name;
-  if (offer.volume.sharing == Sharing::kAll) co_return std::nullopt;
+  if (offer.volume.sharing == Sharing::kAll && !offer.unfinished) co_return std::nullopt;
   absl::StatusOr<std::vector<Container>> users = co_await api_.UsersOf(name);
   if (!users.ok()) {
     co_return Hindrance{Hindrance::kArriving,

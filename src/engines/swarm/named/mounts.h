@@ -12,6 +12,7 @@ struct Offer {
   bool to_writer = true;
   std::optional<std::set<std::string>> writers;  // If the leader has to name the task or container.
   std::vector<Container> others;                 // Those that have it as a cluster volume.
+  bool unfinished = false;
 };
 
 // Why a mount is not answered yet.

@@ -39,6 +39,8 @@ void Adopt(ReconcilePass& pass, const Volume& volume, const Publication& publica
     pass.ledger.Put(volume.csi_id, {.place = csi_node, .since = view.asked, .hearsay = true});
     if (listed && pass.state.connected < view.asked - kRecordLag) pass.state.connected.reset();
   }
+  if (IsScratch(volume.name) && pass.ledger.Find(volume.csi_id)->name.empty())
+    pass.ledger.Edit(volume.csi_id).name = volume.name;
   if (!kRecords.Has(pass.ledger, volume.csi_id))
     kRecords.Set(pass.ledger, volume.csi_id, volume.id);
 }
@@ -133,6 +135,12 @@ void ForgetOldRecord(ReconcilePass& pass, const Volume& volume) {
 }
 
 void Review(ReconcilePass& pass, const std::string& csi_id, const core::Step& step) {
+  // It is deleted so soon after its release that another manager may not have seen that.
+  if (step.hearsay && IsScratch(pass.ledger.Find(csi_id)->name) &&
+      pass.view.RecordsOf(csi_id).empty() && pass.view.cluster.saved->empty() &&
+      pass.Lasted("deleted " + csi_id, kSettled)) {
+    return pass.ledger.Erase(csi_id);
+  }
   const AttachKey pair = {csi_id, step.place};
   const Candidate candidate = {csi_id, step.place};
   const Verdict verdict = Judge(pass.ledger, pass.view, candidate);
@@ -178,16 +186,18 @@ void ReconcileDetaches(ReconcilePass& pass) {
     ForgetOldRecord(pass, *volume);
     for (const Publication& publication : volume->publications) Adopt(pass, *volume, publication);
   }
-  std::vector<std::pair<const std::string*, core::Step>> attached;
+  std::vector<std::pair<std::string, core::Step>> attached;
   for (const auto& [csi_id, volume] : ledger.volumes()) {
     for (const core::Step& step : volume.steps) {
-      if (step.level == Level::kAttached) attached.emplace_back(&csi_id, step);
+      if (step.level == Level::kAttached) attached.emplace_back(csi_id, step);
     }
   }
   pass.state.attachments.LapseIf(AttachState::kDropped, [&](const AttachKey& key, const auto&) {
     return ledger.Find(key.csi_id, Level::kAttached, key.csi_node) == nullptr;
   });
-  for (const auto& [csi_id, step] : attached) Review(pass, *csi_id, step);
+  for (const auto& [csi_id, step] : attached) {
+    if (ledger.Find(csi_id) != nullptr) Review(pass, csi_id, step);
+  }
 }
 
 void NoteSettled(core::Ledger& ledger, const ClusterView& view, const Candidate& candidate) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/model/unfinished.h"
 #include "engines/swarm/state/notes.h"
 
 namespace shim::swarm {
@@ -115,6 +116,10 @@ std::optional<Objection> Occupancy::ObjectionTo(const std::string& node_id) cons
   if (view_.HasFencedUser(volume_) || kBarred.Has(ledger_, volume_.csi_id + "/"))
     return Objection{Objection::kFailingOver, "its failover is not done"};
   const Occupant own = RowOf(node_id);
+  const auto fills = [](const Use& use) { return use.task->fills; };
+  if (view_.IsUnfinished(volume_.name) &&
+      (own.uses.empty() || !std::ranges::all_of(own.uses, fills)))
+    return Objection{Objection::kUnfinished, core::kUnfinished};
   Demand wanted;
   for (const Use& use : own.uses) {
     if (use.task->wanted) wanted.Add(use);

@@ -41,6 +41,7 @@ struct Objection {
     kNotLocated,   // Its shim has yet to say where it is.
     kFenced,       // A failover has taken the volume from it, and is not over.
     kFailingOver,  // From any node.
+    kUnfinished,   // It is only for the task that fills it.
     kCrowded,      // Its own tasks are too many, and Swarm would start them all.
     kRival,
   };

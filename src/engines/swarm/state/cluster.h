@@ -67,6 +67,7 @@ struct Container {
   std::vector<NamedMount> named;  // Of any driver.
   bool holder = false;            // Of either kind.
   std::optional<NamedHolder> named_holder;
+  bool fills = false;  // As in a Task.
 
   bool Uses(const std::string& volume_id) const;
 };
@@ -160,6 +161,7 @@ struct Task {
   std::vector<NamedMount> named;
   bool named_holder = false;
   std::string container;  // Set if it is no task of Swarm's, but stands for that container.
+  bool fills = false;     // It is the task of a copy or a restore that writes.
 
   // It reads "starting" until its health check has passed, and may write all that time.
   bool has_started() const { return progress == Progress::kRunning || state == "starting"; }
@@ -206,6 +208,7 @@ struct Service {
   size_t template_hash = 0;              // Changes with each update that replaces its tasks.
   std::optional<NamedHolder> named_holder;
   core::Context labels;  // Only if a template in a mount needs them.
+  int64_t replicas = 0;
 };
 
 // A service's spec from before its last update, which a move would push out of Swarm's memory. It
@@ -297,6 +300,11 @@ struct ContainerClaim {
   bool operator==(const ContainerClaim&) const = default;
 };
 
+// A volume that a copy or a restore has begun to fill. It is kept in a Swarm config.
+struct Unfinished {
+  std::string volume;  // Its name.
+};
+
 // The lists are shared, because one that has not changed is not read again.
 struct Cluster {
   template <typename T>
@@ -313,6 +321,7 @@ struct Cluster {
   List<Handover> handovers = std::make_shared<std::vector<Handover>>();
   List<core::Failover> failovers = std::make_shared<std::vector<core::Failover>>();
   List<ContainerClaim> claims = std::make_shared<std::vector<ContainerClaim>>();
+  List<Unfinished> unfinished = std::make_shared<std::vector<Unfinished>>();
 };
 
 // Swarm's ID of the volume that is staged, published or mounted from `path`.
@@ -333,5 +342,11 @@ inline constexpr char kNeverWritesLabel[] = "csi-shim.never-writes";
 inline constexpr char kSentinelPrefix[] = "csi-shim-wake-";
 std::string SentinelName(const std::string& driver, const SecretIds& secrets);
 inline bool IsSentinel(const std::string& name) { return name.starts_with(kSentinelPrefix); }
+
+// A volume that stands in for the source of a copy or a backup. Only the shim's own task has it.
+inline constexpr char kScratchSuffix[] = "-scratch";
+inline bool IsScratch(const std::string& name) {
+  return name.starts_with("csi-shim-") && name.ends_with(kScratchSuffix);
+}
 
 }  // namespace shim::swarm

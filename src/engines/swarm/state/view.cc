@@ -150,6 +150,10 @@ const Volume* ClusterView::VolumeNamed(const std::string& name) const {
   return Lookup(by_name_, name);
 }
 
+bool ClusterView::IsUnfinished(const std::string& name) const {
+  return std::ranges::count(*cluster.unfinished, name, &Unfinished::volume) > 0;
+}
+
 bool ClusterView::IsSaved(const std::string& name) const {
   return std::ranges::count(*cluster.saved, name, &Saved::name) > 0;
 }

@@ -77,6 +77,7 @@ class ClusterView {
   const Volume* VolumeNamed(const std::string& name) const;
   // Whether the record of that name is saved, and so may be missing for a moment.
   bool IsSaved(const std::string& name) const;
+  bool IsUnfinished(const std::string& name) const;
   // This plugin's volumes that have been created, without sentinels.
   const std::vector<const Volume*>& volumes() const { return ours_; }
   // Usually one, but nothing stops two records from naming the same storage.

@@ -1,0 +1,1 @@
+shim_part(copy shim_copy_proto shim_docker)
