@@ -107,7 +107,7 @@ absl::StatusOr<absl::Duration> ReadSchedule(const Arguments& arguments,
     return absl::InvalidArgumentError("--keep: expected 1 or more");
   request.set_keep(keep);
   if (!arguments.Has("--every")) return absl::ZeroDuration();
-  const absl::StatusOr<absl::Duration> every = config::ParseDuration(arguments.Get("--every"));
+  absl::StatusOr<absl::Duration> every = config::ParseDuration(arguments.Get("--every"));
   RETURN_IF_ERROR(base::Within("--every", every.status()));
   if (*every >= kShortestPeriod) return every;
   return absl::InvalidArgumentError("--every: expected at least 10s");

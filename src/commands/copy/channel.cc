@@ -24,7 +24,7 @@ unsigned GiveKey(SSL* ssl, unsigned char* into, unsigned room) {
 std::shared_ptr<SSL> Handshake(BIO* socket, std::string key, bool server) {
   const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context(SSL_CTX_new(TLS_method()),
                                                                   SSL_CTX_free);
-  const std::shared_ptr<SSL> ssl(SSL_new(context.get()), SSL_free);
+  std::shared_ptr<SSL> ssl(SSL_new(context.get()), SSL_free);
   SSL_set_bio(ssl.get(), socket, socket);
   SSL_set_app_data(ssl.get(), &key);
   SSL_set_min_proto_version(ssl.get(), TLS1_3_VERSION);

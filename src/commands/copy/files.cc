@@ -1,5 +1,6 @@
 #include "commands/copy/files.h"
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <linux/limits.h>
@@ -54,7 +55,7 @@ absl::Status WalkBelow(const std::string& root, const std::string& path, const V
   ASSIGN_OR_RETURN(const std::vector<std::string> names, NamesIn(root + path));
   for (const std::string& name : names) {
     if (!path.empty() || std::ranges::count(kNotData, name) == 0)
-      RETURN_IF_ERROR(WalkBelow(root, path + "/" + name, visit));
+      RETURN_IF_ERROR(WalkBelow(root, absl::StrCat(path, "/", name), visit));
   }
   return absl::OkStatus();
 }

@@ -90,7 +90,7 @@ class Pair {
     first_.spec.arguments.push_back(absl::StrCat("--listen=", apart_ ? "*" : kLoopback));
     RETURN_IF_ERROR(first_.Start());
     const auto listens = [&]() -> absl::StatusOr<std::string> {
-      ASSIGN_OR_RETURN(const std::string awaited, first_.Look());
+      ASSIGN_OR_RETURN(std::string awaited, first_.Look());
       if (first_.has_ended()) return FailureOf(first_);
       if (!awaited.empty()) return awaited;
       return Said(first_, copy::kListens) ? "" : "starting its task";

@@ -78,7 +78,7 @@ class DockerPlatform : public Platform {
     ASSIGN_OR_RETURN(const swarm::Cluster store, session.PollConfigs());
     const auto known = std::ranges::find(*store.snapshots, name, &Snapshot::name);
     if (known == store.snapshots->end()) return true;
-    if (known->removed) return known->MayBeOrphan() && !known->error.empty();
+    if (known->removed) return known->csi_id.empty() && !known->error.empty();
     Snapshot removed = *known;
     removed.removed = true;
     if (!removed.given_up) removed.error.clear();
@@ -112,7 +112,7 @@ class SwarmPlatform final : public DockerPlatform {
   const tasks::Tasks& tasks() const override { return tasks_; }
 
   absl::StatusOr<std::string> FindDriver(const std::string& driver) const override {
-    const std::string tagged = swarm_api::Tagged(driver);
+    std::string tagged = swarm_api::Tagged(driver);
     RETURN_IF_ERROR(docker_.Get("/plugins/" + http::Escape(tagged) + "/json").status());
     return tagged;
   }
@@ -128,8 +128,7 @@ class SwarmPlatform final : public DockerPlatform {
 
   absl::Status Create(const NewVolume& volume) const override {
     // Dockerd gives no code that tells a name in use from another failure.
-    if (const absl::Status known = RecordOf(volume.name).status(); !absl::IsNotFound(known))
-      return known;
+    if (absl::Status known = RecordOf(volume.name).status(); !absl::IsNotFound(known)) return known;
     ASSIGN_OR_RETURN(swarm::VolumeSpec spec, swarm::ParseSpec(OptionsOf(volume)));
     if (!volume.source.empty()) {
       ASSIGN_OR_RETURN(const Record source, RecordOf(volume.source));

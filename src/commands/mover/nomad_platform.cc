@@ -97,8 +97,8 @@ class NomadPlatform final : public Platform {
   absl::StatusOr<Node> FindNode(const std::string& name) const override {
     ASSIGN_OR_RETURN(const std::vector<Json> nodes, tasks_.Nodes());
     for (const Json& one : nodes) {
-      const Node node = {http::Text(one, {"ID"}), http::Text(one, {"Name"}),
-                         http::Text(one, {"Address"})};
+      Node node = {http::Text(one, {"ID"}), http::Text(one, {"Name"}),
+                   http::Text(one, {"Address"})};
       if (node.id == name || (node.name == name && http::Text(one, {"Status"}) != "down"))
         return node;
     }
@@ -106,7 +106,7 @@ class NomadPlatform final : public Platform {
   }
 
   absl::Status Create(const NewVolume& volume) const override {
-    const absl::Status known = Inspect(volume.name).status();
+    absl::Status known = Inspect(volume.name).status();
     if (!absl::IsNotFound(known)) return known;
     disks::NewVolume spec = {SplitName(volume.name), volume.driver, volume.options};
     if (const auto size = spec.parameters.extract(core::kSizeOption)) {
@@ -296,7 +296,7 @@ class NomadPlatform final : public Platform {
 
 }  // namespace
 
-std::unique_ptr<Platform> MakeNomadPlatform(nomad_api::Access access, SecretsOf secrets) {
+std::unique_ptr<Platform> MakeNomadPlatform(const nomad_api::Access& access, SecretsOf secrets) {
   if (!secrets) secrets = [](const auto&, const auto&) { return config::VolumeSecrets(); };
   return std::make_unique<NomadPlatform>(access, std::move(secrets));
 }

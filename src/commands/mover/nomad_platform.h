@@ -14,6 +14,7 @@ using SecretsOf =
     std::function<config::VolumeSecrets(const std::string& csi_id, const std::string& name)>;
 
 // A volume without a namespace is in that of `access`.
-std::unique_ptr<Platform> MakeNomadPlatform(nomad_api::Access access, SecretsOf secrets = nullptr);
+std::unique_ptr<Platform> MakeNomadPlatform(const nomad_api::Access& access,
+                                            SecretsOf secrets = nullptr);
 
 }  // namespace shim::mover

@@ -50,7 +50,7 @@ absl::StatusOr<std::optional<pb::Order>> Follow(const Store& store, const pb::Or
   const absl::Time start = absl::Now();
   std::string said;
   for (bool cancelled = false;; absl::SleepFor(kPoll)) {
-    const absl::StatusOr<std::optional<pb::Order>> stored = Load(store, order);
+    absl::StatusOr<std::optional<pb::Order>> stored = Load(store, order);
     if (absl::IsPermissionDenied(stored.status())) return stored.status();
     if (stored.ok() && (!*stored || (!(*stored)->has_run() && !(*stored)->has_due())))
       return stored;

@@ -69,7 +69,7 @@ restic restore --json --retry-lock 1h --sparse --verify --target <partial> "$2" 
 each check
 cd <partial>/<files> || exit
 owner=$(stat -c %u:%g .) mode=$(stat -c %a .) time=$(stat -c %Y .)
-each note && sync -f . && each move
+each note && sync -f . && each move || exit
 cd <volume> && rm -rf <partial> && chown "$owner" . && chmod "$mode" . && touch -d "@$time" . && sync -f .
 )sh";
 

@@ -17,7 +17,7 @@ tasks::Spec Backup(const pb::Order& order, const Volume& volume, const tasks::Mo
 tasks::Spec Restore(const pb::Order& order, const std::string& id, const tasks::Mount& mount);
 tasks::Spec List(const pb::Order& order);
 tasks::Spec Forget(const pb::Order& order, const std::string& id);
-// Only that disk's backups count, so another volume of the same name never outdates them.
+// Only that disk's backups count, so another cluster's volume of that name never outdates them.
 tasks::Spec Prune(const pb::Order& order, const Volume& volume);
 // After a task of this run was cut short. `undo` also forgets the backup that it may have made.
 tasks::Spec Unlock(const pb::Order& order, bool undo);

@@ -78,7 +78,7 @@ absl::Status RunTask::Finish(const Progress& progress, bool whole_output) {
   RETURN_IF_ERROR(Start());
   return control_.Await(
       [&]() -> absl::StatusOr<std::string> {
-        ASSIGN_OR_RETURN(const std::string awaited, Look());
+        ASSIGN_OR_RETURN(std::string awaited, Look());
         if (!awaited.empty()) return awaited;
         ASSIGN_OR_RETURN(const std::string doing, progress(output_));
         return has_ended() ? "" : doing;

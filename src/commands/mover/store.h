@@ -83,6 +83,7 @@ absl::Status Change(const Store& store, const T& like, const Edit& edit) {
   if (!value) return entry.version == 0 ? absl::OkStatus() : store.Remove(key, entry);
   value->set_format(kFormat);
   entry.text = Encode(*value);
+  if (entry.text.empty()) return absl::InvalidArgumentError("a name or an option is not UTF-8");
   const absl::Status written = entry.text == before ? absl::OkStatus() : store.Write(key, entry);
   const bool raced = absl::IsAlreadyExists(written) || absl::IsNotFound(written);
   return raced ? absl::AbortedError(written.message()) : written;

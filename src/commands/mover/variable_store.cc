@@ -53,6 +53,7 @@ absl::StatusOr<std::vector<Entry>> VariableStore::List(const std::string& driver
   }
   listed_ = std::move(fresh);
   std::vector<Entry> entries;
+  entries.reserve(listed_.size());
   for (const auto& [path, entry] : listed_) entries.push_back(entry);
   return entries;
 }

@@ -1,5 +1,6 @@
 #include "commands/mover/volumes.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -36,6 +37,12 @@ std::string WhyNoScratch(const api::Offers& offers) {
   if (!offers.snapshots() && !offers.clones()) return "the plugin has neither snapshots nor clones";
   if (offers.snapshots_copy_files()) return "the plugin's snapshots only copy the live files";
   return offers.restore_drops_owners() ? "the plugin's restores lose owners and modes" : "";
+}
+
+// The stored error has gRPC's code only in words.
+bool IsOnlySlow(const std::string& error) {
+  const std::string words = absl::AsciiStrToLower(error);
+  return absl::StrContains(words, "aborted") || absl::StrContains(words, "deadline");
 }
 
 absl::StatusOr<Volume> Create(Control& control, const NewVolume& wanted, absl::Duration patience) {
@@ -134,7 +141,7 @@ bool IsRefused(const Control& control, const std::string& volume) {
 
 absl::StatusOr<Volume> FindSource(Control& control) {
   const Platform& platform = control.platform;
-  ASSIGN_OR_RETURN(const Volume source,
+  ASSIGN_OR_RETURN(Volume source,
                    control.Get([&] { return platform.Find(control.request().source()); }));
   if (source.csi_id.empty())
     return absl::FailedPreconditionError("the plugin has not created " + source.name);
@@ -187,11 +194,11 @@ absl::StatusOr<Snapshot> TakeSnapshot(Control& control, const Volume& volume, Sn
   const auto look = [&]() -> absl::StatusOr<std::string> {
     ASSIGN_OR_RETURN(taken, control.platform.Take(volume, wanted));
     if (taken.removed) return absl::FailedPreconditionError("it was removed meanwhile");
-    if (taken.state == Snapshot::State::kFailed)
-      return taken.absent ? absl::FailedPreconditionError(taken.error)
-                          : absl::UnknownError(taken.error);
     if (taken.state == Snapshot::State::kReady) return "";
-    return taken.error.empty() ? "taking a snapshot" : "taking a snapshot: " + taken.error;
+    if (taken.error.empty()) return "taking a snapshot";
+    if (IsOnlySlow(taken.error)) return "taking a snapshot: " + taken.error;
+    return taken.absent ? absl::FailedPreconditionError(taken.error)
+                        : absl::UnknownError(taken.error);
   };
   RETURN_IF_ERROR(
       base::Within("cannot take a snapshot", control.Await(look, swarm::kLongestTaking)));

@@ -54,7 +54,7 @@ std::optional<http::Response> ResponseTo(const core::DriverCall& call,
 // Docker asks every driver about any new name, so that must not wait for a plugin that is late.
 absl::StatusOr<core::DriverReply> FromLedger(const core::DriverCall& call,
                                              const std::string& state_dir) {
-  const core::DriverReply reply = {
+  core::DriverReply reply = {
       .names = swarm::kNames.Keys(sqlite::Read(state_dir).value_or(core::Records()).notes)};
   if (call.kind == Kind::kList || std::ranges::count(reply.names, call.name) > 0) return reply;
   return absl::NotFoundError("there is no such volume");

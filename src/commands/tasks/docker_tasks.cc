@@ -161,7 +161,7 @@ absl::StatusOr<std::vector<std::string>> HostTasks::KeysOf(
 
 absl::Status HostTasks::Provide(const std::string& image) const {
   if (image.empty()) return swarm_api::Session(docker_.endpoint(), driver_).ProvideImage();
-  const absl::Status present = docker_.Get("/images/" + http::Escape(image) + "/json").status();
+  absl::Status present = docker_.Get("/images/" + http::Escape(image) + "/json").status();
   if (!absl::IsNotFound(present)) return present;
   // Without a tag, Docker would pull all of them.
   const bool tagged = image.find(':', image.rfind('/') + 1) != std::string::npos;

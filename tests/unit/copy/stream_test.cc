@@ -91,8 +91,8 @@ TEST_F(CopyTest, ASourceThatChangesNeverShowsInTheTarget) {
 
 TEST_F(CopyTest, ASecondTryRemovesOnlyWhatTheFirstHasMoved) {
   ASSERT_TRUE(os::MakeFolders(absl::StrCat(partial, "/", kMoved, "/ours")).ok());
-  std::ofstream(target + "/ours");
-  std::ofstream(target + "/.theirs");
+  std::ofstream(target + "/ours") << "text";
+  std::ofstream(target + "/.theirs") << "text";
   EXPECT_TRUE(absl::IsFailedPrecondition(PrepareTarget(target)));
   EXPECT_THAT(os::List(target), ElementsAre(kPartial, ".theirs", "ours"));
   unlink((target + "/.theirs").c_str());
@@ -101,7 +101,7 @@ TEST_F(CopyTest, ASecondTryRemovesOnlyWhatTheFirstHasMoved) {
 }
 
 TEST_F(CopyTest, ATargetWithDataIsLeftAsItIs) {
-  std::ofstream(target + "/.theirs");
+  std::ofstream(target + "/.theirs") << "text";
   EXPECT_TRUE(absl::IsAlreadyExists(PrepareTarget(target)));
   EXPECT_THAT(os::List(target), ElementsAre(".theirs"));
 }

@@ -46,6 +46,7 @@ class FakePlatform final : public Platform, public Store, public tasks::Tasks, p
 
   absl::StatusOr<std::vector<Entry>> List(const std::string&) const override {
     std::vector<Entry> all;
+    all.reserve(entries.size());
     for (const auto& [name, entry] : entries) all.push_back(entry);
     return all;
   }

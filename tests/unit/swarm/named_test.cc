@@ -44,7 +44,8 @@ TEST(VolumeSpec, NamesAnOptionThatIsWrong) {
 
 TEST(VolumeSpec, DiffersOnlyWhereTheVolumeGivesLessOrSomethingElse) {
   const Volume volume = {.sharing = Sharing::kOneWriter, .options = {{"share", "/export"}}};
-  EXPECT_THAT(Differences({{"share", "/export"}, {"csi-shim.size", "1K"}}, volume, 2048), IsEmpty());
+  EXPECT_THAT(Differences({{"share", "/export"}, {"csi-shim.size", "1K"}}, volume, 2048),
+              IsEmpty());
   EXPECT_THAT(
       Differences({{"share", "/other"}, {"csi-shim.size", "3K"}, {"csi-shim.sharing", "all"}},
                   volume, 2048),
@@ -52,14 +53,17 @@ TEST(VolumeSpec, DiffersOnlyWhereTheVolumeGivesLessOrSomethingElse) {
 }
 
 template <typename T>
-Cluster::List<T> ListOf(T item) {
-  return std::make_shared<const std::vector<T>>(1, std::move(item));
+Cluster::List<T> ListOf(const T& item) {
+  return std::make_shared<const std::vector<T>>(1, item);
 }
 
 NamedMount Expanded(NamedMount mount, int slot = 2) {
   const Cluster cluster = WithNamedUsers(
-      {.tasks = ListOf(Task{
-           .id = "t", .service_id = "s", .node_id = "n", .slot = slot, .named = {std::move(mount)}}),
+      {.tasks = ListOf(Task{.id = "t",
+                            .service_id = "s",
+                            .node_id = "n",
+                            .slot = slot,
+                            .named = {std::move(mount)}}),
        .services = ListOf(Service{.id = "s", .name = "kv", .labels = {{"a.b", "{{.Task.ID}}"}}}),
        .nodes = ListOf(Node{.id = "n", .name = "host"})});
   return cluster.tasks->front().named.front();

@@ -29,7 +29,7 @@ std::optional<core::Segments> PlaceOf(ReconcilePass& pass, const std::string& no
   if (const core::Segments* known = pass.view.TopologyOf(node_id)) return *known;
   const auto own = pass.services.plugin.NodeTopology();
   if (own.ready()) {
-    const core::Segments here = own.value().value_or(core::Segments());
+    core::Segments here = own.value().value_or(core::Segments());
     if (here.empty() || node_id == pass.view.self.node_id) return here;
     pass.requests.try_emplace(node_id);
   }
@@ -47,7 +47,7 @@ absl::Status Create(ReconcilePass& pass, const std::string& name, const NamedUse
   pass.Repair(key, core::Mode::kOn, "",
               {"provision", "creating the cluster volume " + name + ", which a task asks for"},
               Store(pass.api, NewRecord{name, std::move(spec), *place}));
-  const absl::Status last = pass.state.scheduler.ErrorOf(key);
+  absl::Status last = pass.state.scheduler.ErrorOf(key);
   if (!absl::IsAlreadyExists(last)) return last;
   return absl::AlreadyExistsError("another plugin has a cluster volume of that name");
 }

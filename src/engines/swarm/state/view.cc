@@ -98,9 +98,9 @@ std::vector<const Task*> ClusterView::UsersBehind(const Task& task) const {
   return users;
 }
 
-const Task& ClusterView::UserBehind(const Task& task) const {
+const Task* ClusterView::UserBehind(const Task& task) const {
   const std::vector<const Task*> users = UsersBehind(task);
-  return users.empty() ? task : *users.front();
+  return users.empty() ? &task : users.front();
 }
 
 bool ClusterView::Reserves(const Task& task) const {
@@ -283,12 +283,12 @@ int ClusterView::managers() const {
 }
 
 std::string ClusterView::ServiceOf(const Task& task) const {
-  const Service* service = Lookup(services_, UserBehind(task).service_id);
+  const Service* service = Lookup(services_, UserBehind(task)->service_id);
   return service == nullptr ? "" : service->name;
 }
 
 std::string ClusterView::NameOf(const Task& task) const {
-  const Task& user = UserBehind(task);
+  const Task& user = *UserBehind(task);
   if (!user.container.empty()) return user.container;
   if (user.named_holder) return "the shim's holder";
   const Service* service = Lookup(services_, user.service_id);

@@ -145,7 +145,7 @@ class ClusterView {
  private:
   bool Reserves(const Task& task) const;
   void AddNamedUses(const Task& task);
-  const Task& UserBehind(const Task& task) const;
+  const Task* UserBehind(const Task& task) const;
 
   template <typename T>
   using ById = std::unordered_map<std::string_view, T>;
