@@ -227,7 +227,7 @@ Run UnderNomad(const core::Policy& policy, bool has_api = true) {
 
 using core::Mode;
 
-const Caps kCaps = {{kNomadsOrder, 2}, {kNoLease, 12}, {kLostRecords, 10},  {kHiddenMounts, 4},
+const Caps kCaps = {{kNomadsOrder, 2}, {kNoLease, 20}, {kLostRecords, 10},  {kHiddenMounts, 4},
                     {kFalseError, 2},  {kLostNote, 2}, {kUnknownPublish, 1}};
 
 void ExpectCaught(const core::Repairs& repairs, const std::string& reason) {

@@ -524,7 +524,7 @@ Run FailingOver(Fencing fencing, size_t* failovers = nullptr) {
 
 void ExpectFailovers(Fencing fencing) {
   size_t failovers = 0;
-  ExpectNoFailure(FailingOver(fencing, &failovers), 1'500'000, kCaps);
+  ExpectNoFailure(FailingOver(fencing, &failovers), 3'000'000, kCaps);
   std::cout << failovers << " failovers\n";
   if (std::getenv("SEED") == nullptr) EXPECT_GT(failovers, 20);
 }

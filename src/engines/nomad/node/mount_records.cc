@@ -1,6 +1,7 @@
 #include "engines/nomad/node/mount_records.h"
 
 #include "core/failover/old_mount.h"
+#include "core/ports/plugin.h"
 
 namespace shim::nomad {
 
@@ -60,6 +61,11 @@ async::Task<> MountRecords::TakeInUsers() {
   for (const auto& [variable, mount] : stored_) {
     const std::string& id = mount.volume_id;
     if (mount.node_id != link_.own_node_id || !own_.insert(id).second) continue;
+    if (core_.ledger.was_behind()) {
+      const absl::StatusOr<core::PluginFacts> facts = co_await core_.plugin.Facts();
+      if (!facts.ok() || facts->stages)
+        in_doubt_until_[id] = link_.Now() + link_.policy.settle_time;
+    }
     const std::shared_ptr<const core::MountTable> table = co_await core_.host.Mounts();
     const std::map<std::string, std::string> known = users_.All();
     for (const std::string& path : mount.users) {
@@ -99,6 +105,14 @@ async::Task<> MountRecords::TakeInFailovers() {
   for (const auto& [id, paths] : due) co_await core::DiscardCachedWrites(core_, id, paths);
 }
 
+// A ledger that has missed writes may have missed a stage, whose unstage is yet to come.
+bool MountRecords::MayBeStaged(const std::string& volume_id) const {
+  const auto until = in_doubt_until_.find(volume_id);
+  const core::Volume* volume = core_.ledger.Find(volume_id);
+  return until != in_doubt_until_.end() && link_.Now() < until->second &&
+         (volume == nullptr || !volume->unstaged || core_.history.Of(volume_id).last_call.empty());
+}
+
 // A write that failed may land late, so each round starts from what Nomad has.
 async::Task<absl::Status> MountRecords::Write(std::string node, bool complete) {
   const auto stored = co_await Read(node);
@@ -132,10 +146,14 @@ async::Task<absl::Status> MountRecords::Write(std::string node, bool complete) {
   }
   for (const auto& [path, mount] : *stored) {
     const bool known = complete || core_.ledger.Find(mount.volume_id) != nullptr;
-    if (mount.node_id != link_.own_node_id || wanted.contains(mount.volume_id) || !known) continue;
+    if (mount.node_id != link_.own_node_id || wanted.contains(mount.volume_id) || !known ||
+        MayBeStaged(mount.volume_id)) {
+      continue;
+    }
     const absl::Status deleted = co_await link_.api.DeleteVariable(path, mount.index);
     if (!deleted.ok()) co_return deleted;
     own_.erase(mount.volume_id);
+    in_doubt_until_.erase(mount.volume_id);
     revoked_.erase(mount.volume_id);
   }
   co_return absl::OkStatus();

@@ -42,6 +42,7 @@ class MountRecords {
 
   Records Wanted() const;
   async::Task<absl::StatusOr<Stored>> Read(const std::string& node);
+  bool MayBeStaged(const std::string& volume_id) const;
   async::Task<> TakeInUsers();
   async::Task<> TakeInFailovers();
 
@@ -53,6 +54,7 @@ class MountRecords {
   std::map<std::string, std::string> mounting_;  // The path, by volume.
   std::map<std::string, bool> revoked_;  // By volume: whether its cached writes are discarded.
   std::set<std::string> own_;  // The volumes whose records this process has taken in, or written.
+  std::map<std::string, absl::Time> in_doubt_until_;  // By volume.
 };
 
 }  // namespace shim::nomad
