@@ -38,7 +38,7 @@ groups:
 
       - alert: CsiShimBackupOld
         # For a daily backup. Every manager reports the same ages.
-        expr: min without (instance) (csi_shim_backup_age_seconds) > 26 * 3600
+        expr: min without (instance) (csi_shim_backup_age_seconds > 26 * 3600)
         labels: {severity: critical}
         annotations:
           summary: The last good backup of {{ $labels.volume }} is {{ $value | humanizeDuration }} old.

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Two rows of the benchmark's table: a copy and a backup of 1 GiB on a real swarm, against `cp -a`
 # and restic alone on the same files. The median of three each.
-# shellcheck source=tests/engines/swarm.sh
-source "$(dirname "$0")/swarm.sh"
+# shellcheck source=tests/engines/named.sh
+source "$(dirname "$0")/named.sh"
 # shellcheck source=tests/engines/backup.sh
 source "$engines/backup.sh"
 # shellcheck source=tests/engines/bench.sh

@@ -7,7 +7,6 @@
 namespace shim::mover {
 namespace {
 
-constexpr char kTopic[] = "backup";
 // A command takes the outcome of its own order at once.
 constexpr absl::Duration kUnclaimed = absl::Seconds(5);
 
@@ -17,7 +16,7 @@ std::string Stamp(const google::protobuf::Timestamp& time) {
 
 void AddProblems(const pb::Order& order, absl::Time now, std::vector<core::Notice>& notices) {
   const auto add = [&](const std::string& text, const std::string& remedy) {
-    notices.push_back({kTopic, text, remedy, "", /*problem=*/true});
+    notices.push_back({core::kBackupTopic, text, remedy, "", /*problem=*/true});
   };
   const std::string what = WordsFor(order.request());
   const std::string end = "csi-shim schedule rm " + base::Quoted(order.name());
@@ -84,7 +83,7 @@ void Describe(const Overview& overview, absl::Time now, core::Report& report) {
   for (const pb::Order& order : overview.orders) AddProblems(order, now, report.notices);
   for (const pb::Unfinished& mark : overview.unfinished) {
     if (overview.targets.contains(mark.volume())) continue;
-    report.notices.push_back({"unfinished",
+    report.notices.push_back({core::kUnfinishedTopic,
                               "no task gets " + mark.volume() + ", as " + core::kUnfinished,
                               core::kUnfinishedRemedy});
   }

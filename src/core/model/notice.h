@@ -20,6 +20,9 @@ struct Notice {
 inline constexpr char kSlowStartTopic[] = "slow-start";
 // The engine goes by the capabilities that the plugin had before it got the shim.
 inline constexpr char kOldCapabilitiesTopic[] = "old-capabilities";
+// A run has failed or is missed, and a volume is left half filled.
+inline constexpr char kBackupTopic[] = "backup";
+inline constexpr char kUnfinishedTopic[] = "unfinished";
 
 // What only `doctor` says, as no volume has come to harm yet.
 struct Remark {

@@ -58,6 +58,8 @@ void AddAnswers(const ClusterView& view, const Queries& queries, core::Report& r
     if (row.self) continue;
     for (const VolumeAnswer& volume : told.volumes) AddTold(node, volume, report);
     for (const core::Notice& notice : told.notices) {
+      // Every manager reads these from the same store.
+      if (notice.topic == core::kBackupTopic || notice.topic == core::kUnfinishedTopic) continue;
       report.notices.push_back({notice.topic, "on " + node.name + ", " + notice.text, notice.remedy,
                                 node.name, notice.problem});
     }
