@@ -155,11 +155,15 @@ void Review(ReconcilePass& pass, const std::string& csi_id, const core::Step& st
     return;
   }
   // The core repeats the detach of a step that is undone.
-  if (step.undone() || !pass.ledger.IsKept()) return;
+  if (step.undone()) return;
   if (verdict.kind == Verdict::kDropped) {
     if (!pass.Lasted(key, kSettled)) return;
-    // A slow view shows what happened after it was asked for.
+    // Also while the ledger's disk fails, so that the next leader is told of it.
     attachments.Apply(pair, AttachEvent::kDrop);
+  }
+  if (!pass.ledger.IsKept()) return;
+  if (verdict.kind == Verdict::kDropped) {
+    // A slow view shows what happened after it was asked for.
     const absl::Time seen =
         std::max(attachments.Of(pair).since, pass.state.scheduler.FirstFound(key));
     // Swarm skips detaches only while it is not connected, and a sentinel has to connect it first.
