@@ -26,6 +26,8 @@ within 30 "a secret that is missing is named" says a "db.1.*csi-shim.secret.key 
 printf hush | docker secret create token - >/dev/null
 within 60 "with it, the task runs" equals b log_of zonal db
 equals '[{"zone":"west"}]' volume db '[.Info.AccessibleTopology[].Segments]' || fail "it lies elsewhere"
+equals zonal:latest docker volume inspect -f '{{.Driver}}' db || fail "another plugin says that it has the volume"
+prints "already has volume|another plugin" docker volume create --driver slow db || fail "a second plugin takes the name"
 serve typo "$(named zonal typo)" "$sign" --constraint node.hostname==a
 within 30 "the plugin's refusal of a create is shown" says a "typo.1.*CreateVolume" status
 update --mount-add "$(named zonal typo $secret volume-opt=tier=fast)" typo

@@ -12,6 +12,12 @@ namespace {
 constexpr absl::Duration kCreatePatience = absl::Seconds(5);
 constexpr absl::Duration kDeletePoll = absl::Milliseconds(200);
 
+// The view has the other plugins' volumes too.
+const Volume* OwnVolume(const ClusterView& view, const std::string& name) {
+  const Volume* volume = view.VolumeNamed(name);
+  return volume != nullptr && volume->ours ? volume : nullptr;
+}
+
 // The name of a task that has it or is about to, or an empty one.
 std::string UserOf(const ClusterView& view, const Volume& volume) {
   const auto name = [&](const Task& task) {
@@ -36,8 +42,10 @@ async::Task<absl::Status> SwarmVolumes::Create(std::string name, core::Context o
   const std::shared_ptr<const ClusterView> view = co_await watcher_.Fresh();
   if (!view) co_return NoApi();
   // The leader sees to a task's volume, and explains what stands in its way.
-  if (view->VolumeNamed(name) != nullptr || view->IsSaved(name) || !view->NamedUsesOf(name).empty())
+  if (OwnVolume(*view, name) != nullptr || view->IsSaved(name) || !view->NamedUsesOf(name).empty())
     co_return absl::OkStatus();
+  if (view->VolumeNamed(name) != nullptr)
+    co_return absl::AlreadyExistsError("another plugin has a cluster volume of that name");
   if (const absl::Status free = CheckNameFree(core_.ledger, *view, name); !free.ok())
     co_return free;
   NewRecord record = {name, *spec};
@@ -56,7 +64,7 @@ async::Task<absl::StatusOr<Volume>> SwarmVolumes::AwaitUnused(std::string name,
   while (true) {
     const std::shared_ptr<const ClusterView> view = co_await watcher_.Fresh();
     if (!view) co_return NoApi();
-    const Volume* volume = view->VolumeNamed(name);
+    const Volume* volume = OwnVolume(*view, name);
     const bool mending = view->IsSaved(name);
     if (volume == nullptr && !mending) co_return absl::NotFoundError(name);
     if (const std::string user = volume == nullptr ? "" : UserOf(*view, *volume); !user.empty())
@@ -101,10 +109,10 @@ async::Task<absl::Status> SwarmVolumes::Remove(std::string name) {
 async::Task<bool> SwarmVolumes::Exists(std::string name, bool known) {
   std::shared_ptr<const ClusterView> view = watcher_.view();
   if (!view) co_return known;
-  if (const Volume* volume = view->VolumeNamed(name)) co_return known || volume->named;
+  if (const Volume* volume = OwnVolume(*view, name)) co_return known || volume->named;
   if (!known) co_return false;
   view = co_await watcher_.Fresh();
-  co_return !view || view->VolumeNamed(name) != nullptr || view->IsSaved(name) ||
+  co_return !view || OwnVolume(*view, name) != nullptr || view->IsSaved(name) ||
       !view->NamedUsesOf(name).empty();
 }
 
