@@ -35,8 +35,20 @@ done
 
 // Restic takes a lock for stale if it has this host's name, and no process has its ID. So the run's
 // tasks share a name, and one that takes a lock first uses up the IDs that Unlock's task will have.
+//
+// Restic ends with 11 if another has the lock. Its own waiting is silent, and lasts even after that
+// lock has become stale.
 constexpr char kBeforeLocks[] = R"sh(n=0
 while [ $((n += 1)) -lt 300 ]; do (:); done
+locking() {
+  n=0
+  until restic --retry-lock 10s "$@"; do
+    status=$?
+    [ $status = 11 ] && [ $((n += 1)) -lt 360 ] || return $status
+    echo "waiting for another's lock on the repository"
+    restic unlock --quiet || return
+  done
+}
 )sh";
 
 // Any other command would try a bucket that is missing, or a wrong address, for a quarter of an
@@ -47,7 +59,7 @@ constexpr char kBackup[] = R"sh(said=$(restic init 2>&1) || case $said in
 esac
 made=$(restic snapshots --json --no-lock --tag "$2") || exit
 [ "$made" = '[]' ] || { echo "$made"; exit; }
-restic backup --json --retry-lock 1h --tag "csi-shim,$2,$3" --host "$4" <excludes> <volume>
+locking backup --json --tag "csi-shim,$2,$3" --host "$4" <excludes> <volume>
 )sh";
 
 // The same steps as those of a copy, in stream.cc.
@@ -65,7 +77,7 @@ note() { mkdir -p "../<moved>/$name"; }
 move() { mv "./$name" ../..; }
 each check; each remove
 rm -rf <partial> && mkdir <partial> || exit
-restic restore --json --retry-lock 1h --sparse --verify --target <partial> "$2" || exit
+locking restore --json --sparse --verify --target <partial> "$2" || exit
 each check
 cd <partial>/<files> || exit
 owner=$(stat -c %u:%g .) mode=$(stat -c %a .) time=$(stat -c %Y .)
@@ -78,11 +90,11 @@ restic snapshots --json --no-lock --tag csi-shim
 )sh";
 
 constexpr char kForget[] = R"sh(restic unlock --quiet || exit
-restic forget --quiet --retry-lock 1h --prune "$2"
+locking forget --quiet --prune "$2"
 )sh";
 
 constexpr char kPrune[] =
-    R"sh(restic forget --json --retry-lock 1h --prune --tag "csi-shim,$2" --group-by '' --keep-last "$3"
+    R"sh(locking forget --json --prune --tag "csi-shim,$2" --group-by '' --keep-last "$3"
 )sh";
 
 constexpr char kUnlock[] = R"sh(restic unlock --quiet || exit

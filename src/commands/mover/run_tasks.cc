@@ -52,8 +52,10 @@ absl::StatusOr<std::string> RunTask::Look() {
   if (has_ended() && !output_.empty()) return "";
   const tasks::Tasks& engine = control_.platform.tasks();
   ASSIGN_OR_RETURN(State state, engine.Look(spec.name));
+  // It may have run between two looks, on a node that has died since.
+  may_have_run_ = may_have_run_ || state.phase == State::kAbsent ||
+                  (state.phase >= State::kRunning && !state.rejected);
   if (state.phase == State::kAbsent) return absl::FailedPreconditionError("its task was removed");
-  may_have_run_ = may_have_run_ || state.phase == State::kRunning || state.exit_status;
   if (state.phase == State::kRunning || state.exit_status) {
     absl::StatusOr<std::string> output =
         engine.Output(spec.name, whole_output_ && state.exit_status);

@@ -63,6 +63,7 @@ State StateOf(const Json& task) {
   const int64_t status = http::Number(task, {"Status", "ContainerStatus", "ExitCode"});
   if (word == "complete" || (word == "failed" && status > 0 && status < 128))
     state.exit_status = status;
+  state.rejected = word == "rejected";
   if (word == "pending") state.phase = State::kUnplaced;
   if (word == "running") state.phase = State::kRunning;
   if (word == "complete" || word == "failed" || word == "rejected") {
@@ -211,6 +212,7 @@ absl::StatusOr<State> HostTasks::Look(const std::string& name) const {
     const absl::Status started = docker_.Post(target + "/start", {}, kDriverTimeout).status();
     state.phase = started.ok() || IsTooSlow(started) ? State::kStarting : State::kEnded;
     state.words = std::string(started.message());
+    state.rejected = state.phase == State::kEnded;
   } else if (!http::Flag(*container, {"State", "Running"})) {
     state.phase = State::kEnded;
     const int64_t status = http::Number(*container, {"State", "ExitCode"});

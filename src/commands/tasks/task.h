@@ -49,6 +49,7 @@ struct State {
   std::optional<int64_t> exit_status;  // Only if it has ended by itself.
   std::string words;                   // What the engine says of it.
   std::string node_id;
+  bool rejected = false;  // It has ended, and its node says that it has never run.
 };
 
 // Every call may be repeated, by another process too. An engine may also run a task twice.

@@ -23,6 +23,7 @@ class FakePlatform final : public Platform, public Store, public tasks::Tasks, p
 
   mutable std::mt19937 random;
   bool faults = true;
+  std::string dies_unseen;  // A role whose task takes the lock and dies between two looks.
   api::Offers can;
   mutable absl::Time now = absl::FromUnixSeconds(1'000'000);
   mutable bool alive = true;  // The runner's process.
@@ -77,6 +78,10 @@ class FakePlatform final : public Platform, public Store, public tasks::Tasks, p
     const std::string& role = running[name].spec.role;
     const int looks = ++running[name].looks;
     if (looks < 2) return tasks::State{tasks::State::kStarting};
+    if (role == dies_unseen) {
+      locked = true;
+      return tasks::State{tasks::State::kEnded, std::nullopt, "its node is down"};
+    }
     if (role == "backup" && looks <= 4)
       read_while_written |= running[name].spec.mount.volume == "data" && replicas > 0;
     if (role != "list" && looks <= 4) locked = looks < 4 && role != "unlock";

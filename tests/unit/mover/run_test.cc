@@ -68,6 +68,19 @@ TEST(Run, ABackupIsMadeOnceOrNotAtAllAndLeavesNothing) {
   EXPECT_GT(cancelled, kSeeds / 50);
 }
 
+TEST(Run, TheLockOfATaskThatWasNeverSeenToRunIsRemoved) {
+  for (const char* role : {"backup", "prune"}) {
+    FakePlatform world(1);
+    world.faults = false;
+    world.dies_unseen = role;
+    world.can.set_snapshots(true);
+    const pb::Order order = Submit(world, R"({"kind": "backup", "source": "data", "keep": 2})");
+    RunAll(world, order, 0);
+    EXPECT_THAT(Stored(world, order).last().error(), testing::HasSubstr("its node is down"));
+    ExpectNothingLeft(world);
+  }
+}
+
 TEST(Run, ATargetIsNeverFreedHalfFilled) {
   unsigned half = 0;
   for (unsigned seed = 0; seed < kSeeds && !HasFailure(); ++seed) {
