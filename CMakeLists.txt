@@ -37,7 +37,7 @@ shim_precompile(common shim_async shim_base shim_config shim_core shim_loop shim
   shim_os shim_process shim_rpc shim_sqlite shim_swarm shim_tar)
 shim_precompile(json shim_docker shim_http shim_nomad_api shim_swarm_api shim_tasks shim_trace)
 shim_precompile(messages csi-shim shim_admin shim_inspect shim_csi shim_demo shim_sample shim_serve
-  shim_copy shim_disks shim_mover shim_rollout shim_verify shim_wrap)
+  shim_copy shim_disks shim_mover shim_reach shim_rollout shim_verify shim_wrap)
 include(packaging/install.cmake OPTIONAL)
 
 if(SHIM_TESTS)

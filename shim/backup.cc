@@ -169,10 +169,10 @@ absl::Status RunBackup(const Arguments& arguments) {
 
 std::vector<Option> Options() {
   return {
-      {"ACTION", "", "create, list, restore or rm", kRequired},
-      {"SUBJECT", "",
-       "The volume, or the backup's ID. For restore, a volume stands for its latest"},
-      {"TARGET", "", "For restore: a volume that is empty"},
+      {"ACTION", "", "create, list, restore or rm", kRequired, "create|list|restore|rm"},
+      {"SUBJECT", "", "The volume, or the backup's ID. For restore, a volume stands for its latest",
+       kOptional, kVolumes},
+      {"TARGET", "", "For restore: a volume that is empty", kOptional, kVolumes},
       {"--to", "REPOSITORY", "For create: a restic repository, which is made if it is missing"},
       {"--from", "REPOSITORY", "For list, restore and rm"},
       {"--secret", "[KEY=]NAME", "A secret of the engine, which restic gets as the variable KEY",

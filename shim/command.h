@@ -19,7 +19,10 @@ struct Option {
   std::string value;
   std::string help;
   Count count = kOptional;
+  std::string completes;  // For bash: words between "|", or kVolumes.
 };
+
+inline constexpr char kVolumes[] = "VOLUME";
 
 // What the user typed, by option name as it was declared.
 struct Arguments {

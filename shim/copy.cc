@@ -104,8 +104,8 @@ int CopyTaskStatus(const Arguments& arguments) {
 const bool kCopyRegistered = RegisterInspecting(
     {.name = "copy",
      .summary = "Copy a volume, or a node's local Docker volume, into an empty volume",
-     .options = {{"SOURCE", "", "A volume, or NODE:NAME for a local one", kRequired},
-                 {"TARGET", "", "A volume that is empty", kRequired},
+     .options = {{"SOURCE", "", "A volume, or NODE:NAME for a local one", kRequired, kVolumes},
+                 {"TARGET", "", "A volume that is empty", kRequired, kVolumes},
                  {"--driver", "PLUGIN", "Create the target with this plugin, if it is missing"},
                  {"--opt", "KEY=VALUE", "An option for that", kRepeats},
                  {"--image", "IMAGE", "On Nomad, any image for its tasks. Default: busybox:1"},

@@ -1,13 +1,10 @@
-// The man page and the completion are made from the commands themselves, and so are never stale.
+// The man page is made from the commands themselves, and so is never stale.
 
-#include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
 #include <iostream>
 
 #include "command.h"
-#include "proxy/config/profile.h"
 #include "version.h"
 
 namespace shim {
@@ -69,49 +66,7 @@ The manual in /usr/share/doc/csi\-shim.
   return 0;
 }
 
-// Empty where the shell's own file names are as good as any.
-std::string ChoicesOf(const Option& option) {
-  if (option.name == "--profile") return "none " + absl::StrJoin(config::ProfileNames(), " ");
-  if (option.value == "BOOL") return "true false";
-  if (option.value.find('|') == std::string::npos) return "";
-  return absl::StrReplaceAll(option.value, {{"|", " "}});
-}
-
-int WriteCompletion(const Arguments& /*arguments*/) {
-  std::string names = "--help --version";
-  std::string values;
-  std::string flags;
-  for (const auto& [name, command] : Commands()) {
-    if (command.hidden) continue;
-    absl::StrAppend(&names, " ", name);
-    absl::StrAppend(&flags, "    ", name, "\\ *\\ -*) words='--help");
-    for (const Option& option : command.options) {
-      if (!option.name.starts_with('-')) continue;
-      absl::StrAppend(&flags, " ", option.name);
-      if (const std::string choices = ChoicesOf(option); !choices.empty()) {
-        absl::StrAppend(&values, "    '", name, " ", option.name, " '*) words='", choices,
-                        "' ;;\n");
-      }
-    }
-    flags += "' ;;\n";
-  }
-  std::cout << R"(_csi_shim() {
-  local words=
-  case "${COMP_WORDS[1]} $3 $2" in
-)" << values << flags
-            << R"(  esac
-  ((COMP_CWORD > 1)) || words=')"
-            << names << R"('
-  mapfile -t COMPREPLY < <(compgen -W "$words" -- "$2")
-}
-complete -o default -F _csi_shim csi-shim
-)";
-  return 0;
-}
-
-const bool kManualRegistered =
-    Register({.name = "man-page", .hidden = true, .run = WriteManPage}) &&
-    Register({.name = "completion", .hidden = true, .run = WriteCompletion});
+const bool kManualRegistered = Register({.name = "man-page", .hidden = true, .run = WriteManPage});
 
 }  // namespace
 }  // namespace shim

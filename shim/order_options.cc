@@ -14,9 +14,7 @@ namespace {
 constexpr absl::Duration kShortestPeriod = absl::Seconds(10);
 
 absl::StatusOr<Engine> NomadEngine(std::vector<std::string> drivers) {
-  const nomad_api::Access access = nomad_api::AccessFrom(os::Environment());
-  if (os::Environment()["NOMAD_ADDR"].empty())
-    return absl::InvalidArgumentError("set NOMAD_ADDR to the address of Nomad's API");
+  const nomad_api::Access access = nomad_api::OperatorAccess(os::Environment());
   RETURN_IF_ERROR(access.endpoint.status());
   return Engine{mover::MakeNomadPlatform(access), std::move(drivers), /*nomad=*/true};
 }
@@ -37,6 +35,7 @@ absl::StatusOr<std::vector<Engine>> EnginesFor(const Arguments& arguments) {
       in_nomad.push_back(shim.driver());
     } else if (shim.standalone()) {
       RETURN_IF_ERROR(docker.status());
+      RETURN_IF_ERROR(disks::CheckStoreIsInReach(shim));
       engines.push_back(
           {.platform = mover::MakeHostPlatform(*docker, shim.driver(), shim.state_dir()),
            .drivers = {shim.driver()},

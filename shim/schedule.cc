@@ -59,7 +59,7 @@ absl::Status RunSchedule(const Arguments& arguments) {
 const bool kScheduleRegistered = RegisterInspecting(
     {.name = "schedule",
      .summary = "List and end the schedules, and the copies and backups that are under way",
-     .options = {{"ACTION", "", "list or rm", kRequired}, {"NAME", "", "For rm"}},
+     .options = {{"ACTION", "", "list or rm", kRequired, "list|rm"}, {"NAME", "", "For rm"}},
      .examples = {"csi-shim schedule list", "csi-shim schedule rm snapshot-pgdata"}},
     RunSchedule);
 

@@ -146,7 +146,7 @@ absl::Status Remove(const Arguments& arguments, const Plugins& plugins, api::Sna
     return absl::NotFoundError("there is no snapshot " + name + ": see csi-shim snapshot list");
   if (count > 1)
     return absl::InvalidArgumentError("several plugins have a snapshot " + name +
-                                      ": choose with --state-dir");
+                                      ": choose with --plugin");
   const std::string& label =
       std::ranges::find(all.snapshots(), name, &api::Snapshot::name)->plugin();
   const auto owner = std::ranges::find_if(
@@ -211,8 +211,9 @@ absl::Status RunSnapshot(const Arguments& arguments) {
 const bool kSnapshotRegistered = RegisterInspecting(
     {.name = "snapshot",
      .summary = "Take, list and remove snapshots of volumes",
-     .options = {{"ACTION", "", "create, list or rm", kRequired},
-                 {"SUBJECT", "", "The volume, for create and list. The snapshot, for rm"},
+     .options = {{"ACTION", "", "create, list or rm", kRequired, "create|list|rm"},
+                 {"SUBJECT", "", "The volume, for create and list. The snapshot, for rm", kOptional,
+                  kVolumes},
                  {"NAME", "",
                   "For create. Default: an automatic one, from the volume and the time"},
                  EveryOption(),

@@ -27,6 +27,7 @@ absl::StatusOr<Volume> InSwarm(const Arguments& arguments, verify::VolumeOptions
   ASSIGN_OR_RETURN(http::Endpoint endpoint, docker::FindEndpoint("", os::Environment()));
   if (const api::Report report = verify::ShimReport(options.driver);
       !report.shims().empty() && report.shims(0).standalone()) {
+    RETURN_IF_ERROR(disks::CheckStoreIsInReach(report.shims(0)));
     if (!secrets.empty())
       return absl::InvalidArgumentError(
           "--secret needs a swarm: on this host, use the secrets file");
@@ -40,15 +41,10 @@ absl::StatusOr<Volume> InSwarm(const Arguments& arguments, verify::VolumeOptions
 absl::StatusOr<Volume> InNomad(const Arguments& arguments, verify::VolumeOptions options) {
   if (arguments.Has("--secret"))
     return absl::InvalidArgumentError("--secret is for Swarm: on Nomad, give --secrets-file");
-  auto environment = os::Environment();
-  verify::NomadOptions nomad = {.access = nomad_api::AccessFrom(environment),
-                                .region = environment["NOMAD_REGION"],
+  verify::NomadOptions nomad = {.access = nomad_api::OperatorAccess(os::Environment()),
                                 .image = arguments.Get("--image", "busybox:1")};
-  if (!nomad.access.endpoint.ok()) {
-    return absl::InvalidArgumentError(environment["NOMAD_ADDR"].empty()
-                                          ? "set NOMAD_ADDR to the address of Nomad's API"
-                                          : base::Why(nomad.access.endpoint.status()));
-  }
+  if (!nomad.access.endpoint.ok())
+    return absl::InvalidArgumentError(base::Why(nomad.access.endpoint.status()));
   if (const std::optional<std::string> file = arguments.Find("--secrets-file")) {
     ASSIGN_OR_RETURN(const config::Secrets secrets, config::ReadSecrets(*file));
     nomad.secrets = secrets.all;
@@ -78,6 +74,11 @@ absl::Status RunVerify(const Arguments& arguments) {
   verify::Request request = {.timeout = *timeout, .interrupted = CatchInterrupts()};
   ASSIGN_OR_RETURN(const Volume volume, VolumeFor(arguments, request.warnings));
   request.has_profile = verify::HasProfile(volume->options().driver);
+  const api::Report report = verify::ShimReport(volume->options().driver);
+  for (const api::Shim& shim : report.shims()) {
+    request.plugin_age =
+        std::min(request.plugin_age, admin::TimeOf(shim.now()) - admin::TimeOf(shim.started()));
+  }
 
   const auto terminal = inspect::Terminal::OnStandardOutput();
   const bool json = arguments.Has("--json");
@@ -108,7 +109,8 @@ const bool kVerifyRegistered = Register(
                  {"--image", "IMAGE", "On Nomad, an image with sh. Default: busybox:1"},
                  {"--engine", "swarm|nomad", "Default: the one that has the plugin"},
                  {"--size", "SIZE", "The volume's size. Default: the plugin's own"},
-                 {"--timeout", "DURATION", "Then fail, and clean up. Default: 15m"},
+                 {"--timeout", "DURATION",
+                  "Then fail, and clean up for at most as long again, or 2m. Default: 15m"},
                  {"--json", "", "Print JSON"}},
      .examples = {"csi-shim verify nfs --opt server=nas --opt share=/export",
                   "csi-shim verify ceph --size 1G --secrets-file /etc/csi-shim/secrets.toml"},

@@ -16,11 +16,11 @@ absl::Status RunWait(const Arguments& arguments) {
   }
   const auto timeout = config::ParseDuration(arguments.Get("--timeout", "10m"));
   RETURN_IF_ERROR(base::Within("--timeout", timeout.status()));
-  ASSIGN_OR_RETURN(const auto state_dirs, inspect::StateDirs(NamedStateDir(arguments)));
 
   const auto terminal = inspect::Terminal::OnStandardOutput();
   const bool json = arguments.Has("--json");
-  const api::Waited waited = inspect::Wait(state_dirs, goal, *timeout, json ? nullptr : &terminal);
+  const api::Waited waited = inspect::Wait([&] { return InventoryFor(arguments); }, goal, *timeout,
+                                           json ? nullptr : &terminal);
   if (json) terminal.Json(waited);
   if (!waited.error().empty()) return absl::FailedPreconditionError(waited.error());
   if (!json && waited.done().empty()) terminal.Line({"No volume is on " + goal.node + "."});

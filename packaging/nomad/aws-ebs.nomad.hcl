@@ -33,6 +33,16 @@ job "aws-ebs" {
   type        = "system"
 
   group "controller" {
+    network {
+      port "metrics" {}
+    }
+
+    service {
+      name     = "csi-shim"
+      provider = "nomad"
+      port     = "metrics"
+    }
+
     # By default, Nomad gives a plugin up for good at its third exit in half an hour.
     restart {
       mode     = "delay"
@@ -52,11 +62,16 @@ job "aws-ebs" {
         image      = var.image
         entrypoint = local.entrypoint
         args       = ["controller", "--endpoint=unix:///csi/csi.sock"]
+        ports      = ["metrics"]
         volumes    = ["${var.shim}:/csi-shim:ro"]
       }
 
       identity {
         file = true
+      }
+
+      env {
+        CSI_SHIM_METRICS = ":${NOMAD_PORT_metrics}"
       }
 
       csi_plugin {
@@ -69,6 +84,16 @@ job "aws-ebs" {
   }
 
   group "node" {
+    network {
+      port "metrics" {}
+    }
+
+    service {
+      name     = "csi-shim"
+      provider = "nomad"
+      port     = "metrics"
+    }
+
     restart {
       mode     = "delay"
       interval = "1m"
@@ -85,12 +110,17 @@ job "aws-ebs" {
         entrypoint = local.entrypoint
         args       = ["node", "--endpoint=unix:///csi/csi.sock"]
         privileged = true
+        ports      = ["metrics"]
         volumes    = ["${var.shim}:/csi-shim:ro"]
       }
 
       # With it, the shim can unmount in a forced drain, and holds back the detach until then.
       identity {
         file = true
+      }
+
+      env {
+        CSI_SHIM_METRICS = ":${NOMAD_PORT_metrics}"
       }
 
       csi_plugin {

@@ -30,6 +30,16 @@ job "sample" {
   type        = "system"
 
   group "controller" {
+    network {
+      port "metrics" {}
+    }
+
+    service {
+      name     = "csi-shim"
+      provider = "nomad"
+      port     = "metrics"
+    }
+
     # By default, Nomad gives a plugin up for good at its third exit in half an hour.
     restart {
       mode     = "delay"
@@ -48,6 +58,10 @@ job "sample" {
         file = true
       }
 
+      env {
+        CSI_SHIM_METRICS = "${NOMAD_ADDR_metrics}"
+      }
+
       csi_plugin {
         id             = "sample"
         type           = "controller"
@@ -58,6 +72,16 @@ job "sample" {
   }
 
   group "node" {
+    network {
+      port "metrics" {}
+    }
+
+    service {
+      name     = "csi-shim"
+      provider = "nomad"
+      port     = "metrics"
+    }
+
     restart {
       mode     = "delay"
       interval = "1m"
@@ -74,6 +98,10 @@ job "sample" {
 
       identity {
         file = true
+      }
+
+      env {
+        CSI_SHIM_METRICS = "${NOMAD_ADDR_metrics}"
       }
 
       csi_plugin {

@@ -32,6 +32,16 @@ job "sample" {
   type        = "system"
 
   group "monolith" {
+    network {
+      port "metrics" {}
+    }
+
+    service {
+      name     = "csi-shim"
+      provider = "nomad"
+      port     = "metrics"
+    }
+
     # By default, Nomad gives a plugin up for good at its third exit in half an hour.
     restart {
       mode     = "delay"
@@ -47,13 +57,17 @@ job "sample" {
         entrypoint = concat(var.prefix, [
           "/csi-shim", "sample-plugin", "--root=/storage", "--node-id=${meta.sample_node_id}",
         ])
-        network_mode = "none"
+        network_mode = "host"
         privileged   = true
         volumes      = ["${var.shim}:/csi-shim:ro", "${var.storage}:/storage"]
       }
 
       identity {
         file = true
+      }
+
+      env {
+        CSI_SHIM_METRICS = "${NOMAD_ADDR_metrics}"
       }
 
       csi_plugin {

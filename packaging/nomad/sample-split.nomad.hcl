@@ -39,6 +39,16 @@ job "sample" {
   type        = "system"
 
   group "controller" {
+    network {
+      port "metrics" {}
+    }
+
+    service {
+      name     = "csi-shim"
+      provider = "nomad"
+      port     = "metrics"
+    }
+
     # By default, Nomad gives a plugin up for good at its third exit in half an hour.
     restart {
       mode     = "delay"
@@ -64,6 +74,7 @@ job "sample" {
         NOMAD_CACERT          = "/tls/ca.pem"
         NOMAD_CLIENT_CERT     = "/tls/cli.pem"
         NOMAD_CLIENT_KEY      = "/tls/cli-key.pem"
+        CSI_SHIM_METRICS      = "${NOMAD_ADDR_metrics}"
         CSI_SHIM_SECRETS_FILE = "/secrets/volumes.toml"
       }
 
@@ -90,6 +101,16 @@ job "sample" {
   }
 
   group "node" {
+    network {
+      port "metrics" {}
+    }
+
+    service {
+      name     = "csi-shim"
+      provider = "nomad"
+      port     = "metrics"
+    }
+
     restart {
       mode     = "delay"
       interval = "1m"
@@ -118,6 +139,7 @@ job "sample" {
         NOMAD_CACERT      = "/tls/ca.pem"
         NOMAD_CLIENT_CERT = "/tls/cli.pem"
         NOMAD_CLIENT_KEY  = "/tls/cli-key.pem"
+        CSI_SHIM_METRICS  = "${NOMAD_ADDR_metrics}"
       }
 
       template {

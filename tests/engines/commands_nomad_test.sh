@@ -26,7 +26,7 @@ within 10 "doctor finds nothing wrong" says n2 "Nomad $nomad_version.*propagate.
 within 5 "status --usage has the figures where it is mounted" says n2 "pgdata +- +[0-9.]+K?i?B +[0-9.]+[MG]iB +[0-9]+%" status --usage
 within 5 "and elsewhere names that node" says n1 "unknown: only node n2 knows" status --usage
 within 5 "resize names Nomad's command" says n1 "capacity_min to 2GiB.*nomad volume create" resize pgdata 2G
-says n1 "set NOMAD_ADDR" snapshot create pgdata nightly || fail "snapshot does not say what it lacks"
+says n1 "http://127.0.0.1:4646|HTTP request to an HTTPS" snapshot create pgdata nightly || fail "snapshot does not say whom it asked"
 
 # As on a client that runs only the node plugin.
 alone=(--state-dir /srv/nomad/client/csi/node/sample/.csi-shim)

@@ -80,11 +80,10 @@ equals() {
   output=$("${@:2}") && [[ $output == "$1" ]]
 }
 
-# prints PATTERN COMMAND...
+# prints PATTERN COMMAND...: a failed test shows the last output.
 prints() {
-  local output
-  output=$("${@:2}" 2>&1) || true
-  grep -qE -- "$1" <<<"$output"
+  printed=$("${@:2}" 2>&1) || true
+  grep -qE -- "$1" <<<"$printed"
 }
 
 # A test that defines `evidence` has it printed when it fails.
@@ -92,6 +91,7 @@ close_lab() {
   local status=$?
   set +e
   if ((status != 0 && status != 77)) && declare -F evidence >/dev/null; then
+    tail -n 40 <<<"${printed:-}" >&2
     [[ ! -f $common/last-output ]] || cat "$common/last-output" >&2
     evidence >&2
   fi

@@ -44,7 +44,7 @@ verifies 0 'ok .*s  create ok .*write on n1 .*release on n1 .*read on n2 .*relea
 
 say "wrong calls and missing rights"
 verifies 1 'Nomad has no plugin absent' csi-shim verify absent
-verifies 2 'set NOMAD_ADDR' NOMAD_ADDR= "${verify[@]}"
+verifies 2 'is no address' NOMAD_ADDR=n1 "${verify[@]}"
 verifies 2 'on Nomad, give --secrets-file' csi-shim verify sample --secret key=hush
 verifies 2 'is for Nomad' "${verify[@]}" --engine swarm
 verifies 1 'cannot read the namespace absent' NOMAD_NAMESPACE=absent "${verify[@]}"

@@ -97,7 +97,7 @@ write pinned taken nodes=n2
 within 30 "doctor on another host says so" \
   doctor_says n1 'on node n2, Nomad has killed the plugin .* within 16s remedy: raise health_timeout'
 ! doctor_says n1 "run the plugin's node job" || fail "it also says to run the job that runs"
-doctor_says n2 'slow to start remedy: raise health_timeout' || fail "doctor on its own host does not: $(on n2 csi-shim doctor)"
+doctor_says n2 'before Nomad found it healthy remedy: .*raise health_timeout' || fail "doctor on its own host does not: $(on n2 csi-shim doctor)"
 within 15 "and so does the job that waits for it" waits n1 '.cause == "no-plugin" and (.remedy | test("health_timeout"))'
 run_slow_plugin 2m
 within 70 "with a longer health_timeout, the job runs" runs pinned n2

@@ -15,7 +15,10 @@ docker swarm update --dispatcher-heartbeat 60s >/dev/null
 
 large=$(head -c 100000 /dev/zero | tr '\0' x)
 availability() { docker node update --availability "$@" >/dev/null; }
-marked() { prints "$1" volume db .PublishStatus; }
+# Without the filter, Docker would wait for the proxy that the test has stopped.
+marked() {
+  prints "$1" curl -sg --unix-socket "$LAB/nodes/a/run/docker.sock" 'http://a/volumes?filters={"driver":["local"]}'
+}
 
 availability pause a
 create_volume db disks

@@ -44,7 +44,7 @@ finds local 'ok .*read on b' 0
 echo "NodeStageVolume hang while=/common/hold" >"$common/disks/faults"
 touch "$common/hold"
 finds disks 'write on a failed: the new volume has files already'
-within 20 "a scratch volume is created" prints . ls "$common/disks/volumes"
+within 60 "a scratch volume is created" prints . ls "$common/disks/volumes"
 folder=$(echo "$common"/disks/volumes/*)
 echo precious >"$folder/rows"
 rm "$common/hold"

@@ -262,8 +262,9 @@ void Nomad::Place(const std::string& name, Job& job) {
     }
   }
   if (fit.empty()) return;
-  job.allocation = absl::StrCat("a", ++made_);
+  const std::string replaces = std::exchange(job.allocation, absl::StrCat("a", ++made_));
   Allocation& allocation = allocations[job.allocation];
+  allocation.replaces = replaces;
   allocation.host = fit[sim_.Below(fit.size())];
   allocation.id = job.allocation;
   allocation.name = name;

@@ -48,6 +48,7 @@ class Nomad {
     absl::Time told;
     absl::Time omitted;  // When a list last left it out.
     std::string error;   // Why it could not be set up.
+    std::string replaces;
     bool reads = false;
     bool one_writer = false;  // Its volume allows no other.
     bool collected = false;

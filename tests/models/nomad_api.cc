@@ -112,10 +112,20 @@ class NomadApi final : public nomad::Api {
         } else if (last != model.allocations.end() && !last->second.collected &&
                    (last->second.state == "pending" || !last->second.error.empty())) {
           all.push_back({last->second.ended ? State::kFailed : State::kPending, last->second, "app",
-                         last->second.error});
+                         last->second.error, last->second.replaces});
         }
       }
       return all;
+    });
+  }
+
+  Reply<std::optional<std::string>> ReadSetupFailure(const nomad::JobName& /*job*/,
+                                                     const std::string& id) override {
+    return Later<absl::StatusOr<std::optional<std::string>>>([id](Nomad& model) {
+      const auto found = model.allocations.find(id);
+      return found == model.allocations.end() || found->second.collected
+                 ? std::nullopt
+                 : std::optional(found->second.error);
     });
   }
 

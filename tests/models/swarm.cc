@@ -95,6 +95,11 @@ void Swarm::RemoveService(const std::string& id) {
   services.erase(id);
 }
 
+void Swarm::Exclude(const std::string& service_id, const std::string& node_id) {
+  services[service_id].excluded.insert(node_id);
+  ReplaceTasks(service_id);
+}
+
 void Swarm::ReplaceTasks(const std::string& service_id) {
   StopTasks([&](const swarm::Task& task) { return task.service_id == service_id; });
   ++services[service_id].spec.template_hash;
@@ -251,8 +256,10 @@ bool Swarm::Orchestrate() {
     std::set<std::string> places;
     if (!service.spec.global) places.insert("");
     for (const Host& host : hosts) {
-      if (service.spec.global && host.listed && host.node.up && host.node.active)
+      if (service.spec.global && host.listed && host.node.up && host.node.active &&
+          !service.excluded.contains(host.node.id)) {
         places.insert(host.node.id);
+      }
     }
     for (const auto& [id, task] : tasks) {
       if (task.service_id == service_id && task.wanted)

@@ -77,6 +77,7 @@ class Swarm {
     std::optional<swarm::NamedMount> named;  // In place of `mount`.
     bool plain = false;  // A container on `only_on` that Swarm knows nothing of.
     absl::Time steered;
+    std::set<std::string> excluded;  // The nodes that the operator has constrained it against.
   };
 
   Swarm(Sim& sim, Storage& storage, Options options);
@@ -90,6 +91,7 @@ class Swarm {
   std::string CreateService(Service service);
   void RemoveService(const std::string& id);
   void ReplaceTasks(const std::string& service_id);
+  void Exclude(const std::string& service_id, const std::string& node_id);
 
   // What befalls it. A leader that is elected again starts afresh too.
   void Elect(Host& host);

@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 
 #include "core/model/report.h"
+#include "simulation/advice.h"
 #include "simulation/runs.h"
 
 namespace shim::sim {
@@ -58,6 +59,7 @@ class NomadOperator {
     sim_.Run(calm);
     ExpectWaitsExplained();
     ExpectJobsRun();
+    if (has_api_ && sim_.failure().empty()) MakeJobsWait();
     if (dead_ != nullptr) nomad_.PowerOn(*dead_);
     while (!nomad_.jobs.empty()) nomad_.Stop(std::string(nomad_.jobs.begin()->first));
     sim_.Run(calm);
@@ -169,6 +171,56 @@ class NomadOperator {
     };
     return storage_.mounts_hidden && std::ranges::any_of(nomad_.hosts, may_doubt) ? kHiddenMounts
                                                                                   : "";
+  }
+
+  core::Core& AnyShim() {
+    const auto runs = [](const Nomad::Host& host) { return host.listed && host.machine->shim(); };
+    return *std::ranges::find_if(nomad_.hosts, runs)->machine->shim();
+  }
+
+  // All jobs run by now, so this gives one a reason to wait: a rival, a call that fails, or the
+  // death of its node.
+  void MakeJobsWait() {
+    const nomad::VolumeName db = {"default", "db"};
+    const std::string id = originals_[db].csi_id;
+    const bool used = std::ranges::any_of(
+        nomad_.jobs, [&db](const auto& job) { return job.second.volume == db; });
+    if (!used && sim_.Percent(50)) storage_.broken[id] = core::Method::kPublish;
+    nomad_.Run("late", {.volume = db});
+    sim_.Run(absl::Minutes(2));
+    if (!sim_.failure().empty()) return;
+    const auto late = nomad_.allocations.find(nomad_.jobs["late"].allocation);
+    if (dead_ == nullptr && late != nomad_.allocations.end() && late->second.state == "running" &&
+        fencing_ == Fencing::kNone) {
+      dead_ = late->second.host;
+      nomad_.PowerOff(*dead_);
+      sim_.Run(absl::Minutes(3));
+    }
+    using Wait = core::Wait;
+    const auto is_broken = [this](const Wait& wait) {
+      return !storage_.broken.empty() && !wait.error.empty();
+    };
+    const auto names_dead = [this](const Wait& wait) {
+      return dead_ != nullptr && absl::StrContains(wait.text, " " + dead_->node.name);
+    };
+    const auto release = [this](const Wait& wait, const std::string& node) {
+      for (const auto& [name, volume] : originals_) {
+        if (name.id == wait.volume) AnyShim().Release({volume.csi_id, node});
+      }
+    };
+    FollowAdvice(sim_,
+                 {.waits = [this] { return AnyShim().Describe().waits; },
+                  .causes = {{"mount", is_broken},
+                             {"busy", [used](const Wait&) { return used; }},
+                             {"node-down", names_dead}},
+                  .remedies = {{"^fix what the error names",
+                                [this](const auto&, const auto&) { storage_.broken.clear(); }},
+                               {"nomad job stop -namespace default (.*)",
+                                [this](const auto&, const auto& job) { nomad_.Stop(job); }},
+                               {"release .*--node-gone (.*)", release}},
+                  .excuse = [=, this](const Wait&) { return ExcuseToBlock(id); },
+                  .patience = absl::Minutes(3)});
+    storage_.broken.clear();
   }
 
   void ExpectJobsRun() {

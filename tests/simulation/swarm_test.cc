@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "core/model/report.h"
+#include "simulation/advice.h"
 #include "simulation/runs.h"
 
 namespace shim::sim {
@@ -73,6 +74,7 @@ class Operator {
     if (!sim_.failure().empty()) return 0;  // Time has stopped, perhaps with a shim down.
     ExpectTasksRun();
     if (dead_ != nullptr) {
+      if (sim_.Percent(50)) FollowAdvice(sim_, AsAdvisee());
       swarm_.PowerOn(*std::exchange(dead_, nullptr));
       sim_.Run(absl::Minutes(3) + storage_.kind.backlog());
       if (!sim_.failure().empty()) return 0;
@@ -80,6 +82,7 @@ class Operator {
     }
     ExpectWaitsExplained();
     ExpectCommandsDone();
+    FollowAdvice(sim_, AsAdvisee());
     while (!own_.empty()) Remove(0);
     sim_.Run(absl::Minutes(6) + storage_.kind.backlog());
     if (sim_.failure().empty()) ExpectAllCreated();
@@ -443,6 +446,77 @@ class Operator {
     }
   }
 
+  void RemoveIf(const std::function<bool(const Swarm::Service&)>& is_meant) {
+    for (int index = static_cast<int>(own_.size()) - 1; index >= 0; --index) {
+      if (is_meant(swarm_.services[own_[index]])) Remove(index);
+    }
+  }
+
+  std::string CsiIdOf(const core::Wait& wait) const {
+    for (const auto& [id, volume] : swarm_.volumes) {
+      if (volume.name == wait.volume) return volume.csi_id;
+    }
+    return "";
+  }
+
+  Advisee AsAdvisee() {
+    using Wait = core::Wait;
+    const auto is_broken = [this](const Wait& wait) {
+      return storage_.broken.contains(CsiIdOf(wait)) && !wait.error.empty();
+    };
+    const auto uses = [](const Wait& wait, const Swarm::Service& service) {
+      return service.spec.name.starts_with(wait.volume + "-");
+    };
+    const auto has_rival = [=, this](const Wait& wait) {
+      return std::ranges::any_of(own_, [&](const std::string& id) {
+        const Swarm::Service& service = swarm_.services[id];
+        return uses(wait, service) && (service.spec.name != wait.service || service.spec.global);
+      });
+    };
+    const auto is_elsewhere = [this](const Wait& wait) {
+      return wait.volume == "zonal" ? storage_.zones[wait.node] != kZone : !wait.node.empty();
+    };
+    const auto stop_user = [this](const Wait&, const std::string& name) {
+      const auto container = swarm_.named_tasks.find(name);
+      const std::string id =
+          container == swarm_.named_tasks.end() ? "" : container->second.service_id;
+      RemoveIf(
+          [&](const auto& service) { return service.spec.name == name || service.spec.id == id; });
+    };
+    const auto stop_waiter = [=](const Wait& wait, const auto&) { stop_user(wait, wait.service); };
+    const auto keep_off = [this](const Wait& wait, const std::string& node_id) {
+      for (const std::string& id : own_) {
+        if (swarm_.services[id].spec.name == wait.service) swarm_.Exclude(id, node_id);
+      }
+    };
+    const auto keep_one = [=](const Wait& wait, const auto&) { keep_off(wait, "id-" + wait.node); };
+    const auto release = [this](const Wait& wait, const std::string& node) {
+      swarm_.leader->machine->shim()->Release({CsiIdOf(wait), node});
+    };
+    return {.waits = [this] { return swarm_.leader->machine->shim()->Describe().waits; },
+            .causes = {{"attach", is_broken},
+                       {"mount", is_broken},
+                       {"busy", has_rival},
+                       {"topology", is_elsewhere},
+                       {"node-down",
+                        [this](const Wait& wait) {
+                          return dead_ != nullptr &&
+                                 absl::StrContains(wait.text, "node " + dead_->node.name + " ");
+                        }}},
+            .remedies = {{"^mend what the error names",
+                          [this](const Wait& wait, const auto&) {
+                            storage_.broken.erase(CsiIdOf(wait));
+                          }},
+                         {"^stop ([a-z0-9-]+),", stop_user},
+                         {"^run only one task of ([a-z0-9-]+),", keep_one},
+                         {"^stop this volume's services", stop_waiter},
+                         {"^stop (all but one|one of the writers)", stop_waiter},
+                         {"--constraint-add 'node.id!=([^']*)'", keep_off},
+                         {"release --node-gone (.*)", release}},
+            .excuse = [this](const Wait& wait) { return ExcuseToBlock(CsiIdOf(wait)); },
+            .patience = absl::Minutes(3) + storage_.kind.backlog()};
+  }
+
   std::string ExcuseToBlock(const std::string& csi_id) {
     const auto is_unreserved = [&](const auto& entry) {
       const swarm::Task& task = entry.second;
@@ -524,7 +598,7 @@ Run FailingOver(Fencing fencing, size_t* failovers = nullptr) {
 
 void ExpectFailovers(Fencing fencing) {
   size_t failovers = 0;
-  ExpectNoFailure(FailingOver(fencing, &failovers), 3'000'000, kCaps);
+  ExpectNoFailure(FailingOver(fencing, &failovers), 3'700'000, kCaps);
   std::cout << failovers << " failovers\n";
   if (std::getenv("SEED") == nullptr) EXPECT_GT(failovers, 20);
 }

@@ -13,15 +13,23 @@ constexpr absl::Duration kPoll = absl::Milliseconds(250);
 
 }  // namespace
 
+absl::Status CheckStoreIsInReach(const api::Shim& shim) {
+  if (!shim.standalone() || !shim.remote()) return absl::OkStatus();
+  return absl::FailedPreconditionError("without a swarm, this needs the files of the host " +
+                                       shim.node() + ": run it there, as root");
+}
+
 absl::StatusOr<Driver> Driver::Of(const api::Shim& shim) {
   if (!shim.running())
-    return absl::FailedPreconditionError("no shim runs for " + shim.plugin() + " on this host");
+    return absl::FailedPreconditionError("no shim runs for " + shim.plugin() + " on " +
+                                         shim.node());
   if (shim.node_only())
     return absl::FailedPreconditionError("this node is a worker: run this on a manager");
   if (shim.engine() != "swarm" || shim.driver().empty()) {
     return absl::FailedPreconditionError("this needs Docker, and the shim of " + shim.plugin() +
                                          " reaches no Docker API: see csi-shim doctor");
   }
+  RETURN_IF_ERROR(CheckStoreIsInReach(shim));
   if (!shim.has_offers()) {
     RETURN_IF_ERROR(admin::Client::CheckVersion(shim));
     return absl::FailedPreconditionError(

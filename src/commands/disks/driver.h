@@ -17,10 +17,12 @@ struct Patience {
   std::function<void(const std::string&)> progress = [](const std::string&) {};
 };
 
+absl::Status CheckStoreIsInReach(const api::Shim& shim);
+
 // One plugin in a swarm, as seen from a manager, or on a host without a swarm.
 class Driver {
  public:
-  // `shim` is that plugin's on this host.
+  // `shim` is that plugin's on the host whose Docker is asked.
   static absl::StatusOr<Driver> Of(const api::Shim& shim);
 
   const std::string& name() const { return name_; }

@@ -1,1 +1,1 @@
-shim_part(inspect shim_admin shim_docker shim_nomad_api shim_swarm_api shim_wrap)
+shim_part(inspect shim_reach shim_tasks)

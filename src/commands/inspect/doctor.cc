@@ -120,14 +120,22 @@ void ExamineEngine(const Plugin& plugin, api::Findings& findings) {
           "the shim reads the cluster, and nothing was denied");
     }
     ExamineNodes(plugin, findings);
-    ExamineAnswers(plugin.report, shim.driver(), findings);
+    ExamineAnswers(plugin.report,
+                   RunsUnderDocker(shim)
+                       ? "csi-shim wrap " + Quoted(shim.driver()) + " --replace --all-nodes"
+                       : "install it on each client, and restart the plugin's jobs",
+                   findings);
   }
 }
 
-void ExamineVolumes(const api::Report& report, api::Findings& findings) {
+void ExamineVolumes(const Plugin& plugin, api::Findings& findings) {
+  const api::Report& report = plugin.report;
   for (const api::Volume& volume : report.volumes()) {
     if (!volume.stuck()) continue;
-    Add(findings, admin::Level::kWarning, "volumes", "the volume " + NameOf(volume) + " is stuck",
+    const std::string down = plugin.DownNodeOf(volume);
+    Add(findings, admin::Level::kWarning, "volumes",
+        "the volume " + NameOf(volume) +
+            (down.empty() ? " is stuck" : " is kept on node " + down + ", which is down"),
         CommandFor("explain", NameOf(volume)));
   }
   for (const api::Orphan& orphan : report.orphans()) {
@@ -147,8 +155,16 @@ api::Findings ExaminePlugin(const Plugin& plugin, bool version_checked, bool oth
   }
   for (const ShimReport& source : plugin.sources) {
     if (!source.client) continue;
-    ExamineShim(source, findings);
-    if (!shim.standalone()) ExamineCalled(plugin, source.shim(), findings);
+    api::Findings own;
+    ExamineShim(source, own);
+    if (!shim.standalone()) ExamineCalled(plugin, source.shim(), own);
+    for (api::Finding& finding : *own.mutable_findings()) {
+      const bool fine = finding.level() == Name(admin::Level::kOk) ||
+                        finding.level() == Name(admin::Level::kNote);
+      if (!fine && source.shim().node() != plugin.NodeHere())
+        finding.set_text("on node " + source.shim().node() + ": " + finding.text());
+    }
+    findings.MergeFrom(own);
   }
   ExamineEngine(plugin, findings);
   for (const api::Notice& notice : plugin.report.notices()) {
@@ -159,7 +175,7 @@ api::Findings ExaminePlugin(const Plugin& plugin, bool version_checked, bool oth
   }
   ExamineWaits(plugin.report, admin::TimeOf(shim.now()), findings);
   ExamineSickMounts(plugin.report, findings);
-  ExamineVolumes(plugin.report, findings);
+  ExamineVolumes(plugin, findings);
   for (api::Finding& finding : *findings.mutable_findings()) finding.set_plugin(plugin.label());
   return findings;
 }

@@ -58,7 +58,8 @@ std::string Summary(const Plugin& plugin, const api::Explanation& explanation) {
     const bool sees_all = shim.sees_cluster() || !plugin.HasEngine();
     return sees_all ? "is free: nothing holds it" : "is not held on this node";
   }
-  const std::string state = volume.state() == "created" ? "being attached" : volume.state();
+  std::string state = volume.state() == "created" ? "being attached" : volume.state();
+  if (state.ends_with("attached") && !plugin.Attaches().value_or(true)) state = "claimed";
   const std::string held = absl::StrCat(volume.uncertain() ? "may be " : "is ", state, " on ",
                                         absl::StrJoin(volume.nodes(), ", "));
   if (!explanation.processes().empty()) return held + ", and processes keep its mount busy";
@@ -71,16 +72,14 @@ void AddAdvice(const Found& found, api::Explanation& explanation) {
   const api::Volume& volume = *found.volume;
   const auto add = [&](api::Notice notice) { *explanation.add_next() = std::move(notice); };
   const auto runs_here = [&plugin](const api::User& user) {
-    return user.node() == plugin.shim().node();
+    return user.node() == plugin.NodeHere();
   };
   if (!explanation.processes().empty() && std::ranges::none_of(volume.users(), runs_here)) {
     return add(admin::NoticeOf("busy", "it cannot be unmounted while those processes are on it",
                                "end them, or make them leave it"));
   }
   if (!volume.outlook().empty() || IsFree(volume) || !plugin.shim().running()) return;
-  for (const std::string& name : volume.nodes()) {
-    const api::Node* node = plugin.FindNode(name);
-    if (node == nullptr || node->up()) continue;
+  if (const std::string name = plugin.DownNodeOf(volume); !name.empty()) {
     return add(admin::NoticeOf(
         "node-down", "the node " + name + " is down, and may still be writing, so it is kept",
         "bring the node back; or, if it is gone for good: " +
@@ -110,7 +109,7 @@ void AddElsewhere(const Found& found, api::Explanation& explanation) {
   const auto add = [&](const std::string& host, const std::string& reason) {
     const auto& known = explanation.elsewhere();
     const auto same = [&host](const api::Elsewhere& one) { return one.host() == host; };
-    if (host.empty() || host == plugin.shim().node()) return;
+    if (host.empty() || host == plugin.NodeHere()) return;
     if (std::ranges::any_of(known, same)) return;
     api::Elsewhere& elsewhere = *explanation.add_elsewhere();
     elsewhere.set_host(host);
@@ -127,9 +126,13 @@ void AddElsewhere(const Found& found, api::Explanation& explanation) {
     add(name, answered ? "the processes on its mounts there"
                        : "its mounts there, their errors and the processes on them");
   }
-  for (const api::Notice& notice : explanation.next()) add(notice.host(), "the rest of the answer");
+  const auto add_unasked = [&](const std::string& host, const std::string& reason) {
+    if (std::ranges::count(plugin.report.shims(), host, &api::Shim::node) == 0) add(host, reason);
+  };
+  for (const api::Notice& notice : explanation.next())
+    add_unasked(notice.host(), "the rest of the answer");
   for (const api::Wait& wait : explanation.waits()) {
-    if (wait.error().empty()) add(wait.host(), "the plugin's calls and their errors");
+    if (wait.error().empty()) add_unasked(wait.host(), "the plugin's calls and their errors");
   }
   if (plugin.shim().node_only()) {
     add(plugin.HostToAsk(), "what the engine knows, which this node cannot see");
@@ -139,7 +142,8 @@ void AddElsewhere(const Found& found, api::Explanation& explanation) {
   });
   if (!moving || !volume.last_error().empty() || !explanation.calls().empty()) return;
   for (const api::Node& node : plugin.report.nodes()) {
-    if (plugin.RunsController(node)) add(node.name(), "the controller's calls and their errors");
+    if (plugin.RunsController(node))
+      add_unasked(node.name(), "the controller's calls and their errors");
   }
 }
 
@@ -171,7 +175,7 @@ std::vector<Row> HoldRows(const api::Volume& volume, absl::Time now) {
 std::vector<api::Process> ProcessesOn(const Found& found) {
   api::Volume mounted;
   for (const ShimReport& source : found.plugin->sources) {
-    if (!source.client) continue;
+    if (!source.client || source.shim().remote()) continue;
     const api::Report report =
         source.client->Describe(found.volume->volume_id()).value_or(api::Report());
     for (const api::Volume& volume : report.volumes()) {

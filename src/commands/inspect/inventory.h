@@ -5,19 +5,20 @@
 #include <optional>
 #include <vector>
 
-#include "proxy/admin/client.h"
+#include "commands/reach/folder.h"
 
-// What the shims on this host know. Every command starts with it.
+// What the shims know. Every command starts with it.
 namespace shim::inspect {
 
 struct ShimReport {
   std::optional<admin::Client> client;  // Empty if the report was read from the ledger.
   api::Report report;
+  std::shared_ptr<const reach::Folder> folder;
 
   const api::Shim& shim() const { return report.shims(0); }
 };
 
-// One plugin. Its controller and its node service may each have a shim.
+// One plugin. Its controllers and its node services may each have a shim.
 struct Plugin {
   std::vector<ShimReport> sources;  // The one with the best view of the cluster comes first.
   api::Report report;               // Theirs, joined.
@@ -30,6 +31,10 @@ struct Plugin {
   std::optional<bool> Attaches() const;
   // By its name, its CSI ID, or the engine's ID in full or as the engine shortens it.
   const api::Node* FindNode(const std::string& name) const;
+  // Empty if all of its shims are on other hosts.
+  std::string NodeHere() const;
+  // The name of a node that has the volume and is down, or empty.
+  std::string DownNodeOf(const api::Volume& volume) const;
   bool RunsController(const api::Node& node) const;
   // With those that are not created yet.
   std::vector<const api::Volume*> AllVolumes() const;
@@ -37,14 +42,14 @@ struct Plugin {
   std::string HostToAsk() const;
 };
 
-// The one that was named, or else all on this host. An error if that is none.
-absl::StatusOr<std::vector<std::string>> StateDirs(const std::optional<std::string>& named);
-
+// Whether a Swarm manager's shim first asks the other nodes.
 enum class Scope { kThisHost, kEveryNode };
 
 // Asks the shims that run, and reads the ledgers of those that do not.
-absl::StatusOr<std::vector<Plugin>> TakeInventory(const std::vector<std::string>& state_dirs,
+absl::StatusOr<std::vector<Plugin>> TakeInventory(const reach::Folders& folders,
                                                   Scope scope = Scope::kThisHost);
+// For a command that waits: gives the inventory as it is now.
+using TakeStock = std::function<absl::StatusOr<std::vector<Plugin>>()>;
 
 // Joins the reports of one plugin's shims.
 Plugin Join(std::vector<ShimReport> sources);
@@ -52,6 +57,8 @@ Plugin Join(std::vector<ShimReport> sources);
 bool IsCalled(const api::Volume& volume, const std::string& name);
 // The name that the operator knows.
 const std::string& NameOf(const api::Volume& volume);
+// For a table. Under Nomad, each of its IDs, with the namespace unless that is the default.
+std::string AllNamesOf(const api::Volume& volume);
 
 struct Found {
   const Plugin* plugin = nullptr;

@@ -42,12 +42,13 @@ api::Report AskNomad(const nomad_api::Session& nomad, const api::Shim& shim) {
 }  // namespace
 
 void NomadControllers::AddTo(std::vector<Plugin>& plugins) {
+  if (!nomad_api::AccessFrom(environment_).endpoint.ok()) return;
   for (Plugin& plugin : plugins) {
     const api::Shim& shim = plugin.shim();
     if (shim.engine() != "nomad" || !shim.node_only() || shim.driver().empty()) continue;
     const auto [known, is_new] = known_.try_emplace(plugin.label());
     if (is_new)
-      known->second = AskNomad(nomad_api::Session(nomad_api::AccessFrom(environment_)), shim);
+      known->second = AskNomad(nomad_api::Session(nomad_api::OperatorAccess(environment_)), shim);
     plugin.report.mutable_shims(0)->MergeFrom(known->second.shims(0));
     plugin.report.mutable_nodes()->MergeFrom(known->second.nodes());
   }

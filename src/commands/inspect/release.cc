@@ -18,11 +18,13 @@ bool HasMounted(const ShimReport& source, const std::string& volume_id) {
 }
 
 // In CSI's order: those that have to unmount, and then one that can detach.
-std::vector<const ShimReport*> ShimsToAsk(const Found& found) {
+std::vector<const ShimReport*> ShimsToAsk(const Found& found, bool node_gone) {
   std::vector<const ShimReport*> chosen;
   const ShimReport* controller = nullptr;
   for (const ShimReport& source : found.plugin->sources) {
-    const bool mounted = HasMounted(source, found.volume->volume_id());
+    // The nodes that answer are not the one that is gone.
+    const bool mounted =
+        HasMounted(source, found.volume->volume_id()) && !(node_gone && source.shim().remote());
     if (mounted) chosen.push_back(&source);
     const bool detaches = source.shim().controller() && !source.shim().node_only();
     if (detaches && (controller == nullptr || mounted)) controller = &source;
@@ -49,7 +51,7 @@ api::Released Release(const Found& found, const std::string& node_gone, bool dry
   all.set_volume_id(request.volume_id());
   all.set_dry_run(dry_run);
   if (request.volume_id().empty()) return all;  // Nothing holds a volume that is not created yet.
-  for (const ShimReport* source : ShimsToAsk(found)) {
+  for (const ShimReport* source : ShimsToAsk(found, !node_gone.empty())) {
     if (!source->client) {
       all.set_error("no shim answers on " + source->shim().state_dir() +
                     ", and only a running one can reach the plugin");

@@ -4,8 +4,6 @@
 
 namespace shim::inspect {
 
-using TakeStock = std::function<absl::StatusOr<std::vector<Plugin>>()>;
-
 // Releases one volume, and waits until it has left `node`, if that names one that is switched off.
 api::Released ReleaseFrom(const TakeStock& take_stock, const Found& found, const std::string& node,
                           bool dry_run, absl::Duration timeout);

@@ -150,10 +150,10 @@ void PrintNodes(const Terminal& terminal, const api::Report& report) {
   terminal.Table(rows);
 }
 
-void ExamineAnswers(const api::Report& report, const std::string& driver, api::Findings& findings) {
+void ExamineAnswers(const api::Report& report, const std::string& roll_out,
+                    api::Findings& findings) {
   using admin::Level;
   std::map<std::string, std::vector<std::string>> by_version;
-  const std::string roll_out = "csi-shim wrap " + Quoted(driver) + " --replace --all-nodes";
   for (const api::Node& node : report.nodes()) {
     if (!node.shim_version().empty()) by_version[node.shim_version()].push_back(node.name());
     // A node without the plugin has a finding of its own.

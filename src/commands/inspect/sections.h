@@ -24,6 +24,7 @@ void ExamineSickMounts(const api::Report& report, api::Findings& findings);
 // What the commands say of a survey of the nodes. Without one, they say nothing.
 
 void PrintNodes(const Terminal& terminal, const api::Report& report);
-void ExamineAnswers(const api::Report& report, const std::string& driver, api::Findings& findings);
+void ExamineAnswers(const api::Report& report, const std::string& roll_out,
+                    api::Findings& findings);
 
 }  // namespace shim::inspect

@@ -23,11 +23,14 @@ std::string AFew(std::vector<std::string> names) {
   return absl::StrJoin(names, ",");
 }
 
-Words StateCell(const api::Volume& volume) {
-  if (!volume.sick_mounts().empty()) return {volume.state() + " (sick)", Tone::kBad};
-  if (volume.stuck()) return {volume.state() + " (stuck)", Tone::kBad};
-  if (volume.uncertain()) return {volume.state() + " (uncertain)", Tone::kWarning};
-  return {volume.state(), volume.state() == "published" ? Tone::kGood : Tone::kPlain};
+Words StateCell(const Plugin& plugin, const api::Volume& volume) {
+  const bool only_claimed = volume.state() == "attached" && !plugin.Attaches().value_or(true);
+  const std::string state = only_claimed ? "claimed" : volume.state();
+  if (!volume.sick_mounts().empty()) return {state + " (sick)", Tone::kBad};
+  if (!plugin.DownNodeOf(volume).empty()) return {state + " (node down)", Tone::kBad};
+  if (volume.stuck()) return {state + " (stuck)", Tone::kBad};
+  if (volume.uncertain()) return {state + " (uncertain)", Tone::kWarning};
+  return {state, state == "published" ? Tone::kGood : Tone::kPlain};
 }
 
 void PrintHeading(const Terminal& terminal, const Plugin& plugin) {
@@ -45,7 +48,7 @@ void PrintVolumes(const Terminal& terminal, const Plugin& plugin, absl::Time now
     const api::Volume& volume = *one;
     std::vector<std::string> users;
     for (const api::User& user : volume.users()) users.push_back(user.name());
-    rows.push_back({volume.name(), volume.volume_id(), StateCell(volume),
+    rows.push_back({AllNamesOf(volume), volume.volume_id(), StateCell(plugin, volume),
                     AFew({volume.nodes().begin(), volume.nodes().end()}), AFew(users),
                     volume.has_since() ? Age(now - admin::TimeOf(volume.since())) : ""});
   }

@@ -43,8 +43,9 @@ void Timeline::Add(const trace::Entry& entry) {
   }
   ShowOpenCalls(entry.time);
   if (event.event == "call") return open_.push_back(entry);
-  const auto call = std::find_if(open_.begin(), open_.end(),
-                                 [&event](const auto& open) { return Answers(event, open.event); });
+  const auto call = std::ranges::find_if(open_, [&](const trace::Entry& open) {
+    return open.host == entry.host && Answers(event, open.event);
+  });
   if (event.event == "done" && call != open_.end()) open_.erase(call);
   Print(entry);
 }
@@ -68,7 +69,9 @@ void Timeline::Print(const trace::Entry& entry) {
 
   const bool own = event.origin == core::Origin::kShim || event.event == "answered";
   const Tone tone = own ? Tone::kOwn : Tone::kPlain;
+  host_width_ = std::max(host_width_, entry.host.size());
   Row line = {{absl::FormatTime("%H:%M:%E3S  ", entry.time, zone_), Tone::kFaint},
+              host_width_ == 0 ? "" : Padded(entry.host, host_width_ + 2),
               {own ? "* shim  " : "engine  ", tone},
               Padded(name, name_width_) + "  ",
               {Padded(event.method.empty() ? event.event : event.method, kMethodWidth), tone}};

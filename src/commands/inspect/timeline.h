@@ -30,6 +30,7 @@ class Timeline {
   std::list<trace::Entry> open_;
   std::string day_;
   size_t name_width_ = 6;
+  size_t host_width_ = 0;
 };
 
 }  // namespace shim::inspect

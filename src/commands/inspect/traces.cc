@@ -4,10 +4,9 @@
 #include <absl/time/clock.h>
 
 #include "csi.pb.h"
+#include "lib/base/log.h"
 #include "lib/base/status.h"
-#include "lib/os/file.h"
 #include "proxy/config/values.h"
-#include "proxy/trace/files.h"
 
 namespace shim::inspect {
 namespace {
@@ -92,55 +91,61 @@ trace::Filter WithIds(trace::Filter filter, const TraceQuery& query, const Plugi
   return filter;
 }
 
-std::string TraceOf(const ShimReport& source) {
-  const api::Shim& shim = source.shim();
-  if (shim.trace().empty()) return trace::DefaultPath(shim.state_dir());
-  if (!shim.trace().starts_with('/')) return shim.state_dir() + "/" + shim.trace();
-  return source.client ? source.client->Reach(shim.trace()) : shim.trace();
-}
-
-// The current file is missing for a moment after each rotation.
-bool IsTrace(const std::string& path) {
-  return os::Exists(path) || os::Exists(trace::Generation(path, 1));
+void Warn(const std::string& node, const absl::Status& why) {
+  base::Log("warning: lines are missing" + (node.empty() ? "" : " from node " + node) + ": " +
+            base::Why(why));
 }
 
 }  // namespace
 
+absl::Status Traces::Add(const Plugin& plugin, const trace::Filter& filter, const TraceQuery& query,
+                         const FetchTraces& fetch) {
+  absl::Status missing;
+  std::set<const reach::Folder*> opened;
+  for (const ShimReport& source : plugin.sources) {
+    if (!opened.insert(source.folder.get()).second) continue;
+    const api::Shim& shim = source.shim();
+    const auto next = source.folder->OpenTrace(shim.trace(), WithIds(filter, query, plugin, shim));
+    if (next.ok()) sources_.push_back({shim.node(), *next});
+    if (!next.ok() && shim.remote()) Warn(shim.node(), next.status());
+    missing.Update(next.status());
+  }
+  if (!fetch) return missing;
+  for (const auto& [node, next] : fetch(plugin, WithIds(filter, query, plugin, plugin.shim())))
+    next.ok() ? sources_.push_back({node, *next}) : Warn(node, next.status());
+  return missing;
+}
+
 absl::StatusOr<Traces> Traces::Open(const std::vector<Plugin>& plugins, const std::string& file,
-                                    const TraceQuery& query, absl::Time now) {
+                                    const TraceQuery& query, absl::Time now,
+                                    const FetchTraces& fetch) {
   ASSIGN_OR_RETURN(const trace::Filter filter, FilterOf(query, now));
-  std::map<std::string, trace::Filter> wanted;
-  if (!file.empty()) wanted.emplace(file, filter);
-  for (const Plugin& plugin : plugins) {
-    for (const ShimReport& source : plugin.sources) {
-      wanted.emplace(TraceOf(source), WithIds(filter, query, plugin, source.shim()));
-    }
-  }
   Traces traces;
-  std::string missing;
-  for (auto& [path, its_filter] : wanted) {
-    missing = path;
-    if (IsTrace(path)) traces.sources_.push_back({trace::Reader(path), std::move(its_filter)});
+  traces.until_ = filter.until;
+  if (!file.empty()) {
+    ASSIGN_OR_RETURN(traces.sources_.emplace_back().next, reach::OpenTraceFile(file, filter));
   }
-  if (!traces.sources_.empty()) return traces;
-  return absl::NotFoundError(
-      "there is no trace at " + missing +
-      (file.empty() ? "; if it is kept elsewhere, name it with --file" : ""));
+  absl::Status missing;
+  for (const Plugin& plugin : plugins) missing.Update(traces.Add(plugin, filter, query, fetch));
+  if (traces.sources_.empty())
+    return absl::NotFoundError(base::Why(missing) +
+                               "; if it is kept elsewhere, name it with --file");
+  const std::string first = traces.sources_.front().host;
+  if (std::ranges::count(traces.sources_, first, &Source::host) == std::ssize(traces.sources_)) {
+    for (Source& source : traces.sources_) source.host.clear();
+  }
+  return traces;
 }
 
 void Traces::Source::Advance() {
-  while (!head && !ended) {
-    head = reader.Next();
-    ended = !head;
-    if (ended) return;
-    // So a name finds the whole life of a volume that has been deleted since.
-    const core::Event& event = head->event;
-    if (event.method == "CreateVolume" && !event.volume_id.empty() &&
-        filter.volumes.contains(event.name)) {
-      filter.volumes.insert(event.volume_id);
-    }
-    if (!filter.Passes(*head)) head.reset();
-  }
+  if (head || ended || !next) return;
+  const absl::StatusOr<std::optional<trace::Entry>> entry = next();
+  head = entry.value_or(std::nullopt);
+  ended = !head;
+  if (head) head->host = host;
+  if (entry.ok()) return;
+  Warn(host, entry.status());
+  next = nullptr;
 }
 
 std::optional<trace::Entry> Traces::Next() {

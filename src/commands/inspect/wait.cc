@@ -7,9 +7,7 @@
 #include <chrono>
 #include <iostream>
 
-#include "commands/inspect/nomad_controllers.h"
 #include "lib/base/text.h"
-#include "lib/os/system.h"
 
 namespace shim::inspect {
 namespace {
@@ -59,15 +57,13 @@ std::string TimedOut(const api::Waited& waited, absl::Duration timeout) {
 
 }  // namespace
 
-api::Waited Wait(const std::vector<std::string>& state_dirs, const Goal& goal,
-                 absl::Duration timeout, const Terminal* progress) {
+api::Waited Wait(const TakeStock& take_stock, const Goal& goal, absl::Duration timeout,
+                 const Terminal* progress) {
   const auto start = std::chrono::steady_clock::now();
   GoalTracker tracker(goal);
-  NomadControllers controllers(os::Environment());
   ProgressPrinter printer(progress);
   while (true) {
-    absl::StatusOr<std::vector<Plugin>> plugins = TakeInventory(state_dirs);
-    if (plugins.ok()) controllers.AddTo(*plugins);
+    const absl::StatusOr<std::vector<Plugin>> plugins = take_stock();
     api::Waited waited = plugins.ok() ? tracker.Update(*plugins) : api::Waited();
     if (!plugins.ok()) waited.set_error(admin::Utf8(base::Why(plugins.status())));
     printer.Print(waited, tracker.stale());

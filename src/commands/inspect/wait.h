@@ -5,10 +5,10 @@
 
 namespace shim::inspect {
 
-// Polls those folders until the goal is reached, is out of reach, or `timeout` has passed; only
+// Polls until the goal is reached, is out of reach, or `timeout` has passed; only
 // the first leaves `error` empty. What changes is printed on `progress`, if that is not null, and
 // warnings on standard error.
-api::Waited Wait(const std::vector<std::string>& state_dirs, const Goal& goal,
-                 absl::Duration timeout, const Terminal* progress);
+api::Waited Wait(const TakeStock& take_stock, const Goal& goal, absl::Duration timeout,
+                 const Terminal* progress);
 
 }  // namespace shim::inspect

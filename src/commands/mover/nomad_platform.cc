@@ -291,7 +291,7 @@ class NomadPlatform final : public Platform {
   const nomad_api::Session patient_;
   const SecretsOf secrets_;
   const VariableStore store_{session_};
-  const tasks::NomadTasks tasks_{session_, ""};
+  const tasks::NomadTasks tasks_{session_};
 };
 
 }  // namespace

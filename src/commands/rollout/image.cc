@@ -36,7 +36,19 @@ absl::Status Import(const docker::Client& docker, const Image& image, const std:
                              "linux/" + image.architecture);
 }
 
+// The newest comes first.
+absl::StatusOr<http::Json> ListImages(const docker::Client& docker) {
+  const std::string label = absl::StrCat(swarm_api::kRoleLabel, "=", kImageRole);
+  return docker.Get("/images/json" + docker::Where({{"label", label}}));
+}
+
 }  // namespace
+
+void RemoveEarlierImages(const docker::Client& docker) {
+  const http::Json images = ListImages(docker).value_or(nullptr);
+  for (const http::Json& image : http::Items(images))
+    docker.Delete("/images/" + http::Escape(http::Text(image, {"Id"})) + "?force=1").IgnoreError();
+}
 
 absl::Status CheckRepository(const std::string& repository) {
   const size_t slash = repository.find('/');
@@ -51,10 +63,8 @@ absl::Status CheckRepository(const std::string& repository) {
 }
 
 absl::StatusOr<std::string> LastRepository(const docker::Client& docker) {
-  const std::string label = absl::StrCat(swarm_api::kRoleLabel, "=", kImageRole);
-  ASSIGN_OR_RETURN(const http::Json images,
-                   docker.Get("/images/json" + docker::Where({{"label", label}})));
-  for (const http::Json& image : http::Items(images)) {  // The newest comes first.
+  ASSIGN_OR_RETURN(const http::Json images, ListImages(docker));
+  for (const http::Json& image : http::Items(images)) {
     for (const std::string& name : http::Texts(image, {"RepoDigests"})) {
       if (!name.starts_with('<')) return name.substr(0, name.find('@'));
     }

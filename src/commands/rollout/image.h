@@ -15,6 +15,9 @@ absl::Status CheckRepository(const std::string& repository);
 // Where this engine last pushed or pulled such an image.
 absl::StatusOr<std::string> LastRepository(const docker::Client& docker);
 
+// For a job. Docker refuses to remove the image that it runs from.
+void RemoveEarlierImages(const docker::Client& docker);
+
 // The files of this program and of the `others`, by their processor.
 absl::StatusOr<std::map<std::string, std::string>> Programs(const std::vector<std::string>& others);
 

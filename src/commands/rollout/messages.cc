@@ -52,14 +52,20 @@ std::string Encode(const Report& report) {
   return http::Dump({{"format", kFormat},
                      {"state", kStates.at(report.state)},
                      {"error", report.error},
-                     {"version", report.version}});
+                     {"version", report.version},
+                     {"changes", report.changes},
+                     {"topology", report.topology}});
 }
 
 std::optional<Report> DecodeReport(const std::string& line) {
   const Json json = http::ParseJson(line).value_or(Json());
   for (const auto& [state, name] : kStates) {
-    if (http::Text(json, {"state"}) == name)
-      return Report{state, http::Text(json, {"error"}), http::Text(json, {"version"})};
+    if (http::Text(json, {"state"}) != name) continue;
+    Report report = {state, http::Text(json, {"error"}), http::Text(json, {"version"}),
+                     http::Text(json, {"changes"})};
+    for (const auto& [key, value] : http::Members(json, {"topology"}))
+      report.topology[key] = http::Text(value);
+    return report;
   }
   return std::nullopt;
 }

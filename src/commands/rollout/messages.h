@@ -5,6 +5,7 @@
 #include <string>
 
 #include "commands/wrap/wrap.h"
+#include "core/model/topology.h"
 
 // What passes between the command on a manager and its jobs: an argument one way, and lines of the
 // job's log the other way.
@@ -50,7 +51,9 @@ enum class State {
 struct Report {
   State state = State::kMissing;
   std::string error;
-  std::string version;  // Of the job's program.
+  std::string version;      // Of the job's program.
+  std::string changes;      // From a check, in words.
+  core::Segments topology;  // From the check of a bare plugin.
 };
 
 std::string Encode(const Report& report);

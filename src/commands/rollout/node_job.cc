@@ -5,6 +5,7 @@
 #include <absl/time/clock.h>
 #include <unistd.h>
 
+#include "commands/rollout/image.h"
 #include "commands/rollout/messages.h"
 #include "commands/wrap/readiness.h"
 #include "commands/wrap/replacement.h"
@@ -45,11 +46,19 @@ wrap::Request RequestOf(const Order& order) {
 }
 
 struct NodeJob {
-  absl::StatusOr<State> Check() const {
+  absl::StatusOr<State> Check(Report& report) const {
     if (wrap::Swap::IsUnfinished(host, order.plugin)) return State::kUnfinished;
     const auto plan = wrap::Replacement::Plan(docker, host, RequestOf(order), console);
     if (absl::IsNotFound(plan.status())) return State::kMissing;
     RETURN_IF_ERROR(plan.status());
+    report.changes = plan->Changes();
+    if (plan->installed.contents.ShimFile(wrap::kRecipeFile)) return Judge(*plan);
+    const auto answer = wrap::CallPlugin(
+        host, plan->old, {.method = "/csi.v1.Node/NodeGetInfo", .timeout = absl::Seconds(10)});
+    if (::csi::v1::NodeGetInfoResponse info; answer.ok() && info.ParseFromString(*answer)) {
+      const auto& segments = info.accessible_topology().segments();
+      report.topology = {segments.begin(), segments.end()};
+    }
     return Judge(*plan);
   }
 
@@ -72,6 +81,7 @@ struct NodeJob {
     }
     report(State::kUnchecked);
     RETURN_IF_ERROR(KeepOrRollBack(swap, plan.old));
+    RemoveEarlierImages(docker);
     if (order.undo)
       docker.Delete(absl::StrCat("/images/", swarm_api::kOwnImage, "?force=1")).IgnoreError();
     return State::kAsAsked;
@@ -185,7 +195,8 @@ struct NodeJob {
       const absl::Status answer = wrap::CallPlugin(host, plugin,
                                                    {.method = "/csi.v1.Node/NodeUnstageVolume",
                                                     .body = request.SerializeAsString(),
-                                                    .timeout = absl::Seconds(30)});
+                                                    .timeout = absl::Seconds(30)})
+                                      .status();
       if (!answer.ok() && !absl::IsUnimplemented(answer) && !absl::IsNotFound(answer))
         console.Say("The plugin did not unstage " + csi_id + ": " + base::Why(answer));
     }
@@ -221,9 +232,10 @@ struct NodeJob {
 void RunNodeJob(const std::string& order, const std::string& version,
                 const std::function<bool()>& interrupted, const wrap::Console& console) {
   std::function<bool()> is_unfinished = [] { return true; };
+  Report whole = {.version = version};
   const auto report = [&](const absl::StatusOr<State>& state) {
-    const State failed = is_unfinished() ? State::kUnfinished : State::kMissing;
-    const Report whole = {state.value_or(failed), base::Why(state.status()), version};
+    whole.state = state.value_or(is_unfinished() ? State::kUnfinished : State::kMissing);
+    whole.error = base::Why(state.status());
     console.out << Encode(whole) << '\n' << std::flush;
   };
   report([&]() -> absl::StatusOr<State> {
@@ -236,7 +248,7 @@ void RunNodeJob(const std::string& order, const std::string& version,
       return wrap::Swap::IsUnfinished(host, plugin);
     };
     const NodeJob job{decoded, docker, host, interrupted, console};
-    return decoded.swap ? job.Swap(report) : job.Check();
+    return decoded.swap ? job.Swap(report) : job.Check(whole);
   }());
 }
 

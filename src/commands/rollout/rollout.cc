@@ -5,6 +5,7 @@
 
 #include "commands/rollout/credentials.h"
 #include "commands/rollout/image.h"
+#include "commands/rollout/plan.h"
 #include "commands/rollout/turn.h"
 #include "commands/wrap/kept_disks.h"
 #include "commands/wrap/replacement.h"
@@ -15,35 +16,6 @@
 
 namespace shim::rollout {
 namespace {
-
-struct Planned {
-  Node node;
-  State state = State::kMissing;
-  std::string skipped;  // Why, if it is.
-
-  bool changes() const {
-    return state == State::kBare || state == State::kWrapped || state == State::kUnfinished;
-  }
-};
-
-std::string Describe(const Planned& one, bool undo) {
-  if (!one.skipped.empty()) return "skip it, because " + one.skipped;
-  switch (one.state) {
-    case State::kBare:
-      return "put the shim in front of its plugin";
-    case State::kWrapped:
-      return undo ? "take the shim out" : "renew its shim";
-    case State::kUnfinished:
-      return "finish the swap that was cut short";
-    case State::kNeeded:
-      return "keep its shim, because Swarm would ask this plugin for attaches until the leader "
-             "changes, and it has none";
-    case State::kMissing:
-      return "skip it, because it does not have the plugin";
-    default:
-      return "nothing to do";
-  }
-}
 
 class Rollout {
  public:
@@ -149,6 +121,7 @@ class Rollout {
     for (const Planned& one : plan_)
       console_.Say("  " + one.node.name + ": " + Describe(one, order_.undo));
     if (std::ranges::any_of(plan_, &Planned::changes)) {
+      RETURN_IF_ERROR(SayConfinements());
       console_.Say("A node that has users of its volumes is drained for its turn.");
       if (!request_.confirm()) {
         console_.Say("No plugin was changed.");
@@ -171,6 +144,14 @@ class Rollout {
       if (one.state == State::kAsAsked) console_.Say(one.node.name + ": done");
     }
     return Conclude();
+  }
+
+  absl::Status SayConfinements() {
+    ASSIGN_OR_RETURN(const config::Settings given, wrap::GivenSettings(request_.wrap.options));
+    if (order_.undo || given.policy.ignore_topology) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const swarm::Cluster store, cluster_.Poll());
+    for (const std::string& line : Confinements(plan_, *store.volumes)) console_.Say(line);
+    return absl::OkStatus();
   }
 
   absl::Status CheckNodes() {
@@ -213,6 +194,7 @@ class Rollout {
           absl::StrCat("its --binary is version ", report.version, ", not ", request_.version));
     }
     one.state = report.state;
+    one.checked = report;
     RETURN_IF_ERROR(cluster_.SetSwapping(
         node.id, one.state == State::kUnfinished ? std::optional(node.moved) : std::nullopt));
     return cluster_.GiveBack(node.id);
@@ -237,8 +219,8 @@ class Rollout {
       if (one.state == State::kAsAsked) {
         done.push_back(name);
       } else if (one.state == State::kNeeded) {
-        console_.Say(name + " keeps its shim. Run this again once another manager leads, or else " +
-                     "follow the steps by hand in docs/upgrade.md there.");
+        for (const std::string& line : StepsToUndo(plan_, one.node, order_.plugin))
+          console_.Say(line);
       } else {
         console_.Say(name + " was skipped. Run this again when it is up and has the plugin.");
       }

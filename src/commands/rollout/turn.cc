@@ -18,6 +18,17 @@ int Total(const std::map<std::string, int>& by_node) {
   return total;
 }
 
+// How many tasks a good swap lets a service have again, which ran `before` of them.
+int64_t Expected(const http::Json& service, int64_t before, bool undo) {
+  // Swarm replaces no such task after a drain. Without the shim, a global task gets no volume.
+  if (http::Text(service, {"Spec", "TaskTemplate", "RestartPolicy", "Condition"}) == "none" ||
+      (undo && http::At(service, {"Spec", "Mode", "Global"}).is_object())) {
+    return 0;
+  }
+  const http::Json& replicas = http::At(service, {"Spec", "Mode", "Replicated", "Replicas"});
+  return replicas.is_number() ? std::min(before, http::Number(replicas)) : before;
+}
+
 struct Turn {
   absl::StatusOr<State> Run() {
     RETURN_IF_ERROR(cluster.Retry([&] { return NoteVolumes(); }));
@@ -101,8 +112,9 @@ struct Turn {
     return absl::OkStatus();
   }
 
-  // The services with a task on the node that has one of the plugin's volumes.
-  absl::StatusOr<std::string> Users() {
+  // The services with a task on the node that has one of the plugin's volumes: their names, and in
+  // `ids` their IDs.
+  absl::StatusOr<std::string> Users(std::set<std::string>* ids = nullptr) {
     ASSIGN_OR_RETURN(const swarm::Cluster store, cluster.Poll());
     const auto is_ours = [&](const swarm::Mount& mount) {
       const auto volume = std::ranges::find(*store.volumes, mount.volume_id, &swarm::Volume::id);
@@ -114,6 +126,7 @@ struct Turn {
           task.progress == swarm::Progress::kWaiting ||
           (task.named.empty() && std::ranges::none_of(task.mounts, is_ours)))
         continue;
+      if (ids != nullptr) ids->insert(task.service_id);
       const auto service = std::ranges::find(*store.services, task.service_id, &swarm::Service::id);
       names.insert(task.holder || task.named_holder   ? "the shim's holders"
                    : service == store.services->end() ? task.service_id
@@ -126,10 +139,11 @@ struct Turn {
   absl::Status MoveUsersOff() {
     std::string users;
     RETURN_IF_ERROR(cluster.Retry([&]() -> absl::Status {
-      ASSIGN_OR_RETURN(users, Users());
+      std::set<std::string> ids;
+      ASSIGN_OR_RETURN(users, Users(&ids));
       ASSIGN_OR_RETURN(const Running running, cluster.RunningTasks());
       for (const auto& [service, by_node] : running) {
-        if (!users.empty() && by_node.contains(node.id)) moved[service] = Total(by_node);
+        if (ids.contains(service) && by_node.contains(node.id)) moved[service] = Total(by_node);
       }
       return absl::OkStatus();
     }));
@@ -159,13 +173,12 @@ struct Turn {
     Say("waiting for its services to run again");
     RETURN_IF_ERROR(cluster.SetAvailability(node.id, "active"));
     const Cluster::Look look = [&]() -> absl::StatusOr<std::string> {
-      ASSIGN_OR_RETURN(const swarm::Cluster store, cluster.Poll());
+      ASSIGN_OR_RETURN(const http::Json services, cluster.docker().Get("/services"));
       ASSIGN_OR_RETURN(Running running, cluster.RunningTasks());
-      for (const swarm::Service& service : *store.services) {
-        // Without the shim, a global task gets no volume.
-        if (moved.contains(service.id) && Total(running[service.id]) < moved[service.id] &&
-            !(order.undo && service.global))
-          return service.name + " to run again";
+      for (const http::Json& service : http::Items(services)) {
+        const std::string id = http::Text(service, {"ID"});
+        if (moved.contains(id) && Total(running[id]) < Expected(service, moved[id], order.undo))
+          return http::Text(service, {"Spec", "Name"}) + " to run again";
       }
       return "";
     };

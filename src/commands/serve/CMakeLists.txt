@@ -1,1 +1,1 @@
-shim_part(serve shim_admin shim_csi shim_sqlite shim_metrics shim_mover shim_nomad_api shim_process shim_swarm_api shim_trace)
+shim_part(serve shim_admin shim_csi shim_sqlite shim_metrics shim_mover shim_nomad_api shim_process shim_reach shim_swarm_api shim_trace)

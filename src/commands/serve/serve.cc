@@ -4,9 +4,11 @@
 #include <absl/strings/str_split.h>
 #include <unistd.h>
 
+#include "commands/reach/nomad_folders.h"
 #include "commands/serve/launch.h"
 #include "commands/serve/runtime_files.h"
 #include "commands/serve/shim.h"
+#include "lib/base/log.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/os/file.h"
@@ -83,6 +85,11 @@ absl::StatusOr<int> CheckAndServe(const config::Sources& sources, const std::str
   RETURN_IF_ERROR(files.ClaimSocket(settings.listen));
   RETURN_IF_ERROR(base::Within("the state folder", files.MakeFolders(settings.state_dir, 0700)));
   KeepSettingsFile(launch);
+  if (const auto task_dir = sources.environment.find("NOMAD_TASK_DIR");
+      task_dir != sources.environment.end() && settings.engine == config::EngineKind::kNomad) {
+    const absl::Status offered = reach::OfferRelay(task_dir->second, settings.state_dir);
+    if (!offered.ok()) base::Log("other hosts cannot ask this shim: " + base::Why(offered));
+  }
   const std::string crash_log = admin::CrashLogIn(settings.state_dir);
   if (command.empty()) {
     admin::AppendCrashOnFatalSignals(crash_log);

@@ -19,6 +19,7 @@
 #include "lib/os/socket.h"
 #include "lib/process/memory.h"
 #include "lib/process/supervisor.h"
+#include "lib/rpc/socket.h"
 #include "proxy/admin/crash_log.h"
 #include "proxy/admin/server.h"
 #include "proxy/config/profile.h"
@@ -32,6 +33,7 @@ namespace {
 
 // With the plugin gone, only the ledger's last write is worth waiting for.
 constexpr absl::Duration kGraceWithoutPlugin = absl::Milliseconds(500);
+constexpr absl::Duration kSocketCheck = absl::Milliseconds(100);
 constexpr absl::Duration kMetricsRetry = absl::Seconds(2);
 constexpr absl::Duration kInformMoverEvery = absl::Seconds(1);
 constexpr unsigned kSecondsToClose = 4;
@@ -81,6 +83,7 @@ class Shim {
     if (supervised_) StopOn(process::kPluginEndedSignal, kGraceWithoutPlugin);
     if (!settings_.metrics.empty()) loop_.executor().Spawn(ServeMetrics());
     if (under_nomad_) loop_.executor().Spawn(slow_start_.Watch());
+    if (supervised_ && under_nomad_) loop_.executor().Spawn(GuardSocket());
     loop_.executor().Spawn(Start());
     loop_.Run();
     return outcome_;
@@ -103,6 +106,23 @@ class Shim {
       OpenCore(*name);
       process::ShedStartupMemory();
     }
+  }
+
+  // Nomad would otherwise find the plugin healthy, and call it past the shim.
+  async::Task<> GuardSocket() {
+    while (rpc::ListenerOf(settings_.listen).value_or(getpid()) == getpid()) {
+      if (core_ || stopping_) co_return;
+      co_await async::Sleep(kSocketCheck);
+    }
+    const core::Notice notice = {
+        "socket",
+        "the plugin itself listens on " + settings_.listen + ", as when a script names that path",
+        "in the csi_plugin block, set mount_dir to another folder, such as /engine, and run "
+        "csi-shim serve --upstream " +
+            settings_.listen + " -- PLUGIN",
+        "", /*problem=*/true};
+    admin::LeavePartingNotice(settings_.state_dir, notice).IgnoreError();
+    Fail(absl::InvalidArgumentError(notice.text + ": " + notice.remedy));
   }
 
   bool Listen() {

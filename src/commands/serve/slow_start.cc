@@ -13,11 +13,9 @@ constexpr absl::Duration kPoll = absl::Milliseconds(250);
 
 async::Task<> SlowStart::Watch() {
   const core::Notice slow = {
-      core::kSlowStartTopic,
-      "the plugin's task has ended before Nomad found it healthy, as when Nomad kills a plugin "
-      "that is slow to start",
-      "raise health_timeout in the job's csi_plugin block, and run the job again; if that does "
-      "not help, read the plugin's log",
+      core::kSlowStartTopic, "the plugin's task has ended before Nomad found it healthy",
+      "see why with nomad alloc status; after a failed probe, raise health_timeout in the job's "
+      "csi_plugin block; after an OOM kill, raise its memory; otherwise read the plugin's log",
       "", /*problem=*/true};
   const auto leave = [this](const std::optional<core::Notice>& notice) {
     return worker_.Do([this, notice] { return admin::LeavePartingNotice(state_dir_, notice); });

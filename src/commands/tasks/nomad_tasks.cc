@@ -38,6 +38,11 @@ absl::StatusOr<State> StateOf(const Json& json) {
   state.exit_status = ExitStatusIn(json);
   if (state.exit_status || allocation.ended || allocation.state == "lost")
     state.phase = State::kEnded;
+  state.rejected = allocation.state == "failed";
+  for (const auto& [name, task] : http::Members(json, {"TaskStates"})) {
+    for (const Json& event : http::Items(task, {"Events"}))
+      state.rejected = state.rejected && http::Text(event, {"Type"}) != "Started";
+  }
   return state;
 }
 
@@ -51,7 +56,6 @@ nomad::VolumeName SplitName(const std::string& name, const std::string& default_
 
 Call NomadTasks::In(const std::string& name, Call call) const {
   call.query["namespace"] = SplitName(name).space;
-  if (!region_.empty()) call.query["region"] = region_;
   return call;
 }
 

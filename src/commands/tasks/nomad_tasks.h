@@ -14,9 +14,7 @@ nomad::VolumeName SplitName(const std::string& name, const std::string& default_
 // only the Variable of its own name, so its secrets are copied there for as long as it exists.
 class NomadTasks final : public Tasks {
  public:
-  // An empty `region` is the agent's own.
-  NomadTasks(const nomad_api::Session& session, std::string region)
-      : session_(session), region_(std::move(region)) {}
+  explicit NomadTasks(const nomad_api::Session& session) : session_(session) {}
 
   absl::StatusOr<std::vector<std::string>> KeysOf(
       const std::vector<std::string>& secrets) const override;
@@ -40,7 +38,6 @@ class NomadTasks final : public Tasks {
   absl::Status StopJob(const std::string& name, bool purge) const;
 
   const nomad_api::Session& session_;
-  const std::string region_;
   mutable std::mutex mutex_;
   mutable std::map<std::string, absl::Time> ended_;  // When that was first seen, by task.
 };

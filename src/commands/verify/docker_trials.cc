@@ -93,8 +93,7 @@ absl::StatusOr<std::unique_ptr<Trials>> DockerTrials(const VolumeOptions& option
                                                      MakeVolume make) {
   const api::Report report = ShimReport(options.driver);
   if (report.shims().empty())
-    return absl::NotFoundError(
-        "no shim of this plugin answers here: run this as root on a manager");
+    return absl::NotFoundError("no shim of this plugin answers: see csi-shim doctor");
   ASSIGN_OR_RETURN(const disks::Driver driver, disks::Driver::Of(report.shims(0)));
   ASSIGN_OR_RETURN(const swarm::Volume record, driver.Record(engine_id));
   return std::make_unique<CommandTrials>(options, std::move(make), driver, record);

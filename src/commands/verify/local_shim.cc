@@ -2,8 +2,10 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "commands/reach/finder.h"
 #include "engines/swarm/api/objects.h"
 #include "lib/docker/client.h"
+#include "lib/os/system.h"
 #include "proxy/config/profile.h"
 
 namespace shim::verify {
@@ -21,8 +23,8 @@ bool DockerHas(const std::string& tagged, const std::map<std::string, std::strin
 }  // namespace
 
 std::vector<inspect::Plugin> LocalPlugins(inspect::Scope scope) {
-  return inspect::TakeInventory(
-             inspect::StateDirs(std::nullopt).value_or(std::vector<std::string>()), scope)
+  static reach::Finder finder({.environment = os::Environment()});
+  return inspect::TakeInventory(finder.Find().value_or(reach::Folders()), scope)
       .value_or(std::vector<inspect::Plugin>());
 }
 

@@ -6,7 +6,7 @@
 #include "commands/inspect/inventory.h"
 #include "commands/verify/scratch_volume.h"
 
-// What this host's shims know. There may be none, since `verify` also runs from afar.
+// What the shims know. None may answer, since `verify` also tries a bare plugin.
 namespace shim::verify {
 
 std::vector<inspect::Plugin> LocalPlugins(inspect::Scope scope = inspect::Scope::kThisHost);
@@ -14,10 +14,10 @@ std::vector<inspect::Plugin> LocalPlugins(inspect::Scope scope = inspect::Scope:
 // Of all their plugins.
 std::vector<std::string> LocalPlaceOptions();
 
-// Empty if the plugin has no shim here.
+// Empty if the plugin has no shim that answers.
 api::Report ShimReport(const std::string& driver, inspect::Scope scope = inspect::Scope::kThisHost);
 
-// By the name that the plugin has reported to its shim here, or else by `driver`.
+// By the name that the plugin has reported to its shim, or else by `driver`.
 bool HasProfile(const std::string& driver);
 
 // Its part of ScratchVolume::Obstacle. `engine` is for messages, and `csi_id` may be empty.

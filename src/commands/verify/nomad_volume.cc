@@ -31,7 +31,6 @@ NomadVolume::NomadVolume(VolumeOptions options, NomadOptions nomad)
 
 Call NomadVolume::Scoped(Call call) const {
   call.query["namespace"] = space_;
-  if (!nomad_.region.empty()) call.query["region"] = nomad_.region;
   return call;
 }
 

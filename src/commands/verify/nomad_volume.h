@@ -10,7 +10,6 @@ namespace shim::verify {
 
 struct NomadOptions {
   nomad_api::Access access;
-  std::string region;  // Empty for the agent's own.
   std::string image;
   config::VolumeSecrets secrets;
   std::map<std::string, std::string> source;  // For a copy: its "SnapshotID" or its "CloneID".
@@ -56,7 +55,7 @@ class NomadVolume : public ScratchVolume {
   const std::string space_;
   const nomad_api::Session session_;
   const nomad_api::Session patient_;
-  const tasks::NomadTasks tasks_{session_, nomad_.region};
+  const tasks::NomadTasks tasks_{session_};
 
   http::Json plugin_;
   std::map<std::string, http::Json> nodes_;  // By ID.

@@ -20,6 +20,7 @@ absl::StatusOr<std::vector<Node>> SwarmVolume::UsableNodes(const LeaveOut& leave
   const std::string& driver = options().driver;
   const absl::StatusOr<Json> listed = docker_.Get("/nodes");
   RETURN_IF_ERROR(base::Within("run this on a manager of a swarm", listed.status()));
+  nodes_.clear();
   for (const Json& json : http::Items(*listed)) {
     ASSIGN_OR_RETURN(const std::optional<swarm::Node> node, swarm_api::ReadNode(json, driver));
     if (node->leader && node->csi_id.empty()) {

@@ -14,12 +14,17 @@ namespace {
 constexpr absl::Duration kPoll = absl::Milliseconds(200);
 // Long enough for an attach whose outcome was lost to settle.
 constexpr absl::Duration kCleanUpTimeout = absl::Minutes(2);
+constexpr absl::Duration kShortestCleanUp = absl::Seconds(15);
+// Swarm asks each node for its plugins every 20 s, and Nomad probes one every 10 s.
+constexpr absl::Duration kEngineNotices = absl::Seconds(25);
 
 class Verification {
  public:
   Verification(ScratchVolume& volume, const Request& request, const inspect::Terminal* progress)
       : volume_(volume),
         patience_{absl::Now() + request.timeout, request.interrupted},
+        clean_up_timeout_(std::clamp(request.timeout, kShortestCleanUp, kCleanUpTimeout)),
+        noticed_(std::min(absl::Now() + kEngineNotices - request.plugin_age, patience_.deadline)),
         has_profile_(request.has_profile),
         progress_(progress) {
     result_.set_volume(volume_.name());
@@ -34,7 +39,17 @@ class Verification {
   }
 
  private:
+  void AwaitNewPlugin() {
+    while (absl::Now() < noticed_ && !patience_.interrupted()) {
+      bool all = true;
+      const auto nodes = volume_.UsableNodes([&all](const auto&, const auto&) { all = false; });
+      if (all && nodes.ok() && !nodes->empty()) return;
+      absl::SleepFor(kPoll);
+    }
+  }
+
   absl::StatusOr<std::vector<Node>> UsableNodes() {
+    AwaitNewPlugin();
     ASSIGN_OR_RETURN(std::vector<Node> nodes,
                      volume_.UsableNodes(std::bind_front(&Verification::WarnLeftOut, this)));
     if (nodes.empty()) {
@@ -213,7 +228,7 @@ class Verification {
 
   // Some storage deletes a volume only after what was made from it.
   void CleanUp() {
-    const absl::Time end = absl::Now() + kCleanUpTimeout;
+    const absl::Time end = absl::Now() + clean_up_timeout_;
     std::vector<std::pair<std::string, std::string>> left;
     const auto remove = [&](ScratchVolume& volume) {
       for (; !volume.IsDeleted().value_or(false); absl::SleepFor(kPoll)) {
@@ -287,6 +302,8 @@ class Verification {
 
   ScratchVolume& volume_;
   const disks::Patience patience_;
+  const absl::Duration clean_up_timeout_;
+  const absl::Time noticed_;  // By then the engine knows of every node's plugin.
   const bool has_profile_;
   const inspect::Terminal* progress_;
   std::unique_ptr<Trials> trials_;

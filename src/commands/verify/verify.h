@@ -11,6 +11,7 @@ struct Request {
   std::function<bool()> interrupted;
   std::vector<std::string> warnings;  // To begin with.
   bool has_profile = false;           // So it is known which options choose a folder.
+  absl::Duration plugin_age = absl::InfiniteDuration();  // Since it last started.
 };
 
 // Takes a scratch volume through its life on every node, and then removes what is left of it. Each

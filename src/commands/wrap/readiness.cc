@@ -8,6 +8,7 @@
 #include "core/model/report.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
+#include "lib/os/file.h"
 #include "lib/os/mounts.h"
 #include "lib/rpc/client.h"
 #include "proxy/admin/client.h"
@@ -22,7 +23,9 @@ constexpr absl::Duration kTaskMovedWithin = absl::Seconds(5);
 absl::StatusOr<std::string> MountUnder(const Host& host, const std::string& prefix) {
   ASSIGN_OR_RETURN(const core::MountTable mounts, os::ReadMounts(host.process));
   for (const core::Mount& mount : mounts) {
-    if (mount.path.starts_with(prefix)) return mount.path;
+    // The shim's own folder for a publish stays while the unstage fails, which a swap may mend.
+    const bool own = mount.path.starts_with(prefix + ".") && os::Parent(mount.path) + "/" == prefix;
+    if (mount.path.starts_with(prefix) && !own) return mount.path;
   }
   return "";
 }
@@ -79,15 +82,19 @@ absl::Status AwaitUnmount(const Host& host, const std::string& plugin_id) {
   }
 }
 
-absl::Status CallPlugin(const Host& host, const http::Json& plugin, rpc::Request request) {
+absl::StatusOr<std::string> CallPlugin(const Host& host, const http::Json& plugin,
+                                       rpc::Request request) {
   const rpc::Client client(host.sockets + http::Text(plugin, {"Id"}) + "/" +
                            http::Text(plugin, {"Config", "Interface", "Socket"}));
-  return rpc::ToStatus(client.Call(std::move(request)).status);
+  const rpc::Response response = client.Call(std::move(request));
+  RETURN_IF_ERROR(rpc::ToStatus(response.status));
+  return response.body.value_or("");
 }
 
 absl::Status AskPlugin(const Host& host, const http::Json& plugin) {
   return CallPlugin(host, plugin,
-                    {.method = "/csi.v1.Identity/GetPluginInfo", .timeout = absl::Seconds(5)});
+                    {.method = "/csi.v1.Identity/GetPluginInfo", .timeout = absl::Seconds(5)})
+      .status();
 }
 
 absl::Status AwaitPlugin(const Host& host, const http::Json& plugin) {

@@ -12,7 +12,9 @@ absl::Status CheckUnused(const docker::Client& docker, const Host& host, const h
 // Docker unmounts a plugin's folders only after it has answered `disable`.
 absl::Status AwaitUnmount(const Host& host, const std::string& plugin_id);
 
-absl::Status CallPlugin(const Host& host, const http::Json& plugin, rpc::Request request);
+// Gives the body of its answer.
+absl::StatusOr<std::string> CallPlugin(const Host& host, const http::Json& plugin,
+                                       rpc::Request request);
 // Whether it says who it is. A shim passes that question on.
 absl::Status AskPlugin(const Host& host, const http::Json& plugin);
 // Asks until it does, for a minute.

@@ -43,19 +43,6 @@ PluginFacts Merged(PluginFacts first, const PluginFacts& second) {
   return first;
 }
 
-absl::StatusOr<config::Settings> GivenSettings(const Options& options) {
-  config::Sources sources{.flags = {{"profile", options.profile}, {"config", options.config_file}}};
-  for (const std::string& setting : options.settings) {
-    const size_t equals = setting.find('=');
-    if (setting.empty() || equals == 0) {
-      return absl::InvalidArgumentError("--setting: expected NAME or NAME=DEFAULT");
-    }
-    if (equals == std::string::npos) continue;
-    sources.environment[setting.substr(0, equals)] = setting.substr(equals + 1);
-  }
-  return config::Load(sources);
-}
-
 absl::Status AddOptions(const Options& options, Recipe& recipe) {
   ASSIGN_OR_RETURN(const config::Settings settings, GivenSettings(options));
   // It may also come from a file that the plugin only mounts, which stays on its host.
@@ -198,6 +185,19 @@ absl::StatusOr<PluginFacts> FactsFor(const Recipe& recipe, const OperatorSetting
 }
 
 }  // namespace
+
+absl::StatusOr<config::Settings> GivenSettings(const Options& options) {
+  config::Sources sources{.flags = {{"profile", options.profile}, {"config", options.config_file}}};
+  for (const std::string& setting : options.settings) {
+    const size_t equals = setting.find('=');
+    if (setting.empty() || equals == 0) {
+      return absl::InvalidArgumentError("--setting: expected NAME or NAME=DEFAULT");
+    }
+    if (equals == std::string::npos) continue;
+    sources.environment[setting.substr(0, equals)] = setting.substr(equals + 1);
+  }
+  return config::Load(sources);
+}
 
 absl::Status FollowProfile(const Contents& contents, const OperatorSettings& settings,
                            const std::string& host_root, Recipe& recipe) {

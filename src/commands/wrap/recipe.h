@@ -6,6 +6,7 @@
 
 #include "commands/wrap/source.h"
 #include "proxy/config/profile.h"
+#include "proxy/config/settings.h"
 
 namespace shim::wrap {
 
@@ -20,6 +21,8 @@ struct Options {
 
   bool operator==(const Options&) const = default;
 };
+
+absl::StatusOr<config::Settings> GivenSettings(const Options& options);
 
 // All that a wrapped plugin is made from, but for the files. The plugin carries its recipe, so
 // that it can be renewed or undone on any host.

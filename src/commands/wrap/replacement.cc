@@ -6,9 +6,12 @@
 #include "commands/wrap/image.h"
 #include "commands/wrap/plugin_socket.h"
 #include "lib/base/status.h"
+#include "lib/docker/own_image.h"
 #include "lib/os/file.h"
 
 namespace shim::wrap {
+
+using http::Text;
 
 absl::StatusOr<Source> ReadSource(const docker::Client& docker, const Request& request,
                                   const Console& console) {
@@ -85,6 +88,32 @@ absl::StatusOr<Replacement> Replacement::Plan(const docker::Client& docker, cons
   if (request.action != Request::Action::kUndo && IsInstalled(*plan.next, installed))
     plan.next.reset();
   return plan;
+}
+
+std::string Replacement::Changes() const {
+  if (!next) return "";
+  std::vector<std::string> changes;
+  if (ChecksumOfFile(docker::kOwnProgram).value_or(0) != installed.contents.shim_checksum())
+    changes.emplace_back("the version of the shim");
+  if (!next->keeps_files && next->contents.checksum() != installed.contents.checksum())
+    changes.emplace_back("the version of the plugin");
+  const auto add_differing = [&](const char* list, const char* key, const char* value) {
+    for (const Json& item : http::Items(next->config, {list})) {
+      const auto is_it = [&](const Json& old_item) {
+        return Text(old_item, {key}) == Text(item, {key}) &&
+               Text(old_item, {value}) == Text(item, {value});
+      };
+      if (std::ranges::none_of(http::Items(installed.config, {list}), is_it))
+        changes.push_back(Text(item, {key}));
+    }
+  };
+  add_differing("env", "name", "value");
+  add_differing("mounts", "destination", "source");
+  for (const auto& [name, text] : next->shim_files) {
+    if (name != kRecipeFile && installed.contents.ShimFile(name) != text)
+      changes.emplace_back("the settings file");
+  }
+  return changes.empty() ? "its config.json" : absl::StrJoin(changes, ", ");
 }
 
 }  // namespace shim::wrap

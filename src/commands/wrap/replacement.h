@@ -18,6 +18,8 @@ absl::StatusOr<Plugin> Wrap(const Source& source, const Request& request, const 
 struct Replacement {
   static absl::StatusOr<Replacement> Plan(const docker::Client& docker, const Host& host,
                                           const Request& request, const Console& console);
+  // In words, how `next` differs from a wrapped plugin. It has no setting's value.
+  std::string Changes() const;
 
   Json old;  // As Docker describes it. NOT_FOUND if there is none.
   Source installed;

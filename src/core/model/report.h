@@ -30,9 +30,10 @@ struct VolumeReport {
   std::vector<SickMount> sick_mounts;
   // The stages and publishes that other nodes have told of, by NodeReport::engine_id.
   std::map<std::string, std::vector<Step>> steps_elsewhere;
-  int64_t size = 0;            // Of its disk, if the engine or the shim knows.
-  std::optional<Usage> usage;  // From a node that has it mounted.
-  std::string usage_node;      // As NodeReport::engine_id. Empty for this node.
+  int64_t size = 0;                    // Of its disk, if the engine or the shim knows.
+  std::optional<Usage> usage;          // From a node that has it mounted.
+  std::string usage_node;              // As NodeReport::engine_id. Empty for this node.
+  std::vector<std::string> other_ids;  // Of the engine's further records of the same disk.
 };
 
 struct CallReport {

@@ -33,6 +33,15 @@ struct JobName {
   bool operator==(const JobName&) const = default;
 };
 
+// Why a plugin's task has not become healthy. Without an exit code, Nomad killed it for being slow.
+struct FailedStart {
+  absl::Duration health_timeout;
+  std::optional<int64_t> exit_code;
+  bool out_of_memory = false;
+
+  bool operator==(const FailedStart&) const = default;
+};
+
 struct Allocation {
   std::string id;
   std::string name;
@@ -45,8 +54,7 @@ struct Allocation {
 
   // Only from AllocationsOn.
   std::vector<VolumeName> asks_for;
-  // The plugins of it that Nomad last killed for being slow to become healthy, and their limits.
-  std::map<std::string, absl::Duration> too_slow;
+  std::map<std::string, FailedStart> failed_plugins;  // By their IDs.
 };
 
 // A task group that should run, and that has not got as far as starting its tasks.
@@ -60,7 +68,8 @@ struct Unstarted {
   State state = State::kBlocked;
   Allocation allocation;  // While it is blocked, only its job and the evaluation's ID and time.
   std::string group;
-  std::string reason;  // In Nomad's words, which may quote the plugin's.
+  std::string reason;    // In Nomad's words, which may quote the plugin's.
+  std::string replaces;  // The ID of the allocation that it was rescheduled from.
 };
 
 struct Job {
@@ -175,6 +184,9 @@ class Api {
   virtual Reply<OwnTask> ReadOwnTask() = 0;
   // Of all jobs, whatever volumes they have.
   virtual Reply<std::vector<Unstarted>> UnstartedAllocations() = 0;
+  // Why that allocation's volumes could not be set up. It is empty if they could.
+  virtual Reply<std::optional<std::string>> ReadSetupFailure(const JobName& job,
+                                                             const std::string& id) = 0;
   virtual Reply<std::optional<Job>> ReadJob(const JobName& name) = 0;
 
   // Paths and their indexes.

@@ -206,8 +206,13 @@ class SwarmEngine final : public core::GenericEngine {
   }
 
   async::Task<> Survey() override {
-    if (watcher_) co_await watcher_->Survey();
-    if (watcher_ && watcher_->IsStandalone()) co_await views().Fresh();
+    if (!watcher_) co_return;
+    if (watcher_->IsStandalone() && watcher_->trouble().ok()) co_await watcher_->Fresh();
+    if (watcher_->IsStandalone()) {
+      co_await views().Fresh();
+    } else {
+      co_await watcher_->Survey();
+    }
   }
 
   core::Standing standing() const override {

@@ -56,12 +56,30 @@ absl::StatusOr<http::Json> JsonOf(const absl::StatusOr<http::Response>& response
   return json;
 }
 
+// "[USER@]HOST[:PORT][/SOCKET]". The far side needs the docker command, as it does for Docker's
+// own.
+absl::StatusOr<http::Endpoint> ThroughSsh(const std::string& address) {
+  const size_t slash = std::min(address.find('/'), address.size());
+  const std::string site = address.substr(0, slash);
+  // Ssh would quote a password in its errors.
+  const size_t at = site.rfind('@');
+  if (site.empty() || (at != std::string::npos && site.find(':') < at))
+    return absl::InvalidArgumentError("Docker's address: expected ssh://[USER@]HOST[:PORT]");
+  const std::string socket = address.substr(slash);
+  const std::string flag =
+      socket.size() > 1 ? "--host " + base::Quoted("unix://" + socket) + " " : "";
+  return http::Endpoint{
+      .host = site,
+      .command = {"ssh", "-T", "--", "ssh://" + site, "docker " + flag + "system dial-stdio"}};
+}
+
 absl::StatusOr<http::Endpoint> EndpointAt(const std::string& url, std::optional<http::Tls> tls) {
+  if (url.starts_with("ssh://")) return ThroughSsh(url.substr(6));
   if (url.starts_with("unix:") || url.starts_with('/')) return http::ParseEndpoint(url);
   const std::string address = url.starts_with("tcp://") ? url.substr(6) : url;
   if (absl::StrContains(address, "://")) {
     return absl::InvalidArgumentError("cannot reach Docker by " + url.substr(0, url.find(':')) +
-                                      "://: expected unix:///PATH or tcp://HOST:PORT");
+                                      "://: expected unix:///PATH, tcp://HOST:PORT or ssh://HOST");
   }
   absl::StatusOr<http::Endpoint> endpoint =
       http::ParseEndpoint((address.starts_with(':') ? "http://localhost" : "http://") + address);

@@ -57,6 +57,9 @@ class Client {
   absl::StatusOr<std::string> ServiceLog(const std::string& service_id, int entries,
                                          absl::Duration timeout = kTimeout) const;
 
+  // A container's standard input, and its output and errors as one. It must have no terminal.
+  absl::StatusOr<std::unique_ptr<http::Stream>> Attach(const std::string& container_id) const;
+
   void Cancel() const { shared_->http.Cancel(); }
   const http::Endpoint& endpoint() const { return shared_->http.endpoint(); }
 

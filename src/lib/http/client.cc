@@ -11,12 +11,10 @@
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/http/connection.h"
+#include "lib/http/request_head.h"
 
 namespace shim::http {
 namespace {
-
-namespace web = boost::beast::http;
-using Message = web::request<web::buffer_body>;
 
 // The limit for a header, a chunk's own header and a trailer too.
 constexpr size_t kBufferBytes = 64 << 10;
@@ -67,37 +65,6 @@ class ReplyReader {
   boost::beast::flat_buffer unparsed_{kBufferBytes};
   std::string piece_ = std::string(kBufferBytes, '\0');
 };
-
-bool IsWord(const std::string& text) {
-  return !text.empty() && std::all_of(text.begin(), text.end(), absl::ascii_isgraph);
-}
-
-// Beast does not check what it writes. Errors do not quote values, which may be tokens.
-absl::StatusOr<Message> RequestHead(const Endpoint& endpoint, const Request& request) {
-  const std::string target = endpoint.path_prefix + request.target;
-  if (!IsWord(request.method) || !IsWord(target) || !target.starts_with('/')) {
-    return absl::InternalError("the request's method or target is not escaped");
-  }
-  Message head;
-  head.method_string(request.method);
-  head.target(target);
-  head.set(web::field::host, endpoint.Authority());
-  head.set(web::field::user_agent, "csi-shim");
-  for (const auto& [name, value] : request.headers) {
-    if (!IsWord(name) || name.find(':') != std::string::npos ||
-        std::any_of(value.begin(), value.end(), absl::ascii_iscntrl)) {
-      return absl::FailedPreconditionError("the header " + name + " has a control character");
-    }
-    head.set(name, value);
-  }
-  if (request.upload) {
-    head.chunked(true);
-  } else if (!request.body.empty() || request.method != "GET") {
-    head.content_length(request.body.size());
-  }
-  head.keep_alive(false);
-  return head;
-}
 
 absl::StatusOr<Response> Exchange(Message message, const Request& request, Connection& connection,
                                   const std::string& server) {

@@ -44,6 +44,16 @@ struct Response {
   std::string Header(const std::string& lower_case_name) const;
 };
 
+// A connection on which both sides go on talking. Each call has its own time, and after an error
+// the stream is of no more use.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+  virtual absl::Status Write(std::string_view bytes, absl::Duration timeout) = 0;
+  // Whatever comes next. Its end is an error too.
+  virtual absl::StatusOr<std::string> Read(absl::Duration timeout) = 0;
+};
+
 // The nearest code for an HTTP status. Never INVALID_ARGUMENT, which stands for the user's mistake.
 absl::StatusCode CodeOf(int http_status);
 
@@ -57,6 +67,11 @@ class Client {
   // Any complete reply is a Response. Otherwise: UNAVAILABLE, DEADLINE_EXCEEDED, CANCELLED,
   // RESOURCE_EXHAUSTED for a reply over the limit, or PERMISSION_DENIED for TLS or socket rights.
   absl::StatusOr<Response> Send(const Request& request) const;
+
+  // These send a request without a body. A refusal is an error with the code of CodeOf and the
+  // server's words. With a WebSocket, each read and each write is one message of text.
+  absl::StatusOr<std::unique_ptr<Stream>> UpgradeToTcp(const Request& request) const;
+  absl::StatusOr<std::unique_ptr<Stream>> UpgradeToWebSocket(const Request& request) const;
 
   // For shutdown, from any thread: ends the requests in flight, and all later ones.
   void Cancel() const { cancel_.request_stop(); }

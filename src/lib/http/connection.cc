@@ -2,12 +2,16 @@
 
 #include <absl/strings/str_cat.h>
 #include <nss.h>
+#include <spawn.h>
+#include <sys/wait.h>
 
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/local/stream_protocol.hpp>
+#include <csignal>
 #include <thread>
 
 #include "lib/base/status.h"
+#include "lib/os/descriptor.h"
 
 namespace shim::http {
 namespace {
@@ -37,9 +41,20 @@ void Resolve(const std::shared_ptr<asio::io_context>& io, const Endpoint& endpoi
 }  // namespace
 
 Connection::Connection(absl::Duration timeout, const std::stop_token& cancel)
-    : timeout_(std::clamp(timeout, absl::ZeroDuration(), kLongestTimeout)),
-      deadline_(std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(timeout_)),
-      on_cancel_(cancel, [this] { io_->stop(); }) {}
+    : on_cancel_(cancel, [this] { io_->stop(); }) {
+  SetTimeout(timeout);
+}
+
+Connection::~Connection() {
+  if (command_ == 0) return;
+  kill(command_, SIGTERM);
+  waitpid(command_, nullptr, 0);
+}
+
+void Connection::SetTimeout(absl::Duration timeout) {
+  timeout_ = std::clamp(timeout, absl::ZeroDuration(), kLongestTimeout);
+  deadline_ = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(timeout_);
+}
 
 // Starts an operation, and waits for it. If the wait is given up, `io_` never runs a handler again.
 template <typename Result>
@@ -56,7 +71,27 @@ Result Connection::Await(Error& error, const auto& start) {
   return result.value_or(Result());
 }
 
+absl::Status Connection::Run(std::vector<std::string> command) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    return os::Error("cannot connect");
+  const os::Descriptor theirs(ends[1]);
+  socket_ = Protocol::socket(*io_, Protocol(AF_UNIX, 0), ends[0]);
+  std::vector<char*> words(command.size() + 1);
+  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO})
+    posix_spawn_file_actions_adddup2(&actions, theirs.get(), fd);
+  const int error = posix_spawnp(&command_, words[0], &actions, nullptr, words.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error == 0) return absl::OkStatus();
+  command_ = 0;
+  return absl::UnavailableError(os::Error("cannot run " + command.front(), error).message());
+}
+
 absl::Status Connection::Connect(const Endpoint& endpoint) {
+  if (!endpoint.command.empty()) return Run(endpoint.command);
   if (!endpoint.socket_path.empty()) {
     return StatusOf("cannot connect",
                     ConnectTo(asio::local::stream_protocol::endpoint(endpoint.socket_path)));

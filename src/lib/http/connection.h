@@ -11,7 +11,7 @@
 
 #include "lib/http/tls.h"
 
-// For client.cc only, because Asio's headers are slow to compile.
+// For this folder only, because Asio's headers are slow to compile.
 namespace shim::http {
 
 namespace asio = boost::asio;
@@ -22,7 +22,10 @@ using Error = boost::system::error_code;
 class Connection {
  public:
   Connection(absl::Duration timeout, const std::stop_token& cancel);
+  ~Connection();
 
+  // Starts the time anew. That does not revive a connection whose time has run out.
+  void SetTimeout(absl::Duration timeout);
   absl::Status Open(const Endpoint& endpoint, TlsContext& context);
   absl::Status StatusOf(const std::string& what, Error error) const;
 
@@ -36,6 +39,8 @@ class Connection {
   // Beast requires the forms that throw, but does not call them.
   size_t read_some(const auto&);
   size_t write_some(const auto&);
+  using executor_type = asio::io_context::executor_type;
+  executor_type get_executor() const { return io_->get_executor(); }
 
  private:
   using Protocol = asio::generic::stream_protocol;
@@ -43,12 +48,14 @@ class Connection {
   template <typename Result = size_t>
   Result Await(Error& error, const auto& start);
   absl::Status Connect(const Endpoint& endpoint);
+  absl::Status Run(std::vector<std::string> command);
   Error ConnectTo(const Protocol::endpoint& address);
   size_t Read(asio::mutable_buffer into, Error& error);
   size_t Write(asio::const_buffer bytes, Error& error);
 
-  const absl::Duration timeout_;
-  const std::chrono::steady_clock::time_point deadline_;
+  absl::Duration timeout_;
+  std::chrono::steady_clock::time_point deadline_;
+  pid_t command_ = 0;
   // Shared with the thread of a name lookup, which may outlive the request.
   const std::shared_ptr<asio::io_context> io_ = std::make_shared<asio::io_context>();
   // With this, only `cancel` stops `io_`.

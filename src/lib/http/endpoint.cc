@@ -46,12 +46,13 @@ std::string Unescaped(const std::string& text) {
 }  // namespace
 
 std::string Endpoint::Authority() const {
-  if (!socket_path.empty()) return "localhost";
+  if (!socket_path.empty() || !command.empty()) return "localhost";
   return absl::StrCat(absl::StrContains(host, ":") ? "[" + host + "]" : host, ":", port);
 }
 
 std::string Endpoint::ToString() const {
   if (!socket_path.empty()) return "unix://" + socket_path;
+  if (!command.empty()) return command.front() + "://" + host;
   return (tls ? "https://" : "http://") + Authority() + path_prefix;
 }
 

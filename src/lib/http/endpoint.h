@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lib/base/text.h"
 
@@ -20,13 +21,15 @@ struct Tls {
   bool verify = true;
 };
 
-// A unix socket, or else a host and a port.
+// A unix socket, a command, or else a host and a port.
 struct Endpoint {
   std::string socket_path;
   std::string host;
   int port = 0;
   std::optional<Tls> tls;
   std::string path_prefix;  // In front of every target.
+  // It is run for each connection, which is its input and output. `host` is then only a name.
+  std::vector<std::string> command;
 
   std::string Authority() const;
   std::string ToString() const;

@@ -7,7 +7,9 @@
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/os/file.h"
+#include "lib/os/socket.h"
 #include "lib/os/system.h"
+#include "lib/rpc/client.h"
 #include "lib/rpc/socket.h"
 #include "proxy/admin/sockets.h"
 
@@ -20,15 +22,13 @@ std::string own_version;
 
 }  // namespace
 
-Client::Client(std::string path, os::ShortPath name)
-    : path_(std::move(path)),
-      name_(std::make_shared<os::ShortPath>(std::move(name))),
-      rpc_(name_->path) {}
+Client::Client(std::string path, std::string host_name, Transport transport)
+    : path_(std::move(path)), host_name_(std::move(host_name)), transport_(std::move(transport)) {}
 
 template <typename Answer>
 absl::StatusOr<Answer> Client::Ask(const char* method, const std::string& body,
                                    absl::Duration timeout) const {
-  const rpc::Response response = rpc_.Call({.method = method, .body = body, .timeout = timeout});
+  const rpc::Response response = transport_({.method = method, .body = body, .timeout = timeout});
   Answer answer;
   if (response.ok() && answer.ParseFromString(response.body.value_or(""))) return answer;
   return absl::UnavailableError(absl::StrCat(
@@ -46,7 +46,11 @@ absl::StatusOr<std::vector<Client>> Client::AllIn(const std::string& state_dir) 
     }
     if (!reached.ok() && !absl::IsDeadlineExceeded(reached)) continue;
     ASSIGN_OR_RETURN(os::ShortPath name, os::Shorten(paths.socket));
-    clients.push_back(Client(paths.socket, std::move(name)));
+    const rpc::Client rpc(name.path);
+    // The short path lasts as long as its folder is open.
+    const auto folder = std::make_shared<os::Descriptor>(std::move(name.folder));
+    clients.emplace_back(paths.socket, os::HostName(),
+                         [rpc, folder](const rpc::Request& request) { return rpc.Call(request); });
   }
   return clients;
 }
@@ -64,7 +68,7 @@ absl::StatusOr<api::Report> Client::Describe(const std::string& volume_id, bool 
   api::DescribeRequest request;
   request.set_volume_id(volume_id);
   request.set_survey(survey);
-  request.set_host_name(Utf8(os::HostName()));
+  request.set_host_name(Utf8(host_name_));
   ASSIGN_OR_RETURN(auto report,
                    Ask<api::Report>(kDescribe, request.SerializeAsString(), kAnswerTimeout));
   if (report.shims_size() != 1) {
@@ -86,8 +90,9 @@ absl::StatusOr<api::Released> Client::Release(const api::ReleaseRequest& request
   return Ask<api::Released>(kRelease, request.SerializeAsString(), absl::InfiniteDuration());
 }
 
-std::string Client::Reach(const std::string& path) const {
-  const pid_t pid = rpc::ListenerOf(name_->path).value_or(0);
+std::string PathOfFile(const std::string& socket, const std::string& path) {
+  const absl::StatusOr<os::ShortPath> name = os::Shorten(socket);
+  const pid_t pid = name.ok() ? rpc::ListenerOf(name->path).value_or(0) : 0;
   const std::string through_it = absl::StrCat("/proc/", pid, "/root", path);
   std::error_code ignored;
   const bool same_here = std::filesystem::equivalent(path, through_it, ignored);

@@ -2,11 +2,10 @@
 
 #include <absl/status/statusor.h>
 
-#include <memory>
+#include <functional>
 #include <vector>
 
-#include "lib/os/socket.h"
-#include "lib/rpc/client.h"
+#include "lib/rpc/message.h"
 #include "proxy/admin/messages.h"
 
 namespace shim::admin {
@@ -14,6 +13,11 @@ namespace shim::admin {
 // A connection to one running shim. Its calls block.
 class Client {
  public:
+  using Transport = std::function<rpc::Response(const rpc::Request&)>;
+
+  // `host_name` is what the shim calls its node if its engine does not say.
+  Client(std::string path, std::string host_name, Transport transport);
+
   // One for each shim that listens in that folder. An error if this user may not ask.
   static absl::StatusOr<std::vector<Client>> AllIn(const std::string& state_dir);
 
@@ -30,18 +34,20 @@ class Client {
   absl::StatusOr<api::Findings> Examine() const;
   absl::StatusOr<api::Released> Release(const api::ReleaseRequest& request) const;
 
-  // Where a file that the shim names by an absolute path is, as seen from here.
-  std::string Reach(const std::string& path) const;
+  const std::string& path() const { return path_; }
+  const Transport& transport() const { return transport_; }
 
  private:
-  Client(std::string path, os::ShortPath name);
   template <typename Answer>
   absl::StatusOr<Answer> Ask(const char* method, const std::string& body,
                              absl::Duration timeout) const;
 
   std::string path_;
-  std::shared_ptr<const os::ShortPath> name_;
-  rpc::Client rpc_;
+  std::string host_name_;
+  Transport transport_;
 };
+
+// Where a file that the shim on this socket names by an absolute path is, as seen from here.
+std::string PathOfFile(const std::string& socket, const std::string& path);
 
 }  // namespace shim::admin

@@ -133,6 +133,7 @@ api::Volume EncodeVolume(const core::VolumeReport& report, const core::Report& a
   volume.set_volume_id(Utf8(report.volume.id));
   volume.set_name(Utf8(report.engine_name.empty() ? report.volume.name : report.engine_name));
   volume.set_engine_id(Utf8(report.engine_id));
+  for (const std::string& id : report.other_ids) volume.add_other_ids(Utf8(id));
   volume.set_stuck(report.stuck);
   if (report.volume.changed > absl::UnixEpoch()) {
     *volume.mutable_since() = StampOf(report.volume.changed);

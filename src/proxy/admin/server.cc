@@ -172,14 +172,17 @@ class Server::State {
       shim_.annotate(seen.annotations);
       co_return seen;
     }
-    const async::Future<> surveyed = survey ? shim_.core->Survey() : async::Future<>::Ready({});
+    // A command picks its way by whether the host is in a swarm, which it may just have joined.
+    const async::Future<> surveyed = survey || shim_.core->standing().standalone
+                                         ? shim_.core->Survey()
+                                         : async::Future<>::Ready({});
     const auto asked_facts = shim_.plugin.Facts();
     const auto facts = co_await asked_facts.Within(kPluginTimeout);
     if (facts && facts->ok()) {
       seen.facts = **facts;
       seen.node_id = co_await NodeId();
     }
-    co_await surveyed;
+    co_await surveyed.Within(survey ? absl::InfiniteDuration() : kPluginTimeout);
     if (with_mounts) seen.mounts = co_await shim_.host.Mounts();
     seen.report = shim_.core->Describe(volume_id);
     co_return seen;

@@ -214,6 +214,11 @@ std::string Gauges(const core::Report& report) {
   gauge("oldest_call_seconds", "The age of the oldest open call.",
         absl::ToDoubleSeconds(report.now - oldest));
 
+  Family names(text, "volume_info", "gauge", "The engine's name for each of the plugin's IDs.");
+  for (const core::VolumeReport& one : report.volumes) {
+    if (report.sees_cluster && !one.engine_name.empty())
+      names.Add({{"volume_id", one.volume.id}, {"name", one.engine_name}}, 1);
+  }
   AddWaits(report, text);
   AddSickMounts(report, text);
   AddUsage(report, text);

@@ -49,6 +49,7 @@ std::string Encode(const Entry& entry) {
   const core::Event& event = entry.event;
   Json object;
   object["time"] = absl::FormatTime("%Y-%m-%dT%H:%M:%E6SZ", entry.time, absl::UTCTimeZone());
+  if (!entry.host.empty()) object["host"] = entry.host;
   for (const auto& [key, field] : kAlways) object[key] = event.*field;
   object["origin"] = event.origin == core::Origin::kShim ? "shim" : "engine";
   if (event.code) object["code"] = CodeName(*event.code);

@@ -11,6 +11,7 @@ namespace shim::trace {
 struct Entry {
   absl::Time time;
   core::Event event;
+  std::string host;  // Only where a command joins several nodes' traces.
 };
 
 // One JSON object in ASCII, without a newline. Bytes that are not UTF-8 become U+FFFD.

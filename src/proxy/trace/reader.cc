@@ -37,6 +37,13 @@ bool Filter::Passes(const Entry& entry) const {
          entry.time >= since && entry.time <= until && (!errors || Failed(event));
 }
 
+bool Filter::Follows(const Entry& entry) {
+  const core::Event& event = entry.event;
+  if (event.method == "CreateVolume" && !event.volume_id.empty() && volumes.contains(event.name))
+    volumes.insert(event.volume_id);
+  return Passes(entry);
+}
+
 std::optional<Entry> Reader::Next() {
   while (true) {
     const size_t end = buffer_.find('\n', at_);

@@ -20,6 +20,9 @@ struct Filter {
   bool errors = false;
 
   bool Passes(const Entry& entry) const;
+  // The same, but it learns a name's ID from its create. So a name finds the whole life of a volume
+  // that has been deleted since.
+  bool Follows(const Entry& entry);
 };
 
 // Reads a trace from its oldest file on, skipping lines that are torn or garbled.

@@ -37,11 +37,13 @@ size_t Clip(core::Event& event) {
   return bytes;
 }
 
+// Docker logs each of a plugin's lines as an error, so the shim's routine work stays out.
 void Log(const core::Event& event) {
-  const bool own_failure = event.origin == core::Origin::kShim && Failed(event);
-  if (event.event != "notice" && event.event != "repair" && event.event != "kept" && !own_failure) {
+  const bool own_failure =
+      event.event == "done" && event.origin == core::Origin::kShim && Failed(event);
+  if (event.event != "notice" && event.event != "failover" && event.event != "forced" &&
+      !own_failure)
     return;
-  }
   std::string line = event.event;
   for (const std::string* word : {&event.method, &event.volume_id, &event.name}) {
     if (!word->empty()) line += " " + *word;

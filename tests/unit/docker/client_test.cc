@@ -23,7 +23,25 @@ TEST(Docker, IsFoundAsItsOwnCommandFindsIt) {
   EXPECT_EQ(found({{"DOCKER_HOST", "tcp://a"}}), "http://a:2375");
   EXPECT_EQ(found({{"DOCKER_HOST", "a:80"}}), "http://a:80");
   EXPECT_EQ(found({{"DOCKER_HOST", "tcp://a"}, {"DOCKER_TLS_VERIFY", "1"}}), "https://a:2376");
-  EXPECT_TRUE(absl::IsInvalidArgument(FindEndpoint("ssh://a", {}).status()));
+  EXPECT_TRUE(absl::IsInvalidArgument(FindEndpoint("fd://", {}).status()));
+}
+
+TEST(Docker, IsReachedThroughSsh) {
+  using Words = std::vector<std::string>;
+  EXPECT_EQ(FindEndpoint("ssh://me@a:22", {})->command,
+            (Words{"ssh", "-T", "--", "ssh://me@a:22", "docker system dial-stdio"}));
+  EXPECT_EQ(FindEndpoint("ssh://a/run/a b.sock", {})->command.back(),
+            "docker --host 'unix:///run/a b.sock' system dial-stdio");
+  const absl::Status refused = FindEndpoint("ssh://me:secret@a", {}).status();
+  EXPECT_TRUE(absl::IsInvalidArgument(refused));
+  EXPECT_EQ(refused.message().find("secret"), std::string::npos);
+
+  const std::string server =
+      R"(read -r _ target _; sed -n '/^.$/q'; printf 'HTTP/1.1 200 OK\r\n\r\n"%s"' "$target")";
+  const Client docker({.host = "a", .command = {"sh", "-c", server}});
+  EXPECT_EQ(http::Text(docker.Get("/info").value()), "/v1.44/info");
+  EXPECT_EQ(Client({.host = "a", .command = {"absent"}}).Get("/info").status().message(),
+            "absent://a: cannot run absent: No such file or directory");
 }
 
 TEST(Docker, IsFoundThroughAContext) {
@@ -33,7 +51,7 @@ TEST(Docker, IsFoundThroughAContext) {
     ASSERT_TRUE(os::ReplaceFile(folder / path, http::Dump(json)).ok());
   };
   for (const auto& [name, host] : std::map<std::string, std::string>{
-           {"own", "unix:///run/own.sock"}, {"far", "tcp://a"}, {"shell", "ssh://a"}}) {
+           {"own", "unix:///run/own.sock"}, {"far", "tcp://a"}, {"pipe", "npipe://a"}}) {
     put("contexts/meta/id-" + name + "/meta.json",
         {{"Name", name}, {"Endpoints", {{"docker", {{"Host", host}}}}}});
   }
@@ -48,7 +66,7 @@ TEST(Docker, IsFoundThroughAContext) {
   EXPECT_EQ(found({{"DOCKER_CONTEXT", "far"}}), "https://a:2376");
   EXPECT_EQ(found({{"DOCKER_CONTEXT", "default"}}), "unix:///var/run/docker.sock");
   EXPECT_EQ(found({{"DOCKER_CONTEXT", "far"}, {"DOCKER_HOST", "tcp://b"}}), "http://b:2375");
-  EXPECT_TRUE(found({{"DOCKER_CONTEXT", "shell"}}).ends_with("set DOCKER_CONTEXT=default"));
+  EXPECT_TRUE(found({{"DOCKER_CONTEXT", "pipe"}}).ends_with("set DOCKER_CONTEXT=default"));
   EXPECT_TRUE(found({{"DOCKER_CONTEXT", "absent"}}).ends_with("see docker context ls"));
 }
 

@@ -63,8 +63,9 @@ TEST(TakeInventory, JoinsAControllersLedgerWithItsNodes) {
 
 TEST(TakeInventory, KeepsPluginsOfOneNameApart) {
   const os::TemporaryFolder folder = os::TemporaryFolder::Make().value();
-  const std::vector<Plugin> plugins =
-      TakeInventory({folder / "a/state", folder / "b/state"}).value();
+  const std::vector<Plugin> plugins = TakeInventory({reach::LocalFolder(folder / "a/state"),
+                                                     reach::LocalFolder(folder / "b/state")})
+                                          .value();
   ASSERT_EQ(plugins.size(), 2);
   EXPECT_EQ(plugins[0].label(), "state in " + folder / "a/state");
   EXPECT_EQ(plugins[1].label(), "state in " + folder / "b/state");

@@ -61,5 +61,18 @@ TEST(NomadTask, AlwaysVerifiesTheServer) {
   EXPECT_EQ(tls.key_file, "key.pem");
 }
 
+TEST(NomadOperator, ConnectsAsNomadsOwnCommandDoes) {
+  EXPECT_EQ(OperatorAccess({}).endpoint->ToString(), "http://127.0.0.1:4646");
+  EXPECT_EQ(OperatorAccess({{"NOMAD_HTTP_AUTH", "me"}}).basic_auth, "me:");
+  const Access access = OperatorAccess({{"NOMAD_ADDR", "https://me:p%40ss@a/nomad"},
+                                        {"NOMAD_REGION", "west"},
+                                        {"NOMAD_SKIP_VERIFY", "1"}});
+  ASSERT_TRUE(access.endpoint.ok());
+  EXPECT_EQ(access.endpoint->ToString(), "https://a:443/nomad");
+  EXPECT_FALSE(access.endpoint->tls.value_or(http::Tls()).verify);
+  EXPECT_EQ(access.basic_auth, "me:p@ss");
+  EXPECT_EQ(access.region, "west");
+}
+
 }  // namespace
 }  // namespace shim::nomad_api

@@ -1,5 +1,8 @@
 #include "engines/nomad/api/access.h"
 
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+
 #include "lib/base/text.h"
 #include "lib/os/file.h"
 
@@ -46,6 +49,25 @@ Access AccessFrom(Environment environment) {
   const bool has_token =
       !access.token.empty() || !access.token_file_optional || os::Exists(access.token_file);
   access.set_up = !environment["NOMAD_ADDR"].empty() || (access.endpoint.ok() && has_token);
+  return access;
+}
+
+Access OperatorAccess(Environment environment) {
+  std::string& address = environment["NOMAD_ADDR"];
+  std::string basic_auth = environment["NOMAD_HTTP_AUTH"];
+  if (const auto url = http::ParseUrl(address); url.ok() && !url->credentials.empty()) {
+    basic_auth = url->credentials;
+    address = url->endpoint.ToString() + url->target;
+  }
+  if (address.empty() && !AccessFrom(environment).endpoint.ok()) address = "http://127.0.0.1:4646";
+  Access access = AccessFrom(environment);
+  access.region = environment["NOMAD_REGION"];
+  access.basic_auth = basic_auth;
+  if (!basic_auth.empty() && !absl::StrContains(basic_auth, ':')) access.basic_auth += ':';
+  bool skip = false;
+  if (absl::SimpleAtob(environment["NOMAD_SKIP_VERIFY"], &skip) && access.endpoint.ok()) {
+    if (std::optional<http::Tls>& tls = access.endpoint->tls) tls->verify = !skip;
+  }
   return access;
 }
 

@@ -19,6 +19,9 @@ struct Access {
   bool token_file_optional = false;
   bool set_up = true;  // As in nomad::Api.
 
+  std::string region;
+  std::string basic_auth;  // "USER:PASSWORD", for a proxy in front of Nomad.
+
   std::string allocation;
   std::string space;
   std::string task;
@@ -27,8 +30,11 @@ struct Access {
   absl::Duration list_timeout = absl::Seconds(20);
 };
 
-// From the variables of Nomad's own command line, else the task's API socket. There is no default
-// address: a token goes only where the operator sent it.
+// For a shim: from the variables of Nomad's own command line, else the task's API socket. There is
+// no default address, and the server is always verified: a token goes only where it was meant to.
 Access AccessFrom(Environment environment);
+
+// For a command: exactly as the nomad command would connect.
+Access OperatorAccess(Environment environment);
 
 }  // namespace shim::nomad_api

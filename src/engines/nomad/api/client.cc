@@ -223,6 +223,15 @@ class Client : public nomad::Api {
     });
   }
 
+  Reply<std::optional<std::string>> ReadSetupFailure(const nomad::JobName& job,
+                                                     const std::string& id) override {
+    return Read<std::string>({.what = "read an allocation",
+                              .right = kJobRights,
+                              .path = "/v1/allocation/" + http::Escape(id),
+                              .query = {{"namespace", job.space}}},
+                             "alloc not found", SetupFailureOf);
+  }
+
   Reply<std::optional<nomad::Job>> ReadJob(const nomad::JobName& name) override {
     return Read<nomad::Job>({.what = "read the job " + base::Printable(name.id),
                              .right = kJobRights,

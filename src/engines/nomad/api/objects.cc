@@ -78,13 +78,25 @@ nomad::Job::Group RequestsOf(const Json& group) {
   return requests;
 }
 
-bool WasTooSlow(const Json& task_state) {
-  bool slow = false;
+// Nomad's probe also fails if the task has ended by itself, and then more time is no help.
+std::optional<nomad::FailedStart> FailedStartOf(const Json& task, const Json& task_state) {
+  const nomad::FailedStart slow = {
+      absl::Nanoseconds(Number(task, {"CSIPluginConfig", "HealthTimeout"}))};
+  std::optional<nomad::FailedStart> failure;
+  bool killed = false;  // By Nomad, since it last started.
   for (const Json& event : http::Items(task_state, {"Events"})) {
-    if (Text(event, {"Type"}) == "Plugin became healthy") slow = false;
-    if (Text(event, {"Message"}).find("CSI plugin failed probe") != std::string::npos) slow = true;
+    const std::string type = Text(event, {"Type"});
+    if (type == "Plugin became healthy") failure.reset();
+    if (type == "Started" || type == "Killing") killed = type == "Killing";
+    if (Text(event, {"Message"}).find("CSI plugin failed probe") != std::string::npos) {
+      failure = failure.value_or(slow);
+      killed = true;
+    } else if (type == "Terminated" && !killed) {
+      failure = {slow.health_timeout, Number(event, {"ExitCode"}),
+                 Text(event, {"Details", "oom_killed"}) == "true"};
+    }
   }
-  return slow;
+  return failure;
 }
 
 absl::Status MustSupply(const nomad::VolumeName& name, const std::string& what) {
@@ -196,9 +208,9 @@ absl::StatusOr<nomad::Allocation> WholeAllocation(const Json& object) {
   for (const std::string& id : requests.per_alloc)
     allocation.asks_for.push_back({allocation.job.space, id + suffix});
   for (const Json& task : http::Items(*group, {"Tasks"})) {
-    if (!WasTooSlow(At(object, {"TaskStates", Text(task, {"Name"})}))) continue;
-    allocation.too_slow[Text(task, {"CSIPluginConfig", "ID"})] =
-        absl::Nanoseconds(Number(task, {"CSIPluginConfig", "HealthTimeout"}));
+    const std::string plugin = Text(task, {"CSIPluginConfig", "ID"});
+    const auto failure = FailedStartOf(task, At(object, {"TaskStates", Text(task, {"Name"})}));
+    if (failure && !plugin.empty()) allocation.failed_plugins[plugin] = *failure;
   }
   return allocation;
 }

@@ -1,6 +1,7 @@
 #include "engines/nomad/api/session.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
@@ -56,16 +57,18 @@ absl::StatusOr<std::string> Session::Token() const {
   return token;
 }
 
-absl::StatusOr<http::Response> Session::Exchange(const Call& call) const {
-  if (!client_) return access_.endpoint.status();
+absl::StatusOr<http::Request> Session::RequestFor(const Call& call) const {
   ASSIGN_OR_RETURN(const std::string token, Token());
   http::Request request = {.method = call.method,
                            .body = call.body,
                            .timeout = call.slow ? access_.list_timeout : access_.timeout};
   request.headers.insert(call.headers.begin(), call.headers.end());
   if (!token.empty()) request.headers["X-Nomad-Token"] = token;
+  if (!access_.basic_auth.empty())
+    request.headers["Authorization"] = "Basic " + absl::Base64Escape(access_.basic_auth);
   if (!call.body.empty()) request.headers["Content-Type"] = "application/json";
   std::map<std::string, std::string> query = call.query;
+  if (!access_.region.empty()) query["region"] = access_.region;
   if (call.block.index != 0) {
     query["index"] = absl::StrCat(call.block.index);
     // To Nomad, no time at all means five minutes.
@@ -74,6 +77,18 @@ absl::StatusOr<http::Response> Session::Exchange(const Call& call) const {
     request.timeout += call.block.limit * 17 / 16;  // Nomad adds up to a sixteenth.
   }
   request.target = call.path + http::Query(query);
+  return request;
+}
+
+absl::StatusOr<std::unique_ptr<http::Stream>> Session::OpenWebSocket(const Call& call) const {
+  if (!client_) return access_.endpoint.status();
+  ASSIGN_OR_RETURN(const http::Request request, RequestFor(call));
+  return client_->UpgradeToWebSocket(request);
+}
+
+absl::StatusOr<http::Response> Session::Exchange(const Call& call) const {
+  if (!client_) return access_.endpoint.status();
+  ASSIGN_OR_RETURN(const http::Request request, RequestFor(call));
   absl::StatusOr<http::Response> response = client_->Send(request);
   if (!response.ok()) return base::Within("cannot " + call.what, response.status());
   return response;

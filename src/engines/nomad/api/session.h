@@ -49,11 +49,14 @@ class Session {
     return items;
   }
 
+  absl::StatusOr<std::unique_ptr<http::Stream>> OpenWebSocket(const Call& call) const;
+
   void Cancel() const;
   const Access& access() const { return access_; }
 
  private:
   absl::StatusOr<std::string> Token() const;
+  absl::StatusOr<http::Request> RequestFor(const Call& call) const;
   absl::StatusOr<http::Response> Exchange(const Call& call) const;
 
   const Access access_;

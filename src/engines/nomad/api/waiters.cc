@@ -31,21 +31,32 @@ std::string ReasonsIn(const Json& metrics) {
 
 }  // namespace
 
-absl::Status AddUnstarted(std::vector<nomad::Unstarted>& listed, const Json& allocation) {
-  nomad::Unstarted unstarted = {.group = Text(allocation, {"TaskGroup"})};
-  ASSIGN_OR_RETURN(unstarted.allocation, ListedAllocation(allocation));
-  unstarted.state = unstarted.allocation.ended ? State::kFailed : State::kPending;
-  bool set_up = false;
+std::string SetupFailureOf(const Json& allocation) {
+  std::string reason;
   for (const auto& [task, state] : http::Members(allocation, {"TaskStates"})) {
     for (const Json& event : http::Items(state, {"Events"})) {
       const std::string message = Text(event, {"DisplayMessage"});
       // A client that is sent a failed allocation again forgets the first error.
       if (message.find("csi_hook") != std::string::npos ||
-          (unstarted.reason.empty() && message.find("No CSI Mount Point") != std::string::npos)) {
-        unstarted.reason = message;
+          (reason.empty() && message.find("No CSI Mount Point") != std::string::npos)) {
+        reason = message;
       }
-      set_up = set_up || Text(event, {"Type"}) == "Task Setup";
     }
+  }
+  return reason;
+}
+
+absl::Status AddUnstarted(std::vector<nomad::Unstarted>& listed, const Json& allocation) {
+  nomad::Unstarted unstarted = {.group = Text(allocation, {"TaskGroup"}),
+                                .reason = SetupFailureOf(allocation)};
+  ASSIGN_OR_RETURN(unstarted.allocation, ListedAllocation(allocation));
+  unstarted.state = unstarted.allocation.ended ? State::kFailed : State::kPending;
+  for (const Json& event : http::Items(allocation, {"RescheduleTracker", "Events"}))
+    unstarted.replaces = Text(event, {"PrevAllocID"});
+  bool set_up = false;
+  for (const auto& [task, state] : http::Members(allocation, {"TaskStates"})) {
+    for (const Json& event : http::Items(state, {"Events"}))
+      set_up = set_up || Text(event, {"Type"}) == "Task Setup";
   }
   if (!unstarted.reason.empty() || (!set_up && unstarted.state == State::kPending))
     listed.push_back(std::move(unstarted));

@@ -49,13 +49,24 @@ std::optional<core::Notice> LeftMounted(const Membership& members, const VolumeS
   return notice;
 }
 
-core::Notice TooSlow(const std::string& node_name, const SlowPlugin& plugin) {
-  return {core::kSlowStartTopic,
-          "on node " + node_name + ", Nomad has killed the plugin for not being healthy within " +
-              absl::FormatDuration(plugin.health_timeout),
-          "raise health_timeout in the csi_plugin block of the job " + plugin.job.id +
-              ", and run that job again; if that does not help, read the plugin's log",
-          node_name, /*problem=*/true};
+core::Notice NotHealthy(const std::string& node_name, const FailedPlugin& plugin) {
+  const auto notice = [&](const std::string& text, const std::string& remedy) -> core::Notice {
+    return {core::kSlowStartTopic, "on node " + node_name + ", " + text, remedy, node_name,
+            /*problem=*/true};
+  };
+  const FailedStart& start = plugin.start;
+  if (start.out_of_memory) {
+    return notice("the plugin was killed for lack of memory",
+                  "raise memory in the job " + plugin.job.id + ", and run that job again");
+  }
+  if (start.exit_code) {
+    return notice("the plugin has ended with status " + std::to_string(*start.exit_code),
+                  "read its log; its allocations are in: " + JobStatus(plugin.job));
+  }
+  return notice("Nomad has killed the plugin for not being healthy within " +
+                    absl::FormatDuration(start.health_timeout),
+                "raise health_timeout in the csi_plugin block of the job " + plugin.job.id +
+                    ", and run that job again; if that does not help, read the plugin's log");
 }
 
 }  // namespace shim::nomad

@@ -13,6 +13,6 @@ std::string Reschedule(const JobName& job);
 std::optional<core::Notice> LeftMounted(const Membership& members, const VolumeState& state,
                                         const Mount& mount);
 
-core::Notice TooSlow(const std::string& node_name, const SlowPlugin& plugin);
+core::Notice NotHealthy(const std::string& node_name, const FailedPlugin& plugin);
 
 }  // namespace shim::nomad

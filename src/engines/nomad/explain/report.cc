@@ -231,6 +231,7 @@ void DescribeCluster(const Link& link, const Watcher& watcher, const Reconciler&
         one.engine_name = volume.name.id;
         one.engine_id = volume.name.ToString();
       }
+      one.other_ids.push_back(volume.name.ToString());
       AddClaims(volume, state, members, core::Stamps(link.ledger), one);
       const Verdict verdict = Judge(volume, state.attachments, members, link.attaches);
       if (verdict.kind == Verdict::Kind::kFine || !outages.AwayNodesOf(state).empty() ||
@@ -240,6 +241,7 @@ void DescribeCluster(const Link& link, const Watcher& watcher, const Reconciler&
       one.stuck |=
           verdict.kind == Verdict::Kind::kKept || HasLongEnded(volume, link.ledger.WallClock());
     }
+    std::erase(one.other_ids, one.engine_id);
     AddOutages(state, outages, one);
     AddAttachments(state, members, one);
     if (one.outlook.size() == known_outlook) continue;

@@ -52,7 +52,7 @@ async::Task<> Waiters::Run() {
     if (!watcher_.IsFresh()) continue;
     const absl::Status status = co_await Poll();
     link_.Report(Need::kWaits, status);
-    co_await LookForSlowPlugins();
+    co_await LookForFailedPlugins();
   }
 }
 
@@ -65,13 +65,14 @@ async::Task<absl::Status> Waiters::Poll() {
     const std::string key = unstarted.allocation.id + " " + unstarted.group;
     Known& one = known[key] = known_[key];
     if (link_.Now() - one.read > (one.volumes.empty() ? kOtherJobMemory : kJobMemory)) {
-      const absl::StatusOr<Known> read = co_await Read(unstarted);
+      const absl::StatusOr<Known> read = co_await Read(unstarted, one);
       if (!read.ok()) co_return read.status();
       known_[key] = one = *read;
     }
     if (one.volumes.empty() || one.stopped) continue;
     const absl::Time stamp = unstarted.allocation.since.value_or(absl::InfiniteFuture());
-    waiters.push_back({unstarted, one.volumes, one.missing, stamps_.Keep(key, stamp)});
+    waiters.push_back({unstarted, one.volumes, one.missing, stamps_.Keep(key, stamp),
+                       one.earlier_failure.value_or("")});
   }
   stamps_.EndPoll();
   known_ = std::move(known);
@@ -79,8 +80,8 @@ async::Task<absl::Status> Waiters::Poll() {
   co_return absl::OkStatus();
 }
 
-async::Task<absl::StatusOr<Waiters::Known>> Waiters::Read(Unstarted unstarted) {
-  Known known = {.read = link_.Now()};
+async::Task<absl::StatusOr<Waiters::Known>> Waiters::Read(Unstarted unstarted, Known before) {
+  Known known = {.read = link_.Now(), .earlier_failure = before.earlier_failure};
   const auto names = co_await AskedFor(link_.api, unstarted, known.stopped);
   if (!names.ok()) co_return names.status();
   for (const VolumeName& name : *names) {
@@ -94,28 +95,33 @@ async::Task<absl::StatusOr<Waiters::Known>> Waiters::Read(Unstarted unstarted) {
     }
     if (ours) known.volumes.push_back(name);
   }
+  if (!known.volumes.empty() && !unstarted.replaces.empty() && !known.earlier_failure) {
+    const auto failure =
+        co_await link_.api.ReadSetupFailure(unstarted.allocation.job, unstarted.replaces);
+    if (failure.ok()) known.earlier_failure = failure->value_or("");
+  }
   co_return known;
 }
 
 // The nodes that lack the plugin take turns, as many may never be meant to have it.
-async::Task<> Waiters::LookForSlowPlugins() {
+async::Task<> Waiters::LookForFailedPlugins() {
   const std::shared_ptr<const ClusterView> view = watcher_.view();
   std::vector<std::string> lacking;
   for (const auto& [id, node] : view->nodes) {
     if (node.status == Node::Status::kReady && !node.node_plugin) lacking.push_back(id);
   }
-  std::erase_if(slow_, [&](const auto& one) { return !std::ranges::count(lacking, one.first); });
+  std::erase_if(failed_, [&](const auto& one) { return !std::ranges::count(lacking, one.first); });
   std::rotate(lacking.begin(), std::ranges::upper_bound(lacking, last_node_), lacking.end());
   lacking.resize(std::min<size_t>(lacking.size(), kNodesPerPoll));
   for (const std::string& id : lacking) {
     last_node_ = id;
     const auto allocations = co_await link_.api.AllocationsOn(id);
     if (!allocations.ok()) co_return;
-    slow_.erase(id);
+    failed_.erase(id);
     for (const Allocation& allocation : *allocations) {
-      const auto limit = allocation.too_slow.find(link_.deployment.plugin);
-      if (limit != allocation.too_slow.end() && !allocation.told_to_stop)
-        slow_[id] = {allocation.job, limit->second};
+      const auto failure = allocation.failed_plugins.find(link_.deployment.plugin);
+      if (failure != allocation.failed_plugins.end() && !allocation.told_to_stop)
+        failed_[id] = {allocation.job, failure->second};
     }
   }
 }

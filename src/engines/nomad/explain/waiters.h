@@ -11,12 +11,13 @@ struct Waiter {
   std::vector<VolumeName> volumes;
   std::vector<VolumeName> missing;  // Those that are not registered.
   absl::Time since;                 // By the shim's time.
+  std::string earlier_failure;      // Of the allocation that it replaces, in Nomad's words.
 };
 
-// An allocation of the plugin's own job that Nomad has killed before it became healthy.
-struct SlowPlugin {
+// An allocation of the plugin's own job that has not become healthy.
+struct FailedPlugin {
   JobName job;
-  absl::Duration health_timeout;
+  FailedStart start;
 };
 
 // Follows what waits to start. That can be the reason for a failover, but never its proof.
@@ -27,7 +28,7 @@ class Waiters {
   async::Task<> Run();
 
   const std::vector<Waiter>& waiters() const { return waiters_; }
-  const std::map<std::string, SlowPlugin>& slow_plugins() const { return slow_; }  // By node.
+  const std::map<std::string, FailedPlugin>& failed_plugins() const { return failed_; }  // By node.
 
  private:
   struct Known {
@@ -35,18 +36,19 @@ class Waiters {
     std::vector<VolumeName> volumes;  // None if it is no concern of this plugin.
     std::vector<VolumeName> missing;
     absl::Time read;
+    std::optional<std::string> earlier_failure;
   };
 
   async::Task<absl::Status> Poll();
-  async::Task<absl::StatusOr<Known>> Read(Unstarted unstarted);
-  async::Task<> LookForSlowPlugins();
+  async::Task<absl::StatusOr<Known>> Read(Unstarted unstarted, Known before);
+  async::Task<> LookForFailedPlugins();
 
   Link& link_;
   const Watcher& watcher_;
   std::map<std::string, Known> known_;  // By the allocation's or evaluation's ID, and the group.
   std::vector<Waiter> waiters_;
   core::Stamps stamps_{link_.ledger};
-  std::map<std::string, SlowPlugin> slow_;
+  std::map<std::string, FailedPlugin> failed_;
   std::string last_node_;
 };
 

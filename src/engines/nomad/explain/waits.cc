@@ -133,10 +133,10 @@ std::optional<Obstacle> PluginInTheWay(const Scene& scene) {
            (placed.empty() || node.first == placed);
   };
   const bool none = std::ranges::none_of(scene.view.nodes, serves);
-  for (const auto& [node_id, slow] : scene.waiting.slow_plugins()) {
+  for (const auto& [node_id, failed] : scene.waiting.failed_plugins()) {
     // Nomad names the nodes that it turned down for want of the plugin.
     if (!none && scene.unstarted.reason.find(node_id) == std::string::npos) continue;
-    const core::Notice notice = TooSlow(scene.members.NameOf(node_id, ""), slow);
+    const core::Notice notice = NotHealthy(scene.members.NameOf(node_id, ""), failed);
     return Obstacle{"no-plugin", notice.text, notice.remedy};
   }
   const auto says = [&](const char* words) {
@@ -155,10 +155,13 @@ std::optional<Obstacle> PluginInTheWay(const Scene& scene) {
       "run the plugin's node job, and read its log if it runs already"};
 }
 
+std::string StepOf(const std::string& failure) {
+  return failure.find("controller publish") == std::string::npos ? "mount" : "attach";
+}
+
 Obstacle Failed(const Unstarted& unstarted) {
-  const bool attach = unstarted.reason.find("controller publish") != std::string::npos;
-  return {attach ? "attach" : "mount",
-          attach ? "it has failed, as its attach did" : "it has failed, as its mount did",
+  const std::string step = StepOf(unstarted.reason);
+  return {step, "it has failed, as its " + step + " did",
           "fix what the error names, and then: " + Reschedule(unstarted.allocation.job) +
               "; if the job forbids rescheduling, allow that first",
           unstarted.reason};
@@ -196,6 +199,12 @@ Obstacle ObstacleOf(const Scene& scene, const Waiter& waiter, std::string& volum
   }
   if (found && !found->error.empty()) return *found;
   if (const std::optional<Obstacle> plugin = PluginInTheWay(scene)) return *plugin;
+  // Where each allocation fails in turn, the newest has no error yet.
+  if (!waiter.earlier_failure.empty() && (!found || found->remedy.empty())) {
+    const std::string step = StepOf(waiter.earlier_failure);
+    return {step, "it tries again after the " + step + " has failed for the allocation before it",
+            kFixError, waiter.earlier_failure};
+  }
   return found.value_or(
       Obstacle{"engine", "the shim finds nothing wrong with the volume",
                "see what Nomad says: " + JobStatus(scene.unstarted.allocation.job)});
@@ -221,8 +230,8 @@ void DescribeWaits(const Link& link, const Watcher& watcher, const Waiters& wait
   if (!watcher.IsFresh()) return;
   const std::shared_ptr<const ClusterView> view = watcher.view();
   const Membership members = watcher.MembershipOf(view->nodes);
-  for (const auto& [node_id, slow] : waiting.slow_plugins())
-    report.notices.push_back(TooSlow(members.NameOf(node_id, ""), slow));
+  for (const auto& [node_id, failed] : waiting.failed_plugins())
+    report.notices.push_back(NotHealthy(members.NameOf(node_id, ""), failed));
   for (const Waiter& waiter : waiting.waiters()) {
     if (IsReplaced(*view, waiter)) continue;
     const Unstarted& unstarted = waiter.unstarted;

@@ -39,11 +39,14 @@ core::Notice NoticeOf(Need need, const absl::Status& trouble) {
       kApiTopic,
       std::string("the shim cannot ") + wording.ability + ", so " + wording.loss + ": " +
           base::Why(trouble),
-      "give the task NOMAD_ADDR or an identity block; all resumes once the API answers"};
+      "see that this node reaches Nomad's servers, and that they have a leader; all resumes once "
+      "the API answers"};
   notice.problem = need == Need::kWatching || need == Need::kMounts;
   if (absl::IsPermissionDenied(trouble)) {
     notice.remedy = std::string("give the task an identity or a token that has the rights of ") +
                     wording.policy + ".policy.hcl, and its certificates if Nomad asks for them";
+  } else if (absl::IsFailedPrecondition(trouble)) {
+    notice.remedy = "give the task a valid NOMAD_ADDR, or an identity block";
   } else if (absl::IsUnimplemented(trouble)) {
     notice.remedy = "run the same version of csi-shim for all of this plugin's controllers";
   }

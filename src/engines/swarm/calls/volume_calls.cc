@@ -10,6 +10,16 @@ using core::Answer;
 using core::Code;
 using core::Request;
 
+namespace {
+
+// The saved copy is discarded only on a later view, in which the new record has its disk.
+bool AwaitsNewRecord(const ClusterView* view, const std::string& name) {
+  const Volume* record = view == nullptr ? nullptr : view->VolumeNamed(name);
+  return record != nullptr && record->csi_id.empty() && view->leads() && view->IsSaved(name);
+}
+
+}  // namespace
+
 async::Task<Answer> VolumeCalls::Create(core::Operation& operation, Request request) const {
   if (IsSentinel(request.name)) {
     if (watcher_ != nullptr) {
@@ -22,7 +32,9 @@ async::Task<Answer> VolumeCalls::Create(core::Operation& operation, Request requ
                                     {"wake", "this volume is the shim's own"});
   }
   if (watcher_ != nullptr && kSaved.Has(core_.ledger, request.name)) {
-    const std::shared_ptr<const ClusterView> view = co_await watcher_->Fresh();
+    // Swarm creates one at a time, so a poll for each would hold up all the others.
+    std::shared_ptr<const ClusterView> view = watcher_->view();
+    if (!AwaitsNewRecord(view.get(), request.name)) view = co_await watcher_->Fresh();
     if (view) {
       for (const Saved& saved : *view->cluster.saved) {
         if (saved.name != request.name || !saved.readable) continue;

@@ -38,14 +38,6 @@ Obstacle Elsewhere(const ClusterView& view, const Volume& volume, const Task& ta
           stays.remedy};
 }
 
-Obstacle Busy(const ClusterView& view, const Volume& volume, const Occupancy::Clash& clash) {
-  const std::string user = view.NameOf(*clash.earlier);
-  return {volume.name, "busy",
-          absl::StrCat("it is in use by ", user, " on ", view.NodeName(clash.earlier->node_id),
-                       ", and ", clash.limit),
-          "stop " + user + ", or give each task a volume of its own; a reader needs :ro"};
-}
-
 // Of a volume that the plugin has created.
 std::optional<Obstacle> Withheld(const ClusterView& view, const core::Ledger& ledger,
                                  const Volume& volume, const NamedUse& use) {
@@ -54,7 +46,7 @@ std::optional<Obstacle> Withheld(const ClusterView& view, const core::Ledger& le
     return Obstacle{volume.name, "read-only", "its sharing is \"readonly\", and the mount is not",
                     "mount it with :ro"};
   }
-  if (const auto clash = RivalOf(view, volume, task)) return Busy(view, volume, *clash);
+  if (const auto clash = RivalOf(view, volume, task)) return InUse(view, volume, task, *clash);
   if (const Reach reach = view.ReachOf(volume, task.node_id); reach != Reach::kYes)
     return reach == Reach::kNo ? OutOfReach(view, volume, task) : NotLocated(view, volume, task);
   if (const std::string bound = BoundNode(view, volume, task);

@@ -6,12 +6,15 @@
 #include "core/model/unfinished.h"
 #include "engines/swarm/failover/outages.h"
 #include "engines/swarm/repairs/placement.h"
-#include "engines/swarm/sharing/occupancy.h"
+#include "lib/base/text.h"
 
 namespace shim::swarm {
 namespace {
 
 using core::Method;
+
+constexpr char kStopWriters[] =
+    "stop one of the writers, or keep their service on one node with a constraint";
 
 // What is needed to explain one volume.
 struct Scene {
@@ -20,6 +23,16 @@ struct Scene {
   const Volume& volume;
   const Occupancy occupancy{view, ledger, volume};
 };
+
+// Swarm would only start a task again, so its service is named.
+std::string StopUser(const ClusterView& view, const Task& user,
+                     const std::string& waiting_service) {
+  const std::string service = view.ServiceOf(user);
+  const std::string stop = service.empty()              ? "stop " + view.NameOf(user)
+                           : service == waiting_service ? "run only one task of " + service
+                                                        : "stop " + service;
+  return stop + ", or give each task a volume of its own";
+}
 
 Obstacle NodeDown(const Scene& scene, const Node& node) {
   const core::Notice notice = ProspectOf(scene.view, scene.ledger, scene.volume, node).notice;
@@ -32,11 +45,7 @@ std::optional<Obstacle> Busy(const Scene& scene, const Task& task, const Mount& 
   if (!clash) return std::nullopt;
   if (const Node* node = view.FindNode(clash->earlier->node_id); node != nullptr && !node->up)
     return NodeDown(scene, *node);
-  const std::string user = view.NameOf(*clash->earlier);
-  return Obstacle{volume.name, "busy",
-                  absl::StrCat("it is in use by ", user, " on ",
-                               view.NodeName(clash->earlier->node_id), ", and ", clash->limit),
-                  "stop " + user + ", or give each task a volume of its own"};
+  return InUse(view, volume, task, *clash);
 }
 
 // The shim saves a volume's record before it pauses it.
@@ -78,6 +87,14 @@ std::optional<Obstacle> Leaving(const Scene& scene, const Publication& there) {
   const Node* node = view.FindNode(there.node_id);
   if (node != nullptr && !node->up) return NodeDown(scene, *node);
   const std::string name = view.NodeName(there.node_id);
+  // The guard keeps it there, whatever Swarm asks.
+  if (const Task* user = view.UserOn(volume.id, there.node_id);
+      there.phase == Phase::kUnmounting && user != nullptr && user->wanted && user->has_started()) {
+    return Obstacle{volume.name, "busy",
+                    "Swarm wants it back from node " + name + ", but " + view.NameOf(*user) +
+                        " still uses it there",
+                    StopUser(view, *user, "")};
+  }
   if (node != nullptr && there.phase == Phase::kUnmounting) {
     return Obstacle{.volume = volume.name,
                     .cause = "unmount",
@@ -117,8 +134,7 @@ std::optional<Obstacle> Taken(const Scene& scene, const Node& node) {
   if (objection->rival == nullptr)
     return Obstacle{volume.name, "busy", objection->text, "stop all but one of their services"};
   if (!objection->rival->up) return NodeDown(scene, *objection->rival);
-  return Obstacle{volume.name, "busy", objection->text,
-                  "stop one of the writers, or keep their service on one node with a constraint"};
+  return Obstacle{volume.name, "busy", objection->text, kStopWriters};
 }
 
 // The first step that the volume has not taken on its way to the task's node.
@@ -168,6 +184,33 @@ std::optional<Obstacle> NextStep(const Scene& scene, const Node& node) {
 }
 
 }  // namespace
+
+Obstacle InUse(const ClusterView& view, const Volume& volume, const Task& task,
+               const Occupancy::Clash& clash) {
+  const Task& earlier = *clash.earlier;
+  const std::string node = view.NodeName(earlier.node_id);
+  if (earlier.holder) {
+    return {volume.name, "busy",
+            absl::StrCat("the shim's holder on ", node,
+                         " keeps it from tasks that Swarm would start together, as ", clash.limit),
+            kStopWriters};
+  }
+  Obstacle busy = {
+      volume.name, "busy",
+      absl::StrCat("it is in use by ", view.NameOf(earlier), " on ", node, ", and ", clash.limit),
+      StopUser(view, earlier, view.ServiceOf(task))};
+  if (!task.named.empty()) busy.remedy += "; a reader needs :ro";
+  // Only in such an update does Swarm want two tasks for one slot.
+  if (earlier.wanted && earlier.service_id == task.service_id && earlier.slot == task.slot &&
+      task.container.empty() && (task.slot != 0 || earlier.node_id == task.node_id)) {
+    busy.text += "; its update's order is start-first, so the old task waits for the new one";
+    busy.remedy =
+        "write order: stop-first under update_config in the stack file, or run: docker service "
+        "update --detach --force --update-order stop-first " +
+        base::Quoted(view.ServiceOf(task));
+  }
+  return busy;
+}
 
 Obstacle OutOfReach(const ClusterView& view, const Volume& volume, const Task& task) {
   const core::Notice stays =
@@ -222,7 +265,9 @@ std::optional<Obstacle> FindObstacle(const ClusterView& view, const core::Ledger
     if (step && step->cause == "attach" && reach == Reach::kUnknown && view.leads())
       return NotLocated(view, volume, task);
     // Swarm gives a global task its volume without asking who else has it.
-    if (!step || step->cause != "unpublished") return step;
+    const Publication* here = volume.On(node->id);
+    const bool declined = step && step->cause == "busy" && here != nullptr && here->declined;
+    if (!step || (step->cause != "unpublished" && !declined)) return step;
     return Busy(scene, task, mount).value_or(*step);
   }
   std::optional<Obstacle> first;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/ledger/ledger.h"
+#include "engines/swarm/sharing/occupancy.h"
 #include "engines/swarm/state/view.h"
 
 namespace shim::swarm {
@@ -22,6 +23,8 @@ struct Obstacle {
 // For a volume that has no CSI ID.
 Obstacle NotCreated(const ClusterView& view, const Volume& volume);
 Obstacle NotFinished(const Volume& volume);
+Obstacle InUse(const ClusterView& view, const Volume& volume, const Task& task,
+               const Occupancy::Clash& clash);
 // For a task whose node is outside the volume's topology, or has not said where it is.
 Obstacle OutOfReach(const ClusterView& view, const Volume& volume, const Task& task);
 Obstacle NotLocated(const ClusterView& view, const Volume& volume, const Task& task);

@@ -62,6 +62,15 @@ const core::FailingCall* FindCall(const std::vector<core::FailingCall>& calls,
   return nullptr;
 }
 
+// The root of a call that fails or hangs on that node.
+const core::SickMount* SickMountIn(const NodeAnswer& answer, const Obstacle& obstacle) {
+  if (obstacle.cause != "mount" && obstacle.cause != "unmount") return nullptr;
+  const auto volume = std::ranges::find(answer.volumes, obstacle.record->csi_id, &VolumeAnswer::id);
+  if (volume == answer.volumes.end()) return nullptr;
+  const auto hung = std::ranges::find(volume->sick_mounts, "hung", &core::SickMount::cause);
+  return hung == volume->sick_mounts.end() ? nullptr : &*hung;
+}
+
 // `wait`, with the obstacle and with what the caller's shim knows of it.
 core::Wait Explained(core::Wait wait, const Obstacle& obstacle, absl::Time now,
                      const AskNode& ask) {
@@ -76,6 +85,9 @@ core::Wait Explained(core::Wait wait, const Obstacle& obstacle, absl::Time now,
   if (!answer.ok()) {
     absl::StrAppend(&wait.text, "; ", answer.status().message());
     wait.remedy = "run csi-shim status on " + wait.host;
+  } else if (const core::SickMount* sick = SickMountIn(**answer, obstacle)) {
+    absl::StrAppend(&wait.text, ", because ", sick->text);
+    wait.remedy = "let " + wait.host + " reach the storage again, or restart that node";
   } else if (const core::FailingCall* call = FindCall((*answer)->failing, obstacle)) {
     if (wait.cause == "mount") wait.text = "node " + wait.host + " cannot mount it";
     wait.error = call->error;

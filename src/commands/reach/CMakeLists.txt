@@ -1,0 +1,1 @@
+shim_part(reach shim_relay_proto shim_admin shim_docker shim_nomad_api shim_swarm_api shim_wrap)
