@@ -33,13 +33,14 @@ source "$root/usr/share/bash-completion/completions/csi-shim"
 offers() {
   COMP_WORDS=(csi-shim "$@")
   COMP_CWORD=$#
-  _csi_shim csi-shim "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
+  _csi_shim "$root/usr/bin/csi-shim" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
   echo "${COMPREPLY[*]}"
 }
 [[ $(offers wr) == wrap ]]
 [[ $(offers wrap image --rep) == --replace ]]
 [[ $(offers serve --engine n) == "nomad none" ]]
 [[ $(offers wrap --profile he) == hetzner ]]
+[[ $(offers backup --json re) == restore ]]
 
 # The unit's own command must get as far as reading its file.
 read -ra command < <(sed -n 's/^ExecStart=//p' "$root/usr/lib/systemd/system/csi-shim@.service")
