@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # A real Nomad cluster in the lab, with ACLs and mutual TLS, and the words that tests use about it.
-# The first node is the server, and every node is a client.
+# The first $servers nodes are servers, and every node is a client.
 #
 # NOMAD is the binary to test. Without it, NOMAD_VERSION (1.11.3) is fetched from conda-forge.
 # shellcheck source=tests/engines/common.sh
@@ -9,6 +9,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 jobs=$engines/../../packaging/nomad
 storage=$common/storage
 token=
+servers=1
 declare -A csi_ids
 
 find_nomad() {
@@ -44,7 +45,9 @@ make_certificates() (
 # agent_config NODE CSI-ID. Nomad's own $heartbeat and $grace are both 10s.
 agent_config() {
   local node=$1 address=192.0.2.${1#n} role=client server=false
-  [[ $node != n1 ]] || role=server server=true
+  ((${node#n} > servers)) || role=server server=true
+  local addresses
+  addresses=$(seq -s ', ' -f '"192.0.2.%g"' "$servers")
   cat <<HCL
 name                 = "$node"
 data_dir             = "/srv/nomad"
@@ -71,13 +74,15 @@ consul {
 }
 server {
   enabled           = $server
-  bootstrap_expect  = 1
+  bootstrap_expect  = $servers
   min_heartbeat_ttl = "${heartbeat:-2s}"
   heartbeat_grace   = "${grace:-8s}"
+$( ((servers == 1)) || printf '%s\n' '  failover_heartbeat_ttl = "30s"' \
+    "  server_join { retry_join = [$addresses] }")
 }
 client {
   enabled                 = true
-  servers                 = ["192.0.2.1"]
+  servers                 = [$addresses]
   network_interface       = "eth0"
   cpu_total_compute       = 8000
   gc_disk_usage_threshold = 99
@@ -112,15 +117,19 @@ start_agent() {
   agent_config "$node" "${csi_ids[$node]}" >"$LAB/nodes/$node/srv/nomad.hcl"
   # shellcheck disable=SC2016  # The inner shell expands these.
   setsid "$engines/lab" enter "$node" sh -c 'nomad agent -config /srv/nomad.hcl & echo $! >/run/nomad.pid; wait' \
-    </dev/null >>"$LAB/nodes/$node/nomad.log" 2>&1 9>&- &
+    </dev/null >>"$LAB/nodes/$node/nomad.log" 2>&1 3>&- 9>&- &
   disown
 }
 
-# restart_agent NODE: its allocations go on running.
-restart_agent() {
-  say "killing the agent on $1"
+# kill_agent NODE: its allocations go on running.
+kill_agent() {
   # shellcheck disable=SC2016  # The inner shell expands these.
   on "$1" sh -c 'pid=$(cat /run/nomad.pid); kill -9 "$pid"; while kill -0 "$pid" 2>/dev/null; do sleep 0.1; done'
+}
+
+restart_agent() {
+  say "killing the agent on $1"
+  kill_agent "$1"
   start_agent "$1"
   within 90 "the agent is back" as_operator "$1" nomad node status -self
 }
@@ -188,15 +197,15 @@ start_cluster() {
   mkdir "$storage" "$common/journal"
   make_certificates
   start_nodes "${nodes[@]}"
-  start_agent n1
   local node
+  for node in "${nodes[@]:0:servers}"; do start_agent "$node"; done
   for node in "${nodes[@]}"; do import_image "$node" busybox:1 busybox; done
   within 60 "Nomad $nomad_version has a leader" prints 4647 api GET status/leader
   token=$(api POST acl/bootstrap | jq -r .SecretID)
   within 30 "and a key" holds operator/keyring/keys 'length > 0'
   # A client that has tried to register before there was a key waits for up to 30 s.
   if grep -q "keyring has not been initialized" "$LAB/nodes/n1/nomad.log"; then restart_agent n1; fi
-  for node in "${nodes[@]:1}"; do start_agent "$node"; done
+  for node in "${nodes[@]:servers}"; do start_agent "$node"; done
   within 60 "$1 clients are ready" holds nodes \
     "map(select(.Status == \"ready\" and .Drivers.docker.Healthy)) | length == $1"
   # A client that connects before it has begun to listen never hears the server, and logs nothing.
