@@ -5,7 +5,7 @@ exec 4>&1 >&2
 declare -A took
 # timed NAME WHAT COMMAND...: waits for COMMAND, and notes the time since $start.
 timed() {
-  within 240 "${@:2}"
+  within "${longest:-240}" "${@:2}"
   took[${kind:?} $1]=$(($(now_ms) - ${start:?}))
 }
 
