@@ -72,8 +72,10 @@ void Finder::AskNomad() {
   // At the default address, there may well be no Nomad.
   if (choice_.environment["NOMAD_ADDR"].empty() && !absl::IsPermissionDenied(found.status()))
     return;
-  troubles_.push_back(found.ok() ? "Nomad runs no CSI plugin"
-                                 : "Nomad: " + base::Why(found.status()));
+  troubles_.push_back(
+      found.ok()
+          ? "Nomad knows of no CSI plugin that runs and was healthy; if its job runs, read its log"
+          : "Nomad: " + base::Why(found.status()));
 }
 
 void Finder::Begin() {

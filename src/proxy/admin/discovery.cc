@@ -12,6 +12,7 @@
 #include "lib/http/json.h"
 #include "lib/os/file.h"
 #include "lib/os/processes.h"
+#include "proxy/admin/crash_log.h"
 #include "proxy/admin/sockets.h"
 #include "proxy/sqlite/store.h"
 #include "proxy/trace/writer.h"
@@ -95,7 +96,7 @@ class Search {
 
 bool IsStateDir(const std::string& folder) {
   return os::Exists(sqlite::PathIn(folder)) || os::Exists(trace::DefaultPath(folder)) ||
-         os::Exists(SocketsIn(folder).front().lock);
+         os::Exists(SocketsIn(folder).front().lock) || ReadPartingNotice(folder);
 }
 
 std::vector<std::string> Discover(const std::string& root, const std::string& home) {
