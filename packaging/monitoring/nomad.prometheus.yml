@@ -1,12 +1,9 @@
-# Scrapes the shim in every task that has the service csi-shim, as the example jobs do. The token
-# needs read-job in their namespace.
+# Scrapes the shims of the example jobs. Name your clients: a node plugin has the port 9808, and a
+# controller 9809. The jobs register no service, because Nomad fails a task when that goes wrong.
 global:
   scrape_interval: 15s
 rule_files: [alerts.yml]
 scrape_configs:
   - job_name: csi-shim
-    nomad_sd_configs:
-      - server: http://127.0.0.1:4646
-        authorization: {credentials_file: /etc/prometheus/nomad-token}
-    relabel_configs:
-      - {source_labels: [__meta_nomad_service], regex: csi-shim, action: keep}
+    static_configs:
+      - targets: [client1:9808, client1:9809, client2:9808, client2:9809, client3:9808, client3:9809]

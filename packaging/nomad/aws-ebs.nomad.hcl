@@ -34,13 +34,7 @@ job "aws-ebs" {
 
   group "controller" {
     network {
-      port "metrics" {}
-    }
-
-    service {
-      name     = "csi-shim"
-      provider = "nomad"
-      port     = "metrics"
+      port "metrics" { static = 9809 }
     }
 
     # By default, Nomad gives a plugin up for good at its third exit in half an hour.
@@ -85,13 +79,7 @@ job "aws-ebs" {
 
   group "node" {
     network {
-      port "metrics" {}
-    }
-
-    service {
-      name     = "csi-shim"
-      provider = "nomad"
-      port     = "metrics"
+      port "metrics" { static = 9808 }
     }
 
     restart {

@@ -30,16 +30,6 @@ job "sample" {
   type        = "system"
 
   group "controller" {
-    network {
-      port "metrics" {}
-    }
-
-    service {
-      name     = "csi-shim"
-      provider = "nomad"
-      port     = "metrics"
-    }
-
     # By default, Nomad gives a plugin up for good at its third exit in half an hour.
     restart {
       mode     = "delay"
@@ -59,7 +49,7 @@ job "sample" {
       }
 
       env {
-        CSI_SHIM_METRICS = "${NOMAD_ADDR_metrics}"
+        CSI_SHIM_METRICS = "${attr.unique.network.ip-address}:9809"
       }
 
       csi_plugin {
@@ -72,16 +62,6 @@ job "sample" {
   }
 
   group "node" {
-    network {
-      port "metrics" {}
-    }
-
-    service {
-      name     = "csi-shim"
-      provider = "nomad"
-      port     = "metrics"
-    }
-
     restart {
       mode     = "delay"
       interval = "1m"
@@ -101,7 +81,7 @@ job "sample" {
       }
 
       env {
-        CSI_SHIM_METRICS = "${NOMAD_ADDR_metrics}"
+        CSI_SHIM_METRICS = "${attr.unique.network.ip-address}:9808"
       }
 
       csi_plugin {

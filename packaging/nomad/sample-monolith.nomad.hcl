@@ -32,16 +32,6 @@ job "sample" {
   type        = "system"
 
   group "monolith" {
-    network {
-      port "metrics" {}
-    }
-
-    service {
-      name     = "csi-shim"
-      provider = "nomad"
-      port     = "metrics"
-    }
-
     # By default, Nomad gives a plugin up for good at its third exit in half an hour.
     restart {
       mode     = "delay"
@@ -67,7 +57,7 @@ job "sample" {
       }
 
       env {
-        CSI_SHIM_METRICS = "${NOMAD_ADDR_metrics}"
+        CSI_SHIM_METRICS = "${attr.unique.network.ip-address}:9808"
       }
 
       csi_plugin {

@@ -39,16 +39,6 @@ job "sample" {
   type        = "system"
 
   group "controller" {
-    network {
-      port "metrics" {}
-    }
-
-    service {
-      name     = "csi-shim"
-      provider = "nomad"
-      port     = "metrics"
-    }
-
     # By default, Nomad gives a plugin up for good at its third exit in half an hour.
     restart {
       mode     = "delay"
@@ -74,7 +64,7 @@ job "sample" {
         NOMAD_CACERT          = "/tls/ca.pem"
         NOMAD_CLIENT_CERT     = "/tls/cli.pem"
         NOMAD_CLIENT_KEY      = "/tls/cli-key.pem"
-        CSI_SHIM_METRICS      = "${NOMAD_ADDR_metrics}"
+        CSI_SHIM_METRICS      = "${attr.unique.network.ip-address}:9809"
         CSI_SHIM_SECRETS_FILE = "/secrets/volumes.toml"
       }
 
@@ -101,16 +91,6 @@ job "sample" {
   }
 
   group "node" {
-    network {
-      port "metrics" {}
-    }
-
-    service {
-      name     = "csi-shim"
-      provider = "nomad"
-      port     = "metrics"
-    }
-
     restart {
       mode     = "delay"
       interval = "1m"
@@ -139,7 +119,7 @@ job "sample" {
         NOMAD_CACERT      = "/tls/ca.pem"
         NOMAD_CLIENT_CERT = "/tls/cli.pem"
         NOMAD_CLIENT_KEY  = "/tls/cli-key.pem"
-        CSI_SHIM_METRICS  = "${NOMAD_ADDR_metrics}"
+        CSI_SHIM_METRICS  = "${attr.unique.network.ip-address}:9808"
       }
 
       template {

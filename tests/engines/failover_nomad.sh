@@ -7,7 +7,7 @@ source "$engines/failover.sh"
 
 start_engine() { start_cluster "$1"; }
 
-# run_plugin NAME SETTING...: the sample monolith under that name, on the host's network. Without
+# run_plugin NAME SETTING...: the sample monolith under that name. Without
 # settings, it is bare.
 run_plugin() {
   local words=
@@ -15,7 +15,7 @@ run_plugin() {
   mkdir "$common/$1"
   apply_policy observe "$1"
   apply_policy repair "$1"
-  sed "s/\"sample\"/\"$1\"/; s/\"none\"/\"host\"/" "$jobs/sample-monolith.nomad.hcl" |
+  sed "s/\"sample\"/\"$1\"/" "$jobs/sample-monolith.nomad.hcl" |
     nomad job run -detach -var shim=/common/bin/csi-shim -var "storage=/common/$1" -var "prefix=[$words]" - >/dev/null
 }
 
