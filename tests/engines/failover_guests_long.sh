@@ -123,7 +123,7 @@ has_let_go() {
 
 # was_shut_down NODE SINCE: its old file system, so that no cached write could leave it.
 was_shut_down() {
-  on "$1" csi-shim trace --json | jq -es --arg since "$2" \
+  on "$1" csi-shim trace --local --json | jq -es --arg since "$2" \
     'any(.time > $since and .code == "OK" and (.reason // "" | test("shutting down its old file system")))'
 }
 

@@ -62,5 +62,5 @@ is_off() { [[ ! -e $LAB/nodes/$1/pid ]]; }
 
 # failovers NODE PROOF [OPTION...]: the records of failovers on that proof in the node's trace, as an array.
 failovers() {
-  on "$1" csi-shim trace --json "${@:3}" | jq -sc "map(select(.event == \"failover\" and .cause == \"$2\"))"
+  on "$1" csi-shim trace --local --json "${@:3}" | jq -sc "map(select(.event == \"failover\" and .cause == \"$2\"))"
 }

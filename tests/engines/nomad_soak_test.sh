@@ -1,3 +1,4 @@
 #!/usr/bin/env bash
-# One round of the soak. `packaging/dev soak` runs a long one.
-SEED=${SEED:-1} SOAK_SECONDS=${SOAK_SECONDS:-5} exec "$(dirname "$0")/nomad_soak.sh"
+# A few events of the soak. `packaging/dev soak` runs a long one.
+export SOAK_EVENTS=${SOAK_EVENTS:-failover prune replace backup} SOAK_SECONDS=${SOAK_SECONDS:-1}
+exec bash "$(dirname "$0")/nomad_soak.sh"

@@ -7,7 +7,8 @@
 # every writer runs, and then every volume is free.
 #
 # The first node is where the operator works. It runs no writer and keeps its power, so that its
-# proxy shows how memory grows. SEED chooses the events, and SOAK_SECONDS how long they go on.
+# proxy shows how memory grows. SEED chooses the order of the events, SOAK_EVENTS their kinds, and
+# SOAK_SECONDS how long they go on.
 # shellcheck source=tests/engines/fence.sh
 source "$engines/fence.sh"
 # shellcheck source=tests/engines/backup.sh
@@ -164,7 +165,8 @@ act() {
 }
 
 soak() {
-  local volume node round=() struck=() faults=() steps=0 size=1 replaced=0 rollout=(rollout)
+  local volume node round=() struck=() faults=() steps=0 size=1 replaced=0 kinds
+  read -ra kinds <<<"${SOAK_EVENTS:-toggle toggle toggle failover drain prune resize snapshot backup replace rollout}"
   for volume in "${volumes[@]}"; do toggle "$volume"; done
   await_calm
   await_s3
@@ -176,8 +178,8 @@ soak() {
   while ((SECONDS < end || ${#round[@]})); do
     if ((${#round[@]} == 0)); then
       await_calm
-      shuffle round toggle{,,} failover drain prune resize snapshot backup replace "${rollout[@]}"
-      rollout=()
+      shuffle round "${kinds[@]}"
+      kinds=("${kinds[@]/rollout/toggle}") # A rollout restarts the proxy whose memory is watched.
     fi
     shuffle struck "${nodes[@]:1}"
     shuffle faults proxy{,,} plugin engine reboot outage partition freeze

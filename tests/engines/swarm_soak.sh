@@ -133,5 +133,11 @@ expect_no_calls wrapped .two_nodes "a volume was with two live nodes"
 # The shim keeps a config for each snapshot and each grown disk.
 for name in $(operate snapshot list --json | jq -r '.snapshots[].name'); do quietly operate snapshot rm "$name"; done
 quietly docker volume rm "${volumes[@]}"
-within 120 "nothing of the shim's is left" equals "" own_objects
+# Failovers stay on record for a day, and a deleted volume's last backup for some minutes.
+leftovers() {
+  docker service ls --format '{{.Name}}'
+  docker config ls --format '{{.Name}}' | sed -E '/^csi-shim-(failover|last-backup)-/d'
+  docker volume ls --cluster -q --filter driver=wrapped:latest
+}
+within 120 "nothing else of the shim's is left" equals "" leftovers
 say passed

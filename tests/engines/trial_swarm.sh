@@ -108,7 +108,7 @@ evidence() {
     lab resume "$node"
     echo "== $node"
     grep -E 'level=(error|fatal)' "$LAB/nodes/$node/dockerd.log" | tail -n "${EVIDENCE_LINES:-10}" | cut -c 1-400
-    on "$node" timeout 60 sh -c 'dmesg | tail -n 5; csi-shim status; csi-shim trace | tail -n 20
+    on "$node" timeout 60 sh -c 'dmesg | tail -n 5; csi-shim status; csi-shim trace --local | tail -n 20
       docker ps -aq | head -n 2 | xargs -rn 1 docker logs --tail 8' 2>&1 | cut -c 1-400
   done
   on a timeout 20 docker service ps db --no-trunc --format '{{.Node}} {{.DesiredState}} {{.CurrentState}} {{.Error}}'

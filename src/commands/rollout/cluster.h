@@ -38,6 +38,10 @@ class Cluster {
   absl::StatusOr<Node> NodeWith(const std::string& id) const;
   absl::StatusOr<swarm::Cluster> Poll() { return session_.Poll(); }
   absl::StatusOr<Running> RunningTasks() const;
+  // Ends Swarm's pause after a call on that volume has failed.
+  absl::Status Touch(const swarm::Volume& volume) const {
+    return session_.SetAvailability(volume, volume.availability);
+  }
 
   // Refuses while another rollout is at work. One that shows no sign of life is taken over, and its
   // waits then fail with ABORTED.

@@ -92,6 +92,7 @@ struct Turn {
   absl::Status AwaitWorking() {
     const auto await = [&]() -> absl::Status {
       RETURN_IF_ERROR(AwaitAnnounced());
+      RepeatDetaches();
       return AwaitServices();
     };
     if (absl::Status works = await(); !absl::IsCancelled(works)) return works;
@@ -165,6 +166,17 @@ struct Turn {
       return now.csi_id.empty() ? "Swarm to reach the new plugin" : "";
     };
     return cluster.Await(look, interrupts, std::min(patience, kAnnouncePatience));
+  }
+
+  // A volume that was stuck is unstaged now, but Swarm's next try may be ten minutes away.
+  void RepeatDetaches() {
+    const absl::StatusOr<swarm::Cluster> store = cluster.Poll();
+    if (!store.ok()) return;
+    for (const swarm::Volume& volume : *store->volumes) {
+      const swarm::Publication* mark = volume.On(node.id);
+      if (volume.ours && mark != nullptr && mark->phase == core::Claim::Phase::kDetaching)
+        cluster.Touch(volume).IgnoreError();
+    }
   }
 
   // Even a node that was paused takes back the tasks that can run nowhere else.

@@ -138,6 +138,10 @@ class SwarmEngine final : public core::GenericEngine {
   std::optional<std::string> StillMountedOn(const core::Detach& detach) const override {
     const ClusterView* view = watcher_ ? watcher_->view().get() : nullptr;
     if (view == nullptr) return GenericEngine::StillMountedOn(detach);
+    // Swarm detaches a node that it still lists only on its report, which the view may lack.
+    if (detach.asker == core::Detach::Asker::kEngine &&
+        view->NodeWithCsiId(detach.node_id) != nullptr)
+      return std::nullopt;
     return AbsentUser(core_.ledger, *view, {detach.volume_id, detach.node_id});
   }
 
