@@ -97,7 +97,7 @@ for round in 1 2; do
 done
 within 60 "only the newest two are kept" equals 2 backups
 not prints "$first" restic snapshots --no-lock || fail "the oldest is kept"
-not says b "has failed" trace || fail "the new leader has not carried the run on"
+not says b "has failed" trace --local || fail "the new leader has not carried the run on"
 within 20 "no volume is stuck" not says b stuck status --local
 equals true sh -c "echo '$(restic snapshots --no-lock --json)' | gojq 'map(.tags) | length == (unique | length)'" ||
   fail "a run has made two backups"

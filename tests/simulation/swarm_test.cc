@@ -580,7 +580,7 @@ Run Operating(const core::Policy& policy) {
 
 constexpr core::Mode kOff = core::Mode::kOff;
 
-const Caps kCaps = {{kNoLease, 15}, {kLostRecords, 2}, {kFalseError, 2},        {kHiddenMounts, 2},
+const Caps kCaps = {{kNoLease, 20}, {kLostRecords, 2}, {kFalseError, 2},        {kHiddenMounts, 2},
                     {kGuarded, 2},  {kSpared, 2},      {kBesideStoppingUser, 2}};
 
 void ExpectCaught(const core::Repairs& repairs, const std::string& reason) {

@@ -236,10 +236,15 @@ api::Waited GoalTracker::Update(const std::vector<Plugin>& plugins) {
     if (!stale_) waited.set_error(admin::Utf8(base::Why(status)));
     return waited;
   }
+  const bool on_that_node = std::ranges::any_of(plugins, [this](const Plugin& plugin) {
+    return !goal_.node.empty() && NodeIn(plugin) == plugin.NodeHere();
+  });
   std::set<std::string> checked;
   for (const Plugin& plugin : plugins) {
     if (!plugin.shim().running()) continue;
     checked.insert(plugin.label());
+    // It has never run there, so its want of a view must not hold up that node's drain.
+    if (on_that_node && plugin.NodeHere().empty() && !plugin.shim().sees_cluster()) continue;
     if (!plugin.shim().engine().empty()) {
       Check(plugin, waited);
     } else if (goal_.volumes.empty() || tracked_.contains(plugin.label())) {

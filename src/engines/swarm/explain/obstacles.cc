@@ -48,6 +48,13 @@ std::optional<Obstacle> Busy(const Scene& scene, const Task& task, const Mount& 
   return InUse(view, volume, task, *clash);
 }
 
+// Whatever else is in the way, the task would then wait for that one.
+bool HasLastingRival(const Scene& scene, const Task& task, const Mount& mount) {
+  const std::optional<Occupancy::Clash> clash = scene.occupancy.InTheWayOf(task, mount.writes);
+  return clash && clash->earlier->wanted && clash->earlier->has_started() &&
+         !clash->earlier->holder;
+}
+
 // The shim saves a volume's record before it pauses it.
 std::optional<Obstacle> ShimsPause(const Scene& scene) {
   const auto& [view, ledger, volume, occupancy] = scene;
@@ -265,9 +272,8 @@ std::optional<Obstacle> FindObstacle(const ClusterView& view, const core::Ledger
     if (step && step->cause == "attach" && reach == Reach::kUnknown && view.leads())
       return NotLocated(view, volume, task);
     // Swarm gives a global task its volume without asking who else has it.
-    const Publication* here = volume.On(node->id);
-    const bool declined = step && step->cause == "busy" && here != nullptr && here->declined;
-    if (!step || (step->cause != "unpublished" && !declined)) return step;
+    if (!step || (step->cause != "unpublished" && !HasLastingRival(scene, task, mount)))
+      return step;
     return Busy(scene, task, mount).value_or(*step);
   }
   std::optional<Obstacle> first;
