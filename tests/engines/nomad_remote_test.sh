@@ -12,9 +12,9 @@ token_with() {
   api PUT acl/token "$(jq -n --args '{Type: "client", Policies: ($ARGS.positional | map("csi-shim-" + .))}' "$@")" |
     jq -r .SecretID
 }
-# from NODE COMMAND...: with the token $key.
+# from NODE COMMAND...: with the token $secret.
 from() {
-  as_operator "$1" NOMAD_ADDR=https://192.0.2.1:4646 NOMAD_TLS_SERVER_NAME=server.global.nomad "NOMAD_TOKEN=$key" \
+  as_operator "$1" NOMAD_ADDR=https://192.0.2.1:4646 NOMAD_TLS_SERVER_NAME=server.global.nomad "NOMAD_TOKEN=$secret" \
     csi-shim "${@:2}"
 }
 # tells PATTERN COMMAND...: its output on the host $at, taken as one line, matches.
@@ -34,11 +34,11 @@ write db data nodes=n2
 within 30 "db runs on n2" runs db n2
 sed 's/client\([0-9]\)/192.0.2.\1/g' "$monitoring/nomad.prometheus.yml" | start_prometheus
 
-key=$(token_with repair observe)
+secret=$(token_with repair observe)
 tells "that takes alloc-exec" status || fail "a token without the right is not told what it lacks"
 at=n2 tells "data +[^ ]+ +published.*the other nodes were not asked" status || fail "nor does it get its host's view"
 
-key=$(token_with operator)
+secret=$(token_with operator)
 within 20 "status has a client's mount, with its usage" \
   tells "^sample on n., nomad .* data +[^ ]+ +published +n2 +allocation db.* data +- +[0-9.]+K?i?B +[0-9.]+[MG]iB" status --usage
 tells "runs on n1, n2, n3|runs on n., n., n." doctor || fail "doctor has not asked every node"
@@ -48,7 +48,7 @@ tells "n. +engine +data +ControllerPublishVolume +OK.* n2 +engine +data +NodePub
   fail "the trace does not tell of the controller and the node in order"
 at=n2 tells "Processes on its mounts" explain data || fail "on a client, explain lacks the processes"
 [[ $(from n2 status --json | jq '.shims | length') == 6 ]] || fail "a client counts its own shims twice"
-key=$(token_with operator backup) tells "first is ready" snapshot create data first || fail "snapshot fails"
+secret=$(token_with operator backup) tells "first is ready" snapshot create data first || fail "snapshot fails"
 say "the commands work from the laptop"
 
 within 20 "the dashboard has the volume's usage under its name" panel_shows "The fullest volumes" '.metric.name == "data"'

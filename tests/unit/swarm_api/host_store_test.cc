@@ -21,7 +21,8 @@ class HostStoreTest : public testing::Test {
 // A host wrote that file, and every later version must open it.
 TEST_F(HostStoreTest, OpensFormat1) {
   ASSERT_TRUE(os::MakeFolders(folder / "state").ok());
-  const std::string text = os::ReadFile(SOURCE_DIR "/tests/unit/swarm_api/volumes-1.json", 1 << 20).value();
+  const std::string text =
+      os::ReadFile(SOURCE_DIR "/tests/unit/swarm_api/volumes-1.json", 1 << 20).value();
   ASSERT_TRUE(os::WriteFile(path, text).ok());
   const swarm::Cluster cluster = store.Read().value();
   const swarm::Volume& volume = cluster.volumes->at(0);

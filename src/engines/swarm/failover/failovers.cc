@@ -189,8 +189,7 @@ class Steps {
     } else if (IsSuperseded()) {
       Discard("the one for a later outage has the proof");
     } else if (record_ == nullptr ? (untouched ? IsRecordRemoved() : HasDroppedMount(queries))
-                                  : HasLetGo() && !IsStillBound() &&
-                                        Lasted("back", kSettled)) {
+                                  : HasLetGo() && !IsStillBound() && Lasted("back", kSettled)) {
       Discard("that node has let go by itself");
     }
   }
