@@ -120,7 +120,7 @@ within 90 "PostgreSQL answers" sql 192.0.2.1 'SELECT 1'
 await_commits "$journal"
 cp "$journal" "$journal.before"
 quietly backup create data --to $s3
-quietly backup rm "$last" --from $s3
+quietly backup rm "$(restic snapshots --no-lock --json | jq -r '.[0].short_id')" --from $s3
 equals 2 backups || fail "it is not removed"
 expect_no_secrets "$common/specs" "$LAB"/nodes/*/dockerd.log "$LAB"/nodes/*/lib/plugins/*/propagated-mount/.csi-shim \
   "$LAB"/nodes/*/lib/containers

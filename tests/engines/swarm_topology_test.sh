@@ -29,9 +29,9 @@ form_swarm worker b c
 
 say "a zone"
 # A worker cannot say where it is until it has made its image again.
-has_image() { on "$1" docker image inspect localhost:0/csi-shim-holder:1; }
-for node in b c; do within 20 "$node has made its image" has_image "$node"; done
-for node in b c; do quietly on "$node" docker image rm localhost:0/csi-shim-holder:1; done
+for node in b c; do
+  within 30 "$node has made its image, and has lost it" on "$node" docker image rm localhost:0/csi-shim-holder:1
+done
 create_volume db zonal --topology-required zone=west
 # Swarm prefers the node with the fewest tasks, which is then the wrong one.
 docker service create --detach --no-resolve-image --name ballast --replicas 8 --stop-grace-period 0s \
