@@ -21,6 +21,8 @@ quietly on b docker volume create old
 old=$LAB/nodes/b/lib/volumes/old/_data
 make_files "$old"
 quietly on b docker run --detach --name user --network none --stop-timeout 0 --volume old:/data "$shell" "/busybox sleep 86400"
+within 60 "the worker loses the shim's image, which the first task has to wait for" \
+  on b docker image rm --force localhost:0/csi-shim-holder:1
 prints "in use by user.*stop that first" copy b:old first --driver plain || fail "a source that is written is copied"
 on b docker rm --force user >/dev/null
 prints "no local volume odl" copy b:odl first --driver plain || fail "a name that is mistyped is copied"

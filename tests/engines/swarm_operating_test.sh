@@ -59,6 +59,17 @@ done
 docker service rm db once web >/dev/null
 within 30 "the volume is released" reads created data
 
+say "a host that no longer gets the plugin's mounts, as can happen after a kill of dockerd"
+rm "$(data share data)/log"
+on b mount --make-rprivate "$(dirname "$(state_dir b share)")"
+start_service again data "$sign" --constraint node.hostname==b
+within 120 "status says so" says a "Docker on b keeps rejecting tasks.*docker plugin disable" status --local
+[[ ! -e $(data share data)/log ]] || fail "the task has its volume, so nothing was shown"
+quietly on b sh -c "$(grep -o 'docker plugin disable.*' "$common/last-output")"
+within 120 "its remedy ends that" equals b log_of share data
+docker service rm again >/dev/null
+within 60 "the volume is released" reads created data
+
 say "the steps that take the shim from the leader"
 roll_out share --undo
 shows "a keeps its shim while it leads. On b, run"

@@ -2,6 +2,7 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 
 #include "engines/swarm/api/session.h"
 #include "engines/swarm/api/specs.h"
@@ -15,6 +16,8 @@ namespace {
 using http::Json;
 using http::Text;
 
+constexpr absl::Duration kImageRetry = absl::Seconds(2);
+constexpr int64_t kMostImageTries = 30;
 constexpr char kSecretsFolder[] = "/run/secrets/";
 constexpr int kLastLines = 20;
 constexpr int kAllLines = 1000;
@@ -125,6 +128,7 @@ absl::Status SwarmTasks::Start(const Spec& spec) const {
   return absl::IsAlreadyExists(created) ? absl::OkStatus() : created;
 }
 
+// It also replaces a task that has come before its node's shim had made the image.
 absl::StatusOr<State> SwarmTasks::Look(const std::string& name) const {
   const absl::StatusOr<Json> tasks = docker_.Get("/tasks" + docker::Where({{"service", name}}));
   if (absl::IsNotFound(tasks.status())) return State();
@@ -136,7 +140,20 @@ absl::StatusOr<State> SwarmTasks::Look(const std::string& name) const {
     return std::pair(exited, (created - absl::UnixEpoch()) * (exited ? -1 : 1));
   };
   if (http::Items(*tasks).empty()) return State{State::kStarting, {}, "Swarm has made no task yet"};
-  return StateOf(std::ranges::max(http::Items(*tasks), {}, rank));
+  const Json task = std::ranges::max(http::Items(*tasks), {}, rank);
+  const State state = StateOf(task);
+  const int64_t tries = http::Number(task, {"Spec", "ForceUpdate"});
+  if (!state.rejected || !absl::StrContains(state.words, swarm_api::kOwnImage) ||
+      tries >= kMostImageTries) {
+    return state;
+  }
+  absl::SleepFor(kImageRetry);
+  ASSIGN_OR_RETURN(Json service, docker_.Get("/services/" + name));
+  service["Spec"]["TaskTemplate"]["ForceUpdate"] = tries + 1;
+  const int64_t version = http::Number(service, {"Version", "Index"});
+  docker_.Post(absl::StrCat("/services/", name, "/update?version=", version), service["Spec"])
+      .IgnoreError();
+  return State{State::kStarting, {}, "its node has yet to make the shim's image", state.node_id};
 }
 
 absl::StatusOr<std::string> SwarmTasks::Output(const std::string& name, bool whole) const {

@@ -15,9 +15,10 @@ constexpr absl::Duration kAskAfter = absl::Seconds(3);
 
 // Docker may ask for a named volume only when it starts the container.
 bool IsRejected(const Task* task) {
-  return task != nullptr &&
-         (task->state == "rejected" ||
-          (task->state == "failed" && absl::StrContains(task->message, "VolumeDriver.")));
+  return task != nullptr && (task->state == "rejected" ||
+                             (task->state == "failed" &&
+                              (absl::StrContains(task->message, "VolumeDriver.") ||
+                               absl::StrContains(task->message, "error while mounting volume"))));
 }
 
 // It has its volumes, and waits for its restart delay, its predecessor or its health check.

@@ -8,7 +8,6 @@
 namespace shim::swarm {
 namespace {
 
-// A node that does not say where it is gets its volume in the leader's zone.
 constexpr absl::Duration kLocatePatience = absl::Seconds(8);
 
 // The oldest, so that all passes go by the same options. A claim has none.
@@ -23,9 +22,11 @@ const NamedUse* FirstAsker(const std::vector<NamedUse>& uses) {
   return first;
 }
 
-// Nothing while that node is being asked.
+// Nothing while that node is being asked. A volume in another zone would be of no use to a task
+// that cannot move.
 std::optional<core::Segments> PlaceOf(ReconcilePass& pass, const std::string& node_id) {
-  if (pass.policy.ignore_topology) return core::Segments();
+  if (pass.policy.ignore_topology || pass.policy.repairs.query != core::Mode::kOn)
+    return core::Segments();
   if (const core::Segments* known = pass.view.TopologyOf(node_id)) return *known;
   const auto own = pass.services.plugin.NodeTopology();
   if (own.ready()) {
@@ -34,7 +35,6 @@ std::optional<core::Segments> PlaceOf(ReconcilePass& pass, const std::string& no
     pass.requests.try_emplace(node_id);
   }
   pass.Expect();
-  if (pass.Lasted("locate " + node_id, kLocatePatience)) return core::Segments();
   return std::nullopt;
 }
 
@@ -42,7 +42,11 @@ absl::Status Create(ReconcilePass& pass, const std::string& name, const NamedUse
   RETURN_IF_ERROR(CheckNameFree(pass.ledger, pass.view, name));
   ASSIGN_OR_RETURN(VolumeSpec spec, CheckOptions(pass.services.plugin, asker.mount->options));
   const std::optional<core::Segments> place = PlaceOf(pass, asker.task->node_id);
-  if (!place) return absl::OkStatus();
+  if (!place && !pass.Lasted("locate " + name, kLocatePatience)) return absl::OkStatus();
+  if (!place) {
+    return absl::UnavailableError("the shim on node " + pass.NodeName(asker.task->node_id) +
+                                  " has yet to say where that is: run csi-shim doctor there");
+  }
   const std::string key = "create " + name;
   pass.Repair(key, core::Mode::kOn, "",
               {"provision", "creating the cluster volume " + name + ", which a task asks for"},
