@@ -24,7 +24,7 @@ within 5 "and on the worker" says b "cannot release" release "$id"
 within 10 "wait names what is left, and no controller is at stake" \
   says a "^waiting .*timed out .*pgdata \(in use by db\.1.* on b\)" wait --node b --timeout 0
 within 10 "wait warns of the only controller" says a "a runs the only controller" wait --node a
-within 10 "doctor finds nothing wrong" says a "Docker 28.*propagate.*Problems: 0\. Warnings: 0" doctor
+within 10 "doctor finds nothing wrong" says a "Docker 2[89].*propagate.*Problems: 0\. Warnings: 0" doctor
 within 10 "nor on the worker" says b "Problems: 0\. Warnings: 0" doctor
 
 # A process on the host keeps the volume from moving.

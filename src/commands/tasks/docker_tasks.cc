@@ -141,7 +141,7 @@ absl::StatusOr<State> SwarmTasks::Look(const std::string& name) const {
   };
   if (http::Items(*tasks).empty()) return State{State::kStarting, {}, "Swarm has made no task yet"};
   const Json task = std::ranges::max(http::Items(*tasks), {}, rank);
-  const State state = StateOf(task);
+  State state = StateOf(task);
   const int64_t tries = http::Number(task, {"Spec", "ForceUpdate"});
   if (!state.rejected || !absl::StrContains(state.words, swarm_api::kOwnImage) ||
       tries >= kMostImageTries) {
