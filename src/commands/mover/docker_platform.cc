@@ -1,6 +1,7 @@
 #include "commands/mover/docker_platform.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 
 #include "commands/mover/config_store.h"
 #include "commands/tasks/docker_tasks.h"
@@ -17,6 +18,9 @@ using http::Json;
 
 // A database may take long to shut down.
 constexpr absl::Duration kStopTimeout = absl::Minutes(30);
+constexpr char kMending[] = "the shim is mending its record";
+constexpr absl::Duration kMendingPatience = absl::Seconds(5);
+constexpr absl::Duration kMendingPoll = absl::Milliseconds(250);
 
 core::Context OptionsOf(const NewVolume& volume) {
   core::Context options = volume.options;
@@ -200,21 +204,32 @@ class SwarmPlatform final : public DockerPlatform {
 
   // By its name, a manager that has used it would inspect the named volume.
   absl::StatusOr<Record> RecordOf(const std::string& name) const override {
+    const absl::Time end = absl::Now() + kMendingPatience;
+    while (true) {
+      absl::StatusOr<Record> record = LookUp(name);
+      if (record.status().message() != kMending || absl::Now() > end) return record;
+      absl::SleepFor(kMendingPoll);
+    }
+  }
+
+  absl::StatusOr<Record> LookUp(const std::string& name) const {
     ASSIGN_OR_RETURN(const Json swarm, docker_.Get("/swarm"));
     // While the shim replaces a record, it is missing for a moment. Hence a look before and after.
     const auto check_not_saved = [&]() -> absl::Status {
       const std::string label = absl::StrCat(swarm_api::kVolumeLabel, "=", name);
       ASSIGN_OR_RETURN(const Json saved,
                        docker_.Get("/configs" + docker::Where({{"label", label}})));
-      return http::Items(saved).empty() ? absl::OkStatus()
-                                        : absl::UnavailableError("the shim is mending its record");
+      return http::Items(saved).empty() ? absl::OkStatus() : absl::UnavailableError(kMending);
     };
     const absl::Status before = check_not_saved();
     ASSIGN_OR_RETURN(const Json all, docker_.Get("/volumes" + docker::Where({{"name", name}})));
     for (const Json& json : http::Items(all, {"Volumes"})) {
       const std::string driver = swarm_api::Tagged(http::Text(json, {"Driver"}));
       ASSIGN_OR_RETURN(const std::optional<swarm::Volume> one, swarm_api::ReadVolume(json, driver));
-      if (one && one->name == name) return Record{*one, driver, http::Text(swarm, {"ID"})};
+      if (!one || one->name != name) continue;
+      // The new record gets its disk a moment later.
+      if (one->csi_id.empty()) RETURN_IF_ERROR(before.ok() ? check_not_saved() : before);
+      return Record{*one, driver, http::Text(swarm, {"ID"})};
     }
     RETURN_IF_ERROR(before);
     RETURN_IF_ERROR(check_not_saved());
