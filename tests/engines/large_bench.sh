@@ -46,8 +46,8 @@ else
   }
   add_volume() { create_volume "$1"; }
   add_service() {
-    put jobs "$(jq -n --arg id "$1" --args '{Job: {ID: $id, Datacenters: ["dc1"],
-      Spreads: [{Attribute: "${node.unique.name}", Weight: 100}],
+    put jobs "$(jq -n --arg id "$1" --arg node "n$((${1#s} % 3 + 1))" --args '{Job: {ID: $id, Datacenters: ["dc1"],
+      Affinities: [{LTarget: "${node.unique.name}", Operand: "=", RTarget: $node, Weight: 100}],
       TaskGroups: [{Name: "main", Migrate: {MinHealthyTime: 1e8}, Update: {MaxParallel: 0},
         RestartPolicy: {Delay: 1e9}, ReschedulePolicy: {Delay: 5e9, DelayFunction: "constant", Unlimited: true, Attempts: 0},
         Volumes: ($ARGS.positional | map({key: ., value: {Type: "csi", Source: ., AccessMode: "single-node-writer",
@@ -71,6 +71,7 @@ all_started() { (($(find "$common/starts" -type f -size +0 | wc -l) == services)
 disturb() {
   local file count=0
   for file in $(started_on "$2"); do : >"$file" && count=$((count + 1)); done
+  ((count > 0)) || fail "no task runs on $2"
   took[$kind $1 tasks]=$count
   start=$(now_ms)
   "$1" "$2"

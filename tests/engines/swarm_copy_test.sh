@@ -48,7 +48,7 @@ prints "in use by one; stop that" copy east first || fail "a target that is in u
 echo hush | docker secret create RESTIC_PASSWORD - >/dev/null
 stopping=(csi-shim backup create first --to s3:192.0.2.9/none --secret RESTIC_PASSWORD --image localhost:0/absent)
 prints "by one.*add --stop" on a "${stopping[@]}" || fail "a backup does not say what it needs"
-prints "No such image" script -qec "$engines/lab enter a ${stopping[*]}" /dev/null <<<y ||
+prints "localhost:0.absent" script -qec "$engines/lab enter a ${stopping[*]}" /dev/null <<<y ||
   fail "at a terminal, it does not offer to stop the writer"
 within 30 "after that has failed, the writer runs again" prints . tasks one Running
 quietly copy west second --driver plain

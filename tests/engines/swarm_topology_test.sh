@@ -37,8 +37,11 @@ create_volume db zonal --topology-required zone=west
 docker service create --detach --no-resolve-image --name ballast --replicas 8 --stop-grace-period 0s \
   --constraint node.hostname!=a "$shell" '/busybox sleep 86400' >/dev/null
 within 30 "other tasks fill the zone" runs_on ballast "b b b b c c c c"
+# The shim may change the service's own spec before it can be read.
+start_service twin db "$record" --env EDITION=1 --oom-score-adj 100 --replicas 0
+written=$(spec twin | jq -c '.Name = "db" | .Mode.Replicated.Replicas = 1')
+docker service rm twin >/dev/null
 start_service db db "$record" --env EDITION=1 --oom-score-adj 100
-written=$(spec db)
 [[ $written == *OomScoreAdj* ]] || fail "the spec lacks the field that an earlier API drops"
 within 35 "a service runs in its volume's zone" prints '^[bc]$' tasks db Running
 traced a zonal "constraining the service db" || fail "Swarm placed it well by itself, so nothing was shown"
