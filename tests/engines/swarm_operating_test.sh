@@ -63,10 +63,9 @@ say "a host that no longer gets the plugin's mounts, as can happen after a kill 
 rm "$(data share data)/log"
 on b mount --make-rprivate "$(dirname "$(state_dir b share)")"
 start_service again data "$sign" --constraint node.hostname==b
-within 120 "status says so" says a "Docker on b keeps rejecting tasks.*docker plugin disable" status --local
-[[ ! -e $(data share data)/log ]] || fail "the task has its volume, so nothing was shown"
-quietly on b sh -c "$(grep -o 'docker plugin disable.*' "$common/last-output")"
-within 120 "its remedy ends that" equals b log_of share data
+within 60 "the task gets its volume by itself" equals b log_of share data
+on b grep -q "restarting the plugin" "$(state_dir b share)/trace.jsonl" || fail "the mounts were never hidden"
+! prints Rejected docker service ps again || fail "a task was rejected on the way"
 docker service rm again >/dev/null
 within 60 "the volume is released" reads created data
 

@@ -278,7 +278,15 @@ async::Future<absl::Status> Machine::FindLink(const std::string& link) {
 std::string Machine::Resolve(const std::string& path) const {
   const auto link = links_.find(path);
   if (link == links_.end()) return path;
-  return storage_.mounts[name].contains(link->second) ? link->second : "";
+  return HostFinds(path) && storage_.mounts[name].contains(link->second) ? link->second : "";
+}
+
+async::Task<> Machine::RestartPlugin() {
+  co_await async::Sleep(absl::Milliseconds(100));
+  if (!process_) co_return;
+  Crash(core::Ending::kOrderly);
+  restarts_to_propagate = std::max(0, restarts_to_propagate - 1);
+  Start();
 }
 
 void Machine::LoseMounts() {

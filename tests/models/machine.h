@@ -48,6 +48,10 @@ class Machine final : core::Plugin, core::Host, core::Trace, core::FenceService 
 
   // Where a container that is given `path` ends up: empty if that is a link which dangles.
   std::string Resolve(const std::string& path) const;
+  // For a path in the folder of published volumes.
+  bool HostFinds(const std::string& path) const {
+    return !links_.contains(path) || restarts_to_propagate == 0;
+  }
   // As when Docker disables the plugin. Containers keep their own copies of the mounts.
   void LoseMounts();
 
@@ -57,6 +61,8 @@ class Machine final : core::Plugin, core::Host, core::Trace, core::FenceService 
 
   absl::Duration clock_skew;
   std::function<void()> on_node_info_change;
+  // The plugin's new mounts do not reach the host until it has been restarted so many times.
+  int restarts_to_propagate = 0;
   int losses = 0;  // Power cuts, and crashes while the ledger was behind.
 
  private:
@@ -85,6 +91,7 @@ class Machine final : core::Plugin, core::Host, core::Trace, core::FenceService 
   async::Future<absl::Status> Fence(const core::FenceRequest& request) override;
   async::Future<absl::Status> ShutDownFileSystem(const std::string& path) override;
   std::string BootId() override { return std::to_string(boots_); }
+  void EndPlugin() override { sim_.Spawn(RestartPlugin()); }
   core::Ending LastEnding() override { return last_ending_; }
   async::Future<absl::Status> MakeReadOnly(const std::string& path) override {
     return MakeFolder(path);
@@ -101,6 +108,7 @@ class Machine final : core::Plugin, core::Host, core::Trace, core::FenceService 
   void Write(const core::Event& event) override;
   async::Task<> CheckStale(std::string volume_id);
   async::Task<> CrashAndRestart();
+  async::Task<> RestartPlugin();
   async::Task<> SwitchOff(std::string node, async::Future<absl::Status> answer);
 
   Sim& sim_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engines/swarm/calls/mount_links.h"
 #include "models/swarm.h"
 
 namespace shim::sim {
@@ -19,8 +20,11 @@ class SwarmApi : public swarm::Api {
 
   Reply<swarm::Self> Identify() override {
     return Later<absl::StatusOr<swarm::Self>>(kLocal, [&host = host_] {
-      if (host.standalone) return swarm::Self{.name = host.node.name, .driver = "model"};
-      return swarm::Self{host.node.id, host.node.name, "28", "model", host.node.manager, {"a"}};
+      const std::string folder = swarm::kPublishedFolder;
+      if (host.standalone)
+        return swarm::Self{.name = host.node.name, .driver = "model", .published_folder = folder};
+      const swarm::Node& node = host.node;
+      return swarm::Self{node.id, node.name, "28", "model", node.manager, {"a"}, folder};
     });
   }
 
@@ -69,6 +73,10 @@ class SwarmApi : public swarm::Api {
       if (phase == Swarm::Container::kStarting) return absl::DeadlineExceededError("no answer");
       return phase == Swarm::Container::kRunning;
     });
+  }
+
+  Reply<bool> FindsPath(const std::string& path) override {
+    return Reply<bool>::Ready(host_.machine->HostFinds(path));
   }
 
   Done Kill(const std::string& id) override {

@@ -10,6 +10,7 @@
 //   > api fails|silent|works                 > slow-starts mount=1s run=2s    > unlist [NAME]
 //   > mounts-again c > overwritten c       > drain c             > silence c
 //   > boot c         > pause c             > resume c            > rejoin c
+//   > hide-mounts c [restarts=2]
 //   > snapshot NAME of=ID   > snapshot-rm NAME   > create NAME [from=NAME] [subDir=PATH] [keep]
 //   > delete ID   > resize ID to=BYTES [unit=BYTES]
 //   > slow-api a by=1s                       > connect a     > late-stage ID node=c path=PATH
@@ -110,6 +111,8 @@ class SwarmFixture final : public Fixture {
       swarm_.slow_starts = {command.Span("mount", {}), command.Span("run", {})};
     } else if (command.verb == "slow-api") {
       swarm_.FindHost("id-" + name)->api_delay = command.Span("by", {});
+    } else if (command.verb == "hide-mounts") {
+      FindMachine(name)->restarts_to_propagate = std::stoi(command.Value("restarts", "1"));
     } else if (command.verb == "join") {
       swarm_.AddNode(name, /*manager=*/false);
     } else if (command.verb == "rejoin") {

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <system_error>
 
 #include "lib/base/status.h"
@@ -101,10 +102,13 @@ PluginHost::PluginHost(loop::Loop& loop, std::shared_ptr<Mailbox> mailbox, std::
     : executor_(loop.executor()),
       mailbox_(std::move(mailbox)),
       process_(std::make_shared<Process>(std::move(socket), child)),
+      supervised_(child != 0),
       last_ending_(last_ending),
       reader_(loop) {}
 
 std::string PluginHost::BootId() { return os::BootId(); }
+
+void PluginHost::EndPlugin() { kill(supervised_ ? getppid() : getpid(), SIGTERM); }
 
 absl::Time PluginHost::WallClock() { return absl::FromChrono(std::chrono::system_clock::now()); }
 

@@ -23,6 +23,7 @@ class PluginHost : public core::Host {
 
   std::string BootId() override;
   core::Ending LastEnding() override { return last_ending_; }
+  void EndPlugin() override;
   absl::Time WallClock() override;
   async::Future<std::shared_ptr<const core::MountTable>> Mounts() override;
   async::Future<absl::Status> MakeFolder(const std::string& path) override;
@@ -63,6 +64,7 @@ class PluginHost : public core::Host {
   async::Executor& executor_;
   const std::shared_ptr<Mailbox> mailbox_;
   const std::shared_ptr<Process> process_;
+  const bool supervised_;
   const core::Ending last_ending_;
   int threads_ = 0;
   std::map<std::string, Check> checks_;  // Those under way, by path.

@@ -20,6 +20,8 @@ struct Notice {
 inline constexpr char kSlowStartTopic[] = "slow-start";
 // The engine goes by the capabilities that the plugin had before it got the shim.
 inline constexpr char kOldCapabilitiesTopic[] = "old-capabilities";
+// The plugin's mounts cannot be seen, by the shim or by the engine.
+inline constexpr char kMountsTopic[] = "mounts";
 // A run has failed or is missed, and a volume is left half filled.
 inline constexpr char kBackupTopic[] = "backup";
 inline constexpr char kUnfinishedTopic[] = "unfinished";

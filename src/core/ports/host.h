@@ -18,6 +18,8 @@ class Host {
   virtual ~Host() = default;
   virtual std::string BootId() = 0;
   virtual Ending LastEnding() = 0;
+  // Ends the plugin and the shim in order. Docker then starts them again.
+  virtual void EndPlugin() = 0;
   // Unlike the executor's time, it may be set forward or back. An engine's time stamps go by it.
   virtual absl::Time WallClock() = 0;
   // The table as the plugin sees it, or null where that cannot be seen.

@@ -66,6 +66,8 @@ class Api {
   virtual Reply<bool> StartAgain(const std::string& container_id, const std::string& words) = 0;
   // Never says no while a start is under way.
   virtual Reply<bool> Runs(const std::string& container_id) = 0;
+  // Whether dockerd could give that path of its host to a container.
+  virtual Reply<bool> FindsPath(const std::string& path) = 0;
   virtual Done Kill(const std::string& container_id) = 0;
   virtual Done ProvideImage() = 0;
   virtual Done AnswerInContainer(const std::string& container_id, const NodeAnswer& answer) = 0;

@@ -239,6 +239,7 @@ class SwarmEngine final : public core::GenericEngine {
     watcher_->Refresh();
     swarm::Describe(core_.ledger, *watcher_, report);
     driver_->Describe(report);
+    if (propagation_->trouble()) report.notices.push_back(*propagation_->trouble());
     if (SwarmSkipsAttaches()) {
       report.notices.push_back(
           {core::kOldCapabilitiesTopic,
@@ -347,7 +348,9 @@ class SwarmEngine final : public core::GenericEngine {
       named_.get()};
   const VolumeCalls volume_calls_{core_, watcher_.get(), provisioning_.get()};
   const AttachCalls attach_calls_{core_, watcher_.get()};
-  NodeCalls node_calls_{core_, guard_, watcher_.get()};
+  const std::unique_ptr<PropagationCheck> propagation_ =
+      api_ ? std::make_unique<PropagationCheck>(core_, *api_, guard_, watcher_->self()) : nullptr;
+  NodeCalls node_calls_{core_, guard_, watcher_.get(), propagation_.get()};
   OldMounts old_mounts_{core_, guard_, node_calls_};
   std::unique_ptr<VolumeDriver> driver_;
 };

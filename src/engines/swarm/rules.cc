@@ -3,7 +3,6 @@
 #include "engines/swarm/disks/sizes.h"
 #include "engines/swarm/disks/snapshots.h"
 #include "engines/swarm/explain/named.h"
-#include "engines/swarm/explain/rejections.h"
 #include "engines/swarm/explain/report.h"
 #include "engines/swarm/failover/failovers.h"
 #include "engines/swarm/failover/hold.h"
@@ -62,7 +61,6 @@ void RunRules(ReconcilePass& pass, const RuleParts& parts) {
 
   // 6. What is left is explained.
   FindDelays(pass);
-  FindUnseenMounts(pass);
   TellNodesWhy(pass);
   parts.waiting.Reconcile(pass,
                           [&](const Node& node) { return parts.queries.RecentAnswerOf(node); });

@@ -7,6 +7,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include "core/model/notice.h"
 #include "csi.pb.h"
 #include "lib/base/text.h"
 #include "lib/os/file.h"
@@ -86,10 +87,11 @@ void ExaminePropagation(const std::string& mountinfo, const std::string& folder,
                         const core::Advice& advice, api::Findings& findings) {
   const absl::StatusOr<bool> shared = os::IsShared(mountinfo, folder);
   if (shared.value_or(false)) {
-    Add(findings, Level::kOk, "mounts", "mounts under " + folder + " propagate to the host");
+    Add(findings, Level::kOk, core::kMountsTopic,
+        "mounts under " + folder + " propagate to the host");
     return;
   }
-  Add(findings, Level::kProblem, "mounts",
+  Add(findings, Level::kProblem, core::kMountsTopic,
       "mounts under " + folder + " do not propagate, so containers would see an empty folder",
       advice.no_propagation.empty() ? "put it on a shared mount (mount --make-rshared)"
                                     : advice.no_propagation);

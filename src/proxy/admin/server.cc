@@ -240,9 +240,11 @@ class Server::State {
       Add(findings, notice.problem ? Level::kProblem : level, notice.topic, notice.text,
           notice.remedy);
     }
-    if (seen.node_id.empty()) return findings.SerializeAsString();
+    if (seen.node_id.empty() ||
+        std::ranges::count(report.notices, core::kMountsTopic, &core::Notice::topic) > 0)
+      return findings.SerializeAsString();
     if (!seen.mounts) {
-      Add(findings, Level::kWarning, "mounts",
+      Add(findings, Level::kWarning, core::kMountsTopic,
           "the plugin's mount table cannot be seen, so some unused stages have to be kept",
           "start the plugin through the shim: csi-shim serve -- PLUGIN");
     } else if (settings.state_dir.ends_with(core::kStateFolder)) {

@@ -76,6 +76,7 @@ class FakeWorld : public testing::Test, Plugin, Host, LedgerStorage, Trace, Fenc
 
   std::string BootId() override { return ""; }
   Ending LastEnding() override { return Ending::kOrderly; }
+  void EndPlugin() override {}
   absl::Time WallClock() override { return executor.Now(); }
   async::Future<absl::Status> MakeReadOnly(const std::string& /*path*/) override {
     return Ready(absl::OkStatus());

@@ -51,6 +51,9 @@ class ThreadedApi final : public swarm::Api {
     return On(starts_, &Session::StartAgain, id, words);
   }
   Reply<bool> Runs(const std::string& id) override { return On(guard_, &Session::Runs, id); }
+  Reply<bool> FindsPath(const std::string& path) override {
+    return On(starts_, &Session::FindsPath, path);
+  }
   Done Kill(const std::string& id) override { return On(queries_, &Session::Kill, id); }
   Done ProvideImage() override { return On(images_, &Session::ProvideImage); }
   Reply<swarm::Cluster> Poll() override { return On(polls_, &Session::Poll); }

@@ -3,11 +3,13 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "core/model/mounts.h"
+#include "core/model/places.h"
 #include "engines/swarm/api/answers.h"
 #include "engines/swarm/api/entries.h"
 #include "engines/swarm/api/session.h"
 #include "engines/swarm/api/specs.h"
 #include "engines/swarm/api/steering.h"
+#include "engines/swarm/calls/mount_links.h"
 #include "lib/base/status.h"
 #include "lib/os/mounts.h"
 
@@ -55,12 +57,15 @@ Session::Session(absl::StatusOr<http::Endpoint> endpoint, std::string driver,
       host_(std::move(host)),
       driver_(driver.empty() ? std::move(driver) : Tagged(driver)) {}
 
-absl::Status Session::FindDriver() {
-  if (!driver_.empty()) return absl::OkStatus();
+absl::Status Session::FindPlugin() {
+  if (!published_folder_.empty()) return absl::OkStatus();
   if (const std::string id = OwnPluginId(); !id.empty()) {
     ASSIGN_OR_RETURN(const http::Json plugin,
                      docker_.Get("/plugins/" + http::Escape(id) + "/json"));
-    driver_ = http::Text(plugin, {"Name"});
+    if (driver_.empty()) driver_ = http::Text(plugin, {"Name"});
+    const std::string propagated = http::Text(plugin, {"Config", "PropagatedMount"});
+    published_folder_ = absl::StrCat("/plugins/", id, core::kPropagated, "/",
+                                     absl::StripPrefix(swarm::kPublishedFolder, propagated));
   }
   if (!driver_.empty()) return absl::OkStatus();
   return absl::FailedPreconditionError(
@@ -78,9 +83,11 @@ absl::StatusOr<swarm::Self> Session::Identify() {
       return *self_;
     }
   }
-  RETURN_IF_ERROR(FindDriver());
+  RETURN_IF_ERROR(FindPlugin());
   ASSIGN_OR_RETURN(const http::Json info, docker_.Get("/info"));
   ASSIGN_OR_RETURN(self_, ReadSelf(info, driver_));
+  if (!published_folder_.empty())
+    self_->published_folder = http::Text(info, {"DockerRootDir"}) + published_folder_;
   identified_ = now;
   return *self_;
 }
@@ -134,6 +141,18 @@ absl::StatusOr<bool> Session::Runs(const std::string& container_id) const {
   const http::Json& running = http::At(json, {"State", "Running"});
   if (!running.is_boolean()) return absl::DataLossError("Docker gave no state for it");
   return running.get<bool>();
+}
+
+// Docker checks a new container's mounts before it looks for its image, and no image has this ID.
+absl::StatusOr<bool> Session::FindsPath(const std::string& path) const {
+  const http::Json mount = {{"Type", "bind"}, {"Source", path}, {"Target", "/probe"}};
+  const http::Json container = {{"Image", "sha256:" + std::string(64, '0')},
+                                {"HostConfig", {{"Mounts", http::Json::array({mount})}}}};
+  const absl::Status refusal =
+      docker_.Post("/containers/create", container, kContainersTimeout).status();
+  if (absl::IsNotFound(refusal)) return true;
+  if (absl::StrContains(refusal.message(), "bind source path does not exist")) return false;
+  return refusal.ok() ? absl::UnknownError("Docker has not refused it") : refusal;
 }
 
 absl::StatusOr<swarm::NodeAnswer> Session::ReadAnswer(const std::string& service_id) const {

@@ -30,6 +30,7 @@ class Session {
   absl::StatusOr<std::vector<swarm::Container>> UsersOf(const std::string& name) const;
   absl::StatusOr<bool> StartAgain(const std::string& container_id, const std::string& words) const;
   absl::StatusOr<bool> Runs(const std::string& container_id) const;
+  absl::StatusOr<bool> FindsPath(const std::string& path) const;
   absl::Status Kill(const std::string& container_id) const;
   absl::Status ProvideImage() const;
   absl::Status AnswerInContainer(const std::string& container_id,
@@ -70,7 +71,7 @@ class Session {
   absl::StatusOr<T> Inspect(const std::string& kind, const std::string& id, Reader<T> read) const;
   absl::StatusOr<std::vector<swarm::Container>> ListContainers(
       const std::multimap<std::string, std::string>& filters, const std::string& driver) const;
-  absl::Status FindDriver();
+  absl::Status FindPlugin();
   absl::Status CreateRecord(swarm::NewRecord record) const;
   absl::StatusOr<http::Json> ReadWhole(const swarm::Service& service) const;
   absl::Status UpdateService(const swarm::Service& service, const http::Json& spec) const;
@@ -80,7 +81,8 @@ class Session {
   const absl::Status address_trouble_;
   const docker::Client docker_;
   const std::optional<HostStore> host_;
-  std::string driver_;  // Never changes once it is set.
+  std::string driver_;            // Never changes once it is set.
+  std::string published_folder_;  // Within Docker's root folder.
 
   std::optional<swarm::Self> self_;
   std::chrono::steady_clock::time_point identified_;

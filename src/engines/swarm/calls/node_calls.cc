@@ -45,7 +45,8 @@ async::Task<std::optional<Answer>> NodeCalls::Screen(Request& request) {
     co_return core_.tracer.Refused(request, core::Code::kFailedPrecondition,
                                    {"failover", "not mounted, as it was taken from this node"});
   }
-  const std::optional<core::Reason> why = co_await CheckTopology(request);
+  std::optional<core::Reason> why = co_await CheckTopology(request);
+  if (!why && propagation_ != nullptr) why = co_await propagation_->FindObstacle();
   if (!why) co_return co_await grants_.Admit(request);
   const Answer refusal = core_.tracer.Refused(request, core::Code::kFailedPrecondition, *why);
   core_.history.Record(request, refusal);

@@ -5,15 +5,17 @@
 #include "engines/swarm/calls/grant_check.h"
 #include "engines/swarm/calls/guard.h"
 #include "engines/swarm/calls/mount_links.h"
+#include "engines/swarm/calls/propagation.h"
 
 namespace shim::swarm {
 
 // Swarm's calls to the node service.
 class NodeCalls {
  public:
-  // `watcher` is null without the Docker API.
-  NodeCalls(const core::Services& core, const Guard& guard, Watcher* watcher)
-      : core_(core), guard_(guard), grants_(core, watcher) {}
+  // The last two are null without the Docker API.
+  NodeCalls(const core::Services& core, const Guard& guard, Watcher* watcher,
+            PropagationCheck* propagation)
+      : core_(core), guard_(guard), propagation_(propagation), grants_(core, watcher) {}
 
   async::Task<core::Answer> Stage(core::Operation& operation, core::Request request);
   async::Task<core::Answer> Publish(core::Operation& operation, core::Request request);
@@ -33,6 +35,7 @@ class NodeCalls {
 
   const core::Services core_;
   const Guard& guard_;
+  PropagationCheck* const propagation_;
   GrantCheck grants_;
   const MountLinks links_{core_.host, core_.ledger};
 };

@@ -24,6 +24,8 @@ struct Self {
   std::string driver;
   bool manager = false;
   std::vector<std::string> managers;  // Their addresses.
+  // Where dockerd has kPublishedFolder. Empty outside a managed plugin.
+  std::string published_folder;
 };
 
 enum class Sharing { kNone, kReadOnly, kOneWriter, kAll };

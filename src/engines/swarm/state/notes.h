@@ -47,6 +47,8 @@ inline constexpr core::Notes<core::Flag> kKept("swarm/kept/");
 inline constexpr core::Notes<core::Flag> kWriters("swarm/writer/1/");
 // Under the empty key: the plugin may have run without the shim when Swarm read its capabilities.
 inline constexpr core::Notes<core::Flag> kOldCapabilities("swarm/old-capabilities/");
+// Under the empty key: the shim has restarted the plugin, and not seen its mounts propagate since.
+inline constexpr core::Notes<core::Flag> kRestarted("swarm/restarted/1/");
 
 // By name: the named volumes that Docker knows on this node. Each has the ID of the record that it
 // was last mounted from, or none.
