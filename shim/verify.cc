@@ -10,6 +10,7 @@
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/os/system.h"
+#include "proxy/config/profile.h"
 #include "proxy/config/values.h"
 
 namespace shim {
@@ -73,8 +74,10 @@ absl::Status RunVerify(const Arguments& arguments) {
   RETURN_IF_ERROR(base::Within("--timeout", timeout.status()));
   verify::Request request = {.timeout = *timeout, .interrupted = CatchInterrupts()};
   ASSIGN_OR_RETURN(const Volume volume, VolumeFor(arguments, request.warnings));
-  request.has_profile = verify::HasProfile(volume->options().driver);
-  const api::Report report = verify::ShimReport(volume->options().driver);
+  const std::string& driver = volume->options().driver;
+  const api::Report report = verify::ShimReport(driver);
+  request.has_profile =
+      !config::ProfileFor(report.shims().empty() ? driver : report.shims(0).plugin_name()).empty();
   for (const api::Shim& shim : report.shims()) {
     request.plugin_age =
         std::min(request.plugin_age, admin::TimeOf(shim.now()) - admin::TimeOf(shim.started()));
@@ -85,7 +88,7 @@ absl::Status RunVerify(const Arguments& arguments) {
   const api::Verified verified = verify::Verify(*volume, request, json ? nullptr : &terminal);
   if (json) terminal.Json(verified);
   if (!verified.error().empty()) return absl::FailedPreconditionError(verified.error());
-  if (!json) terminal.Line({volume->options().driver + " works."});
+  if (!json) terminal.Line({driver + " works."});
   return absl::OkStatus();
 }
 

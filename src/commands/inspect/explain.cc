@@ -58,8 +58,8 @@ std::string Summary(const Plugin& plugin, const api::Explanation& explanation) {
     const bool sees_all = shim.sees_cluster() || !plugin.HasEngine();
     return sees_all ? "is free: nothing holds it" : "is not held on this node";
   }
-  std::string state = volume.state() == "created" ? "being attached" : volume.state();
-  if (state.ends_with("attached") && !plugin.Attaches().value_or(true)) state = "claimed";
+  const std::string state =
+      plugin.WordFor(volume.state() == "created" ? "being attached" : volume.state());
   const std::string held = absl::StrCat(volume.uncertain() ? "may be " : "is ", state, " on ",
                                         absl::StrJoin(volume.nodes(), ", "));
   if (!explanation.processes().empty()) return held + ", and processes keep its mount busy";

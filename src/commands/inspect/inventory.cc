@@ -39,6 +39,10 @@ std::optional<bool> Plugin::Attaches() const {
   return std::nullopt;
 }
 
+std::string Plugin::WordFor(const std::string& state) const {
+  return state.ends_with("attached") && !Attaches().value_or(true) ? "claimed" : state;
+}
+
 const api::Node* Plugin::FindNode(const std::string& name) const {
   for (const api::Node& node : report.nodes()) {
     if (node.name() == name) return &node;

@@ -29,6 +29,8 @@ struct Plugin {
   bool HasEngine() const { return shim().engine() != "none"; }
   // Unset where no shim here can tell.
   std::optional<bool> Attaches() const;
+  // "claimed" in place of "attached", if the plugin has no attach.
+  std::string WordFor(const std::string& state) const;
   // By its name, its CSI ID, or the engine's ID in full or as the engine shortens it.
   const api::Node* FindNode(const std::string& name) const;
   // Empty if all of its shims are on other hosts.

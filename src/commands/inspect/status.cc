@@ -24,8 +24,7 @@ std::string AFew(std::vector<std::string> names) {
 }
 
 Words StateCell(const Plugin& plugin, const api::Volume& volume) {
-  const bool only_claimed = volume.state() == "attached" && !plugin.Attaches().value_or(true);
-  const std::string state = only_claimed ? "claimed" : volume.state();
+  const std::string state = plugin.WordFor(volume.state());
   if (!volume.sick_mounts().empty()) return {state + " (sick)", Tone::kBad};
   if (!plugin.DownNodeOf(volume).empty()) return {state + " (node down)", Tone::kBad};
   if (volume.stuck()) return {state + " (stuck)", Tone::kBad};

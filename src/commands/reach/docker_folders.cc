@@ -46,10 +46,9 @@ Json ContainerFor(const std::string& plugin, const std::string& program,
 
 // A command that is killed before it has started its container leaves that behind.
 void RemoveUnstarted(const docker::Client& docker) {
-  const std::string unstarted = docker::Filters(
+  const std::string unstarted = docker::Where(
       {{"label", absl::StrCat(swarm_api::kRoleLabel, "=", kRole)}, {"status", "created"}});
-  const Json all =
-      docker.Get("/containers/json" + http::Query({{"filters", unstarted}})).value_or(Json());
+  const Json all = docker.Get("/containers/json" + unstarted).value_or(Json());
   for (const Json& container : http::Items(all)) {
     if (absl::Now() - absl::FromUnixSeconds(http::Number(container, {"Created"})) > kLongestStart)
       docker.Remove("/containers/" + Text(container, {"Id"})).IgnoreError();

@@ -6,7 +6,6 @@
 #include "engines/swarm/api/objects.h"
 #include "lib/docker/client.h"
 #include "lib/os/system.h"
-#include "proxy/config/profile.h"
 
 namespace shim::verify {
 namespace {
@@ -42,12 +41,6 @@ api::Report ShimReport(const std::string& driver, inspect::Scope scope) {
   const std::vector<inspect::Plugin> plugins = LocalPlugins(scope);
   const auto own = std::ranges::find(plugins, driver, &inspect::Plugin::label);
   return own == plugins.end() ? api::Report() : own->report;
-}
-
-bool HasProfile(const std::string& driver) {
-  const api::Report report = ShimReport(driver);
-  return !config::ProfileFor(report.shims().empty() ? driver : report.shims(0).plugin_name())
-              .empty();
 }
 
 std::string ShimObstacle(const std::string& engine, const VolumeOptions& volume,

@@ -17,9 +17,6 @@ std::vector<std::string> LocalPlaceOptions();
 // Empty if the plugin has no shim that answers.
 api::Report ShimReport(const std::string& driver, inspect::Scope scope = inspect::Scope::kThisHost);
 
-// By the name that the plugin has reported to its shim, or else by `driver`.
-bool HasProfile(const std::string& driver);
-
 // Its part of ScratchVolume::Obstacle. `engine` is for messages, and `csi_id` may be empty.
 std::string ShimObstacle(const std::string& engine, const VolumeOptions& volume,
                          const std::string& csi_id, bool lasting);
