@@ -37,10 +37,13 @@ job "aws-ebs" {
       port "metrics" { static = 9809 }
     }
 
-    # By default, Nomad gives a plugin up for good at its third exit in half an hour.
+    # By default, Nomad gives a plugin up for good at its third exit in half an hour. It also waits
+    # 15 s before it starts the plugin after a reboot, and every volume waits with it.
     restart {
       mode     = "delay"
-      interval = "1m"
+      delay    = "1s"
+      attempts = 10
+      interval = "30s"
     }
 
     # Two or three controllers are enough. Mark their hosts with this in the client's meta block.
@@ -84,7 +87,9 @@ job "aws-ebs" {
 
     restart {
       mode     = "delay"
-      interval = "1m"
+      delay    = "1s"
+      attempts = 10
+      interval = "30s"
     }
 
     task "plugin" {

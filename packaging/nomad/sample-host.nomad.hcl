@@ -30,10 +30,13 @@ job "sample" {
   type        = "system"
 
   group "controller" {
-    # By default, Nomad gives a plugin up for good at its third exit in half an hour.
+    # By default, Nomad gives a plugin up for good at its third exit in half an hour. It also waits
+    # 15 s before it starts the plugin after a reboot, and every volume waits with it.
     restart {
       mode     = "delay"
-      interval = "1m"
+      delay    = "1s"
+      attempts = 10
+      interval = "30s"
     }
 
     task "plugin" {
@@ -64,7 +67,9 @@ job "sample" {
   group "node" {
     restart {
       mode     = "delay"
-      interval = "1m"
+      delay    = "1s"
+      attempts = 10
+      interval = "30s"
     }
 
     task "plugin" {
