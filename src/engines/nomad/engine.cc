@@ -220,11 +220,11 @@ class NomadEngine : public core::GenericEngine {
   }
 
   // The delete may have gone through another controller. Nomad lists a new volume only after its
-  // create.
+  // create, which gives it its name here.
   void ForgetDeleted(const ClusterView& before, const ClusterView& now) {
     core_.ledger.EraseIdle([&](const core::Volume& volume) {
       return now.Of(volume.id).registrations.empty() && core_.operations.IsIdle(volume.id) &&
-             (before.Of(volume.id).registrations.empty()
+             (!volume.name.empty() && before.Of(volume.id).registrations.empty()
                   ? now.asked - volume.changed > core::kCreateMemory
                   : volume.changed < now.asked);
     });

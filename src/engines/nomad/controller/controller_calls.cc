@@ -143,8 +143,13 @@ async::Task<Answer> Detach(Link& link, Watcher& watcher, Guard& guard, const Out
     co_return core::Refusal(held.code(), "csi-shim: " + base::Why(held));
   }
 
+  // The guard asks afresh in any case, so this wait is only for a user that the view still shows.
+  const VolumeState& seen = view->Of(request.volume_id);
+  const bool may_be_used = !watcher.IsFresh() || seen.registrations.size() != 1 ||
+                           seen.MountOn(request.node_id) != nullptr ||
+                           FindOccupant(seen, view->nodes, request.node_id);
   operation.waits_for = "its allocation to end";
-  while (link.policy.repairs.guard == core::Mode::kOn && !link.IsStalled() &&
+  while (may_be_used && link.policy.repairs.guard == core::Mode::kOn && !link.IsStalled() &&
          !operation.IsUnwanted()) {
     const auto evidence = co_await GatherEvidence(watcher, request.volume_id);
     const auto found = co_await guard.FindUser(evidence, request.node_id);

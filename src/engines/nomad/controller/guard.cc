@@ -22,18 +22,20 @@ absl::Status Unchecked(const absl::Status& error) {
                                 base::Why(error));
 }
 
-// An allocation that holds a claim on a ready node, and has not ended.
-std::optional<Objection> FindOccupant(const VolumeEvidence& evidence, const std::string& node) {
-  for (const Volume& volume : evidence.state.registrations) {
+}  // namespace
+
+std::optional<Objection> FindOccupant(const VolumeState& state, const Nodes& nodes,
+                                      const std::string& node) {
+  for (const Volume& volume : state.registrations) {
     for (const Allocation& claim : volume.claims) {
-      const auto listed = evidence.nodes.find(claim.node_id);
-      if (claim.ended || listed == evidence.nodes.end()) continue;
+      const auto listed = nodes.find(claim.node_id);
+      if (claim.ended || listed == nodes.end()) continue;
       const Node& host = listed->second;
       // A node reports no CSI ID while its plugin restarts, and may then be the one that is meant.
       const bool meant = host.csi_id == node || (host.csi_id.empty() && claim.state != "pending");
       if (host.status != Node::Status::kReady || !meant) continue;
       Objection occupant = {Mention(claim) + " uses it on that node"};
-      for (const Volume& other : evidence.state.registrations) {
+      for (const Volume& other : state.registrations) {
         for (const Allocation& past : other.claims) {
           occupant.shares_storage |=
               other.name != volume.name && past.ended && past.node_id == claim.node_id;
@@ -45,12 +47,11 @@ std::optional<Objection> FindOccupant(const VolumeEvidence& evidence, const std:
   return std::nullopt;
 }
 
-}  // namespace
-
 async::Task<absl::StatusOr<std::optional<Objection>>> Guard::FindUser(
     const absl::StatusOr<VolumeEvidence>& evidence, std::string node) {
   if (!evidence.ok()) co_return evidence.status();
-  if (const std::optional<Objection> occupant = FindOccupant(*evidence, node)) co_return occupant;
+  if (const auto occupant = FindOccupant(evidence->state, evidence->nodes, node))
+    co_return occupant;
   const auto mount = co_await FindMount(link_, watcher_, *evidence, node);
   if (!mount.ok()) co_return mount.status();
   if (mount->has_value()) co_return Objection{"it is still mounted on that node"};

@@ -12,6 +12,10 @@ struct Objection {
   bool shares_storage = false;
 };
 
+// An allocation that holds a claim on that node, which is ready, and has not ended.
+std::optional<Objection> FindOccupant(const VolumeState& state, const Nodes& nodes,
+                                      const std::string& node);
+
 // Nomad's own detach passes once the API shows that nothing is in its way: no allocation that has
 // not ended, no mount on a ready node and, by down-node-detach, no node that may only be cut off.
 class Guard {
