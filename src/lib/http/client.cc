@@ -10,7 +10,7 @@
 
 #include "lib/base/status.h"
 #include "lib/base/text.h"
-#include "lib/http/connection.h"
+#include "lib/http/idle_connections.h"
 #include "lib/http/request_head.h"
 
 namespace shim::http {
@@ -18,6 +18,8 @@ namespace {
 
 // The limit for a header, a chunk's own header and a trailer too.
 constexpr size_t kBufferBytes = 64 << 10;
+// No server closes an idle connection so soon, so a request that cannot be repeated may use it.
+constexpr std::chrono::milliseconds kSurelyOpen(500);
 
 class ReplyReader {
  public:
@@ -48,6 +50,11 @@ class ReplyReader {
     return std::string_view(piece_.data(), piece_.size() - room.size);
   }
 
+  bool HasHead() const { return parser_ && parser_->is_header_done(); }
+  bool AllowsNextRequest() const {
+    return parser_ && parser_->is_done() && parser_->keep_alive() && unparsed_.size() == 0;
+  }
+
  private:
   absl::Status Advance() {
     Error error;
@@ -67,7 +74,7 @@ class ReplyReader {
 };
 
 absl::StatusOr<Response> Exchange(Message message, const Request& request, Connection& connection,
-                                  const std::string& server) {
+                                  ReplyReader& reader, const std::string& server) {
   web::request_serializer<web::buffer_body> serializer(message);
   absl::Status sent;  // The connection's own error, apart from one of the upload's source.
   const auto write = [&](std::string_view piece, bool more) {
@@ -87,7 +94,6 @@ absl::StatusOr<Response> Exchange(Message message, const Request& request, Conne
   }
   sent = write(request.upload ? std::string_view() : request.body, false);
   // A server that refuses a request early closes on it, and has said why.
-  ReplyReader reader(connection);
   absl::StatusOr<Response> response = reader.Head(request.method != "HEAD");
   if (!response.ok()) return base::Within(server, response.status());
   if (!sent.ok() && response->ok()) return base::Within(server, sent);
@@ -131,15 +137,38 @@ absl::StatusCode CodeOf(int http_status) {
 }
 
 Client::Client(Endpoint endpoint)
-    : endpoint_(std::move(endpoint)), tls_(std::make_unique<TlsContext>()) {}
+    : endpoint_(std::move(endpoint)),
+      tls_(std::make_unique<TlsContext>()),
+      idle_(endpoint_.tls || !endpoint_.command.empty() ? std::make_unique<IdleConnections>()
+                                                        : nullptr) {}
 Client::~Client() = default;
 
 absl::StatusOr<Response> Client::Send(const Request& request) const try {
   ASSIGN_OR_RETURN(Message head, RequestHead(endpoint_, request));
   const std::string server = endpoint_.ToString();
-  Connection connection(request.timeout, cancel_.get_token());
-  RETURN_IF_ERROR(base::Within(server, connection.Open(endpoint_, *tls_)));
-  return Exchange(std::move(head), request, connection, server);
+  const bool repeatable = request.method == "GET";
+  const bool keeps = idle_ && !request.upload;
+  head.keep_alive(keeps);
+  std::unique_ptr<Connection> connection =
+      keeps ? idle_->Take(repeatable ? IdleConnections::kLife : kSurelyOpen) : nullptr;
+  while (true) {
+    const bool reused = connection != nullptr;
+    if (reused) {
+      connection->SetTimeout(request.timeout);
+    } else {
+      connection = std::make_unique<Connection>(request.timeout, cancel_.get_token());
+      RETURN_IF_ERROR(base::Within(server, connection->Open(endpoint_, *tls_)));
+    }
+    ReplyReader reader(*connection);
+    absl::StatusOr<Response> response = Exchange(head, request, *connection, reader, server);
+    // After a refusal, the server may not have read all of the request.
+    if (keeps && response.ok() && (response->ok() || request.body.empty()) &&
+        reader.AllowsNextRequest())
+      idle_->Put(std::move(connection));
+    if (!reused || !repeatable || reader.HasHead() || !absl::IsUnavailable(response.status()))
+      return response;
+    connection = nullptr;
+  }
 } catch (const std::exception& error) {
   // Asio throws when it runs out of descriptors, and Beast at a header's field of 64 KiB.
   return absl::UnavailableError(endpoint_.ToString() + ": the request failed: " + error.what());

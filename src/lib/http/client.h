@@ -14,6 +14,7 @@
 
 namespace shim::http {
 
+class IdleConnections;
 class TlsContext;
 
 using Sink = std::function<absl::Status(std::string_view)>;
@@ -57,8 +58,9 @@ class Stream {
 // The nearest code for an HTTP status. Never INVALID_ARGUMENT, which stands for the user's mistake.
 absl::StatusCode CodeOf(int http_status);
 
-// A blocking HTTP/1.1 client, which any number of threads may use at once. Each request has its own
-// connection, is sent once, and follows no redirect.
+// A blocking HTTP/1.1 client, which any number of threads may use at once. It follows no redirect.
+// It keeps the connections that are slow to make, which are those with TLS or through a command. A
+// GET is sent again if the server has just closed one. Any other request is sent once.
 class Client {
  public:
   explicit Client(Endpoint endpoint);
@@ -82,6 +84,7 @@ class Client {
   const Endpoint endpoint_;
   const std::unique_ptr<TlsContext> tls_;
   mutable std::stop_source cancel_;
+  const std::unique_ptr<IdleConnections> idle_;  // Null if none are kept.
 };
 
 }  // namespace shim::http

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <nss.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -132,6 +133,11 @@ absl::Status Connection::Open(const Endpoint& endpoint, TlsContext& context) {
   if (verdict == X509_V_OK || !absl::IsPermissionDenied(status)) return status;
   return absl::PermissionDeniedError(absl::StrCat("the certificate is not trusted for ", name, ": ",
                                                   X509_verify_cert_error_string(verdict)));
+}
+
+bool Connection::IsQuiet() {
+  pollfd input = {.fd = socket_.native_handle(), .events = POLLIN};
+  return poll(&input, 1, 0) == 0;
 }
 
 size_t Connection::Read(asio::mutable_buffer into, Error& error) {

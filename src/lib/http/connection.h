@@ -17,7 +17,7 @@ namespace shim::http {
 namespace asio = boost::asio;
 using Error = boost::system::error_code;
 
-// One request's connection, as a blocking stream for Beast. Every call fails once `timeout` has
+// A connection, as a blocking stream for Beast. Every call fails once `timeout` has
 // passed or `cancel` is set, so a server that never pauses times out too.
 class Connection {
  public:
@@ -28,6 +28,8 @@ class Connection {
   void SetTimeout(absl::Duration timeout);
   absl::Status Open(const Endpoint& endpoint, TlsContext& context);
   absl::Status StatusOf(const std::string& what, Error error) const;
+  // The server has neither closed it nor sent anything.
+  bool IsQuiet();
 
   size_t read_some(const auto& buffers, Error& error) {
     return Read(*asio::buffer_sequence_begin(buffers), error);
