@@ -20,12 +20,18 @@ script='"--", "/busybox", "sh", "/storage/start"'
 run_plugin scripted "" "\"/csi-shim\", \"serve\", $script"
 # The remedy, word for word.
 run_plugin sample 's|mount_dir *= .*|mount_dir = "/engine"|' "\"/csi-shim\", \"serve\", \"--upstream\", \"/csi/csi.sock\", $script"
+quietly nomad namespace apply storage
+run_plugin apart 's|^job .*|& \n namespace = "storage"|' '"/csi-shim", "serve", "--"'
 
 within 60 "a script that names the socket gets its remedy" \
   tells 'the plugin itself listens on /csi/csi.sock.*mount_dir.*/engine.*--upstream /csi/csi.sock' doctor
 not is_healthy scripted || fail "Nomad calls the plugin past the shim"
 stop scripted
 within 60 "with that remedy, the plugin is healthy" is_healthy sample
+lab up laptop 8
+within 60 "another host finds a plugin whose job is in another namespace" prints "^apart on n1" \
+  as_operator laptop NOMAD_ADDR=https://192.0.2.1:4646 NOMAD_TLS_SERVER_NAME=server.global.nomad csi-shim status
+nomad job stop -detach -namespace storage apart >/dev/null
 create_volume data
 write db data
 within 30 "and a job runs" runs db

@@ -193,7 +193,9 @@ api::Findings Doctor(const absl::StatusOr<std::vector<Plugin>>& plugins,
   const std::vector<Plugin> none;
   const std::vector<Plugin>& found = plugins.ok() ? *plugins : none;
   bool any_runs = false;
-  bool docker_expected = found.empty();
+  // Otherwise an engine was named, and the error says what is wrong with it.
+  const bool no_shim = plugins.ok() ? plugins->empty() : absl::IsNotFound(plugins.status());
+  bool docker_expected = no_shim;
   for (const Plugin& plugin : found) {
     any_runs |= plugin.shim().running();
     docker_expected |= RunsUnderDocker(plugin.shim());
@@ -202,7 +204,9 @@ api::Findings Doctor(const absl::StatusOr<std::vector<Plugin>>& plugins,
   const bool docker_checked = docker && ExamineDocker(*docker, docker_expected, all);
   if (!plugins.ok()) {
     Add(all, admin::Level::kProblem, "shim", base::Why(plugins.status()),
-        "put the shim in front of a plugin: see csi-shim wrap --help and csi-shim serve --help");
+        no_shim ? "put the shim in front of a plugin: see csi-shim wrap --help and csi-shim serve "
+                  "--help"
+                : "");
   }
   std::set<std::string> said;  // A plugin's two shims find much the same.
   for (const Plugin& plugin : found) {

@@ -56,7 +56,8 @@ void Finder::AskDocker() {
     std::erase_if(fixed_, IsDockers);
     fixed_.insert(fixed_.end(), found->begin(), found->end());
   } else if (named) {
-    troubles_.push_back(found.ok() ? "Docker at " + endpoint->ToString() + " has no wrapped plugin"
+    troubles_.push_back(found.ok() ? "Docker at " + endpoint->ToString() +
+                                         " has no wrapped plugin: see csi-shim wrap --help"
                                    : "cannot ask Docker: " + base::Why(found.status()));
   }
 }

@@ -73,6 +73,22 @@ absl::StatusOr<Folders> NomadFolders::List() {
                                 .path = "/v1/plugins",
                                 .query = {{"type", "csi"}}};
   ASSIGN_OR_RETURN(const auto plugins, nomad_->ListOf<std::string>(list, id_of));
+  if (plugins.empty()) return Folders();
+  // A plugin's own list of allocations has only those of one namespace.
+  std::map<std::string, Json> running;
+  const auto add = [&](const Json& stub) {
+    running[Text(stub, {"ID"})] = stub;
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(nomad_
+                      ->List({.what = "list allocations",
+                              .right = "read-job in the plugins' namespace",
+                              .path = "/v1/allocations",
+                              .query = {{"namespace", "*"},
+                                        {"task_states", "false"},
+                                        {"filter", R"(ClientStatus == "running")"}}},
+                             add)
+                      .status());
   Folders all;
   bool hidden = false;
   for (const std::string& id : plugins) {
@@ -80,19 +96,22 @@ absl::StatusOr<Folders> NomadFolders::List() {
                                                      .right = "plugin:read",
                                                      .path = "/v1/plugin/csi/" + http::Escape(id)},
                                                     "plugin not found"));
-    const Json::array_t& stubs = http::Items(plugin, {"Allocations"});
-    hidden |= stubs.empty() && !http::Members(plugin, {"Nodes"}).empty();
-    std::set<std::string> seen;  // One that is both controller and node is listed twice.
-    for (const Json& stub : stubs) {
-      if (Text(stub, {"ClientStatus"}) != "running" || !seen.insert(Text(stub, {"ID"})).second)
-        continue;
-      ASSIGN_OR_RETURN(const Folders folders, FoldersOf(id, stub));
+    std::set<std::string> allocations;  // One may be both controller and node.
+    for (const char* role : {"Controllers", "Nodes"}) {
+      for (const auto& [node, instance] : http::Members(plugin, {role}))
+        allocations.insert(Text(instance, {"AllocID"}));
+    }
+    for (const std::string& allocation : allocations) {
+      hidden |= !running.contains(allocation);
+      if (!running.contains(allocation)) continue;
+      ASSIGN_OR_RETURN(const Folders folders, FoldersOf(id, running[allocation]));
       all.insert(all.end(), folders.begin(), folders.end());
     }
   }
   if (!all.empty() || !hidden) return all;
   return absl::PermissionDeniedError(
-      "cannot see the plugins' allocations: it takes a token with read-job in their namespace");
+      "no allocation of a plugin is seen to run: if one does, the token lacks read-job in its "
+      "namespace");
 }
 
 }  // namespace shim::reach
