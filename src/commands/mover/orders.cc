@@ -49,18 +49,23 @@ absl::StatusOr<std::optional<pb::Order>> Follow(const Store& store, const pb::Or
                                                 const disks::Patience& patience) {
   const absl::Time start = absl::Now();
   std::string said;
+  std::string timed_out;
   for (bool cancelled = false;; absl::SleepFor(kPoll)) {
     absl::StatusOr<std::optional<pb::Order>> stored = Load(store, order);
     if (absl::IsPermissionDenied(stored.status())) return stored.status();
-    if (stored.ok() && (!*stored || (!(*stored)->has_run() && !(*stored)->has_due())))
+    if (stored.ok() && (!*stored || (!(*stored)->has_run() && !(*stored)->has_due()))) {
+      if (*stored && !timed_out.empty() && !(*stored)->last().error().empty())
+        (*stored)->mutable_last()->set_error(timed_out);
       return stored;
+    }
     const std::string progress = stored.ok()
                                      ? (*stored)->run().progress()
                                      : "waiting for the engine: " + base::Why(stored.status());
     if (!progress.empty() && std::exchange(said, progress) != progress) patience.progress(progress);
+    const bool late = absl::Now() >= patience.deadline;
     const bool unclaimed =
-        stored.ok() && !(*stored)->has_run() && absl::Now() - start > kLongestUnclaimed;
-    if (!cancelled && (unclaimed || patience.interrupted() || absl::Now() >= patience.deadline)) {
+        stored.ok() && !(*stored)->has_run() && (late || absl::Now() - start > kLongestUnclaimed);
+    if (!cancelled && (unclaimed || late || patience.interrupted())) {
       RETURN_IF_ERROR(Insist(store, order, Cancel));
       cancelled = true;
       if (unclaimed) {
@@ -69,6 +74,7 @@ absl::StatusOr<std::optional<pb::Order>> Follow(const Store& store, const pb::Or
                          " has taken it up; Swarm's leader needs this version of "
                          "the shim, and Nomad's controllers also need backup.policy.hcl"));
       }
+      if (late) timed_out = said.empty() ? "it has timed out" : "it has timed out, at: " + said;
       patience.progress("cleaning up; the shim goes on with that if you interrupt again");
     }
   }
@@ -97,10 +103,7 @@ absl::StatusOr<pb::Outcome> CarryOutOnce(const Platform& platform, const std::st
   ASSIGN_OR_RETURN(const std::optional<pb::Order> ended, Follow(store, order, patience));
   if (!ended) return absl::CancelledError("it was cancelled, or another command has its outcome");
   Erase(store, order).IgnoreError();
-  pb::Outcome outcome = ended->last();
-  if (ended->cancelled() && !outcome.error().empty() && absl::Now() >= patience.deadline)
-    outcome.set_error("it has timed out");
-  return outcome;
+  return ended->last();
 }
 
 absl::StatusOr<pb::Order> Schedule(const Platform& platform, const std::string& driver,
