@@ -18,6 +18,9 @@ class SwarmApi : public swarm::Api {
     return Later<absl::StatusOr<bool>>(kLocal, [any] { return any; });
   }
 
+  // As if each event were lost, which is the slower case.
+  Reply<bool> AwaitQuery() override { return {}; }
+
   Reply<swarm::Self> Identify() override {
     return Later<absl::StatusOr<swarm::Self>>(kLocal, [&host = host_] {
       const std::string folder = swarm::kPublishedFolder;

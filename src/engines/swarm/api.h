@@ -56,6 +56,8 @@ class Api {
   // Whether, since this was last called, a service, node or config has changed, or an image or
   // container on this node. Tasks and volumes make no events.
   virtual Reply<bool> HasEvents() = 0;
+  // Waits for a minute at most, and says whether a query's container has started on this node.
+  virtual Reply<bool> AwaitQuery() = 0;
   // Those that have not ended, and have mounts or belong to a task. A query counts only for that
   // driver.
   virtual Reply<std::vector<Container>> Containers(const std::string& driver) = 0;

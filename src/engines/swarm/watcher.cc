@@ -44,6 +44,7 @@ void TraceNew(const core::Tracer& trace, const Findings& before, const Findings&
 Watcher::Watcher(const core::Services& core, Api& api, absl::Duration interval)
     : core_(core), api_(api), interval_(interval), stirred_(core.executor.Now()) {
   core.executor.Spawn(Watch());
+  core.executor.Spawn(HurryOnQueries());
 }
 
 async::Task<std::shared_ptr<const ClusterView>> Watcher::Fresh() {
@@ -178,6 +179,20 @@ async::Task<> Watcher::Rest(absl::Time until) {
 async::Task<> Watcher::StirOnEvents() {
   const absl::StatusOr<bool> events = co_await api_.HasEvents();
   if (events.value_or(true)) Stir();
+}
+
+// An operator or a mount waits for the answer. The polls find a query too, but later.
+async::Task<> Watcher::HurryOnQueries() {
+  while (!core_.operations.stopping) {
+    if (!trouble_.ok() || self_.manager || IsStandalone()) {
+      co_await looked_.Wait();
+    } else if ((co_await api_.AwaitQuery()).value_or(false)) {
+      Hurry();
+      co_await looked_.Wait();
+    } else {
+      co_await async::Sleep(interval_);
+    }
+  }
 }
 
 async::Task<absl::Status> Watcher::Poll(absl::Time asked) {

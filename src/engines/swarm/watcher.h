@@ -69,6 +69,7 @@ class Watcher final : public ViewSource {
   bool MayRest() const;
   async::Task<> Rest(absl::Time until);
   async::Task<> StirOnEvents();
+  async::Task<> HurryOnQueries();
   absl::Time Reconcile();
   void SetTrouble(const absl::Status& status);
 

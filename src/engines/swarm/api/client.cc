@@ -16,8 +16,8 @@ constexpr char kDockerSocket[] = "/var/run/docker.sock";
 // What a change was decided on grows old while it waits behind others.
 constexpr std::chrono::seconds kQueuePatience(5);
 
-// Runs a Session's calls off the loop. Polls, changes, the guard, queries, starts and the slow
-// import of an image each have their own thread, so that none waits for another.
+// Runs a Session's calls off the loop. Polls, changes, the guard, queries, starts, events and the
+// slow import of an image each have their own thread, so that none waits for another.
 class ThreadedApi final : public swarm::Api {
  public:
   ThreadedApi(absl::StatusOr<http::Endpoint> endpoint, std::string driver, loop::Loop& loop,
@@ -28,11 +28,13 @@ class ThreadedApi final : public swarm::Api {
         guard_(loop),
         images_(loop),
         queries_(loop),
-        starts_(loop) {}
+        starts_(loop),
+        events_(loop) {}
   ~ThreadedApi() override { session_.Cancel(); }
 
   Reply<swarm::Self> Identify() override { return On(polls_, &Session::Identify); }
   Reply<bool> HasEvents() override { return On(polls_, &Session::HasEvents); }
+  Reply<bool> AwaitQuery() override { return On(events_, &Session::AwaitQuery); }
   Reply<std::vector<swarm::Container>> Containers(const std::string& driver) override {
     // Those who ask before a list is sent for can share it, as it is newer than each question.
     ContainerList& list = container_lists_[driver];
@@ -130,6 +132,7 @@ class ThreadedApi final : public swarm::Api {
   loop::Worker images_;
   loop::Worker queries_;
   loop::Worker starts_;
+  loop::Worker events_;
 };
 
 }  // namespace

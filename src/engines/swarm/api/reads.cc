@@ -110,6 +110,21 @@ absl::StatusOr<bool> Session::HasEvents() {
   return !reply.body.empty();
 }
 
+absl::StatusOr<bool> Session::AwaitQuery() const {
+  bool started = false;
+  const auto read_first = [&started](const http::Source& events) {
+    started = !events().value_or("").empty();
+    return absl::OkStatus();
+  };
+  const std::string wanted = docker::Where(
+      {{"type", "container"}, {"event", "start"}, {"label", absl::StrCat(kRoleLabel, "=query")}});
+  RETURN_IF_ERROR(
+      docker_
+          .Send({.target = "/events" + wanted, .timeout = absl::Minutes(1), .download = read_first})
+          .status());
+  return started;
+}
+
 absl::StatusOr<std::vector<swarm::Container>> Session::Containers(const std::string& driver) const {
   return ListContainers({{"status", "created"},
                          {"status", "running"},

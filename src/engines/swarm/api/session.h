@@ -26,6 +26,7 @@ class Session {
 
   absl::StatusOr<swarm::Self> Identify();
   absl::StatusOr<bool> HasEvents();
+  absl::StatusOr<bool> AwaitQuery() const;
   absl::StatusOr<std::vector<swarm::Container>> Containers(const std::string& driver) const;
   absl::StatusOr<std::vector<swarm::Container>> UsersOf(const std::string& name) const;
   absl::StatusOr<bool> StartAgain(const std::string& container_id, const std::string& words) const;
