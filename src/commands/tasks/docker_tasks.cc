@@ -16,8 +16,8 @@ namespace {
 using http::Json;
 using http::Text;
 
-constexpr absl::Duration kImageRetry = absl::Seconds(2);
-constexpr int64_t kMostImageTries = 30;
+constexpr absl::Duration kRetryPause = absl::Seconds(2);
+constexpr int64_t kMostTries = 30;
 constexpr char kSecretsFolder[] = "/run/secrets/";
 constexpr int kLastLines = 20;
 constexpr int kAllLines = 1000;
@@ -77,6 +77,16 @@ State StateOf(const Json& task) {
   return state;
 }
 
+// Swarm has rejected it before it ran, for a reason that the shim ends by itself: its node has yet
+// to make the image, the volume was drained for a moment, or its mount was lost.
+bool DeservesAnother(const Json& task, const State& state) {
+  const auto reasons = {swarm_api::kOwnImage, "volume which is being drained",
+                        "/propagated-mount/"};
+  return state.rejected && Text(task, {"Status", "ContainerStatus", "ContainerID"}).empty() &&
+         std::ranges::any_of(
+             reasons, [&](const char* words) { return absl::StrContains(state.words, words); });
+}
+
 }  // namespace
 
 bool IsTooSlow(const absl::Status& status) {
@@ -128,7 +138,7 @@ absl::Status SwarmTasks::Start(const Spec& spec) const {
   return absl::IsAlreadyExists(created) ? absl::OkStatus() : created;
 }
 
-// It also replaces a task that has come before its node's shim had made the image.
+// It also replaces a task that deserves it, because Swarm must not repeat one that has run.
 absl::StatusOr<State> SwarmTasks::Look(const std::string& name) const {
   const absl::StatusOr<Json> tasks = docker_.Get("/tasks" + docker::Where({{"service", name}}));
   if (absl::IsNotFound(tasks.status())) return State();
@@ -143,17 +153,14 @@ absl::StatusOr<State> SwarmTasks::Look(const std::string& name) const {
   const Json task = std::ranges::max(http::Items(*tasks), {}, rank);
   State state = StateOf(task);
   const int64_t tries = http::Number(task, {"Spec", "ForceUpdate"});
-  if (!state.rejected || !absl::StrContains(state.words, swarm_api::kOwnImage) ||
-      tries >= kMostImageTries) {
-    return state;
-  }
-  absl::SleepFor(kImageRetry);
+  if (!DeservesAnother(task, state) || tries >= kMostTries) return state;
+  absl::SleepFor(kRetryPause);
   ASSIGN_OR_RETURN(Json service, docker_.Get("/services/" + name));
   service["Spec"]["TaskTemplate"]["ForceUpdate"] = tries + 1;
   const int64_t version = http::Number(service, {"Version", "Index"});
   docker_.Post(absl::StrCat("/services/", name, "/update?version=", version), service["Spec"])
       .IgnoreError();
-  return State{State::kStarting, {}, "its node has yet to make the shim's image", state.node_id};
+  return State{State::kStarting, {}, "trying again, as " + state.words, state.node_id};
 }
 
 absl::StatusOr<std::string> SwarmTasks::Output(const std::string& name, bool whole) const {

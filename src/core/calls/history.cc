@@ -8,6 +8,8 @@ namespace {
 constexpr absl::Duration kFirstPause = absl::Milliseconds(100);
 constexpr absl::Duration kLongestPause = absl::Seconds(3);
 constexpr absl::Duration kLastingFailure = absl::Seconds(3);
+// The shim's own refusals are mostly waits, as for a grant, and those pass within seconds.
+constexpr absl::Duration kLastingRefusal = absl::Seconds(30);
 // An engine that began to try before this shim started pauses for longer than the shim expects.
 constexpr absl::Duration kLateRetry = absl::Seconds(90);
 constexpr absl::Duration kMemory = absl::Minutes(15);
@@ -91,7 +93,7 @@ void CallHistory::Record(const Request& request, const Answer& answer) {
   const bool again = known && failure.call.IsRetried(now - kLateRetry);
   const absl::Time since = again ? failure.call.since : now;
   failure = {{request.method, request.volume_id, request.name, request.node_id, entry.last_error,
-              since, now, now - since >= kLastingFailure},
+              since, now, now - since >= (answer.from_shim ? kLastingRefusal : kLastingFailure)},
              answer.code,
              Doubled(failure.pause, kFirstPause, kLongestPause)};
 }
