@@ -156,6 +156,7 @@ std::string GoalTracker::OutOfView(const Plugin& plugin) const {
 
 void GoalTracker::Check(const Plugin& plugin, api::Waited& waited) {
   const bool attaches = plugin.Attaches().value_or(true);
+  const bool sees_arrival = attaches || plugin.shim().sees_cluster();
   const std::string node = NodeIn(plugin);
   std::map<std::string, Tracked>& tracked = tracked_[plugin.label()];
   std::map<std::string, const api::Volume*> volumes;
@@ -180,18 +181,20 @@ void GoalTracker::Check(const Plugin& plugin, api::Waited& waited) {
         held = true;
       }
     }
-    const bool must_attach = goal_.reattached && attaches && !deleted;
+    // Without an attach step, only the engine's claims show that another node has it.
+    const bool must_attach = goal_.reattached && sees_arrival && !deleted;
     if (left.empty() && !out_of_view.empty()) left = "not mounted here, but " + out_of_view;
     if (left.empty() && must_attach && !IsAttachedOutside(volume, one.from)) {
-      left = "released, but not attached to another node";
+      left = attaches ? "released, but not attached to another node"
+                      : "released, but on no other node";
     }
     List(left.empty() ? waited.mutable_done() : waited.mutable_left(), id, one.name,
          !left.empty() ? left
-         : must_attach ? "attached to another node"
+         : must_attach ? (attaches ? "attached to another node" : "on another node")
                        : "released");
     if (attaches) continue;
     List(waited.mutable_skipped(), id, one.name,
-         absl::StrCat(goal_.reattached ? "detach and attach" : "detach",
+         absl::StrCat(goal_.reattached && !sees_arrival ? "detach and attach" : "detach",
                       " not waited for: the plugin ", plugin.label(), " has no attach step"));
   }
   if (out_of_view.empty() || (tracked.empty() && !goal_.volumes.empty())) return;

@@ -62,11 +62,14 @@ TEST(GoalTracker, ReattachedNeedsTheOldNodeLeftAndAnotherReached) {
   }
 }
 
-TEST(GoalTracker, WithoutAnAttachStepOnlyTheUnmountIsWaitedFor) {
+TEST(GoalTracker, WithoutAnAttachStepTheDetachIsNotWaitedFor) {
   const std::string nfs = With(kOnManager, "attaches: true", "attaches: false");
   GoalTracker waiting({.node = "b", .reattached = true});
   EXPECT_EQ(Verdict(waiting, nfs + Data(Claim("b", "unmounting"))), "not yet unmounted on b");
-  const api::Waited waited = waiting.Update(Seen(nfs + Data(Claim("b", "detaching"))));
+  EXPECT_EQ(Verdict(waiting, nfs + Data(Claim("b", "detaching"))),
+            "released, but on no other node");
+  const api::Waited waited =
+      waiting.Update(Seen(nfs + Data(Claim("b", "detaching") + Claim("a", "in-use"))));
   EXPECT_TRUE(waited.left().empty());
   ASSERT_EQ(waited.skipped_size(), 1);
   EXPECT_THAT(waited.skipped(0).reason(), HasSubstr("has no attach step"));
