@@ -30,7 +30,8 @@ absl::Status ErrorOf(const Call& call, const http::Response& response) {
     return absl::PermissionDeniedError(cannot + "it takes a valid token with " + call.right);
   }
   if (response.status == 409) return absl::AbortedError(cannot + "another wrote it first");
-  const std::string words = base::Printable(response.body.substr(0, kMaxQuotedBytes));
+  const std::string words = base::Printable(
+      std::string(absl::StripAsciiWhitespace(response.body.substr(0, kMaxQuotedBytes))));
   return {response.status == 404 ? absl::StatusCode::kNotFound : absl::StatusCode::kUnavailable,
           absl::StrCat(cannot, "Nomad answers ", response.status, " ", words)};
 }
