@@ -297,6 +297,11 @@ std::vector<Occupancy::Clash> Occupancy::Clashes() const {
 }
 
 std::optional<Occupancy::Clash> Occupancy::InTheWayOf(const Task& task, bool writes) const {
+  // A holder only stands for a user's task, and one that runs would stay when all others had gone.
+  const auto rank = [this](const Task& other) {
+    const bool started = other.has_started();
+    return std::tuple(!other.holder, started, started && view_.IsUp(other.node_id));
+  };
   std::optional<Clash> found;
   for (const Use& other : view_.UsesOf(volume_.id)) {
     // A task without a node could join the other, unless the scheduler says that it cannot.
@@ -304,8 +309,8 @@ std::optional<Occupancy::Clash> Occupancy::InTheWayOf(const Task& task, bool wri
                                                 : task.node_id != other.task->node_id;
     std::string limit = LimitOn(volume_, Demand::Of(writes), Demand::Of(other.writes), elsewhere);
     if (other.task == &task || limit.empty()) continue;
-    found = {&task, other.task, std::move(limit)};
-    if (!other.task->holder) break;  // A holder only stands for a user's task.
+    if (!found || rank(*other.task) > rank(*found->earlier))
+      found = {&task, other.task, std::move(limit)};
   }
   return found;
 }
