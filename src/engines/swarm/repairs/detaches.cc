@@ -123,15 +123,22 @@ void Follow(ReconcilePass& pass, const AttachKey& key, core::Step step, const Ve
       HandOver(pass.api, ledger, key, step));
 }
 
-// A follower forgets what it saw of a removed record, and must then forget that record too.
+// A manager forgets what it saw of a removed record, and must then forget that record too. A grant
+// under the new record shows that the leader of the time had settled the old one.
 void ForgetOldRecord(ReconcilePass& pass, const Volume& volume) {
-  const auto is_hearsay = [](const core::Step& step) { return step.hearsay; };
-  if (!pass.view.leads() &&
-      kRecords.Get(pass.ledger, volume.csi_id).value_or(volume.id) != volume.id &&
-      std::ranges::all_of(pass.ledger.Steps(volume.csi_id, Level::kAttached), is_hearsay) &&
-      pass.Lasted("new record " + volume.id, kFollowerMemory)) {
-    kRecords.Set(pass.ledger, volume.csi_id, volume.id);
+  const std::vector<core::Step> steps = pass.ledger.Steps(volume.csi_id, Level::kAttached);
+  if (kRecords.Get(pass.ledger, volume.csi_id).value_or(volume.id) == volume.id ||
+      !std::ranges::all_of(steps, &core::Step::hearsay))
+    return;
+  if (pass.view.RecordsOf(volume.csi_id).size() == 1 && HasMovedOn(pass.view, volume)) {
+    for (const core::Step& step : steps) {
+      if (pass.view.FindMark(volume.csi_id, step.place) == nullptr)
+        pass.ledger.Drop(volume.csi_id, Level::kAttached, step.place);
+    }
+  } else if (pass.view.leads() || !pass.Lasted("new record " + volume.id, kFollowerMemory)) {
+    return;
   }
+  kRecords.Set(pass.ledger, volume.csi_id, volume.id);
 }
 
 void Review(ReconcilePass& pass, const std::string& csi_id, const core::Step& step) {

@@ -32,14 +32,6 @@ bool IsNotedRecord(const core::Ledger& ledger, const std::vector<const Volume*>&
                              [&](const Volume* record) { return !noted || *noted == record->id; });
 }
 
-// A single-node volume is granted to a node only after its detach from the last.
-bool HasMovedOn(const ClusterView& view, const Volume& record) {
-  return record.single_node &&
-         std::ranges::any_of(record.publications, [&](const Publication& one) {
-           return one.granted && view.FindNode(one.node_id) != nullptr;
-         });
-}
-
 Verdict JudgeBy(const core::Ledger& ledger, const ClusterView& view,
                 const std::vector<const Volume*>& records, const Candidate& candidate) {
   Verdict verdict;
@@ -97,6 +89,13 @@ Verdict JudgeBy(const core::Ledger& ledger, const ClusterView& view,
 }
 
 }  // namespace
+
+bool HasMovedOn(const ClusterView& view, const Volume& record) {
+  return record.single_node &&
+         std::ranges::any_of(record.publications, [&](const Publication& one) {
+           return one.granted && view.FindNode(one.node_id) != nullptr;
+         });
+}
 
 Verdict Judge(const core::Ledger& ledger, const ClusterView& view, const Candidate& candidate) {
   return JudgeBy(ledger, view, view.RecordsOf(candidate.csi_id), candidate);

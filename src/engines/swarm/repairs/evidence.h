@@ -52,4 +52,7 @@ async::Task<absl::Status> CheckDetach(const core::Ledger& ledger, const Reconcil
 std::optional<std::string> AbsentUser(const core::Ledger& ledger, const ClusterView& view,
                                       const Candidate& candidate);
 
+// A single-node volume is granted to a node only after its detach from the last.
+bool HasMovedOn(const ClusterView& view, const Volume& record);
+
 }  // namespace shim::swarm
