@@ -18,6 +18,23 @@ using http::Text;
 // In the task's folder. The number is its format: a line for the kernel, then the state folder.
 constexpr char kScript[] = "/.csi-shim-relay.1";
 
+// By ID. A plugin's own list of allocations has only those of one namespace.
+absl::StatusOr<std::map<std::string, Json>> RunningAllocations(const nomad_api::Session& nomad) {
+  const nomad_api::Call list = {.what = "list allocations",
+                                .right = "read-job in the plugins' namespace",
+                                .path = "/v1/allocations",
+                                .query = {{"namespace", "*"},
+                                          {"task_states", "false"},
+                                          {"filter", R"(ClientStatus == "running")"}}};
+  std::map<std::string, Json> running;
+  const auto add = [&](const Json& stub) {
+    running[Text(stub, {"ID"})] = stub;
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(nomad.List(list, add).status());
+  return running;
+}
+
 }  // namespace
 
 absl::Status OfferRelay(const std::string& task_dir, const std::string& state_dir) {
@@ -74,21 +91,7 @@ absl::StatusOr<Folders> NomadFolders::List() {
                                 .query = {{"type", "csi"}}};
   ASSIGN_OR_RETURN(const auto plugins, nomad_->ListOf<std::string>(list, id_of));
   if (plugins.empty()) return Folders();
-  // A plugin's own list of allocations has only those of one namespace.
-  std::map<std::string, Json> running;
-  const auto add = [&](const Json& stub) {
-    running[Text(stub, {"ID"})] = stub;
-    return absl::OkStatus();
-  };
-  RETURN_IF_ERROR(nomad_
-                      ->List({.what = "list allocations",
-                              .right = "read-job in the plugins' namespace",
-                              .path = "/v1/allocations",
-                              .query = {{"namespace", "*"},
-                                        {"task_states", "false"},
-                                        {"filter", R"(ClientStatus == "running")"}}},
-                             add)
-                      .status());
+  ASSIGN_OR_RETURN(const auto running, RunningAllocations(*nomad_));
   Folders all;
   bool hidden = false;
   for (const std::string& id : plugins) {
@@ -104,7 +107,7 @@ absl::StatusOr<Folders> NomadFolders::List() {
     for (const std::string& allocation : allocations) {
       hidden |= !running.contains(allocation);
       if (!running.contains(allocation)) continue;
-      ASSIGN_OR_RETURN(const Folders folders, FoldersOf(id, running[allocation]));
+      ASSIGN_OR_RETURN(const Folders folders, FoldersOf(id, running.at(allocation)));
       all.insert(all.end(), folders.begin(), folders.end());
     }
   }

@@ -17,8 +17,8 @@ namespace shim::http {
 namespace asio = boost::asio;
 using Error = boost::system::error_code;
 
-// A connection, as a blocking stream for Beast. Every call fails once `timeout` has
-// passed or `cancel` is set, so a server that never pauses times out too.
+// A connection, as a blocking stream for Beast. Every call fails once `timeout` has passed or
+// `cancel` is set, so a server that never pauses times out too.
 class Connection {
  public:
   Connection(absl::Duration timeout, const std::stop_token& cancel);
