@@ -151,6 +151,7 @@ absl::StatusOr<Response> Client::Send(const Request& request) const try {
   head.keep_alive(keeps);
   std::unique_ptr<Connection> connection =
       keeps ? idle_->Take(repeatable ? IdleConnections::kLife : kSurelyOpen) : nullptr;
+  if (connection && !connection->IsCurrent(endpoint_, *tls_)) connection = nullptr;
   while (true) {
     const bool reused = connection != nullptr;
     if (reused) {

@@ -140,6 +140,10 @@ bool Connection::IsQuiet() {
   return poll(&input, 1, 0) == 0;
 }
 
+bool Connection::IsCurrent(const Endpoint& endpoint, TlsContext& context) {
+  return !tls_ || context.IsCurrent(*endpoint.tls, tls_->native_handle());
+}
+
 size_t Connection::Read(asio::mutable_buffer into, Error& error) {
   const size_t count = Await(error, [&](auto done) {
     tls_ ? tls_->async_read_some(into, done) : socket_.async_read_some(into, done);

@@ -30,6 +30,8 @@ class Connection {
   absl::Status StatusOf(const std::string& what, Error error) const;
   // The server has neither closed it nor sent anything.
   bool IsQuiet();
+  // It was made with the certificates and authorities that the files have now.
+  bool IsCurrent(const Endpoint& endpoint, TlsContext& context);
 
   size_t read_some(const auto& buffers, Error& error) {
     return Read(*asio::buffer_sequence_begin(buffers), error);

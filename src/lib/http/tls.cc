@@ -100,6 +100,11 @@ absl::Status TlsContext::Load(const Tls& tls) {
   return absl::OkStatus();
 }
 
+bool TlsContext::IsCurrent(const Tls& tls, const SSL* session) {
+  const std::lock_guard lock(mutex_);
+  return Load(tls).ok() && SSL_get_SSL_CTX(session) == context_.get();
+}
+
 absl::StatusOr<TlsSession> TlsContext::NewSession(const Tls& tls, const std::string& server_name) {
   const std::lock_guard lock(mutex_);
   RETURN_IF_ERROR(Load(tls));

@@ -15,6 +15,8 @@ using TlsSession = std::unique_ptr<SSL, decltype(&SSL_free)>;
 class TlsContext {
  public:
   absl::StatusOr<TlsSession> NewSession(const Tls& tls, const std::string& server_name);
+  // Whether none of the files has changed since that session was made.
+  bool IsCurrent(const Tls& tls, const SSL* session);
 
  private:
   absl::Status Load(const Tls& tls);
