@@ -85,7 +85,7 @@ for job in "it's-second" broken unmountable flaky mistyped refused twice; do sto
 
 # The shim is up, and its plugin takes 20 s to follow, on n2 alone.
 run_slow_plugin() {
-  local no_restart='s/mode *= "delay"/mode = "fail"\n attempts = 0/'
+  local no_restart='s/mode *= "delay"/mode = "fail"/; s/attempts *= .*/attempts = 0/'
   run_edited_plugin "s/health_timeout = .*/health_timeout = \"$1\"/; $no_restart" \
     -var 'prefix=["/csi-shim", "serve", "--", "/busybox", "sh", "/storage/slow"]'
 }

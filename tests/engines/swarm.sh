@@ -150,6 +150,7 @@ restart_dockerd() {
 evidence() {
   grep -hE 'level=(error|fatal)' "$LAB"/nodes/*/dockerd.log | grep -vE 'kernel parameter|vlan' | tail -n 5
   local file
+  docker node ls
   docker volume ls --cluster
   docker service ls -q | xargs -r "$engines/lab" enter "$manager" docker service ps --no-trunc \
     --format '{{.Name}} {{.Node}} {{.DesiredState}} {{.CurrentState}} {{.Error}}'
