@@ -1,6 +1,7 @@
 #include "harness/caller.h"
 
 #include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <google/protobuf/text_format.h>
 #include <gtest/gtest.h>
@@ -135,7 +136,10 @@ Reply Caller::Unpublish(const std::string& id, const std::string& user) const {
 }
 
 std::string Caller::NewVolume(const std::string& name) const {
-  const Reply created = Create(name);
+  Reply created = Create(name);
+  // On a busy machine, the shim defers it.
+  while (absl::StrContains(testing::PrintToString(created), "csi-shim: try again"))
+    created = Create(name);
   EXPECT_TRUE(created.ok()) << created;
   return created.Field("volume_id");
 }
