@@ -51,16 +51,16 @@ async::Task<> PropagationCheck::Watch() {
 void PropagationCheck::Check() {
   if (!check_.ready() || self_.published_folder.empty()) return;
   check_ = {};
-  core_.executor.Spawn(CheckAndRepair(check_));
+  core_.executor.Spawn(CheckAndRepair());
 }
 
-async::Task<> PropagationCheck::CheckAndRepair(async::Future<> done) {
+async::Task<> PropagationCheck::CheckAndRepair() {
   const absl::StatusOr<bool> propagates = co_await Probe();
   co_await core_.ledger.Read();
   if (propagates.value_or(true)) {
     trouble_.reset();
     if (propagates.ok()) kRestarted.Erase(core_.ledger, "");
-    co_return done.Resolve();
+    co_return check_.Resolve();
   }
   const std::string obstacle = co_await WhyNoRestart();
   const std::string plugin = base::Quoted(self_.driver);
@@ -71,7 +71,7 @@ async::Task<> PropagationCheck::CheckAndRepair(async::Future<> done) {
                         "plugin disable --force " + plugin + " && docker plugin enable " + plugin,
               "", /*problem=*/true};
   found_trouble_.Notify();
-  done.Resolve();
+  check_.Resolve();
   if (!obstacle.empty()) co_return;
   core_.tracer.Repaired("", {"wake", std::string("restarting the plugin, because ") + kTrouble},
                         absl::OkStatus());
@@ -83,16 +83,18 @@ async::Task<absl::StatusOr<bool>> PropagationCheck::Probe() {
   const auto [target, link] = MountLinks::PathsOf(kProbe);
   absl::Status made = co_await core_.host.MakeVolatileLink(link, target);
   if (made.ok()) made = co_await core_.host.MakeFolder(target);
-  absl::StatusOr<bool> found = false;
-  if (made.ok()) found = co_await api_.FindsPath(self_.published_folder + kProbe);
-  if (made.ok() && !found.value_or(true)) {
-    // It must find the mount point at least, or it has looked in the wrong place.
-    const absl::StatusOr<bool> sane =
-        co_await api_.FindsPath(self_.published_folder + "." + kProbe);
-    if (!sane.value_or(false)) found = absl::UnknownError("Docker does not find the folder");
-  }
+  const absl::StatusOr<bool> found = made.ok() ? co_await FindProbe() : made;
   (co_await core_.host.RemoveVolatileLink(link, target)).IgnoreError();
-  co_return made.ok() ? found : made;
+  co_return found;
+}
+
+async::Task<absl::StatusOr<bool>> PropagationCheck::FindProbe() {
+  const absl::StatusOr<bool> found = co_await api_.FindsPath(self_.published_folder + kProbe);
+  if (found.value_or(true)) co_return found;
+  // It must find the mount point at least, or it has looked in the wrong place.
+  const absl::StatusOr<bool> sane = co_await api_.FindsPath(self_.published_folder + "." + kProbe);
+  if (!sane.value_or(false)) co_return absl::UnknownError("Docker does not find the folder");
+  co_return false;
 }
 
 // Notes the restart, if there is no obstacle.

@@ -24,8 +24,9 @@ class PropagationCheck {
   async::Task<> Watch();
   // Unless one is under way.
   void Check();
-  async::Task<> CheckAndRepair(async::Future<> done);
+  async::Task<> CheckAndRepair();
   async::Task<absl::StatusOr<bool>> Probe();
+  async::Task<absl::StatusOr<bool>> FindProbe();
   async::Task<std::string> WhyNoRestart();
 
   const core::Services core_;

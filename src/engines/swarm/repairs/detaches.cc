@@ -126,10 +126,9 @@ void Follow(ReconcilePass& pass, const AttachKey& key, core::Step step, const Ve
 // A manager forgets what it saw of a removed record, and must then forget that record too. A grant
 // under the new record shows that the leader of the time had settled the old one.
 void ForgetOldRecord(ReconcilePass& pass, const Volume& volume) {
+  if (kRecords.Get(pass.ledger, volume.csi_id).value_or(volume.id) == volume.id) return;
   const std::vector<core::Step> steps = pass.ledger.Steps(volume.csi_id, Level::kAttached);
-  if (kRecords.Get(pass.ledger, volume.csi_id).value_or(volume.id) == volume.id ||
-      !std::ranges::all_of(steps, &core::Step::hearsay))
-    return;
+  if (!std::ranges::all_of(steps, &core::Step::hearsay)) return;
   if (pass.view.RecordsOf(volume.csi_id).size() == 1 && HasMovedOn(pass.view, volume)) {
     for (const core::Step& step : steps) {
       if (pass.view.FindMark(volume.csi_id, step.place) == nullptr)
