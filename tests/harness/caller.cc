@@ -6,6 +6,7 @@
 #include <google/protobuf/text_format.h>
 #include <gtest/gtest.h>
 
+#include "harness/process.h"
 #include "lib/os/file.h"
 #include "proxy/csi/fields.h"
 
@@ -136,10 +137,12 @@ Reply Caller::Unpublish(const std::string& id, const std::string& user) const {
 }
 
 std::string Caller::NewVolume(const std::string& name) const {
-  Reply created = Create(name);
+  Reply created;
   // On a busy machine, the shim defers it.
-  while (absl::StrContains(testing::PrintToString(created), "csi-shim: try again"))
+  Eventually([&] {
     created = Create(name);
+    return !absl::StrContains(testing::PrintToString(created), "csi-shim: try again");
+  });
   EXPECT_TRUE(created.ok()) << created;
   return created.Field("volume_id");
 }
