@@ -67,8 +67,16 @@ void Nomad::PowerOff(Host& host) {
   changed_.Notify();
 }
 
+void Nomad::DieWhileStarting(Host& host) {
+  sim_.Tell(host.node.name + ": registers without its plugin, and dies");
+  host.node.csi_id.clear();
+  host.node.modified = ++index_;
+  PowerOff(host);
+}
+
 void Nomad::PowerOn(Host& host) {
   sim_.Tell(host.node.name + ": starts");
+  if (std::exchange(host.node.csi_id, host.machine->csi_id).empty()) host.node.modified = ++index_;
   host.machine->Start();
   CutOff(host, false);
 }
@@ -345,6 +353,8 @@ async::Task<bool> Nomad::Release(Allocation& allocation) {
   }
   if (detach && !host.listed) {
     done = options.current;
+  } else if (detach && host.node.csi_id.empty()) {
+    done = false;
   } else if (detach) {
     const auto call = detaching_.insert(allocation.csi_id + host.node.name);
     const core::Answer answer =

@@ -80,6 +80,7 @@ class Nomad {
   Host& AddNode(const std::string& name);
   Host* FindHost(const std::string& name_or_id);
   void PowerOff(Host& host);
+  void DieWhileStarting(Host& host);
   void PowerOn(Host& host);
   void CutOff(Host& host, bool cut);
   void Purge(Host& host);

@@ -115,7 +115,13 @@ class NomadOperator {
       co_return;
     }
     const bool dies = sim_.Percent(50);
-    dies ? nomad_.PowerOff(host) : nomad_.CutOff(host, true);
+    if (!dies) {
+      nomad_.CutOff(host, true);
+    } else if (sim_.Percent(25)) {
+      nomad_.DieWhileStarting(host);
+    } else {
+      nomad_.PowerOff(host);
+    }
     const bool fails_over = fencing_ != Fencing::kNone;
     co_await async::Sleep(sim_.UpTo(absl::Seconds(dies && !fails_over ? 40 : 80)));
     if (fails_over && dies && dead_ == nullptr && sim_.Percent(30)) {

@@ -17,6 +17,11 @@ void AddNew(List& list, const List& more, Same same) {
 
 bool SameText(const api::Notice& a, const api::Notice& b) { return a.text() == b.text(); }
 
+// A node never hears that a volume which it once mounted was deleted.
+bool IsOnlyRemembered(const api::Volume& volume) {
+  return volume.name().empty() && volume.steps().empty() && !volume.stuck();
+}
+
 void JoinUsage(api::Volume& volume, const api::Volume& other) {
   if (other.has_measured()) *volume.mutable_measured() = other.measured();
   if (other.has_usage_unknown()) volume.set_usage_unknown(other.usage_unknown());
@@ -71,7 +76,7 @@ Plugin Join(std::vector<ShimReport> sources) {
     for (const api::Volume& volume : other->report.volumes()) {
       if (const auto known = volumes.find(volume.volume_id()); known != volumes.end()) {
         JoinVolume(*known->second, volume, joined.shims(0));
-      } else {
+      } else if (!joined.shims(0).sees_cluster() || !IsOnlyRemembered(volume)) {
         volumes[volume.volume_id()] = &(*joined.add_volumes() = volume);
       }
     }

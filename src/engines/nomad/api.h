@@ -115,6 +115,7 @@ struct Node {
   std::string version;
   bool draining = false;
   std::string csi_id;
+  bool csi_id_lost = false;  // Nomad has none now, so `csi_id` is empty or from an earlier view.
   bool controller = false;
   bool node_plugin = false;  // Like `controller`, it runs and is healthy.
 

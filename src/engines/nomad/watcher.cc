@@ -36,6 +36,19 @@ const Volume* Earlier(const ClusterView& view, const Volume& volume) {
   return same == known.end() ? nullptr : &*same;
 }
 
+// A shim that has started since may never have seen the CSI ID of a node that is down.
+void RecallCsiIds(ClusterView& view) {
+  for (const auto& [id, state] : view.volumes) {
+    for (const Mount& mount : state.mounts) {
+      const auto node = view.nodes.find(mount.node_id);
+      if (node != view.nodes.end() && node->second.status != Node::Status::kReady &&
+          node->second.csi_id.empty()) {
+        node->second.csi_id = mount.node;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 async::Task<> Watcher::Run() {
@@ -86,6 +99,7 @@ async::Task<absl::Status> Watcher::Poll() {
   auto nodes = co_await ListNodes(std::vector<std::string>());
   if (!nodes.ok()) co_return nodes.status();
   view->nodes = *std::move(nodes);
+  RecallCsiIds(*view);
   view_ = view;
   first_seen_ = std::min(first_seen_, link_.Now());
   index_ = list->index;
@@ -156,8 +170,9 @@ async::Task<absl::StatusOr<Nodes>> Watcher::ListNodes(std::vector<std::string> e
     if (!read->has_value()) continue;
     Node& node = nodes[id] = **read;
     const Node* old = before->nodes.contains(id) ? &before->nodes.at(id) : nullptr;
-    // A node reports no CSI ID while its plugin restarts.
-    if (old != nullptr && node.csi_id.empty()) node.csi_id = old->csi_id;
+    // A node reports no CSI ID while its plugin or its agent restarts.
+    node.csi_id_lost = node.csi_id.empty();
+    if (old != nullptr && node.csi_id_lost) node.csi_id = old->csi_id;
     // A change that came while nobody looked may have been the node's return.
     const bool unseen =
         old != nullptr && old->modified != node.modified &&

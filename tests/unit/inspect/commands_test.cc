@@ -61,6 +61,15 @@ TEST(TakeInventory, JoinsAControllersLedgerWithItsNodes) {
   EXPECT_TRUE(plugin.report.volumes(0).uncertain());
 }
 
+TEST(TakeInventory, LeavesOutADeletedVolumeThatANodeRemembers) {
+  const ShimReport node = ShimReportOf(
+      "shims { node: 'a' node_only: true } volumes { volume_id: 'deleted' }"
+      "volumes { volume_id: 'mounted' steps { state: 'staged' node: 'a' path: '/s' } }");
+  const Plugin plugin = Join({node, ShimReportOf(kOnManager)});
+  ASSERT_EQ(plugin.report.volumes_size(), 1);
+  EXPECT_EQ(plugin.report.volumes(0).volume_id(), "mounted");
+}
+
 TEST(TakeInventory, KeepsPluginsOfOneNameApart) {
   const os::TemporaryFolder folder = os::TemporaryFolder::Make().value();
   const std::vector<Plugin> plugins = TakeInventory({reach::LocalFolder(folder / "a/state"),

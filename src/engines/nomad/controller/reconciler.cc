@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "engines/nomad/before_1_10/replace.h"
 #include "engines/nomad/controller/controller_calls.h"
 #include "engines/nomad/controller/wake.h"
+#include "engines/nomad/replace/replace.h"
 #include "lib/base/text.h"
 
 namespace shim::nomad {

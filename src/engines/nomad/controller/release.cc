@@ -1,7 +1,7 @@
 #include "engines/nomad/controller/release.h"
 
-#include "engines/nomad/before_1_10/replace.h"
 #include "engines/nomad/controller/wake.h"
+#include "engines/nomad/replace/replace.h"
 #include "lib/base/text.h"
 
 namespace shim::nomad {

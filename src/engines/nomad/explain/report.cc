@@ -8,8 +8,8 @@
 
 #include "core/failover/history.h"
 #include "core/model/report.h"
-#include "engines/nomad/before_1_10/replace.h"
 #include "engines/nomad/explain/advice.h"
+#include "engines/nomad/replace/replace.h"
 #include "lib/base/text.h"
 
 namespace shim::nomad {

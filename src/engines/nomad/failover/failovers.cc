@@ -88,8 +88,12 @@ async::Task<absl::Status> Failovers::Take(Failover failover) {
   // Only what the node had in the outage that the proof is for.
   const absl::Status down = co_await CheckStillDown(failover);
   if (!down.ok()) co_return down;
-  co_return co_await EndClaims(link_, watcher_, core_.attaches,
-                               {failover.volume_id, failover.node_id});
+  const absl::Status ended =
+      co_await EndClaims(link_, watcher_, core_.attaches, {failover.volume_id, failover.node_id});
+  // Any shim tells the waiting allocation's cause from the record.
+  if (std::exchange(failover.error, base::Why(ended)) != failover.error)
+    (co_await Store(failover)).IgnoreError();
+  co_return ended;
 }
 
 async::Task<absl::Status> Failovers::CheckStillDown(const Failover& failover) {

@@ -14,9 +14,9 @@ const Mount* MountOf(const VolumeState& state, const Node& node) {
   return found == state.mounts.end() || found->fenced ? nullptr : &*found;
 }
 
-bool HasClaim(const VolumeState& state, const Node& node) {
+bool HasClaim(const VolumeState& state, const std::string& node_id) {
   return std::ranges::any_of(state.registrations, [&](const Volume& volume) {
-    return std::ranges::count(volume.claims, node.id, &Allocation::node_id) > 0;
+    return std::ranges::count(volume.claims, node_id, &Allocation::node_id) > 0;
   });
 }
 
@@ -55,9 +55,12 @@ std::vector<const Node*> Outages::AwayNodesOf(const VolumeState& state) const {
     return away;
   }
   for (const auto& [id, node] : watcher_.view()->nodes) {
-    const auto is_there = [&](const Attachment& one) { return one.node_id == id && !one.released; };
+    // The claim of a collected allocation names no node, so it may be left from that attachment.
+    const auto is_there = [&](const Attachment& one) {
+      return one.node_id == id && (!one.released || HasClaim(state, ""));
+    };
     if (node.status != Node::Status::kReady &&
-        (HasClaim(state, node) || MountOf(state, node) != nullptr ||
+        (HasClaim(state, id) || MountOf(state, node) != nullptr ||
          std::ranges::any_of(state.attachments, is_there))) {
       away.push_back(&node);
     }
@@ -142,7 +145,7 @@ core::Failover Outages::FailoverOf(const VolumeState& state, const Node& node,
 }
 
 bool Outages::MayEndClaim(const VolumeState& state, const Node& node) const {
-  if (!HasClaim(state, node) || MountOf(state, node) == nullptr || !IsInTheWay(state, node) ||
+  if (!HasClaim(state, node.id) || MountOf(state, node) == nullptr || !IsInTheWay(state, node) ||
       node.status != Node::Status::kDown || !link_.Guards()) {
     return false;
   }

@@ -30,6 +30,17 @@ std::vector<Place> PlacesOf(const Allocation& claim, const Volume& volume,
   return places;
 }
 
+// A claim on a gone node, which may be any if `node_id` is empty. Nomad's detach needs the node's
+// CSI ID, and it is skipped only for a node that is not listed.
+bool NomadCanRelease(const Nodes& nodes, const std::string& node_id) {
+  if (const auto listed = nodes.find(node_id); listed != nodes.end())
+    return !listed->second.csi_id_lost;
+  const auto may_be_it = [&](const auto& one) {
+    return node_id.empty() && one.second.status == Node::Status::kDown && one.second.csi_id_lost;
+  };
+  return ReleasesGoneClaims(nodes) && std::ranges::none_of(nodes, may_be_it);
+}
+
 // The claims of one registration, sorted by what can be done about them.
 struct Tally {
   void Add(const Allocation& claim, const Place& place, const Membership& members) {
@@ -42,10 +53,14 @@ struct Tally {
     } else if (members.IsCatchingUp(node_id)) {
       kept = {kClaimTopic, "it is claimed on node " + members.NameOf(node_id, csi_id) +
                                ", which has only just come back"};
-    } else if (listed && presence != Presence::kAway) {
-      leaked = true;
     } else if (presence == Presence::kGone) {
-      gone.insert(csi_id);
+      if (!plugin_attaches || NomadCanRelease(members.nodes, node_id)) {
+        leaked = true;
+      } else {
+        gone.insert(csi_id);
+      }
+    } else if (listed && presence == Presence::kUp) {
+      leaked = true;
     } else {
       const std::string name = members.NameOf(node_id, csi_id);
       kept = {kClaimTopic,
@@ -57,9 +72,10 @@ struct Tally {
   }
 
   std::string volume_id;
+  bool plugin_attaches = false;
   std::string user;
   bool leaked = false;
-  std::set<std::string> gone;  // "" stands for a node whose CSI ID is not known.
+  std::set<std::string> gone;  // Where Nomad cannot release. "" is a CSI ID that is not known.
   std::optional<core::Notice> kept;
 };
 
@@ -168,6 +184,18 @@ std::optional<std::string> AbsentUser(const VolumeState& state, const Membership
   return members.NameOf(*mount);
 }
 
+std::string FencedNode(const VolumeState& state, const Nodes& nodes) {
+  for (const core::Failover& failover : state.failovers) {
+    const auto node = nodes.find(failover.node_id);
+    if (failover.fenced() && !failover.over() && node != nodes.end() &&
+        node->second.status == Node::Status::kDown &&
+        std::cmp_equal(node->second.modified, failover.outage)) {
+      return failover.node_id;
+    }
+  }
+  return "";
+}
+
 std::string Mention(const Allocation& allocation) {
   const std::string id = allocation.id.substr(0, 8);
   return "allocation " + (allocation.name.empty() ? id : allocation.name + " (" + id + ")");
@@ -193,20 +221,20 @@ std::string DeclareGone(const Membership& members, const std::string& volume_id,
 
 Verdict Judge(const Volume& volume, const std::vector<Attachment>& attachments,
               const Membership& members, bool plugin_attaches, bool woken_in_vain) {
-  Tally tally = {volume.csi_id};
+  Tally tally = {volume.csi_id, plugin_attaches};
   for (const Allocation& claim : volume.claims) {
     const std::vector<Place> places = PlacesOf(claim, volume, attachments);
     for (const Place& place : places) tally.Add(claim, place, members);
     if (!places.empty()) continue;
-    if (woken_in_vain || !members.declared_gone.empty()) {
+    const bool nomad_can = !plugin_attaches || NomadCanRelease(members.nodes, "");
+    if (!nomad_can && (woken_in_vain || !members.declared_gone.empty())) {
       tally.gone.insert("");
     } else {
       tally.leaked = true;
     }
   }
-  const bool nomad_can = !plugin_attaches || ReleasesGoneClaims(members.nodes);
   if (tally.kept) return {Verdict::Kind::kKept, *tally.kept};
-  if (tally.leaked || (!tally.gone.empty() && nomad_can)) {
+  if (tally.leaked) {
     return {
         Verdict::Kind::kLeaked,
         {kClaimTopic, "a claim has outlived its allocation; the shim wakes Nomad to release it"}};

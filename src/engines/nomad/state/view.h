@@ -65,6 +65,9 @@ bool IsClaimed(const VolumeState& state, const Attachment& attachment, const Nod
 std::optional<std::string> AbsentUser(const VolumeState& state, const Membership& members,
                                       const std::string& node);
 
+// The ID of a node that an open failover has shut out, and that has been down ever since. Or empty.
+std::string FencedNode(const VolumeState& state, const Nodes& nodes);
+
 // "allocation web.app[0] (5f3a09c1)"
 std::string Mention(const Allocation& allocation);
 
@@ -79,7 +82,7 @@ struct Verdict {
   enum class Kind {
     kFine,
     kLeaked,  // Nomad would release them, if it looked.
-    kPinned,  // They are all on nodes that Nomad no longer lists.
+    kPinned,  // They are on nodes that are gone, and only a new registration ends them.
     kKept,    // The shim does nothing, for the reason in `notice`.
   };
 

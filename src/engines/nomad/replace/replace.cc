@@ -1,4 +1,4 @@
-#include "engines/nomad/before_1_10/replace.h"
+#include "engines/nomad/replace/replace.h"
 
 #include <algorithm>
 
@@ -89,9 +89,16 @@ async::Task<absl::Status> Replace(Link& link, Watcher& watcher, const core::Atta
 
   const SavedVolume saved = {volume->spec, WithheldOf(*volume, state, verdict.gone_nodes)};
   const absl::Status rehearsed = co_await Rehearse(link, saved);
-  if (!rehearsed.ok()) co_return base::Within("its registration cannot be replaced", rehearsed);
+  if (!rehearsed.ok()) {
+    std::string why = "its registration cannot be replaced: " + base::Why(rehearsed);
+    for (const auto& [id, node] : members.nodes) {
+      if (ReleasesGoneClaims(members.nodes) && members.IsDeclaredGone(id, node.csi_id))
+        why += "; or have Nomad forget that node: " + Purge(id);
+    }
+    co_return absl::Status(rehearsed.code(), why);
+  }
 
-  // `release` has done its own detaching.
+  // `release` and a failover have done their own detaching.
   for (const std::string& node : verdict.gone_nodes) {
     const core::Reason why("node-gone", "node " + node + " is gone");
     if (!declared_gone.empty() ||

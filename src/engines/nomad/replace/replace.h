@@ -2,7 +2,9 @@
 
 #include "engines/nomad/controller/evidence.h"
 
-// Before Nomad 1.10, a claim on a node that is no longer listed ends only with its registration.
+// Nomad releases no claim without its own detach, for which it needs the node's CSI ID. It lacks
+// that for a node that died while its agent started, and before 1.10 for one that was purged. Such a
+// claim ends only with its registration.
 namespace shim::nomad {
 
 // What a new registration would need, going by the records of the attaches to these nodes.

@@ -1,6 +1,6 @@
-#include "engines/nomad/before_1_10/standby.h"
+#include "engines/nomad/replace/standby.h"
 
-#include "engines/nomad/before_1_10/replace.h"
+#include "engines/nomad/replace/replace.h"
 #include "lib/base/text.h"
 
 namespace shim::nomad {
@@ -18,7 +18,8 @@ async::Task<absl::Status> ReplaceAlone(Link& link, Watcher& watcher,
   const std::function<bool()> wanted = [&link] { return !link.operations.stopping; };
   absl::Status status = co_await lease.Take(wanted, Lease::kLife);
   if (status.ok()) {
-    status = co_await Replace(link, watcher, attaches, volume.csi_id, volume.name, "",
+    const std::string fenced = FencedNode(watcher.view()->Of(volume.csi_id), watcher.view()->nodes);
+    status = co_await Replace(link, watcher, attaches, volume.csi_id, volume.name, fenced,
                               /*woken_in_vain=*/false);
   }
   co_await lease.Return();
@@ -35,9 +36,9 @@ async::Task<> StandBy(Link& link, Watcher& watcher, const Reconciler& reconciler
     co_await watcher.NextView(absl::InfiniteDuration());
     const std::shared_ptr<const ClusterView> view = watcher.view();
     if (reconciler.IsActing() || !view->has_records || link.operations.stopping) continue;
-    const Membership members = watcher.MembershipOf(view->nodes);
     scheduler.BeginPass(link.Now());
     for (const auto& [id, state] : view->volumes) {
+      const Membership members = watcher.MembershipOf(view->nodes, FencedNode(state, view->nodes));
       for (const Volume& volume : state.registrations) {
         const Verdict verdict = Judge(volume, state.attachments, members, link.attaches);
         const std::string key = volume.name.ToString();
