@@ -223,7 +223,9 @@ class NomadOperator {
                                 [this](const auto&, const auto&) { storage_.broken.clear(); }},
                                {"nomad job stop -namespace default (.*)",
                                 [this](const auto&, const auto& job) { nomad_.Stop(job); }},
-                               {"release .*--node-gone (.*)", release}},
+                               {"release .*--node-gone (.*)", release},
+                               // The wait then has to end by itself.
+                               {"^none needed", [](const auto&, const auto&) {}}},
                   .excuse = [=, this](const Wait&) { return ExcuseToBlock(id); },
                   .patience = absl::Minutes(3)});
     storage_.broken.clear();

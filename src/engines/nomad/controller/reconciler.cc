@@ -120,7 +120,8 @@ async::Task<> Reconciler::Pass() {
   scheduler_.BeginPass(link_.Now());
   link_.woken_in_vain.clear();
   for (const auto& [id, state] : view->volumes) {
-    const bool woken_in_vain = ConsiderClaims(id, state, members);
+    const bool woken_in_vain = ConsiderClaims(
+        id, state, watcher_.MembershipOf(view->nodes, FencedNode(state, view->nodes)));
     if (woken_in_vain) link_.woken_in_vain.insert(id);
     ConsiderAttachments(state, members, woken_in_vain);
     ConsiderMounts(state, members);
@@ -162,7 +163,9 @@ bool Reconciler::ConsiderClaims(const std::string& volume_id, const VolumeState&
       link_.tracer.Kept(volume_id, core::Reason(verdict.notice.topic, verdict.notice.text));
     } else if (verdict.kind == Verdict::Kind::kPinned) {
       const core::Reason why("replace", verdict.notice.text);
-      if (link_.tracer.Permits(link_.policy.repairs.replace, volume_id, why)) {
+      // A failover takes that step itself.
+      if (members.declared_gone.empty() &&
+          link_.tracer.Permits(link_.policy.repairs.replace, volume_id, why)) {
         Start(key, Replace(link_, watcher_, attaches_, volume_id, volume.name, "", in_vain));
       }
     } else if (link_.tracer.Permits(link_.policy.repairs.wake, volume_id, WhyWake())) {
