@@ -85,6 +85,11 @@ std::optional<core::Answer> Deferrals::Defer(core::Operation& operation, absl::D
 
 std::optional<core::Answer> Deferrals::DeferAttach(core::Operation& operation, const Pair& own) {
   const ClusterView& view = *watcher_.view();
+  // The others rather wait a part of the pause that this allocation would lose.
+  const auto refused = refusals_.find(own.first);
+  if (refused != refusals_.end() &&
+      link_.Now() - operation.since < std::min(refused->second.pause() / 2, kQueuePatience))
+    return std::nullopt;
   const auto starting = Starting(view.Of(own.first).registrations, view.nodes);
   const auto claim = starting.find(own.second);
   if (claim == starting.end() || !IsAnotherKeptWaiting(own)) return std::nullopt;
@@ -160,8 +165,22 @@ bool Deferrals::HasExpired(const Deferred& deferred) const {
          link_.Now() - deferred.ended.value_or(link_.Now()) > core::Dispatcher::kDeferredAnswerLife;
 }
 
+void Deferrals::NoteRefusals() {
+  const absl::Time now = link_.Now();
+  for (const auto& [id, state] : watcher_.view()->volumes) {
+    for (const Volume& volume : state.registrations) {
+      if (volume.one_writer && std::ranges::any_of(volume.claims, &Allocation::ended))
+        refusals_.try_emplace(id, Refusals{now}).first->second.last = now;
+    }
+  }
+  std::erase_if(refusals_, [now](const auto& entry) {
+    return now - entry.second.last > entry.second.pause() + kCollectPatience;
+  });
+}
+
 void Deferrals::Review(bool give_up_all) {
   closed_ = closed_ || give_up_all;
+  NoteRefusals();
   const ClusterView& view = *watcher_.view();
   std::erase_if(attaches_, [&](const auto& entry) {
     return HasExpired(entry.second) || !IsStarting(view.Of(entry.first.first).registrations,

@@ -31,6 +31,16 @@ class Deferrals {
     std::optional<absl::Time> ended;
   };
 
+  // While a volume's claim outlasts its allocation, Nomad refuses the next one's.
+  struct Refusals {
+    absl::Time first;
+    absl::Time last;
+
+    // About how long that allocation now pauses after another refusal.
+    absl::Duration pause() const { return last - first; }
+  };
+
+  void NoteRefusals();
   std::optional<core::Answer> DeferAttach(core::Operation& operation, const Pair& own);
   std::optional<core::Answer> DeferDetach(const core::Operation& operation, const Pair& own);
   bool IsAnotherKeptWaiting(const Pair& own) const;
@@ -40,6 +50,7 @@ class Deferrals {
   Watcher& watcher_;
   std::map<Pair, Deferred> attaches_;
   std::map<Pair, Deferred> detaches_;
+  std::map<std::string, Refusals> refusals_;  // By volume.
   bool closed_ = false;
 };
 

@@ -13,6 +13,10 @@ constexpr absl::Duration kLeasePoll = absl::Seconds(1);
 // Long enough for an election among Nomad's servers.
 constexpr absl::Duration kStorePatience = absl::Seconds(2);
 constexpr absl::Duration kStoreRetry = absl::Milliseconds(250);
+// In a drain, call follows call, and each would wait for two writes of the lease. So a call leaves
+// its lease to the next, for as long as the other controllers can well wait.
+constexpr absl::Duration kTimeToFollow = absl::Milliseconds(200);
+constexpr absl::Duration kLongestHold = absl::Seconds(2);
 
 // By NoteKey: an attach that has no record. The prefix is part of the ledger's format.
 constexpr core::Notes<core::Flag> kUnrecorded("unnoted ");
@@ -25,12 +29,17 @@ std::string NoteKey(const std::string& volume_id, const std::string& node) {
 
 async::Task<> NodeLeases::Begin(core::Operation& operation, const core::Request& request) {
   operation.waits_for = "its node's lease";
-  if (const auto last = calls_.find(request.node_id); last != calls_.end()) {
-    const async::Future<> over = last->second->over;
-    co_await over;
-  }
-  const auto call = std::make_shared<LeasedCall>(link_, link_.paths().Lease(request.node_id));
+  const auto call = std::make_shared<LeasedCall>();
   call->volume_id = request.volume_id;
+  if (calls_.contains(request.node_id)) {
+    const std::shared_ptr<LeasedCall> last = calls_.at(request.node_id);
+    last->followed.Resolve();
+    co_await last->over;
+    call->lease = last->lease;
+    call->held_since = last->held_since;
+  } else {
+    call->lease = std::make_shared<Lease>(link_, link_.paths().Lease(request.node_id));
+  }
   calls_[request.node_id] = call;
 
   const absl::Time began = link_.Now();
@@ -39,11 +48,14 @@ async::Task<> NodeLeases::Begin(core::Operation& operation, const core::Request&
     return !operation.IsUnwanted() && link_.Now() < limit;
   };
   const bool was_sound = link_.Trouble(Need::kLeases).ok();
-  absl::Status& taken = call->taken = link_.Trouble(Need::kLeases);
+  absl::Status& taken = call->taken;
+  if (!call->lease->IsHeld()) taken = link_.Trouble(Need::kLeases);
   if (link_.deployment.plugin.empty())
     taken = absl::FailedPreconditionError("the plugin has no ID yet");
-  while (!link_.IsStalled() && !link_.deployment.plugin.empty()) {
-    taken = co_await call->lease.Take(wanted, kLeasePoll);
+  while (!link_.IsStalled() && !link_.deployment.plugin.empty() && !call->lease->IsHeld()) {
+    co_await call->lease->Return();
+    taken = co_await call->lease->Take(wanted, kLeasePoll);
+    call->held_since = link_.Now();
     if (!absl::IsUnavailable(taken) || !was_sound || link_.Now() - began > kStorePatience) break;
     co_await async::Sleep(kStoreRetry);
   }
@@ -55,8 +67,8 @@ async::Task<> NodeLeases::Begin(core::Operation& operation, const core::Request&
 absl::Status NodeLeases::CheckHeld(const std::string& node) const {
   const LeasedCall& call = *calls_.at(node);
   if (!call.taken.ok()) return base::Within("its node's lease cannot be taken", call.taken);
-  return call.lease.IsHeld() ? absl::OkStatus()
-                             : absl::AbortedError("its node's lease has run out");
+  return call.lease->IsHeld() ? absl::OkStatus()
+                              : absl::AbortedError("its node's lease has run out");
 }
 
 // The record is all that ties a claim to a gone node, and says which secrets the volume has.
@@ -126,7 +138,11 @@ async::Task<> NodeLeases::Conclude(core::Request request, core::Answer answer,
       (co_await link_.api.DeleteVariable(path, record.index)).IgnoreError();
     }
   }
-  co_await call->lease.Return();
+  // Older versions spread their calls over the controllers.
+  const bool offered = call->lease->IsHeld() && link_.Now() - call->held_since < kLongestHold &&
+                       CallsOneAtATime(watcher_.view()->nodes);
+  if (offered) co_await call->followed.Within(kTimeToFollow);
+  if (!offered || !call->followed.ready()) co_await call->lease->Return();
   calls_.erase(request.node_id);
   call->over.Resolve();
 }

@@ -30,14 +30,14 @@ class NodeLeases {
 
  private:
   struct LeasedCall {
-    LeasedCall(Link& link, std::string path) : lease(link, std::move(path)) {}
-
-    Lease lease;
+    std::shared_ptr<Lease> lease;
+    absl::Time held_since;
     std::string volume_id;
     absl::Status taken;
     std::optional<Attachment> record;  // As it stands in the store.
     bool keep_record = false;
     bool release_record = false;
+    async::Future<> followed;  // Another call for the node has come.
     async::Future<> over;
   };
 
