@@ -67,16 +67,17 @@ void Nomad::PowerOff(Host& host) {
   changed_.Notify();
 }
 
-void Nomad::DieWhileStarting(Host& host) {
-  sim_.Tell(host.node.name + ": registers without its plugin, and dies");
-  host.node.csi_id.clear();
+void Nomad::Register(Host& host, bool with_plugin) {
+  if (host.node.csi_id.empty() != with_plugin) return;
+  sim_.Tell(host.node.name +
+            (with_plugin ? ": reports its plugin" : ": registers without its plugin"));
+  host.node.csi_id = with_plugin ? host.machine->csi_id : "";
   host.node.modified = ++index_;
-  PowerOff(host);
 }
 
 void Nomad::PowerOn(Host& host) {
   sim_.Tell(host.node.name + ": starts");
-  if (std::exchange(host.node.csi_id, host.machine->csi_id).empty()) host.node.modified = ++index_;
+  Register(host, /*with_plugin=*/true);
   host.machine->Start();
   CutOff(host, false);
 }

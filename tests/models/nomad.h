@@ -80,7 +80,8 @@ class Nomad {
   Host& AddNode(const std::string& name);
   Host* FindHost(const std::string& name_or_id);
   void PowerOff(Host& host);
-  void DieWhileStarting(Host& host);
+  // An agent that starts tells of its plugin only some seconds later.
+  void Register(Host& host, bool with_plugin);
   void PowerOn(Host& host);
   void CutOff(Host& host, bool cut);
   void Purge(Host& host);

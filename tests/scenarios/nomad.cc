@@ -87,8 +87,8 @@ class NomadFixture final : public Fixture {
     if (host == nullptr) return false;
     if (verb == "kill") {
       nomad_.PowerOff(*host);
-    } else if (verb == "die-while-starting") {
-      nomad_.DieWhileStarting(*host);
+    } else if (verb == "forget-plugin" || verb == "report-plugin") {
+      nomad_.Register(*host, verb == "report-plugin");
     } else if (verb == "cut-off" || verb == "reconnect") {
       nomad_.CutOff(*host, verb == "cut-off");
     } else if (verb == "boot") {

@@ -115,13 +115,8 @@ class NomadOperator {
       co_return;
     }
     const bool dies = sim_.Percent(50);
-    if (!dies) {
-      nomad_.CutOff(host, true);
-    } else if (sim_.Percent(25)) {
-      nomad_.DieWhileStarting(host);
-    } else {
-      nomad_.PowerOff(host);
-    }
+    if (dies && sim_.Percent(25)) nomad_.Register(host, /*with_plugin=*/false);
+    dies ? nomad_.PowerOff(host) : nomad_.CutOff(host, true);
     const bool fails_over = fencing_ != Fencing::kNone;
     co_await async::Sleep(sim_.UpTo(absl::Seconds(dies && !fails_over ? 40 : 80)));
     if (fails_over && dies && dead_ == nullptr && sim_.Percent(30)) {

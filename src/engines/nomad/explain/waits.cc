@@ -101,8 +101,10 @@ std::optional<Obstacle> ClaimInTheWay(const Scene& scene, const Volume& volume) 
   if (const std::optional<Obstacle> mount = MountInTheWay(scene, state)) return mount;
   const Verdict verdict = Judge(volume, state.attachments, scene.members, scene.link.attaches);
   if (verdict.kind == Verdict::Kind::kFine) return std::nullopt;
-  return Obstacle{verdict.kind == Verdict::Kind::kKept ? "node-down" : "detach",
-                  verdict.notice.text, verdict.notice.remedy};
+  const core::Notice& notice = verdict.notice;
+  if (verdict.kind != Verdict::Kind::kKept) return Obstacle{"detach", notice.text, notice.remedy};
+  return Obstacle{notice.topic == kNoPluginTopic ? notice.topic : "node-down", notice.text,
+                  notice.remedy};
 }
 
 // For an allocation that has its claim.

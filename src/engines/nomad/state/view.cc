@@ -60,7 +60,15 @@ struct Tally {
         gone.insert(csi_id);
       }
     } else if (listed && presence == Presence::kUp) {
-      leaked = true;
+      const Node& node = members.nodes.at(node_id);
+      if (plugin_attaches && node.csi_id_lost) {
+        kept = {kNoPluginTopic,
+                "it is claimed on node " + node.name +
+                    ", and Nomad releases nothing there until that node's plugin has reported",
+                "if that lasts, run the plugin's node job there"};
+      } else {
+        leaked = true;
+      }
     } else {
       const std::string name = members.NameOf(node_id, csi_id);
       kept = {kClaimTopic,

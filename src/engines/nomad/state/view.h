@@ -77,6 +77,8 @@ std::string DeclareGone(const Membership& members, const std::string& volume_id,
 // The command that has Nomad forget a node.
 std::string Purge(const std::string& node_id);
 
+inline constexpr char kNoPluginTopic[] = "no-plugin";
+
 // What stands between a registration and the end of those claims whose allocations have ended.
 struct Verdict {
   enum class Kind {
