@@ -5,7 +5,7 @@
 namespace shim::sim {
 namespace {
 
-constexpr int kMostRemedies = 12;
+constexpr int kMostRemedies = 20;  // One for each task of four global services on five nodes.
 
 bool Follow(const Advisee& advisee, const core::Wait& wait) {
   for (const Advisee::Remedy& remedy : advisee.remedies) {

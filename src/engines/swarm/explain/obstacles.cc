@@ -202,10 +202,12 @@ Obstacle InUse(const ClusterView& view, const Volume& volume, const Task& task,
                          " keeps it from tasks that Swarm would start together, as ", clash.limit),
             kStopWriters};
   }
-  Obstacle busy = {
-      volume.name, "busy",
-      absl::StrCat("it is in use by ", view.NameOf(earlier), " on ", node, ", and ", clash.limit),
-      StopUser(view, earlier, view.ServiceOf(task))};
+  const std::string who = view.NameOf(earlier) + " on " + node;
+  const std::string rival = earlier.has_started()
+                                ? "it is in use by " + who
+                                : "Swarm has also given it to " + who + ", which has not started";
+  Obstacle busy = {volume.name, "busy", rival + ", and " + clash.limit,
+                   StopUser(view, earlier, view.ServiceOf(task))};
   if (!task.named.empty()) busy.remedy += "; a reader needs :ro";
   // Only in such an update does Swarm want two tasks for one slot.
   if (earlier.wanted && earlier.service_id == task.service_id && earlier.slot == task.slot &&

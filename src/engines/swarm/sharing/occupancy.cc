@@ -308,7 +308,10 @@ std::optional<Occupancy::Clash> Occupancy::InTheWayOf(const Task& task, bool wri
     const bool elsewhere = task.node_id.empty() ? absl::StrContains(task.message, "volume")
                                                 : task.node_id != other.task->node_id;
     std::string limit = LimitOn(volume_, Demand::Of(writes), Demand::Of(other.writes), elsewhere);
-    if (other.task == &task || limit.empty()) continue;
+    // A global task that cannot reach the volume never gets it, and Swarm does not count it.
+    const bool never_has_it = !other.reserves && !other.task->has_started() &&
+                              view_.ReachOf(volume_, other.task->node_id) == Reach::kNo;
+    if (other.task == &task || limit.empty() || never_has_it) continue;
     if (!found || rank(*other.task) > rank(*found->earlier))
       found = {&task, other.task, std::move(limit)};
   }
