@@ -66,6 +66,8 @@ class SwarmFixture final : public Fixture {
       swarm_.DeleteVolume(std::ranges::find(swarm_.volumes, name, [](const auto& one) {
                             return one.second.name;
                           })->first);
+    } else if (command.verb == "as-if-imported") {
+      for (auto& [id, volume] : swarm_.volumes) volume.context.erase(core::kReplacementKey);
     } else if (command.verb == "delete") {
       sim_.Spawn(Call({.method = core::Method::kDelete, .volume_id = name}));
     } else if (command.verb == "resize") {

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "engines/swarm/explain/named.h"
+#include "lib/base/text.h"
 
 namespace shim::swarm {
 namespace {
@@ -72,6 +73,15 @@ const core::SickMount* SickMountIn(const NodeAnswer& answer, const Obstacle& obs
   return hung == volume->sick_mounts.end() ? nullptr : &*hung;
 }
 
+// The leader's shim refuses an attach or a detach without a call to the plugin.
+std::string RefusalIn(const NodeAnswer& answer, const Obstacle& obstacle) {
+  if (obstacle.cause != "attach" && obstacle.cause != "detach") return "";
+  const auto volume = std::ranges::find(answer.volumes, obstacle.record->csi_id, &VolumeAnswer::id);
+  const bool is_it = volume != answer.volumes.end() &&
+                     volume->last_error.starts_with(Name(obstacle.methods.front()) + ":");
+  return is_it ? volume->last_error : "";
+}
+
 // `wait`, with the obstacle and with what the caller's shim knows of it.
 core::Wait Explained(core::Wait wait, const Obstacle& obstacle, absl::Time now,
                      const AskNode& ask) {
@@ -97,6 +107,10 @@ core::Wait Explained(core::Wait wait, const Obstacle& obstacle, absl::Time now,
   } else if (const core::FailingCall* slow = FindCall((*answer)->slow, obstacle)) {
     absl::StrAppend(&wait.text, "; on ", wait.host, ", ", slow->error);
     wait.remedy = "read the plugin's log on " + wait.host;
+  } else if (std::string refusal = RefusalIn(**answer, obstacle); !refusal.empty()) {
+    wait.error = std::move(refusal);
+    wait.remedy =
+        "if this lasts, run on " + wait.host + ": csi-shim explain " + base::Quoted(wait.volume);
   } else {
     absl::StrAppend(&wait.text, "; the shim on ", wait.host, " sees no such call fail");
     wait.remedy = "read Docker's log on " + wait.host;
