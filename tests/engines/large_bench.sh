@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Rows of the benchmark's table: 100 services with three volumes each on three nodes, through a drain
-# and a power cut. Beside them are a bare plugin, no volumes at all, and a tenth of the size.
+# and a power cut. Beside them are a bare plugin, no volumes at all, a tenth of the size, and the drain
+# with a plugin that takes its time.
 # ENGINES is swarm, nomad or both.
-# shellcheck disable=SC2034  # It shares its variables with each engine's file.
+# shellcheck disable=SC2034,SC2154  # It shares its variables with each engine's file.
 if [[ ${ENGINES:-} != swarm && ${ENGINES:-} != nomad ]]; then
   ENGINES=swarm bash "$0" && ENGINES=nomad bash "$0"
   exit
@@ -13,9 +14,10 @@ source "$(dirname "$0")/$ENGINES.sh"
 source "$engines/bench.sh"
 
 # Each engine has: set_up wrapped|bare|none, add_volume NAME, add_service NAME [VOLUME...], drain NODE,
-# undrain NODE, reboot NODE and status. A task notes its node in $common/starts/NAME.
+# undrain NODE, reboot NODE and status. A task notes its node in $common/starts/NAME. `folder` is the
+# plugin's.
 if [[ $ENGINES == swarm ]]; then
-  title=Swarm drained=b rebooted=c heartbeat=5s
+  title=Swarm drained=b rebooted=c heartbeat=5s folder=$common/sample
   set_up() {
     open_lab
     start_nodes a b c
@@ -37,7 +39,7 @@ if [[ $ENGINES == swarm ]]; then
   reboot() { lab down "$1" && lab up "$1"; }
   status() { on a csi-shim status; }
 else
-  title=Nomad drained=n2 rebooted=n3 heartbeat=10s grace=10s
+  title=Nomad drained=n2 rebooted=n3 heartbeat=10s grace=10s folder=$storage
   set_up() {
     token=
     start_cluster 3
@@ -78,9 +80,10 @@ disturb() {
   longest=900 timed "$1" "$kind: $count tasks run again after the $1" all_started
 }
 
-for kind in ${KINDS:-tenth wrapped bare none}; do
+for kind in ${KINDS:-tenth wrapped bare none slow-wrapped slow-bare}; do
   services=$([[ $kind == tenth ]] && echo 10 || echo 100)
-  set_up "${kind/tenth/wrapped}"
+  plugin=${kind#slow-}
+  set_up "${plugin/tenth/wrapped}"
   mkdir "$common/starts"
   for ((n = 0; n < services; n++)); do
     own=("x$n" "y$n" "z$n")
@@ -93,7 +96,11 @@ for kind in ${KINDS:-tenth wrapped bare none}; do
     start=$(now_ms)
     timed status "status has answered" status
   fi
+  if [[ $kind == slow-* ]]; then
+    printf '%s delay=1s\n' ControllerPublishVolume ControllerUnpublishVolume >"$folder/faults"
+  fi
   disturb drain "$drained"
+  [[ $kind != slow-* ]] || continue
   undrain "$drained"
   disturb reboot "$rebooted"
 done
@@ -104,6 +111,9 @@ both() { echo $((took["$1 drain"] + took["$1 reboot"])); }
 title+=${nomad_version:+ $nomad_version}
 row "$title: a drain, with 100 services and 300 volumes" "$(figure wrapped drain); bare $(figure bare drain)" \
   "no longer than bare" "${took[wrapped drain]}" "${took[bare drain]}"
+row "$title: the same, where a detach and an attach take 1 s each" \
+  "$(figure slow-wrapped drain); bare $(figure slow-bare drain)" \
+  "no longer than bare" "${took[slow-wrapped drain]}" "${took[slow-bare drain]}"
 times=$(ratio "${took[wrapped reboot]}" "${took[none reboot]}")
 row "$title: a node's power cut and restart, with those" \
   "$(figure wrapped reboot); without volumes $(figure none reboot): $times times; bare $(figure bare reboot)" \
