@@ -88,15 +88,27 @@ quietly on b docker plugin enable disks
 say "bad files, and then a power cut"
 echo 'mount-check-interval = ' >"$common/settings.toml"
 echo 'secrets = ' >"$common/secrets.toml"
-before=$(starts)
 # The manager learns only late that the old connection is dead, as it does behind a router.
-old_port=$(ip netns exec "$(lab netns a)" ss -Htn state established sport = :2377 dst 192.0.2.2 | sed 's/.*://; s/ //g')
-ip -n "$(lab netns a)" rule add ipproto tcp dport "$old_port" blackhole
-lab down b
-lab up b
-within 60 "the task runs with its volume" not equals "$before" starts
-ip -n "$(lab netns a)" rule del ipproto tcp dport "$old_port" blackhole
-within 30 "Swarm refuses that node's logs from now on" prints "is not available" on a timeout 3 docker service logs db
+cut_power_unnoticed() {
+  local before old_port
+  before=$(starts)
+  old_port=$(ip netns exec "$(lab netns a)" ss -Htn state established sport = :2377 dst 192.0.2.2 | sed 's/.*://; s/ //g')
+  ip -n "$(lab netns a)" rule add ipproto tcp dport "$old_port" blackhole
+  lab down b
+  lab up b
+  within 60 "the task runs with its volume" not equals "$before" starts
+  ip -n "$(lab netns a)" rule del ipproto tcp dport "$old_port" blackhole
+}
+refuses_logs() { prints "is not available" on a timeout 3 docker service logs db; }
+# Swarm does not get into that state every time.
+for tries_left in 2 1 0; do
+  cut_power_unnoticed
+  end=$((SECONDS + 30))
+  until refuses_logs || ((SECONDS > end)); do sleep 0.2; done
+  if refuses_logs; then break; fi
+  ((tries_left > 0)) || fail "Swarm never refuses that node's logs, so the rest would show nothing"
+done
+say "Swarm refuses that node's logs from now on"
 within 20 "doctor names the settings file" says a "on b, the settings file /common/settings.toml is wrong.*last good" doctor
 within 10 "and the secrets file" says a "on b, [^ ]*/common/secrets.toml" doctor
 equals "" on_root_disk b || fail "the root disk holds $(on_root_disk b)"
