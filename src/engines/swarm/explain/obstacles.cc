@@ -87,6 +87,15 @@ std::optional<Obstacle> Withheld(const Scene& scene, const Task& task, const Mou
   return Busy(scene, task, mount);
 }
 
+// How many other volumes wait for an attach or a detach on that node.
+int QueuedBeside(const Scene& scene, const std::string& node_id) {
+  return static_cast<int>(std::ranges::count_if(scene.view.volumes(), [&](const Volume* other) {
+    const Publication* mark = other->On(node_id);
+    return other != &scene.volume && mark != nullptr &&
+           (mark->phase == Phase::kAttaching || mark->phase == Phase::kDetaching);
+  }));
+}
+
 // A node that has to let go of the volume first.
 std::optional<Obstacle> Leaving(const Scene& scene, const Publication& there) {
   const auto& [view, ledger, volume, occupancy] = scene;
@@ -116,7 +125,8 @@ std::optional<Obstacle> Leaving(const Scene& scene, const Publication& there) {
                   .text = "it is not yet detached from node " + name,
                   .record = &volume,
                   .methods = {Method::kDetach},
-                  .caller = view.leader()};
+                  .caller = view.leader(),
+                  .queued_beside = QueuedBeside(scene, there.node_id)};
 }
 
 // Why the leader's shim does not let that node have the volume.
@@ -187,7 +197,8 @@ std::optional<Obstacle> NextStep(const Scene& scene, const Node& node) {
                   .record = &volume,
                   .methods = {Method::kAttach},
                   .caller = view.leader(),
-                  .target = &node};
+                  .target = &node,
+                  .queued_beside = QueuedBeside(scene, node.id)};
 }
 
 }  // namespace

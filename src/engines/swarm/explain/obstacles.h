@@ -18,6 +18,7 @@ struct Obstacle {
   std::vector<core::Method> methods;
   const Node* caller = nullptr;
   const Node* target = nullptr;  // Of an attach.
+  int queued_beside = 0;         // Other volumes whose attach or detach is for the same node.
 };
 
 // For a volume that has no CSI ID.

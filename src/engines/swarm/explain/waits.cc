@@ -107,6 +107,11 @@ core::Wait Explained(core::Wait wait, const Obstacle& obstacle, absl::Time now,
   } else if (const core::FailingCall* slow = FindCall((*answer)->slow, obstacle)) {
     absl::StrAppend(&wait.text, "; on ", wait.host, ", ", slow->error);
     wait.remedy = "read the plugin's log on " + wait.host;
+  } else if (obstacle.queued_beside > 0) {
+    absl::StrAppend(&wait.text, "; the plugin gets one call at a time for that node, and ",
+                    obstacle.queued_beside, " more wait");
+    wait.remedy =
+        "none needed while that number falls; otherwise run csi-shim status on " + wait.host;
   } else if (std::string refusal = RefusalIn(**answer, obstacle); !refusal.empty()) {
     wait.error = std::move(refusal);
     wait.remedy =

@@ -37,6 +37,12 @@ void Adopt(ReconcilePass& pass, const Volume& volume, const Publication& publica
         !pass.history.QuietSince(volume.csi_id, csi_node, view.asked - kRecordLag)) {
       return;
     }
+    // With many volumes, Swarm is slow to collect the outcome of a detach that was deferred.
+    if (publication.phase == Phase::kDetaching && step == nullptr && view.leads() &&
+        view.NodeWithCsiId(csi_node) != nullptr &&
+        !pass.history.QuietSince(volume.csi_id, csi_node, pass.ledger.sole_controller_since())) {
+      return;
+    }
     pass.ledger.Put(volume.csi_id, {.place = csi_node, .since = view.asked, .hearsay = true});
     if (listed && pass.state.connected < view.asked - kRecordLag) pass.state.connected.reset();
   }
