@@ -39,7 +39,28 @@ expect_acknowledged() {
   (($(tail -n 1 "$common/noted/$1") <= $(wc -l <"${folders[$1]}/records"))) || fail "$1 lost its last records"
 }
 
-are_all_ready() { equals 4 grep -cE ' Ready +Active( +Leader| +Reachable| +[0-9])' <(docker node ls); }
+# Swarm calls a node down for good if its heartbeat expires just as it connects. On a manager, the shim
+# mends that. On a worker it cannot tell, so there the soak's next fault is a kill of dockerd.
+is_down_by_race() {
+  local id expired connected
+  node_is "$1" down && id=$(docker node inspect --format '{{.ID}}' "$1") || return
+  expired=$(last_logged "heartbeat expiration for node $id") && connected=$(last_logged "worker $id was successfully") &&
+    ((connected >= expired && connected - expired < 500 && $(now_ms) - connected > 30000))
+}
+# last_logged TEXT: when a manager last did, in milliseconds.
+last_logged() {
+  local line
+  line=$(grep -hF "$1" "$LAB"/nodes/[abc]/dockerd.log | sort | tail -n 1) && date -d "$(cut -d '"' -f 2 <<<"$line")" +%s%3N
+}
+
+are_all_ready() {
+  equals 4 grep -cE ' Ready +Active( +Leader| +Reachable| +[0-9])' <(docker node ls) && return
+  if [[ -z ${ends[d]:-} ]] && is_down_by_race d; then
+    say "Swarm calls d down although it is connected" >&3
+    kill_engine d
+  fi
+  false
+}
 crash_logs() { compgen -G "$LAB/nodes/*/lib/plugins/*/propagated-mount/.csi-shim/crashes" || true; }
 kill_any() { kill_child "$@"; }
 operate() { on a csi-shim "$@"; }

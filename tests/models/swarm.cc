@@ -189,6 +189,7 @@ async::Task<> Swarm::Redescribe(Host& host) {
   co_await async::Sleep(sim_.faults ? sim_.UpTo(absl::Seconds(20)) : absl::Seconds(10));
   if (!host.reachable()) co_return;
   sim_.Tell(host.node.name + ": its agent connects anew");
+  host.node.up = true;
   Reconnect(host);
   host.repeats = host.published;
   Changed();
@@ -212,7 +213,10 @@ async::Task<> Swarm::NoticeSilence(Host& host) {
   do {
     co_await async::Sleep(absl::Seconds(5));
   } while (!HasLeader());
-  if (host.reachable() || !host.node.up) co_return;
+  if (!host.reachable() && host.node.up) MarkDown(host);
+}
+
+void Swarm::MarkDown(Host& host) {
   sim_.Tell("swarm: node " + host.node.name + " is down");
   host.node.up = false;
   host.node.version = ++index_;

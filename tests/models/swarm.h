@@ -98,6 +98,7 @@ class Swarm {
   void Connect();  // The leader to its plugin, as it does for its first create.
   void PowerOff(Host& host);
   void PowerOn(Host& host);
+  void MarkDown(Host& host);
   void CutOff(Host& host, bool cut_off);
   void Pause(Host& host, bool paused);
   bool HasLeader() const { return leader->reachable(); }

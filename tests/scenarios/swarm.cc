@@ -201,6 +201,8 @@ class SwarmFixture final : public Fixture {
       host->has_image = false;
     } else if (verb == "image") {
       sim_.Tell(host->node.name + (host->has_image ? " has" : " lacks") + " the shim's image");
+    } else if (verb == "mark-down") {
+      swarm_.MarkDown(*host);
     } else if (verb == "unknown-to-leader") {
       host->known_to_leader = false;
     } else if (verb == "mounts-again") {

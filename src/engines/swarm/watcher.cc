@@ -255,6 +255,7 @@ void Watcher::CarryOutRequests() {
   if (!requests().tasks_to_stop.empty())
     core_.executor.Spawn(Evict(core_.tracer, api_, requests().tasks_to_stop));
   const auto is_task = [](const Container& one) { return !one.task_id.empty(); };
+  reconnect_.SawOwnNode(!view_ || view_->FindNode(self_.node_id)->up);
   reconnect_.Reconcile(requests(), !self_.manager && std::ranges::none_of(containers_, is_task));
 }
 

@@ -8,6 +8,8 @@ namespace {
 
 // An unmount and its report take less.
 constexpr absl::Duration kReportTime = absl::Seconds(5);
+// An agent that has been away pauses for up to 8 s between its attempts to connect.
+constexpr absl::Duration kConnectTime = absl::Seconds(15);
 constexpr absl::Duration kLongRetry = absl::Minutes(1);
 // By then the agent has reconnected.
 constexpr absl::Duration kFirstPause = absl::Seconds(30);
@@ -25,7 +27,17 @@ void Reconnect::Saw(const core::Request& request, const core::Answer& answer) {
   }
 }
 
+void Reconnect::SawOwnNode(bool up) {
+  if (up) {
+    down_since_.reset();
+  } else if (!down_since_) {
+    down_since_ = core_.executor.Now();
+  }
+}
+
 std::string Reconnect::FindCause(const Requests& requests, bool may_be_drained) const {
+  if (down_since_ && core_.executor.Now() - *down_since_ >= kConnectTime)
+    return "Swarm calls this node down, although it is in touch with the leader";
   if (core_.mounts.HasLostMount()) return "a mount is lost";
   if (core_.ledger.was_behind() && not_before_ == absl::InfinitePast())
     return "the ledger may lack a mount that is lost";
@@ -59,6 +71,7 @@ void Reconnect::Reconcile(const Requests& requests, bool may_be_drained) {
     core_.tracer.Repaired("", why, absl::OkStatus());
   }
   released_.reset();
+  down_since_.reset();
   failed_.clear();
   pause_ = core::Doubled(pause_, kFirstPause, kLongestPause);
   not_before_ = now + pause_;

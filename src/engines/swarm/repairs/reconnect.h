@@ -9,7 +9,8 @@ namespace shim::swarm {
 // the node's description, so the shim changes a number there that Swarm does not use.
 //
 // That gets a lost report of an unmount sent again, mounts a lost mount again, and ends a pause of
-// up to ten minutes after a call that failed.
+// up to ten minutes after a call that failed. It also has the node marked as ready: if its
+// heartbeat expires just as it connects, Swarm calls it down for as long as that connection lasts.
 class Reconnect {
  public:
   explicit Reconnect(const core::Services& core) : core_(core) {}
@@ -18,8 +19,10 @@ class Reconnect {
   void Saw(const core::Request& request, const core::Answer& answer);
   // After each poll. A worker that has no task at all may be drained, and then gets no query.
   void Reconcile(const Requests& requests, bool may_be_drained);
+  // On a manager, for each view. A worker cannot tell.
+  void SawOwnNode(bool up);
   // Whether polls have to go on for it.
-  bool IsPending() const { return pending_ || !failed_.empty(); }
+  bool IsPending() const { return pending_ || !failed_.empty() || down_since_; }
 
  private:
   struct Failure {
@@ -33,6 +36,7 @@ class Reconnect {
   // These go back to the last time that it reconnected.
   std::optional<absl::Time> released_;
   std::map<std::string, Failure> failed_;  // By CSI ID.
+  std::optional<absl::Time> down_since_;
   bool pending_ = false;
   absl::Time not_before_ = absl::InfinitePast();
   absl::Duration pause_;
