@@ -24,8 +24,9 @@ if [[ $ENGINES == swarm ]]; then
     # Without a stage, the bare plugin needs no repair.
     each "a b c" install_plugin sample "${1/none/bare}" SAMPLE_NO_STAGE=1
     form_swarm worker b c
-    within 60 "the nodes report the plugin" equals 3 grep -c PluginName <(docker node inspect a b c)
+    within 60 "the nodes report the plugin" equals 3 count_plugins
   }
+  count_plugins() { docker node inspect a b c | grep -c PluginName; }
   add_volume() { docker volume create --driver sample:latest --type mount "$1" >/dev/null; }
   add_service() {
     local volume mounts=()
