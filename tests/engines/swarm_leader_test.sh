@@ -51,11 +51,8 @@ for plugin in wrapped bare; do
   start_service "$plugin-db" "$plugin-db" 'echo $HOSTNAME >>/data/log' --constraint node.hostname==a
 done
 for plugin in wrapped bare; do within 40 "$plugin-db runs" runs_on "$plugin-db" a; done
-record() {
-  docker volume inspect wrapped-db | jq -c '.[0] | [.Driver, .Labels, .Options, .ClusterVolume.Spec,
-    (.ClusterVolume.Info | del(.VolumeContext["csi-shim/replacement-1"]))]'
-}
-before=$(record)
+record() { docker volume inspect wrapped-db | jq -c '.[0] | [.Driver, .Labels, .Options, .ClusterVolume.Spec, .ClusterVolume.Info]'; }
+before=$(record | jq -c '.[1] = {"csi-shim.replacement.1": ""} + .[1]')
 folder=$(data wrapped wrapped-db)
 lab down a
 for plugin in wrapped bare; do
@@ -76,7 +73,5 @@ docker volume rm --force bare-db >/dev/null
 within 40 'without its service, the volume reads "created"' reads created wrapped-db
 within 10 "nothing of the shim's is left" equals "" own_objects
 equals "$before" record || fail "the new record differs: $(record), from $before"
-docker volume inspect wrapped-db | quietly jq -e '.[0].ClusterVolume | .ID == .Info.VolumeContext["csi-shim/replacement-1"]' ||
-  fail "the new record is not marked as a replacement"
 start_service again wrapped-db 'echo again >>/data/log'
 within 20 "the new record has the same data" equals $'a\nc\nagain' cat "$folder/log"

@@ -268,8 +268,11 @@ class SwarmApi : public swarm::Api {
     });
   }
   Done Restore(const swarm::Saved& saved) override {
-    return Change(
-        [id = saved.config_id](Swarm& model) { return AddVolume(model, model.specs_.at(id)); });
+    return Change([id = saved.config_id](Swarm& model) {
+      swarm::Volume restored = model.specs_.at(id);
+      restored.replacement = true;
+      return AddVolume(model, restored);
+    });
   }
 
  private:

@@ -67,7 +67,7 @@ class SwarmFixture final : public Fixture {
                             return one.second.name;
                           })->first);
     } else if (command.verb == "as-if-imported") {
-      for (auto& [id, volume] : swarm_.volumes) volume.context.erase(core::kReplacementKey);
+      for (auto& [id, volume] : swarm_.volumes) volume.replacement = false;
     } else if (command.verb == "delete") {
       sim_.Spawn(Call({.method = core::Method::kDelete, .volume_id = name}));
     } else if (command.verb == "resize") {

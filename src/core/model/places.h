@@ -14,9 +14,6 @@ inline constexpr char kOwnKeyPrefix[] = "csi-shim/";
 inline constexpr char kTopologyKey[] = "csi-shim/topology";
 // In a volume's context: its disk outlives its record.
 inline constexpr char kKeepKey[] = "csi-shim/keep";
-// In a volume's context: Swarm's ID of a record that the shim made in place of another. The number
-// is its format.
-inline constexpr char kReplacementKey[] = "csi-shim/replacement-1";
 // In a publish context: the grant by which the leader's shim lets that node mount the volume.
 inline constexpr char kGrantKey[] = "csi-shim/admitted";
 // In a publish context: the leader's shim has answered the attach without making it.

@@ -35,7 +35,8 @@ TEST(SwarmFormat1, ASavedRecordIsRestoredWhole) {
   EXPECT_EQ(saved.answer.capacity, 1 << 20);
   EXPECT_EQ(saved.answer.context, (core::Context{{"name", "db"}}));
   EXPECT_EQ(RestoredSpec(Json::parse(saved.whole)), Json::parse(R"({
-    "Name": "db", "Driver": "disk:latest", "Labels": {"team": "db"}, "DriverOpts": {"tier": "fast"},
+    "Name": "db", "Driver": "disk:latest", "DriverOpts": {"tier": "fast"},
+    "Labels": {"team": "db", "csi-shim.replacement.1": ""},
     "ClusterVolumeSpec": {
       "AccessMode": {"MountVolume": {}, "Scope": "single", "Sharing": "none"},
       "AccessibilityRequirements": {}, "Availability": "active", "Group": "databases",

@@ -228,8 +228,8 @@ TEST_F(SessionTest, RestoresASavedRecordWhole) {
   EXPECT_EQ(saved.answer.context, (core::Context{{"pool", "a"}}));
   EXPECT_THAT(saved.answer.topology, ElementsAre(core::Context{{"zone", "z"}}));
   ASSERT_TRUE(session_.Restore(saved).ok());
-  EXPECT_EQ(LastBody(),
-            Json::parse(R"({"Name": "db", "Driver": "disk:latest", "Labels": {"team": "x"},
+  EXPECT_EQ(LastBody(), Json::parse(R"({"Name": "db", "Driver": "disk:latest",
+    "Labels": {"team": "x", "csi-shim.replacement.1": ""},
     "DriverOpts": {"tier": "fast"}, "ClusterVolumeSpec": {"Group": "g", "Availability": "active",
     "Secrets": [{"Key": "token", "Secret": "s1"}], "AccessMode": {"MountVolume": {"MountFlags": ["noatime"]}}}})"));
 

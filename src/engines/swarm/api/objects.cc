@@ -156,7 +156,8 @@ Read<swarm::Volume> ReadVolume(const Json& volume, const std::string& driver) {
       .block = !At(record, {"Spec", "AccessMode", "BlockVolume"}).is_null(),
       .options = ContextOf(At(volume, {"Options"})),
       .asked_size = http::Number(record, {"Spec", "CapacityRange", "RequiredBytes"}),
-      .named = !At(volume, {"Labels", kNamedLabel}).is_null()};
+      .named = !At(volume, {"Labels", kNamedLabel}).is_null(),
+      .replacement = !At(volume, {"Labels", kReplacementLabel}).is_null()};
   for (const Json& secret : Items(record, {"Spec", "Secrets"}))
     read.secrets[Text(secret, {"Key"})] = Text(secret, {"Secret"});
   const Json& statuses = At(record, {"PublishStatus"});

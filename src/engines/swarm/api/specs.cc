@@ -146,10 +146,12 @@ Json RestoredSpec(const Json& volume) {
   Json spec = http::Members(volume, {"ClusterVolume", "Spec"});
   // The scheduler never gives out a volume that it first saw paused or drained.
   spec["Availability"] = "active";
+  Json labels = http::Members(volume, {"Labels"});
+  labels[kReplacementLabel] = "";
   return {{"Name", http::At(volume, {"Name"})},
           {"Driver", Tagged(http::Text(volume, {"Driver"}))},
           {"DriverOpts", http::At(volume, {"Options"})},
-          {"Labels", http::At(volume, {"Labels"})},
+          {"Labels", labels},
           {"ClusterVolumeSpec", spec}};
 }
 

@@ -25,6 +25,8 @@ inline constexpr char kRolloutLabel[] = "csi-shim.rollout.1";
 inline constexpr char kPausedLabel[] = "csi-shim.paused.1";
 // On a cluster volume that was made for a named one. The number is its format.
 inline constexpr char kNamedLabel[] = "csi-shim.named.1";
+// On a record that the shim made in place of another. The number is its format.
+inline constexpr char kReplacementLabel[] = "csi-shim.replacement.1";
 inline constexpr char kFormat[] = "1";
 inline constexpr char kNamedHolderRole[] = "named-holder";
 

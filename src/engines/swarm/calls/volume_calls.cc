@@ -1,6 +1,5 @@
 #include "engines/swarm/calls/volume_calls.h"
 
-#include "core/model/places.h"
 #include "core/ports/plugin.h"
 #include "engines/swarm/calls/withhold.h"
 #include "engines/swarm/state/notes.h"
@@ -39,11 +38,8 @@ async::Task<Answer> VolumeCalls::Create(core::Operation& operation, Request requ
     if (view) {
       for (const Saved& saved : *view->cluster.saved) {
         if (saved.name != request.name || !saved.readable) continue;
-        Answer made = {.volume = saved.answer};
-        if (const Volume* record = view->VolumeNamed(request.name))
-          made.volume.context[core::kReplacementKey] = record->id;
         co_return core_.tracer.Answered(
-            request, std::move(made),
+            request, {.volume = saved.answer},
             {"replace", "this is the new record of a volume that exists"});
       }
     }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/model/places.h"
 #include "core/rules/attach.h"
 #include "engines/swarm/state/notes.h"
 
@@ -134,11 +133,8 @@ void Follow(ReconcilePass& pass, const AttachKey& key, core::Step step, const Ve
 // under the new record shows that the leader of the time had settled the old one.
 void ForgetOldRecord(ReconcilePass& pass, const Volume& volume) {
   if (kRecords.Get(pass.ledger, volume.csi_id).value_or(volume.id) == volume.id) return;
-  // The shim replaces only a record that no task uses. A kept disk can inherit another's mark.
-  if (const auto mark = volume.context.find(core::kReplacementKey);
-      mark != volume.context.end() && mark->second == volume.id) {
-    return kRecords.Set(pass.ledger, volume.csi_id, volume.id);
-  }
+  // The shim replaces only a record that no task uses.
+  if (volume.replacement) return kRecords.Set(pass.ledger, volume.csi_id, volume.id);
   const std::vector<core::Step> steps = pass.ledger.Steps(volume.csi_id, Level::kAttached);
   if (!std::ranges::all_of(steps, &core::Step::hearsay)) return;
   if (pass.view.RecordsOf(volume.csi_id).size() == 1 && HasMovedOn(pass.view, volume)) {

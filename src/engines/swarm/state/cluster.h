@@ -128,8 +128,9 @@ struct Volume {
   SecretIds secrets;
   core::Context options;
   int64_t asked_size = 0;
-  bool named = false;    // It was made for a named volume.
-  bool on_host = false;  // It is in no swarm. See named/host_volumes.h.
+  bool named = false;        // It was made for a named volume.
+  bool replacement = false;  // The shim made it in place of an earlier record.
+  bool on_host = false;      // It is in no swarm. See named/host_volumes.h.
 
   // Two hosts that choose one name must not get one disk.
   std::string NameInStorage() const { return on_host ? name + "-" + id.substr(0, 8) : name; }
