@@ -220,7 +220,8 @@ async::Task<bool> Swarm::Mount(Host& host, swarm::Volume volume, swarm::Publicat
     host.repeats.erase(volume.id);
   } else if (swarm::Volume* stored = FindVolume(volume.id); stored != nullptr) {
     host.reported.insert(volume.id);
-    const bool lost = !host.reachable() || !HasLeader() || std::exchange(host.loses_reports, false);
+    const bool lost = !host.reachable() || !HasLeader() || host.reports_hang ||
+                      std::exchange(host.loses_reports, false);
     if (lost)
       sim_.Tell("swarm: loses the report that " + host.node.name + " has unmounted " +
                 volume.csi_id);

@@ -216,6 +216,8 @@ class SwarmFixture final : public Fixture {
       swarm_.Changed();
     } else if (verb == "lose-reports") {
       host->loses_reports = true;
+    } else if (verb == "hang-reports" || verb == "send-reports") {
+      host->reports_hang = verb == "hang-reports";
     } else if (verb == "lose-mounts") {
       host->machine->LoseMounts();
     } else if (verb == "cut-off" || verb == "reconnect") {

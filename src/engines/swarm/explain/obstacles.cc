@@ -64,9 +64,14 @@ std::optional<Obstacle> ShimsPause(const Scene& scene) {
   const Node* node = occupancy.ForgottenWriter(/*until_unmounted=*/true);
   if (node == nullptr)
     return Obstacle{volume.name, "availability", "the shim is mending its record", "none needed"};
-  return Obstacle{volume.name, "unmount",
-                  "it is paused until node " + node->name + " has unmounted it",
-                  "do not make it active; if this lasts, run csi-shim status on " + node->name};
+  return Obstacle{
+      .volume = volume.name,
+      .cause = "unmount",
+      .text = "it is paused until node " + node->name + " has unmounted it",
+      .remedy = "do not make it active; if this lasts, run csi-shim status on " + node->name,
+      .record = &volume,
+      .methods = {Method::kUnpublish, Method::kUnstage},
+      .caller = node->up ? node : nullptr};
 }
 
 // The scheduler's reasons not to give out a volume.

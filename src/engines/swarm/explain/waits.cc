@@ -73,6 +73,13 @@ const core::SickMount* SickMountIn(const NodeAnswer& answer, const Obstacle& obs
   return hung == volume->sick_mounts.end() ? nullptr : &*hung;
 }
 
+bool HasUnmounted(const NodeAnswer& answer, const Obstacle& obstacle) {
+  const Publication* mark = obstacle.record->On(obstacle.caller->id);
+  const auto volume = std::ranges::find(answer.volumes, obstacle.record->csi_id, &VolumeAnswer::id);
+  return obstacle.cause == "unmount" && mark != nullptr && mark->phase == Phase::kUnmounting &&
+         (volume == answer.volumes.end() || volume->steps.empty());
+}
+
 // The leader's shim refuses an attach or a detach without a call to the plugin.
 std::string RefusalIn(const NodeAnswer& answer, const Obstacle& obstacle) {
   if (obstacle.cause != "attach" && obstacle.cause != "detach") return "";
@@ -107,6 +114,10 @@ core::Wait Explained(core::Wait wait, const Obstacle& obstacle, absl::Time now,
   } else if (const core::FailingCall* slow = FindCall((*answer)->slow, obstacle)) {
     absl::StrAppend(&wait.text, "; on ", wait.host, ", ", slow->error);
     wait.remedy = "read the plugin's log on " + wait.host;
+  } else if (HasUnmounted(**answer, obstacle)) {
+    // A report that was on its way to a leader when that died holds up all later ones.
+    wait.text = "node " + wait.host + " has unmounted it, but Swarm has not heard of that";
+    wait.remedy = "if this lasts for two minutes, restart dockerd on " + wait.host;
   } else if (obstacle.queued_beside > 0) {
     absl::StrAppend(&wait.text, "; the plugin gets one call at a time for that node, and ",
                     obstacle.queued_beside, " more wait");
@@ -116,7 +127,7 @@ core::Wait Explained(core::Wait wait, const Obstacle& obstacle, absl::Time now,
     wait.error = std::move(refusal);
     wait.remedy =
         "if this lasts, run on " + wait.host + ": csi-shim explain " + base::Quoted(wait.volume);
-  } else {
+  } else if (obstacle.remedy.empty()) {
     absl::StrAppend(&wait.text, "; the shim on ", wait.host, " sees no such call fail");
     wait.remedy = "read Docker's log on " + wait.host;
     if (wait.cause == "mount") wait.remedy += ", which may still be pulling the image";

@@ -23,7 +23,8 @@ bool CanAnswer(const Node& node) {
   return node.up && !node.csi_id.empty() && (node.manager || node.active);
 }
 
-std::vector<VolumeAnswer> VolumesIn(const core::Report& report, const NodeExpansion& expansion) {
+std::vector<VolumeAnswer> VolumesIn(const core::Report& report, const NodeExpansion& expansion,
+                                    const Requests& asked) {
   std::vector<VolumeAnswer> volumes;
   for (const core::VolumeReport& one : report.volumes) {
     VolumeAnswer volume = {.id = one.volume.id,
@@ -45,8 +46,9 @@ std::vector<VolumeAnswer> VolumesIn(const core::Report& report, const NodeExpans
     if (!volume.steps.empty() || !volume.last_error.empty()) volumes.push_back(std::move(volume));
   }
   // A long list is cut, and must not lose these.
-  std::ranges::sort(volumes, {}, [](const VolumeAnswer& one) {
-    return std::tuple(one.sick_mounts.empty(), one.grown_to == 0, one.id);
+  std::ranges::sort(volumes, {}, [&asked](const VolumeAnswer& one) {
+    return std::tuple(one.sick_mounts.empty(), one.grown_to == 0,
+                      !asked.unreported.contains(one.id), one.id);
   });
   return volumes;
 }
@@ -57,7 +59,7 @@ NodeAnswer Queries::OwnAnswer() const {
   const core::Report report = core_.local_report();
   NodeAnswer answer = {.failing = report.failures,
                        .version = report.shim_version,
-                       .volumes = VolumesIn(report, expansion_),
+                       .volumes = VolumesIn(report, expansion_, own_requests_),
                        .notices = report.notices};
   for (const std::string& record : kOldRecords.Keys(core_.ledger)) {
     if (own_requests_.old_records.contains(record) &&
