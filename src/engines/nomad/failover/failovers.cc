@@ -91,8 +91,10 @@ async::Task<absl::Status> Failovers::Take(Failover failover) {
   const absl::Status ended =
       co_await EndClaims(link_, watcher_, core_.attaches, {failover.volume_id, failover.node_id});
   // Any shim tells the waiting allocation's cause from the record.
-  if (std::exchange(failover.error, base::Why(ended)) != failover.error)
+  if (failover.error != base::Why(ended)) {
+    failover.error = base::Why(ended);
     (co_await Store(failover)).IgnoreError();
+  }
   co_return ended;
 }
 
