@@ -47,7 +47,7 @@ class Swarm {
     bool has_image = false;       // The holders'.
     absl::Duration api_delay;     // Before each request to the cluster takes effect.
     bool loses_reports = false;   // Its next report of an unmount is overwritten.
-    bool reports_hang = false;    // Behind one that was on its way to a leader that died.
+    bool reports_hang = false;    // Until its dockerd restarts.
     bool mounts_again = false;    // After its next unpublish, for a record that was overwritten.
     bool known_to_leader = true;  // By its CSI ID.
     // The agent's memory, which a restart loses.

@@ -115,7 +115,7 @@ core::Wait Explained(core::Wait wait, const Obstacle& obstacle, absl::Time now,
     absl::StrAppend(&wait.text, "; on ", wait.host, ", ", slow->error);
     wait.remedy = "read the plugin's log on " + wait.host;
   } else if (HasUnmounted(**answer, obstacle)) {
-    // A report that was on its way to a leader when that died holds up all later ones.
+    // The agent sends one report at a time, without a deadline, also after it has reconnected.
     wait.text = "node " + wait.host + " has unmounted it, but Swarm has not heard of that";
     wait.remedy = "if this lasts for two minutes, restart dockerd on " + wait.host;
   } else if (obstacle.queued_beside > 0) {
