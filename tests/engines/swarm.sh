@@ -152,6 +152,7 @@ evidence() {
   local file
   docker node ls
   docker volume ls --cluster
+  docker config ls
   docker service ls -q | xargs -r "$engines/lab" enter "$manager" docker service ps --no-trunc \
     --format '{{.Name}} {{.Node}} {{.DesiredState}} {{.CurrentState}} {{.Error}}'
   for file in "$LAB"/nodes/*/lib/plugins/*/propagated-mount/.csi-shim/trace*; do
