@@ -3,8 +3,8 @@
 #include "engines/nomad/controller/evidence.h"
 
 // Nomad releases no claim without its own detach, for which it needs the node's CSI ID. It lacks
-// that for a node that died while its agent started, and before 1.10 for one that was purged. Such a
-// claim ends only with its registration.
+// that for a node that died while its agent started, and before 1.10 for one that was purged. Such
+// a claim ends only with its registration.
 namespace shim::nomad {
 
 // What a new registration would need, going by the records of the attaches to these nodes.
