@@ -64,28 +64,33 @@ const core::FailingCall* FindCall(const std::vector<core::FailingCall>& calls,
   return nullptr;
 }
 
+const VolumeAnswer* VolumeIn(const NodeAnswer& answer, const Obstacle& obstacle) {
+  const auto found = std::ranges::find(answer.volumes, obstacle.record->csi_id, &VolumeAnswer::id);
+  return found == answer.volumes.end() ? nullptr : &*found;
+}
+
 // The root of a call that fails or hangs on that node.
 const core::SickMount* SickMountIn(const NodeAnswer& answer, const Obstacle& obstacle) {
   if (obstacle.cause != "mount" && obstacle.cause != "unmount") return nullptr;
-  const auto volume = std::ranges::find(answer.volumes, obstacle.record->csi_id, &VolumeAnswer::id);
-  if (volume == answer.volumes.end()) return nullptr;
+  const VolumeAnswer* volume = VolumeIn(answer, obstacle);
+  if (volume == nullptr) return nullptr;
   const auto hung = std::ranges::find(volume->sick_mounts, "hung", &core::SickMount::cause);
   return hung == volume->sick_mounts.end() ? nullptr : &*hung;
 }
 
 bool HasUnmounted(const NodeAnswer& answer, const Obstacle& obstacle) {
   const Publication* mark = obstacle.record->On(obstacle.caller->id);
-  const auto volume = std::ranges::find(answer.volumes, obstacle.record->csi_id, &VolumeAnswer::id);
+  const VolumeAnswer* volume = VolumeIn(answer, obstacle);
   return obstacle.cause == "unmount" && mark != nullptr && mark->phase == Phase::kUnmounting &&
-         (volume == answer.volumes.end() || volume->steps.empty());
+         (volume == nullptr || volume->steps.empty());
 }
 
 // The leader's shim refuses an attach or a detach without a call to the plugin.
 std::string RefusalIn(const NodeAnswer& answer, const Obstacle& obstacle) {
   if (obstacle.cause != "attach" && obstacle.cause != "detach") return "";
-  const auto volume = std::ranges::find(answer.volumes, obstacle.record->csi_id, &VolumeAnswer::id);
-  const bool is_it = volume != answer.volumes.end() &&
-                     volume->last_error.starts_with(Name(obstacle.methods.front()) + ":");
+  const VolumeAnswer* volume = VolumeIn(answer, obstacle);
+  const bool is_it =
+      volume != nullptr && volume->last_error.starts_with(Name(obstacle.methods.front()) + ":");
   return is_it ? volume->last_error : "";
 }
 
