@@ -257,6 +257,7 @@ void Watcher::CarryOutRequests() {
   const auto is_task = [](const Container& one) { return !one.task_id.empty(); };
   reconnect_.SawOwnNode(!view_ || view_->FindNode(self_.node_id)->up);
   reconnect_.Reconcile(requests(), !self_.manager && std::ranges::none_of(containers_, is_task));
+  queries_.SetUnmounted(reconnect_.RepeatedUnmounts());
 }
 
 absl::Time Watcher::Reconcile() {

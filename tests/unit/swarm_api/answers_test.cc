@@ -20,7 +20,9 @@ TEST(Answers, ArriveWhole) {
   const swarm::NodeAnswer answer = {.version = "0.1.0",
                                     .topology = core::Segments{{"zone", "a"}},
                                     .volumes = {volume},
-                                    .notices = {{"ledger", "the disk is full", "mend it"}}};
+                                    .notices = {{"ledger", "the disk is full", "mend it"}},
+                                    .dropped = {"v1"},
+                                    .unmounted = {"vol-2"}};
   EXPECT_EQ(DecodeAnswer(EncodeAnswer(answer)), answer);
 }
 

@@ -184,6 +184,7 @@ std::string EncodeAnswer(const swarm::NodeAnswer& answer) {
   PutAll(answer.notices, *message.mutable_notices());
   PutAll(answer.volumes, *message.mutable_volumes());
   for (const std::string& record : answer.dropped) message.add_dropped(record);
+  for (const std::string& id : answer.unmounted) message.add_unmounted(id);
   return Print(message);
 }
 
@@ -197,6 +198,7 @@ std::optional<swarm::NodeAnswer> DecodeAnswer(const std::string& line) {
   for (const Answer::Notice& one : told->notices())
     answer.notices.push_back({one.topic(), one.text(), one.remedy(), "", one.problem()});
   answer.dropped = {told->dropped().begin(), told->dropped().end()};
+  answer.unmounted = {told->unmounted().begin(), told->unmounted().end()};
   return answer;
 }
 

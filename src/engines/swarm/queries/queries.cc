@@ -60,7 +60,8 @@ NodeAnswer Queries::OwnAnswer() const {
   NodeAnswer answer = {.failing = report.failures,
                        .version = report.shim_version,
                        .volumes = VolumesIn(report, expansion_, own_requests_),
-                       .notices = report.notices};
+                       .notices = report.notices,
+                       .unmounted = unmounted_};
   for (const std::string& record : kOldRecords.Keys(core_.ledger)) {
     if (own_requests_.old_records.contains(record) &&
         kOldRecords.Get(core_.ledger, record)->dropped)
@@ -106,8 +107,13 @@ absl::StatusOr<const NodeAnswer*> Queries::RecentAnswerOf(const Node& node) cons
 
 void Queries::Update(NodeFacts& facts, const Self& self, const Cluster& cluster) {
   self_ = self.node_id;
+  facts.unmounted = {{self_, unmounted_}};
   for (const Node& node : *cluster.nodes) {
     const auto open = open_.find(node.id);
+    if (node.id != self_) {
+      const absl::StatusOr<const NodeAnswer*> answer = RecentAnswerOf(node);
+      if (answer.ok()) facts.unmounted[node.id] = (*answer)->unmounted;
+    }
     if (!CanAnswer(node)) {
       // It may come back with other settings, or another shim.
       if (auto known = facts.topologies.extract(node.id))

@@ -25,7 +25,8 @@ class Queries {
   // The same, or its last answer while its query is being replaced.
   absl::StatusOr<const NodeAnswer*> RecentAnswerOf(const Node& node) const;
 
-  // For a new view of these lists: notes where the nodes are, and which are silent.
+  // For a new view of these lists: notes where the nodes are, which are silent, and what they have
+  // unmounted.
   void Update(NodeFacts& facts, const Self& self, const Cluster& cluster);
 
   // For a few seconds, this manager asks every node.
@@ -35,6 +36,8 @@ class Queries {
 
   // What is asked of this node.
   const Requests& own_requests() const { return own_requests_; }
+  // For this node's answers.
+  void SetUnmounted(std::set<std::string> csi_ids) { unmounted_ = std::move(csi_ids); }
 
   // On a manager. It sends the pass's requests if this is the leader.
   void Reconcile(ReconcilePass& pass);
@@ -68,6 +71,7 @@ class Queries {
   std::string self_;
   mutable std::optional<std::pair<absl::Time, NodeAnswer>> own_answer_;  // It is dear to make.
   Requests own_requests_;
+  std::set<std::string> unmounted_;
   std::set<std::string> busy_;  // The services and containers with a call under way.
 };
 

@@ -44,8 +44,9 @@ Verdict JudgeBy(const core::Ledger& ledger, const ClusterView& view,
       if (candidate.given_up || view.IsFenced(record->id, publication.node_id)) {
         if (node != nullptr && csi_node.empty()) continue;
         verdict.kind = Verdict::kGone;
-      } else if (publication.phase == Phase::kDetaching && !named && !csi_node.empty()) {
-        // The node has reported the volume unmounted.
+      } else if (!csi_node.empty() && ((publication.phase == Phase::kDetaching && !named) ||
+                                       view.IsUnheard(*record, publication))) {
+        // The node has reported the volume unmounted, to Swarm or to the shim.
       } else if (node != nullptr) {
         const bool unneeded = candidate.ignore_pending && view.UsesOf(record->id).empty();
         if (publication.phase == Phase::kAttaching &&

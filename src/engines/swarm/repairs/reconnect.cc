@@ -25,6 +25,24 @@ void Reconnect::Saw(const core::Request& request, const core::Answer& answer) {
     released_ = now;
     pause_ = absl::ZeroDuration();
   }
+  if (const auto repeated = repeated_.find(request.volume_id); repeated != repeated_.end()) {
+    const bool unmounts =
+        request.method == core::Method::kUnpublish || request.method == core::Method::kUnstage;
+    repeated->second = std::min(repeated->second, now);
+    if (!unmounts || !answer.ok()) repeated_.erase(repeated);
+  }
+}
+
+std::set<std::string> Reconnect::RepeatedUnmounts() const {
+  std::set<std::string> ids;
+  for (const auto& [id, time] : repeated_) {
+    if (core_.executor.Now() - time >= 2 * kReportTime &&
+        core_.ledger.Steps(id, core::Level::kStaged).empty() &&
+        core_.ledger.Steps(id, core::Level::kPublished).empty()) {
+      ids.insert(id);
+    }
+  }
+  return ids;
 }
 
 void Reconnect::SawOwnNode(bool up) {
@@ -73,6 +91,10 @@ void Reconnect::Reconcile(const Requests& requests, bool may_be_drained) {
   released_.reset();
   down_since_.reset();
   failed_.clear();
+  std::erase_if(repeated_,
+                [&](const auto& entry) { return !requests.unreported.contains(entry.first); });
+  for (const std::string& id : requests.unreported)
+    repeated_.try_emplace(id, absl::InfiniteFuture());
   pause_ = core::Doubled(pause_, kFirstPause, kLongestPause);
   not_before_ = now + pause_;
 }

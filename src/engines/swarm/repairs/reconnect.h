@@ -23,6 +23,10 @@ class Reconnect {
   void SawOwnNode(bool up);
   // Whether polls have to go on for it.
   bool IsPending() const { return pending_ || !failed_.empty() || down_since_; }
+  // The CSI IDs whose unmount the agent has repeated after it reconnected, and has had time to
+  // report. It sends one report at a time and without a deadline, so one to a dead leader stops
+  // all.
+  std::set<std::string> RepeatedUnmounts() const;
 
  private:
   struct Failure {
@@ -37,6 +41,8 @@ class Reconnect {
   std::optional<absl::Time> released_;
   std::map<std::string, Failure> failed_;  // By CSI ID.
   std::optional<absl::Time> down_since_;
+  // By CSI ID, for the unmounts that it has reconnected for: when each was first repeated.
+  std::map<std::string, absl::Time> repeated_;
   bool pending_ = false;
   absl::Time not_before_ = absl::InfinitePast();
   absl::Duration pause_;

@@ -13,7 +13,7 @@ constexpr absl::Duration kUnusedFor = absl::Seconds(3);
 bool IsDeadMark(const core::Ledger& ledger, const ClusterView& view, const Volume& volume,
                 const Publication& publication) {
   if (view.FindNode(publication.node_id) == nullptr ||
-      view.IsFenced(volume.id, publication.node_id)) {
+      view.IsFenced(volume.id, publication.node_id) || view.IsUnheard(volume, publication)) {
     return IsNotedDetached(ledger, volume, publication.node_id);
   }
   return publication.phase == Phase::kAttaching &&

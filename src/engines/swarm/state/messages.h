@@ -81,6 +81,8 @@ struct NodeAnswer {
   std::vector<VolumeAnswer> volumes;
   std::vector<core::Notice> notices;
   std::set<std::string> dropped;  // The old records of which it has no mount any more.
+  // CSI IDs of unreported unmounts that a reconnect has repeated. See repairs/reconnect.h.
+  std::set<std::string> unmounted;
 
   bool operator==(const NodeAnswer&) const = default;
 };

@@ -14,7 +14,8 @@ bool IsStillDetached(const ClusterView& view, const std::string& key) {
   const Publication* mark = volume == nullptr ? nullptr : volume->On(ids.second);
   if (mark == nullptr) return false;
   const bool given_up = mark->phase == Phase::kAttaching && view.UsesOf(volume->id).empty();
-  return given_up || !view.IsUp(ids.second) || view.FindNode(ids.second)->csi_id.empty();
+  return given_up || view.IsUnheard(*volume, *mark) || !view.IsUp(ids.second) ||
+         view.FindNode(ids.second)->csi_id.empty();
 }
 
 }  // namespace

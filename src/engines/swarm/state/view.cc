@@ -243,6 +243,12 @@ bool ClusterView::IsFenced(const std::string& volume_id, const std::string& node
   return failover != nullptr && HasProof(*failover) && PresenceOf(node_id) == core::Presence::kAway;
 }
 
+bool ClusterView::IsUnheard(const Volume& volume, const Publication& mark) const {
+  const auto told = facts_.unmounted.find(mark.node_id);
+  return mark.phase == Phase::kUnmounting && IsUp(mark.node_id) && told != facts_.unmounted.end() &&
+         told->second.contains(volume.csi_id);
+}
+
 const Saved* ClusterView::SavedOf(const Volume& volume) const {
   const auto found = std::ranges::find(*cluster.saved, volume.id, &Saved::volume_id);
   return found == cluster.saved->end() ? nullptr : &*found;

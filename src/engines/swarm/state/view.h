@@ -44,6 +44,7 @@ struct NodeFacts {
   std::set<std::string> silent;  // They run no shim, or one of another version.
   // Of those that are not ready: from when each counts as down, and its record at that time.
   std::map<std::string, std::pair<absl::Time, Node>> down_since;
+  std::map<std::string, std::set<std::string>> unmounted;  // See NodeAnswer.
   bool plugin_attaches = false;
 };
 
@@ -66,6 +67,8 @@ class ClusterView {
   // Null until its shim has said.
   const core::Segments* TopologyOf(const std::string& node_id) const;
   bool IsSilent(const std::string& node_id) const { return facts_.silent.contains(node_id); }
+  // Whether the mark waits for a report of an unmount that is done, and the agent sends none.
+  bool IsUnheard(const Volume& volume, const Publication& mark) const;
   const Node* leader() const;
   bool leads() const;
   // Of this manager, or 0 unless it leads. Docker does not show Raft's term. But each election
