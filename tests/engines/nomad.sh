@@ -236,11 +236,11 @@ give_controllers() {
     '{Items: {$token, $secrets}}')"
 }
 
-# run_job FILE [OPTION...]
-run_job() {
-  nomad job run -detach -var shim=/common/bin/csi-shim -var storage=/common/storage "${@:2}" - \
-    <"$jobs/$1.nomad.hcl" >/dev/null
+# submit_job FILE [OPTION...]
+submit_job() {
+  nomad job run -var shim=/common/bin/csi-shim -var storage=/common/storage "${@:2}" - <"$jobs/$1.nomad.hcl"
 }
+run_job() { submit_job "$1" -detach "${@:2}" >/dev/null; }
 
 # Whether the job's latest version is all that runs, and the plugin is healthy on N nodes.
 plugin_is_up() {

@@ -70,11 +70,16 @@ replace_node() {
   start_agent "$1" "disk-$1-$2"
 }
 
+# n1 misses heartbeats when other servers die, and Nomad would then replace the proxies whose memory
+# is watched. So it gets groups of its own, which outlast that.
+# shellcheck disable=SC2016  # Nomad and jq fill these in.
 roll_out_newer_shim() {
+  local job
   say "running edition $((++edition)) of the plugin's job"
-  # shellcheck disable=SC2016  # Nomad fills the zone in.
-  run_job sample-split -var certificates=/common/tls/shim -var "prefix=[$(printf '"%s", ' /busybox env \
-    "EDITION=$edition" 'SAMPLE_ZONE=$${meta.zone}' "${failover_settings[@]}" /csi-shim serve --)]"
+  job=$(submit_job sample-split -output -var certificates=/common/tls/shim -var "prefix=[$(printf '"%s", ' /busybox \
+    env "EDITION=$edition" 'SAMPLE_ZONE=$${meta.zone}' "${failover_settings[@]}" /csi-shim serve --)]")
+  put jobs "$(jq 'def on_n1($Operand): .Constraints = [{LTarget: "${node.unique.name}", $Operand, RTarget: "n1"}];
+    .Job.TaskGroups |= map(on_n1("!="), (on_n1("=") | .Name += "-n1" | .Disconnect = {LostAfter: 3600e9}))' <<<"$job")"
 }
 
 servers=3

@@ -155,10 +155,11 @@ expect_no_calls wrapped .two_nodes "a volume was with two live nodes"
 for name in $(operate snapshot list --json | jq -r '.snapshots[].name'); do quietly operate snapshot rm "$name"; done
 quietly docker volume rm "${volumes[@]}"
 # Failovers stay on record for a day, and a deleted volume's last backup for some minutes.
+# The other entries of a deleted volume go within five minutes.
 leftovers() {
   docker service ls --format '{{.Name}}'
   docker config ls --format '{{.Name}}' | sed -E '/^csi-shim-(failover|last-backup)-/d'
   docker volume ls --cluster -q --filter driver=wrapped:latest
 }
-within 120 "nothing else of the shim's is left" equals "" leftovers
+within 400 "nothing else of the shim's is left" equals "" leftovers
 say passed
