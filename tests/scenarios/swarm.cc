@@ -9,6 +9,7 @@
 //   > elect b        > kill c              > cut-off c       > node-rm c      > join d
 //   > api fails|silent|works                 > slow-starts mount=1s run=2s    > unlist [NAME]
 //   > mounts-again c > overwritten c       > drain c             > silence c
+//   > hang-reports c > send-reports c
 //   > boot c         > pause c             > resume c            > rejoin c
 //   > hide-mounts c [restarts=2]
 //   > snapshot NAME of=ID   > snapshot-rm NAME   > create NAME [from=NAME] [subDir=PATH] [keep]
@@ -32,6 +33,7 @@ class SwarmFixture final : public Fixture {
       : sim_(sim),
         storage_(storage),
         swarm_(sim, storage, {start.Has("docker-23"), !start.Has("no-api"), policy}) {
+    storage.mounts_hidden = start.Has("mounts-hidden");
     for (const char* name : {"a", "b", "c"}) swarm_.AddNode(name, /*manager=*/name[0] != 'c');
     sim.Run(absl::Milliseconds(500));
   }

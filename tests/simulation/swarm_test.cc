@@ -260,6 +260,10 @@ class Operator {
         swarm_.Drain(host, false);
       } else if (sim_.Percent(15)) {
         host.machine->LoseMounts();  // The plugin is disabled and enabled.
+      } else if (sim_.Percent(15)) {
+        host.reports_hang = true;
+        co_await async::Sleep(sim_.UpTo(absl::Minutes(2)));
+        host.reports_hang = false;
       } else {
         co_await TakeDown(host);
       }

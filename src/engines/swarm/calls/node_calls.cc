@@ -70,6 +70,12 @@ async::Task<Answer> NodeCalls::Unpublish(core::Operation& operation, Request req
                                          core::Reason why) {
   const std::string link = request.target_path;
   request.target_path = co_await links_.Follow(request.volume_id, link);
+  // An earlier unpublish at the link's own path may be in doubt, which would hold the unstage back.
+  const core::Step* plain = core_.ledger.Find(request.volume_id, core::Level::kPublished, link);
+  if (request.target_path != link && plain != nullptr && plain->uncertain() &&
+      plain->may_land_until <= core_.ledger.Now()) {
+    core_.ledger.Drop(request.volume_id, core::Level::kPublished, link);
+  }
   const Answer answer = co_await Unmount(operation, request, std::move(why));
   if (answer.ok()) grants_.GiveBack(request.volume_id);
   if (answer.ok() && request.target_path != link) co_await links_.Remove(link);

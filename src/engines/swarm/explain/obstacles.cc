@@ -55,6 +55,24 @@ bool HasLastingRival(const Scene& scene, const Task& task, const Mount& mount) {
          !clash->earlier->holder;
 }
 
+// The guard keeps it on a node for a user with either kind of mount, whatever Swarm asks.
+std::optional<Obstacle> Guarded(const Scene& scene, const std::string& node_id) {
+  const auto& [view, ledger, volume, occupancy] = scene;
+  const Publication* mark = volume.On(node_id);
+  if (mark == nullptr || mark->phase != Phase::kUnmounting) return std::nullopt;
+  std::vector<const Task*> users = {view.UserOn(volume.id, node_id)};
+  for (const NamedUse& use : view.NamedUsesOf(volume.name)) users.push_back(use.task);
+  for (const Task* user : users) {
+    if (user == nullptr || user->node_id != node_id || !user->wanted || !user->has_started())
+      continue;
+    return Obstacle{volume.name, "busy",
+                    "Swarm wants it back from node " + view.NodeName(node_id) + ", but " +
+                        view.NameOf(*user) + " still uses it there",
+                    StopUser(view, *user, "")};
+  }
+  return std::nullopt;
+}
+
 // The shim saves a volume's record before it pauses it.
 std::optional<Obstacle> ShimsPause(const Scene& scene) {
   const auto& [view, ledger, volume, occupancy] = scene;
@@ -64,6 +82,7 @@ std::optional<Obstacle> ShimsPause(const Scene& scene) {
   const Node* node = occupancy.ForgottenWriter(/*until_unmounted=*/true);
   if (node == nullptr)
     return Obstacle{volume.name, "availability", "the shim is mending its record", "none needed"};
+  if (std::optional<Obstacle> kept = Guarded(scene, node->id)) return kept;
   return Obstacle{
       .volume = volume.name,
       .cause = "unmount",
@@ -108,14 +127,7 @@ std::optional<Obstacle> Leaving(const Scene& scene, const Publication& there) {
   const Node* node = view.FindNode(there.node_id);
   if (node != nullptr && !node->up) return NodeDown(scene, *node);
   const std::string name = view.NodeName(there.node_id);
-  // The guard keeps it there, whatever Swarm asks.
-  if (const Task* user = view.UserOn(volume.id, there.node_id);
-      there.phase == Phase::kUnmounting && user != nullptr && user->wanted && user->has_started()) {
-    return Obstacle{volume.name, "busy",
-                    "Swarm wants it back from node " + name + ", but " + view.NameOf(*user) +
-                        " still uses it there",
-                    StopUser(view, *user, "")};
-  }
+  if (std::optional<Obstacle> kept = Guarded(scene, there.node_id)) return kept;
   if (node != nullptr && there.phase == Phase::kUnmounting) {
     return Obstacle{.volume = volume.name,
                     .cause = "unmount",
@@ -292,7 +304,9 @@ std::optional<Obstacle> FindObstacle(const ClusterView& view, const core::Ledger
     // Swarm gives a global task its volume without asking who else has it.
     if (!step || (step->cause != "unpublished" && !HasLastingRival(scene, task, mount)))
       return step;
-    return Busy(scene, task, mount).value_or(*step);
+    if (std::optional<Obstacle> busy = Busy(scene, task, mount)) return busy;
+    // A reader waits with a writer on its node, as Swarm would start both.
+    return Taken(scene, *node).value_or(*step);
   }
   std::optional<Obstacle> first;
   for (const Volume* volume : candidates) {

@@ -30,6 +30,20 @@ core::Repair GiveUp(const core::AttachRule& attaches, core::Ledger& ledger, Volu
   co_return core::Outcome::kUnchanged;
 }
 
+bool IsAsked(const ReconcilePass& pass, const Volume& volume, const Publication& mark) {
+  const Node* node = pass.view.FindNode(mark.node_id);
+  return node != nullptr && pass.state.attachments.Of({volume.csi_id, node->csi_id}).asked();
+}
+
+// Swarm makes one call at a time, so it may just not have got to this one. But it takes a volume's
+// marks in their order.
+bool MayYetAsk(const ReconcilePass& pass, const Volume& volume, const Publication& mark) {
+  return !pass.services.operations.all().empty() &&
+         std::ranges::none_of(volume.publications, [&](const Publication& later) {
+           return &later > &mark && IsAsked(pass, volume, later);
+         });
+}
+
 // Swarm pauses for up to ten minutes after a refusal.
 void ReviewAsked(ReconcilePass& pass, const AttachKey& key, const Attachment& record) {
   const ClusterView& view = pass.view;
@@ -77,9 +91,8 @@ void ReconcilePendingAttaches(ReconcilePass& pass) {
       const std::string pair = volume->id + " " + node->id;
       const bool unused =
           view.UsesOf(volume->id).empty() && pass.Lasted("unused " + pair, kUnusedFor);
-      if (!pass.state.attachments.Of({volume->csi_id, node->csi_id}).asked()) {
-        // Swarm makes one call at a time, so it may just not have got to this one.
-        if (!node->up || !attaches.operations.all().empty() ||
+      if (!IsAsked(pass, *volume, mark)) {
+        if (!node->up || MayYetAsk(pass, *volume, mark) ||
             !pass.Lasted("unasked " + pair, kUnaskedFor))
           continue;
         pass.Repair(
