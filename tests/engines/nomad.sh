@@ -344,14 +344,14 @@ traced() { grep -qE -- "$1" "$LAB"/nodes/*/srv/nomad/client/csi/*/*/.csi-shim/tr
 
 # kill_child NODE controller|node|monolith proxy|plugin: one of the two children of that task's supervisor.
 kill_child() {
-  local flag=--no-node pattern='^/csi-shim serve' supervisor child
+  local flag=--no-node pattern='^/csi-shim serve' parents supervisor child
   [[ $2 != node ]] || flag=--no-controller
   [[ $2 != monolith ]] || flag='--node-id=[^ ]*'
   [[ $3 == proxy ]] || pattern='^/csi-shim sample-plugin'
   local inside=(--ns "$(pgrep -P "$(<"$LAB/nodes/$1/pid")")" --nslist net)
   # A container may have a network of its own, but its parent has the node's.
-  supervisor=$(pgrep --parent "$(pgrep "${inside[@]}" -d, containerd-shim)" --oldest \
-    --full "^/csi-shim serve .* $flag\$") || return 0
+  parents=$(pgrep "${inside[@]}" -d, containerd-shim) || return 0
+  supervisor=$(pgrep --parent "$parents" --oldest --full "^/csi-shim serve .* $flag\$") || return 0
   child=$(pgrep --parent "$supervisor" --full "$pattern") || return 0
   say "killing the $3 of the $2 task on $1"
   kill -9 "$child" 2>/dev/null || true
