@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # The leader dies while the other managers' agents report an unmount to it. They then report nothing
-# more, and the volumes are freed all the same.
+# more. The volumes are freed all the same, and a task that lands there by mistake is moved on.
 # shellcheck source=tests/engines/swarm.sh
 source "$(dirname "$0")/swarm.sh"
 
 open_lab
 start_nodes a b c d
-each "a b c d" install_plugin wrapped wrapped
+each "a b c" install_plugin wrapped wrapped SAMPLE_ZONE=west
+install_plugin d wrapped wrapped SAMPLE_ZONE=east
 form_swarm manager b c
 join d worker
 for node in b c; do
@@ -32,5 +33,12 @@ for node in b c; do
 done
 traced b wrapped "replacing Swarm's record" || traced c wrapped "replacing Swarm's record" ||
   fail "Swarm has heard both reports, so nothing was shown"
+
+# Swarm prefers the nodes with the fewest tasks, which are b and c.
+create_volume east wrapped --scope single --sharing onewriter --topology-required zone=east
+start_service zonal east 'echo here >/data/file'
+within 120 "a task runs in its volume's zone" runs_on zonal d
+prints "^[bc] Assigned" docker service ps zonal --format '{{.Node}} {{.CurrentState}}' ||
+  fail "no task's end has gone unreported, so nothing was shown"
 expect_no_calls wrapped .two_nodes "a volume was with two live nodes"
 say passed

@@ -177,6 +177,16 @@ void Swarm::Pause(Host& host, bool paused) {
   CutOff(host, host.cut_off);
 }
 
+void Swarm::HangReports(Host& host, bool hang) {
+  host.reports_hang = hang;
+  if (hang) return;
+  host.unreported_starts.clear();
+  for (const std::string& id : std::exchange(host.unreported_ends, {})) {
+    if (tasks.contains(id)) End(host, tasks.at(id));
+  }
+  Changed();
+}
+
 // Raft's leader looks for its quorum once in each election timeout.
 async::Task<> Swarm::StepDown(Host& host) {
   co_await async::Sleep(absl::Seconds(10) +

@@ -57,6 +57,9 @@ class Swarm {
     // it is to mount once more.
     std::set<std::string> reported;
     std::set<std::string> repeats;
+    // The tasks that have started, and those that have ended, while its reports hang.
+    std::set<std::string> unreported_starts;
+    std::set<std::string> unreported_ends;
     int sessions = 0;
     absl::Time back = absl::InfinitePast();  // When it last ceased to be down.
     // As a leader that is cut off, it answers from its own store for a while.
@@ -102,6 +105,7 @@ class Swarm {
   void MarkDown(Host& host);
   void CutOff(Host& host, bool cut_off);
   void Pause(Host& host, bool paused);
+  void HangReports(Host& host, bool hang);
   bool HasLeader() const { return leader->reachable(); }
 
   swarm::Cluster Lists() const;

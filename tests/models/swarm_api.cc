@@ -294,7 +294,8 @@ class SwarmApi : public swarm::Api {
 
   static bool IsLeftBehind(Swarm& model, const swarm::Task& task) {
     const Swarm::Host* host = model.FindHost(task.node_id);
-    return !task.wanted && host != nullptr && model.storage_.was_down(host->node.name);
+    return !task.wanted && host != nullptr &&
+           (host->unreported_ends.contains(task.id) || model.storage_.was_down(host->node.name));
   }
 
   // All that Docker has events for.
@@ -562,6 +563,15 @@ swarm::Cluster Swarm::Lists() const {
   const auto all_tasks = list(tasks, by_service);
   for (const auto& [id, task] : named_tasks) {
     if (!IsPlain(task) && !by_service(task)) all_tasks->push_back(task);
+  }
+  for (swarm::Task& task : *all_tasks) {
+    const auto hides_start = [&](const Host& one) {
+      return one.unreported_starts.contains(task.id);
+    };
+    if (task.progress != swarm::Progress::kRunning || std::ranges::none_of(hosts, hides_start))
+      continue;
+    task.progress = swarm::Progress::kAssigned;
+    task.state = "assigned";
   }
   return {.volumes = list(volumes, by_name),
           .tasks = all_tasks,

@@ -250,7 +250,8 @@ async::Task<> Swarm::RunTasks(Host& host) {
       if (task.node_id != host.node.id || !host.reachable() || !HasLeader()) continue;
       const std::string& volume_id = task.mounts.front().volume_id;
       const bool died = task.progress == swarm::Progress::kRunning && !host.containers.contains(id);
-      if (task.progress == swarm::Progress::kWaiting || task.progress == swarm::Progress::kEnded) {
+      if (task.progress == swarm::Progress::kWaiting || task.progress == swarm::Progress::kEnded ||
+          host.unreported_ends.contains(id)) {
         continue;
       }
       const auto service = services.find(task.service_id);
@@ -324,6 +325,7 @@ void Swarm::Run(Host& host, swarm::Task& task) {
   host.containers.at(task.id).phase = Container::kRunning;
   task.progress = swarm::Progress::kRunning;
   task.version = ++index_;
+  if (host.reports_hang) host.unreported_starts.insert(task.id);
   CheckSharing(task);
   const swarm::Mount& mount = task.mounts.front();
   if (!task.holder && !task.named_holder)
@@ -393,6 +395,10 @@ void Swarm::End(Host& host, swarm::Task& task) {
   const auto container = host.containers.extract(task.id);
   if (container && container.mapped().phase != Container::kCreated) {
     storage_.StopUser(host.node.name, container.mapped().source);
+  }
+  if (host.reports_hang && host.listed) {
+    host.unreported_ends.insert(task.id);
+    return;
   }
   task.progress = swarm::Progress::kEnded;
   task.wanted = false;

@@ -100,6 +100,7 @@ async::Task<absl::Status> Swarm::Start(Host& host, std::string task_id) {
   const auto reply = co_await host.machine->Drive({Kind::kMount, name, task_id});
   if (!reply.ok()) co_return reply.status();
   if (sim_.Fault(30)) co_await async::Sleep(sim_.UpTo(absl::Seconds(2)));
+  if (slow_starts) co_await async::Sleep(slow_starts->to_run);
   if (!host.named_containers.contains(task_id) ||
       !storage_.mounts[host.node.name].contains(reply->path)) {
     co_return absl::NotFoundError("its mount has gone");
@@ -175,6 +176,7 @@ async::Task<> Swarm::RunNamedTask(Host& host, std::string task_id) {
     return IsPlain(task) ? host.machine->powered() && !host.machine->paused()
                          : host.reachable() && HasLeader();
   };
+  const auto reports_hang = [&] { return host.reports_hang && !IsPlain(task); };
   // Swarm starts a task once its predecessor has stopped, unless that one's node is down.
   const auto is_in_the_way = [&](const auto& one) {
     const swarm::Task& other = one.second;
@@ -203,6 +205,7 @@ async::Task<> Swarm::RunNamedTask(Host& host, std::string task_id) {
     while (has_container() && !hears()) co_await async::Sleep(absl::Seconds(1));
     task.progress = Progress::kRunning;
     task.state = "running";
+    if (reports_hang()) host.unreported_starts.insert(task_id);
     while (has_container() && (task.wanted || !hears())) co_await changed_.Wait(absl::Seconds(5));
     // A database takes longer to stop than its holder does.
     co_await async::Sleep(sim_.faults ? sim_.UpTo(absl::Seconds(10)) : absl::Seconds(1));
@@ -218,7 +221,7 @@ async::Task<> Swarm::RunNamedTask(Host& host, std::string task_id) {
     co_await async::Sleep(may_start - sim_.Now());
     restart_at_[task.service_id] = sim_.Now() + kRestartDelay;
   }
-  while (host.listed && !hears()) co_await async::Sleep(absl::Seconds(1));
+  while (host.listed && (!hears() || reports_hang())) co_await async::Sleep(absl::Seconds(1));
   // Swarm keeps a few tasks that have ended.
   std::erase_if(named_tasks, [&](const auto& one) {
     return one.second.service_id == task.service_id && one.second.state == "rejected";

@@ -219,7 +219,7 @@ class SwarmFixture final : public Fixture {
     } else if (verb == "lose-reports") {
       host->loses_reports = true;
     } else if (verb == "hang-reports" || verb == "send-reports") {
-      host->reports_hang = verb == "hang-reports";
+      swarm_.HangReports(*host, verb == "hang-reports");
     } else if (verb == "lose-mounts") {
       host->machine->LoseMounts();
     } else if (verb == "cut-off" || verb == "reconnect") {

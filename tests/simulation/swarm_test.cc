@@ -261,9 +261,9 @@ class Operator {
       } else if (sim_.Percent(15)) {
         host.machine->LoseMounts();  // The plugin is disabled and enabled.
       } else if (sim_.Percent(15)) {
-        host.reports_hang = true;
+        swarm_.HangReports(host, true);
         co_await async::Sleep(sim_.UpTo(absl::Minutes(2)));
-        host.reports_hang = false;
+        swarm_.HangReports(host, false);
       } else {
         co_await TakeDown(host);
       }

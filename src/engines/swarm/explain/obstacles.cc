@@ -34,6 +34,23 @@ std::string StopUser(const ClusterView& view, const Task& user,
   return stop + ", or give each task a volume of its own";
 }
 
+// A manager's agent can stop reporting. See repairs/reconnect.h.
+Obstacle Stopping(const ClusterView& view, const Volume& volume, const Task& user) {
+  const std::string node = view.NodeName(user.node_id);
+  return {volume.name, "busy",
+          "it is kept for " + view.NameOf(user) + " on " + node +
+              ", until Swarm hears that this task has stopped",
+          "none needed while it stops; if its container is gone and this lasts for two minutes, "
+          "restart dockerd on " +
+              node};
+}
+
+bool IsStopping(const ClusterView& view, const Task& task) {
+  const std::vector<const Task*> users = view.UsersBehind(task);
+  const bool wanted = users.empty() ? task.wanted : std::ranges::any_of(users, &Task::wanted);
+  return !wanted && view.IsUp(task.node_id);
+}
+
 Obstacle NodeDown(const Scene& scene, const Node& node) {
   const core::Notice notice = ProspectOf(scene.view, scene.ledger, scene.volume, node).notice;
   return {scene.volume.name, notice.topic, notice.text, notice.remedy};
@@ -77,6 +94,9 @@ std::optional<Obstacle> Guarded(const Scene& scene, const std::string& node_id) 
 std::optional<Obstacle> ShimsPause(const Scene& scene) {
   const auto& [view, ledger, volume, occupancy] = scene;
   if (view.SavedOf(volume) == nullptr) return std::nullopt;
+  for (const Use& use : view.UsesOf(volume.id)) {
+    if (IsStopping(view, *use.task)) return Stopping(view, volume, *use.task);
+  }
   if (const std::vector<const Node*> away = AwayNodesOf(view, volume); !away.empty())
     return NodeDown(scene, *away.front());
   const Node* node = occupancy.ForgottenWriter(/*until_unmounted=*/true);
@@ -108,7 +128,10 @@ std::optional<Obstacle> Withheld(const Scene& scene, const Task& task, const Mou
     return Obstacle{volume.name, "read-only", "its sharing is \"readonly\", and the mount is not",
                     "add readonly to the service's mount"};
   }
-  return Busy(scene, task, mount);
+  if (std::optional<Obstacle> busy = Busy(scene, task, mount)) return busy;
+  const Task* unattached = view.UnattachedUserOf(volume.id);
+  if (unattached == nullptr || !absl::StrContains(task.message, "volume")) return std::nullopt;
+  return Stopping(view, volume, *unattached);
 }
 
 // How many other volumes wait for an attach or a detach on that node.
@@ -223,6 +246,7 @@ std::optional<Obstacle> NextStep(const Scene& scene, const Node& node) {
 Obstacle InUse(const ClusterView& view, const Volume& volume, const Task& task,
                const Occupancy::Clash& clash) {
   const Task& earlier = *clash.earlier;
+  if (IsStopping(view, earlier)) return Stopping(view, volume, earlier);
   const std::string node = view.NodeName(earlier.node_id);
   if (earlier.holder) {
     return {volume.name, "busy",

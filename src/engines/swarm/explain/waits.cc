@@ -85,6 +85,16 @@ bool HasUnmounted(const NodeAnswer& answer, const Obstacle& obstacle) {
          (volume == nullptr || volume->steps.empty());
 }
 
+bool HasMounted(const NodeAnswer& answer, const Obstacle& obstacle) {
+  const VolumeAnswer* volume = VolumeIn(answer, obstacle);
+  const auto is_it = [&](const core::Step& step) {
+    return step.level == core::Level::kPublished && !step.uncertain() &&
+           VolumeAt(step.place) == obstacle.record->id;
+  };
+  return obstacle.cause == "mount" && volume != nullptr &&
+         std::ranges::any_of(volume->steps, is_it);
+}
+
 // The leader's shim refuses an attach or a detach without a call to the plugin.
 std::string RefusalIn(const NodeAnswer& answer, const Obstacle& obstacle) {
   if (obstacle.cause != "attach" && obstacle.cause != "detach") return "";
@@ -123,6 +133,11 @@ core::Wait Explained(core::Wait wait, const Obstacle& obstacle, absl::Time now,
     // The agent sends one report at a time, without a deadline, also after it has reconnected.
     wait.text = "node " + wait.host + " has unmounted it, but Swarm has not heard of that";
     wait.remedy = "if this lasts for two minutes, restart dockerd on " + wait.host;
+  } else if (HasMounted(**answer, obstacle)) {
+    wait.text = "node " + wait.host + " has mounted it, and has not reported the task's start";
+    wait.remedy =
+        "none needed if docker ps on " + wait.host +
+        " shows it; otherwise read Docker's log there, which may still be pulling the image";
   } else if (obstacle.queued_beside > 0) {
     absl::StrAppend(&wait.text, "; the plugin gets one call at a time for that node, and ",
                     obstacle.queued_beside, " more wait");
@@ -135,7 +150,6 @@ core::Wait Explained(core::Wait wait, const Obstacle& obstacle, absl::Time now,
   } else if (obstacle.remedy.empty()) {
     absl::StrAppend(&wait.text, "; the shim on ", wait.host, " sees no such call fail");
     wait.remedy = "read Docker's log on " + wait.host;
-    if (wait.cause == "mount") wait.remedy += ", which may still be pulling the image";
   }
   return wait;
 }

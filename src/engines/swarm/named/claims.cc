@@ -1,5 +1,7 @@
 #include "engines/swarm/named/claims.h"
 
+#include "engines/swarm/state/notes.h"
+
 namespace shim::swarm {
 
 const ContainerClaim* Claims::Find(const ClusterView& view, const std::string& name) {
@@ -16,6 +18,17 @@ void Claims::Reconcile() {
   std::set<std::string> names(wanted.begin(), wanted.end());
   for (const ContainerClaim& claim : *view->cluster.claims) {
     if (claim.node_id == view->self.node_id) names.insert(claim.volume);
+  }
+  // A container that is slow to start is listed as running only after its claim has ended.
+  for (const std::string& name : kNames.Keys(core_.ledger)) {
+    const Volume* volume = view->VolumeNamed(name);
+    const auto is_here = [&](const NamedUse& use) {
+      return use.task->node_id == view->self.node_id;
+    };
+    if (volume != nullptr && volume->On(view->self.node_id) != nullptr &&
+        std::ranges::none_of(view->NamedUsesOf(name), is_here)) {
+      names.insert(name);
+    }
   }
   busy_ = !names.empty();
   if (busy_) core_.executor.Spawn(Update(view, std::move(names)));

@@ -111,6 +111,8 @@ class Holders {
     const auto runs_there = [&](const NamedUse& use) {
       return use.task->node_id == holder.node_id && use.task->progress == Progress::kRunning;
     };
+    // A holder would keep a declined mark, under which the node never mounts.
+    if (mark != nullptr && mark->declined && mark->phase == Phase::kInUse) return true;
     if (mark == nullptr || mark->phase <= Phase::kInUse || Runs(view_, holder)) return false;
     if (std::ranges::any_of(uses_, runs_there)) return true;
     pass_.Expect();

@@ -71,11 +71,16 @@ async::Task<absl::Status> DrainBriefly(Api& api, Volume volume) {
   co_return co_await api.SetAvailability(*now, Availability::kActive);
 }
 
+// Each drain makes new tasks, which look stranded for a moment.
+bool HasWaited(ReconcilePass& pass, const Volume& volume, const Task& task) {
+  const bool counted = volume.sharing == Sharing::kNone && task.slot != 0;
+  return pass.Lasted("alone " + task.id, counted ? kSettled : kHolderPatience);
+}
+
 bool Begin(ReconcilePass& pass, const Volume& volume) {
   const Task* task = StrandedTask(pass.view, volume);
   if (task == nullptr || volume.availability != Availability::kActive) return false;
-  const bool counted = volume.sharing == Sharing::kNone && task->slot != 0;
-  if (pass.Lasted("alone " + task->id, counted ? kSettled : kHolderPatience)) {
+  if (HasWaited(pass, volume, *task)) {
     SaveRecord(pass, volume, pass.policy.repairs.wake,
                {"wake", "saving Swarm's record of " + volume.name +
                             ", which it does not publish for " + pass.view.NameOf(*task)});
@@ -86,7 +91,10 @@ bool Begin(ReconcilePass& pass, const Volume& volume) {
 bool Proceed(const SavedRecord& record, const Volume& volume) {
   ReconcilePass& pass = record.pass;
   const Task* task = StrandedTask(pass.view, volume);
-  if (task == nullptr || volume.availability != Availability::kActive) return false;
+  if (task == nullptr || volume.availability != Availability::kActive ||
+      !HasWaited(pass, volume, *task)) {
+    return false;
+  }
   pass.Repair(record.key + " drain", pass.policy.repairs.wake, volume.csi_id,
               {"wake", "draining " + volume.name + " for a moment, so that Swarm replaces " +
                            pass.view.NameOf(*task) + ", for which it does not publish it"},

@@ -10,6 +10,8 @@ namespace {
 
 // Swarm has replaced a task that never started, and assigned the new one, well within this time.
 constexpr absl::Duration kSteeringTime = absl::Seconds(10);
+// Unless the old one's end is not reported, so that its volumes need new records first.
+constexpr absl::Duration kLongestSteering = absl::Minutes(1);
 constexpr absl::Duration kReplacedWithin = absl::Seconds(3);
 constexpr absl::Duration kLongestPause = absl::Minutes(10);
 
@@ -121,9 +123,15 @@ void FinishMove(ReconcilePass& pass, const Service& service, const Task* misplac
   const auto is_unassigned = [&](const Task& task) {
     return task.service_id == service.id && task.wanted && task.progress == Progress::kWaiting;
   };
+  const auto is_ending = [&](const Task& task) {
+    return task.service_id == service.id && !task.wanted && task.progress == Progress::kAssigned &&
+           pass.view.IsUp(task.node_id);
+  };
   Api& api = pass.api;
   pass.Expect();
-  const bool overdue = pass.Lasted("steered " + service.id, kSteeringTime);
+  const bool held_up = std::ranges::any_of(*pass.view.cluster.tasks, is_ending);
+  const bool overdue =
+      pass.Lasted("steered " + service.id, held_up ? kLongestSteering : kSteeringTime);
   if (!overdue && misplaced != nullptr) {
     // An update that starts the new task first would wait for the old one's volume for ever.
     if (!pass.Lasted("not replaced " + misplaced->id, kReplacedWithin)) return;

@@ -47,11 +47,23 @@ ClusterView::ClusterView(Self who, Cluster lists, absl::Time time, NodeFacts fac
         fenced_users_.insert(mount.volume_id);
         continue;
       }
+      if (EndsUnattached(task, mount)) {
+        if (Reserves(task)) unattached_[mount.volume_id] = &task;
+        continue;
+      }
       std::vector<Use>& uses = uses_[mount.volume_id];
       if (uses.empty() || uses.back().task != &task) uses.push_back({&task, false, Reserves(task)});
       uses.back().writes = uses.back().writes || mount.writes;
     }
   }
+}
+
+// It can never have the volume, so there is no need to wait for a report that may not come.
+bool ClusterView::EndsUnattached(const Task& task, const Mount& mount) const {
+  if (task.wanted || task.has_started() || !IsUp(task.node_id)) return false;
+  const Volume* volume = FindVolume(mount.volume_id);
+  const Publication* mark = volume == nullptr ? nullptr : volume->On(task.node_id);
+  return mark != nullptr && mark->phase == Phase::kAttaching;
 }
 
 void ClusterView::AddNamedUses(const Task& task) {
@@ -262,6 +274,10 @@ const std::vector<Use>& ClusterView::UsesOf(const std::string& volume_id) const 
   static const std::vector<Use> none;
   const auto found = uses_.find(volume_id);
   return found == uses_.end() ? none : found->second;
+}
+
+const Task* ClusterView::UnattachedUserOf(const std::string& volume_id) const {
+  return Lookup(unattached_, volume_id);
 }
 
 const Task* ClusterView::UserOn(const std::string& volume_id, const std::string& node_id) const {

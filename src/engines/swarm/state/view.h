@@ -117,6 +117,9 @@ class ClusterView {
   const std::vector<Use>& UsesOf(const std::string& volume_id) const;
   // The first such task on that node that is not a holder.
   const Task* UserOn(const std::string& volume_id, const std::string& node_id) const;
+  // A task that was told to stop before the volume was attached to its node. UsesOf leaves it out,
+  // but the scheduler counts it until its end is reported.
+  const Task* UnattachedUserOf(const std::string& volume_id) const;
   // Of tasks that ask for the volume and are not assigned yet.
   std::vector<Use> WaitingFor(const Volume& volume) const;
 
@@ -147,6 +150,7 @@ class ClusterView {
 
  private:
   bool Reserves(const Task& task) const;
+  bool EndsUnattached(const Task& task, const Mount& mount) const;
   void AddNamedUses(const Task& task);
   const Task* UserBehind(const Task& task) const;
 
@@ -159,6 +163,7 @@ class ClusterView {
   ById<const Service*> services_;
   ById<const Disk*> disks_;
   ById<std::vector<Use>> uses_;
+  ById<const Task*> unattached_;  // By volume.
   std::unordered_multimap<std::string_view, const Volume*> records_;
   std::unordered_multimap<std::string_view, const Holder*> holders_;
   ById<const Query*> queries_;
