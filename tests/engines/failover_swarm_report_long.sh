@@ -5,11 +5,12 @@
 source "$(dirname "$0")/swarm.sh"
 
 open_lab
-start_nodes a b c d
-each "a b c" install_plugin wrapped wrapped SAMPLE_ZONE=west
-install_plugin d wrapped wrapped SAMPLE_ZONE=east
+start_nodes a b c d e
+each "a b c d" install_plugin wrapped wrapped SAMPLE_ZONE=west
+install_plugin e wrapped wrapped SAMPLE_ZONE=east
 form_swarm manager b c
 join d worker
+join e worker
 for node in b c; do
   # Only from its second session does an agent report through its own manager.
   restart_dockerd $node
@@ -34,11 +35,17 @@ done
 traced b wrapped "replacing Swarm's record" || traced c wrapped "replacing Swarm's record" ||
   fail "Swarm has heard both reports, so nothing was shown"
 
-# Swarm prefers the nodes with the fewest tasks, which are b and c.
-create_volume east wrapped --scope single --sharing onewriter --topology-required zone=east
-start_service zonal east 'echo here >/data/file'
-within 120 "a task runs in its volume's zone" runs_on zonal d
-prints "^[bc] Assigned" docker service ps zonal --format '{{.Node}} {{.CurrentState}}' ||
+# Swarm prefers the node with the fewest tasks, which is then the manager.
+docker service create --detach --no-resolve-image --name ballast --replicas 4 --stop-grace-period 0s \
+  --constraint node.hostname==e "$shell" '/busybox sleep 86400' >/dev/null
+within 60 "other tasks fill e" runs_on ballast "e e e e"
+for pair in "b c" "c b"; do
+  read -r node other <<<"$pair"
+  create_volume "east-$node" wrapped --scope single --sharing onewriter --topology-required zone=east
+  start_service "past-$node" "east-$node" true --constraint node.hostname!=d --constraint "node.hostname!=$other"
+  within 120 "a task that lands on $node runs in its volume's zone" runs_on "past-$node" e
+done
+prints "^[bc] Assigned" docker service ps past-b past-c --format '{{.Node}} {{.CurrentState}}' ||
   fail "no task's end has gone unreported, so nothing was shown"
 expect_no_calls wrapped .two_nodes "a volume was with two live nodes"
 say passed

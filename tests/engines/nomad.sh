@@ -176,6 +176,8 @@ evidence() {
   for node in "${nodes[@]}"; do
     echo "== $node"
     grep -hE 'ERROR|WARN' "$LAB/nodes/$node/nomad.log" | tail -n 5 | cut -c 1-300
+    # An agent holds its log back until it has started.
+    tail -n 2 "$LAB/nodes/$node/nomad.log" | cut -c 1-300
     # The trace has no line for a call that hangs before it is sent, in Nomad or in the shim.
     if ignores_server "$node"; then echo "the server's calls to this client hang"; fi
     on "$node" timeout 20 csi-shim status 2>&1 | cut -c 1-300

@@ -111,6 +111,7 @@ class Swarm {
   swarm::Cluster Lists() const;
   // Whether the scheduler counts a task that has that volume on that node.
   bool Reserves(const std::string& volume_id, const std::string& node_id) const;
+  bool Withholds(const std::string& volume_id) const { return withheld_.contains(volume_id); }
   swarm::Volume* FindVolume(const std::string& id);
   Host* FindHost(const std::string& node_id);
   // Tells the scheduler, the volume manager and the agents.

@@ -480,6 +480,12 @@ class Operator {
     const auto is_elsewhere = [this](const Wait& wait) {
       return wait.volume == "zonal" ? storage_.zones[wait.node] != kZone : !wait.node.empty();
     };
+    const auto is_withheld = [this](const Wait& wait) {
+      return std::ranges::any_of(swarm_.volumes, [&](const auto& one) {
+        return one.second.name == wait.volume && swarm_.Withholds(one.first);
+      });
+    };
+    const auto restart_leader = [this](const Wait&, const auto&) { swarm_.Elect(*swarm_.leader); };
     const auto stop_user = [this](const Wait&, const std::string& name) {
       const auto container = swarm_.named_tasks.find(name);
       const std::string id =
@@ -502,6 +508,7 @@ class Operator {
                        {"mount", is_broken},
                        {"busy", has_rival},
                        {"topology", is_elsewhere},
+                       {"availability", is_withheld},
                        {"node-down",
                         [this](const Wait& wait) {
                           return dead_ != nullptr &&
@@ -516,6 +523,7 @@ class Operator {
                          {"^stop this volume's services", stop_waiter},
                          {"^stop (all but one|one of the writers)", stop_waiter},
                          {"--constraint-add 'node.id!=([^']*)'", keep_off},
+                         {"^restart dockerd on the leader", restart_leader},
                          {"release --node-gone (.*)", release}},
             .excuse = [this](const Wait& wait) { return ExcuseToBlock(CsiIdOf(wait)); },
             .patience = absl::Minutes(3) + storage_.kind.backlog()};

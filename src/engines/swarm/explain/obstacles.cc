@@ -6,6 +6,8 @@
 #include "core/model/unfinished.h"
 #include "engines/swarm/failover/outages.h"
 #include "engines/swarm/repairs/placement.h"
+#include "engines/swarm/repairs/replace.h"
+#include "engines/swarm/state/notes.h"
 #include "lib/base/text.h"
 
 namespace shim::swarm {
@@ -129,9 +131,11 @@ std::optional<Obstacle> Withheld(const Scene& scene, const Task& task, const Mou
                     "add readonly to the service's mount"};
   }
   if (std::optional<Obstacle> busy = Busy(scene, task, mount)) return busy;
-  const Task* unattached = view.UnattachedUserOf(volume.id);
-  if (unattached == nullptr || !absl::StrContains(task.message, "volume")) return std::nullopt;
-  return Stopping(view, volume, *unattached);
+  if (!absl::StrContains(task.message, "volume")) return std::nullopt;
+  if (const Task* user = view.UnattachedUserOf(volume.id)) return Stopping(view, volume, *user);
+  if (!kInactive.Has(ledger, volume.id) || view.UsesOf(volume.id).empty()) return std::nullopt;
+  const core::Notice notice = WithheldNotice();
+  return Obstacle{volume.name, "availability", notice.text, notice.remedy};
 }
 
 // How many other volumes wait for an attach or a detach on that node.

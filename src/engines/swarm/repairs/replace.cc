@@ -125,11 +125,7 @@ void ExplainWithheld(ReconcilePass& pass, const Volume& volume) {
   if (kInactive.Has(pass.ledger, volume.id) && volume.availability == Availability::kActive &&
       !uses.empty() && std::ranges::any_of(pass.view.WaitingFor(volume), has_room) &&
       pass.Lasted("withheld " + volume.id, kLateRequest)) {
-    pass.Keep(
-        volume.csi_id,
-        {"replace", "it was paused when the leader started, so the scheduler may still withhold it",
-         "restart dockerd on the leader, or stop the volume's other users for a moment"},
-        /*stuck=*/false);
+    pass.Keep(volume.csi_id, WithheldNotice(), /*stuck=*/false);
   }
 }
 
@@ -159,6 +155,12 @@ void ReviewUnknownNodes(ReconcilePass& pass, const Volume& volume) {
 }  // namespace
 
 const RecordRepair kReplaceRecord = {Begin, Proceed};
+
+core::Notice WithheldNotice() {
+  return {"replace",
+          "it was paused when the leader started, so the scheduler may still withhold it",
+          "restart dockerd on the leader, or stop the volume's other users for a moment"};
+}
 
 void ReviewRecords(ReconcilePass& pass) {
   NoteInactive(pass);
