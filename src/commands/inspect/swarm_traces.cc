@@ -87,9 +87,9 @@ NodeTraces FetchSwarmTraces(const docker::Client& docker, const std::function<bo
   std::map<std::string, std::future<absl::StatusOr<Entries>>> running;
   for (const api::Node& node : plugin.report.nodes()) {
     if (node.self() || node.unanswered() == "no-plugin") continue;
-    const http::Json about =
-        docker.Get("/nodes/" + http::Escape(node.engine_id())).value_or(nullptr);
-    if (node.shim_version().empty() || http::Text(about, {"Spec", "Availability"}) != "active") {
+    const auto about = swarm_api::ReadNode(
+        docker.Get("/nodes/" + http::Escape(node.engine_id())).value_or(nullptr), shim.driver());
+    if (node.shim_version().empty() || !about.ok() || !(*about)->active) {
       traces.emplace(
           node.name(),
           absl::UnavailableError(

@@ -7,6 +7,7 @@ namespace {
 
 using http::Json;
 using http::Text;
+using swarm_api::kPausedLabel;
 using swarm_api::kRolloutLabel;
 
 constexpr int kFormat = 1;
@@ -16,9 +17,15 @@ struct Note {
   std::map<std::string, Moved> swapping;  // By plugin.
 };
 
+// The leader's shim pauses only an active node, and only for a moment.
+std::string Availability(const Json& spec) {
+  const std::string set = Text(spec, {"Availability"});
+  return set == "pause" && !http::At(spec, {"Labels", kPausedLabel}).is_null() ? "active" : set;
+}
+
 Note Read(const Json& spec) {
   const Json note = http::ParseJson(Text(spec, {"Labels", kRolloutLabel})).value_or(Json());
-  const std::string now = Text(spec, {"Availability"});
+  const std::string now = Availability(spec);
   Note read = {Text(note, {"set"}) == now ? Text(note, {"former"}) : now};
   for (const auto& [plugin, services] : http::Members(note, {"swapping"})) {
     Moved& moved = read.swapping[plugin];
@@ -30,6 +37,8 @@ Note Read(const Json& spec) {
 
 void Write(Json& spec, const Note& note, const std::string& availability) {
   spec["Availability"] = availability;
+  // Otherwise the leader's shim would make the node active, also in the middle of a swap.
+  if (!http::At(spec, {"Labels", kPausedLabel}).is_null()) spec["Labels"].erase(kPausedLabel);
   if (availability != note.operators || !note.swapping.empty()) {
     spec["Labels"][kRolloutLabel] = http::Dump({{"format", kFormat},
                                                 {"former", note.operators},
@@ -55,7 +64,7 @@ void SetSwapping(Json& spec, const std::string& plugin, const std::optional<Move
   } else {
     note.swapping.erase(plugin);
   }
-  Write(spec, note, Text(spec, {"Availability"}));
+  Write(spec, note, Availability(spec));
 }
 
 Moved MovedFor(const Json& spec, const std::string& plugin) { return Read(spec).swapping[plugin]; }

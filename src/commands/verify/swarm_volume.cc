@@ -28,7 +28,7 @@ absl::StatusOr<std::vector<Node>> SwarmVolume::UsableNodes(const LeaveOut& leave
           "the leader, " + node->name + ", does not report the plugin " + driver +
           ": see docker plugin ls there; Swarm notices a new plugin within 20 s");
     }
-    if (!node->up || http::Text(json, {"Spec", "Availability"}) != "active") {
+    if (!node->up || !node->active) {
       leave_out(node->name, "it is down, paused or drained");
     } else if (node->csi_id.empty()) {
       leave_out(node->name, "it does not report the plugin");

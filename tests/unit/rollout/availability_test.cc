@@ -32,6 +32,30 @@ TEST(Availability, WhatTheOperatorHasSetSinceCounts) {
   EXPECT_EQ(spec, Spec("drain"));
 }
 
+TEST(Availability, APauseByTheLeadersShimIsNotTheOperators) {
+  const auto paused_by_shim = [](Json spec) {
+    spec["Availability"] = "pause";
+    spec["Labels"]["csi-shim.paused.1"] = "";
+    return spec;
+  };
+  for (const char* step : {"active", "pause", "drain"}) {
+    Json spec = paused_by_shim(Spec("active"));
+    SetAvailability(spec, step);
+    EXPECT_FALSE(spec["Labels"].contains("csi-shim.paused.1")) << "the shim would undo " << step;
+    GiveBack(spec);
+    EXPECT_EQ(spec, Spec("active"));
+  }
+  Json spec = paused_by_shim(Spec("active"));
+  SetSwapping(spec, "disks", std::nullopt);
+  EXPECT_EQ(spec, Spec("active"));
+
+  spec = Spec("pause");
+  SetAvailability(spec, "active");
+  spec = paused_by_shim(spec);
+  GiveBack(spec);
+  EXPECT_EQ(spec, Spec("pause"));
+}
+
 TEST(Availability, ANodeStaysPausedUntilTheSwapOfEachPluginHasEnded) {
   Json spec = Spec("active");
   SetAvailability(spec, "drain");
