@@ -123,8 +123,7 @@ absl::Status ForgetBackup(Control& control) {
 }
 
 absl::Status Unlock(Control& control) {
-  const bool undo = control.request().kind() == "backup" && control.outcome().backups().empty();
-  RunTask task(control, restic::Unlock(control.order(), undo));
+  RunTask task(control, restic::Unlock(control.order(), control.outcome().backups().empty()));
   RETURN_IF_ERROR(task.Start());
   const auto look = [&]() -> absl::StatusOr<std::string> {
     RETURN_IF_ERROR(task.Look().status());

@@ -15,6 +15,8 @@ namespace {
 // The last runner reads the order before each call, and none of those that are short takes longer.
 constexpr absl::Duration kLastRunnerSettles = absl::Seconds(10);
 constexpr absl::Duration kCleanUpPatience = absl::Minutes(2);
+// Restic then drops a lock by itself.
+constexpr absl::Duration kLockLife = absl::Minutes(30);
 constexpr size_t kLongestError = 2000;
 
 struct Kind {
@@ -89,24 +91,31 @@ void GiveBack(Control& control) {
 }
 
 // Some storage deletes a snapshot only after what was made from it.
-absl::Status RemoveScratch(Control& control, absl::Duration patience) {
+absl::Status RemoveScratch(Control& control) {
   pb::Run& run = control.run();
   const Platform& platform = control.platform;
-  RETURN_IF_ERROR(RemoveTasks(control, patience));
+  RETURN_IF_ERROR(RemoveTasks(control, kCleanUpPatience));
   const auto volume = [&] {
     return Unless(platform.Delete(run.scratch(), IsRefused(control, run.scratch())),
                   "deleting the scratch volume " + run.scratch());
   };
-  if (!run.scratch().empty()) RETURN_IF_ERROR(control.Await(volume, patience));
+  if (!run.scratch().empty()) RETURN_IF_ERROR(control.Await(volume, kCleanUpPatience));
   run.clear_scratch();
   const auto snapshot = [&] {
     return Unless(
         platform.RemoveSnapshot(control.order().driver(), run.snapshot(), /*force=*/false),
         "deleting the snapshot " + run.snapshot());
   };
-  if (!run.snapshot().empty()) RETURN_IF_ERROR(control.Await(snapshot, patience));
+  if (!run.snapshot().empty()) RETURN_IF_ERROR(control.Await(snapshot, kCleanUpPatience));
   run.clear_snapshot();
   return absl::OkStatus();
+}
+
+absl::Status RemoveLeftovers(Control& control) {
+  const absl::Status unlocked = control.run().may_lock() ? Unlock(control) : absl::OkStatus();
+  if (unlocked.ok()) control.run().clear_may_lock();
+  RETURN_IF_ERROR(RemoveScratch(control));
+  return base::Within("failed to remove restic's lock", unlocked);
 }
 
 // What a dead node or the storage holds on to must not keep a schedule from its next run.
@@ -115,13 +124,19 @@ void HandOver(Control& control, const absl::Status& why) {
   pb::Order rest;
   rest.set_name(absl::StrCat(kCleanUp, "-", run.id(), "-", run.tasks_named()));
   rest.set_driver(control.order().driver());
-  rest.mutable_request()->set_kind(kCleanUp);
+  pb::Request& request = *rest.mutable_request();
+  request.set_kind(kCleanUp);
+  request.set_repository(control.request().repository());
+  *request.mutable_secrets() = control.request().secrets();
+  request.set_image(control.request().image());
+  request.set_memory_mib(control.request().memory_mib());
   *rest.mutable_run() = run;
-  rest.mutable_run()->clear_outcome();
+  *rest.mutable_run()->mutable_started() = admin::StampOf(control.site.Now());
   rest.mutable_run()->set_progress(admin::Utf8(base::Why(why)));
   control.Do([&] { return Put(control.platform.store(), rest); }).IgnoreError();
   control.outcome().add_warnings(admin::Utf8("the shim goes on cleaning up: it " + base::Why(why)));
   run.clear_tasks();
+  run.clear_may_lock();
   run.clear_scratch();
   run.clear_snapshot();
 }
@@ -129,15 +144,7 @@ void HandOver(Control& control, const absl::Status& why) {
 void CleanUp(Control& control) {
   control.insists = true;
   GiveBack(control);
-  if (control.run().may_lock()) {
-    if (const absl::Status unlocked = Unlock(control); !unlocked.ok()) {
-      control.outcome().add_warnings(admin::Utf8(
-          "restic's lock may be left, and the next backup after half an hour removes it: " +
-          base::Why(unlocked)));
-    }
-    control.run().clear_may_lock();
-  }
-  if (const absl::Status removed = RemoveScratch(control, kCleanUpPatience); !removed.ok())
+  if (const absl::Status removed = RemoveLeftovers(control); !removed.ok())
     HandOver(control, removed);
   control.Save().IgnoreError();
   control.insists = false;
@@ -202,8 +209,9 @@ std::optional<pb::Outcome> CarryOut(const Platform& platform, const Site& site,
   const Kind kind = KindOf(control.request());
   if (control.request().kind() == kCleanUp) {
     // It ends only when nothing is left, or the operator has ended it.
-    while (!RemoveScratch(control, absl::InfiniteDuration()).ok() && !control.is_lost() &&
-           !control.order().cancelled() && site.Pause(absl::Minutes(1))) {
+    while (!RemoveLeftovers(control).ok() && !control.is_lost() && !control.order().cancelled() &&
+           site.Pause(absl::Minutes(1))) {
+      if (site.Now() - admin::TimeOf(run.started()) > kLockLife) run.clear_may_lock();
     }
     if (!control.order().cancelled() && !site.Pause(absl::ZeroDuration())) return std::nullopt;
   } else {

@@ -15,6 +15,7 @@ class FakePlatform final : public Platform, public Store, public tasks::Tasks, p
   struct Task {
     tasks::Spec spec;
     int looks = 0;
+    bool lost = false;
   };
 
   explicit FakePlatform(unsigned seed) : random(seed) { can.set_snapshots(Percent(50)); }
@@ -23,7 +24,8 @@ class FakePlatform final : public Platform, public Store, public tasks::Tasks, p
 
   mutable std::mt19937 random;
   bool faults = true;
-  std::string dies_unseen;  // A role whose task takes the lock and dies between two looks.
+  std::string dies_unseen;       // A role whose task takes the lock and dies between two looks.
+  mutable int lost_unlocks = 0;  // So many of those tasks land on a node that is dead.
   api::Offers can;
   mutable absl::Time now = absl::FromUnixSeconds(1'000'000);
   mutable bool alive = true;  // The runner's process.
@@ -34,6 +36,7 @@ class FakePlatform final : public Platform, public Store, public tasks::Tasks, p
   mutable int replicas = 1;
   mutable std::set<std::string> backups;  // By their tasks' names.
   mutable bool locked = false;
+  mutable std::vector<tasks::Spec> unlocks;  // Those that have run.
   mutable bool half_filled = false;
   mutable bool read_while_written = false;
 
@@ -70,7 +73,10 @@ class FakePlatform final : public Platform, public Store, public tasks::Tasks, p
     return all;
   }
   absl::Status Start(const tasks::Spec& spec) const override {
-    return Call([&] { running.emplace(spec.name, Task{spec}); });
+    return Call([&] {
+      if (running.contains(spec.name)) return;
+      running[spec.name] = {.spec = spec, .lost = spec.role == "unlock" && lost_unlocks-- > 0};
+    });
   }
   // Each task starts at its second look, and ends at its fourth.
   absl::StatusOr<tasks::State> Look(const std::string& name) const override {
@@ -78,7 +84,7 @@ class FakePlatform final : public Platform, public Store, public tasks::Tasks, p
     const std::string& role = running[name].spec.role;
     const int looks = ++running[name].looks;
     if (looks < 2) return tasks::State{tasks::State::kStarting};
-    if (role == dies_unseen) {
+    if (role == dies_unseen || running[name].lost) {
       locked = true;
       return tasks::State{tasks::State::kEnded, std::nullopt, "its node is down"};
     }
@@ -88,6 +94,7 @@ class FakePlatform final : public Platform, public Store, public tasks::Tasks, p
     if (role == "fill" && looks <= 4) half_filled = looks < 4;
     if (looks < 4) return tasks::State{tasks::State::kRunning};
     if (role == "backup") backups.insert(name);
+    if (role == "unlock") unlocks.push_back(running[name].spec);
     if (role == "unlock" && !running[name].spec.arguments.back().empty()) backups.clear();
     return tasks::State{tasks::State::kEnded, 0};
   }

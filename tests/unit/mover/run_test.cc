@@ -81,6 +81,49 @@ TEST(Run, TheLockOfATaskThatWasNeverSeenToRunIsRemoved) {
   }
 }
 
+// A backup whose task of that role dies with the lock. Gives the order that is to remove it.
+pb::Order LeaveLock(FakePlatform& world, const std::string& role, int lost_unlocks) {
+  world.faults = false;
+  world.dies_unseen = role;
+  world.lost_unlocks = lost_unlocks;
+  world.can.set_snapshots(true);
+  const pb::Order order = Submit(world, R"({"kind": "backup", "source": "data", "keep": 2,
+      "repository": "s3:host/bucket", "image": "own", "secrets": ["password"]})");
+  RunAll(world, order, 0);
+  EXPECT_THAT(Stored(world, order).last().warnings(),
+              ElementsAre(HasSubstr("goes on cleaning up: it failed to remove restic's lock")));
+  for (const pb::Order& rest : AllOf<pb::Order>(world.List("").value())) {
+    if (rest.has_run()) return rest;
+  }
+  return {};
+}
+
+TEST(Run, ALockIsRemovedLaterIfTheTaskForThatIsLostToo) {
+  for (const std::string role : {"backup", "prune"}) {
+    FakePlatform world(1);
+    RunAll(world, LeaveLock(world, role, 3), 0);
+    ExpectNothingLeft(world);
+    EXPECT_EQ(world.backups.size(), role == "prune" ? 1 : 0);
+    ASSERT_EQ(world.unlocks.size(), 1);
+    const tasks::Spec& unlock = world.unlocks[0];
+    EXPECT_THAT(unlock.arguments, testing::Contains("s3:host/bucket"));
+    EXPECT_THAT(unlock.secrets, ElementsAre("password"));
+    EXPECT_EQ(unlock.image, "own");
+    EXPECT_EQ(unlock.arguments.back().empty(), role == "prune") << "only a failed backup is undone";
+  }
+}
+
+TEST(Run, ALockIsLeftToResticAfterHalfAnHour) {
+  FakePlatform world(1);
+  const pb::Order rest = LeaveLock(world, "backup", 1000);
+  const absl::Time start = world.now;
+  RunAll(world, rest, 0);
+  EXPECT_FALSE(Stored(world, rest).has_request());
+  EXPECT_THAT(world.now - start,
+              testing::AllOf(testing::Gt(absl::Minutes(30)), testing::Lt(absl::Minutes(35))));
+  EXPECT_THAT(world.running, IsEmpty());
+}
+
 TEST(Run, ATargetIsNeverFreedHalfFilled) {
   unsigned half = 0;
   for (unsigned seed = 0; seed < kSeeds && !HasFailure(); ++seed) {
