@@ -23,6 +23,7 @@ tells() {
   [[ -z ${SHOW_OUTPUT:-} ]] || cat "$common/last-output" >&3
   tr '\n' ' ' <"$common/last-output" | grep -E -- "$1" >/dev/null
 }
+relays() { on "$1" sh -c 'grep -las "^/csi-shim.relay" /proc/[0-9]*/cmdline | wc -l'; }
 exec 3>&1
 
 start_cluster 3
@@ -50,6 +51,9 @@ at=n2 tells "Processes on its mounts" explain data || fail "on a client, explain
 [[ $(from n2 status --json | jq '.shims | length') == 6 ]] || fail "a client counts its own shims twice"
 secret=$(token_with operator backup) tells "first is ready" snapshot create data first || fail "snapshot fails"
 say "the commands work from the laptop"
+for node in "${nodes[@]}"; do
+  within 20 "they have left no relay on $node" equals 0 relays "$node"
+done
 
 within 20 "the dashboard has the volume's usage under its name" panel_shows "The fullest volumes" '.metric.name == "data"'
 write second data nodes=n3

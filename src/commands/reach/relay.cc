@@ -1,6 +1,7 @@
 #include "commands/reach/relay.h"
 
 #include <absl/strings/escaping.h>
+#include <unistd.h>
 
 #include <istream>
 #include <ostream>
@@ -15,6 +16,16 @@ using relay::Answer;
 using relay::Question;
 
 constexpr int kLinesInAnswer = 2000;
+constexpr unsigned kLongestIdleSeconds = 600;
+
+// Nomad may never end the input of a relay whose command was killed, and a relay counts against the
+// memory of the plugin's task.
+bool AwaitQuestion(std::istream& in, std::string& line) {
+  alarm(kLongestIdleSeconds);
+  std::getline(in, line);
+  alarm(0);
+  return !in.fail();
+}
 
 template <typename List>
 std::set<std::string> SetOf(const List& list) {
@@ -99,7 +110,7 @@ class Relay {
 void RunRelay(const Folder& folder, std::istream& in, std::ostream& out) {
   Relay relay(folder);
   out << kGreeting << '\n' << std::flush;
-  for (std::string line, bytes; std::getline(in, line);) {
+  for (std::string line, bytes; AwaitQuestion(in, line);) {
     Question question;
     if (!absl::Base64Unescape(line, &bytes) || !question.ParseFromString(bytes)) return;
     Answer answer;

@@ -10,7 +10,7 @@ namespace shim::reach {
 
 inline constexpr char kGreeting[] = "csi-shim relay 1";
 
-// Answers the questions on `in` until that ends.
+// Answers the questions on `in` until that ends. The process is killed if none comes for long.
 void RunRelay(const Folder& folder, std::istream& in, std::ostream& out);
 
 // Has the engine start a relay. It is called at the first question, and again after an error.

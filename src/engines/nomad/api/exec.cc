@@ -11,6 +11,11 @@ class ExecStream final : public http::Stream {
  public:
   explicit ExecStream(std::unique_ptr<http::Stream> frames) : frames_(std::move(frames)) {}
 
+  // Nomad can leave the command's input open when the connection ends.
+  ~ExecStream() override {
+    frames_->Write(R"({"stdin": {"close": true}})", absl::Seconds(1)).IgnoreError();
+  }
+
   absl::Status Write(std::string_view bytes, absl::Duration timeout) override {
     const std::string data = absl::Base64Escape({bytes.data(), bytes.size()});
     return frames_->Write(http::Dump({{"stdin", {{"data", data}}}}), timeout);
