@@ -18,6 +18,7 @@ using relay::Question;
 // For the way there and back, besides the time that the question takes.
 constexpr absl::Duration kWayTimeout = absl::Seconds(10);
 constexpr absl::Duration kReadTimeout = absl::Minutes(1);
+constexpr int kMostStarts = 5;
 constexpr size_t kMaxLineBytes = size_t{2} * rpc::kMaxMessageBytes;
 
 class Connection {
@@ -37,9 +38,12 @@ class Connection {
 
  private:
   absl::Status Start() {
-    unread_.clear();
-    ASSIGN_OR_RETURN(stream_, start_());
-    const absl::StatusOr<std::string> first = ReadLine(kWayTimeout);
+    absl::StatusOr<std::string> first = absl::AbortedError("");
+    for (int start = 0; start < kMostStarts && absl::IsAborted(first.status()); ++start) {
+      unread_.clear();
+      ASSIGN_OR_RETURN(stream_, start_());
+      first = ReadLine(kWayTimeout);
+    }
     if (first.value_or("") == kGreeting) return absl::OkStatus();
     // Each of the engines' drivers has its own way to say that it could not run the program.
     const std::string said = base::Printable(first.value_or(base::Why(first.status())));

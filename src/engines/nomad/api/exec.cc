@@ -34,8 +34,11 @@ class ExecStream final : public http::Stream {
       RETURN_IF_ERROR(text.status());
       ASSIGN_OR_RETURN(const http::Json frame, http::ParseJson(*text));
       if (http::Flag(frame, {"exited"})) {
-        return absl::UnavailableError(
-            absl::StrCat("it ended with status ", http::Number(frame, {"result", "exit_code"})));
+        const int64_t status = http::Number(frame, {"result", "exit_code"});
+        // Nomad's Docker driver also says 0 if it looks before Docker has started the command.
+        return absl::Status(
+            status == 0 ? absl::StatusCode::kAborted : absl::StatusCode::kUnavailable,
+            absl::StrCat("it ended with status ", status));
       }
       const char* from = frame.contains("stdout") ? "stdout" : "stderr";
       absl::Base64Unescape(http::Text(frame, {from, "data"}), &bytes);
