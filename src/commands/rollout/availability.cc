@@ -1,5 +1,6 @@
 #include "commands/rollout/availability.h"
 
+#include "engines/swarm/api/objects.h"
 #include "engines/swarm/api/specs.h"
 
 namespace shim::rollout {
@@ -9,6 +10,7 @@ using http::Json;
 using http::Text;
 using swarm_api::kPausedLabel;
 using swarm_api::kRolloutLabel;
+using swarm_api::NodeAvailability;
 
 constexpr int kFormat = 1;
 
@@ -17,15 +19,9 @@ struct Note {
   std::map<std::string, Moved> swapping;  // By plugin.
 };
 
-// The leader's shim pauses only an active node, and only for a moment.
-std::string Availability(const Json& spec) {
-  const std::string set = Text(spec, {"Availability"});
-  return set == "pause" && !http::At(spec, {"Labels", kPausedLabel}).is_null() ? "active" : set;
-}
-
 Note Read(const Json& spec) {
   const Json note = http::ParseJson(Text(spec, {"Labels", kRolloutLabel})).value_or(Json());
-  const std::string now = Availability(spec);
+  const std::string now = NodeAvailability(spec);
   Note read = {Text(note, {"set"}) == now ? Text(note, {"former"}) : now};
   for (const auto& [plugin, services] : http::Members(note, {"swapping"})) {
     Moved& moved = read.swapping[plugin];
@@ -64,7 +60,7 @@ void SetSwapping(Json& spec, const std::string& plugin, const std::optional<Move
   } else {
     note.swapping.erase(plugin);
   }
-  Write(spec, note, Availability(spec));
+  Write(spec, note, NodeAvailability(spec));
 }
 
 Moved MovedFor(const Json& spec, const std::string& plugin) { return Read(spec).swapping[plugin]; }

@@ -115,6 +115,11 @@ std::string Tagged(const std::string& driver) {
   return driver.find(':', driver.rfind('/') + 1) == std::string::npos ? driver + ":latest" : driver;
 }
 
+std::string NodeAvailability(const Json& spec) {
+  const std::string set = Text(spec, {"Availability"});
+  return set == "pause" && !At(spec, {"Labels", kPausedLabel}).is_null() ? "active" : set;
+}
+
 Read<swarm::Node> ReadNode(const Json& node, const std::string& driver) {
   swarm::Node read = {.id = Text(node, {"ID"}),
                       .name = Text(node, {"Description", "Hostname"}),
@@ -122,11 +127,10 @@ Read<swarm::Node> ReadNode(const Json& node, const std::string& driver) {
                       .manager = Text(node, {"Spec", "Role"}) == "manager",
                       .leader = http::Flag(node, {"ManagerStatus", "Leader"}),
                       .ready = Text(node, {"Status", "State"}) == "ready",
-                      .active = Choose(Text(node, {"Spec", "Availability"}),
+                      .active = Choose(NodeAvailability(At(node, {"Spec"})),
                                        {{"drain", false}, {"pause", false}}, true),
                       .version = http::Number(node, {"Version", "Index"})};
   read.paused_by_shim = !At(node, {"Spec", "Labels", kPausedLabel}).is_null();
-  read.active |= read.paused_by_shim && Text(node, {"Spec", "Availability"}) == "pause";
   if (read.id.empty()) return Lacks("a node without an ID");
   if (read.name.empty()) read.name = read.id;
   for (const Json& plugin : Items(node, {"Description", "CSIInfo"})) {

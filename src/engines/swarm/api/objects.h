@@ -14,6 +14,10 @@ using Read = absl::StatusOr<std::optional<T>>;
 std::optional<absl::Time> TimeOf(const http::Json& text);
 core::Context ContextOf(const http::Json& map);
 
+// From a node's spec. The leader's shim pauses only an active node, and only for a moment, so such
+// a node counts as active.
+std::string NodeAvailability(const http::Json& spec);
+
 Read<swarm::Node> ReadNode(const http::Json& node, const std::string& driver);
 Read<swarm::Volume> ReadVolume(const http::Json& volume, const std::string& driver);
 Read<swarm::Task> ReadTask(const http::Json& task, const std::string& driver);
