@@ -109,14 +109,17 @@ expect_no_crash() {
   [[ -z $crashes ]] || fail "a proxy has crashed: $crashes"
 }
 
+# processes PATTERN: those on the first node.
+processes() { pgrep --ns "$(pgrep -P "$(<"$LAB/nodes/${nodes[0]}/pid")")" --nslist net --full "$1" || true; }
+
 note_memory() {
   local pid
-  for pid in $(pgrep --ns "$(pgrep -P "$(<"$LAB/nodes/${nodes[0]}/pid")")" --nslist net --full '^(/.csi-shim)?/csi-shim serve'); do
+  for pid in $(processes '^(/.csi-shim)?/csi-shim serve'); do
     awk -v now="$SECONDS" -v pid="$pid" '/^RssAnon/ { print pid, now, $2 }' "/proc/$pid/status" || true
   done >>"$common/memory"
 }
 
-# Of the processes that have lasted an hour, none has grown by a fifth in its last third.
+# Of the processes that have lasted an hour, none has grown by a tenth in its last third.
 expect_level_memory() {
   awk '!first[$1] { first[$1] = $2 } { last[$1] = $2; size[$1, $2] = $3 }
     END {
@@ -129,7 +132,7 @@ expect_level_memory() {
         if (last[pid] - first[pid] < 3600) continue
         printf "a process of %d s had at most %d KiB, and %d KiB in its last third\n",
           last[pid] - first[pid], most[pid, "early"], most[pid, "late"]
-        judged++; grown += most[pid, "late"] > 1.2 * most[pid, "early"]
+        judged++; grown += most[pid, "late"] > 1.1 * most[pid, "early"]
       }
       exit grown || (!judged && long)
     }' long=$((length >= 5400)) "$common/memory" || fail "memory has not been seen to level off"
@@ -209,4 +212,5 @@ soak() {
   expect_no_crash
   expect_level_memory
   say "$(for volume in "${volumes[@]}"; do cat "$(folder_of "$volume")/records"; done | wc -l) records, none lost"
+  within 30 "no command has left a relay" equals "" processes '^[^ ]*/csi-shim relay'
 }
