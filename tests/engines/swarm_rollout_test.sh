@@ -33,6 +33,26 @@ everywhere() {
   writes
 }
 
+# publish_again NODE VOLUME: as the agent does if the leader overwrites its record with an old copy,
+# just as the agent reports the unmount. That race is too rare to wait for.
+publish_again() {
+  local id
+  id=$(volume "$2" .ID)
+  field() { printf %b%s "$1\\x$(printf %02x ${#2})" "$2"; }
+  {
+    field '\x0a' "$(volume "$2" .Info.VolumeID)"
+    field '\x1a' "/data/staged/$id"
+    field '\x22' "/data/published/$id"
+    printf '\x2a\x06\x12\x00\x1a\x02\x08\x01' # A file system, for one writer.
+  } >"$common/request"
+  # The socket's whole path would be too long.
+  printf %b "\\0\\0\\0\\0\\x$(printf %02x "$(stat -c %s "$common/request")")" | cat - "$common/request" |
+    env -C "$LAB/nodes/$1"/run/docker/plugins/*/ curl -sS --noproxy '*' --unix-socket csi.sock -o /dev/null \
+      --http2-prior-knowledge -H 'content-type: application/grpc' -H 'te: trailers' --data-binary @- \
+      http://plugin/csi.v1.Node/NodePublishVolume
+  prints "$id" mounts_on "$1" || fail "$2 is not published again"
+}
+
 if [[ ${OLD_CSI_SHIM:-} ]]; then
   cp "$OLD_CSI_SHIM" "$common/bin/csi-shim"
   each "a b c" install_plugin sample wrapped SAMPLE_MAKE_STAGING=1
@@ -57,8 +77,10 @@ start_service writer data 'n=$(/busybox cat /data/records | /busybox wc -l)
 within 30 "the writer runs on b" runs_on writer b
 within 30 "a service runs on c" runs_on once c
 docker service rm once >/dev/null
-[[ ${OLD_CSI_SHIM:-} ]] ||
+if [[ -z ${OLD_CSI_SHIM:-} ]]; then
   within 30 "the bare plugin has left a volume stuck" prints pending-controller-unpublish volume stuck .PublishStatus
+  publish_again c stuck
+fi
 docker node update --availability active a >/dev/null
 docker node update --availability drain c >/dev/null
 started_with=$(identities)

@@ -24,7 +24,8 @@ std::string Encode(const Order& order) {
                {"plugin", order.plugin},      {"undo", order.undo},
                {"source", order.has_source},  {"profile", options.profile},
                {"mounts", options.mounts},    {"settings", options.settings},
-               {"config", order.config_text}, {"volumes", order.volumes}};
+               {"config", order.config_text}, {"volumes", order.volumes},
+               {"bare", order.bare}};
   if (options.docker_socket) json["docker_socket"] = *options.docker_socket;
   return http::Dump(json);
 }
@@ -37,6 +38,7 @@ absl::StatusOr<Order> DecodeOrder(const std::string& text) {
               .plugin = http::Text(json, {"plugin"}),
               .undo = http::Flag(json, {"undo"}),
               .has_source = http::Flag(json, {"source"}),
+              .bare = http::Flag(json, {"bare"}),
               .options = {.profile = http::Text(json, {"profile"}),
                           .mounts = http::Texts(json, {"mounts"}),
                           .settings = http::Texts(json, {"settings"})},

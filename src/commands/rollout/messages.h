@@ -29,6 +29,7 @@ struct Order {
   std::string plugin;
   bool undo = false;
   bool has_source = false;
+  bool bare = false;      // The check has found no shim on the node.
   wrap::Options options;  // Without a file or words.
   std::string config_text;
   std::map<std::string, std::string> volumes;  // CSI IDs by Swarm's, of those on that node.

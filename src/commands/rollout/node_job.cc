@@ -7,6 +7,7 @@
 
 #include "commands/rollout/image.h"
 #include "commands/rollout/messages.h"
+#include "commands/wrap/plugin_config.h"
 #include "commands/wrap/readiness.h"
 #include "commands/wrap/replacement.h"
 #include "commands/wrap/swap.h"
@@ -23,6 +24,7 @@ namespace {
 
 constexpr char kConfigFile[] = "config.toml";
 constexpr absl::Duration kLockPatience = absl::Minutes(3);
+constexpr absl::Duration kAgentPatience = absl::Seconds(10);
 constexpr absl::Duration kUnmountPatience = absl::Minutes(1);
 // When dockerd stops, or someone removes all waiting tasks, their containers end in any order.
 constexpr absl::Duration kSignalSpread = absl::Milliseconds(500);
@@ -88,6 +90,8 @@ struct NodeJob {
   }
 
   absl::Status Exchange(wrap::Swap& swap, const wrap::Replacement& plan, State state) const {
+    if (order.bare && absl::IsFailedPrecondition(AwaitUnused(plan.old, kAgentPatience)))
+      RETURN_IF_ERROR(Unpublish(plan.old));
     RETURN_IF_ERROR(AwaitUnused(plan.old));
     if (state == State::kBare) Unstage(plan.old);
     if (wrap::Leads(docker, host)) {
@@ -158,8 +162,9 @@ struct NodeJob {
     }
   }
 
-  absl::Status AwaitUnused(const http::Json& plugin) const {
-    return Await(kUnmountPatience, [&] { return wrap::CheckUnused(docker, host, plugin); });
+  absl::Status AwaitUnused(const http::Json& plugin,
+                           absl::Duration patience = kUnmountPatience) const {
+    return Await(patience, [&] { return wrap::CheckUnused(docker, host, plugin); });
   }
 
   // The one of `roles` that comes. CANCELLED if kEnd comes instead, or with it.
@@ -186,20 +191,41 @@ struct NodeJob {
     return found.empty() ? absl::NotFoundError("it does not run") : absl::OkStatus();
   }
 
+  // Swarm's leader can overwrite its record with an old copy. The agent then mounts a volume again
+  // after it has reported the unmount, and is never told to undo that.
+  absl::Status Unpublish(const http::Json& plugin) const {
+    RETURN_IF_ERROR(
+        Await(kUnmountPatience, [&] { return wrap::CheckNoContainer(docker, host, plugin); }));
+    console.Say("Unpublishing the volumes that Swarm has left mounted.");
+    for (const auto& [id, csi_id] : order.volumes) {
+      ::csi::v1::NodeUnpublishVolumeRequest request;
+      request.set_volume_id(csi_id);
+      request.set_target_path(absl::StrCat(wrap::kPublishedFolder, "/", id));
+      Release(plugin, "NodeUnpublishVolume", request);
+    }
+    return absl::OkStatus();
+  }
+
   // Swarm has sent no unstage, and a strict plugin lets no volume move without it.
   void Unstage(const http::Json& plugin) const {
     for (const auto& [id, csi_id] : order.volumes) {
       ::csi::v1::NodeUnstageVolumeRequest request;
       request.set_volume_id(csi_id);
       request.set_staging_target_path("/data/staged/" + id);
-      const absl::Status answer = wrap::CallPlugin(host, plugin,
-                                                   {.method = "/csi.v1.Node/NodeUnstageVolume",
-                                                    .body = request.SerializeAsString(),
-                                                    .timeout = absl::Seconds(30)})
-                                      .status();
-      if (!answer.ok() && !absl::IsUnimplemented(answer) && !absl::IsNotFound(answer))
-        console.Say("The plugin did not unstage " + csi_id + ": " + base::Why(answer));
+      Release(plugin, "NodeUnstageVolume", request);
     }
+  }
+
+  template <typename Request>
+  void Release(const http::Json& plugin, const std::string& method, const Request& request) const {
+    const absl::Status answer = wrap::CallPlugin(host, plugin,
+                                                 {.method = "/csi.v1.Node/" + method,
+                                                  .body = request.SerializeAsString(),
+                                                  .timeout = absl::Seconds(30)})
+                                    .status();
+    if (!answer.ok() && !absl::IsUnimplemented(answer) && !absl::IsNotFound(answer))
+      console.Say(
+          absl::StrCat(method, " of ", request.volume_id(), " failed: ", base::Why(answer)));
   }
 
   // The volumes that leave the leader need its plugin to get to their next node. One that no other

@@ -132,6 +132,7 @@ class Rollout {
       if (!one.changes()) continue;
       // One may have been made since the plan was shown.
       if (one.node.manager) RETURN_IF_ERROR(CheckKeptDisks());
+      order_.bare = one.state == State::kBare;
       const absl::StatusOr<State> state =
           SwapNode(cluster_, one.node, pulls_[one.node.architecture], order_, console_);
       if (!state.ok()) {

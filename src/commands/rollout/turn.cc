@@ -47,6 +47,7 @@ struct Turn {
     ASSIGN_OR_RETURN(const Report report, Settle(swap.AwaitReport([](const std::string&) {})));
     if (report.state == State::kReady) {
       RETURN_IF_ERROR(MoveUsersOff());
+      if (order.bare) RETURN_IF_ERROR(AwaitReleased());
       Say("swapping the plugin");
       RETURN_IF_ERROR(cluster.SetSwapping(node.id, moved));
       RETURN_IF_ERROR(Signal(begin, swap));
@@ -154,6 +155,20 @@ struct Turn {
     const Cluster::Look look = [&]() -> absl::StatusOr<std::string> {
       ASSIGN_OR_RETURN(const std::string left, Users());
       return left.empty() ? "" : left + " to stop there";
+    };
+    return cluster.Await(look, interrupts);
+  }
+
+  // The job unpublishes what is left, which is safe only once Swarm gives no task those mounts.
+  absl::Status AwaitReleased() {
+    const Cluster::Look look = [&]() -> absl::StatusOr<std::string> {
+      ASSIGN_OR_RETURN(const swarm::Cluster store, cluster.Poll());
+      for (const swarm::Volume& volume : *store.volumes) {
+        const swarm::Publication* mark = volume.On(node.id);
+        if (volume.ours && mark != nullptr && mark->phase == swarm::Phase::kInUse)
+          return "Swarm to release the volume " + volume.name + " there";
+      }
+      return "";
     };
     return cluster.Await(look, interrupts);
   }

@@ -42,34 +42,48 @@ bool HasNotice(const api::Report& report, const std::string& topic) {
   return std::ranges::find(report.notices(), topic, &api::Notice::topic) != report.notices().end();
 }
 
+std::string PublishedFolder(const Host& host, const http::Json& plugin) {
+  return host.plugins_inside + "/" + http::Text(plugin, {"Id"}) + core::kPropagated + "/";
+}
+
+absl::Status InUse(const Host& host, const http::Json& plugin, const std::string& use,
+                   const std::string& after_drain = "") {
+  return absl::FailedPreconditionError(absl::StrCat(
+      "will not swap ", http::Text(plugin, {"Name"}), " while ", use,
+      host.in_swarm
+          ? ": first run, on a manager, docker node update --availability drain " + host.name +
+                after_drain
+          : ": first stop the containers that have its volumes, and run csi-shim wait --node " +
+                base::Quoted(host.name)));
+}
+
 }  // namespace
 
-absl::Status CheckUnused(const docker::Client& docker, const Host& host, const http::Json& plugin) {
-  const std::string published =
-      host.plugins_inside + "/" + http::Text(plugin, {"Id"}) + core::kPropagated + "/";
+absl::Status CheckNoContainer(const docker::Client& docker, const Host& host,
+                              const http::Json& plugin) {
+  const std::string published = PublishedFolder(host, plugin);
   std::string user;
-  // Containers count too: disabling a plugin takes its mounts off the host, but not from them.
   const auto look = [&](const http::Json& container) {
     for (const http::Json& mount : http::Items(container, {"Mounts"})) {
       const std::vector<std::string> names = http::Texts(container, {"Names"});
-      if (!http::Text(mount, {"Source"}).starts_with(published) &&
-          FullName(http::Text(mount, {"Driver"})) != http::Text(plugin, {"Name"})) {
-        continue;
-      }
-      user = "container " + (names.empty() ? http::Text(container, {"Id"}) : names[0].substr(1)) +
-             " uses one of its volumes";
+      if (http::Text(mount, {"Source"}).starts_with(published) ||
+          FullName(http::Text(mount, {"Driver"})) == http::Text(plugin, {"Name"}))
+        user = names.empty() ? http::Text(container, {"Id"}) : names[0].substr(1);
     }
   };
   RETURN_IF_ERROR(docker.List("/containers/json", "", look).status());
+  if (user.empty()) return absl::OkStatus();
+  return InUse(host, plugin, "container " + user + " uses one of its volumes");
+}
+
+absl::Status CheckUnused(const docker::Client& docker, const Host& host, const http::Json& plugin) {
+  // Disabling a plugin takes its mounts off the host, but not from containers.
+  RETURN_IF_ERROR(CheckNoContainer(docker, host, plugin));
+  const std::string published = PublishedFolder(host, plugin);
   ASSIGN_OR_RETURN(const std::string mount, MountUnder(host, published));
-  if (user.empty() && mount.empty()) return absl::OkStatus();
-  if (user.empty()) user = "volume " + mount.substr(published.size()) + " is published here";
-  return absl::FailedPreconditionError(absl::StrCat(
-      "will not swap ", http::Text(plugin, {"Name"}), " while ", user,
-      host.in_swarm
-          ? ": first run, on a manager, docker node update --availability drain " + host.name
-          : ": first stop the containers that have its volumes, and run csi-shim wait --node " +
-                base::Quoted(host.name)));
+  if (mount.empty()) return absl::OkStatus();
+  return InUse(host, plugin, "volume " + mount.substr(published.size()) + " is published here",
+               "; if a plugin without the shim keeps it mounted even then, use wrap --all-nodes");
 }
 
 absl::Status AwaitUnmount(const Host& host, const std::string& plugin_id) {

@@ -6,7 +6,10 @@
 // What a swap has to know of a running plugin. Each `plugin` is as Docker describes it.
 namespace shim::wrap {
 
-// FAILED_PRECONDITION while one of its volumes is published on this node, or used by a container.
+// FAILED_PRECONDITION while a container on this node uses one of its volumes.
+absl::Status CheckNoContainer(const docker::Client& docker, const Host& host,
+                              const http::Json& plugin);
+// Also while one is published here.
 absl::Status CheckUnused(const docker::Client& docker, const Host& host, const http::Json& plugin);
 
 // Docker unmounts a plugin's folders only after it has answered `disable`.
