@@ -73,10 +73,13 @@ Plugin Join(std::vector<ShimReport> sources) {
   std::map<std::string, api::Volume*> volumes;
   for (api::Volume& volume : *joined.mutable_volumes()) volumes[volume.volume_id()] = &volume;
   for (auto other = sources.begin() + 1; other != sources.end(); ++other) {
+    // Even without the API, a controller knows better which volumes there are.
+    const bool knows_less = joined.shims(0).sees_cluster() ||
+                            (other->shim().node_only() && !joined.shims(0).node_only());
     for (const api::Volume& volume : other->report.volumes()) {
       if (const auto known = volumes.find(volume.volume_id()); known != volumes.end()) {
         JoinVolume(*known->second, volume, joined.shims(0));
-      } else if (!joined.shims(0).sees_cluster() || !IsOnlyRemembered(volume)) {
+      } else if (!knows_less || !IsOnlyRemembered(volume)) {
         volumes[volume.volume_id()] = &(*joined.add_volumes() = volume);
       }
     }

@@ -65,9 +65,12 @@ TEST(TakeInventory, LeavesOutADeletedVolumeThatANodeRemembers) {
   const ShimReport node = ShimReportOf(
       "shims { node: 'a' node_only: true } volumes { volume_id: 'deleted' }"
       "volumes { volume_id: 'mounted' steps { state: 'staged' node: 'a' path: '/s' } }");
-  const Plugin plugin = Join({node, ShimReportOf(kOnManager)});
-  ASSERT_EQ(plugin.report.volumes_size(), 1);
-  EXPECT_EQ(plugin.report.volumes(0).volume_id(), "mounted");
+  const ShimReport without_api = ShimReportOf("shims { node: 'a' controller: true }");
+  for (const ShimReport& controller : {ShimReportOf(kOnManager), without_api}) {
+    const Plugin plugin = Join({node, controller});
+    ASSERT_EQ(plugin.report.volumes_size(), 1);
+    EXPECT_EQ(plugin.report.volumes(0).volume_id(), "mounted");
+  }
 }
 
 TEST(TakeInventory, KeepsPluginsOfOneNameApart) {
