@@ -80,6 +80,8 @@ server {
 $( ((servers == 1)) || printf '%s\n' '  failover_heartbeat_ttl = "30s"' \
     "  server_join { retry_join = [$addresses] }")
 }
+# As the manual advises. Otherwise Nomad can remove the one live peer of its leader.
+autopilot { min_quorum = $servers }
 client {
   enabled                 = true
   servers                 = [$addresses]
