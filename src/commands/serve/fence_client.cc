@@ -28,9 +28,11 @@ std::string Reason(const http::Url& url, const std::string& body) {
 }  // namespace
 
 async::Future<absl::Status> FenceClient::Fence(const core::FenceRequest& request) {
-  return workers_.try_emplace(request.node_id, loop_).first->second.Do([this, request] {
-    return Ask(request);
-  });
+  // Each has a thread, and a machine that is replaced never comes back under its ID.
+  std::erase_if(queues_, [](const auto& one) { return one.second.last.ready(); });
+  Queue& queue = queues_.try_emplace(request.node_id, loop_).first->second;
+  queue.last = queue.worker.Do([this, request] { return Ask(request); });
+  return queue.last;
 }
 
 absl::Status FenceClient::Ask(const core::FenceRequest& request) const {

@@ -16,13 +16,20 @@ class FenceClient : public core::FenceService {
   async::Future<absl::Status> Fence(const core::FenceRequest& request) override;
 
  private:
+  struct Queue {
+    explicit Queue(loop::Loop& loop) : worker(loop) {}
+
+    loop::Worker worker;
+    async::Future<absl::Status> last;
+  };
+
   absl::Status Ask(const core::FenceRequest& request) const;
 
   loop::Loop& loop_;
   const http::Url url_;
   const http::Client client_;
   // By node. A request that waited behind another's could hit a node that has come back.
-  std::map<std::string, loop::Worker> workers_;
+  std::map<std::string, Queue> queues_;
 };
 
 }  // namespace shim::serve

@@ -11,6 +11,7 @@ namespace {
 
 // A node's volumes each try by themselves, and share an answer that is this new.
 constexpr absl::Duration kAskAgainAfter = absl::Seconds(5);
+constexpr absl::Duration kAnswerMemory = absl::Hours(24);
 
 }  // namespace
 
@@ -44,6 +45,9 @@ async::Task<absl::Status> Fencer::SwitchOff(Failover& failover, const Setting& s
   if (status.ok()) status = CheckFresh(ledger_, checked);
   if (!status.ok()) co_return status;
 
+  std::erase_if(asked_, [this](const auto& one) {
+    return ledger_.Now() - one.second.second.time > kAnswerMemory;
+  });
   auto& [outage, asked] = asked_[failover.node_id];
   const bool failed = asked.answer.ready() && !asked.answer.value().ok();
   const bool asks =

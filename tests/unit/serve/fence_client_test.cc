@@ -3,6 +3,8 @@
 #include <absl/strings/str_replace.h>
 #include <gmock/gmock.h>
 
+#include <filesystem>
+
 #include "lib/http/json.h"
 #include "support/await.h"
 #include "support/fake_http.h"
@@ -41,6 +43,20 @@ TEST_F(Fence, NamesTheNodeAndGivesTheCredentials) {
                                                        {"node_id", "n3"},
                                                        {"csi_node_id", "i-3"},
                                                        {"driver", "nfs:latest"}}));
+}
+
+TEST_F(Fence, KeepsNoThreadForEachNodeThatItHasFenced) {
+  const test::FakeHttpServer service(
+      [](const test::HttpCall&) { return HttpReply{.body = R"({"fenced": true})"}; });
+  loop::Loop loop;
+  FenceClient client(loop, *http::ParseUrl(service.url()));
+  const auto threads = [] {
+    return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/task"));
+  };
+  const auto before = threads();
+  for (int node = 0; node < 40; ++node)
+    ASSERT_TRUE(test::Await(loop, client.Fence({.node_id = std::to_string(node)})).ok());
+  EXPECT_LT(threads(), before + 10);
 }
 
 TEST_F(Fence, NoOtherReplyIsAProof) {
